@@ -17,11 +17,10 @@ import numpy as np
 
 from pmlcore.errors import DataError, PmlError
 from pmlcore.files import PathLike, replacing
+from pmlcore.fitted.migrations import FORMAT, migrated
 
 if TYPE_CHECKING:
     import xarray as xr
-
-FORMAT = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +69,10 @@ def read(path: PathLike) -> Stored:
                 f"{path} was saved by a newer pmlcore, in format {version}, and this one reads up "
                 f"to format {FORMAT}. Upgrade pmlcore."
             )
+        kind = tree.attrs["pmlcore_kind"]
         return Stored(
-            tree.attrs["pmlcore_kind"],
-            json.loads(tree.attrs["pmlcore_state"]),
+            kind,
+            migrated(kind, json.loads(tree.attrs["pmlcore_state"]), version),
             {str(name): x.to_numpy() for name, x in tree["pmlcore"].data_vars.items()},
             tree["posterior"].to_dataset().load() if "posterior" in tree else None,
         )
