@@ -88,6 +88,38 @@ def map_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> lis
     return [results[index] for index in range(len(items))]
 
 
+def sum_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> R:
+    """The sum of `work` over the items, in their order. A term is added as soon as its turn comes.
+
+    So memory holds about one term for each thread, however many items there are.
+    """
+    early: dict[int, R] = {}
+    total: Any = None
+    added, lock = 0, Lock()
+
+    def contribute(index: int) -> None:
+        nonlocal total, added
+        term = work(items[index])
+        with lock:
+            early[index] = term
+            while added in early:
+                total, added = add(total, early.pop(added)), added + 1
+
+    map_threads(contribute, range(len(items)), threads)
+    return total
+
+
+def add(first: Any, second: Any = None) -> Any:
+    """The sum of two summaries. Tuples and dicts add entry by entry, and None is no rows."""
+    if first is None or second is None:
+        return second if first is None else first
+    if isinstance(first, tuple):
+        return tuple(map(add, first, second))
+    if isinstance(first, dict):
+        return {key: add(first.get(key), second.get(key)) for key in first | second}
+    return first + second
+
+
 def run_tasks(work: Callable[[K], R], tasks: Sequence[K], threads: int, steps: int) -> list[R]:
     """Apply `work`, which takes `steps` steps, to kernels that Ctrl-C can cancel midway."""
     before = sum(task.done for task in tasks)

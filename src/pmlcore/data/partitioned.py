@@ -18,12 +18,13 @@ from pmlcore.data.expressions import Column, Expression, columns_of
 from pmlcore.data.factors import is_declared_factor, level_codes
 from pmlcore.data.formula import Formula, parse_formula
 from pmlcore.data.layout import Layout
-from pmlcore.data.partitions import Partitions, add
+from pmlcore.data.partitions import Partitions
 from pmlcore.data.response import evaluate_response
 from pmlcore.data.roles import occurring, role_values, split_roles
 from pmlcore.data.schema import Schema
 from pmlcore.data.survey import Digest, Quadrature, Witnesses, quadratures, require_one_scan
 from pmlcore.errors import DataError
+from pmlcore.parallel import add
 
 R = TypeVar("R")
 

@@ -13,6 +13,7 @@ import pandas as pd
 from pmlcore import progress
 from pmlcore.data.tables.sources import reading
 from pmlcore.errors import DataError, PmlError
+from pmlcore.parallel import add
 
 # Files larger than this are read a few row groups at a time.
 PARTITION_SIZE = "64MiB"
@@ -94,17 +95,6 @@ def parquet_files(folder: Path) -> list[Path]:
         if path.suffix.lower() in (".parquet", ".parq", ".pq") and path.is_file()
         if not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
     )
-
-
-def add(first: Any, second: Any = None) -> Any:
-    """The sum of two summaries. Tuples and dicts add entry by entry, and None is no rows."""
-    if first is None or second is None:
-        return second if first is None else first
-    if isinstance(first, tuple):
-        return tuple(map(add, first, second))
-    if isinstance(first, dict):
-        return {key: add(first.get(key), second.get(key)) for key in first | second}
-    return first + second
 
 
 def _run(work: Callable[[pd.DataFrame, int], Any], number: int, partition: pd.DataFrame) -> Any:

@@ -27,7 +27,7 @@ from pmlcore.fitted.training import observations, sample_rows
 from pmlcore.fitted.variables import Variable
 from pmlcore.inference import ClosedForm, Result
 from pmlcore.model.layout import Layout, Parameter
-from pmlcore.parallel import map_threads, serial_blas
+from pmlcore.parallel import serial_blas, sum_threads
 
 if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit
@@ -239,10 +239,6 @@ def _mean_over(
         piece = Piece(at, rows[start : start + size], own / share)
         return share * np.array([x for each in wanted for x in each.measure(piece)])
 
-    starts, result = range(0, len(rows), size), np.zeros(())
     with serial_blas():
-        # One piece for each thread at a time, so that their totals never pile up.
-        for first in range(0, len(starts), threads):
-            for part in map_threads(total, starts[first : first + threads], threads):
-                result = result + part
+        result = sum_threads(total, range(0, len(rows), size), threads)
     return result.T.reshape(len(points), -1)

@@ -9,7 +9,7 @@ import numpy as np
 from pmlcore._native.matrix import BLOCK_ROWS
 from pmlcore.mixtures.gaussians import Gaussians
 from pmlcore.model.panels import as_panels, pieces
-from pmlcore.parallel import map_threads
+from pmlcore.parallel import sum_threads
 
 # Rows that a component keeps, so that an abandoned one still has a mean and a weight.
 VESTIGE = 1e-10
@@ -48,8 +48,7 @@ class Problem:
             blocks = panels[rows.start // BLOCK_ROWS : -(-rows.stop // BLOCK_ROWS)]
             return here.compiled(diagonal).expect(blocks, rows.stop - rows.start)
 
-        parts = map_threads(piece, pieces(len(self.Z), self.cost(len(here.weights))), self.threads)
-        return sum(value for value, _ in parts), np.sum([moments for _, moments in parts], axis=0)
+        return sum_threads(piece, pieces(len(self.Z), self.cost(len(here.weights))), self.threads)
 
     def unfloored(self, means: np.ndarray, moments: np.ndarray) -> Gaussians:
         """The maximum likelihood of rows with these moments about these means."""

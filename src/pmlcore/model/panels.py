@@ -15,7 +15,7 @@ from pmlcore._native.likelihood import Likelihood
 from pmlcore._native.matrix import BLOCK_ROWS
 from pmlcore._native.rows import RowSum
 from pmlcore._native.task import aligned_zeros
-from pmlcore.parallel import map_threads
+from pmlcore.parallel import map_threads, sum_threads
 
 R = TypeVar("R")
 
@@ -23,8 +23,6 @@ R = TypeVar("R")
 SMALLEST_PIECE, LARGEST_PIECE = 2e7, 1e9
 # A row's log likelihood costs about as much as this many of them.
 LIKELIHOOD_COST = 40
-# Every piece holds a sum for every point, so more points than this take several passes.
-MOST_POINTS = 10_000
 
 
 def pieces(rows: int, cost_per_row: float) -> list[slice]:
@@ -81,29 +79,32 @@ class Panels:
         assert x is not None and y is not None
         return RowSum(self.kernel, rows.stop - rows.start, x, y, weights, offset)
 
-    def each(self, work: Callable[[RowSum], R], evaluations: float) -> list[R]:
-        """Apply `work`, which costs about so many evaluations of a row, to every piece."""
-        parts = pieces(self.count, evaluations * self.cost / max(self.count, 1) or 1)
-        return map_threads(lambda rows: work(self.density(rows)), parts, self.threads)
+    def total(self, work: Callable[[RowSum], R], evaluations: float) -> R:
+        """The sum over all pieces of `work`, which costs about so many evaluations of a row."""
+        parts = self._pieces(evaluations) or [slice(0, 0)]
+        return sum_threads(lambda rows: work(self.density(rows)), parts, self.threads)
+
+    def _pieces(self, evaluations: float) -> list[slice]:
+        return pieces(self.count, evaluations * self.cost / max(self.count, 1) or 1)
 
     def values(self, points: np.ndarray) -> np.ndarray:
-        if len(points) > MOST_POINTS:
-            return np.concatenate([self.values(half) for half in np.array_split(points, 2)])
-        return np.sum(self.each(lambda rows: rows.values(points), len(points)), axis=0)
+        return self.total(lambda rows: rows.values(points), len(points))
 
     def gradients(self, points: np.ndarray) -> np.ndarray:
-        return np.sum(self.each(lambda rows: rows.gradients(points), 2 * len(points)), axis=0)
+        return self.total(lambda rows: rows.gradients(points), 2 * len(points))
 
     def expansion(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The value, the gradient, and the curvature in the first predictor's coefficients."""
         columns = self.x.shape[1]
-        parts = self.each(lambda rows: rows.expansion(point), 4 + columns**2 / (columns + 40) / 2)
-        value, gradient, lower = (sum(part[k] for part in parts) for k in range(3))
-        return float(value), np.asarray(gradient), np.tril(lower) + np.tril(lower, -1).T
+        evaluations = 4 + columns**2 / (columns + 40) / 2
+        value, gradient, lower = self.total(lambda rows: rows.expansion(point), evaluations)
+        return value, gradient, np.tril(lower) + np.tril(lower, -1).T
 
     def log_mean(self, points: np.ndarray) -> np.ndarray:
         """Each row's log likelihood, averaged over the points before the logarithm is taken."""
-        return np.concatenate([[], *self.each(lambda rows: rows.log_mean(points), len(points))])
+        parts = self._pieces(len(points))
+        means = map_threads(lambda rows: self.density(rows).log_mean(points), parts, self.threads)
+        return np.concatenate([[], *means])
 
     def response(self) -> np.ndarray:
         """y as it was packed: a vector, or (row, column)."""
