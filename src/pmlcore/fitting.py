@@ -16,6 +16,7 @@ from pmlcore.data.partitioned import PartitionedDesign, may_be_numbers, survey_d
 from pmlcore.data.partitions import as_partitions, is_partitioned
 from pmlcore.errors import ConvergenceError, FitWarning, suggestion
 from pmlcore.families import FAMILIES, Family, Logit, default_family
+from pmlcore.families.contract import Extras, FittedRows
 from pmlcore.families.tallies import Tally
 from pmlcore.fitted import Fit, Specification
 from pmlcore.fitted.groups import MEAN, GroupDraws, by_level, effective_count
@@ -209,16 +210,19 @@ def _cautions(fit: Fit, design: Design) -> list[str]:
     family, size = fit.family, len(fit.redundancy.kept)
     if not family.has_cautions:
         return []
-    beta = fit.redundancy.expand(fit.layout.natural(fit.estimate)[:size])
-    symptoms = design.total(partial(_symptoms, family, beta, fit.groups))
-    return family.cautions(symptoms, size + round(effective_count(fit.groups, fit.draws)))
+    estimate = fit.layout.natural(fit.estimate)
+    beta, extras = fit.redundancy.expand(estimate[:size]), estimate[size:][: len(family.extras)]
+    symptoms = design.total(partial(_symptoms, family, beta, list(extras), fit.groups))
+    parameters = size + round(effective_count(fit.groups, fit.draws))
+    return family.cautions(symptoms, parameters, fit.encoder.terms)
 
 
 def _symptoms(
-    family: Family, beta: np.ndarray, groups: tuple[GroupDraws, ...], design: Design
+    family: Family, beta: np.ndarray, extras: Extras, groups: tuple[GroupDraws, ...], design: Design
 ) -> Tally:
     block = Block.of(design, family)
     eta = block.X @ beta + (0 if block.offset is None else block.offset)
     for group, rows in zip(groups, design.groups, strict=True):
         eta += group.known(rows, np.array([MEAN]))[:, 0]
-    return family.symptoms(block.y, eta, block.frequency)
+    frequency = np.ones(len(eta)) if block.frequency is None else block.frequency
+    return family.symptoms(FittedRows(block.X, block.y, eta, extras, frequency))

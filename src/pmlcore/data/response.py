@@ -43,8 +43,16 @@ def _declared_classes(response: Expression, values: Any, rows: Selection) -> pd.
     if not rows.training or not (ordered or response.options["ref"] is not None):
         return pd.Categorical(values)
     levels = list(learn_levels(response, values, rows))
+    if ordered:
+        levels = _with_unused(levels, response.options["levels"])
     levels.insert(0, levels.pop(reference_level(response, levels)))
     return pd.Categorical.from_codes(level_codes(response, values, rows, levels), levels, ordered)
+
+
+def _with_unused(used: list[Label], listed: Any) -> list[Label]:
+    """A class that no row has keeps its place on the scale."""
+    places = ((label, find_label(label, used)) for label in listed)
+    return list(dict.fromkeys(label if k is None else used[k] for label, k in places))
 
 
 def numeric_response(series: pd.Series) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Responses with two values."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
@@ -13,7 +14,7 @@ from pmlcore._native.likelihood import Likelihood
 from pmlcore.data import Classes, count_response
 from pmlcore.data.labels import Label
 from pmlcore.errors import DataError, ModelError, listing
-from pmlcore.families.contract import Baseline, Extras, Family
+from pmlcore.families.contract import Baseline, Extras, Family, FittedRows
 from pmlcore.families.counts import count_quantile, overdispersion
 from pmlcore.families.tallies import Moments, Tally
 
@@ -136,16 +137,15 @@ class Binary(Family):
     def has_cautions(self) -> bool:
         return self.binomial
 
-    def symptoms(self, y: np.ndarray, eta: np.ndarray, frequency: np.ndarray | None) -> Tally:
-        successes, trials = y[:, 0], y[:, 0] + y[:, 1]
-        p = np.clip(self.probability(eta), 1e-12, 1 - 1e-12)
-        weights = np.ones(len(y)) if frequency is None else frequency
+    def symptoms(self, rows: FittedRows) -> Tally:
+        successes, trials = rows.y[:, 0], rows.y[:, 0] + rows.y[:, 1]
+        p, weights = np.clip(self.probability(rows.eta), 1e-12, 1 - 1e-12), rows.frequency
         residual = successes - trials * p
         excess = (residual**2 + p * residual - successes * (1 - p)) / (p * (1 - p))
         pearson = residual**2 / (trials * p * (1 - p))
         return tuple(np.sum(weights * x) for x in (1, excess, trials * (trials - 1), pearson))
 
-    def cautions(self, symptoms: Tally, parameters: int) -> list[str]:
+    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
         """Pearson's dispersion, if the beta-binomial score test (Dean 1992) finds it real."""
         rows, excess, pairs, pearson = symptoms
         score = excess / np.sqrt(2 * pairs) if pairs else 0

@@ -26,6 +26,16 @@ class LogNormal(NamedTuple):
     sd: float
 
 
+class FittedRows(NamedTuple):
+    """Some training rows at the estimate. `y` is the family's `columns`."""
+
+    X: np.ndarray
+    y: np.ndarray
+    eta: np.ndarray
+    extras: Extras
+    frequency: np.ndarray
+
+
 @dataclass(frozen=True)
 class Baseline:
     """The model without predictors, on which priors centre and from which searches start."""
@@ -47,6 +57,8 @@ class Family(ABC):
     name: ClassVar[str]
     # What exp(coefficient) is, if it is anything.
     ratio: ClassVar[str | None] = None
+    # Whether `mean` is a multiple of exp(eta), so that a long tail of eta can make it infinite.
+    log_link: ClassVar[bool] = False
     # Whether `mean` needs one linear predictor and no more, so that an interval carries over.
     mean_of_eta_alone: ClassVar[bool] = True
     # Whether some rows can gain for ever as eta runs off, as a level without events does.
@@ -203,10 +215,10 @@ class Family(ABC):
         """Whether `symptoms` is worth a pass over the rows."""
         return type(self).cautions is not Family.cautions
 
-    def symptoms(self, y: np.ndarray, eta: np.ndarray, frequency: np.ndarray | None) -> Tally:
-        """The sums that `cautions` needs of some rows' `columns`, at the estimate."""
+    def symptoms(self, rows: FittedRows) -> Tally:
+        """The sums that `cautions` needs of some rows."""
         return ()
 
-    def cautions(self, symptoms: Tally, parameters: int) -> list[str]:
-        """Sentences on where the rows contradict the family."""
+    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
+        """Sentences on where the rows contradict the family. `terms` names the columns of X."""
         return []

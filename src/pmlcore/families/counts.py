@@ -23,6 +23,7 @@ class Count(Family):
     """A count whose mean is exp(eta)."""
 
     ratio = "rate ratio"
+    log_link = True
     unbounded = "The counts are all zero in the rows that are set apart by {terms}"
 
     def encode(self, response: pd.Series) -> np.ndarray:

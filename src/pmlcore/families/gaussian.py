@@ -1,15 +1,19 @@
 """The linear model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtrc, ndtri
 
 from pmlcore._native import gaussian
 from pmlcore._native.likelihood import Likelihood
 from pmlcore.errors import ModelError
-from pmlcore.families.contract import Baseline, Extras, Family
+from pmlcore.families.contract import Baseline, Extras, Family, FittedRows
 from pmlcore.families.tallies import Moments, Tally, less_offset
+
+# Estimates disagree when their variance is this many times what is stated, and that is this rare.
+LEAST_DISPERSION, FALSE_ALARMS = 1.2, 0.01
 
 
 @dataclass(frozen=True)
@@ -71,3 +75,22 @@ class Gaussian(Family):
 
     def latent_weights(self, y: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
         return 1 / self.variance(eta, extras) if self.linear else y[:, 1]
+
+    @property
+    def has_cautions(self) -> bool:
+        return not self.linear
+
+    def symptoms(self, rows: FittedRows) -> Tally:
+        squares = (rows.y[:, 0] - rows.eta) ** 2 * rows.y[:, 1]
+        return rows.frequency.sum(), rows.frequency @ squares
+
+    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
+        """Cochran's Q test of heterogeneity."""
+        df, q = symptoms[0] - parameters, symptoms[1]
+        if df < 1 or q < LEAST_DISPERSION * df or chdtrc(df, q) > FALSE_ALARMS:
+            return []
+        return [
+            f"The rows disagree by more than {self.known_sd} allows (Q = {q:,.1f} on {df:,.0f} "
+            "degrees of freedom), so the intervals are too narrow. Use a random-effects model: "
+            "number the rows in a column `study`, and add (1 | study) to the formula."
+        ]

@@ -1,7 +1,7 @@
 """Classes in an order, such as ratings (McCullagh 1980)."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Self
 
@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from pmlcore._native import classes
-from pmlcore.data.labels import Label
+from pmlcore.data.labels import Label, plain
 from pmlcore.errors import DataError, ModelError, listing, suggestion
 from pmlcore.families.binary import Binary, Logit, Probit
-from pmlcore.families.contract import Baseline, Extras, Family, LogNormal
+from pmlcore.families.contract import Baseline, Extras, Family, FittedRows, LogNormal
 from pmlcore.families.multinomial import learn_classes
+from pmlcore.families.proportional import MOST_ROWS, MOST_SPLITS, split_sums, uneven_terms
 from pmlcore.families.tallies import Moments, Tally
 
 LINKS = {"logit": (Logit(), classes.OrdinalLogit), "probit": (Probit(), classes.OrdinalProbit)}
@@ -24,15 +25,18 @@ GAP_SD = 1.5  # of the prior on a gap's logarithm
 class Ordinal(Family):
     """P(y <= class k) = F(cutpoint k - eta), where F is the `link`'s, and eta has no intercept.
 
-    As numbers, the classes are their own values if they have any, and otherwise 1, 2, 3 and so on.
+    As numbers, the classes are their own values if they have any, and otherwise their `ranks`: 1,
+    2, 3 and so on among the declared classes, which may include some that no row has.
     """
 
     name = "ordinal"
     mean_of_eta_alone = False
 
     link: str = "logit"
+    ranks: tuple[int, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "ranks", tuple(self.ranks))
         if not isinstance(self.link, str) or self.link not in LINKS:
             raise ModelError(f"There is no link {self.link!r}. {suggestion(self.link, LINKS)}")
 
@@ -53,7 +57,7 @@ class Ordinal(Family):
         labels = self.classes.labels if self.classes else ()
         numbers = [float(label) for label in labels if not isinstance(label, str)]
         if len(numbers) < len(labels) or numbers != sorted(numbers):
-            numbers = [float(rank) for rank in range(1, len(labels) + 1)]
+            numbers = [float(rank) for rank in self.ranks or range(1, len(labels) + 1)]
         return dict(zip(labels, numbers, strict=True))
 
     def describe(self, response: str | None) -> str:
@@ -69,7 +73,9 @@ class Ordinal(Family):
                 f"({listing(map(repr, labels))}). List them from the lowest, as in "
                 f"C({response.name}, levels=[...]) ~ ..., or use an ordered categorical."
             )
-        return replace(self, classes=learned)
+        declared = [*map(plain, response.cat.categories)] if is_ordered(response) else labels
+        ranks = tuple(declared.index(label) + 1 for label in labels)
+        return replace(self, classes=learned, ranks=ranks if ranks[-1] > len(ranks) else ())
 
     def columns(self, y: np.ndarray, known: np.ndarray | None) -> np.ndarray:
         return np.searchsorted(self._values, y).astype(float)
@@ -105,6 +111,29 @@ class Ordinal(Family):
 
     def latent_weights(self, y: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray | None:
         return np.ones_like(eta) if self.link == "probit" else None
+
+    @property
+    def has_cautions(self) -> bool:
+        return len(self.scores) > 2
+
+    def symptoms(self, rows: FittedRows) -> Tally:
+        cuts = np.cumsum([0, *rows.extras])
+        splits = np.linspace(0, len(cuts) - 1, min(len(cuts), MOST_SPLITS)).round().astype(int)
+        count = len(rows.eta)
+        some = np.sort(np.random.default_rng(0).choice(count, min(count, MOST_ROWS), replace=False))
+        eta, passed = rows.eta[some, None] - cuts[splits], rows.y[some, None] > splits
+        chances = self._binary.probability(eta)
+        densities = np.sqrt(self._binary.information(eta) * chances * (1 - chances))
+        return split_sums(rows.X[some], passed, chances, densities, rows.frequency[some])
+
+    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
+        if not (uneven := [terms[j] for j in uneven_terms(symptoms, self._binary.unit)]):
+            return []
+        return [
+            f"The odds are not proportional: the effect of {listing(uneven)} differs from one "
+            "cutpoint to another, so the classes' probabilities are off. Use "
+            'family="multinomial", or a binary model for each cutpoint.'
+        ]
 
     @property
     def _binary(self) -> Binary:

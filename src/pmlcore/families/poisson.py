@@ -1,12 +1,13 @@
 """Counts of independent events."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from pmlcore._native import counts
-from pmlcore.families.contract import Baseline, Extras
+from pmlcore.families.contract import Baseline, Extras, FittedRows
 from pmlcore.families.counts import Count, count_quantile, mean_and_log_rate, overdispersion
 from pmlcore.families.tallies import Tally
 
@@ -34,14 +35,17 @@ class Poisson(Count):
     def information(self, eta: np.ndarray) -> np.ndarray:
         return self.mean(eta, ())
 
-    def symptoms(self, y: np.ndarray, eta: np.ndarray, frequency: np.ndarray | None) -> Tally:
-        count, mean = y[:, 0], np.maximum(self.mean(eta, ()), 1e-100)
-        weights, squares = np.ones(len(y)) if frequency is None else frequency, (count - mean) ** 2
-        return tuple(np.sum(weights * x) for x in (1, squares - count, mean**2, squares / mean))
+    def symptoms(self, rows: FittedRows) -> Tally:
+        count, mean = rows.y[:, 0], np.maximum(self.mean(rows.eta, ()), 1e-100)
+        squares = (count - mean) ** 2
+        parts = 1, count > 1, squares - count, mean**2, squares / mean
+        return tuple(np.sum(rows.frequency * x) for x in parts)
 
-    def cautions(self, symptoms: Tally, parameters: int) -> list[str]:
+    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
         """Pearson's dispersion, if the score test of Dean and Lawless (1989) finds it real."""
-        rows, excess, squared_means, pearson = symptoms
+        rows, repeated, excess, squared_means, pearson = symptoms
+        if not repeated:  # Zeros and ones, such as deaths over follow-up times, have no dispersion.
+            return []
         score = excess / np.sqrt(2 * squared_means)
         advice = 'Use family="negative_binomial".'
         return overdispersion(pearson, rows - parameters, score, "Poisson", advice)

@@ -1,5 +1,6 @@
 """Quantile regression, through the asymmetric Laplace likelihood (Yu and Moyeed 2001)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
@@ -8,7 +9,7 @@ from scipy.special import ndtri
 
 from pmlcore._native import continuous
 from pmlcore.errors import ModelError
-from pmlcore.families.contract import Baseline, Extras
+from pmlcore.families.contract import Baseline, Extras, FittedRows
 from pmlcore.families.tallies import Ranks, Tally
 from pmlcore.families.working import WorkingLikelihood
 
@@ -86,10 +87,10 @@ class Quantile(WorkingLikelihood):
         z = np.where(u < q, np.log(u / q) / (1 - q), -np.log((1 - u) / (1 - q)) / q)
         return eta + extras[0] * z
 
-    def symptoms(self, y: np.ndarray, eta: np.ndarray, frequency: np.ndarray | None) -> Tally:
-        return (len(y) if frequency is None else frequency.sum(),)
+    def symptoms(self, rows: FittedRows) -> Tally:
+        return (rows.frequency.sum(),)
 
-    def cautions(self, symptoms: Tally, parameters: int) -> list[str]:
+    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
         beyond = min(self.q, 1 - self.q) * symptoms[0]
         if beyond >= LEAST_BEYOND * parameters:
             return []
