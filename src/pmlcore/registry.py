@@ -7,16 +7,25 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from pmlcore.errors import ModelError, listing, suggestion
+from pmlcore.errors import ModelError, listing, shown, suggestion
 
 T = TypeVar("T")
 
 
 class Registry(Generic[T]):
-    """The classes of one kind by their `name`. An instance is written as {name: {arguments}}."""
+    """The classes of one kind by their `name`. An instance is written as {name: {arguments}}.
 
-    def __init__(self, kind: str, *classes: type[T]) -> None:
-        self.kind = kind
+    `aliases` are other names that are accepted, and `synonyms` those that earn a suggestion.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        *classes: type[T],
+        aliases: Mapping[str, str] | None = None,
+        synonyms: Mapping[str, str] | None = None,
+    ) -> None:
+        self.kind, self.aliases, self.synonyms = kind, aliases or {}, synonyms or {}
         self.classes = {cls.name: cls for cls in classes}  # type: ignore[attr-defined]
 
     def resolve(self, given: Any) -> T:
@@ -29,7 +38,7 @@ class Registry(Generic[T]):
             ((name, arguments),) = given.items()
             return self._build(name, arguments or {})
         choices = listing((f"{cls.__name__}()" for cls in self.classes.values()), most=20)
-        raise ModelError(f"{given!r} is not a {self.kind}. Use one of {choices}.")
+        raise ModelError(f"A {self.kind} cannot be {shown(given)}. Use one of {choices}.")
 
     def to_plain(self, instance: Any) -> dict[str, dict[str, Any]]:
         """Write an instance as JSON values that `resolve` reads back."""
@@ -37,8 +46,9 @@ class Registry(Generic[T]):
         return {instance.name: {name: _plain(getattr(instance, name)) for name in given}}
 
     def _build(self, name: str, arguments: Any) -> T:
-        if name not in self.classes:
-            raise ModelError(f"There is no {self.kind} {name!r}. {suggestion(name, self.classes)}")
+        if (name := self.aliases.get(name, name)) not in self.classes:
+            hint = suggestion(name, [*self.classes, *self.aliases], self.synonyms)
+            raise ModelError(f"There is no {self.kind} {shown(name)}. {hint}")
         cls = self.classes[name]
         try:
             inspect.signature(cls).bind(**arguments)

@@ -75,9 +75,9 @@ def test_a_file_is_read_with_the_types_of_the_fit(tmp_path):
 
 
 def test_comparisons_follow_the_spelling_of_the_fit():
-    encoder = reloaded(build_design("y ~ 0 + I(region == 'north') + I(smoker == 'yes')", TABLE))
+    encoder = reloaded(build_design("y ~ I(region == 'north') + I(smoker == 'yes')", TABLE))
     new = pd.DataFrame({"region": ["North", "east"], "smoker": [False, True]})
-    np.testing.assert_array_equal(encoder.encode(new).X, np.eye(2))
+    np.testing.assert_array_equal(encoder.encode(new).X[:, 1:], np.eye(2))
 
 
 @pytest.mark.parametrize(("column", "level"), [("region", "east"), ("k", 4)])

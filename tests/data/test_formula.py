@@ -40,7 +40,7 @@ def terms(formula, table=TABLE, **options):
         ("y ~ . - incme", "Did you mean 'Income'"),
         ("y ~ log(incme)", "Did you mean 'Income'"),
         ("y ~ lgo(x)", "Did you mean 'log'"),
-        ("y ~ factor(g)", r"C\(x\)"),
+        ("y ~ c(g)", r"C\(g\)"),
         ("y ~ net income", "`net income`"),
         ("y ~ 'x'", "`x`"),
         ("y ~ log('x')", "without quotes"),
@@ -65,14 +65,34 @@ def terms(formula, table=TABLE, **options):
         ("y ~ x)", "closes nothing"),
         ("y ~ x, g", "Join terms with"),
         ("y ~ log(g)", "'g' holds labels"),
-        ("y ~ log(x, 2)", "one argument"),
+        ("y ~ exp(x, 2)", "one argument"),
+        ("y ~ log(x, 1)", "other than 1"),
+        ("y ~ ifelse(x > 1, 2)", "takes test, yes, no"),
+        ("y ~ ifelse(x > 1, 'a', x)", "not the text 'a'"),
+        ("y ~ I(x == NA)", r"is.na\(x\)"),
+        ("y ~ pmin()", "uses no column"),
+        ("y ~ as.character(g)", r"Write factor\(\)"),
+        ("y ~ relevel(factor(x), 7)", "position, from 1 to 6.*ref='7'"),
+        ("y ~ factor(g, labels = c('u', 'v', 'w'))", "give `levels` too"),
+        ("y ~ factor(g, c('a', 'b', 'c'), 'u')", "must be a list"),
+        ("y ~ factor(x, levels = 1:6)", r"c\(1, 2, 3\)"),
+        ("y ~ cut(x, 1)", "2 intervals or more"),
+        ("y ~ cut(x, c(0, 3, 3, 9))", "must differ"),
+        ("y ~ cut(x, c(0, 3, 9), labels = c('a'))", "one label for each"),
+        ("y ~ ns(x, 3, Boundary.knots = 1)", "two numbers"),
+        ("y ~ g * offset(x)", "by itself"),
+        ("y ~ g - offset(x)", r"offset\(-z\)"),
+        ("y ~ (offset(x) | g)", "by itself"),
+        ("offset(y) ~ g", "by itself"),
+        ("y ~ I(2 * offset(x))", "cannot stand inside"),
         ("y ~ log(poly(x, 2))", "several columns"),
-        ("y ~ I(x > 1 & x < 3)", "in brackets"),
+        ("y ~ I(1 < x < 3)", "in brackets"),
         ("y ~ I(g == 'd')", "no such label"),
         ("y ~ C(g, ref='d')", "not in the rows used"),
         ("y ~ C(g, 'b')", "ref='b'"),
-        ("y ~ C(g, Sum)", "not offered"),
-        ("y ~ C(g, contr.sum())", "not offered"),
+        ("y ~ C(g, Poly)", "not offered"),
+        ("y ~ C(g, contr.poly())", "not offered.*contr.helmert"),
+        ("y ~ C(g, contr.sum, ref='b')", "no reference level"),
         ("y ~ I(C(x))", "cannot stand inside"),
         ("y ~ C(g, levels=['a', 'b'])", "does not list the levels 'c'"),
         ("y ~ poly(x, 6)", "7 distinct values"),
@@ -137,6 +157,7 @@ PIECES = [
     "bs(",
     "df=",
     "not",
+    *("ifelse(", "is.na(", "cut(", "factor(", "c(", "as.numeric(", "pmin(", "NA", "%in%", "!", "&"),
 ]
 
 
@@ -245,12 +266,11 @@ def test_the_manual_states_every_limit():
         assert not name.startswith("MAX_") or f" {getattr(limits, name):,} " in section, name
 
 
-@pytest.mark.parametrize("logic", ["!x > 2", "~x > 2", "x & x > 2", "x > 2 | x", "(x) & x > (2)"])
-def test_logic_that_r_and_python_would_read_differently(logic):
+def test_a_tilde_before_a_comparison_is_ambiguous():
     with pytest.raises(FormulaError, match="in brackets"):
-        build_design(f"y ~ I({logic})", TABLE)
+        build_design("y ~ I(~x > 2)", TABLE)
 
 
 def test_bracketed_logic_can_be_compared():
-    X = build_design("y ~ 0 + I((!(x > 2)) == 1)", TABLE).X
-    np.testing.assert_array_equal(X[:, 0], TABLE.x <= 2)
+    X = build_design("y ~ I((!(x > 2)) == 1)", TABLE).X
+    np.testing.assert_array_equal(X[:, 1], TABLE.x <= 2)

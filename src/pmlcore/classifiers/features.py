@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from pmlcore.data import Encoder
+from pmlcore.data.contrasts import indicator
 from pmlcore.data.formula import term_name
 from pmlcore.data.labels import Label
 from pmlcore.errors import FormulaError
@@ -37,20 +38,23 @@ class Features:
     def of(cls, encoder: Encoder) -> Self:
         assert encoder.layout is not None
         numbers, factors = [], []
+        labelled = dict.fromkeys(encoder.layout.logicals, (False, True)) | encoder.levels
         for place in encoder.layout.terms:
             names, columns = [variable.name for variable in place.term], list(place.columns)
-            if not any(
-                name in encoder.levels or encoder.types.get(name) == "yes/no" for name in names
-            ):
+            if not any(name in labelled or encoder.types.get(name) == "yes/no" for name in names):
                 numbers += columns if names else []
             elif len(names) > 1:
                 raise FormulaError(
                     "A generative model takes each factor by itself, so it cannot have the "
                     f"interaction {term_name(place.term)!r}. Leave it out, or use pml.fit."
                 )
-            elif names[0] in encoder.levels:
-                positions = [pick[0] for pick in place.picks]
-                factors.append(Indicators(names[0], encoder.levels[names[0]], columns, positions))
+            elif any(pick[0].coding is not indicator for pick in place.picks):
+                raise FormulaError(
+                    f"A generative model has no contrasts. Leave them out of {names[0]!r}."
+                )
+            elif names[0] in labelled:
+                positions = [pick[0].position for pick in place.picks]
+                factors.append(Indicators(names[0], labelled[names[0]], columns, positions))
             else:
                 factors.append(Indicators(names[0], (False, True), columns, [1]))
         return cls(numbers, factors)

@@ -84,7 +84,10 @@ class MultiLabel(display.Shown):
     def refit(self, table: Any, seed: int | None = None, **changes: Any) -> "MultiLabel":
         """Fit the same models to other rows, with the same options but for `changes`."""
         seed = self.seed if seed is None else chosen_seed(seed)
-        options = {k: f.options | {"event": f.event} | changes for k, f in self.fits.items()}
+        options = {
+            label: f.options | {"formula": f.formula, "event": f.event} | changes
+            for label, f in self.fits.items()
+        }
         return _fit_each(self.formula, table, seed, options)
 
     def describe(self) -> dict[str, str]:
@@ -158,7 +161,7 @@ def _fit_each(formula: str, data: Any, seed: int, options: dict[str, dict[str, A
                 f"A label needs two values, and {label!r} has {count:,} in the rows used."
             )
         rows = _only(label, labels, table)
-        fits[label] = fit(f"`{label}` ~ {right}", rows, **own | {"seed": own_seed})
+        fits[label] = fit(data=rows, **{"formula": f"`{label}` ~ {right}", **own, "seed": own_seed})
         if fits[label].event is None:
             raise ModelError("Labels need a family for two classes, such as logit or probit.")
     return MultiLabel(formula, fits, dropped, seed)

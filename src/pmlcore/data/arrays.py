@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.evaluation import Selection
 from pmlcore.data.reading import as_table
 from pmlcore.data.roles import array_column
+from pmlcore.data.selection import Selection
 from pmlcore.data.tables.files import name_rows
 from pmlcore.errors import DataError
 

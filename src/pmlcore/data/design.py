@@ -13,18 +13,21 @@ from pmlcore.data.arrays import after_ones, as_matrix, as_response, complete_arr
 from pmlcore.data.cells import Cells, compact, crossed_codes, two_valued_codes
 from pmlcore.data.columns import kind_of
 from pmlcore.data.encoder import Encoder
-from pmlcore.data.evaluation import Selection, as_numbers, evaluate, learn_basis
+from pmlcore.data.evaluation import evaluate, learn_transform
 from pmlcore.data.expressions import Call, Column, Expression, columns_of
-from pmlcore.data.factors import is_factor, learn_levels, level_codes
-from pmlcore.data.formula import Formula, parse_formula
+from pmlcore.data.factors import as_numbers, is_factor, is_logical, learn_levels, level_codes
+from pmlcore.data.formula import Formula, PinnedFormula, parse_formula
+from pmlcore.data.gaps import usable_rows
 from pmlcore.data.groups import Grouping, learn_groups, read_with_ids
 from pmlcore.data.labels import Label, present_labels
+from pmlcore.data.layout import lay_out
 from pmlcore.data.limits import MAX_TERM_COLUMNS
 from pmlcore.data.magnitudes import require_moderate
 from pmlcore.data.reading import column_names
 from pmlcore.data.response import evaluate_response
 from pmlcore.data.roles import Beside, array_column, occurring, role_values, split_roles
-from pmlcore.data.transforms import Transform
+from pmlcore.data.selection import Selection
+from pmlcore.data.transforms import BASES, Transform
 from pmlcore.errors import DataError, FormulaError, listing
 
 R = TypeVar("R")
@@ -118,8 +121,8 @@ def build_design(
     """Evaluate a formula on a table's complete rows. `response=False` is for "~ a + b".
 
     `roles` may give "frequency", "trials", "known_sd" and "offset", each as text or an array.
-    `groups=False` is for a model that cannot have group terms. Transforms that are already
-    `learned` do not learn again.
+    `groups=False` is for a model that cannot have group terms or an offset. Transforms that are
+    already `learned` do not learn again.
     """
     texts, arrays = split_roles(roles or {})
     header = list(dict.fromkeys([*column_names(data, **read_options), *arrays]))
@@ -129,29 +132,32 @@ def build_design(
             f"This model cannot have group terms such as (1 | {parsed.bars[0].name}). Use "
             f"pml.fit or, if the groups are few, a factor: C({parsed.bars[0].columns[0]})."
         )
+    if "offset" in parsed.roles and not groups:
+        raise FormulaError("This model cannot have an offset(...). Leave it out, or use pml.fit.")
     columns = [name for name in parsed.columns if name not in arrays]
     table = read_with_ids(parsed, data, columns, **read_options)
     for name, values in arrays.items():
         table[name] = array_column(name, values, table.index)
     table = table[list(parsed.columns)]
-    rows, kept, dropped = Selection.complete(table, training=True)
+    learned = dict(learned or {})
+    rows, kept, dropped = usable_rows(table, parsed.needs, learned, training=True)
     require_rows(len(kept), int(kept.sum()), dropped)
     rows, kept = occurring(parsed.roles, rows, kept)
 
-    learned = dict(learned or {})
-    levels = _levels_of_operands(parsed, rows)
+    levels, logicals = _levels_of_operands(parsed, rows), list[str]()
     observed = evaluate_response(parsed.response, rows, learned) if parsed.response else None
-    codes = {variable: _learn(variable, rows, levels, learned) for variable in parsed.variables}
+    codes = {v: _learn(v, rows, levels, logicals, learned) for v in parsed.variables}
     beside: dict[str, Any] = role_values(parsed.roles, rows, learned)
     conventions = table.attrs.get("conventions", {})
     labels = learn_groups(parsed, rows)
-    encoder = Encoder.for_formula(parsed, dict(rows.kinds), levels, learned, conventions, labels)
+    coded = formula.logicals if isinstance(formula, PinnedFormula) else tuple(logicals)
+    layout = lay_out(parsed, levels, learned, coded)
+    encoder = Encoder.for_formula(parsed, dict(rows.kinds), layout, conventions, labels)
     encoder = replace(encoder, roles=texts)
-    assert encoder.layout is not None
-    X = encoder.layout.fill(rows)
+    X = layout.fill(rows)
 
     cells = []
-    for term in encoder.layout.terms:
+    for term in layout.terms:
         discrete = [c for variable in term.term if (c := codes[variable]) is not None]
         if term.columns and len(discrete) == len(term.term):
             cells.append(Cells(tuple(term.columns), crossed_codes(discrete, len(rows))))
@@ -216,7 +222,7 @@ def _levels_of_operands(formula: Formula, rows: Selection) -> dict[str, tuple[La
     for name in columns_of(*calls, formula.response, *formula.roles.values()):
         if is_factor(Column(name), rows.columns[name]):
             labels = present_labels(rows.column(name))
-            if len(labels) <= MAX_TERM_COLUMNS:
+            if 0 < len(labels) <= MAX_TERM_COLUMNS:
                 levels[name] = tuple(labels)
     return levels
 
@@ -225,17 +231,20 @@ def _learn(
     variable: Expression,
     rows: Selection,
     levels: dict[str, tuple[Label, ...]],
+    logicals: list[str],
     learned: dict[str, Transform],
 ) -> np.ndarray | None:
     """Add what a variable learns from the rows. Give its codes if it sorts them into cells."""
-    if isinstance(variable, Call) and variable.function in ("poly", "bs", "cr"):
+    if isinstance(variable, Call) and variable.function in BASES:
         if variable.name not in learned:
-            learn_basis(variable, rows, learned)
+            learn_transform(variable, rows, learned)
         return None
     values = evaluate(variable, rows, learned)
     if is_factor(variable, values):
         levels[variable.name] = learn_levels(variable, values, rows)
         return compact(level_codes(variable, values, rows, levels[variable.name]))
+    if is_logical(variable, values):
+        logicals.append(variable.name)
     numbers = as_numbers(values, variable, "The model")
     return two_valued_codes(numbers) if numbers.ndim == 1 else None
 

@@ -10,19 +10,18 @@ import pandas as pd
 from pmlcore.data import saved
 from pmlcore.data.arrays import after_ones, as_matrix, as_response, complete_array_rows
 from pmlcore.data.columns import Kind
-from pmlcore.data.evaluation import Selection
 from pmlcore.data.expressions import Column, Expression, columns_of
-from pmlcore.data.formula import Formula
+from pmlcore.data.formula import Formula, PinnedFormula
+from pmlcore.data.gaps import usable_rows
 from pmlcore.data.groups import GroupEncoder, GroupLevels, group_encoders
 from pmlcore.data.labels import Label, match_levels
-from pmlcore.data.layout import Layout, Levels, lay_out
+from pmlcore.data.layout import Layout, lay_out
 from pmlcore.data.magnitudes import require_moderate
 from pmlcore.data.reading import as_table, column_names
 from pmlcore.data.response import evaluate_response
 from pmlcore.data.roles import ARRAY_COLUMNS, KNOWN, Beside, array_column, role_values, split_roles
-from pmlcore.data.transforms import Transform
 from pmlcore.data.transforms.checks import require
-from pmlcore.errors import DataError
+from pmlcore.errors import DataError, ModelError, near_miss
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,15 +61,13 @@ class Encoder:
         cls,
         formula: Formula,
         types: dict[str, Kind],
-        levels: Levels,
-        learned: dict[str, Transform],
+        layout: Layout,
         conventions: Mapping[str, Any],
         groups: GroupLevels,
     ) -> Self:
         """The encoder of a formula whose levels and transforms have been learned."""
-        layout = lay_out(formula, levels, learned)
-        encoder = cls(layout.names, types, dict(levels), dict(conventions), formula, layout)
-        return replace(encoder, groups=group_encoders(formula, groups, levels, learned))
+        encoder = cls(layout.names, types, dict(layout.levels), dict(conventions), formula, layout)
+        return replace(encoder, groups=group_encoders(formula, groups, layout))
 
     @classmethod
     def for_arrays(cls, columns: int, response: Kind) -> Self:
@@ -136,6 +133,10 @@ class Encoder:
     ) -> tuple[dict[str, Expression], dict[str, Any]]:
         """The expressions of the needed roles that the fit has, and the arrays that they read."""
         for role, values in given.items():
+            if role not in ARRAY_COLUMNS:
+                meant = near_miss(role, ["level", "plug_in", *self.expressions])
+                hint = f"Did you mean `{meant}`?" if meant else "Leave it out."
+                raise ModelError(f"There is no option `{role}`. {hint}")
             if role not in self.expressions and values is not None:
                 raise DataError(f"This fit was made without `{role}`. Leave it out.")
         texts, arrays = split_roles(given)
@@ -144,11 +145,11 @@ class Encoder:
                 raise DataError(f"For new rows `{role}` takes numbers, not the text {text!r}.")
         roles = {role: e for role, e in self.expressions.items() if role in needed}
         for role in roles:
+            was_array = (name := ARRAY_COLUMNS[role]) in columns_of(roles[role])
             if role in texts:
-                roles[role] = Column(texts[role])
-            elif (name := ARRAY_COLUMNS[role]) == roles[role].name and (
-                self.parsed is None or name not in column_names(data)
-            ):
+                # Numbers replace an array alone, if the formula has an offset(...) beside that.
+                roles[role] = roles[role] if was_array else Column(name)
+            elif was_array and (self.parsed is None or name not in column_names(data)):
                 raise DataError(
                     f"The fit was given `{role}` as an array, so new rows need theirs too: pass "
                     f"{role}=..., or fit with a column's name in place of the array."
@@ -183,7 +184,9 @@ class Encoder:
                 table[name] = match_levels(table[name], levels.get(name, (False, True)))
         for name, values in arrays.items():
             table[name] = array_column(name, values, table.index)
-        rows, complete, _ = Selection.complete(table)
+        sides = filter(None, [left, *self.parsed.variables, *roles.values()])
+        needs = [*sides, *map(Column, self.parsed.grouping_columns)]
+        rows, complete, _ = usable_rows(table, needs, self.layout.learned)
         observed = evaluate_response(left, rows, self.layout.learned) if left else None
         groups = tuple(group.encode(rows) for group in self.groups)
         beside = Beside.of(role_values(roles, rows, self.layout.learned), groups)
@@ -212,6 +215,7 @@ class Encoder:
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, as docs/files.md describes them."""
         learned = self.layout.learned if self.layout else {}
+        logicals = self.layout.logicals if self.layout else ()
         return {
             "formula": self.formula,
             "header": list(self.parsed.mentioned) if self.parsed else [],
@@ -220,6 +224,8 @@ class Encoder:
             "levels": {name: list(levels) for name, levels in self.levels.items()},
             "transforms": {name: asdict(transform) for name, transform in learned.items()},
             "terms": list(self.terms),
+            **({"logicals": list(logicals)} if logicals else {}),
+            **({"pinned": self.formula.meaning} if isinstance(self.formula, PinnedFormula) else {}),
             **({"roles": dict(self.roles)} if self.roles else {}),
             **({"groups": {g.name: dict(g.labels) for g in self.groups}} if self.groups else {}),
             **({"adds_intercept": True} if self.adds_intercept else {}),
@@ -236,11 +242,11 @@ class Encoder:
                 encoder = cls.for_arrays(width, saved.types(state, ("y",))["y"])
             else:
                 formula = saved.formula(state)
+                levels, learned = saved.levels(state, formula), saved.transforms(state, formula)
                 encoder = cls.for_formula(
                     formula,
                     saved.types(state, formula.columns),
-                    saved.levels(state, formula),
-                    saved.transforms(state, formula),
+                    lay_out(formula, levels, learned, saved.logicals(state)),
                     saved.conventions(state),
                     saved.groups(state),
                 )

@@ -1,90 +1,56 @@
 """The values of a formula's expressions on the rows of a typed table."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.columns import Kind, kind_of
-from pmlcore.data.expressions import FUNCTIONS, OPERATORS, Call, Column, Constant, Expression
+from pmlcore.data.expressions import NA, Call, Column, Constant, Expression
+from pmlcore.data.factors import (
+    Values,
+    as_numbers,
+    chosen_labels,
+    is_factor,
+    is_logical,
+    level_codes,
+    numbered_levels,
+    renamed,
+    spelt_numbers,
+)
+from pmlcore.data.functions import ARITHMETIC, COMPARISONS
 from pmlcore.data.labels import find_label, plain
-from pmlcore.data.limits import BLOCK_ROWS
 from pmlcore.data.magnitudes import require_moderate
+from pmlcore.data.selection import Selection
 from pmlcore.data.tables.files import name_rows
-from pmlcore.data.tables.labels import is_yes
-from pmlcore.data.transforms import TRANSFORMS, Transform
-from pmlcore.errors import DataError, FormulaError, listing, suggestion
+from pmlcore.data.transforms import TRANSFORMS, Positions, Transform
+from pmlcore.data.transforms.checks import require
+from pmlcore.errors import DataError, FormulaError, suggestion
 
-Values = Any
-"""A float or bool array with a row for each row, a pd.Categorical, or a constant."""
+Learned = dict[str, Transform]
 
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64("1970-01-01")
-_DOMAINS = dict.fromkeys(("log", "log2", "log10"), "above 0") | {
-    "log1p": "above -1",
-    "sqrt": "of 0 or more",
+_OTHERWISE = "Correct or remove those rows, or use another transform."
+_DOMAINS = {
+    **dict.fromkeys(("log", "log2", "log10"), ("above 0", _OTHERWISE)),
+    "log1p": ("above -1", _OTHERWISE),
+    "sqrt": ("of 0 or more", _OTHERWISE),
+    "cut": (
+        "within its breaks",
+        "Add -Inf or Inf to the breaks or, for a value on the outer one, include.lowest=TRUE.",
+    ),
+    "as.character": ("that spell numbers", "Correct or remove those rows."),
 }
 
 
-@dataclass(frozen=True)
-class Selection:
-    """Rows of a typed table, chosen without copying it."""
+def evaluate(expression: Expression, rows: Selection, learned: Learned) -> Values:
+    """Compute an expression. A transform not yet in `learned` learns from `rows` and is added.
 
-    columns: Mapping[str, np.ndarray | pd.Categorical]
-    kinds: Mapping[str, Kind]
-    labels: pd.Index
-    positions: range | np.ndarray
-    training: bool
-    attrs: Mapping[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def complete(
-        cls, table: pd.DataFrame, training: bool = False
-    ) -> tuple[Self, np.ndarray, dict[str, int]]:
-        """The rows with no missing value, their mask, and the count of the missing by column."""
-        columns, kinds, missing = {}, {}, {}
-        kept = np.ones(len(table), dtype=bool)
-        for name, series in table.items():
-            kinds[name] = kind_of(series)
-            labelled = isinstance(series.dtype, pd.CategoricalDtype)
-            columns[name] = series.array if labelled else series.to_numpy()
-            absent = pd.isna(columns[name])
-            if count := int(np.count_nonzero(absent)):
-                missing[name] = count
-                kept &= ~absent
-        positions = np.flatnonzero(kept) if missing else range(len(table))
-        return cls(columns, kinds, table.index, positions, training, table.attrs), kept, missing
-
-    def __len__(self) -> int:
-        return len(self.positions)
-
-    @property
-    def _indexer(self) -> slice | np.ndarray:
-        rows = self.positions
-        return slice(rows.start, rows.stop) if isinstance(rows, range) else rows
-
-    @property
-    def index(self) -> pd.Index:
-        """The user's labels of these rows."""
-        return self.labels[self._indexer]
-
-    def column(self, name: str) -> Any:
-        """A column's values as the table holds them."""
-        return self.columns[name][self._indexer]
-
-    def blocks(self) -> Iterator[tuple[slice, Self]]:
-        """The rows in small runs, each with its place among them all."""
-        for start in range(0, len(self), BLOCK_ROWS):
-            place = slice(start, start + BLOCK_ROWS)
-            yield place, replace(self, positions=self.positions[place])
-
-
-def evaluate(expression: Expression, rows: Selection, learned: dict[str, Transform]) -> Values:
-    """Compute an expression. A transform not yet in `learned` learns from `rows` and is added."""
+    The values mean nothing in the rows where the expression `is_missing`.
+    """
     if isinstance(expression, Constant):
         return expression.value
     if isinstance(expression, Column):
@@ -94,79 +60,72 @@ def evaluate(expression: Expression, rows: Selection, learned: dict[str, Transfo
         if values.dtype.kind == "M":
             return (values - _EPOCH) / _DAY
         values = values.astype(np.float64, copy=False)
-    elif expression.function in ("I", "C"):
-        argument = expression.arguments[0]
-        is_code = expression.function == "C" and isinstance(argument, Column)
-        if is_code and rows.columns[argument.name].dtype.kind == "i":
-            return rows.column(argument.name)  # as floats, long codes would run together
-        return evaluate(argument, rows, learned)
+    elif expression.function == "I":
+        return evaluate(expression.arguments[0], rows, learned)
+    elif expression.function == "C":
+        return _factor(expression, rows, learned)
     else:
         with np.errstate(all="ignore"):
-            values = _apply(expression, rows, learned)
-    require_finite(values, expression, rows)
+            values = _SPECIAL.get(expression.function, _apply)(expression, rows, learned)
+    defined = values.codes >= 0 if isinstance(values, pd.Categorical) else np.isfinite(values)
+    if not defined.all() and np.any(rows.needed):
+        if defined.ndim == 0:
+            raise FormulaError(f"{expression.name} is not a finite number.")
+        faulty = ~defined.reshape(len(rows), -1).all(axis=1) & rows.needed
+        refuse_undefined(faulty & ~is_missing(expression, rows, learned), expression, rows)
     return values
 
 
-def as_numbers(values: Values, expression: Expression, use: str) -> np.ndarray:
-    """Values as float64, with yes as 1 and no as 0. `use` names what needs them."""
-    if isinstance(values, pd.Categorical):
-        if kind_of(pd.Series(values[:0])) == "yes/no":
-            return np.array([is_yes(c) for c in values.categories], dtype=float)[values.codes]
-        raise FormulaError(
-            f"{use} needs numbers, but {expression.name!r} holds labels "
-            f"({listing(map(repr, values.categories), most=3)})."
-        )
-    if isinstance(values, str):
-        raise FormulaError(f"{use} needs numbers, not the text {values!r}.")
-    return np.asarray(values, dtype=np.float64)
+def is_missing(expression: Expression, rows: Selection, learned: Learned) -> np.ndarray:
+    """The rows in which R would give NA, because a value that the result depends on is missing."""
+    if isinstance(expression, Constant):
+        return np.full(len(rows), expression == NA)
+    if isinstance(expression, Column):
+        return pd.isna(rows.column(expression.name))
+    if expression.function == "is.na":
+        return np.zeros(len(rows), dtype=bool)
+    arguments, unchecked = expression.arguments, rows.needing(False)
+    gaps = np.array([is_missing(argument, rows, learned) for argument in arguments])
+    if expression.function == "ifelse":
+        test = _truth(arguments[0], expression, unchecked, learned)
+        return gaps[0] | np.where(test, gaps[1], gaps[2])
+    if expression.function in ("And", "Or") and gaps.any():
+        truths = np.array([_truth(side, expression, unchecked, learned) for side in arguments])
+        decisive = ~gaps & (truths == (expression.function == "Or"))
+        return gaps.any(axis=0) & ~decisive.any(axis=0)
+    return (np.logical_and if expression.options.get("na_rm") else np.logical_or).reduce(gaps)
 
 
-def require_finite(values: np.ndarray, expression: Expression, rows: Selection) -> None:
-    """Refuse infinite and undefined values, naming their rows."""
-    finite = np.isfinite(values)
-    if finite.all():
+def refuse_undefined(faulty: np.ndarray, expression: Expression, rows: Selection) -> None:
+    """Name the rows, if there are any, in which an expression is infinite or undefined."""
+    if not faulty.any():
         return
-    if finite.ndim == 0:
-        raise FormulaError(f"{expression.name} is not a finite number.")
-    where = name_rows(rows, ~finite.reshape(len(rows), -1).all(axis=1))
+    where = name_rows(rows, faulty)
     if isinstance(expression, Call) and expression.function in _DOMAINS:
+        domain, advice = _DOMAINS[expression.function]
         raise DataError(
-            f"{expression.name} needs values {_DOMAINS[expression.function]}, which "
-            f"{expression.arguments[0].name} lacks in {where}. "
-            "Correct or remove those rows, or use another transform."
+            f"{expression.name} needs values {domain}, which "
+            f"{expression.arguments[0].name} lacks in {where}. {advice}"
         )
     raise DataError(
         f"{expression.name} is infinite or undefined in {where}. Correct or remove those rows."
     )
 
 
-def _apply(call: Call, rows: Selection, learned: dict[str, Transform]) -> np.ndarray:
-    values = [evaluate(argument, rows, learned) for argument in call.arguments]
-    if call.function in ("Eq", "NotEq", "Lt", "LtE", "Gt", "GtE"):
-        values = _comparable(call, values, rows)
-    if any(np.ndim(value) > 1 for value in values):
-        raise FormulaError(f"{call.name} cannot take the several columns of poly, bs or cr.")
-    numbers = [
-        as_numbers(value, argument, call.name)
-        for value, argument in zip(values, call.arguments, strict=True)
-    ]
-    if call.function not in TRANSFORMS:
-        return (FUNCTIONS.get(call.function) or OPERATORS[call.function])(*numbers)
-    if call.name not in learned:
-        _learn(call, numbers[0], rows, learned)
-    with blaming(call):
-        return learned[call.name](numbers[0])
-
-
-def learn_basis(call: Call, rows: Selection, learned: dict[str, Transform]) -> None:
-    """Let poly, bs or cr learn from all the rows, without forming its columns."""
+def known_operand(call: Call, rows: Selection, learned: Learned) -> np.ndarray:
+    """The numbers that a transform learns from: its argument, in the rows where that has one."""
     argument = call.arguments[0]
-    _learn(call, as_numbers(evaluate(argument, rows, learned), argument, call.name), rows, learned)
+    x = _numbers(evaluate(argument, rows, learned), argument, call)
+    known = np.isfinite(x) & ~is_missing(argument, rows, learned)
+    require_moderate(np.where(known, x, 0), [argument.name], rows)
+    return x if known.all() else x[known]
 
 
-def _learn(call: Call, x: np.ndarray, rows: Selection, learned: dict[str, Transform]) -> None:
-    require_moderate(x, [call.arguments[0].name], rows)
+def learn_transform(call: Call, rows: Selection, learned: Learned) -> None:
+    """Let a transform learn from all the rows, without forming its columns."""
+    x = known_operand(call, rows, learned)
     with blaming(call), np.errstate(all="ignore"):
+        require(len(x) > 0, "every value is missing")
         learned[call.name] = TRANSFORMS[call.function].learn(x, **call.options)
 
 
@@ -179,6 +138,87 @@ def blaming(call: Call) -> Iterator[None]:
         raise FormulaError(f"In {call.name}, {error}.") from None
 
 
+def _apply(call: Call, rows: Selection, learned: Learned) -> Values:
+    values = [evaluate(argument, rows, learned) for argument in call.arguments]
+    if call.function in COMPARISONS:
+        values = _comparable(call, values, rows)
+    numbers = [_numbers(*pair, call) for pair in zip(values, call.arguments, strict=True)]
+    if call.options.get("na_rm"):
+        gaps = (is_missing(argument, rows, learned) for argument in call.arguments)
+        numbers = [np.where(gap, np.nan, x) for gap, x in zip(gaps, numbers, strict=True)]
+    if call.function in ARITHMETIC:
+        return ARITHMETIC[call.function](*numbers, **call.options)
+    if call.name not in learned:
+        learn_transform(call, rows, learned)
+    with blaming(call):
+        return learned[call.name](numbers[0])
+
+
+def _numbers(values: Values, argument: Expression, call: Call) -> np.ndarray:
+    if np.ndim(values) > 1:
+        raise FormulaError(f"{call.name} cannot take the several columns of poly or a spline.")
+    return as_numbers(values, argument, call.name)
+
+
+def _truth(test: Expression, call: Call, rows: Selection, learned: Learned) -> np.ndarray:
+    return np.broadcast_to(_numbers(evaluate(test, rows, learned), test, call) != 0, len(rows))
+
+
+def _factor(call: Call, rows: Selection, learned: Learned) -> Values:
+    argument = call.arguments[0]
+    is_code = isinstance(argument, Column) and rows.columns[argument.name].dtype.kind == "i"
+    # As floats, long codes would run together.
+    values = rows.column(argument.name) if is_code else evaluate(argument, rows, learned)
+    if np.ndim(values) > 1:
+        raise FormulaError(f"{call.name} cannot take the several columns of poly or a spline.")
+    return renamed(call, values, rows) if call.options["labels"] else values
+
+
+def _is_na(call: Call, rows: Selection, learned: Learned) -> np.ndarray:
+    evaluate(call.arguments[0], rows, learned)  # What is undefined is an error, and not missing.
+    return is_missing(call.arguments[0], rows, learned)
+
+
+def _ifelse(call: Call, rows: Selection, learned: Learned) -> Values:
+    test, *branches = call.arguments
+    chosen, known = _truth(test, call, rows, learned), ~is_missing(test, rows, learned)
+    yes = evaluate(branches[0], rows.needing(known & chosen), learned)
+    no = evaluate(branches[1], rows.needing(known & ~chosen), learned)
+    given = [(e, x) for e, x in zip(branches, (yes, no), strict=True) if e != NA]
+    labelled = [isinstance(x, str) or is_factor(branch, x) for branch, x in given]
+    if labelled and all(labelled):
+        return chosen_labels(chosen, yes, no)
+    values = np.where(chosen, _numbers(yes, branches[0], call), _numbers(no, branches[1], call))
+    return values == 1 if all(is_logical(*branch) for branch in given) else values
+
+
+def _as_numeric(call: Call, rows: Selection, learned: Learned) -> np.ndarray:
+    argument = call.arguments[0]
+    values = evaluate(argument, rows, learned)
+    if not is_factor(argument, values):
+        learned.setdefault(call.name, Positions([]))
+        return _numbers(values, argument, call)
+    if call.name not in learned:
+        learned[call.name] = Positions(numbered_levels(argument, values, rows))
+    positions: Any = learned[call.name]
+    codes = level_codes(argument, values, rows, positions.levels)
+    return np.where(codes < 0, np.nan, codes + 1.0)
+
+
+def _label_numbers(call: Call, rows: Selection, learned: Learned) -> np.ndarray:
+    """as.character, which stands only within as.numeric."""
+    return spelt_numbers(evaluate(call.arguments[0], rows, learned))
+
+
+# The functions that take more than numbers, or that do not need every argument in every row.
+_SPECIAL: dict[str, Callable[[Call, Selection, Learned], Values]] = {
+    "is.na": _is_na,
+    "ifelse": _ifelse,
+    "as.numeric": _as_numeric,
+    "as.character": _label_numbers,
+}
+
+
 def _comparable(call: Call, values: list[Values], rows: Selection) -> list[Values]:
     """Turn the two sides of a comparison with text, or between labels, into numbers."""
     labelled = [isinstance(value, pd.Categorical) for value in values]
@@ -187,7 +227,7 @@ def _comparable(call: Call, values: list[Values], rows: Selection) -> list[Value
         return [np.asarray(values[0], dtype=str) == np.asarray(values[1], dtype=str), 1.0]
     for this, other in ((0, 1), (1, 0)):
         constant, side = values[other], call.arguments[this]
-        if labelled[this] and is_equality and isinstance(constant, str | float):
+        if labelled[this] and is_equality and isinstance(constant, str | float | bool):
             labels = [plain(label) for label in values[this].categories]
             position = find_label(constant, labels)
             if position is None and rows.training and rows.kinds.get(side.name) == "factor":

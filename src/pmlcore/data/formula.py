@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain, islice
+from typing import Self
 
 from pmlcore.data.bars import BarTokens, split_bars
 from pmlcore.data.columns import match_names
@@ -11,14 +12,32 @@ from pmlcore.data.expressions import (
     Call,
     Column,
     Expression,
-    check_functions,
+    calls_to,
     columns_of,
-    parse_expression,
+    guarded_parts,
     walk,
 )
 from pmlcore.data.terms import END, Term, TermParser
 from pmlcore.data.tokens import Token, resolve_columns, tokenize
+from pmlcore.data.translation import check_functions, parse_expression
 from pmlcore.errors import DataError, FormulaError
+
+
+class PinnedFormula(str):
+    """A formula whose columns are settled, such as those that a saved fit had.
+
+    It reads as it was written, and is parsed as `meaning`. Only the True/False variables in
+    `logicals` are factors, and the others are numbers.
+    """
+
+    meaning: str
+    logicals: tuple[str, ...]
+
+    @classmethod
+    def of(cls, written: str, meaning: str, logicals: Sequence[str]) -> Self:
+        pinned = cls(written)
+        pinned.meaning, pinned.logicals = meaning, tuple(logicals)
+        return pinned
 
 
 @dataclass(frozen=True)
@@ -38,7 +57,8 @@ class Bar:
 class Formula:
     """A parsed formula. `mentioned` is the part of the header that parses it the same way again.
 
-    `roles` holds the expressions for the offset, the trials and the like.
+    `roles` holds the expressions for the offset, the trials and the like. The offset
+    includes the terms written as offset(...).
     """
 
     text: str
@@ -61,8 +81,7 @@ class Formula:
     @cached_property
     def label_columns(self) -> tuple[str, ...]:
         """The columns whose values the formula makes into levels or groups."""
-        sides = (side for side in (self.response, *self.variables) if isinstance(side, Call))
-        inner = (side.arguments[0] for side in sides if side.function == "C")
+        inner = (call.arguments[0] for call in calls_to("C", *self.sides))
         return (*self.grouping_columns, *(x.name for x in inner if isinstance(x, Column)))
 
     @cached_property
@@ -77,10 +96,24 @@ class Formula:
         return tuple(dict.fromkeys([*left, *self.predictors, *beside]))
 
     @cached_property
+    def sides(self) -> tuple[Expression, ...]:
+        """The response, the variables and the roles."""
+        return tuple(filter(None, [self.response, *self.variables, *self.roles.values()]))
+
+    @cached_property
     def parts(self) -> tuple[Expression, ...]:
-        """The distinct expressions at any depth of the response, the variables and the roles."""
-        sides = filter(None, [self.response, *self.variables, *self.roles.values()])
-        return tuple(dict.fromkeys(chain.from_iterable(map(walk, sides))))
+        """The distinct expressions at any depth of the `sides`."""
+        return tuple(dict.fromkeys(chain.from_iterable(map(walk, self.sides))))
+
+    @cached_property
+    def needs(self) -> tuple[Expression, ...]:
+        """All that must have a value in a row for the row to be used."""
+        return (*self.sides, *map(Column, self.grouping_columns))
+
+    @cached_property
+    def guarded(self) -> frozenset[Expression]:
+        """The parts that may lack a value in a row that is used, as x may in is.na(x)."""
+        return frozenset(chain.from_iterable(map(guarded_parts, self.sides))) - set(self.needs)
 
 
 def term_name(term: Term) -> str:
@@ -100,7 +133,7 @@ def parse_formula(
     `response` says whether there must be a left side, or must not; None takes either. Each of
     `roles` is a column's name or an expression.
     """
-    tokens = tokenize(text)
+    tokens = tokenize(text.meaning if isinstance(text, PinnedFormula) else text)
     paired = bool(tokens) and tokens[0] == Token("function", "cbind")
     check_functions(tokens[paired:])
     tildes = [i for i, token in enumerate(tokens) if token.text == "~" and token.depth == 0]
@@ -132,6 +165,10 @@ def parse_formula(
         TermParser(part, others) for part in [fixed, *(b.varying for b in bar_tokens)]
     )
     terms, bars = parser.right_side(), _parse_bars(bar_tokens, slopes)
+    elsewhere = [left, *parts.values(), *(v for slope in slopes for v in slope.numbers)]
+    terms, offsets = _split_offsets(terms, list(parser.numbers), [*filter(None, elsewhere)])
+    if offsets:
+        parts["offset"] = reduce(_sum, filter(None, [*offsets, parts.get("offset")]))
     if not terms:
         raise FormulaError("The formula leaves no terms. For an intercept alone, write 'y ~ 1'.")
     mentioned = {*taken, *columns_of(*chain(parser.numbers, *(p.numbers for p in slopes)))}
@@ -161,7 +198,27 @@ def _parse_pair(tokens: list[Token]) -> tuple[Expression | None, Expression]:
     if len(commas) != 1 or any(token.depth == 0 for token in tokens[2:-1]):
         raise FormulaError("cbind takes two counts, as in 'cbind(successes, failures) ~ x'.")
     pair = parse_expression(tokens[2 : commas[0]]), parse_expression(tokens[commas[0] + 1 : -1])
-    return pair[0], Call(f"{pair[0].name} + {pair[1].name}", "Add", pair)
+    return pair[0], _sum(*pair)
+
+
+def _sum(a: Expression, b: Expression) -> Expression:
+    return Call(f"{a.name} + {b.name}", "Add", (a, b))
+
+
+def _split_offsets(
+    terms: tuple[Term, ...], named: list[Expression], elsewhere: list[Expression]
+) -> tuple[tuple[Term, ...], list[Expression]]:
+    """The terms that have coefficients, and what stands in each offset(...) among the `named`."""
+    offsets = calls_to("offset", *named)
+    crossed = (variable for term in terms if len(term) > 1 for variable in term)
+    removed = (offset for offset in offsets if (offset,) not in terms)
+    if misplaced := calls_to("offset", *crossed, *removed, *elsewhere):
+        raise FormulaError(
+            f"{misplaced[0].name} must be added to the right of ~ by itself, as in "
+            "'y ~ x + offset(log(t))'. To subtract, write offset(-z)."
+        )
+    kept = tuple(term for term in terms if not (term and term[0] in offsets))
+    return kept, [offset.arguments[0] for offset in offsets]
 
 
 def _parse_bars(sides: list[BarTokens], slopes: list[TermParser]) -> tuple[Bar, ...]:

@@ -13,14 +13,13 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.data.cells import crossed_codes
-from pmlcore.data.evaluation import Selection
 from pmlcore.data.expressions import Column
 from pmlcore.data.formula import Formula
 from pmlcore.data.labels import Label, plain
-from pmlcore.data.layout import Layout, Levels, lay_out
+from pmlcore.data.layout import Layout, lay_out
 from pmlcore.data.limits import MAX_COMPONENTS
 from pmlcore.data.reading import as_table
-from pmlcore.data.transforms import Transform
+from pmlcore.data.selection import Selection
 from pmlcore.errors import DataError, FormulaError
 
 NEW = -1  # the code of a level that the fit has not seen
@@ -100,12 +99,14 @@ def learn_groups(formula: Formula, rows: Selection) -> GroupLevels:
 
 
 def group_encoders(
-    formula: Formula, groups: GroupLevels, levels: Levels, learned: dict[str, Transform]
+    formula: Formula, groups: GroupLevels, fixed: Layout
 ) -> tuple[GroupEncoder, ...]:
     """One for each group term, or with || for each of its columns."""
     encoders = []
     for bar in formula.bars:
-        layout = lay_out(replace(formula, terms=bar.terms), levels, learned)
+        layout = lay_out(
+            replace(formula, terms=bar.terms), fixed.levels, fixed.learned, fixed.logicals
+        )
         if len(layout.names) > MAX_COMPONENTS:
             raise FormulaError(
                 f"A group term of {bar.name!r} has {len(layout.names):,} columns, and the limit is "

@@ -1,33 +1,50 @@
 """Which columns each term becomes, and filling them in.
 
-Factors get treatment contrasts or a column per level, whichever adds just what earlier terms do
-not span. This is the rule of patsy and formulaic, and gives their columns and names.
+Factors get contrasts or a column per level, whichever adds just what earlier terms do
+not span. This is the rule of patsy and formulaic, and gives their columns and names. A
+logical variable is a factor whose one contrast has the variable's own name.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import combinations, product
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
-from pmlcore.data.evaluation import Selection, as_numbers, evaluate, require_finite
+from pmlcore.data.contrasts import indicator
+from pmlcore.data.evaluation import evaluate, refuse_undefined
 from pmlcore.data.expressions import Call, Column, Expression
-from pmlcore.data.factors import level_codes, reference_level
+from pmlcore.data.factors import as_numbers, contrasts_of, level_codes, reference_level
 from pmlcore.data.formula import Formula, term_name
 from pmlcore.data.labels import Label
 from pmlcore.data.limits import MAX_COLUMNS, MAX_TERM_COLUMNS, memory_bytes
 from pmlcore.data.magnitudes import require_moderate
+from pmlcore.data.selection import Selection
 from pmlcore.data.terms import Term
 from pmlcore.data.transforms import Basis, BSpline, Transform
 from pmlcore.errors import DataError, FormulaError
 
 Levels = Mapping[str, tuple[Label, ...]]
 
-_Choices = list[tuple[int, str]]
-"""Columns that a variable offers: a level or basis function's position, and the column's name."""
+
+class Choice(NamedTuple):
+    """A column that a variable offers: that of a level, or of a basis function."""
+
+    name: str
+    position: int
+    coding: Callable[[np.ndarray, int, int], np.ndarray] = indicator
+    levels: int = 0
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """The column, from the rows' codes or from a matrix of numbers."""
+        if values.ndim == 1:
+            return self.coding(values, self.position, self.levels)
+        return values[:, self.position]
+
 
 _Part = frozenset[tuple[int, bool]]
 """A set of variables, by their place in a term, each with whether it omits its reference."""
@@ -35,11 +52,11 @@ _Part = frozenset[tuple[int, bool]]
 
 @dataclass(frozen=True)
 class TermColumns:
-    """A term's place in the design. `picks` has, per column, a position within each variable."""
+    """A term's place in the design. `picks` has, per column, the choice from each variable."""
 
     term: Term
     start: int
-    picks: tuple[dict[int, int], ...]
+    picks: tuple[dict[int, Choice], ...]
 
     @property
     def columns(self) -> range:
@@ -54,6 +71,7 @@ class Layout:
     names: tuple[str, ...]
     levels: Levels
     learned: dict[str, Transform]
+    logicals: tuple[str, ...]
 
     def fill(self, rows: Selection) -> np.ndarray:
         """The design matrix of the rows, in Fortran order."""
@@ -81,25 +99,26 @@ class Layout:
         values = evaluate(variable, rows, self.learned)
         if variable.name in self.levels:
             return level_codes(variable, values, rows, self.levels[variable.name])
-        return as_numbers(values, variable, "The model").reshape(len(rows), -1)
+        numbers = as_numbers(values, variable, "The model")
+        return numbers if variable.name in self.logicals else numbers.reshape(len(rows), -1)
 
     def _fill_term(self, term: TermColumns, rows: Selection, out: np.ndarray) -> None:
         values = [self._values(variable, rows) for variable in term.term]
         for column, pick in zip(out.T, term.picks, strict=True):
-            first, *others = [
-                values[i] == k if values[i].ndim == 1 else values[i][:, k] for i, k in pick.items()
-            ] or [1.0]
+            first, *others = [choice.of(values[i]) for i, choice in pick.items()] or [np.ones(1)]
             column[:] = first
             if others:
                 with np.errstate(all="ignore"):
                     for other in others:
                         column *= other
-                require_finite(column, Column(term_name(term.term)), rows)
+                refuse_undefined(~np.isfinite(column), Column(term_name(term.term)), rows)
 
 
-def lay_out(formula: Formula, levels: Levels, learned: dict[str, Transform]) -> Layout:
+def lay_out(
+    formula: Formula, levels: Levels, learned: dict[str, Transform], logicals: tuple[str, ...]
+) -> Layout:
     """Decide the columns, refusing too many before they are listed."""
-    coding_of = cache(partial(_coding, levels=levels, learned=learned))
+    coding_of = cache(partial(_coding, levels=levels, learned=learned, logicals=logicals))
     spanned: set[frozenset[str]] = set()
     terms: list[TermColumns] = []
     names: list[str] = []
@@ -116,32 +135,35 @@ def lay_out(formula: Formula, levels: Levels, learned: dict[str, Transform]) -> 
         start, picks = len(names), []
         for part in parts:
             for backwards in product(*reversed(part.values())):
-                picks.append({i: k for i, (k, _) in zip(part, backwards[::-1], strict=True)})
-                names.append(":".join(name for _, name in backwards[::-1]) or "Intercept")
+                picks.append(dict(zip(part, backwards[::-1], strict=True)))
+                names.append(":".join(choice.name for choice in backwards[::-1]) or "Intercept")
         terms.append(TermColumns(term, start, tuple(picks)))
     for group in (names, [variable.name for variable in formula.variables]):
         if repeated := [name for name, times in Counter(group).items() if times > 1]:
             raise FormulaError(f"Two terms would be named {repeated[0]!r}. Rename the column.")
-    return Layout(tuple(terms), tuple(names), levels, learned)
+    return Layout(tuple(terms), tuple(names), levels, learned, logicals)
 
 
 def _coding(
-    variable: Expression, levels: Levels, learned: Mapping[str, Transform]
-) -> tuple[_Choices, _Choices]:
+    variable: Expression, levels: Levels, learned: Mapping[str, Transform], logicals: Sequence[str]
+) -> tuple[list[Choice], list[Choice]]:
     """A variable's columns, and those it keeps beside an intercept: one list if nothing differs."""
     name = variable.name
+    if name in logicals:
+        return [Choice(f"{name}[False]", 0), Choice(f"{name}[True]", 1)], [Choice(name, 1)]
     if name in levels:
-        full = [(k, f"{name}[{level}]") for k, level in enumerate(levels[name])]
-        reference = reference_level(variable, levels[name])
-        reduced = [(k, f"{name}[T.{v}]") for k, v in enumerate(levels[name]) if k != reference]
+        own, (prefix, omitted, coding) = levels[name], contrasts_of(variable)
+        full = [Choice(f"{name}[{level}]", k) for k, level in enumerate(own)]
+        reduced = [Choice(f"{name}[{prefix}.{v}]", k, coding, len(own)) for k, v in enumerate(own)]
+        del reduced[reference_level(variable, own) or omitted]
         # A single level keeps its constant column, for the model to drop and name as redundant.
         return full, reduced or full
     while isinstance(variable, Call) and variable.function == "I":
         variable = variable.arguments[0]
     basis = learned.get(variable.name) if isinstance(variable, Call) else None
     if not isinstance(basis, Basis):
-        return (single := [(0, name)]), single
-    full = [(k, f"{name}[{label}]") for k, label in enumerate(basis.labels)]
+        return (single := [Choice(name, 0)]), single
+    full = [Choice(f"{name}[{label}]", k) for k, label in enumerate(basis.labels)]
     return full, full[1:] if isinstance(basis, BSpline) and basis.include_intercept else full
 
 

@@ -13,15 +13,17 @@ from pmlcore.data.arrays import after_ones
 from pmlcore.data.cells import Cells
 from pmlcore.data.design import Design, build_design, require_rows, table_digest
 from pmlcore.data.encoder import Encoder
-from pmlcore.data.evaluation import Selection, as_numbers, evaluate
+from pmlcore.data.evaluation import evaluate
 from pmlcore.data.expressions import Column, Expression, columns_of
-from pmlcore.data.factors import is_declared_factor, level_codes
+from pmlcore.data.factors import as_numbers, is_declared_factor, level_codes
 from pmlcore.data.formula import Formula, parse_formula
+from pmlcore.data.gaps import usable_rows
 from pmlcore.data.layout import Layout
 from pmlcore.data.partitions import Partitions
 from pmlcore.data.response import evaluate_response
 from pmlcore.data.roles import occurring, role_values, split_roles
 from pmlcore.data.schema import Schema
+from pmlcore.data.selection import Selection
 from pmlcore.data.survey import Digest, Quadrature, Witnesses, quadratures, require_one_scan
 from pmlcore.errors import DataError
 from pmlcore.parallel import add
@@ -78,7 +80,7 @@ def survey_design(
     progress.stage("Surveying the rows")
     found = table.scan(partial(_survey, parsed, schema), parsed.columns, threads)
     total, complete, missing, used = found or (0, 0, dict[str, int](), None)
-    dropped = {name: missing[name] for name in parsed.columns if name in missing}
+    dropped = {name: missing[name] for name in [*parsed.columns, *missing] if name in missing}
     require_rows(total, complete, dropped)
     if used is None:
         raise DataError("The frequency or trials are 0 in every row, so there is nothing to fit.")
@@ -114,7 +116,7 @@ def may_be_numbers(formula: str, table: Partitions) -> bool:
 def _survey(formula: Formula, schema: Schema, partition: pd.DataFrame, number: int) -> tuple:
     """The counts of all rows, of the complete and of the missing, and what the used rows show."""
     table = schema.read(partition)
-    rows, complete, dropped = Selection.complete(table)
+    rows, complete, dropped = usable_rows(table, formula.needs, {})
     rows, kept = occurring(formula.roles, rows, complete)
     used: tuple[int, Witnesses, dict[Any, Quadrature], tuple[Digest, ...]] | None = None
     if len(rows):
@@ -128,7 +130,7 @@ def _survey(formula: Formula, schema: Schema, partition: pd.DataFrame, number: i
 
 
 def _floors(design: Design) -> dict[Expression, float]:
-    layout, rows = design.encoder.layout, Selection.complete(design.table)[0]
+    layout, rows = design.encoder.layout, Selection.of(design.table)
     assert layout is not None
     discrete = {cells.columns for cells in design.cells}
     return {
@@ -150,7 +152,9 @@ class _Reader:
 
     def total(self, work: Callable[[Design], Any], partition: pd.DataFrame, _: int) -> Any:
         table = self.schema.read(partition)
-        rows, _kept = occurring(self.encoder.expressions, *Selection.complete(table)[:2])
+        formula = self.encoder.parsed
+        assert formula is not None
+        rows, _kept = occurring(formula.roles, *usable_rows(table, formula.needs, {})[:2])
         size = max(1024, RUN_CELLS // len(self.encoder.terms))
         starts = range(0, len(rows), size)
         runs = (replace(rows, positions=rows.positions[k : k + size]) for k in starts)

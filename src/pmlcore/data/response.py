@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.evaluation import Selection, evaluate
-from pmlcore.data.expressions import Call, Column, Expression
+from pmlcore.data.evaluation import evaluate
+from pmlcore.data.expressions import Call, Column, Expression, calls_to
 from pmlcore.data.factors import is_declared_factor, learn_levels, level_codes, reference_level
 from pmlcore.data.labels import Label, find_label, match_levels, present_labels
 from pmlcore.data.magnitudes import require_moderate
 from pmlcore.data.roles import whole_numbers
+from pmlcore.data.selection import Selection
 from pmlcore.data.tables.files import name_rows
 from pmlcore.data.tables.labels import are_yes_no
 from pmlcore.data.transforms import Transform
@@ -29,6 +30,8 @@ def evaluate_response(
         values = rows.column(response.name)
     elif is_declared_factor(response):
         values = _declared_classes(response, values, rows)
+    elif isinstance(response, Call) and response.options.get("ordered_result"):
+        values = pd.Categorical(values, ordered=True)
     observed = pd.Series(values, index=rows.index, name=response.name, copy=True)
     observed.attrs = rows.attrs
     if observed.dtype.kind == "f":
@@ -37,10 +40,11 @@ def evaluate_response(
 
 
 def _declared_classes(response: Expression, values: Any, rows: Selection) -> pd.Categorical:
-    """C(y) makes classes, `levels=` puts them in order, and `ref=` puts one first."""
+    """C(y) makes classes, which its options may put in order, or begin with one that is chosen."""
     assert isinstance(response, Call)
-    ordered = response.options["levels"] is not None
-    if not rows.training or not (ordered or response.options["ref"] is not None):
+    ordered, calls = response.options["ordered"], calls_to("C", response)
+    arranged = any(c.options[key] is not None for c in calls for key in ("levels", "ref", "first"))
+    if not rows.training or not (ordered or arranged):
         return pd.Categorical(values)
     levels = list(learn_levels(response, values, rows))
     if ordered:

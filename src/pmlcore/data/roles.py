@@ -11,10 +11,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.evaluation import Selection, as_numbers, evaluate
+from pmlcore.data.evaluation import evaluate
 from pmlcore.data.expressions import Expression
+from pmlcore.data.factors import as_numbers
 from pmlcore.data.groups import Grouping
 from pmlcore.data.magnitudes import require_moderate
+from pmlcore.data.selection import Selection
 from pmlcore.data.tables.files import Labelled, name_rows
 from pmlcore.data.transforms import Transform
 from pmlcore.errors import DataError, FormulaError

@@ -9,7 +9,7 @@ import pandas as pd
 from pmlcore.data.columns import KINDS, Kind
 from pmlcore.data.expressions import Call
 from pmlcore.data.factors import is_declared_factor
-from pmlcore.data.formula import Formula, parse_formula
+from pmlcore.data.formula import Formula, PinnedFormula, parse_formula
 from pmlcore.data.groups import GroupLevels
 from pmlcore.data.labels import Label
 from pmlcore.data.layout import Levels
@@ -43,7 +43,17 @@ def roles(state: State) -> dict[str, str]:
 
 def formula(state: State) -> Formula:
     require(_are_distinct(state["header"], str), "its header is not a list of names")
-    return parse_formula(state["formula"], state["header"], response=None, roles=roles(state))
+    text = state["formula"]
+    if "pinned" in state:
+        require(isinstance(text, str), "it is not text")
+        text = PinnedFormula.of(text, state["pinned"], logicals(state))
+    return parse_formula(text, state["header"], response=None, roles=roles(state))
+
+
+def logicals(state: State) -> tuple[str, ...]:
+    names = state.get("logicals", [])
+    require(_are_distinct(names, str), "its logical variables are not a list of names")
+    return tuple(names)
 
 
 def types(state: State, columns: tuple[str, ...]) -> dict[str, Kind]:

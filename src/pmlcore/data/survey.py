@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import eigh_tridiagonal
 
-from pmlcore.data.evaluation import Selection, as_numbers, blaming, evaluate
+from pmlcore.data.evaluation import blaming, evaluate, known_operand
 from pmlcore.data.expressions import Call, Constant, Expression, walk
 from pmlcore.data.factors import is_declared_factor
 from pmlcore.data.formula import Formula
 from pmlcore.data.limits import MAX_DEGREE, MAX_TERM_COLUMNS
+from pmlcore.data.selection import Selection
 from pmlcore.data.transforms import TRANSFORMS, Center, Polynomial, Scale, Transform
 from pmlcore.data.transforms.moments import recurrence
 from pmlcore.errors import FormulaError
@@ -43,15 +44,18 @@ class Witnesses:
         size = max(LEAST_SAMPLE, SAMPLE_CELLS // table.shape[1])
         chances = np.full(len(rows), keys[order[size - 1]] if len(rows) >= size else 1.0)
         for expression in _watched(formula):
-            if np.ndim(values := evaluate(expression, rows, {})) == 0:
+            values = evaluate(expression, rows.needing(expression not in formula.guarded), {})
+            if np.ndim(values) == 0:
                 continue
             if not isinstance(values, pd.Categorical):
+                if not (known := np.isfinite(values)).all():
+                    values = np.where(known, values, values[known.argmax()] if known.any() else 0)
                 low, high = values.argmin(), values.argmax()
                 between = (values != values[low]) & (values != values[high])
-                needed[[low, high, third := between.argmax()]] = True
+                needed[[low, high, known.argmax(), third := between.argmax()]] = True
                 if between[third] and not _may_be_labels(formula, expression, values):
                     continue
-            codes = pd.factorize(values)[0]
+            codes = pd.factorize(values, use_na_sentinel=False)[0]
             chances = np.maximum(chances, _thresholds(codes[order], keys[order])[codes])
         kept = np.flatnonzero((sampled := keys <= chances) | needed)
         weights = np.where(sampled, 1 / chances, 1)[kept]
@@ -59,7 +63,7 @@ class Witnesses:
 
     def __add__(self, other: Self) -> Self:
         table, keys = pd.concat([self.table, other.table]), np.append(self.keys, other.keys)
-        return self.among(self.formula, table, Selection.complete(table)[0], keys)
+        return self.among(self.formula, table, Selection.of(table), keys)
 
 
 def _watched(formula: Formula) -> list[Expression]:
@@ -127,10 +131,11 @@ def quadratures(formula: Formula, rows: Selection) -> dict[Call, Quadrature]:
     found = {}
     for call in formula.parts:
         if isinstance(call, Call) and call.function in ("center", "scale", "poly"):
-            x = as_numbers(evaluate(call.arguments[0], rows, {}), call.arguments[0], call.name)
+            x = known_operand(call, rows.needing(call not in formula.guarded), {})
             degree = call.options.get("degree")
             size = 1 + (degree if type(degree) is int and 0 < degree <= MAX_DEGREE else 1)
-            found[call] = Quadrature.of(x, np.ones(len(x)), size)
+            if len(x):
+                found[call] = Quadrature.of(x, np.ones(len(x)), size)
     return found
 
 
@@ -152,12 +157,14 @@ def require_one_scan(formula: Formula) -> None:
             f"table. If the groups are few, use a factor: C({formula.bars[0].columns[0]})."
         )
     for call in (part for part in formula.parts if isinstance(part, Call)):
-        learns = call.function in TRANSFORMS or is_declared_factor(call)
-        if learns and (inner := _transforms(call.arguments[0])):
+        # The survey itself must find the levels, and the rows that are used.
+        early = _learns(call) or call.function in ("C", "cut", "ifelse")
+        sides = call.arguments if call.function in ("And", "Or") and formula.guarded else ()
+        if inner := _transforms(*call.arguments[:early], *sides):
             problem = (
                 f"it would have to wait for {inner[0].name}. Add that to the table as a column"
             )
-        elif call.function in ("bs", "cr") and call.options.get("df") is not None:
+        elif call.function in ("bs", "cr", "ns") and call.options.get("df") is not None:
             problem = "df puts knots at the quantiles of all rows. Give knots=[...] instead"
         elif call.function == "cr" and call.options.get("constraints"):
             problem = "its constraint needs all rows. Leave out `constraints`"
@@ -166,5 +173,12 @@ def require_one_scan(formula: Formula) -> None:
         raise FormulaError(f"{call.name} cannot be used on a partitioned table, because {problem}.")
 
 
-def _transforms(expression: Expression) -> list[Call]:
-    return [p for p in walk(expression) if isinstance(p, Call) and p.function in TRANSFORMS]
+def _transforms(*expressions: Expression) -> list[Call]:
+    return [p for e in expressions for p in walk(e) if isinstance(p, Call) and _learns(p)]
+
+
+def _learns(call: Call) -> bool:
+    """Whether a call's value in one row depends on the other rows."""
+    if call.function == "as.numeric":
+        return is_declared_factor(call.arguments[0])
+    return call.function in TRANSFORMS and not isinstance(call.options.get("breaks"), list)

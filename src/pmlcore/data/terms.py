@@ -7,9 +7,10 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from pmlcore.data.bars import USAGE
-from pmlcore.data.expressions import Column, Expression, parse_expression
+from pmlcore.data.expressions import Column, Expression
 from pmlcore.data.limits import MAX_COLUMNS, MAX_EXPANSION, MAX_ORDER
 from pmlcore.data.tokens import Token
+from pmlcore.data.translation import parse_expression
 from pmlcore.errors import FormulaError
 
 Term = tuple[Expression, ...]
@@ -22,7 +23,7 @@ END = Token("end", "")
 
 
 class TermParser:
-    """Recursive descent. From loosest to tightest: + and -; *, / and %in%; :; ** and ^."""
+    """Recursive descent. From loosest to tightest: + and -; * and /; %in%; :; ** and ^."""
 
     def __init__(self, tokens: list[Token], others: Sequence[str]) -> None:
         self.tokens = [END, *reversed(tokens)]
@@ -66,18 +67,24 @@ class TermParser:
                 return terms
 
     def product(self) -> _Terms:
-        left = self.interaction()
-        while operator := self.take("*", "/", "%in%"):
-            right = self.interaction()
+        left = self.nesting()
+        while operator := self.take("*", "/"):
+            right = self.nesting()
             self.refuse_square(left, right)
             if operator == "*":
                 parts = [left, right, self.cross(left, right)]
             else:
-                outer, inner = (left, right) if operator == "/" else (right, left)
-                whole = self.collect([tuple(dict.fromkeys(chain(*outer.values())))])
-                parts = [outer, self.cross(whole, inner)]
+                parts = [left, self.within(left, right)]
             left = self.collect(term for part in parts for term in part.values())
         return left
+
+    def nesting(self) -> _Terms:
+        inner = self.interaction()
+        while self.take("%in%"):
+            outer = self.interaction()
+            self.refuse_square(inner, outer)
+            inner = self.within(outer, inner)
+        return inner
 
     def interaction(self) -> _Terms:
         left = self.power()
@@ -125,6 +132,10 @@ class TermParser:
     def cross(self, left: _Terms, right: _Terms) -> _Terms:
         pairs = (a + b for a in left.values() for b in right.values())
         return self.collect(tuple(dict.fromkeys(pair)) for pair in pairs)
+
+    def within(self, outer: _Terms, inner: _Terms) -> _Terms:
+        """Each inner term, crossed with all the outer variables at once."""
+        return self.cross(self.collect([tuple(dict.fromkeys(chain(*outer.values())))]), inner)
 
     def collect(self, candidates: Iterable[tuple[int, ...]]) -> _Terms:
         """Drop repeats. Every term is formed here, so the limits bite before the work is done."""

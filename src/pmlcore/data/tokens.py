@@ -1,8 +1,9 @@
 """Cutting a formula into tokens, and finding the columns that it names."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from pmlcore.data.columns import match_names
@@ -14,7 +15,7 @@ _TOKEN = re.compile(
     rf"""(?P<quoted>`[^`]+`)
     |(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
     |(?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?(?!{_LETTER}))
-    |(?P<function>{_LETTER}++(?=\s*+\())
+    |(?P<function>(?:(?:base|splines|stats)::)?{_LETTER}++(?=\s*+\())
     |(?P<keyword>{_LETTER}++(?=\s*+=(?!=)))
     |(?P<symbol>\*\*|//|%in%|[=!<>]=|\.(?!{_LETTER})|(?!{_LETTER})\S)
     |(?P<column>{_LETTER}++)""",
@@ -23,12 +24,17 @@ _TOKEN = re.compile(
 _WORDS = {"TRUE": "True", "FALSE": "False"} | {
     word: word for word in ("True", "False", "None", "and", "or", "not")
 }
+CONSTANTS = {"T": True, "F": False, "NA": math.nan, "Inf": math.inf, "pi": math.pi}
+_CONTRAST = re.compile(r"contr\..+|(?i:treatment|sum|helmert|poly|diff)")
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 
 
 @dataclass(frozen=True)
 class Token:
-    """A piece of a formula. `depth` counts the brackets around it, a bracket's own aside."""
+    """A piece of a formula. `depth` counts the brackets around it, a bracket's own aside.
+
+    A "word" is one of the `CONSTANTS`, unless the table has such a column.
+    """
 
     kind: str
     text: str
@@ -37,7 +43,7 @@ class Token:
     @property
     def column(self) -> str | None:
         """The column that the token names, if it names one."""
-        return {"column": self.text, "quoted": self.text[1:-1]}.get(self.kind)
+        return {"column": self.text, "word": self.text, "quoted": self.text[1:-1]}.get(self.kind)
 
 
 def tokenize(formula: str) -> list[Token]:
@@ -51,7 +57,7 @@ def tokenize(formula: str) -> list[Token]:
         )
     tokens = list(_scan(formula))
     for first, second in pairwise(tokens):
-        if first.kind in ("column", "number") and second.kind in ("column", "number"):
+        if {first.kind, second.kind} <= {"column", "word", "number"}:
             raise FormulaError(
                 f"Nothing joins {first.text!r} and {second.text!r}. Put + between terms, "
                 f"or backticks around a name with spaces: `{first.text} {second.text}`."
@@ -60,29 +66,38 @@ def tokenize(formula: str) -> list[Token]:
 
 
 def _scan(formula: str) -> Iterator[Token]:
-    brackets: list[tuple[str, bool]] = []  # each with whether it holds arithmetic, or terms
-    previous = ""
+    # Each open bracket, with whether it holds arithmetic or terms, and the word before it.
+    brackets: list[tuple[str, bool, str]] = []
+    previous = Token("symbol", "")
     for match in _TOKEN.finditer(formula):
         kind, text = str(match.lastgroup), match.group()
-        in_expression = bool(brackets) and brackets[-1][1]
+        bracket, in_expression, callee = brackets[-1] if brackets else ("", False, "")
         if text in ("`", "'", '"'):
             raise FormulaError(f"The {text} at character {match.end()} is never closed.")
         if in_expression and text in _WORDS:
             kind, text = "symbol", _WORDS[text]
+        elif in_expression and kind == "column" and text in CONSTANTS:
+            is_option = previous.text == "=" or bracket == "[" or callee == "c"
+            kind = "constant" if is_option else "word"
+        elif callee == "C" and previous.text in (",", "=") and _CONTRAST.fullmatch(text):
+            kind = "contrast"
         if text in _CLOSING.values() and (not brackets or _CLOSING[brackets.pop()[0]] != text):
             raise FormulaError(f"The {text} at character {match.end()} closes nothing.")
-        yield Token(kind, text, len(brackets))
+        yield (token := Token(kind, text, len(brackets)))
         if text in _CLOSING:
-            brackets.append((text, in_expression or text == "{" or previous == "function"))
+            arithmetic = in_expression or text == "{" or previous.kind == "function"
+            brackets.append((text, arithmetic, previous.text))
         if len(brackets) > MAX_NESTING:
             raise FormulaError(f"The formula nests brackets past the limit of {MAX_NESTING}.")
-        previous = kind
+        previous = token
     if brackets:
         raise FormulaError(f"The formula has a {brackets[-1][0]} that is never closed.")
 
 
 def resolve_columns(tokens: list[Token], header: Sequence[str]) -> tuple[list[Token], list[str]]:
     """Respell the tokens and the header so that each column has one name: its first mention."""
+    pairs = pairwise([Token("symbol", ""), *tokens])
+    tokens = [_settled(token, previous, header) for previous, token in pairs]
     try:
         sources = match_names(dict.fromkeys(t.column for t in tokens if t.column), header)
     except DataError as error:
@@ -97,3 +112,12 @@ def resolve_columns(tokens: list[Token], header: Sequence[str]) -> tuple[list[To
         return Token(token.kind, f"`{name}`" if token.kind == "quoted" else name, token.depth)
 
     return [respell(token) for token in tokens], [spelling.get(name, name) for name in header]
+
+
+def _settled(token: Token, previous: Token, header: Sequence[str]) -> Token:
+    """A column `t` can be written `T`, but not where a value is expected, as in `flag == T`."""
+    if token.kind != "word":
+        return token
+    names = (name.strip().casefold() for name in header)
+    alike = previous.text not in ("==", "!=", ",") and token.text.casefold() in names
+    return replace(token, kind="column" if token.text in header or alike else "constant")

@@ -48,6 +48,17 @@ FAMILIES: Registry[Family] = Registry(
     NegativeBinomial,
     Ordinal,
     Multinomial,
+    aliases={"binomial": "logit", "bernoulli": "logit", "normal": "gaussian"},
+    synonyms={
+        **dict.fromkeys(("logistic", "binary"), "logit"),
+        **dict.fromkeys(("linear", "ols", "lm"), "gaussian"),
+        **dict.fromkeys(("t", "student_t", "robust"), "student"),
+        **dict.fromkeys(("nb", "negbin", "nbinom", "nbinom2", "negbinomial"), "negative_binomial"),
+        **dict.fromkeys(("ordered", "cumulative", "polr", "ologit"), "ordinal"),
+        **dict.fromkeys(("categorical", "softmax", "mlogit"), "multinomial"),
+        "quasipoisson": "negative_binomial",
+        "censored": "tobit",
+    },
 )
 
 

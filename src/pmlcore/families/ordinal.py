@@ -38,7 +38,8 @@ class Ordinal(Family):
     def __post_init__(self) -> None:
         object.__setattr__(self, "ranks", tuple(self.ranks))
         if not isinstance(self.link, str) or self.link not in LINKS:
-            raise ModelError(f"There is no link {self.link!r}. {suggestion(self.link, LINKS)}")
+            hint = suggestion(self.link, LINKS, {"logistic": "logit", "normal": "probit"})
+            raise ModelError(f"There is no link {self.link!r}. {hint}")
 
     @property
     def ratio(self) -> str | None:  # type: ignore[override]

@@ -3,12 +3,40 @@
 from collections.abc import Callable
 from typing import Any
 
+from pmlcore.data.tokens import Token, tokenize
+
 State = dict[str, Any]
+
+
+def _pin_columns(kind: str, state: State) -> None:
+    """True and False were numbers, `x %in% a` meant `a / x`, and `!` bound as tightly as `~`."""
+    for fit in state["fits"].values() if kind == "labels" else [state]:
+        encoder = fit["encoder"]
+        if encoder["formula"] is not None:
+            encoder["pinned"], encoder["logicals"] = _respelt(encoder["formula"]), []
+
+
+def _respelt(formula: str) -> str:
+    tokens = tokenize(formula)
+    texts = ["~" if token == Token("symbol", "!", token.depth) else token.text for token in tokens]
+    if "%in%" not in texts:
+        return " ".join(texts)
+    at = texts.index("%in%")
+    depth, places = tokens[at].depth, list(enumerate(tokens))
+
+    def ends(token: Token, symbols: tuple[str, ...]) -> bool:
+        return token.depth < depth or (token.depth == depth and token.text in (*"+-~|", *symbols))
+
+    start = max((i + 1 for i, token in places[:at] if ends(token, ())), default=0)
+    stop = next((i for i, t in places[at + 1 :] if ends(t, ("*", "/", "%in%"))), len(tokens))
+    swapped = [*texts[at + 1 : stop], "/", "(", *texts[start:at], ")"]
+    return _respelt(" ".join([*texts[:start], *swapped, *texts[stop:]]))
+
 
 # Under each format, the changes that make its state that of the next. Each takes the kind of fit
 # and its state, and changes the state in place.
 STEPS: dict[int, tuple[Callable[[str, State], None], ...]] = {
-    1: (),
+    1: (_pin_columns,),
 }
 
 FORMAT = max(STEPS) + 1

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.evaluation import Selection, evaluate
+from pmlcore.data.evaluation import evaluate
 from pmlcore.data.expressions import Call, Column, Expression, columns_of, walk
 from pmlcore.data.factors import is_declared_factor, is_factor, level_codes, reference_level
 from pmlcore.data.groups import GroupEncoder
 from pmlcore.data.layout import Layout, TermColumns
+from pmlcore.data.selection import Selection
 from pmlcore.fitted.digits import round_number
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ def variables_of(fit: Fit) -> list[Variable]:
             if j >= added and place[j] >= 0
         ]
     else:
-        table, terms = Selection.complete(design.table)[0], defaultdict(list)
+        table, terms = Selection.of(design.table), defaultdict(list)
         for term in layout.terms:
             for name in columns_of(*term.term):
                 terms[name].append(term)

@@ -12,6 +12,7 @@ import pandas as pd
 from pmlcore import progress as progress_bar
 from pmlcore.data import Design, as_table, build_design, design_from_arrays
 from pmlcore.data.arrays import as_matrix
+from pmlcore.data.formula import PinnedFormula
 from pmlcore.diagnostics import Check
 from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.fitting import enforce_checks
@@ -32,6 +33,7 @@ MAX_COLUMNS = 1000
 # EM has converged if its last cycle gained less than this per row.
 SETTLED = 1e-6
 ADVICE = "The data may not tell so many components apart. Use fewer, or a range to choose from."
+EVERY_COLUMN = PinnedFormula.of("~ 0 + .", "~ 0 + .", logicals=())
 
 
 def fit_mixture(
@@ -157,7 +159,7 @@ def _design(data: Any, columns: Iterable[str] | None) -> Design:
             )
         if table.shape[1] == 0:
             raise DataError("A mixture needs at least one column.")
-        design = build_design("~ 0 + .", table, response=False)
+        design = build_design(EVERY_COLUMN, table, response=False)
     if design.X.shape[1] > MAX_COLUMNS:
         raise DataError(
             f"A mixture takes at most {MAX_COLUMNS:,} columns, not {design.X.shape[1]:,}."

@@ -12,10 +12,11 @@ import pandas as pd
 from pmlcore import fitting
 from pmlcore.classifiers import MultiLabel, fit_baseline
 from pmlcore.data import Design, build_design, design_from_arrays
-from pmlcore.data.evaluation import Selection, evaluate
+from pmlcore.data.evaluation import evaluate
 from pmlcore.data.expressions import columns_of
 from pmlcore.data.formula import parse_formula
 from pmlcore.data.roles import ARRAY_COLUMNS
+from pmlcore.data.selection import Selection
 from pmlcore.errors import ModelError, PmlError, suggestion
 from pmlcore.families import FAMILIES, default_family
 from pmlcore.fitted import Fit
@@ -79,7 +80,7 @@ class Recipe:
         encoder = self.design.encoder
         if encoder.parsed is None or encoder.layout is None:
             return []
-        rows, learned = Selection.complete(self.design.table)[0], encoder.layout.learned
+        rows, learned = Selection.of(self.design.table), encoder.layout.learned
         return [
             (columns_of(variable), pd.factorize(evaluate(variable, rows, learned))[0])
             for variable in encoder.parsed.variables

@@ -1,21 +1,36 @@
-"""Transforms that learn from the training rows: center, scale, poly, bs and cr.
+"""Transforms that learn from the training rows, such as scale, poly, the splines and cut.
 
 Each is a frozen record of what was learned. The parameters of its `learn` are its options in a
 formula, and calling it transforms any rows. A ValueError says what is wrong, and the caller adds
 where. Records also come from files, so each checks itself when made.
 """
 
+from pmlcore.data.transforms.labels import Intervals, Positions
 from pmlcore.data.transforms.moments import Center, Polynomial, Scale
-from pmlcore.data.transforms.splines import BSpline, NaturalSpline
+from pmlcore.data.transforms.splines import BSpline, NaturalBSpline, NaturalSpline
 
-__all__ = ["TRANSFORMS", "BSpline", "Basis", "Center", "Polynomial", "Scale", "Transform"]
+__all__ = [
+    "BASES",
+    "TRANSFORMS",
+    "BSpline",
+    "Basis",
+    "Center",
+    "Polynomial",
+    "Positions",
+    "Scale",
+    "Transform",
+]
 
-Basis = Polynomial | BSpline | NaturalSpline
-Transform = Center | Scale | Basis
+Basis = Polynomial | BSpline | NaturalSpline | NaturalBSpline
+Transform = Center | Scale | Basis | Intervals | Positions
 TRANSFORMS: dict[str, type[Transform]] = {
     "center": Center,
     "scale": Scale,
     "poly": Polynomial,
     "bs": BSpline,
     "cr": NaturalSpline,
+    "ns": NaturalBSpline,
+    "cut": Intervals,
+    "as.numeric": Positions,
 }
+BASES = ("poly", "bs", "cr", "ns")  # which give several columns

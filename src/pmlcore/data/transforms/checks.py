@@ -16,6 +16,14 @@ def are_numbers(values: Any) -> bool:
     )
 
 
+def are_labels(values: Any) -> bool:
+    return (
+        isinstance(values, list)
+        and len(values) > 0
+        and all(isinstance(value, str | int | float) for value in values)
+    )
+
+
 def is_whole(value: Any, least: int, most: int) -> bool:
     return type(value) is int and least <= value <= most
 

@@ -1,4 +1,4 @@
-"""bs and cr, which learn their knots."""
+"""bs, ns and cr, which learn their knots."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,16 +41,19 @@ class BSpline:
         lower_bound: float | None = None,
         upper_bound: float | None = None,
         extrapolation: str = "extend",
+        *,
+        intercept: bool = False,
+        boundary_knots: list[float] | None = None,
     ) -> Self:
+        """The last two options are R's names for earlier ones."""
         require_degree(degree, 0)
+        include_intercept = include_intercept or intercept
+        if boundary_knots is not None:
+            lower_bound, upper_bound = _pair(boundary_knots)
         lower, upper, inside = _bounds(x, lower_bound, upper_bound)
         if df is not None:
             count = _count_inner_knots(df, knots, least=degree + bool(include_intercept))
-            knots = _quantiles(inside, count)
-            # Heavy ties would pile knots on a bound or on each other, and break the curve.
-            places, repeats = np.unique(knots, return_counts=True)
-            if np.isin(places, [lower, upper]).any() or (repeats > max(degree, 1)).any():
-                knots = _quantiles(np.unique(inside), count)
+            knots = _inner_knots(inside, count, lower, upper, degree)
         return cls([lower, *_sorted(knots), upper], degree, include_intercept, extrapolation)
 
     @property
@@ -64,6 +67,54 @@ class BSpline:
         knots = np.pad(np.array(self.knots, dtype=float), self.degree, mode="edge")
         basis = interpolate.BSpline.design_matrix(x, knots, self.degree, extrapolate=True)
         return basis.toarray()[:, self.labels.start :]
+
+
+@dataclass(frozen=True)
+class NaturalBSpline:
+    """R's `ns`: the combinations of cubic B-splines that have no curvature at the bounds.
+
+    They are straight past the bounds, with which `knots` begins and ends.
+    """
+
+    knots: list[float]
+    intercept: bool
+
+    def __post_init__(self) -> None:
+        _require_spline(self.knots, "extend")
+        require(isinstance(self.intercept, bool), "intercept is TRUE or FALSE")
+
+    @classmethod
+    def learn(
+        cls,
+        x: np.ndarray,
+        df: int | None = None,
+        knots: list[float] | None = None,
+        intercept: bool = False,
+        boundary_knots: list[float] | None = None,
+    ) -> Self:
+        given = (None, None) if boundary_knots is None else _pair(boundary_knots)
+        lower, upper, inside = _bounds(x, *given)
+        if df is not None:
+            count = _count_inner_knots(df, knots, least=1 + bool(intercept))
+            knots = _inner_knots(inside, count, lower, upper, degree=3)
+        return cls([lower, *_sorted(knots), upper], intercept)
+
+    @property
+    def labels(self) -> range:
+        return range(1, len(self.knots) + self.intercept)
+
+    @cached_property
+    def _curves(self) -> Any:
+        from scipy import interpolate
+
+        knots = np.pad(np.array(self.knots, dtype=float), 3, mode="edge")
+        splines = np.eye(len(knots) - 4)[:, 1 - self.intercept :]
+        curvatures = interpolate.BSpline(knots, splines, 3)(knots[[0, -1]], 2)
+        straight = np.linalg.qr(curvatures.T + 0.0, mode="complete").Q[:, 2:]
+        return interpolate.BSpline(knots, splines @ straight, 3)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return _straight_beyond(self._curves, self.knots, x)
 
 
 @dataclass(frozen=True)
@@ -123,11 +174,16 @@ class NaturalSpline:
         return CubicSpline(self.knots, heights, bc_type="natural")
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        x = _confine(x, self.knots, self.extrapolation)
-        nearest = np.clip(x, self.knots[0], self.knots[-1])
-        basis, outside = self._curves(nearest), x != nearest
-        basis[outside] += (x - nearest)[outside, None] * self._curves(nearest[outside], 1)
-        return basis
+        return _straight_beyond(
+            self._curves, self.knots, _confine(x, self.knots, self.extrapolation)
+        )
+
+
+def _straight_beyond(curves: Any, knots: list[float], x: np.ndarray) -> np.ndarray:
+    nearest = np.clip(x, knots[0], knots[-1])
+    basis, outside = curves(nearest), x != nearest
+    basis[outside] += (x - nearest)[outside, None] * curves(nearest[outside], 1)
+    return basis
 
 
 def _require_spline(knots: Any, extrapolation: Any) -> None:
@@ -157,11 +213,26 @@ def _count_inner_knots(df: Any, knots: Any, least: int) -> int:
     return df - least
 
 
+def _inner_knots(x: np.ndarray, count: int, lower: float, upper: float, degree: int) -> list[float]:
+    """Quantiles, unless heavy ties would pile them on a bound or on each other."""
+    knots = _quantiles(x, count)
+    places, repeats = np.unique(knots, return_counts=True)
+    if np.isin(places, [lower, upper]).any() or (repeats > max(degree, 1)).any():
+        return _quantiles(np.unique(x), count)
+    return knots
+
+
+def _pair(bounds: Any) -> list[float]:
+    require(are_numbers(bounds) and len(bounds) == 2, "Boundary.knots must be two numbers")
+    return sorted(bounds)
+
+
 def _quantiles(x: np.ndarray, count: int) -> list[float]:
     return np.quantile(x, np.linspace(0, 1, count + 2)[1:-1]).tolist()
 
 
 def _sorted(knots: Any) -> list[float]:
+    knots = [knots] if type(knots) in (int, float) else knots
     require(knots is None or are_numbers(knots), "knots must be a list of numbers")
     return sorted(knots or [])
 
