@@ -46,7 +46,7 @@ def shown(value: object) -> str:
     text = repr(value)
     if len(text) <= 60 and "\n" not in text:
         return text
-    return f"{text[:50]}...{text[-1]}" if isinstance(value, str) else f"a {type(value).__name__}"
+    return f"{text[:50]}...{text[-1]}" if isinstance(value, str) else f"<{type(value).__name__}>"
 
 
 def suggestion(

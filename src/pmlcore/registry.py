@@ -38,7 +38,7 @@ class Registry(Generic[T]):
             ((name, arguments),) = given.items()
             return self._build(name, arguments or {})
         choices = listing((f"{cls.__name__}()" for cls in self.classes.values()), most=20)
-        raise ModelError(f"A {self.kind} cannot be {shown(given)}. Use one of {choices}.")
+        raise ModelError(f"{shown(given)} is not a {self.kind}. Use one of {choices}.")
 
     def to_plain(self, instance: Any) -> dict[str, dict[str, Any]]:
         """Write an instance as JSON values that `resolve` reads back."""

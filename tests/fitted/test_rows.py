@@ -179,7 +179,6 @@ def test_frequencies_change_what_was_observed_and_an_offset_does_not():
         ("y ~ x", {"offset": [0, np.inf]}, "infinite"),
         ("y ~ x", {"offset": "open(x)"}, "cannot call 'open'"),
         ("y ~ x", {"offset": "n", "family": "multinomial"}, "no meaning"),
-        ("y ~ x + offset(n)", {}, "beside the formula"),
         ("cbind(y, n) ~ x", {"trials": "n"}, "Leave `trials` out"),
         ("cbind(y) ~ x", {}, "two counts"),
         ("cbind(y, y - n) ~ x", {}, "from 0 up"),

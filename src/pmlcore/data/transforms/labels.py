@@ -46,7 +46,8 @@ class Intervals:
         dig_lab: int = 3,
         ordered_result: bool = False,
     ) -> Self:
-        if not isinstance(breaks, list):
+        """A number of `breaks` divides the range evenly. New rows may lie beyond its ends."""
+        if counted := not isinstance(breaks, list):
             require(is_whole(breaks, 2, MAX_TERM_COLUMNS), "give 2 intervals or more, or breaks")
             require(x.min() < x.max(), "the values must differ")
             ends = x.min() - np.ptp(x) / 1000, x.max() + np.ptp(x) / 1000
@@ -56,6 +57,8 @@ class Intervals:
         breaks = sorted(map(float, breaks))
         if labels is None and len(breaks) > 1:
             labels = _names(breaks, include_lowest, right, dig_lab)
+        if counted:
+            breaks[0], breaks[-1] = -np.inf, np.inf
         finite = np.clip(breaks, -_ENDLESS, _ENDLESS).tolist()
         return cls(finite, [] if labels is False else labels, include_lowest, right)
 
