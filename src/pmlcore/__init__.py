@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 from pmlcore.errors import (
     ConvergenceError,
     DataError,
+    ExtrapolationWarning,
     FitWarning,
     FormulaError,
     ModelError,
+    NewGroupWarning,
     PmlError,
 )
 
@@ -53,10 +55,12 @@ _HOMES = {
 __all__ = [
     "ConvergenceError",
     "DataError",
+    "ExtrapolationWarning",
     "Fit",
     "FitWarning",
     "FormulaError",
     "ModelError",
+    "NewGroupWarning",
     "PmlError",
     "bayes_rule",
     "compare",

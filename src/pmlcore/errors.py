@@ -34,6 +34,14 @@ class FitWarning(UserWarning):
     """A result was returned, but there is reason to doubt it."""
 
 
+class ExtrapolationWarning(FitWarning):
+    """Some rows to predict lie where the training rows say little or nothing."""
+
+
+class NewGroupWarning(UserWarning):
+    """Some rows to predict are in groups that the fit has not seen."""
+
+
 def listing(items: Iterable[object], most: int = 5) -> str:
     """Join items for a message, cutting a long list short."""
     words = [str(item) for item in items]

@@ -20,6 +20,7 @@ from pmlcore.families.contract import Extras, FittedRows
 from pmlcore.families.tallies import Tally
 from pmlcore.fitted import Fit, Specification
 from pmlcore.fitted.groups import MEAN, GroupDraws, by_level, effective_count
+from pmlcore.fitted.novelty import curved_ranges
 from pmlcore.fitted.posterior import describe_prior, fixed_part
 from pmlcore.fitted.provenance import Provenance
 from pmlcore.fitted.summary import point_estimate
@@ -195,6 +196,7 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
             "inference": time.perf_counter() - started - result.seconds_checking,
             "checks": result.seconds_checking,
         },
+        ranges=curved_ranges(design),
         design=design,
     )
     if isinstance(design, PartitionedDesign):

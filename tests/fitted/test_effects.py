@@ -96,31 +96,68 @@ def test_dates_arrays_and_redundant_columns():
     table = simulated("gaussian").assign(one=1.0, twin=lambda t: t.x)
     table["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(200), "D")
     table.loc[::9, "x"] = np.nan
-    fit = pml.fit("y ~ one + x + twin + day", table, method="mle")
+    fit = pml.fit("y ~ one + x + day", table, method="mle")
     expected = fit.summary()["estimate"][["x", "day"]].to_dict()
     assert fit.effects()["estimate"].to_dict() == pytest.approx(expected)
-    arrays = pml.fit_arrays(table[["one", "x", "twin"]], table.y, method="mle")
-    assert arrays.effects()["estimate"].to_dict() == pytest.approx({"x1": arrays.estimate[1]})
+    arrays = pml.fit_arrays(table[["one", "x", "twin", "z"]], table.y, method="mle")
+    with pytest.warns(pml.FitWarning, match="effect of x1, x2 is NaN"):
+        found = arrays.effects()["estimate"]
+    np.testing.assert_allclose(found, [np.nan, np.nan, arrays.estimate[2]])
     assert pml.fit("y ~ 1", table, method="mle").effects().empty
 
 
-def test_a_step_is_the_whole_steps_change():
-    table = simulated("logit").assign(age=lambda t: (45 + 14 * t.x).round(), u=lambda t: t.z / 4)
-    fit = pml.fit("y ~ age + log(1 - u)", table, method="mle")
+@pytest.mark.parametrize(("family", "method"), [("gaussian", "auto"), ("logit", "mle")])
+@pytest.mark.parametrize(
+    "formula", ["y ~ g + side + z", "y ~ side + z + g", "y ~ 0 + z + side + g"]
+)
+def test_a_factor_has_no_effect_apart_from_one_nested_in_it(family, method, formula):
+    table = simulated(family).assign(side=lambda t: np.where(t.g == "c", "right", "left"))
+    with pytest.warns(pml.FitWarning, match=r"side\[T.right\].* is NaN. The rows do not"):
+        found = pml.fit(formula, table, method=method, seed=1).effects()
+    plain = pml.fit("y ~ g + z", table, method=method, seed=1).effects()
+    # In a linear model, b less a is the same on either side. Otherwise only the left shows it.
+    known = ["g[T.b]", "z"] if family == "gaussian" else ["z"]
+    assert sorted(found.dropna(how="all").index) == known
+    gaps = (found["estimate"] - plain["estimate"])[known] / plain["sd"][known]
+    assert gaps.abs().max() < (0.15 if method == "auto" else 1e-5)
+
+
+@pytest.mark.parametrize("formula", ["y ~ g * h + x", "y ~ x + h:g"])
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_an_empty_cell_leaves_the_contrasts_that_do_not_need_it(formula, unit, tmp_path):
+    table = simulated("gaussian").assign(h=lambda t: np.where(t.z > 0, "u", "v"))
+    table = table[(table.g != "c") | (table.h == "u")].assign(y=lambda t: unit * t.y)
+    fit = pml.fit(formula, table, method="mle")
+    with pytest.warns(pml.FitWarning, match="combination of levels never occurs"):
+        found = fit.effects()["estimate"]
+    assert sorted(found.index[found.isna()]) == ["g[T.c]", "h[T.v]"]
+    assert found["g[T.b]"] == pytest.approx(
+        mean_change(fit, table, {"g": "a"}, {"g": "b"}), 1e-6, 0
+    )
+    fit.report(tmp_path / "page.html")
+    assert "The effect of h is unknown" in (tmp_path / "page.html").read_text()
+
+
+def test_a_step_is_centred_on_each_row_and_stays_within_the_data():
+    table = simulated("logit").assign(age=lambda t: (45 + 14 * t.x).round())
+    fit = pml.fit("y ~ age + log(1 - u)", table := table.assign(u=np.linspace(0, 0.99, 200)))
     age, u = effects.changes(fit, variables_of(fit))
-    assert age.words == "10 more in age"
-    assert age.estimate == pytest.approx(mean_change(fit, table, {}, {"age": table.age + 10}))
-    assert u.words == "0.2 more in u"
-    assert u.estimate == pytest.approx(mean_change(fit, table, {}, {"u": table.u + 0.2}))
+    assert (age.words, u.words) == ("10 more in age", "0.2 more in u")
+    start = (table.age - 5).clip(table.age.min(), table.age.max() - 10)
+    assert age.estimate == pytest.approx(
+        mean_change(fit, table, {"age": start}, {"age": start + 10})
+    )
+    start = (table.u - 0.1).clip(0, 0.79)
+    assert u.estimate == pytest.approx(mean_change(fit, table, {"u": start}, {"u": start + 0.2}))
 
 
-def test_a_step_stays_where_the_formula_is_defined():
-    table = simulated("gaussian").assign(u=np.linspace(0, 0.99, 200))
-    fit = pml.fit("y ~ log(1 - u)", table, method="mle")
+@pytest.mark.parametrize("term", ["bs(x, df=12)", "poly(x, 9)"])
+def test_a_curve_s_step_agrees_with_its_slope(term):
+    x = np.random.default_rng(0).uniform(0, 100, 2000)
+    fit = pml.fit(f"y ~ {term}", {"x": x, "y": x + 5 * np.sin(x / 6)}, method="mle")
     (change,) = effects.changes(fit, variables_of(fit))
-    assert change.words == "0.2 more in u (up to its largest value)"
-    moved = (table.u + 0.2).clip(upper=0.99)
-    assert change.estimate == pytest.approx(mean_change(fit, table, {}, {"u": moved}))
+    assert change.words == "20 more in x"
+    assert change.estimate == pytest.approx(20 * fit.effects()["estimate"]["x"], rel=0.2)
 
 
 def test_a_sample_of_rows_gives_nearly_the_same_interval_in_bounded_memory(monkeypatch):

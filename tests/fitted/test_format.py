@@ -38,6 +38,12 @@ def test_a_saved_fit_gives_what_it_gave(name):
         )
 
 
+def test_a_spline_s_bounds_become_its_training_range():
+    rows = pd.read_csv(SAVED / "rows.csv", dtype={"code": str}).assign(w=20)
+    with pytest.warns(pml.ExtrapolationWarning, match=r"range, 0\.02 to 8\.93"):
+        pml.load(SAVED / "transforms.nc").predict(rows)
+
+
 def test_every_kind_has_a_file_which_names_no_folder():
     kinds = set()
     for name in EXPECTED:

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.filterwarnings(
     "error::pandas.errors.PerformanceWarning",
     "error::RuntimeWarning",
     "ignore:The fit failed its checks",
+    "ignore::pmlcore.NewGroupWarning",
 )
 QUICK = {"seed": 1, "draws": 500, "threads": 1}
 SLOPES = "y ~ x + (1 + x | g)"
@@ -127,6 +128,7 @@ def test_plug_in_uses_the_mean_effects(linear, table):
     logs = stats.norm.logpdf(table["y"], eta, linear.draws["sigma"].mean())
     np.testing.assert_allclose(linear.log_density(table, plug_in=True), logs, atol=1e-5)
     assert linear.log_likelihood == pytest.approx(logs.sum(), abs=0.05)
+    assert "log likelihood conditional on the group effects" in str(linear)
 
 
 def test_group_effects_are_listed_by_label(logit):
@@ -149,16 +151,18 @@ def test_marginal_effects_go_through_the_groups(request, table, name, mean):
     if name == "logit":
         expected["f[T.v]"] = average(f="v") - average(f="u")
     expected = pd.DataFrame(expected).agg(["mean", "std"]).T
-    found = fit.effects()
+    found = fit.effects(groups="own")
     assert list(found.index) == list(expected.index)
     np.testing.assert_allclose(found[["estimate", "sd"]], expected, atol=1e-5)
 
 
 def test_a_sample_of_rows_does_not_widen_the_effects(logit, monkeypatch):
-    whole = logit.effects()
+    whole = logit.effects(groups="own")
     monkeypatch.setattr(averages, "LEAST_ROWS", 10)
     monkeypatch.setattr("pmlcore.fitted.effects.BUDGET", 1)
-    np.testing.assert_allclose(logit.effects()["sd"], whole["sd"], rtol=0.2)  # 200 draws: 5%
+    np.testing.assert_allclose(
+        logit.effects(groups="own")["sd"], whole["sd"], rtol=0.2
+    )  # 200 draws: 5%
 
 
 def test_leave_one_out_matches_quadrature_on_eight_schools():

@@ -20,6 +20,7 @@ from pmlcore.data.magnitudes import require_moderate
 from pmlcore.data.reading import as_table, column_names
 from pmlcore.data.response import evaluate_response
 from pmlcore.data.roles import ARRAY_COLUMNS, KNOWN, Beside, array_column, role_values, split_roles
+from pmlcore.data.selection import Selection
 from pmlcore.data.transforms.checks import require
 from pmlcore.errors import DataError, ModelError, near_miss
 
@@ -33,6 +34,7 @@ class Rows:
     index: pd.Index
     response: pd.Series | None
     beside: Beside = field(default_factory=Beside)
+    table: Selection | None = None  # None for arrays
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,7 @@ class Encoder:
         *,
         response: bool = False,
         known: bool = False,
+        grouped: bool = True,
         given: Mapping[str, Any] | None = None,
         **read_options: Any,
     ) -> Rows:
@@ -118,14 +121,14 @@ class Encoder:
 
         So are the trials or the known sd, with `response` or `known`. `given` holds numbers by
         role, to be used in place of the table's. A fit on arrays takes X, or with `response` the
-        pair (X, y).
+        pair (X, y). Unless `grouped`, no group's label is read, and every row is in a new group.
         """
         needed = ("offset", *(KNOWN if response or known else ()))
         roles, arrays = self._roles(needed, given or {}, data)
         if self.parsed is None:
             rows = self._encode_arrays(data, response, roles, arrays)
         else:
-            rows = self._encode_table(data, response, roles, arrays, read_options)
+            rows = self._encode_table(data, response, grouped, roles, arrays, read_options)
         return replace(rows, X=after_ones(rows.X)) if self.adds_intercept else rows
 
     def _roles(
@@ -134,7 +137,7 @@ class Encoder:
         """The expressions of the needed roles that the fit has, and the arrays that they read."""
         for role, values in given.items():
             if role not in ARRAY_COLUMNS:
-                meant = near_miss(role, ["level", "plug_in", *self.expressions])
+                meant = near_miss(role, ["level", "groups", "plug_in", *self.expressions])
                 hint = f"Did you mean `{meant}`?" if meant else "Leave it out."
                 raise ModelError(f"There is no option `{role}`. {hint}")
             if role not in self.expressions and values is not None:
@@ -160,13 +163,14 @@ class Encoder:
         self,
         data: Any,
         response: bool,
+        grouped: bool,
         roles: dict[str, Expression],
         arrays: dict[str, Any],
         read_options: dict[str, Any],
     ) -> Rows:
         assert self.parsed is not None and self.layout is not None
         left = self.parsed.response if response else None
-        right = map(Column, self.parsed.predictors)
+        right = map(Column, self.parsed.predictors) if grouped else self.parsed.variables
         used = columns_of(left, *right, *roles.values())
         columns = [name for name in used if name not in arrays]
         # Labels that differ in case are settled against the fit's levels, not among themselves.
@@ -185,12 +189,12 @@ class Encoder:
         for name, values in arrays.items():
             table[name] = array_column(name, values, table.index)
         sides = filter(None, [left, *self.parsed.variables, *roles.values()])
-        needs = [*sides, *map(Column, self.parsed.grouping_columns)]
+        needs = [*sides, *map(Column, self.parsed.grouping_columns if grouped else ())]
         rows, complete, _ = usable_rows(table, needs, self.layout.learned)
         observed = evaluate_response(left, rows, self.layout.learned) if left else None
-        groups = tuple(group.encode(rows) for group in self.groups)
+        groups = tuple(group.encode(rows, grouped) for group in self.groups)
         beside = Beside.of(role_values(roles, rows, self.layout.learned), groups)
-        return Rows(self.layout.fill(rows), complete, table.index, observed, beside)
+        return Rows(self.layout.fill(rows), complete, table.index, observed, beside, rows)
 
     def _encode_arrays(
         self, data: Any, response: bool, roles: dict[str, Expression], arrays: dict[str, Any]

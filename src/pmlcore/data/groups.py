@@ -65,18 +65,22 @@ class GroupEncoder:
     def columns(self) -> np.ndarray:
         return np.array([self.layout.names.index(component) for component in self.components])
 
-    def encode(self, rows: Selection) -> Grouping:
+    def encode(self, rows: Selection, labelled: bool = True) -> Grouping:
+        """Rows that are not `labelled` are in a new level."""
+        codes = self._codes(rows) if labelled else np.full(len(rows), NEW)
+        Z = self.layout.fill(rows)[:, self.columns]
+        return Grouping(
+            self.name, self.components, self.levels, codes.astype(np.int32), np.ascontiguousarray(Z)
+        )
+
+    def _codes(self, rows: Selection) -> np.ndarray:
         known, met = [], []
         for name, labels in self.labels.items():
             number = {label: i for i, label in enumerate(dict.fromkeys(labels))}
             codes, found = _factorized(rows, name)
             known.append(np.array([number[label] for label in labels]))
             met.append(np.array([number.get(label, NEW) for label in found], dtype=int)[codes])
-        codes = pd.MultiIndex.from_arrays(known).get_indexer(pd.MultiIndex.from_arrays(met))
-        Z = self.layout.fill(rows)[:, self.columns]
-        return Grouping(
-            self.name, self.components, self.levels, codes.astype(np.int32), np.ascontiguousarray(Z)
-        )
+        return pd.MultiIndex.from_arrays(known).get_indexer(pd.MultiIndex.from_arrays(met))
 
 
 def learn_groups(formula: Formula, rows: Selection) -> GroupLevels:

@@ -48,7 +48,9 @@ def _declared_classes(response: Expression, values: Any, rows: Selection) -> pd.
         return pd.Categorical(values)
     levels = list(learn_levels(response, values, rows))
     if ordered:
-        levels = _with_unused(levels, response.options["levels"])
+        declared = values.categories if isinstance(values, pd.Categorical) else levels
+        own = response.options["levels"] is None or response.options["labels"] is not None
+        levels = _with_unused(levels, declared if own else response.options["levels"])
     levels.insert(0, levels.pop(reference_level(response, levels)))
     return pd.Categorical.from_codes(level_codes(response, values, rows, levels), levels, ordered)
 

@@ -57,7 +57,7 @@ class Family(ABC):
     name: ClassVar[str]
     # What exp(coefficient) is, if it is anything.
     ratio: ClassVar[str | None] = None
-    # Whether `mean` is a multiple of exp(eta), so that a long tail of eta can make it infinite.
+    # Whether `mean` is exp(eta), so that a long tail of eta can make it infinite.
     log_link: ClassVar[bool] = False
     # Whether `mean` needs one linear predictor and no more, so that an interval carries over.
     mean_of_eta_alone: ClassVar[bool] = True

@@ -9,22 +9,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from pmlcore.data.labels import Label
-from pmlcore.data.roles import Beside
 from pmlcore.diagnostics import diagnose_chains
 from pmlcore.fitted.groups import MEAN
-from pmlcore.fitted.predictive import OverDraws
-from pmlcore.fitted.predictor import AtPoints, paired_values
+from pmlcore.fitted.outlying import fenced
+from pmlcore.fitted.pieces import OnAllColumns, Piece
+from pmlcore.fitted.predictor import paired_values
 from pmlcore.fitted.summary import COLUMNS, summarize, tails
-from pmlcore.fitted.training import observations, sample_rows
-from pmlcore.fitted.variables import Variable
+from pmlcore.fitted.training import observations, responses, sample_rows
 from pmlcore.inference import ClosedForm, Result
 from pmlcore.model.layout import Layout, Parameter
 from pmlcore.parallel import serial_blas, sum_threads
@@ -38,97 +36,10 @@ LEAST_ROWS = 500
 # A sample of rows adds its own groups' uncertainty, up to levels / rows of the variance. So with
 # many levels it is the draws that are thinned to meet the budget.
 ROWS_PER_LEVEL, LEAST_DRAWS = 10, 200
-NUDGE = 1e-4  # of a variable's spread, or of the linear predictor, to take a derivative
-DELTA = 1e-2  # of a standard error, likewise
-
-
-@dataclass(frozen=True, eq=False)
-class Piece:
-    """Some training rows, whose `weights` sum to 1, at some points of the parameters.
-
-    Its answers are arrays (point) or, if each class has an equation, (class, point).
-    """
-
-    at: AtPoints
-    rows: np.ndarray
-    weights: np.ndarray
-
-    def mean(self, variable: Variable, values: Any, rest: np.ndarray) -> np.ndarray:
-        """The mean prediction if the variable had other values. `rest` is from `without`."""
-        eta = rest + self._part(variable, variable.design(self.rows, values))
-        for term, Z in variable.varying(self.rows, values).items():
-            eta += self._shift(term, Z - self._beside.groups[term].Z)
-        return self._shares @ replace(self._predictive, eta=eta).means
-
-    def without(self, variable: Variable) -> np.ndarray:
-        """The linear predictor, less the fixed terms that the variable has a part in."""
-        return self._predictive.eta - self._part(variable, self._X[:, variable.columns])
-
-    def slope(self, variable: Variable) -> np.ndarray:
-        """The mean derivative. The nudge stays among the values seen, where the design exists."""
-        x, (least, most) = variable.values[self.rows], variable.bounds
-        scale = np.minimum(variable.spread, x) if least > 0 else variable.spread
-        nudge = np.maximum(NUDGE * scale, np.spacing(np.abs(x)))
-        low, high = np.maximum(x - nudge, least), np.minimum(x + nudge, most)
-        change = variable.design(self.rows, high) - variable.design(self.rows, low)
-        rates = self._shares * self._pooled(change / (high - low)[:, None]).T
-        beta = self._beta(variable).reshape(len(self._steepness), len(rates), len(self.at.values))
-        parts = [(rates @ steep) * b for steep, b in zip(self._steepness, beta, strict=True)]
-        total, below = np.sum(parts, axis=(0, -2)), variable.varying(self.rows, low)
-        for term, Z in variable.varying(self.rows, high).items():
-            own = self._shift(term, (Z - below[term]) / (high - low)[:, None])
-            total += self._shares @ (self._steepness[0] * own)
-        return total
-
-    @cached_property
-    def _X(self) -> np.ndarray:
-        fit, rows = self.at.fit, self.rows
-        run = slice(rows[0], rows[-1] + 1) if np.all(np.diff(rows) == 1) else rows
-        return self._pooled(fit.redundancy.select(fit.training_rows("effects").X[run]))
-
-    @cached_property
-    def _beside(self) -> Beside:
-        return self.at.fit.training_rows("effects").beside[self.rows]
-
-    @cached_property
-    def _predictive(self) -> OverDraws:
-        offset = None if self._beside.offset is None else self._pooled(self._beside.offset)
-        return self.at.over_draws(self._X, Beside(offset, None, self._beside.groups), self._pooling)
-
-    def _shift(self, term: int, Z: np.ndarray) -> np.ndarray:
-        return self.at.shift(term, replace(self._beside.groups[term], Z=Z), self._pooling)
-
-    @property
-    def _pooling(self) -> np.ndarray | None:
-        return self.weights if self.at.fit.family.linear else None
-
-    @cached_property
-    def _steepness(self) -> list[np.ndarray]:
-        """d mean / d eta, for each equation."""
-        family, eta, extras = self.at.fit.family, self._predictive.eta, self._predictive.extras
-        if family.linear:
-            return [np.ones_like(eta)]
-        nudges = NUDGE * np.eye(len(family.equations) or 1).reshape(-1, *eta.shape[:-2], 1, 1)
-        return [
-            (family.mean(eta + nudge, extras) - family.mean(eta - nudge, extras)) / (2 * NUDGE)
-            for nudge in nudges
-        ]
-
-    @property
-    def _shares(self) -> np.ndarray:
-        return np.ones(1) if self.at.fit.family.linear else self.weights
-
-    def _beta(self, variable: Variable) -> np.ndarray:
-        return self.at.parameters[0][..., variable.columns, :]
-
-    def _part(self, variable: Variable, columns: np.ndarray) -> np.ndarray:
-        # A product is several times as fast as matmul's loop for a single column.
-        product = np.multiply if columns.shape[1] == 1 else np.matmul
-        return product(self._pooled(columns), self._beta(variable))
-
-    def _pooled(self, X: np.ndarray) -> np.ndarray:
-        """A linear model's mean prediction is its prediction for the mean row."""
-        return self.weights[None] @ X if self.at.fit.family.linear and len(X) > 1 else X
+NODES = 15  # the predictions that an average over the population of groups usually takes
+DELTA = 1e-2  # of a standard error, to take a derivative
+# A quantity is undetermined if it moves by this many sds while no row's prediction does.
+SLACK = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,43 +57,90 @@ def outcomes(fit: Fit) -> list[Label | None]:
 
 
 def average(
-    fit: Fit, wanted: Sequence[Quantities], level: float, budget: float, draws: int | None = None
+    fit: Fit,
+    wanted: Sequence[Quantities],
+    level: float,
+    groups: str,
+    budget: float,
+    draws: int | None = None,
 ) -> pd.DataFrame:
     """A table like `summary`, with the quantities repeated for each of `outcomes`.
 
-    `budget` bounds the predictions made, and `draws` those that it uses.
+    `groups` is as in `predict`. `budget` bounds the predictions made, and `draws` those that it
+    uses. A quantity that the training rows do not determine is NaN.
     """
-    ends, result, form = tails(level), fit.result, fit.result.closed_form
+    ends, form = tails(level), fit.result.closed_form
     names = tuple(name for quantities in wanted for name in quantities.names) * len(outcomes(fit))
     if not names:
         return fit.summary().iloc[:0]
-    if form and (result.estimate is not None or fit.family.linear):
+    at = OnAllColumns(fit, False, fit.estimate[None], np.array([MEAN]), groups)
+    if form and (fit.result.estimate is not None or fit.family.linear):
         steps = DELTA * form.root.T
         points = fit.layout.constrain(form.location + np.vstack([steps, -steps]))
-        centre, around = _measure(fit, wanted, points, np.arange(len(points)), budget)
+        centre, around = _measure(at, wanted, points, np.arange(len(points)), budget)
         ahead, behind = np.split(around, 2)
         error = np.linalg.norm(ahead - behind, axis=0) / (2 * DELTA)
-        return _delta_method(fit, form, centre, error, ends).set_axis(names)
+        table = _delta_method(fit, form, centre, error, ends).set_axis(names)
+    else:
+        table = _over_draws(at, wanted, names, level, budget, draws)
+    if len(fit.redundancy.dropped):
+        table.loc[_undetermined(at, wanted, table["sd"].to_numpy())] = np.nan
+    return table
 
-    values = paired_values(fit)
+
+def _over_draws(
+    at: OnAllColumns,
+    wanted: Sequence[Quantities],
+    names: tuple[str, ...],
+    level: float,
+    budget: float,
+    draws: int | None,
+) -> pd.DataFrame:
+    fit, result, values = at.fit, at.fit.result, paired_values(at.fit)
     chains, kept, size = values.shape
     most = draws or chains * kept
     if fit.groups and not fit.family.linear:
-        rows = min(fit.rows, _least_rows(fit))
-        most = min(most, max(LEAST_DRAWS, int(budget / (_cost(fit, wanted) * rows))))
+        rows = min(fit.rows, _least_rows(at))
+        most = min(most, max(LEAST_DRAWS, int(budget / (_cost(at, wanted) * rows))))
     chosen = np.arange(chains * kept).reshape(chains, kept)[:, :: max(1, chains * kept // most)]
     chosen = chosen.ravel()
-    centre, around = _measure(fit, wanted, values.reshape(-1, size)[chosen], chosen, budget)
-    around = around.reshape(chains, -1, len(names))
+    centre, around = _measure(at, wanted, values.reshape(-1, size)[chosen], chosen, budget)
+    moderate = (fenced(around.T).T if fit.family.log_link else around).reshape(
+        chains, -1, len(names)
+    )
     checked = result.diagnostics and not draws
     measured = Result(
         result.method,
-        around,
+        moderate,
         estimate=None if result.estimate is None else centre,
-        diagnostics=diagnose_chains(around, fit.specification.threads) if checked else {},
+        diagnostics=diagnose_chains(moderate, fit.specification.threads) if checked else {},
     )
-    layout = Layout((Parameter("beta", {"term": names}),))
-    return summarize(measured, layout, level, tests=False)
+    table = summarize(measured, Layout((Parameter("beta", {"term": names}),)), level, tests=False)
+    table[["lower", "upper"]] = np.quantile(around, tails(level), axis=0).T
+    if fit.family.log_link and at.groups == "population":  # There is no mean: see `InNewGroups`.
+        table["estimate"] = np.median(around, axis=0)
+    return table
+
+
+def _undetermined(at: OnAllColumns, wanted: Sequence[Quantities], sds: np.ndarray) -> np.ndarray:
+    """Which quantities move when weight passes from the kept columns to those that repeat them.
+
+    One random direction among such moves finds every quantity that any of them would change.
+    """
+    fit, redundancy = at.fit, at.fit.redundancy
+    spans = np.ptp(fit.training_rows("effects").X[:, redundancy.dropped], axis=0)
+    spans = np.where(spans > 1e-9 * redundancy.sizes, spans, redundancy.sizes)
+    steps = np.random.default_rng(0).uniform(1, 2, len(spans)) / np.where(spans > 0, spans, 1)
+    if not (fit.family.log_link or fit.family.scores):  # Then eta is in the response's units.
+        steps *= responses(fit, "effects").std()
+    move = redundancy.expand(-redundancy.recipes @ steps)
+    move[redundancy.dropped] = steps
+    pair = replace(at, points=at.points[[0, 0]], chosen=at.chosen[[0, 0]])
+    pair = replace(pair, moves=np.outer(move, [0, 1]))
+    with np.errstate(over="ignore", invalid="ignore"):
+        before, after = _mean_over(pair, wanted, np.arange(fit.rows), observations(fit))
+        slack = SLACK * np.nan_to_num(sds, posinf=0) + 1e-7 * np.abs(before)
+        return ~(np.abs(after - before) <= slack)
 
 
 def _delta_method(
@@ -200,34 +158,40 @@ def _delta_method(
     return table
 
 
-def _cost(fit: Fit, wanted: Sequence[Quantities]) -> float:
+def _cost(at: OnAllColumns, wanted: Sequence[Quantities]) -> float:
     """The predictions made for one row at one point."""
-    cost = 2 + len(fit.terms) / 50 + sum(each.cost for each in wanted)
-    return cost * max(1, len(fit.family.scores) - 1)
+    cost = 2 + len(at.fit.terms) / 50 + sum(each.cost for each in wanted)
+    nodes = NODES if at.groups == "population" and not at.fit.family.log_link else 1
+    return cost * nodes * max(1, len(at.fit.family.scores) - 1)
 
 
-def _least_rows(fit: Fit) -> int:
-    return max([LEAST_ROWS, *(ROWS_PER_LEVEL * len(term.levels) for term in fit.encoder.groups)])
+def _least_rows(at: OnAllColumns) -> int:
+    terms = at.fit.encoder.groups if at.groups == "own" else ()
+    return max([LEAST_ROWS, *(ROWS_PER_LEVEL * len(term.levels) for term in terms)])
 
 
 def _measure(
-    fit: Fit, wanted: Sequence[Quantities], points: np.ndarray, chosen: np.ndarray, budget: float
+    centre: OnAllColumns,
+    wanted: Sequence[Quantities],
+    points: np.ndarray,
+    chosen: np.ndarray,
+    budget: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The quantities at the estimate, and (point, quantity) at the points."""
-    most = max(_least_rows(fit), int(budget / (_cost(fit, wanted) * len(points))))
-    at = AtPoints(fit, False, np.vstack([fit.estimate, points]), np.append(MEAN, chosen))
+    """The quantities at the `centre`, and (point, quantity) at the points."""
+    fit, most = centre.fit, int(budget / (_cost(centre, wanted) * len(points)))
+    most = max(_least_rows(centre), most)
+    at = replace(centre, points=np.vstack([centre.points, points]), chosen=np.append(MEAN, chosen))
     everyone, counts = np.arange(fit.rows), observations(fit)
     if fit.family.linear or fit.rows <= most:
         values = _mean_over(at, wanted, everyone, counts)
     else:
-        centre = replace(at, points=at.points[:1], chosen=at.chosen[:1])
         values = _mean_over(at, wanted, sample_rows(fit, most, counts), None)
         values += _mean_over(centre, wanted, everyone, counts) - values[0]
     return values[0], values[1:]
 
 
 def _mean_over(
-    at: AtPoints, wanted: Sequence[Quantities], rows: np.ndarray, counts: np.ndarray | None
+    at: OnAllColumns, wanted: Sequence[Quantities], rows: np.ndarray, counts: np.ndarray | None
 ) -> np.ndarray:
     fit, points, threads = at.fit, at.points, at.fit.specification.threads
     weights = np.full(len(rows), 1 / len(rows)) if counts is None else counts / counts.sum()

@@ -78,7 +78,8 @@ def rounded_summary(fit: Fit, level: float = 0.95, exponentiate: bool = False) -
 
 def criteria(fit: Fit) -> dict[str, str]:
     """The measures of fit that the method gives."""
-    found = {"log likelihood": fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic, "ELBO": fit.elbo}
+    name = "log likelihood" + " conditional on the group effects" * bool(fit.groups)
+    found = {name: fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic, "ELBO": fit.elbo}
     return {name: f"{x:,.2f}" for name, x in found.items() if x is not None}
 
 

@@ -5,6 +5,7 @@ The other variables keep each row's own values, as in Stata's `margins` (William
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -14,8 +15,10 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.data.labels import Label
-from pmlcore.errors import PmlError
-from pmlcore.fitted.averages import Piece, Quantities, average, outcomes
+from pmlcore.errors import FitWarning, listing
+from pmlcore.fitted.averages import Quantities, average, outcomes
+from pmlcore.fitted.pieces import Piece
+from pmlcore.fitted.population import require_choice
 from pmlcore.fitted.training import observations
 from pmlcore.fitted.variables import Variable, as_dates, variables_of
 
@@ -30,15 +33,33 @@ MOST_LEVELS = 12
 Curves = dict[Label | None, pd.DataFrame]  # by outcome
 
 
-def effects(fit: Fit, level: float) -> pd.DataFrame:
+def effects(fit: Fit, level: float, groups: str | None) -> pd.DataFrame:
     """The mean slope of each number, and each level's mean difference from its reference."""
+    require_choice(groups := default_groups(fit) if groups is None else groups)
     variables, counts = variables_of(fit), observations(fit)
     wanted = [_slope(v, counts) if v.levels is None else _contrasts(v) for v in variables]
-    table = average(fit, wanted, level, BUDGET)
+    table = average(fit, wanted, level, groups if fit.groups else "own", BUDGET)
     if fit.family.equations:
         names = [name for each in wanted for name in each.names]
         table.index = [f"{label}: {name}" for label in outcomes(fit) for name in names]
+    if len(unknown := table.index[table["estimate"].isna()]):
+        message = f"The effect of {listing(unknown)} is NaN. {why_undetermined(fit)}"
+        warnings.warn(message, FitWarning, stacklevel=3)
     return table.rename_axis("variable")
+
+
+def default_groups(fit: Fit) -> str:
+    """Where a slope varies, the groups at hand are only a sample of the effects that it has."""
+    varies = any(term.components != ("Intercept",) for term in fit.encoder.groups)
+    return "population" if varies else "own"
+
+
+def why_undetermined(fit: Fit) -> str:
+    return (
+        f"The rows do not determine it, since {listing(fit.redundant)} adds nothing to the other "
+        "terms: some variables always change together, or a combination of levels never occurs. "
+        "Leave out a term, or make a nested factor a group effect."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +75,10 @@ class Change:
     upper: float
 
     @property
+    def is_determined(self) -> bool:
+        return not np.isnan(self.estimate)
+
+    @property
     def is_clear(self) -> bool:
         return self.lower > 0 or self.upper < 0
 
@@ -63,10 +88,10 @@ class Change:
 
 
 def changes(fit: Fit, variables: Sequence[Variable]) -> list[Change]:
-    """Like `effects`, but a number moves by a round step, and its effect is that whole step's."""
+    """Like `effects`, but a number moves by a round step around each row, within the data."""
     wanted = [_step(v) if v.levels is None else _switches(v) for v in variables]
     owners = [v for v, each in zip(variables, wanted, strict=True) for _ in each.names]
-    rows = average(fit, wanted, 0.95, REPORT_BUDGET, draws=4000).itertuples()
+    rows = average(fit, wanted, 0.95, default_groups(fit), REPORT_BUDGET, draws=4000).itertuples()
     pairs = zip(product(outcomes(fit), owners), rows, strict=True)
     return [Change(outcome, variable, *row[:5]) for (outcome, variable), row in pairs]
 
@@ -75,7 +100,7 @@ def curves(fit: Fit, variables: Sequence[Variable]) -> dict[Variable, Curves]:
     """The mean prediction if every row had a given value or level of a variable."""
     grids = {v: _grid(v) if v.levels is None else v.levels for v in variables}
     wanted = [_predictions(*pair) for pair in grids.items()]
-    table, start = average(fit, wanted, 0.95, REPORT_BUDGET, CURVE_DRAWS), 0
+    table, start = average(fit, wanted, 0.95, default_groups(fit), REPORT_BUDGET, CURVE_DRAWS), 0
     found: dict[Variable, Curves] = {variable: {} for variable in variables}
     for outcome, (variable, grid) in product(outcomes(fit), grids.items()):
         if variable.levels is not None:
@@ -97,7 +122,8 @@ def clearest_variables(fit: Fit, most: int) -> Clearest:
     summary, variables = fit.summary(), variables_of(fit)
     sds = (summary["estimate"] / summary["sd"]).abs().fillna(0).to_numpy()
     by_term = np.atleast_2d(fit.layout.split(sds[None])["beta"][0]).max(axis=0)
-    by_column = np.pad(by_term, (len(fit.layout.design_terms) - len(by_term), 0))
+    kept = np.pad(by_term, (len(fit.layout.design_terms) - len(by_term), 0))
+    by_column = fit.redundancy.expand(kept)
     clarity = np.array([by_column[variable.columns].max(initial=0) for variable in variables])
     chosen = np.sort(np.argsort(-clarity, kind="stable")[:most])
     found = {variables[j].commonest(MOST_LEVELS): clarity[j] for j in chosen}
@@ -116,16 +142,11 @@ def _slope(variable: Variable, counts: np.ndarray | None) -> Quantities:
 
 
 def _step(variable: Variable) -> Quantities:
-    x, days = variable.values, "day" if variable.step == 1 else "days"
+    days = "day" if variable.step == 1 else "days"
     more = f"{days} later" if variable.kind == "date" else "more"
-    words = f"{variable.step:,.12g} {more} in {variable.name}"
-    moved = x + variable.step
-    try:
-        for rows in np.array_split(np.arange(len(x)), len(x) // 4096 + 1):
-            variable.design(rows, moved[rows])
-    except PmlError:  # The step leaves a transform's domain, as it may in log(1 - x).
-        words, moved = f"{words} (up to its largest value)", np.minimum(moved, variable.bounds[1])
-    return _difference(words, variable, x, moved)
+    before = variable.step_starts()
+    after = np.minimum(before + variable.step, variable.bounds[1])
+    return _difference(f"{variable.step:,.12g} {more} in {variable.name}", variable, before, after)
 
 
 def _difference(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -44,8 +44,9 @@ class Fit(display.Shown):
     Attributes:
         rows: the number of rows used.
         dropped: the rows left out for a missing value, counted by column.
-        log_likelihood: the total over the rows at the estimate, with all constants. Group effects
-            are at their posterior means.
+        log_likelihood: the total over the rows at the estimate, with all constants. It is
+            conditional on any group effects, at their posterior means.
+        ranges: the least and greatest training value of each column in a polynomial or in `bs`.
         timings: seconds spent on "design", "inference" and "checks".
     """
 
@@ -59,6 +60,7 @@ class Fit(display.Shown):
     prior_description: str
     log_likelihood: float
     timings: dict[str, float]
+    ranges: dict[str, list[float]] = field(default_factory=dict)
     design: Design | None = None
     saved_provenance: Provenance | None = None
     kept_model: Model | None = None  # that of a partitioned table, which is small and dear to build
@@ -179,14 +181,16 @@ class Fit(display.Shown):
         table = summarize(self.result, self.layout, level, tests=self.aic is not None)
         return as_ratios(table, self.layout, self.family) if exponentiate else table
 
-    def effects(self, level: float = 0.95) -> pd.DataFrame:
+    def effects(self, level: float = 0.95, *, groups: str | None = None) -> pd.DataFrame:
         """Average marginal effects on the response's scale, with the columns of `summary`.
 
         A number's row is its mean slope, and a level's is its mean difference from the reference.
+        One that the rows do not determine is NaN. `groups` is as in `predict`. By default it is
+        "population" if any slope varies by group, and otherwise "own".
         """
         from pmlcore.fitted.effects import effects
 
-        return display.Legible(effects(self, level))
+        return display.Legible(effects(self, level, groups))
 
     def group_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each group's departure from the coefficients, indexed by `grouping`, `term` and `level`.
@@ -205,6 +209,8 @@ class Fit(display.Shown):
     # New rows. A row with a missing predictor gives NaN. `plug_in=True` treats the estimate as
     # the truth, where the default averages over the posterior. `offset=` and `trials=` give the
     # new rows' values where the fit had arrays for them. A partitioned table gives a lazy one.
+    # `groups` gives each row its "own" group's effects, those of a "typical" group, which are zero,
+    # or the average over the "population" of groups. The last two need no group column.
 
     def predict(
         self,
@@ -212,24 +218,29 @@ class Fit(display.Shown):
         of: str = "mean",
         level: float = 0.95,
         *,
+        groups: str = "own",
         plug_in: bool = False,
         **given: Any,
     ) -> pd.DataFrame:
         """`estimate`, `sd`, `lower` and `upper` of the expected response, or of an "outcome"."""
-        return by_partition(prediction.predict, self, data, of, level, plug_in, given=given)
+        return by_partition(prediction.predict, self, data, of, level, groups, plug_in, given=given)
 
-    def predict_proba(self, data: Any, *, plug_in: bool = False, **given: Any) -> pd.DataFrame:
+    def predict_proba(
+        self, data: Any, *, groups: str = "own", plug_in: bool = False, **given: Any
+    ) -> pd.DataFrame:
         """A column of probabilities for each class, named by its label."""
-        return by_partition(prediction.predict_proba, self, data, plug_in, given=given)
+        return by_partition(prediction.predict_proba, self, data, groups, plug_in, given=given)
 
     def log_density(self, data: Any, *, plug_in: bool = False, **given: Any) -> pd.Series:
         """The log predictive density of each row's response, as the formula transforms it."""
         return by_partition(prediction.log_density, self, data, plug_in, given=given)
 
-    def decide(self, data: Any, loss: Any, *, plug_in: bool = False, **given: Any) -> pd.DataFrame:
+    def decide(
+        self, data: Any, loss: Any, *, groups: str = "own", plug_in: bool = False, **given: Any
+    ) -> pd.DataFrame:
         """The `action` with the least `expected_loss`, for each row."""
         loss = losses.resolve(loss)
-        return by_partition(prediction.decide, self, data, loss, plug_in, given=given)
+        return by_partition(prediction.decide, self, data, loss, groups, plug_in, given=given)
 
     # The model and its prior. After "map", "em" or "vb", the exact posterior is sampled for these.
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit
 
 CELLS = 2**20  # effects x draws that are summarized at once
+MOST_RIVALS = 1000  # levels among which the highest is sought
 MEAN = -1  # among the positions of draws, it stands for the posterior mean
 
 
@@ -70,6 +71,11 @@ class GroupDraws:
         if np.all(draws == MEAN):
             return at_mean
         return np.where(draws == MEAN, at_mean, (matrix @ self.table)[:, draws])
+
+    def highest(self, Z: np.ndarray) -> np.ndarray:
+        """The most that a known level adds to each row, at the posterior means."""
+        means = self.means.reshape(len(self.term.levels), -1)
+        return (Z @ means[:: len(means) // MOST_RIVALS + 1].T).max(axis=1)
 
     def describe(self, positions: np.ndarray, level: float) -> pd.DataFrame:
         """The `estimate`, `sd`, `lower` and `upper` of some rows of `table`."""

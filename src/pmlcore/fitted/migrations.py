@@ -1,5 +1,6 @@
 """Bring the state that an older format saved up to date, with its meaning unchanged."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -33,10 +34,23 @@ def _respelt(formula: str) -> str:
     return _respelt(" ".join([*texts[:start], *swapped, *texts[stop:]]))
 
 
+def _add_ranges(kind: str, state: State) -> None:
+    """Of the training ranges, format 1 holds only those that are the outer knots of a `bs`."""
+    if kind == "labels":
+        for part in state["fits"].values():
+            _add_ranges("regression", part)
+    elif kind == "regression":
+        types, state["ranges"] = state["encoder"]["types"], {}
+        for name, learned in state["encoder"]["transforms"].items():
+            found = re.match(r"bs\(`?(.+?)`?[,)]", name)
+            if found and found[1] in types and learned["extrapolation"] == "extend":
+                state["ranges"][found[1]] = [learned["knots"][0], learned["knots"][-1]]
+
+
 # Under each format, the changes that make its state that of the next. Each takes the kind of fit
 # and its state, and changes the state in place.
 STEPS: dict[int, tuple[Callable[[str, State], None], ...]] = {
-    1: (_pin_columns,),
+    1: (_pin_columns, _add_ranges),
 }
 
 FORMAT = max(STEPS) + 1

@@ -2,20 +2,53 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
 from scipy.special import ndtri, softmax
 
 from pmlcore._native.pointwise import log_likelihoods
-from pmlcore.data import Grouping
+from pmlcore.data import Beside, Grouping
 from pmlcore.data.groups import NEW
+from pmlcore.errors import ModelError, suggestion
 from pmlcore.families import Family
+from pmlcore.families.contract import Extras
+from pmlcore.fitted.outlying import LARGEST_LOG
 from pmlcore.model.panels import as_panels
 
 GRID, ZOOMS = np.linspace(-12, 12, 49), 12
 WIDENING = 1.3
+# Which effects a row gets: its own group's, none, or those of all groups on average.
+CHOICES = ("own", "typical", "population")
+REACH, LEAST_SPACING = 6, 0.1  # of the nodes over a standard normal effect
+
+
+def require_choice(groups: object) -> None:
+    if not isinstance(groups, str) or groups not in CHOICES:
+        raise ModelError(f"`groups` cannot be {groups!r}. {suggestion(groups, CHOICES)}")
+
+
+def regrouped(beside: Beside, groups: str) -> Beside:
+    """The rows as they are, without group effects, or each in a new group of every term."""
+    if groups == "own":
+        return beside
+    size = float(groups == "population")
+    terms = (replace(g, codes=np.full_like(g.codes, NEW), Z=size * g.Z) for g in beside.groups)
+    return replace(beside, groups=tuple(terms))
+
+
+def population_mean(family: Family, eta: np.ndarray, sd: np.ndarray, extras: Extras) -> np.ndarray:
+    """The expected response, averaged over normal effects with this sd.
+
+    A link bends over about one unit of eta, so the trapezoid rule takes its nodes that close.
+    """
+    if family.log_link:
+        return family.mean(np.minimum(eta + sd**2 / 2, LARGEST_LOG), extras)
+    spacing = max(LEAST_SPACING, 1 / max(1, 1.5 * np.sqrt(np.mean(sd**2)))) if sd.size else 1
+    nodes = spacing * np.arange(-(REACH // spacing), REACH // spacing + 1)
+    pairs = zip(nodes, softmax(-(nodes**2) / 2), strict=True)
+    return reduce(np.add, (weight * family.mean(eta + z * sd, extras) for z, weight in pairs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +84,11 @@ class Population:
         """What new levels add to the linear predictor (row, draw). It is 0 for a known level."""
         return _where_new(rows) @ self._effects[term].T
 
+    def variance(self, groups: Sequence[Grouping]) -> np.ndarray:
+        """That of what new levels add to the linear predictor (row, draw), over all the terms."""
+        terms = zip(map(_where_new, groups), self.roots, strict=True)
+        return reduce(np.add, ((Z @ column) ** 2 for Z, root in terms for column in root.T))
+
     def refine(
         self,
         logs: np.ndarray,
@@ -69,9 +107,7 @@ class Population:
             return logs
         likelihood, eta, groups = likelihood[new], eta[new], [rows[new] for rows in groups]
         mean = eta - sum(self.shift(term, rows) for term, rows in enumerate(groups))
-        variance = np.full_like(eta, 1e-200)
-        for Z, root in zip(map(_where_new, groups), self.roots, strict=True):
-            variance += sum((Z @ column) ** 2 for column in root.T)
+        variance = self.variance(groups) + 1e-200
         overall = variance.mean(axis=1, keepdims=True) + mean.var(axis=1, keepdims=True)
         peak, width = _peak(likelihood, mean.mean(axis=1, keepdims=True), overall)
 

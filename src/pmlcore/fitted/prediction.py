@@ -8,15 +8,18 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from pmlcore.data import Beside, Rows
-from pmlcore.errors import FitWarning, ModelError, listing
+from pmlcore.errors import ModelError
 from pmlcore.families import Family, WorkingLikelihood
-from pmlcore.fitted.predictive import OneQuantile, describe_draws, wald_interval
+from pmlcore.fitted.novelty import novelties
+from pmlcore.fitted.population import regrouped, require_choice
+from pmlcore.fitted.predictive import InNewGroups, OneQuantile, describe_draws, wald_interval
 from pmlcore.fitted.predictor import Predictor
 from pmlcore.fitted.summary import COLUMNS, tails
 from pmlcore.losses import Loss
@@ -28,13 +31,13 @@ Given = Mapping[str, Any] | None  # numbers for the new rows' offset or trials
 
 
 def predict(
-    fit: Fit, data: Any, of: str, level: float, plug_in: bool, given: Given = None
+    fit: Fit, data: Any, of: str, level: float, groups: str, plug_in: bool, given: Given = None
 ) -> pd.DataFrame:
     if of not in ("mean", "outcome"):
         raise ModelError(f'`of` must be "mean" or "outcome", not {of!r}.')
     if of == "outcome":
         _require_outcome(fit.family)
-    ends, (X, rows) = tails(level), encode(fit, data, known=of == "outcome", given=given)
+    ends, (X, rows) = tails(level), encode(fit, data, groups, known=of == "outcome", given=given)
     spread, centre = Predictor(fit, plug_in), Predictor.of(fit, plug_in)
     if fit.family.equations:
         return on_all_rows(_likeliest_class(spread, centre, X, rows.beside, ends), rows)
@@ -45,6 +48,8 @@ def predict(
         if wald and fit.family.mean_of_eta_alone:
             return wald_interval(centre.over_draws(X, beside), centre.errors(X), ends)
         at = spread.at(X, beside)
+        if of == "mean" and groups == "population" and isinstance(at, InNewGroups):
+            return at.population(ends)
         table = at.expected(ends) if of == "mean" else at.outcome(ends)
         if optimized:
             table[:, 0] = centre.at(X, beside).mean()
@@ -83,12 +88,14 @@ def _likeliest_class(
     return table
 
 
-def predict_proba(fit: Fit, data: Any, plug_in: bool, given: Given = None) -> pd.DataFrame:
+def predict_proba(
+    fit: Fit, data: Any, groups: str, plug_in: bool, given: Given = None
+) -> pd.DataFrame:
     if not (scores := fit.family.scores):
         raise ModelError(
             f"The {fit.family.name} family has no classes. Use predict, or log_density."
         )
-    (X, rows), predictor = encode(fit, data, given=given), Predictor.of(fit, plug_in)
+    (X, rows), predictor = encode(fit, data, groups, given=given), Predictor.of(fit, plug_in)
     columns = [predictor.log_density(X, np.full(len(X), y), rows.beside) for y in scores.values()]
     probabilities = np.exp(np.column_stack(columns))
     probabilities /= probabilities.sum(axis=1, keepdims=True)
@@ -96,18 +103,21 @@ def predict_proba(fit: Fit, data: Any, plug_in: bool, given: Given = None) -> pd
 
 
 def log_density(fit: Fit, data: Any, plug_in: bool, given: Given = None) -> pd.Series:
-    X, rows = encode(fit, data, response=True, given=given)
+    X, rows = encode(fit, data, "own", response=True, given=given)
     assert rows.response is not None
     y = fit.family.encode(rows.response)
     values = Predictor.of(fit, plug_in).log_density(X, y, rows.beside)
     return on_all_rows(pd.DataFrame({"log_density": values}), rows)["log_density"]
 
 
-def decide(fit: Fit, data: Any, loss: Loss, plug_in: bool, given: Given = None) -> pd.DataFrame:
+def decide(
+    fit: Fit, data: Any, loss: Loss, groups: str, plug_in: bool, given: Given = None
+) -> pd.DataFrame:
     family = fit.family
     if family.scores:
-        return loss.decide(predict_proba(fit, data, plug_in, given), event=fit.event)
-    (X, rows), predictor = encode(fit, data, known=True, given=given), Predictor.of(fit, plug_in)
+        return loss.decide(predict_proba(fit, data, groups, plug_in, given), event=fit.event)
+    X, rows = encode(fit, data, groups, known=True, given=given)
+    predictor = Predictor.of(fit, plug_in)
 
     def piece(X: np.ndarray, beside: Beside) -> np.ndarray:
         at = predictor.at(X, beside)
@@ -120,21 +130,13 @@ def decide(fit: Fit, data: Any, loss: Loss, plug_in: bool, given: Given = None) 
     return on_all_rows(pd.DataFrame(table, columns=["action", "expected_loss"]), rows)
 
 
-def encode(
-    fit: Fit, data: Any, response: bool = False, *, known: bool = False, given: Given = None
-) -> tuple[np.ndarray, Rows]:
-    """The complete rows' kept columns, with a warning for rows that the data cannot speak for."""
-    rows = fit.encoder.encode(data, response=response, known=known, given=given)
-    redundancy = fit.redundancy
-    if len(redundancy.dropped) and (broken := redundancy.broken(rows.X)).any():
-        terms, where = np.array(fit.redundant)[broken.any(0)], rows.index[rows.complete]
-        warnings.warn(
-            f"The training rows said nothing about {listing(terms)}, so rows "
-            f"{listing(where[broken.any(1)])} are predicted as if it had no effect.",
-            FitWarning,
-            stacklevel=5,
-        )
-    return redundancy.select(rows.X), rows
+def encode(fit: Fit, data: Any, groups: str, **needs: Any) -> tuple[np.ndarray, Rows]:
+    """The complete rows' kept columns, with warnings for rows that go beyond the training rows."""
+    require_choice(groups)
+    rows = fit.encoder.encode(data, grouped=groups == "own", **needs)
+    for warning in novelties(fit, rows, own_groups=groups == "own"):
+        warnings.warn(warning, stacklevel=5)
+    return fit.redundancy.select(rows.X), replace(rows, beside=regrouped(rows.beside, groups))
 
 
 def on_all_rows(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:

@@ -8,6 +8,8 @@ from scipy import special
 
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
+from pmlcore.fitted.outlying import fenced, fences, order_statistic
+from pmlcore.fitted.population import population_mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,27 +35,80 @@ class OverDraws:
         return self.family.quantile(self.uniforms, self.eta, self.extras)
 
     def mean(self) -> np.ndarray:
-        return self.means.mean(axis=-1)
+        return self._fenced_means.mean(axis=-1)
 
     def variance(self) -> np.ndarray:
-        return self.family.variance(self.eta, self.extras).mean(axis=-1) + self.means.var(axis=-1)
+        within = self.family.variance(self._fenced_eta, self.extras).mean(axis=-1)
+        return within + self._fenced_means.var(axis=-1)
 
     def quantile(self, q: float) -> np.ndarray:
         if self.eta.shape[-1] == 1:
             return self.family.quantile(np.array(q), self.eta, self.extras)[:, 0]
-        return _order_statistic(self.outcomes, q)
+        return order_statistic(self.outcomes, q)
 
     def pinball(self, q: float, action: np.ndarray) -> np.ndarray:
-        residual = self.outcomes - action[:, None]
+        outcomes = self.outcomes
+        if (self._fenced_eta < self.eta).any():
+            outcomes = self.family.quantile(self.uniforms, self._fenced_eta, self.extras)
+        residual = outcomes - action[:, None]
         return np.maximum(q * residual, (q - 1) * residual).mean(axis=1)
 
     def expected(self, ends: np.ndarray) -> np.ndarray:
         """Of the expected response."""
-        return describe_draws(self.means, ends)
+        interval = (order_statistic(self.means, q) for q in ends)
+        return np.column_stack([self.mean(), self._fenced_means.std(axis=1), *interval])
 
     def outcome(self, ends: np.ndarray) -> np.ndarray:
         """Of a new observation."""
         return np.column_stack([self.mean(), np.sqrt(self.variance()), *map(self.quantile, ends)])
+
+    @cached_property
+    def _ceiling(self) -> np.ndarray:
+        return fences(self.means)[1] + np.finfo(float).tiny
+
+    @cached_property
+    def _fenced_means(self) -> np.ndarray:
+        return np.minimum(self.means, self._ceiling) if self.family.log_link else self.means
+
+    @cached_property
+    def _fenced_eta(self) -> np.ndarray:
+        return np.minimum(self.eta, np.log(self._ceiling)) if self.family.log_link else self.eta
+
+
+@dataclass(frozen=True, eq=False)
+class InNewGroups(OverDraws):
+    """Rows of which some are in new groups, whose effects add `shift` to `eta` and have this `sd`.
+
+    Under a log link the average over groups grows as exp(sd^2 / 2), which has no posterior mean
+    unless the prior on the sd has very short tails. Its posterior median stands in. Where the
+    groups are few or far apart, even that is made by groups far beyond any that were seen. So a new
+    group is not expected to exceed the `highest` known one, nor 95% of its own draws.
+    """
+
+    shift: np.ndarray
+    sd: np.ndarray
+    highest: np.ndarray
+
+    @cached_property
+    def population_means(self) -> np.ndarray:
+        return population_mean(self.family, self.eta - self.shift, self.sd, self.extras)
+
+    def mean(self) -> np.ndarray:
+        if not self.family.log_link:
+            return super().mean()
+        estimates = (
+            order_statistic(self.population_means, 0.5),
+            np.exp(order_statistic(self.eta - self.shift, 0.5) + self.highest),
+            order_statistic(self.means, 0.95),
+        )
+        return np.where(self.sd.any(axis=1), np.min(estimates, axis=0), super().mean())
+
+    def population(self, ends: np.ndarray) -> np.ndarray:
+        """Of the expected response, averaged over the population of groups."""
+        table = describe_draws(means := self.population_means, ends)
+        if self.family.log_link:
+            table[:, 0], table[:, 1] = order_statistic(means, 0.5), fenced(means).std(axis=1)
+        return table
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +195,7 @@ class OneQuantile:
 
 def describe_draws(values: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """The intervals of values (row, draw)."""
-    interval = [_order_statistic(values, q) for q in ends]
+    interval = [order_statistic(values, q) for q in ends]
     return np.column_stack([values.mean(axis=1), values.std(axis=1), *interval])
 
 
@@ -150,9 +205,3 @@ def wald_interval(at: OverDraws, error: np.ndarray, ends: np.ndarray) -> np.ndar
     z = np.array([-step, step, *special.ndtri(ends)])
     behind, ahead, *interval = at.family.mean(at.eta + error[:, None] * z, at.extras).T
     return np.column_stack([at.mean(), (ahead - behind) / (2 * step), *interval])
-
-
-def _order_statistic(values: np.ndarray, q: float) -> np.ndarray:
-    """The least value in each row with a share q of the row at or below it."""
-    rank = max(0, int(np.ceil(q * values.shape[1] - 1e-9)) - 1)
-    return np.partition(values, rank, axis=1)[:, rank]

@@ -14,7 +14,7 @@ from pmlcore.data import Beside, Grouping
 from pmlcore.data.groups import NEW
 from pmlcore.fitted.groups import MEAN
 from pmlcore.fitted.population import Population, RowLikelihood
-from pmlcore.fitted.predictive import ClosedFormT, OverDraws
+from pmlcore.fitted.predictive import ClosedFormT, InNewGroups, OverDraws
 from pmlcore.model import Panels
 from pmlcore.parallel import map_threads, serial_blas
 
@@ -55,8 +55,9 @@ class Predictor:
     def population(self) -> Population:
         result = self.fit.result
         roots = [np.concatenate(root[:, :: result.effects_every]) for root in result.roots]
-        if self.plug_in:
-            roots = [np.tile(_root_of_mean(root), (len(self.values), 1, 1)) for root in roots]
+        if self.positions is not None:  # MEAN is the position of the last.
+            chosen = np.resize(self.positions, len(self.values))
+            roots = [np.concatenate([root, [_root_of_mean(root)]])[chosen] for root in roots]
         return Population(roots, self.fit.seed)
 
     @cached_property
@@ -95,7 +96,14 @@ class Predictor:
         for term, rows in enumerate(beside.groups):
             eta += self.shift(term, rows, weights)
         known = [] if beside.known is None else [beside.known[:, None]]
-        return OverDraws(self.fit.family, eta, [*extras, *known], self.uniforms)
+        parts = self.fit.family, eta, [*extras, *known], self.uniforms
+        if weights is not None or all((rows.codes != NEW).all() for rows in beside.groups):
+            return OverDraws(*parts)
+        shifts = [self.population.shift(*pair) for pair in enumerate(beside.groups)]
+        sd = np.sqrt(self.population.variance(beside.groups))
+        terms = zip(self.fit.groups, beside.groups, strict=True)
+        highest = [draws.highest(rows.Z) * (rows.codes == NEW) for draws, rows in terms]
+        return InNewGroups(*parts, np.sum(shifts, axis=0), sd, np.sum(highest, axis=0))
 
     def shift(self, term: int, rows: Grouping, weights: np.ndarray | None = None) -> np.ndarray:
         """What a group term adds to the linear predictor (row, draw), or to its weighted mean."""

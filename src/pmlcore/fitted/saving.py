@@ -57,6 +57,7 @@ def to_stored(fit: Fit) -> Stored:
         "prior_description": fit.prior_description,
         "log_likelihood": fit.log_likelihood,
         "timings": fit.timings,
+        "ranges": fit.ranges,
         "method": result.method,
         "statistics": result.statistics | evidence_to_save(fit),
         "checks": [asdict(check) for check in result.checks],
@@ -111,7 +112,7 @@ def fields_from_stored(stored: Stored) -> dict[str, Any]:
         result = replace(
             result, effects=tuple(effects), effects_every=state["effects_every"], roots=roots
         )
-    plain = ("rows", "dropped", "prior_description", "log_likelihood", "timings")
+    plain = ("rows", "dropped", "prior_description", "log_likelihood", "timings", "ranges")
     return {
         "specification": Specification.from_plain(state["specification"]),
         "encoder": encoder,

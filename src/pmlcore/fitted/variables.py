@@ -31,7 +31,7 @@ class Variable:
 
     Attributes:
         values: in each training row.
-        columns: the coefficients that it has a part in.
+        columns: those of the design that it has a part in, redundant ones too.
         design: those columns in some rows, given other values for it there, or one for them all.
         levels: the values that are compared, with the reference first, if it has no slope.
         is_factor: whether its terms are named by level.
@@ -66,8 +66,16 @@ class Variable:
     @cached_property
     def step(self) -> float:
         """A round change of about one spread, and a whole one if the values are."""
-        whole = np.all(self.values == self.values.round())
-        return max(round_number(0.8 * self.spread), 1.0 if whole else 0.0)
+        return max(round_number(0.8 * self.spread), float(self._is_whole))
+
+    def step_starts(self) -> np.ndarray:
+        """Where a step starts that is centred on each row, as far as it then stays in `bounds`."""
+        (least, most), back = self.bounds, self.step // 2 if self._is_whole else self.step / 2
+        return np.clip(self.values - back, least, most - self.step)
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        return bool(np.all(self.values == self.values.round()))
 
     def label(self, level: int) -> str:
         value = self.levels[level]
@@ -90,16 +98,15 @@ def as_dates(days: Any) -> Any:
 
 
 def variables_of(fit: Fit) -> list[Variable]:
-    """The predictors that vary and that have a coefficient, in the formula's order."""
+    """The predictors that make some column of the design vary, in the formula's order."""
     design, layout = fit.training_rows("an average over them"), fit.encoder.layout
-    place = np.full(len(fit.encoder.terms), -1)
-    place[fit.redundancy.kept] = np.arange(len(fit.redundancy.kept))
-    added = int(fit.encoder.adds_intercept)
+    added, dropped = int(fit.encoder.adds_intercept), fit.redundancy.dropped
+    constant = dropped[np.ptp(design.X[:, dropped], axis=0) == 0]
     if layout is None:
         found = [
-            _number(Variable(name, "number", x, place[[j]], lambda _, values: values[:, None]))
+            _number(Variable(name, "number", x, np.array([j]), lambda _, values: values[:, None]))
             for j, (name, x) in enumerate(zip(fit.encoder.terms, design.X.T, strict=True))
-            if j >= added and place[j] >= 0
+            if j >= added
         ]
     else:
         table, terms = Selection.of(design.table), defaultdict(list)
@@ -109,11 +116,11 @@ def variables_of(fit: Fit) -> list[Variable]:
         groups = fit.encoder.groups
         sloped = columns_of(*(part for group in groups for part in _parts(group.layout.terms)))
         found = [
-            _from_terms(name, terms[name], layout, table, place[added:], groups)
+            _from_terms(name, terms[name], layout, table, added, groups)
             for name in fit.encoder.predictors
             if name in terms or name in sloped
         ]
-    active = (v for v in found if len(v.columns) or v.slopes)
+    active = (v for v in found if v.slopes or not np.isin(v.columns, constant).all())
     return [v for v in active if v.levels is None or len(v.levels) > 1]
 
 
@@ -126,7 +133,7 @@ def _from_terms(
     terms: list[TermColumns],
     layout: Layout,
     table: Selection,
-    place: np.ndarray,
+    first: int,
     groups: Sequence[GroupEncoder],
 ) -> Variable:
     columns = np.array([j for term in terms for j in term.columns], dtype=int)
@@ -136,14 +143,14 @@ def _from_terms(
         terms=tuple(replace(term, start=int(at)) for term, at in zip(terms, starts, strict=False)),
         names=tuple(layout.names[j] for j in columns),
     )
-    everything, slopes, kept = _parts(terms), {}, place[columns] >= 0
+    everything, slopes = _parts(terms), {}
     for k, group in enumerate(groups):
         if name in columns_of(*_parts(group.layout.terms)):
             everything += _parts(group.layout.terms)
             slopes[k] = _filler(group.layout, table, name, group.columns)
     parts = [part for part in everything if name in columns_of(part)]
-    design = _filler(own, table, name, kept)
-    variable = Variable(name, table.kinds[name], None, place[columns][kept], design, slopes=slopes)
+    design = _filler(own, table, name, slice(None))
+    variable = Variable(name, table.kinds[name], None, first + columns, design, slopes=slopes)
 
     raw = table.columns[name]
     factors = [part for part in parts if is_declared_factor(part) and not _jumps(part)]
@@ -177,7 +184,7 @@ def _reference_first(
 
 
 def _filler(
-    layout: Layout, table: Selection, name: str, kept: np.ndarray
+    layout: Layout, table: Selection, name: str, kept: np.ndarray | slice
 ) -> Callable[[np.ndarray, Any], np.ndarray]:
     others = [other for other in columns_of(*_parts(layout.terms)) if other != name]
 

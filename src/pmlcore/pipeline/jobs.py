@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from pmlcore.errors import FitWarning, PmlError
+from pmlcore.errors import FitWarning, NewGroupWarning, PmlError
 from pmlcore.pipeline import state
 from pmlcore.pipeline.batches import Batch, Task
 from pmlcore.pipeline.steps import STEPS
@@ -51,6 +51,7 @@ def _attempt(task: Task, threads: int) -> bool:
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.simplefilter("always", FitWarning)
+        warnings.simplefilter("always", NewGroupWarning)
         print(f"{job.step} for {job.name}, with {threads} thread(s)", file=lines)
         try:
             STEPS[job.step](job, threads, **task.outputs)
@@ -64,6 +65,7 @@ def _attempt(task: Task, threads: int) -> bool:
             return False
         lines.writelines(f"{warning.category.__name__}: {warning.message}\n" for warning in caught)
         print(f"Done in {time.perf_counter() - started:.1f} s", file=lines)
-        doubts = [f"{job.name}: {w.message}" for w in caught if w.category is FitWarning]
+        told = (w.message for w in caught if issubclass(w.category, FitWarning | NewGroupWarning))
+        doubts = list(dict.fromkeys(f"{job.name}: {message}" for message in told))
         state.write_note(job.receipt, {"digest": job.digest, "warnings": doubts})
         return True

@@ -197,6 +197,10 @@ def effect(
                 axes.fill_between(table.index, *ends, color=colour, alpha=0.2, linewidth=0)
                 lines += axes.plot(table.index, estimate, color=colour, linewidth=1.8)
                 axes.set(xlabel=shortened(variable), xmargin=0)
+        if all(table["estimate"].isna().all() for table in tables.values()):
+            note = "The rows do not determine this."
+            axes.text(0.5, 0.5, note, color=GREY, ha="center", transform=axes.transAxes)
+            axes.set(xticks=[], yticks=[])
         if len(tables) > 1:
             names = [shortened(label, 10) for label in tables]
             axes.legend(lines, names, loc="center left", bbox_to_anchor=(1, 0.5), borderpad=0)

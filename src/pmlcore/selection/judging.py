@@ -8,7 +8,7 @@ import pandas as pd
 
 from pmlcore.classifiers import MultiLabel
 from pmlcore.data import Classes
-from pmlcore.errors import FitWarning, ModelError
+from pmlcore.errors import ExtrapolationWarning, ModelError, NewGroupWarning
 from pmlcore.losses import Loss
 from pmlcore.selection.recipe import Recipe
 
@@ -22,8 +22,9 @@ def judge(
     """
     observed, unseen = recipe.held_out(rows, counts)
     with warnings.catch_warnings():
-        # A column that is constant among the training rows is one more kind of unseen level.
-        warnings.filterwarnings("ignore", "The training rows said nothing", FitWarning)
+        # Some held-out rows always go beyond the others, and what that costs is part of the risk.
+        warnings.simplefilter("ignore", ExtrapolationWarning)
+        warnings.simplefilter("ignore", NewGroupWarning)
         found = _predict_and_score(recipe, fitted, loss, rows, observed, counts.sum())
     return found | {
         "loss": pd.Series(np.asarray(found["loss"]), name="loss"),

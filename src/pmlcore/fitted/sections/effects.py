@@ -24,7 +24,8 @@ def section(subject: Subject) -> Section | None:
     for c in subject.changes:
         values = [scale * x for x in (c.estimate, c.lower, c.upper)]
         name = c.words if c.outcome is None else f"{c.outcome}: {c.words}"
-        lines[name] = rounded(values, values[2] - values[1])
+        width = values[2] - values[1]
+        lines[name] = rounded(values, width) if c.is_determined else ["not determined", "", ""]
     cells = pd.DataFrame(lines, ["Effect", "2.5%", "97.5%"]).T.rename_axis("Change")
     caption = f"The average change in the predicted {wording.target(fit)}{unit}."
     if total > len(variables):

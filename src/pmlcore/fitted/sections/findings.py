@@ -5,7 +5,7 @@ import pandas as pd
 
 from pmlcore.errors import listing
 from pmlcore.fitted import wording
-from pmlcore.fitted.effects import Change
+from pmlcore.fitted.effects import Change, default_groups, why_undetermined
 from pmlcore.fitted.sections import groups, prior
 from pmlcore.fitted.sections.subject import MOST_FINDINGS, Subject, counted, rounded
 from pmlcore.fitted.training import responses
@@ -70,7 +70,8 @@ def _misfit(subject: Subject) -> list[Verdict]:
 def _lead(subject: Subject) -> str:
     if not subject.has_rows:
         return f"The clearest coefficients, on the {subject.fit.family.name} model's own scale:"
-    how = "averaged over the rows, with the other variables as they are"
+    groups = " and the population of groups" * (default_groups(subject.fit) == "population")
+    how = f"averaged over the rows{groups}, with the other variables as they are"
     return f"What each variable does to the predicted {wording.target(subject.fit)}, {how}:"
 
 
@@ -91,6 +92,9 @@ def _from_effects(subject: Subject) -> list[Finding]:
 
 
 def _finding(subject: Subject, change: Change) -> Finding:
+    if not change.is_determined:
+        text = f"The effect of {change.variable.name} is unknown. {why_undetermined(subject.fit)}"
+        return Finding("?", text, "quiet")
     points = wording.predicts_probability(subject.fit)
     what = "the probability" if points else "the prediction"
     if change.outcome is not None:

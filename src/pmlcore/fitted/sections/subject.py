@@ -80,7 +80,9 @@ class Subject:
 
         A variable's terms count too, since a curve that falls and rises may average to nothing.
         """
-        best = {c.variable: c for c in sorted(self.changes, key=lambda change: change.clarity)}
+        best = {
+            c.variable: c for c in sorted(self.changes, key=lambda c: (c.is_determined, c.clarity))
+        }
         by_term = self.variables.clarity
         ranked = sorted(best.values(), key=lambda c: -max(c.clarity, by_term[c.variable]))
         return ranked[:MOST_FINDINGS]
