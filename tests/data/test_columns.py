@@ -253,11 +253,73 @@ def test_labels_stay_labels(read, cells):
 
 
 def test_na_is_missing_where_the_file_uses_it_so(read):
-    assert labels(read("NA|ZA|None|", other="1|NA|3|4")) == [None, "ZA", "None", None]
-    assert labels(read("NA|ZA|ZA", other="yes|NA|no")) == [None, "ZA", "ZA"]
+    assert labels(read("n/a|ZA|None|", other="1|n/a|3|4")) == [None, "ZA", "None", None]
+    assert labels(read("NA" + "|Chad" * 9, other="yes|NA" + "|no" * 8))[0] is None
     assert labels(read("+|-|+", other="-|2|3")) == ["+", "-", "+"]
     assert labels(read("NA|ZA", other="1|")) == ["NA", "ZA"]
-    assert read("NA|" + "ZA|" * 300 + "ZA", other="1|" * 301 + "NA").isna().sum() == 1
+    assert read("NA|" + "Chad|" * 300 + "Chad", other="1|" * 301 + "NA").isna().sum() == 1
+
+
+@pytest.mark.parametrize("cells", ["NA" + "|EU|APAC" * 5, "NA|Europe|Asia|NA"])
+def test_na_that_may_be_north_america_is_asked_about(read, cells):
+    other = "1|NA" + "|2" * (cells.count("|") - 1)
+    with pytest.raises(DataError, match="line 2.*na='label'.*na='missing'"):
+        read(cells, other)
+    assert labels(read(cells, other, na="label")) == cells.split("|")
+    assert labels(read(cells, other, na="missing"))[0] is None
+    assert labels(read(cells, na="missing"))[0] is None
+
+
+@pytest.mark.parametrize("form", ["15/01/{}", "15-Jan-{}"])
+def test_two_digit_years_never_land_in_the_future_unasked(read, form):
+    cells = "|".join(map(form.format, ["48", "65", "05"]))
+    with pytest.raises(DataError, match="line 2.*1948 or in 2048.*last_year="):
+        read(cells)
+    assert read(cells, last_year=2020).dt.year.tolist() == [1948, 1965, 2005]
+    assert read(cells, last_year=2070).dt.year.tolist() == [2048, 2065, 2005]
+
+
+def test_day_numbers_of_a_spreadsheet(read):
+    expected = np.array(["2024-03-01", "2024-03-01T18:00", "NaT"], "datetime64[us]")
+    assert_array_equal(read("45352|45352.75|", types={"x": "date"}), expected)
+    assert_array_equal(as_table({"x": [45352, 45352.75, nan]}, types={"x": "date"}).x, expected)
+    with pytest.raises(DataError, match="'2024' is not a date"):
+        read("2024|2025", types={"x": "date"})
+
+
+@pytest.mark.parametrize("top", ["3+", ">2", "3 or more", "3-5", "many"])
+@pytest.mark.parametrize("copies", [2, 800])
+def test_few_counts_with_an_open_top_are_a_factor(read, top, copies):
+    cells = ["0", "1", "2", top] * copies
+    assert labels(read("|".join(cells))) == cells
+    with pytest.raises(DataError, match="is not a number"):
+        read("|".join([*map(str, range(30)), top] * copies))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float[pyarrow]"])
+def test_single_precision_gives_the_numbers_that_were_typed(dtype):
+    rng = np.random.default_rng(0)
+    digits, powers = rng.integers(-999_999, 999_999, 40_000), rng.integers(-14, 2, 40_000)
+    typed = [*(float(f"{d}e{p}") for d, p in zip(digits, powers, strict=True)), nan, np.inf, 0]
+    assert_array_equal(as_table({"x": pd.Series(typed).astype(dtype)}).x, typed)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_widening_loses_no_bit(dtype):
+    values = np.append(np.random.default_rng(0).lognormal(0, 2, 5000), 0.1).astype(dtype)
+    wide = as_table({"x": values}).x.to_numpy()
+    assert_array_equal(wide.astype(dtype), values)
+    assert wide[-1] == 0.1
+
+
+@pytest.mark.parametrize("copies", [1, 150])
+def test_long_whole_numbers_stay_whole_beside_a_gap(read, copies):
+    codes = [2**53 + 1, 2**53 + 2, None] * copies
+    assert labels(read("|".join(str(code or "") for code in codes))) == codes
+    assert labels(as_table({"x": codes}).x) == codes
+    assert labels(as_table([{"x": code} for code in codes]).x) == codes
+    unsigned = np.array([2**63 + 1, 2**63 + 2], "uint64")
+    assert labels(as_table({"x": unsigned}, factors=["x"]).x) == unsigned.tolist()
 
 
 @pytest.mark.parametrize(

@@ -186,7 +186,7 @@ def test_arrays_are_not_copied(order):
 )
 def test_any_kind_of_array_gives_the_same_design(convert):
     X = np.array([[1.0, 0], [1, 1], [0, 1]])
-    design = design_from_arrays(convert(X), pd.Series([3, 4, 5], index=[2, 1, 0]))
+    design = design_from_arrays(convert(X), pd.Series([3, 4, 5]))
     np.testing.assert_array_equal(design.X, X, strict=True)
     assert design.X.flags.forc
     assert design.response.tolist() == [3, 4, 5]

@@ -74,6 +74,7 @@ SAVED = {
     "UTF-16": lambda rows: joined(rows, "\t", "\r\n").encode("utf-16"),
     "UTF-16 without a mark": lambda rows: joined(rows).encode("utf-16-le"),
     "decomposed accents": lambda rows: joined(rows).replace("ü", "u\u0308", 1),
+    "a name on two lines": lambda rows: joined([['"income\n"', *rows[0][1:]], *rows[1:]]),
     "CRLF": lambda rows: joined(rows, end="\r\n"),
     "CR": lambda rows: joined(rows, end="\r"),
     "no last newline": lambda rows: joined(rows)[:-1],
@@ -133,7 +134,8 @@ def two_labels(name, one, other, copies):
 
 
 @pytest.mark.parametrize(
-    "label", ["Genève", "España", "Tromsø", "Città", "Århus", "São", "don’t", "m²", "€ zone", "£"]
+    "label",
+    ["Genève", "España", "Tromsø", "Città", "Århus", "São", "don’t", "m²", "€ zone", "£", "à", "ñ"],
 )
 def test_windows_1252_with_one_letter_to_tell_by(save, label, copies):
     table = read_table(save(two_labels("city", label, "Bern", copies).encode("cp1252")))
@@ -155,6 +157,17 @@ def test_windows_1252_without_words(save, form, copies):
         ("cp932", ["地域", "東京", "大阪"]),
         ("cp949", ["지역", "서울", "부산"]),
         ("gbk", ["地区", "北京", "上海"]),
+        ("big5", ["城市", "台北", "高雄"]),
+        ("cp1250", ["město", "Plzeň", "Třebíč"]),
+        ("cp1250", ["city", "Wrocław", "Gdańsk"]),
+        ("cp1251", ["город", "Москва", "Київ"]),
+        ("cp1251", ["city", "Омск", "Тверь"]),
+        ("cp1255", ["עיר", "ירושלים", "חיפה"]),
+        ("cp1256", ["مدينة", "القاهرة", "دمشق"]),
+        ("cp874", ["เมือง", "กรุงเทพ", "เชียงใหม่"]),
+        ("mac-roman", ["région", "Zürich", "Genève"]),
+        ("cp1252", ["città", "Forlì", "Cantù"]),
+        ("cp1252", ["año", "Tromsø", "Besançon"]),
     ],
 )
 def test_code_pages_that_show(save, encoding, words, copies):
@@ -162,19 +175,11 @@ def test_code_pages_that_show(save, encoding, words, copies):
     assert table[words[0]][:2].tolist() == words[1:]
 
 
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [
-        ("windows-1250", ["město", "Plzeň", "Łódź"]),
-        ("cp1251", ["город", "Москва", "Київ"]),
-        ("mac-roman", ["région", "Zürich", "Genève"]),
-    ],
-)
-def test_code_pages_that_must_be_named(save, encoding, words, copies):
-    path = save(two_labels(*words, copies).encode(encoding))
-    assert read_table(path, encoding=encoding)[words[0]][:2].tolist() == words[1:]
+def test_a_code_page_that_does_not_show_is_named(save, copies):
+    path = save(two_labels("pilsēta", "Rīga", "Ogre", copies).encode("cp1257"))
+    assert read_table(path, encoding="windows-1257")["pilsēta"][0] == "Rīga"
     with pytest.raises(DataError, match="`encoding` option"):
-        read_table(path, columns=words[:1])
+        read_table(path, columns=["pilsēta"])
     with pytest.raises(DataError, match="not text in utf-8 throughout"):
         read_table(path, encoding="utf-8")
 
@@ -328,7 +333,7 @@ def test_absent_file(save):
     path = save("x\n1\n", "loans.csv")
     with pytest.raises(DataError, match="no file .* Did you mean 'loans.csv'"):
         read_table(path.with_name("laons.csv"))
-    with pytest.raises(DataError, match="is not a file"):
+    with pytest.raises(DataError, match="folder with no Parquet files"):
         read_table(path.parent)
 
 
@@ -434,13 +439,6 @@ def test_parquet_and_stata(tmp_path):
         assert list(read_table(tmp_path / name, columns=["City", "age"])) == ["City", "age"]
 
 
-def test_stata_measurement_with_a_labelled_code(tmp_path):
-    ages = pd.DataFrame({"age": [31, 42, 53, 99]})
-    ages.to_stata(tmp_path / "t.dta", write_index=False, value_labels={"age": {99: "refused"}})
-    with pytest.raises(DataError, match="row 3, column 'age': 'refused' is not a number"):
-        read_table(tmp_path / "t.dta")
-
-
 def test_arrow_table():
     assert_frame_equal(as_table(pa.Table.from_pandas(CLEAN)), CLEAN)
     assert_frame_equal(as_table(CLEAN.convert_dtypes(dtype_backend="pyarrow")), CLEAN)
@@ -487,10 +485,61 @@ def test_a_cell_merged_down_fills_its_rows(tmp_path):
 
 @pytest.mark.parametrize(
     ("top", "late", "expected"),
-    [("10001", "02139", "02139"), ("1", "2.5", 2.5), ("1.5", "$3", 3), ("", "a", "a")],
+    [
+        ("10001", "02139", "02139"),
+        ("12", "007", "007"),
+        ("1", "3+", "3+"),
+        ("1", "-2", -2),
+        ("1", "2.5", 2.5),
+        ("1.5", "$3", 3),
+        ("", "a", "a"),
+    ],
 )
-def test_a_column_that_changes_far_down(save, top, late, expected):
-    assert read_table(save("x,y\n" + f"{top},1\n" * 300 + f"{late},2\n")).x.iloc[-1] == expected
+@pytest.mark.parametrize("rows", [20, 300, 9000])
+def test_a_column_that_changes_far_down(save, top, late, expected, rows):
+    assert read_table(save("x,y\n" + f"{top},1\n" * rows + f"{late},2\n")).x.iloc[-1] == expected
+
+
+@pytest.mark.parametrize("rows", [20, 3000])
+@pytest.mark.parametrize("late", ["0x1F", "0X1f", "1_000", "oops"])
+def test_a_late_cell_that_is_no_number(save, late, rows):
+    with pytest.raises(DataError, match=f"line {rows + 2}.*'{late}' is not a number"):
+        read_table(save("x,y\n" + "".join(f"{k},1\n" for k in range(rows)) + f"{late},2\n"))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ['2,",4', '3,",6'],
+        ['2,",4', "3,Hull,5", '4,",6'],
+        ['2,"Leeds,4', '3,12",6'],
+        ['2,Leeds,"', '3,York,"'],
+        ['",Leeds,4', '",York,6'],
+    ],
+)
+def test_stray_quotes_never_join_rows(save, rows, end, copies):
+    lines = ["x,site,y", *["1,Leeds,2"] * 4 * copies, *rows, "5,York,8"]
+    with pytest.raises(DataError, match=f"line {4 * copies + 2}: a quote here and one on line"):
+        read_table(save(end.join(lines)), columns=["y"])
+
+
+def test_an_address_on_two_lines_is_one_cell(save, copies):
+    table = read_table(save("x,site,y\n" + '1,"Main St, East\nLeeds, UK",2\n' * 4 * copies))
+    assert table.site.tolist() == ["Main St, East\nLeeds, UK"] * 4 * copies
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(("first", "ends"), [("", ["", "check"]), ("A", ["ok", ""]), ("", ["ok"])])
+def test_an_unnamed_remark_shifts_no_column(save, separator, first, ends, copies):
+    rows = [[f"{first}{k}", "4", "7", ends[k % len(ends)]] for k in range(4 * copies)]
+    with pytest.raises(DataError, match="has 4 cells, but the header has 3.*name every column"):
+        read_table(save(joined([["id", "x", "y"], *rows], separator)))
+
+
+def test_a_bare_decimal_comma_shifts_no_column(save):
+    with pytest.raises(DataError, match="line 2: the row has 3 cells"):
+        read_table(save("id,x\n1,4,5\n2,3,25\n3,1,5\n"))
 
 
 def test_a_long_column_of_ids_becomes_a_factor_only_when_used():

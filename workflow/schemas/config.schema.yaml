@@ -32,7 +32,9 @@ properties:
         encoding: &encoding {type: string, description: the name of a text file's encoding}
         decimal: &decimal {type: string, enum: [".", ","]}
         dayfirst: &dayfirst {type: boolean}
+        last_year: &last_year {type: integer, minimum: 1100, maximum: 2999}
         case: {type: string, enum: [merge, keep]}
+        na: {type: string, enum: [missing, label]}
         types:
           type: object
           additionalProperties: {type: string, enum: [number, date, factor, yes/no]}
@@ -104,4 +106,9 @@ properties:
           required: [data]
           additionalProperties: false
           properties:
-            {data: *data, sheet: *sheet, encoding: *encoding, decimal: *decimal, dayfirst: *dayfirst}
+            data: *data
+            sheet: *sheet
+            encoding: *encoding
+            decimal: *decimal
+            dayfirst: *dayfirst
+            last_year: *last_year

@@ -13,7 +13,9 @@ from pmlcore.cli.options import (
     Dayfirst,
     Decimal,
     Encoding,
+    LastYear,
     Level,
+    Na,
     Sheet,
     TablePath,
     Types,
@@ -91,7 +93,9 @@ def fit(
     encoding: Encoding = None,
     decimal: Decimal = None,
     dayfirst: Dayfirst = None,
+    last_year: LastYear = None,
     case: Case = None,
+    na: Na = None,
     types: Types = None,
 ) -> None:
     """Fit one model, and print its estimates and checks.
@@ -109,9 +113,8 @@ def fit(
     from pmlcore.pipeline.outputs import summary_table
     from pmlcore.pipeline.tables import fit_model
 
-    source = table_at(
-        table, types, sheet=sheet, encoding=encoding, decimal=decimal, dayfirst=dayfirst, case=case
-    )
+    reading = given(sheet=sheet, encoding=encoding, decimal=decimal, dayfirst=dayfirst, case=case)
+    source = table_at(table, types, **reading, last_year=last_year, na=na)
     refuse_overwriting(out and out / "summary.csv", table)
     model = given(
         formula=formula,
@@ -160,6 +163,7 @@ def predict(
     encoding: Encoding = None,
     decimal: Decimal = None,
     dayfirst: Dayfirst = None,
+    last_year: LastYear = None,
 ) -> None:
     """Write a table's own columns with predictions beside them.
 
@@ -173,7 +177,8 @@ def predict(
 
     refuse_overwriting(out, saved_file(saved), table)
     fitted = load(saved)
-    source = table_at(table, sheet=sheet, encoding=encoding, decimal=decimal, dayfirst=dayfirst)
+    reading = given(sheet=sheet, encoding=encoding, decimal=decimal, dayfirst=dayfirst)
+    source = table_at(table, **reading, last_year=last_year)
     pieces = prediction_csv(fitted, source, of, level)
     first = next(pieces)  # A mistake shows before anything else is said.
     tell_model(fitted, "Model", "Family", "Event", "Events")
@@ -193,7 +198,9 @@ def init(
     encoding: Encoding = None,
     decimal: Decimal = None,
     dayfirst: Dayfirst = None,
+    last_year: LastYear = None,
     case: Case = None,
+    na: Na = None,
     types: Types = None,
 ) -> None:
     """Write a commented config for a table, which runs as it stands.
@@ -205,9 +212,8 @@ def init(
     """
     from pmlcore.pipeline.starter import write_starter
 
-    source = table_at(
-        table, types, sheet=sheet, encoding=encoding, decimal=decimal, dayfirst=dayfirst, case=case
-    )
+    reading = given(sheet=sheet, encoding=encoding, decimal=decimal, dayfirst=dayfirst, case=case)
+    source = table_at(table, types, **reading, last_year=last_year, na=na)
     path = (out or Path(f"{table.stem}.yaml")).expanduser()
     formula = write_starter(source, response, path)
     show(f"{path}\n")

@@ -18,7 +18,7 @@ def text(metavar: str, help: str, *names: str) -> Any:
 
 TablePath = Annotated[
     Path,
-    Argument(metavar="TABLE", help="Delimited text, xlsx, Stata, or a Parquet file or folder."),
+    Argument(metavar="TABLE", help="A file, a folder of Parquet files, or - for standard input."),
 ]
 Sheet = Annotated[str | None, text("NAME", "A workbook's sheet. Default: the first table.")]
 Encoding = Annotated[str | None, text("NAME", "Such as windows-1250. Default: detected.")]
@@ -28,6 +28,8 @@ Dayfirst = Annotated[
     Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.", show_default=False),
 ]
 Case = Annotated[str | None, text("merge|keep", "For labels such as North and north.")]
+LastYear = Annotated[int | None, text("YEAR", "The latest year that two digits can mean.")]
+Na = Annotated[str | None, text("missing|label", "For a word such as NA among labels.")]
 Types = Annotated[
     list[str] | None, text("COLUMN=TYPE", "number, date or factor. Repeat for more columns.")
 ]

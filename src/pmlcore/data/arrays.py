@@ -1,5 +1,6 @@
 """Predictors and a response that are given as arrays."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.data.reading import as_table
-from pmlcore.data.roles import array_column
+from pmlcore.data.roles import array_column, by_label
 from pmlcore.data.selection import Selection
 from pmlcore.data.tables.files import name_rows
-from pmlcore.errors import DataError
+from pmlcore.errors import DataError, listing
 
 _BLOCK_VALUES = 1 << 18
 
@@ -37,23 +38,64 @@ def as_matrix(X: Any) -> np.ndarray:
     return array if array.flags.forc and array.flags.aligned else array.copy(order="F")
 
 
-def as_response(y: Any, rows: int, kind: str | None = None) -> pd.Series:
-    """y as a typed column, matched with the rows of X by position."""
+def row_labels(X: Any) -> pd.Index | None:
+    """The index of a DataFrame or a Series."""
+    return X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+
+
+def column_labels(X: Any) -> tuple[str, ...]:
+    """A DataFrame's column names, if they tell its columns apart."""
+    names = tuple(map(str, X.columns)) if isinstance(X, pd.DataFrame) else ()
+    return names if len(set(names)) == len(names) else ()
+
+
+def in_fitted_order(X: Any, names: Sequence[str], terms: Sequence[str]) -> Any:
+    """New rows with their columns in the order of the fit's, whose own `names` may be unknown."""
+    if isinstance(X, pd.Series) and set(map(str, X.index)) in (set(names), set(terms)):
+        X = pd.DataFrame([X])
+    given = column_labels(X)
+    for wanted in filter(None, (names, terms)):
+        if set(wanted) <= set(given):
+            places = {name: place for place, name in enumerate(given)}
+            return X if given == tuple(wanted) else X.iloc[:, [places[name] for name in wanted]]
+    if _are_names(given) and _are_names(names):
+        absent = listing(repr(name) for name in names if name not in given)
+        raise DataError(
+            f"X lacks the fit's columns {absent}. To take its own by position, give X.to_numpy()."
+        )
+    return X
+
+
+def _are_names(labels: Sequence[str]) -> bool:
+    """Whether labels say more than 0, 1, 2 and so on."""
+    return any(label != str(place) for place, label in enumerate(labels))
+
+
+def as_response(
+    y: Any,
+    rows: int,
+    labels: pd.Index | None,
+    kind: str | None = None,
+    conventions: Mapping[str, Any] | None = None,
+) -> pd.Series:
+    """y as a typed column, matched with the rows of X by their `labels`, or else by position."""
+    y = by_label(y, labels, "y")
     if np.ndim(y) == 2 and np.shape(y)[1] == 1:
         y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) else np.ravel(y)
     if np.shape(y) != (rows,):
         raise DataError(f"X has {rows:,} rows, so y needs as many values, not {np.shape(y)}.")
     table = pd.Series(y, copy=False).reset_index(drop=True).to_frame("y")
-    return as_table(table, types={"y": kind} if kind else None)["y"]
+    return as_table(table, types={"y": kind} if kind else None, conventions=conventions)["y"]
 
 
 def complete_array_rows(
-    X: np.ndarray, y: pd.Series | None, arrays: dict[str, Any]
+    X: np.ndarray, y: pd.Series | None, arrays: dict[str, Any], labels: pd.Index | None
 ) -> tuple[Selection, np.ndarray, dict[str, int]]:
-    """As `Selection.complete` of the `arrays`, by position, where a row needs X and y too."""
+    """As `Selection.complete` of the `arrays`, where a row needs X and y too."""
     kept, missing = _complete_rows(X, y)
     index = pd.RangeIndex(len(X))
-    columns = {name: array_column(name, np.asarray(v), index) for name, v in arrays.items()}
+    matched = {name: by_label(values, labels, name.strip("()")) for name, values in arrays.items()}
+    columns = {name: array_column(name, np.asarray(v), index) for name, v in matched.items()}
     rows, present, absent = Selection.complete(pd.DataFrame(columns, index))
     kept &= present
     return (

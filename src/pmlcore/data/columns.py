@@ -1,7 +1,8 @@
 """What a column is: a number, a date, a yes/no or a factor.
 
-A number is int64 or float64, and a date is datetime64 without a zone. The other two are
-categoricals. A yes/no keeps the user's labels, or False and True.
+A number is int64 or float64, or Int64 if it has gaps and more digits than a float holds. A date is
+datetime64 without a zone. The other two are categoricals. A yes/no keeps the user's labels, or
+False and True.
 """
 
 import unicodedata
@@ -28,6 +29,7 @@ from pmlcore.data.tables.cells import (
 )
 from pmlcore.data.tables.conventions import Conventions
 from pmlcore.data.tables.labels import are_yes_no, is_yes, parse_labels
+from pmlcore.data.tables.precision import widened
 from pmlcore.data.tables.quantities import find_unread
 from pmlcore.errors import DataError, listing, suggestion
 
@@ -90,6 +92,8 @@ def typed(column: pd.Series, kind: str | None, conventions: Conventions, levels:
     Raises a Flaw, unless the cells are to be `levels` and can be taken as labels.
     """
     column = _plain(column.reset_index(drop=True))
+    if conventions.earlier.get("single") != "binary":
+        column = widened(column)
     declared = conventions.stored and isinstance(column.dtype, pd.CategoricalDtype)
     if declared and kind not in ("number", "date"):
         return _from_categorical(column, conventions)
@@ -100,7 +104,8 @@ def typed(column: pd.Series, kind: str | None, conventions: Conventions, levels:
             codes = column.astype("Int8").to_numpy(np.int8, na_value=-1)
             return pd.Categorical.from_codes(codes, [False, True])
     elif _is_numeric(column) and kind != "date":
-        return _from_numbers(column) if kind in (None, "number") else _number_labels(column)
+        quantity = kind == "number" or (kind is None and not (levels and _is_too_long(column)))
+        return _from_numbers(column) if quantity else _number_labels(column)
     elif column.dtype.kind == "M" and kind in (None, "date"):
         return column.dt.tz_convert(None) if column.dt.tz else column
     try:
@@ -145,9 +150,15 @@ def _plain(column: pd.Series) -> pd.Series:
 def _from_numbers(column: pd.Series) -> pd.Series:
     if column.dtype in (np.int64, np.float64):
         return column
-    whole = column.dtype.kind != "f" and not column.hasnans
-    too_long = column.dtype.kind == "u" and (column >= 2**63).any()
-    return column.astype("int64" if whole and not too_long else "float64")
+    if column.dtype.kind == "f" or _is_too_long(column):
+        return column.astype("float64")
+    if not column.hasnans:
+        return column.astype("int64")
+    return column.astype("Int64" if (column.astype("Int64").abs() > 2**53).any() else "float64")
+
+
+def _is_too_long(column: pd.Series) -> bool:
+    return column.dtype.kind == "u" and bool((column >= 2**63).any())
 
 
 def _number_labels(column: pd.Series) -> pd.Categorical:
@@ -183,16 +194,20 @@ def _from_text(column: pd.Series, kind: str | None, conventions: Conventions) ->
     if kind in ("factor", "yes/no"):
         return parse_labels(column, conventions.case, conventions.means_missing)
     texts = texts_of(column)
+    if kind == "date" and conventions.serials and dates.are_serials(filled(texts)):
+        return dates.from_serials(filled(texts))
     met: object
     try:
         if kind == "number":
             option, usual = "decimal", conventions.usual_decimal
             values, met = numbers.parse_numbers(filled(texts), conventions.decimal, usual)
+            values = _from_numbers(values)
         else:
             if column.dtype == object:
                 dates.refuse_half_converted(column, texts)
             option, order = "dayfirst", conventions.usual_dayfirst
-            values, met = dates.parse_dates(filled(texts), conventions.dayfirst, order)
+            last_year = conventions.last_year or conventions.earlier.get("last_year")
+            values, met = dates.parse_dates(filled(texts), conventions.dayfirst, order, last_year)
     except Flaw as flaw:
         flaw.maybe_labels = decided
         raise
@@ -214,8 +229,11 @@ def _kind_shown(column: pd.Series, sample: Texts, stored: bool) -> Kind:
     distinct = pc.unique(sample)
     measured = len(distinct) > 20 and share(matches(distinct, numbers.NUMBER)) > 0.8
     if measured or share(matches(sample, numbers.NUMBER)) >= 0.5:
-        names = numbers.are_codes(sample) or (stored and _are_repeated_digits(texts_of(column)))
-        return "factor" if names else "number"
+        texts = filled(texts_of(column))  # One late 007 or 3+ counts as it would in a short table.
+        names = numbers.are_codes(texts) or numbers.are_few_with_words(texts)
+        return (
+            "factor" if names or (stored and _are_repeated_digits(texts_of(column))) else "number"
+        )
     dated = pc.and_not(matches(sample, dates.DATE), matches(sample, dates.NEVER_A_DATE))
     if share(dated) >= 0.5:
         return "date"

@@ -9,7 +9,14 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.arrays import after_ones, as_matrix, as_response, complete_array_rows
+from pmlcore.data.arrays import (
+    after_ones,
+    as_matrix,
+    as_response,
+    column_labels,
+    complete_array_rows,
+    row_labels,
+)
 from pmlcore.data.cells import Cells, compact, crossed_codes, two_valued_codes
 from pmlcore.data.columns import kind_of
 from pmlcore.data.encoder import Encoder
@@ -166,17 +173,22 @@ def build_design(
     return Design(X, observed, kept, dropped, encoder, tuple(cells), make_table, **beside)
 
 
-def design_from_arrays(X: Any, y: Any, roles: Mapping[str, Any] | None = None) -> Design:
+def design_from_arrays(
+    X: Any,
+    y: Any,
+    roles: Mapping[str, Any] | None = None,
+    conventions: Mapping[str, Any] | None = None,
+) -> Design:
     """Use X as given, with no intercept added and the terms x0, x1, and so on."""
-    X = as_matrix(X)
-    y = as_response(y, len(X))
+    X, labels, names = as_matrix(X), row_labels(X), column_labels(X)
+    y = as_response(y, len(X), labels, conventions=conventions)
     texts, arrays = split_roles(roles or {})
     if named := [role for role, text in texts.items() if text not in arrays]:
         raise DataError(
             f"Arrays have no column {texts[named[0]]!r} for `{named[0]}`. Use a formula."
         )
-    encoder = replace(Encoder.for_arrays(X.shape[1], kind_of(y)), roles=texts)
-    rows, kept, dropped = complete_array_rows(X, y, arrays)
+    encoder = replace(Encoder.for_arrays(X.shape[1], kind_of(y)), roles=texts, header=names)
+    rows, kept, dropped = complete_array_rows(X, y, arrays, labels)
     require_rows(len(kept), int(kept.sum()), dropped)
     rows, kept = occurring(encoder.expressions, rows, kept)
     if not kept.all():

@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.data import saved
-from pmlcore.data.arrays import after_ones, as_matrix, as_response, complete_array_rows
+from pmlcore.data.arrays import (
+    after_ones,
+    as_matrix,
+    as_response,
+    complete_array_rows,
+    in_fitted_order,
+    row_labels,
+)
 from pmlcore.data.columns import Kind
 from pmlcore.data.expressions import Column, Expression, columns_of
 from pmlcore.data.formula import Formula, PinnedFormula
@@ -45,7 +52,8 @@ class Encoder:
     `levels` holds the labels of each column of labels, and of each C(...) under that name.
     `conventions` says how the fit's table wrote numbers and dates, should new data not show it.
     `roles` holds the text of the offset, the trials and the like. With `adds_intercept`, a column
-    of ones goes before those of the formula or the array.
+    of ones goes before those of the formula or the array. `header` names an array's columns, if it
+    came as a DataFrame.
     """
 
     terms: tuple[str, ...]
@@ -57,6 +65,7 @@ class Encoder:
     roles: dict[str, str] = field(default_factory=dict)
     adds_intercept: bool = False
     groups: tuple[GroupEncoder, ...] = field(default=(), repr=False)
+    header: tuple[str, ...] = field(default=(), repr=False)
 
     @classmethod
     def for_formula(
@@ -107,6 +116,13 @@ class Encoder:
         offset = columns_of(self.parsed.roles.get("offset"))
         return tuple(dict.fromkeys([*self.parsed.predictors, *offset]))
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The options of `as_table` under which a file is read as the fit's own was."""
+        grouped = [labels for group in self.groups for labels in group.labels.values()]
+        labels = [self.types, *self.levels.values(), *grouped]
+        return {"conventions": self.conventions, "labels": labels}
+
     def encode(
         self,
         data: Any,
@@ -152,7 +168,9 @@ class Encoder:
             if role in texts:
                 # Numbers replace an array alone, if the formula has an offset(...) beside that.
                 roles[role] = roles[role] if was_array else Column(name)
-            elif was_array and (self.parsed is None or name not in column_names(data)):
+            elif was_array and (
+                self.parsed is None or name not in column_names(data, **self.reading)
+            ):
                 raise DataError(
                     f"The fit was given `{role}` as an array, so new rows need theirs too: pass "
                     f"{role}=..., or fit with a column's name in place of the array."
@@ -173,8 +191,8 @@ class Encoder:
         right = map(Column, self.parsed.predictors) if grouped else self.parsed.variables
         used = columns_of(left, *right, *roles.values())
         columns = [name for name in used if name not in arrays]
-        # Labels that differ in case are settled against the fit's levels, not among themselves.
-        options = {**read_options, "case": "keep", "conventions": self.conventions}
+        # NA, and labels that differ in case, are settled against the fit's levels.
+        options = {**read_options, **self.reading, "case": "keep", "na": "label"}
         options["types"] = {name: self.types[name] for name in columns}
         table = as_table(data, columns=list(columns), **options)
         levels = {
@@ -202,15 +220,17 @@ class Encoder:
         if response and not (isinstance(data, tuple) and len(data) == 2):
             raise DataError("This fit was made on arrays, so give the data as a pair (X, y).")
         given, y = data if response else (data, None)
+        given = in_fitted_order(given, self.header, self.predictors)
         X, width = as_matrix(given), len(self.predictors)
         if X.shape == (width, 1) and np.ndim(given) == 1:
             X, given = X.T, None
         if X.shape[1] != width:
             raise DataError(f"X has {X.shape[1]:,} columns, but the fit has {width:,}.")
-        labelled = isinstance(given, pd.DataFrame | pd.Series)
-        index = given.index if labelled else pd.RangeIndex(len(X))
-        y = as_response(y, len(X), self.types["y"]).set_axis(index) if response else None
-        rows, complete, _ = complete_array_rows(X, y, arrays)
+        labels = row_labels(given)
+        index = pd.RangeIndex(len(X)) if labels is None else labels
+        if response:
+            y = as_response(y, len(X), labels, self.types["y"], self.conventions).set_axis(index)
+        rows, complete, _ = complete_array_rows(X, y, arrays, labels)
         if not complete.all():
             X, y = X[complete], None if y is None else y[complete]
         require_moderate(X, self.predictors, index[complete], training=False)
@@ -222,7 +242,7 @@ class Encoder:
         logicals = self.layout.logicals if self.layout else ()
         return {
             "formula": self.formula,
-            "header": list(self.parsed.mentioned) if self.parsed else [],
+            "header": list(self.parsed.mentioned if self.parsed else self.header),
             "types": dict(self.types),
             "conventions": dict(self.conventions),
             "levels": {name: list(levels) for name, levels in self.levels.items()},
@@ -244,6 +264,8 @@ class Encoder:
                 require(len(state["terms"]) > 0, "it has no terms")
                 width = len(state["terms"]) - adds_intercept
                 encoder = cls.for_arrays(width, saved.types(state, ("y",))["y"])
+                header, conventions = saved.header(state, width), dict(saved.conventions(state))
+                encoder = replace(encoder, header=header, conventions=conventions)
             else:
                 formula = saved.formula(state)
                 levels, learned = saved.levels(state, formula), saved.transforms(state, formula)

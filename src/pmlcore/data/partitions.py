@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Collection
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,12 +10,9 @@ from typing import Any
 import pandas as pd
 
 from pmlcore import progress
-from pmlcore.data.tables.sources import reading
+from pmlcore.data.tables.folders import Folder, Piece, is_folder
 from pmlcore.errors import DataError, PmlError
 from pmlcore.parallel import add
-
-# Files larger than this are read a few row groups at a time.
-PARTITION_SIZE = "64MiB"
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +21,6 @@ class Partitions:
 
     frame: Any
     options: dict[str, Any] = field(default_factory=dict)
-    folder: Path | None = None  # where its Parquet files are, if it was opened here
 
     @property
     def header(self) -> list[str]:
@@ -52,15 +47,12 @@ class Partitions:
         ]
         while len(sums) > 1:
             sums = [delayed(add)(*sums[k : k + 2]) for k in range(0, len(sums), 2)]
-        with reading(self.folder, "Parquet files") if self.folder else nullcontext():
-            return _compute(sums[0], terms, threads)
+        return _compute(sums[0], terms, threads)
 
 
 def is_partitioned(data: Any) -> bool:
     """Whether `data` is a Dask table or a folder. Dask is not imported to find out."""
-    if isinstance(data, str | os.PathLike):
-        return os.path.isdir(Path(data).expanduser())  # noqa: PTH112 (Path's own can raise)
-    return isinstance(data, Partitions) or hasattr(type(data), "map_partitions")
+    return is_folder(data) or isinstance(data, Partitions) or hasattr(type(data), "map_partitions")
 
 
 def as_partitions(data: Any, **options: Any) -> Partitions:
@@ -71,30 +63,23 @@ def as_partitions(data: Any, **options: Any) -> Partitions:
         if not hasattr(data, "columns"):
             raise DataError("The data must be a Dask DataFrame, not a single column.")
         return Partitions(data, options)
-    folder = Path(data).expanduser()
-    if not (files := parquet_files(folder)):
-        raise DataError(f"{folder} is a folder with no Parquet files. Give the path of a table.")
+    folder = Folder.open(Path(data).expanduser())
     try:
+        import dask
         import dask.dataframe as dd
     except ImportError:
         raise DataError(
-            f"{folder} is a folder, and reading one needs Dask: pip install 'pmlcore[dask]'."
+            f"{data} is a folder, and reading one needs Dask: pip install 'pmlcore[dask]'."
         ) from None
-    with reading(folder, "Parquet files"):
-        frame = dd.read_parquet(
-            list(map(str, files)), split_row_groups="adaptive", blocksize=PARTITION_SIZE
-        )
-    return Partitions(frame, options, folder)
+    with dask.config.set({"dataframe.convert-string": False}):
+        read = partial(_read, list(folder.empty.columns))
+        frame = dd.from_map(read, folder.pieces, meta=folder.empty, enforce_metadata=False)
+    return Partitions(frame, options)
 
 
-def parquet_files(folder: Path) -> list[Path]:
-    """Those in a folder and below it, apart from the hidden and unfinished ones of a writer."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in (".parquet", ".parq", ".pq") and path.is_file()
-        if not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
-    )
+def _read(header: list[str], piece: Piece, columns: list[str] | None = None) -> pd.DataFrame:
+    """Dask passes the `columns` that a scan needs."""
+    return piece.read(header if columns is None else columns)
 
 
 def _run(work: Callable[[pd.DataFrame, int], Any], number: int, partition: pd.DataFrame) -> Any:

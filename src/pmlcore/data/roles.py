@@ -55,12 +55,27 @@ def split_roles(given: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Any
     return texts, arrays
 
 
+def by_label(values: Any, index: pd.Index | None, name: str) -> Any:
+    """A Series or a DataFrame in the order of the rows' `index`. All else goes by position."""
+    if index is None or not isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    own = values.index
+    if own.equals(index):
+        return values
+    if own.is_unique and index.isin(own).all():
+        return values.loc[index]
+    if len(own) != len(index) or any(i.equals(pd.RangeIndex(len(i))) for i in (own, index)):
+        return values  # One side's rows are only counted, or the caller reports the length.
+    raise DataError(
+        f"The index of `{name}` does not match that of the rows. To pair them by position, give "
+        f"{name}.to_numpy()."
+    )
+
+
 def array_column(name: str, values: Any, index: pd.Index) -> np.ndarray:
     """A number for each row. A Series that holds the index's labels is matched by them."""
-    reordered = isinstance(values, pd.Series) and not values.index.equals(index)
-    if reordered and values.index.is_unique and index.isin(values.index).all():
-        values = values.loc[index]
     role, rows = name.strip("()"), len(index)
+    values = by_label(values, index, role)
     if np.shape(values) not in ((), (rows,), (rows, 1)):
         raise DataError(
             f"`{role}` needs a value for each of the {rows:,} rows, but has the shape "

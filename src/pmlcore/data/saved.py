@@ -1,6 +1,6 @@
 """The parts of a saved encoder, each checked, since its file may be damaged or hostile."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,13 +15,15 @@ from pmlcore.data.labels import Label
 from pmlcore.data.layout import Levels
 from pmlcore.data.limits import MAX_TERM_COLUMNS
 from pmlcore.data.roles import ARRAY_COLUMNS
+from pmlcore.data.tables.conventions import CHOICES, YEARS
+from pmlcore.data.tables.encodings import codec_name
 from pmlcore.data.transforms import TRANSFORMS, Transform
 from pmlcore.data.transforms.checks import require
 from pmlcore.errors import DataError, FormulaError
 
 State = Mapping[str, Any]
 
-_CONVENTIONS = {"decimal": (".", ","), "dayfirst": (True, False)}
+_CONVENTIONS: dict[str, Container[Any]] = {**CHOICES, "last_year": YEARS, "single": ("binary",)}
 
 
 @contextmanager
@@ -56,6 +58,12 @@ def logicals(state: State) -> tuple[str, ...]:
     return tuple(names)
 
 
+def header(state: State, width: int) -> tuple[str, ...]:
+    names = state["header"]
+    require(_are_distinct(names, str) and len(names) in (0, width), "its header does not fit")
+    return tuple(names)
+
+
 def types(state: State, columns: tuple[str, ...]) -> dict[str, Kind]:
     require(all(kind in KINDS for kind in state["types"].values()), "a type is unknown")
     return {name: state["types"][name] for name in columns}
@@ -83,7 +91,8 @@ def transforms(state: State, parsed: Formula) -> dict[str, Transform]:
 
 def conventions(state: State) -> Mapping[str, Any]:
     for option, value in state["conventions"].items():
-        require(value in _CONVENTIONS.get(option, ()), f"its {option!r} is unknown")
+        known = [codec_name(value)] if option == "encoding" else _CONVENTIONS.get(option, ())
+        require(value in known, f"its {option!r} is unknown")
     return state["conventions"]
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from pmlcore.data.columns import kind_of, match_names
 from pmlcore.data.partitions import Partitions
 from pmlcore.data.reading import as_table
+from pmlcore.data.tables.precision import widened
 from pmlcore.errors import FormulaError
 
 # Text with more spellings than this can only be numbers, dates or an ID.
@@ -28,7 +29,7 @@ class Spellings:
 
     @classmethod
     def of(cls, column: pd.Series) -> Self:
-        counts = column.value_counts(sort=False).iloc[: MOST_SPELLINGS + 1]
+        counts = widened(column).value_counts(sort=False).iloc[: MOST_SPELLINGS + 1]
         declared = column.dtype if isinstance(column.dtype, pd.CategoricalDtype) else None
         return cls(counts.set_axis(counts.index.astype(object)).astype(np.int64), declared)
 
@@ -43,7 +44,8 @@ class Spellings:
         share = min(1, JUDGED_ROWS / max(counts.sum(), 1))
         repeats = np.maximum(np.minimum(counts, 2), np.round(share * counts).astype(int))
         values = pd.Series(self.counts.index.repeat(repeats))
-        return values.astype(self.categories) if self.categories else values
+        declared = self.categories and self.counts.index.isin(self.categories.categories).all()
+        return values.astype(self.categories) if declared else values
 
 
 def _joined(
@@ -111,6 +113,6 @@ def _spell(partition: pd.DataFrame, _: int) -> Mapping[str, Spellings]:
 
 
 def _levels(column: pd.Series, known: pd.Series) -> pd.Categorical:
-    positions, spellings = pd.factorize(column)
+    positions, spellings = pd.factorize(widened(column))
     codes = known.cat.codes.reindex(spellings.astype(object), fill_value=-1)
     return pd.Categorical.from_codes(np.concatenate([codes, [-1]])[positions], dtype=known.dtype)

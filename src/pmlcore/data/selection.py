@@ -29,8 +29,8 @@ class Selection:
         columns, kinds = {}, {}
         for name, series in table.items():
             kinds[name] = kind_of(series)
-            labelled = isinstance(series.dtype, pd.CategoricalDtype)
-            columns[name] = series.array if labelled else series.to_numpy()
+            coded = isinstance(series.dtype, pd.CategoricalDtype | pd.Int64Dtype)
+            columns[name] = series.array if coded else series.to_numpy()
         return cls(columns, kinds, table.index, range(len(table)), training, table.attrs)
 
     @classmethod
@@ -63,8 +63,9 @@ class Selection:
         return self.labels[self._indexer]
 
     def column(self, name: str) -> Any:
-        """A column's values as the table holds them."""
-        return self.columns[name][self._indexer]
+        """A column's values as the table holds them. Whole numbers are floats only beside a gap."""
+        values = self.columns[name][self._indexer]
+        return values.to_numpy() if isinstance(values, pd.arrays.IntegerArray) else values
 
     def needing(self, mask: np.ndarray | bool) -> Self:
         """The same rows, of which only those in `mask` are still needed."""

@@ -47,10 +47,16 @@ def _add_ranges(kind: str, state: State) -> None:
                 state["ranges"][found[1]] = [learned["knots"][0], learned["knots"][-1]]
 
 
+def _keep_reading(kind: str, state: State) -> None:
+    """Format 1 took single precision bit for bit, and never asked about NA or a two-digit year."""
+    for part in state["fits"].values() if kind == "labels" else [state]:
+        part["encoder"]["conventions"] |= {"single": "binary", "na": "missing", "last_year": 2049}
+
+
 # Under each format, the changes that make its state that of the next. Each takes the kind of fit
 # and its state, and changes the state in place.
 STEPS: dict[int, tuple[Callable[[str, State], None], ...]] = {
-    1: (_pin_columns, _add_ranges),
+    1: (_pin_columns, _add_ranges, _keep_reading),
 }
 
 FORMAT = max(STEPS) + 1

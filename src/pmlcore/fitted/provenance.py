@@ -42,9 +42,10 @@ class Provenance:
                 "Load it without `data`, or fit with a column's name in place of the array."
             )
         if encoder.formula is not None:
-            design = build_design(encoder.formula, data, roles=encoder.roles, types=encoder.types)
+            options = {"roles": encoder.roles, "types": encoder.types, **encoder.reading}
+            design = build_design(encoder.formula, data, **options)
         elif isinstance(data, tuple) and len(data) == 2:
-            design = design_from_arrays(*data)
+            design = design_from_arrays(*data, conventions=encoder.conventions)
         else:
             raise DataError("This fit was made on arrays, so give the data as a pair (X, y).")
         if encoder.adds_intercept:

@@ -12,6 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from pmlcore import losses
 from pmlcore.data import Encoder, Rows
+from pmlcore.data.tables.sources import are_records
 from pmlcore.diagnostics import Check, diagnose_chains
 from pmlcore.errors import listing
 from pmlcore.files import PathLike
@@ -253,7 +254,7 @@ class Mixture(display.Shown):
 def is_array(data: Any) -> bool:
     """Whether data has no column names."""
     unnamed = isinstance(data, pd.Series) and data.name is None
-    return unnamed or isinstance(data, np.ndarray | list | tuple)
+    return unnamed or (isinstance(data, np.ndarray | list | tuple) and not are_records(data))
 
 
 def as_columns(X: np.ndarray, names: list[str], encoder: Encoder) -> pd.DataFrame:

@@ -62,7 +62,7 @@ def prediction_table(
     found = _predictions(fit, rows, of, level)
     if costs is not None:
         found = found.join(_actions(fit, rows, costs))
-    own = as_written(table.path, **table.options)
+    own = as_written(table.path, **fit.encoder.reading, **table.options)
     if not isinstance(own.index, pd.RangeIndex):  # Row names say whose prediction each is.
         own = own.reset_index(names="")
     while found.columns.isin(own.columns).any():
@@ -78,7 +78,7 @@ def read_new_rows(fit: Fitted, table: Table, outcomes: bool = False) -> pd.DataF
     encoder = fit.encoder
     known = (x for role, x in encoder.expressions.items() if outcomes and role in KNOWN)
     types = {name: encoder.types[name] for name in [*encoder.predictors, *columns_of(*known)]}
-    options = {"case": "keep", "conventions": encoder.conventions, **table.options}
+    options = {"case": "keep", "na": "label", **encoder.reading, **table.options}
     return as_table(table.path, list(types), types, **options)
 
 

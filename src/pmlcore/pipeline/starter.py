@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from pmlcore.data import kind_of, match_names
+from pmlcore.data.tables.contents import STANDARD_INPUT
 from pmlcore.errors import DataError
 from pmlcore.files import replacing
 from pmlcore.pipeline.tables import Table
@@ -51,6 +52,8 @@ def write_starter(table: Table, response: str | None, path: Path) -> str:
     """Write a config that explains one column by the others that can serve. Give its formula."""
     if os.path.lexists(path):
         raise DataError(f"{path} exists, and was left as it is. Name another file with --out.")
+    if str(table.path) == STANDARD_INPUT:
+        raise DataError("A config names a file, so it cannot read standard input. Save the table.")
     columns, left_out = _usable_columns(table)
     response = _response(table, columns, response)
     predictors = _predictors(columns, response, left_out)

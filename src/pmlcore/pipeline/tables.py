@@ -14,14 +14,15 @@ from pmlcore.data.formula import Formula, parse_formula
 from pmlcore.data.groups import read_with_ids
 from pmlcore.data.labels import Label
 from pmlcore.data.partitioned import survey_design
-from pmlcore.data.partitions import Partitions, as_partitions, is_partitioned, parquet_files
+from pmlcore.data.partitions import Partitions, as_partitions, is_partitioned
+from pmlcore.data.tables.folders import parquet_files
 from pmlcore.errors import ModelError
 from pmlcore.families import FAMILIES
 from pmlcore.fitting import match_family
 from pmlcore.pipeline import folders
 from pmlcore.pipeline.kinds import Options, fit_kind, model_kind
 
-READING_OPTIONS = ("sheet", "encoding", "decimal", "dayfirst", "case", "types")
+READING_OPTIONS = ("sheet", "encoding", "decimal", "dayfirst", "last_year", "case", "na", "types")
 
 # The arguments of `pml.fit` that name columns.
 ROLES = ("trials", "frequency", "offset")

@@ -72,7 +72,9 @@ def detect_shift(training: Any, new: Any, columns: Iterable[str] | None = None) 
     kinds = {name: kind_of(column) for name, column in training.items()}
     known = {name: kind for name, kind in kinds.items() if training[name].notna().any()}
     conventions = training.attrs.get("conventions")
-    new = as_table(new, list(kinds), known, case="keep", conventions=conventions)
+    labels = [column.cat.categories for _, column in training.select_dtypes("category").items()]
+    options: dict[str, Any] = {"conventions": conventions, "labels": labels}
+    new = as_table(new, list(kinds), known, case="keep", na="label", **options)
     if training.empty or new.empty:
         raise DataError("To compare two tables, each needs rows, and they need a column in common.")
     for name in kinds.keys() - known.keys():

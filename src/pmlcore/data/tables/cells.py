@@ -19,6 +19,7 @@ VOID += ("#NUM!", "#NULL!", "#NV", "#WERT!", "#VALEUR!", "#N/D", "#¡DIV/0!", "#
 MARKERS: tuple[str, ...] = ("na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "missing", "\\n")
 MARKERS += (".", "..", "...", "?", ":", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
 MARKERS += tuple(f".{letter}" for letter in ascii_lowercase)
+FEW_VALUES = 12  # So many numbers among labels may be the points of a scale.
 
 
 class Flaw(Exception):

@@ -7,13 +7,21 @@ from typing import Any, TypeVar
 
 import pyarrow.compute as pc
 
-from pmlcore.data.tables.cells import Texts, filled, matches, share
+from pmlcore.data.tables.cells import Flaw, Texts, filled, matches, share
 from pmlcore.data.tables.dates import DATE, DOTTED_DATE, dayfirst_shown
 from pmlcore.data.tables.labels import are_yes_no
 from pmlcore.data.tables.numbers import NUMBER, decimal_shown
 from pmlcore.errors import DataError
 
 T = TypeVar("T")
+
+CHOICES: dict[str, tuple[object, object]] = {
+    "decimal": (".", ","),
+    "dayfirst": (True, False),
+    "case": ("merge", "keep"),
+    "na": ("missing", "label"),
+}
+YEARS = range(1100, 3000)
 
 
 @dataclass
@@ -22,26 +30,31 @@ class Conventions:
 
     `views` yields the table's text columns: first their top rows, then, if asked again, all rows.
     `stored` says that the table has types of its own, so that text in it was meant as text.
+    `serials` says that a number of days counts them as spreadsheets do.
     `browsing` says that no columns were named, so that some are of no use to any model.
     `earlier` is what the table of a fit showed, and `met` gathers the same for this one.
     """
 
     decimal: str | None
     dayfirst: bool | None
+    last_year: int | None
     case: str | None
+    na: str | None
     views: Callable[[], Iterator[list[Texts]]]
     delimiter: str | None
     stored: bool
+    serials: bool
     browsing: bool
     earlier: Mapping[str, Any]
     met: dict[str, Any] = field(default_factory=dict)
     _known: dict[object, set[Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        allowed = {"decimal": (".", ","), "dayfirst": (True, False), "case": ("merge", "keep")}
-        for option, (one, other) in allowed.items():
+        for option, (one, other) in CHOICES.items():
             if (value := getattr(self, option)) not in (None, one, other):
                 raise DataError(f"`{option}` must be {one!r} or {other!r}, not {value!r}.")
+        if self.last_year is not None and self.last_year not in YEARS:
+            raise DataError(f"`last_year` must be a year such as 2049, not {self.last_year!r}.")
 
     def usual_decimal(self, mark: str, cells: Texts) -> str | None:
         """The decimal mark for a column in which `mark` could also separate thousands."""
@@ -68,9 +81,25 @@ class Conventions:
         earlier = self.earlier.get("dayfirst")
         return None if earlier is False and self._looks_european() else earlier
 
-    def means_missing(self, label: str) -> bool:
-        """Whether a label such as NA also stands in a column where it can be no label."""
-        return bool(self._answers(_stands_for_missing, label))
+    def means_missing(self, label: str, share_of_rows: float, others: Texts) -> bool:
+        """Whether a label such as NA is a gap, as it is if it also stands among numbers.
+
+        Beside codes such as EU, or in a good part of the rows, NA may still be North America.
+        """
+        if self.na or self.earlier.get("na") == "label":
+            return self.na == "missing"
+        if not self._answers(_stands_for_missing, label):
+            return False
+        if label == "NA" and len(others) and "na" not in self.earlier:
+            common = share_of_rows > 1 / 6 and not self.browsing
+            if common or share(matches(others, "[A-Z]{2,5}")) > 0.5:
+                raise Flaw(
+                    f"'NA' could be a label like {others[0].as_py()!r}, or a missing value as it "
+                    "is in other columns. Set na='label' for the first or na='missing' for the "
+                    "second",
+                    label,
+                )
+        return True
 
     def _looks_european(self) -> bool:
         """Semicolons, 13.03.2024 and 1.234 € come from the lands where 1.234 is a whole number."""

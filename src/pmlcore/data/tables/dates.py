@@ -32,6 +32,8 @@ _FORMS = (
 DATE = f"(?:{'|'.join(_FORMS)}){_TIME}"
 DOTTED_DATE = r"(?:\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d)(?:[ ,].*)?"
 NEVER_A_DATE = r"\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d"  # Versions and section numbers, such as 1.2.10.
+LAST_YEAR = 2049
+_SERIAL = r"[1-9]\d{4}([.,]\d+)?"
 
 
 def _parts(texts: Texts, form: str) -> pd.DataFrame:
@@ -63,10 +65,25 @@ def refuse_half_converted(cells: pd.Series, texts: Texts) -> None:
         )
 
 
+def are_serials(texts: Texts) -> bool:
+    """Whether all cells have five digits, as a spreadsheet's day numbers do from 1927 to 2173."""
+    return all(pc.all(matches(part, _SERIAL)).as_py() is not False for part in (texts[:9], texts))
+
+
+def from_serials(texts: Texts) -> np.ndarray:
+    """A spreadsheet's day numbers as dates, to the second."""
+    days = pc.replace_substring(texts, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
+    moments = pd.to_datetime(np.round(days * 86_400), unit="s", origin="1899-12-30")
+    return moments.as_unit("us").to_numpy(copy=True)
+
+
 def parse_dates(
-    texts: Texts, dayfirst: bool | None, usual: Callable[[], bool | None]
+    texts: Texts, dayfirst: bool | None, usual: Callable[[], bool | None], last_year: int | None
 ) -> tuple[np.ndarray, bool | None]:
-    """Return the dates, and whether the day came first if that mattered. Zones become UTC."""
+    """Return the dates, and whether the day came first if that mattered. Zones become UTC.
+
+    A year of two digits is the latest that is not past `last_year`.
+    """
     with suppress(pa.ArrowInvalid):
         return texts.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False).copy(), None
 
@@ -79,7 +96,10 @@ def parse_dates(
         dayfirst = _order(distinct, unclear, usual) if dayfirst is None else dayfirst
     if dayfirst is False:
         unclear = unclear.rename(columns={"day": "month", "month": "day"})
-    dates = _assemble(pd.concat([*clear, unclear])).reindex(range(len(distinct)))
+    parts = pd.concat([*clear, unclear])
+    if last_year is None:
+        _refuse_future(distinct, parts)
+    dates = _assemble(parts, last_year or LAST_YEAR).reindex(range(len(distinct)))
     if cell := first(distinct, pa.array(dates.isna())):
         order = {None: "", True: " if the day comes first", False: " if the month comes first"}
         reading = order[dayfirst] if matches(pa.array([cell]), _FORMS[-1])[0].as_py() else ""
@@ -116,14 +136,25 @@ def _order(distinct: Texts, parts: pd.DataFrame, usual: Callable[[], bool | None
     )
 
 
-def _assemble(parts: pd.DataFrame) -> pd.Series:
+def _refuse_future(distinct: Texts, parts: pd.DataFrame) -> None:
+    """A year that is yet to come may be that of a due date, or of a birth a century before."""
+    years, now = 2000 + parts.year[parts.year.str.len() == 2].astype(int), date.today().year
+    if len(future := years[(years > now) & (years <= LAST_YEAR)]):
+        cell, year = distinct[int(future.index[0])].as_py(), future.iloc[0]
+        raise Flaw(
+            f"{cell!r} could be in {year - 100} or in {year}. Set last_year={now} if these dates "
+            f"are past, or last_year={LAST_YEAR} if some are to come",
+            cell,
+        )
+
+
+def _assemble(parts: pd.DataFrame, last_year: int) -> pd.Series:
     """Dates from their fields, NaT where the calendar or the clock has no such thing."""
     named = {month[:3]: str(number) for number, month in enumerate(_MONTHS, 1)}
     parts["month"] = parts.month.str[:3].str.lower().replace(named)
     half, west = parts.pop("half").str.lower(), parts.zone.str.startswith("-")
     fields = parts.replace("", "0").astype("float64")
-    century = np.where(fields.year < 50, 2000, 1900)
-    year = fields.year.where(parts.year.str.len() == 4, fields.year + century)
+    year = fields.year.where(parts.year.str.len() == 4, last_year - (last_year - fields.year) % 100)
     hour = fields.hour.where(half == "", fields.hour % 12 + 12 * (half == "p"))
     ahead = fields.zone * 60 + fields.zone_minute.where(~west, -fields.zone_minute)
     microseconds = ((hour * 60 + fields.minute - ahead) * 60 + fields.second) * 1e6

@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,9 +15,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pmlcore.data.tables.cells import VOID
+from pmlcore.data.tables.cells import VOID, among, blanked
+from pmlcore.data.tables.contents import Content
 from pmlcore.data.tables.dates import DOTTED_DATE
 from pmlcore.data.tables.dialects import Text, open_text
+from pmlcore.data.tables.encodings import Expected
 from pmlcore.data.tables.layout import (
     HEAD,
     Layout,
@@ -30,8 +31,10 @@ from pmlcore.data.tables.layout import (
     with_row_names,
 )
 from pmlcore.data.tables.numbers import CLEAR_POINT
-from pmlcore.data.tables.sources import Source
+from pmlcore.data.tables.sources import Source, arrow_series
 from pmlcore.data.tables.totals import FOOT, count_summaries, may_be_summary, refuse_top_total
+
+Types = dict[int, pa.DataType]
 
 _WIDE = 50  # With more columns, typing each one from text costs more than starting Arrow.
 _NULLS = (*VOID, "NA")
@@ -43,12 +46,13 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 _REPEATED = pa.dictionary(pa.int32(), pa.string())
 
 
-def from_delimited(path: Path, encoding: str | None) -> Source:
+def from_delimited(content: Content, encoding: str | None, expected: Expected) -> Source:
     """A file of delimited text. A column of text that repeats itself may come as a categorical."""
-    text, title = open_text(path, encoding), str(path)
+    text, title = open_text(content, encoding, expected), content.title
     head = list(islice(text.records(), HEAD))
-    layout = find_layout(head, title, quoted=text.bare_na)
-    top = [row for _, row in body_of(head, layout, title)]
+    layout = find_layout(head, title, text.bare_na, spaced=text.delimiter.isspace())
+    top_records = list(body_of(head, layout, title))
+    top = [row for _, row in top_records]
     large = len(head) == HEAD or layout.width > _WIDE
     regular = large and text.delimiter != " " and bool(top) and len(top[0]) == layout.width
 
@@ -61,7 +65,7 @@ def from_delimited(path: Path, encoding: str | None) -> Source:
         frame = None
         if regular:
             typed = [position for position in positions if position not in as_text]
-            frame = _read_in_bulk(text, layout, top, wanted, typed)
+            frame = _read_in_bulk(text, layout, top_records, wanted, typed)
         if frame is None:
             frame = _read_by_line(body, top, wanted, title)
             frame = frame.mask(frame == "#N/A") if text.bare_na else frame
@@ -72,7 +76,9 @@ def from_delimited(path: Path, encoding: str | None) -> Source:
         return [starts[row] for row in rows]
 
     top_frame = partial(_frame, top, list(layout.names))
-    return Source(title, layout.names, read, lines, layout.line, top_frame, text.delimiter)
+    return Source(
+        title, layout.names, read, lines, layout.line, top_frame, text.delimiter, text.encoding
+    )
 
 
 def _frame(rows: Sequence[Row], positions: list[int]) -> pd.DataFrame:
@@ -94,9 +100,10 @@ def _read_by_line(
 
 
 def _read_in_bulk(
-    text: Text, layout: Layout, top: list[Row], positions: list[int], typed: list[int]
+    text: Text, layout: Layout, records: list[Record], positions: list[int], typed: list[int]
 ) -> pd.DataFrame | None:
     """Let Arrow convert the `typed` columns whose top rows are beyond doubt. None if irregular."""
+    top = [row for _, row in records]
     cells = {p: [row[p] for row in top if row[p] not in _NULLS] for p in typed}
     # Here `Conventions` would find nothing to say that 1.234 is not a fraction.
     plain = text.delimiter == "," and not any(map(_EUROPEAN.search, chain(*top)))
@@ -104,15 +111,13 @@ def _read_in_bulk(
     cautious = {p: kind for p, kind in guesses.items() if kind in (pa.float64(), _REPEATED)}
     for types in (guesses, cautious, {}):
         try:
-            columns = _convert(text, layout, top, positions, types)
+            columns = _convert(text, layout, records, positions, types)
         except (pa.ArrowInvalid, UnicodeError):
             continue
         if columns is None:
             return None
         rows = pd.RangeIndex(len(columns.pop()))
-        frame = pd.DataFrame({p: _joined(columns.pop(0)) for p in positions}, rows, copy=False)
-        if not any(_lost_zeros(cells[p], frame[p]) for p in types if types[p] == pa.int64()):
-            return frame
+        return pd.DataFrame({p: _joined(columns.pop(0)) for p in positions}, rows, copy=False)
     return None
 
 
@@ -127,21 +132,17 @@ def _arrow_type(cells: list[str], plain: bool) -> pa.DataType:
     return _REPEATED if len(set(cells)) < 0.95 * len(cells) else pa.string()
 
 
-def _lost_zeros(top: list[str], numbers: pd.Series) -> bool:
-    """Whether 10001 and 94110 may have been followed by 02139."""
-    widths = set(map(len, top))
-    return len(widths) == 1 and (width := widths.pop()) > 1 and numbers.min() < 10 ** (width - 1)
-
-
 def _convert(
-    text: Text, layout: Layout, top: list[Row], positions: list[int], types: dict[int, pa.DataType]
+    text: Text, layout: Layout, top: list[Record], positions: list[int], types: Types
 ) -> list[pa.ChunkedArray] | None:
     """The columns, and one of nulls for the length. Unused ones are held a batch at a time."""
+    whole = [p for p in types if types[p] == pa.int64()]
     schema = {str(p): types.get(p, pa.string()) for p in range(layout.width)}
+    schema |= {str(p): pa.string() for p in whole}
     blocks = pyarrow.csv.ReadOptions(
         use_threads=False,
         block_size=max(1 << 20, layout.width << 12),
-        skip_rows=layout.line,
+        skip_rows=top[0][0] - 1,
         column_names=list(schema),
         encoding=text.encoding,
     )
@@ -154,22 +155,40 @@ def _convert(
     )
     batches, spans_lines = [], False
     foot: list[Row] = []
-    with pa.input_stream(text.path) as raw:
+    with text.content.stream() as raw:
         for batch in pyarrow.csv.open_csv(raw, blocks, dialect, conversion):
+            for position in whole:
+                batch = batch.set_column(position, str(position), _whole(batch.column(position)))
             # Arrow does not see a quote that follows a space.
             if _has_blank_row(batch) or (text.has_quotes and _holds(batch, b' "', start=True)):
                 return None
-            spans_lines = spans_lines or (text.has_quotes and _holds(batch, b"\n"))
+            spans_lines = spans_lines or (
+                text.has_quotes and (_holds(batch, b"\n") or _holds(batch, b"\r"))
+            )
             if _repeats_header(batch, layout.header):
                 return None
             foot = [*foot, *zip(*batch[-FOOT:].to_pydict().values(), strict=True)][-FOOT:]
             batches.append(batch.select(positions))
-    if not foot or may_be_summary(foot, top) or (layout.width > 1 and is_blank(foot[-1][1:])):
+    if not foot or may_be_summary(foot, [row for _, row in top]):
+        return None
+    if layout.width > 1 and is_blank(foot[-1][1:]):
         return None
     table = pa.Table.from_batches(batches)
     if spans_lines and sum(line > layout.line for line, _ in text.records()) != table.num_rows:
         return None
     return [*table.columns, pa.nulls(table.num_rows)]
+
+
+def _whole(texts: pa.Array) -> pa.Array:
+    """Arrow's own conversion takes 007 for 7 and 0x1F for 31, so here it sees neither."""
+    offsets = np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)
+    first = np.frombuffer(texts.buffers()[2] or b"\0", np.uint8).take(offsets[:-1], mode="clip")
+    lengths = offsets[1:] - offsets[:-1]
+    if ((first == ord("0")) & (lengths > 1)).any():
+        raise pa.ArrowInvalid("a code")
+    if not lengths.all() or (first > ord("9")).any() or (first == ord("#")).any():
+        texts = blanked(texts, among(texts, _NULLS))
+    return texts.cast(pa.int64())
 
 
 def _texts(column: pa.Array) -> pa.Array | None:
@@ -210,6 +229,6 @@ def _has_blank_row(batch: pa.RecordBatch) -> bool:
 
 
 def _joined(column: pa.ChunkedArray) -> np.ndarray | pd.Series:
-    if column.type in (pa.string(), _REPEATED):
-        return column.to_pandas()
+    if column.type in (pa.string(), _REPEATED) or (column.type == pa.int64() and column.null_count):
+        return arrow_series(column)
     return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks])

@@ -1,6 +1,5 @@
 """How a text file is written: its encoding, separator and quotes."""
 
-import codecs
 import csv
 import io
 import re
@@ -9,18 +8,14 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 
-import pyarrow as pa
-
+from pmlcore.data.tables.contents import Content, reading
+from pmlcore.data.tables.encodings import Expected, codec_name, find_encoding
 from pmlcore.data.tables.layout import HEAD, Record, is_blank, is_value
-from pmlcore.data.tables.sources import reading
 from pmlcore.errors import DataError
 
 _DELIMITERS = "\t;|,"  # A comma comes last because it also stands inside numbers.
-# chardet would take Western text with an à, a ñ or a £ for Central European, Cyrillic or Mac Roman.
-_ENCODINGS: tuple[str, ...] = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-_ENCODINGS += ("cp1252", "cp1253", "cp1254", "cp932", "cp949", "gb18030")
+_SAMPLE = 1 << 18  # The bytes from which the encoding is judged.
 _QUOTED = r'"(?:[^"]|"")*"'
 
 
@@ -32,7 +27,7 @@ class Text:
     that an unquoted NA is missing. `titles` counts the lines of prose at the top.
     """
 
-    path: Path
+    content: Content
     encoding: str
     has_quotes: bool
     delimiter: str = ","
@@ -42,16 +37,16 @@ class Text:
     def lines(self) -> Generator[str]:
         """The decoded lines, with their ends."""
         with (
-            reading(self.path, "text"),
-            io.TextIOWrapper(_open(self.path), self.encoding, newline="") as stream,
+            reading(self.content.title, "text"),
+            io.TextIOWrapper(_open(self.content), self.encoding, newline="") as stream,
         ):
             try:
                 for number, line in enumerate(stream):
                     yield line.lstrip("\ufeff") if number >= self.titles else "\n"
             except UnicodeError:
                 raise DataError(
-                    f"{self.path} is not text in {self.encoding} throughout. Save it as CSV in "
-                    "UTF-8, or set the `encoding` option, as in encoding='windows-1250'."
+                    f"{self.content.title} is not text in {self.encoding} throughout. Save it as "
+                    "CSV in UTF-8, or set the `encoding` option, as in encoding='windows-1250'."
                 ) from None
 
     def records(self) -> Iterator[Record]:
@@ -63,7 +58,7 @@ class Text:
                 held.append(line)
                 yield line.strip(" \r\n") + "\n" if self.delimiter == " " else line
 
-        start = 1
+        start, title = 1, self.content.title
         edge = re.escape(self.delimiter)
         na = re.compile(rf"({_QUOTED})|(?<![^{edge}])NA(?![^{edge}\r\n])")
         try:
@@ -71,6 +66,12 @@ class Text:
                 if len(held) > 1 or (row and row[-1].endswith("\n")):
                     # A stray quote would swallow the rows up to the next one.
                     list(self._rows(iter(held), strict=True))
+                if len(held) > 1 and self._are_rows(held[0], held[-1], len(row)):
+                    raise DataError(
+                        f"{title}, line {start}: a quote here and one on line "
+                        f"{start + len(held) - 1} join the rows between them into one. Write out "
+                        'what a ditto mark stands for, and a quote inside a cell as "".'
+                    )
                 if self.bare_na and "NA" in row:
                     marked = na.sub(lambda match: match[1] or "#N/A", "".join(held).strip(" "))
                     row = next(self._rows(iter([marked])))[: len(row)]
@@ -81,19 +82,30 @@ class Text:
         except csv.Error as error:
             if len(held) == 1 and len(held[0]) > csv.field_size_limit():
                 limit = f"a cell is longer than {csv.field_size_limit():,} characters"
-                raise DataError(f"{self.path}, line {start}: {limit}. Shorten it.") from error
+                raise DataError(f"{title}, line {start}: {limit}. Shorten it.") from error
             raise DataError(
-                f"{self.path}, line {start}: a quote opens here and is not closed where its cell "
+                f"{title}, line {start}: a quote opens here and is not closed where its cell "
                 'ends. Close it, and write a quote inside a cell as "".'
             ) from error
+
+    def _are_rows(self, first: str, last: str, width: int) -> bool:
+        """Whether a record's first and last lines are rows, but for one stray quote in each."""
+        edge = re.escape(self.delimiter) + "+" * (self.delimiter == " ")
+        whole = re.compile(rf"(?:^|(?<={re.escape(self.delimiter)})) *{_QUOTED}(?={edge}|$)")
+        one, other = (re.split(edge, whole.sub("text", x.strip(" \r\n"))) for x in (first, last))
+        if not len(one) == len(other) == width:
+            return False
+        pairs = [(a.strip(), b.strip()) for a, b in zip(one, other, strict=True)]
+        alike = [is_value(a) == is_value(b) for a, b in pairs if a and b and '"' not in a + b]
+        return ('"', '"') in pairs or (bool(alike) and all(alike))
 
     def _rows(self, lines: Iterator[str], strict: bool = False) -> Iterator[list[str]]:
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict)
 
 
-def open_text(path: Path, encoding: str | None) -> Text:
+def open_text(content: Content, encoding: str | None, expected: Expected) -> Text:
     """Find a file's dialect."""
-    text = _survey(path, encoding)
+    text = _survey(content, encoding, expected)
     with closing(text.lines()) as stream:
         lines = list(islice(stream, HEAD))
     titles = _count_titles(lines)
@@ -102,41 +114,28 @@ def open_text(path: Path, encoding: str | None) -> Text:
     return replace(text, delimiter=delimiter, bare_na=bare_na, titles=titles)
 
 
-def _open(path: Path) -> io.BufferedReader:
-    """Arrow undoes the compression that the suffix names."""
-    return io.BufferedReader(pa.input_stream(path), 1 << 16)
+def _open(content: Content) -> io.BufferedReader:
+    return io.BufferedReader(content.stream(), 1 << 16)
 
 
-def _survey(path: Path, encoding: str | None) -> Text:
+def _survey(content: Content, encoding: str | None, expected: Expected) -> Text:
     """Look through the whole file, since the encoding shows only where the text leaves ASCII."""
     sample, has_quotes = b"", False
-    with reading(path, "text"), _open(path) as raw:
-        while not (sample and has_quotes) and (block := raw.read(1 << 16) + raw.readline(1 << 16)):
+    with reading(content.title, "text"), _open(content) as raw:
+        while block := raw.read(1 << 16) + raw.readline(1 << 16):
             has_quotes = has_quotes or b'"' in block
-            if not sample and (not block.isascii() or b"\0" in block):
-                sample = block
+            if len(sample) < _SAMPLE and (not block.isascii() or b"\0" in block):
+                sample += block
+            if has_quotes and len(sample) >= _SAMPLE:
+                break
     if encoding is None:
-        encoding = _detect(sample) if sample else "utf-8"
+        encoding = find_encoding(sample, expected) if sample else "utf-8"
     if encoding is None:
-        raise DataError(f"{path} is not text, nor a workbook, Parquet or Stata file.")
-    return Text(path, _codec(encoding), has_quotes)
-
-
-def _detect(sample: bytes) -> str | None:
-    import chardet
-
-    return chardet.detect(sample, compat_names=False, include_encodings=_ENCODINGS)["encoding"]
-
-
-def _codec(encoding: str) -> str:
-    """The name by which both Python and Arrow know an encoding, and pass over a UTF-8 mark."""
-    try:
-        "".encode(encoding)
-    except (LookupError, TypeError, ValueError):
         raise DataError(
-            f"{encoding!r} is no encoding. Give one such as 'utf-8', 'windows-1250' or 'shift-jis'."
-        ) from None
-    return codecs.lookup(encoding).name.removesuffix("-sig")
+            f"{content.title} is not text, nor in another format that pmlcore reads. "
+            "Export its table as CSV."
+        )
+    return Text(content, codec_name(encoding), has_quotes)
 
 
 def _count_titles(lines: list[str]) -> int:

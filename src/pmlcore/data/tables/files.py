@@ -1,19 +1,22 @@
 """A table's file: which reader opens it, and on which lines its rows stand."""
 
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from pmlcore.data.tables.contents import Content, reading
 from pmlcore.data.tables.delimited import from_delimited
-from pmlcore.data.tables.sources import Source, from_parquet, from_stata, reading
+from pmlcore.data.tables.encodings import Expected
+from pmlcore.data.tables.formats import format_of
+from pmlcore.data.tables.json_files import from_json
+from pmlcore.data.tables.packages import from_readstat, from_stata
+from pmlcore.data.tables.sources import Source, from_feather, from_parquet
 from pmlcore.data.tables.workbooks import from_workbook
-from pmlcore.errors import DataError, listing, suggestion
+from pmlcore.errors import DataError, listing
 
 Sheet = str | int | None
 Frame = TypeVar("Frame", pd.DataFrame, pd.Series)
@@ -23,26 +26,31 @@ _NAMED = 5  # The most rows that a message names.
 
 @dataclass(frozen=True)
 class File:
-    """A path, with the options that it takes to find the cells."""
+    """A file's content, with the options that it takes to find the cells."""
 
-    path: Path
+    content: Content
     sheet: Sheet = None
     encoding: str | None = None
 
-    def open(self) -> Source:
-        path = self.path
-        if not os.path.isfile(path):  # noqa: PTH113 (Path's own raises on a name that is too long)
-            raise DataError(_absent(path))
-        # The first bytes tell more than the suffix does: many a "data.xls" is tab-separated text.
-        with reading(path, "a table"), path.open("rb") as file:
-            magic = file.read(11)
-        if magic.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-            return from_workbook(path, self.sheet)
-        if magic.startswith(b"PAR1\x15") or path.suffix.lower() in (".parquet", ".pq"):
-            return from_parquet(path)
-        if magic == b"<stata_dta>" or path.suffix.lower() == ".dta":
-            return from_stata(path)
-        return from_delimited(path, self.encoding)
+    def open(self, expected: Expected | None = None) -> Source:
+        with reading(self.content.title, "a table"):
+            content = self.content.unpacked()
+            form = format_of(content)
+        encoding = "utf-8" if content.decoded else self.encoding
+        match form:
+            case "text":
+                return from_delimited(content, encoding, expected or Expected())
+            case "workbook":
+                return from_workbook(content, self.sheet)
+            case "parquet":
+                return from_parquet(content)
+            case "feather":
+                return from_feather(content)
+            case "json":
+                return from_json(content, encoding)
+            case "dta":
+                return from_stata(content)
+        return from_readstat(content, encoding, form)
 
     def place(self, labels: pd.Index) -> str | None:
         """The lines of the rows with these labels, found by reading again, as only errors ask."""
@@ -79,11 +87,3 @@ def without_file(rows: Frame) -> Frame:
     bare = rows.copy(deep=False)
     bare.attrs.pop("file", None)
     return bare
-
-
-def _absent(path: Path) -> str:
-    if os.path.exists(path):  # noqa: PTH110
-        return f"{path} is not a file. Give the path of a table."
-    siblings = [file.name for file in path.parent.glob("*.*")]
-    hint = suggestion(path.name, siblings)
-    return f"There is no file {path}." + (f" {hint}" if hint.startswith("Did") else "")

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from pmlcore.data.tables.cells import (
     VOID,
     Flaw,
+    Texts,
     among,
     first,
     is_marker,
@@ -62,9 +63,12 @@ def are_yes_no(labels: Iterable[object]) -> bool:
 
 
 def parse_labels(
-    column: pd.Series, case: str | None, means_missing: Callable[[str], bool]
+    column: pd.Series, case: str | None, means_missing: Callable[[str, float, Texts], bool]
 ) -> pd.Categorical:
-    """A categorical with sorted levels. `means_missing` judges a label such as NA."""
+    """A categorical with sorted levels.
+
+    `means_missing` judges a label such as NA, given its share of the rows and the other labels.
+    """
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, spellings = column.array.codes, column.cat.categories
     else:
@@ -80,7 +84,9 @@ def parse_labels(
     yes_no = len(words) < 50 and are_yes_no(words.to_pylist())
     answered = yes_no and len({is_yes(word) for word in words.to_pylist()}) == 2
     missing = [
-        text for text in labels.filter(marker).to_pylist() if answered or means_missing(text)
+        labels[code].as_py()
+        for code in pc.indices_nonzero(marker).to_pylist()
+        if answered or means_missing(labels[code].as_py(), np.mean(codes == code), words)
     ]
     labels = pc.if_else(among(labels, [*VOID, *missing]), pa.scalar(None, labels.type), labels)
 

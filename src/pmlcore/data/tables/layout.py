@@ -46,8 +46,13 @@ def is_value(cell: str) -> bool:
     return bool(cell) and (bool(_VALUE.fullmatch(cell)) or cell in VOID or cell.lower() in MARKERS)
 
 
-def find_layout(head: Sequence[Record], title: str, quoted: bool = False) -> Layout:
-    """Judge the layout from the first rows that are not blank."""
+def find_layout(
+    head: Sequence[Record], title: str, quoted: bool = False, spaced: bool = False
+) -> Layout:
+    """Judge the layout from the first rows that are not blank.
+
+    `quoted` says that all text is in quotes, and `spaced` that tabs or spaces part the cells.
+    """
     if not head:
         raise DataError(f"{title} is empty.")
     lines, rows = [line for line, _ in head], [spelt(row) for _, row in head]
@@ -60,7 +65,7 @@ def find_layout(head: Sequence[Record], title: str, quoted: bool = False) -> Lay
     line = lines[start]
     if extra := _count_subheaders(body):
         line, body = lines[start + extra], body[extra:]
-    if _lacks_corner(header, body, quoted):
+    if _lacks_corner(header, body, quoted, spaced):
         header = ["", *header]
     used = [
         position
@@ -130,19 +135,19 @@ def _is_data(header: list[str], body: list[list[str]]) -> bool:
     return recurs or (len(values) == len(header) and not all(map(str.isdecimal, values)))
 
 
-def _lacks_corner(header: list[str], body: list[list[str]], quoted: bool) -> bool:
-    """Whether the header is one cell short because R wrote row names."""
+def _lacks_corner(header: list[str], body: list[list[str]], quoted: bool, spaced: bool) -> bool:
+    """Whether the header is one cell short because R wrote row names.
+
+    The extra cell could as well be a remark at the end of each row, or the second half of 1,5.
+    """
     longer = [row for row in body if len(row) == len(header) + 1]
-    names = [row[0] for row in longer]
-    if 2 * len(longer) <= len(body) or not any(row[-1] for row in longer):
+    names, ends = [row[0] for row in longer], [row[-1] for row in longer]
+    if 2 * len(longer) <= len(body) or not all(ends) or len(set(names)) < len(names):
         return False
-    if len(set(names)) < len(names):
-        return False
-    if quoted or not any(map(is_value, names)):
-        return True
-    # Bare numbers could as well be the first halves of 1,5 and 2,25.
-    counted = all(map(str.isdecimal, names)) and len(names) > 1
-    return counted and all(int(a) < int(b) for a, b in pairwise(names))
+    worded = not any(map(is_value, names))
+    counted = all(map(str.isdecimal, names)) and all(int(a) < int(b) for a, b in pairwise(names))
+    signs = spaced + worded + all(map(is_value, ends))
+    return quoted or ((worded or counted) and signs >= 2)
 
 
 def body_of(records: Iterable[Record], layout: Layout, title: str) -> Iterator[Record]:
@@ -150,7 +155,10 @@ def body_of(records: Iterable[Record], layout: Layout, title: str) -> Iterator[R
     needed = max(layout.names) + 1
     for line, row in _above_notes(records, layout):
         if len(row) != layout.width and (len(row) < needed or not is_blank(row[layout.width :])):
-            hint = "Put quotes around a cell that holds the separator."
+            hint = (
+                "Put quotes around a cell that holds the separator, or name every column in the "
+                "header, one of remarks or of row names too."
+            )
             if len(row) < needed:
                 hint = "Give it a cell for each column, or delete the line."
             raise DataError(

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pmlcore.data.tables.cells import Flaw, Texts, first, matches, share
+from pmlcore.data.tables.cells import FEW_VALUES, Flaw, Texts, first, matches
+from pmlcore.data.tables.sources import arrow_series
 
 Usual = Callable[[str, Texts], str | None]
 
@@ -45,18 +46,31 @@ def _number(decimal: str) -> str:
 _NUMBER = {decimal: _number(decimal) for decimal in ".,"}
 NUMBER = "|".join(_NUMBER.values())
 CLEAR_POINT = r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))"  # Its point cannot separate thousands.
+_BOUND = r"(?:[<>≤≥]=?|(?i:over|under|\w+ than)) ?\d+|\d+ ?(?:\+|[-\x{2013}] ?\d+| (?:or|and) \w+)"
 
 
-def are_codes(sample: Texts) -> bool:
+def are_codes(texts: Texts) -> bool:
     """Whether digits name things: 007 and 02139 are padded, and a card's number is too long."""
-    digits = sample.filter(pc.ascii_is_decimal(sample))
-    if share(matches(sample, r"\d{17,}")) > 0.5:
+    digits = texts.filter(pc.ascii_is_decimal(texts))
+    lengths = pc.binary_length(digits)
+    if 2 * (pc.sum(pc.greater(lengths, 16)).as_py() or 0) > pc.count(texts).as_py():
         return True
-    padded = pc.any(matches(digits, r"0\d+")).as_py()
-    if not padded or len(digits) < pc.sum(matches(sample, NUMBER)).as_py():
+    padded = digits.filter(pc.and_(pc.starts_with(digits, "0"), pc.greater(lengths, 1)))
+    if not len(padded) or len(digits) < pc.sum(matches(texts, NUMBER)).as_py():
         return False
-    lengths = pc.utf8_length(digits)
-    return len(pc.unique(lengths)) == 1 or pc.any(matches(digits, r"00\d+")).as_py()
+    return len(pc.unique(lengths)) == 1 or pc.any(matches(padded, r"00\d+")).as_py()
+
+
+def are_few_with_words(texts: Texts) -> bool:
+    """Whether a few whole numbers share a scale with "3+", or with a word that recurs."""
+    if pc.count_distinct(texts[:1000]).as_py() > 2 * FEW_VALUES:
+        return False
+    cells, counts = pc.value_counts(texts.drop_null()).flatten()
+    odd = pc.invert(matches(cells, NUMBER))
+    meant = pc.or_(matches(cells, _BOUND), pc.greater(counts, 1)).filter(odd)
+    whole = pc.all(matches(cells.filter(pc.invert(odd)), r"-?\d+")).as_py()
+    few = len(cells) - len(meant) <= FEW_VALUES and 2 * len(cells) <= pc.sum(counts).as_py()
+    return bool(whole and few and pc.all(meant).as_py())
 
 
 def decimal_shown(texts: Texts) -> str | None:
@@ -65,7 +79,7 @@ def decimal_shown(texts: Texts) -> str | None:
     return None if point == comma else "." if point > comma else ","
 
 
-def parse_numbers(texts: Texts, decimal: str | None, usual: Usual) -> tuple[np.ndarray, str | None]:
+def parse_numbers(texts: Texts, decimal: str | None, usual: Usual) -> tuple[pd.Series, str | None]:
     """Return the values, and the decimal mark if one was met.
 
     `usual(mark, cells)` gives the decimal mark for a column in which `mark` could be either kind.
@@ -138,6 +152,5 @@ def _refuse_mixed_units(distinct: Texts, values: Texts) -> None:
         raise Flaw(f"{cell!r} and {example!r} are not in the same unit. Use one throughout", cell)
 
 
-def _array(values: Texts) -> np.ndarray:
-    """Whole numbers stay int64 unless some are missing."""
-    return np.require(values.to_numpy(zero_copy_only=False), requirements="W")
+def _array(values: Texts) -> pd.Series:
+    return arrow_series(values).copy()  # Arrow's own memory cannot be written to.

@@ -1,17 +1,19 @@
-"""Tables before their columns are typed: in memory, in Parquet or from Stata."""
+"""Tables before their columns are typed: in memory, or in one of Arrow's formats."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
+import pandas.core.arrays.arrow.extension_types  # Teaches Arrow what a stored period is.
 import pyarrow as pa
 
-from pmlcore.errors import DataError, PmlError
+from pmlcore.data.tables.contents import Content, reading
+from pmlcore.errors import DataError
 
 IN_MEMORY = "The table"
+
+_WITH_GAPS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Source:
     `read(positions, as_text)` gives those columns, labelled by position; a file's columns that are
     in `as_text` come as they were written. `lines(rows)` are the rows' lines, where files
     have lines. `head` is the top of the table, where that is cheaper to have than the whole.
+    `value_labels` names the codes of some columns, in a statistics package's file.
+    `faults` says why some columns cannot be used.
     """
 
     title: str
@@ -30,31 +34,22 @@ class Source:
     header_line: int | None = None
     head: Callable[[], pd.DataFrame] | None = None
     delimiter: str | None = None
+    encoding: str | None = None
+    value_labels: Mapping[int, Mapping[Any, str]] | None = None
+    faults: Mapping[int, str] = field(default_factory=dict)
 
 
-@contextmanager
-def reading(path: Path, what: str) -> Iterator[None]:
-    """Report a library's failure on a damaged file, whose exceptions have no common class."""
-    try:
-        yield
-    except (PmlError, MemoryError):
-        raise
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or str(error).rstrip(".") or type(error).__name__
-        raise DataError(f"Cannot read {path} as {what}: {cause}.") from error
-
-
-def from_memory(data: Any) -> Source:
-    """A pandas, Polars or Arrow table, or a dict of columns."""
-    if isinstance(data, Mapping):
-        one_row = all(map(pd.api.types.is_scalar, data.values()))
-        try:
-            data = pd.DataFrame([data] if one_row else data)
-        except ValueError as error:
-            raise DataError(f"The columns do not make a table: {error}.") from error
+def from_memory(data: Any, title: str = IN_MEMORY) -> Source:
+    """A pandas, Polars or Arrow table, a dict of columns, a list of dicts, or one row."""
+    if isinstance(data, pd.Series):
+        data = pd.DataFrame([data])
+    elif are_records(data):
+        data = pd.DataFrame(list(map(dict, data)), dtype=object)
+    elif isinstance(data, Mapping):
+        data = _from_columns(data)
     if isinstance(data, pd.DataFrame):
         names = dict(enumerate(map(str, data.columns)))
-        return Source(IN_MEMORY, names, lambda at, _: data.iloc[:, at].set_axis(at, axis=1))
+        return Source(title, names, lambda at, _: data.iloc[:, at].set_axis(at, axis=1))
     if hasattr(type(data), "map_partitions"):
         raise DataError(
             "Only pml.fit and a fit's predictions take a partitioned table. Here, give one that "
@@ -62,63 +57,85 @@ def from_memory(data: Any) -> Source:
         )
     if not (hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema")):
         raise DataError(
-            "The data must be a file's path or a pandas, Polars or Arrow table, "
-            f"not {type(data).__name__!r}."
+            "The data must be a file, a pandas, Polars or Arrow table, a dict of columns or a list "
+            f"of dicts, not {type(data).__name__!r}."
         )
     table = pa.table(data)
     # Polars lists the levels of a Categorical as it happened to meet them.
     sort_levels = type(data).__module__.startswith("polars")
-    return _from_arrow(IN_MEMORY, table.schema, table.select, sort_levels)
+    return _from_arrow(title, table.schema, table.select, sort_levels)
 
 
-def from_parquet(path: Path) -> Source:
+def are_records(data: Any) -> bool:
+    """Whether `data` is a list of rows, each a dict."""
+    listed = isinstance(data, list | tuple) and len(data) > 0
+    return listed and all(isinstance(row, Mapping) for row in data)
+
+
+def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    if all(map(pd.api.types.is_scalar, columns.values())):
+        return pd.DataFrame([columns])
+    try:
+        return pd.DataFrame({name: _unrounded(cells) for name, cells in columns.items()})
+    except ValueError as error:
+        raise DataError(f"The columns do not make a table: {error}.") from error
+
+
+def _unrounded(cells: Any) -> Any:
+    """Beside None, pandas would make floats of a list's whole numbers."""
+    gaps = isinstance(cells, list) and any(cell is None for cell in cells)
+    return pd.array(cells, dtype=object) if gaps else cells
+
+
+def from_parquet(content: Content) -> Source:
     """A Parquet file, of which only the columns asked for are read."""
     from pyarrow import parquet
 
     def select(names: list[str]) -> pa.Table:
-        with reading(path, "Parquet"), parquet.ParquetFile(path) as file:
-            return file.read(names)
+        with reading(content.title, "Parquet"), content.native() as file:
+            return parquet.ParquetFile(file).read(names)
 
-    with reading(path, "Parquet"):
-        return _from_arrow(str(path), parquet.read_schema(path), select, sort_levels=False)
+    with reading(content.title, "Parquet"), content.native() as file:
+        return _from_arrow(content.title, parquet.read_schema(file), select)
+
+
+def from_feather(content: Content) -> Source:
+    """A Feather file, which is Arrow's own format."""
+    from pyarrow import feather
+
+    def select(names: list[str]) -> pa.Table:
+        with reading(content.title, "Feather"), content.native() as file:
+            return feather.read_table(file, names or schema.names[:1])
+
+    with reading(content.title, "Feather"), content.native() as file:
+        schema = pa.ipc.open_file(file).schema
+    return _from_arrow(content.title, schema, select)
 
 
 def _from_arrow(
-    title: str, schema: pa.Schema, select: Callable[[list[str]], pa.Table], sort_levels: bool
+    title: str,
+    schema: pa.Schema,
+    select: Callable[[list[str]], pa.Table],
+    sort_levels: bool = False,
 ) -> Source:
     def read(positions: list[int], _: Collection[int]) -> pd.DataFrame:
         table = select([schema.names[position] for position in positions])
-        columns = {p: _series(table[schema.names[p]], sort_levels) for p in positions}
+        columns = {p: arrow_series(table[schema.names[p]], sort_levels) for p in positions}
         return pd.DataFrame(columns, index=pd.RangeIndex(table.num_rows), copy=False)
 
     names = {p: name for p, name in enumerate(schema.names) if not name.startswith("__index_level")}
     return Source(title, names, read)
 
 
-def _series(column: pa.ChunkedArray, sort_levels: bool) -> pd.Series:
+def arrow_series(column: pa.ChunkedArray, sort_levels: bool = False) -> pd.Series:
+    """An Arrow column in pandas, where whole numbers stay whole beside a gap."""
     kind = column.type
     if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
         column = column.cast(pa.dictionary(pa.int32(), pa.large_string(), kind.ordered))
-    series = column.to_pandas(date_as_object=False, types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    if isinstance(kind, pa.ExtensionType):  # Only a table looks up the dtype of a period.
+        return pa.table({"": column}).to_pandas()[""]
+    dtypes = _WITH_GAPS if column.null_count else {}
+    series = column.to_pandas(date_as_object=False, types_mapper=dtypes.get)
     if sort_levels and pa.types.is_dictionary(kind) and not kind.ordered:
         return series.astype(object).astype("category")
     return series
-
-
-def from_stata(path: Path) -> Source:
-    """A .dta file. Values with labels become a factor in the order of their codes."""
-    with reading(path, "a Stata file"), pd.read_stata(path, iterator=True) as file:
-        names = list(file.variable_labels())
-
-    def read(positions: list[int], _: Collection[int]) -> pd.DataFrame:
-        with reading(path, "a Stata file"):
-            frame = pd.read_stata(path, columns=[names[p] for p in positions] or names[:1])
-        frame = frame.iloc[:, : len(positions)].set_axis(positions, axis=1)
-        for position, column in frame.select_dtypes("category").items():
-            # Stata labels the codes of unordered things too, and the odd code of a measurement.
-            labelled = [isinstance(level, str) for level in column.cat.categories]
-            mostly = 2 * sum(labelled) > len(labelled)
-            frame[position] = column.cat.as_unordered() if mostly else column.astype(object)
-        return frame
-
-    return Source(str(path), dict(enumerate(names)), read)

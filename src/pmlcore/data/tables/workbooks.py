@@ -1,13 +1,15 @@
 """Spreadsheets. A sheet's rows count as its lines."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from pathlib import Path
+from string import ascii_uppercase
 from typing import Any
+from zipfile import ZipFile
 
 import pandas as pd
 
+from pmlcore.data.tables.contents import Content, reading
 from pmlcore.data.tables.layout import (
     HEAD,
     Record,
@@ -16,25 +18,31 @@ from pmlcore.data.tables.layout import (
     is_blank,
     with_row_names,
 )
-from pmlcore.data.tables.sources import Source, reading
+from pmlcore.data.tables.sheet_markup import Cell, Markup, read_markup
+from pmlcore.data.tables.sources import Source
 from pmlcore.data.tables.totals import FOOT, count_summaries, may_be_summary, refuse_top_total
 from pmlcore.errors import DataError, listing, suggestion
 
 
-def from_workbook(path: Path, sheet: str | int | None) -> Source:
+def from_workbook(content: Content, sheet: str | int | None) -> Source:
     """One sheet of an xlsx, xls or ods file."""
     from python_calamine import CalamineWorkbook
 
-    with reading(path, "a workbook"), path.open("rb") as file:
+    path, markup = content.title, Markup()
+    with reading(path, "a workbook"), content.seekable() as file:
         book = CalamineWorkbook.from_filelike(file)
         name = _first_table(book, path) if sheet is None else _named(book.sheet_names, sheet, path)
-        records = _records(book, name)
+        if content.start().startswith(b"PK"):
+            markup = read_markup(ZipFile(file), name)
+        records = _records(book, name, markup)
     title = f"{path} (sheet {name!r})"
     layout = find_layout(records[:HEAD], title)
     body = list(body_of(records, layout, title))
     rows = [row for _, row in body]
     refuse_top_total(rows, lambda: iter(body), title)
     if may_be_summary(rows[-FOOT:], rows[:HEAD]):
+        if foot := [cell for cell in markup.uncomputed if cell[0] + 1 == body[-1][0]]:
+            raise DataError(_without_results(title, foot))
         del body[len(body) - count_summaries(body, body[-FOOT:], title) :]
 
     def read(positions: list[int], _: Collection[int]) -> pd.DataFrame:
@@ -42,18 +50,46 @@ def from_workbook(path: Path, sheet: str | int | None) -> Source:
         cells = {p: pd.Series([_cell(row[p]) for _, row in body], dtype=object) for p in wanted}
         return with_row_names(pd.DataFrame(cells, pd.RangeIndex(len(body))), layout.row_names)
 
-    return Source(title, layout.names, read, lambda at: [body[row][0] for row in at], layout.line)
+    def lines(rows: Sequence[int]) -> list[int]:
+        return [body[row][0] for row in rows]
+
+    faults: dict[int, list[Cell]] = {}
+    for row, column in markup.uncomputed:
+        if body and layout.line <= row < body[-1][0]:
+            faults.setdefault(column, []).append((row, column))
+    messages = {column: _without_results(title, cells) for column, cells in faults.items()}
+    return Source(title, layout.names, read, lines, layout.line, faults=messages)
 
 
-def _records(book: Any, name: str, most: int | None = None) -> list[Record]:
+def _without_results(title: str, cells: list[Cell]) -> str:
+    return (
+        f"{title}: the formulas in {listing(map(_address, cells))} have no stored results, because "
+        "a program wrote them. Open the workbook in a spreadsheet, recalculate it and save it."
+    )
+
+
+def _address(cell: Cell) -> str:
+    letters, rest = "", cell[1] + 1
+    while rest:
+        rest, letter = divmod(rest - 1, 26)
+        letters = ascii_uppercase[letter] + letters
+    return f"{letters}{cell[0] + 1}"
+
+
+def _records(book: Any, name: str, markup: Markup, most: int | None = None) -> list[Record]:
     from python_calamine import MergedCellsNotSupported
 
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         merged = sheet.merged_cell_ranges
     except MergedCellsNotSupported:  # In ods files.
-        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), markup.merged
     rows = sheet.to_python(skip_empty_area=False, nrows=most)
+    # In ods a time of day is a duration too, so a column holds durations if any is beyond a day.
+    spans = {c for (r, c) in markup.durations if isinstance(rows[r][c], str)}
+    for (row, column), duration in markup.durations.items():
+        if column in spans:
+            rows[row][column] = pd.Timedelta(duration)
     # A cell merged down several rows is stored once, but is meant for each of them.
     for (top, left), (bottom, _) in merged:
         for row in rows[top + 1 : bottom + 1]:
@@ -70,7 +106,7 @@ def _cell(value: Any) -> Any:
     return None if value == "" else value
 
 
-def _first_table(book: Any, path: Path) -> str:
+def _first_table(book: Any, path: str) -> str:
     """Pass over notes and hidden sheets, but do not choose between tables of the same columns."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
@@ -84,7 +120,7 @@ def _first_table(book: Any, path: Path) -> str:
     headers = {}
     for name in shown:
         with suppress(DataError):
-            names = find_layout(_records(book, name, HEAD), name).names
+            names = find_layout(_records(book, name, Markup(), HEAD), name).names
             headers[name] = {column.casefold() for column in names.values()}
     tables = [name for name in headers if len(headers[name]) > 1] or list(headers)
     alike = [name for name in tables if len(headers[name] & headers[tables[0]]) > 1]
@@ -96,7 +132,7 @@ def _first_table(book: Any, path: Path) -> str:
     return (tables or shown)[0]
 
 
-def _named(names: list[str], sheet: str | int, path: Path) -> str:
+def _named(names: list[str], sheet: str | int, path: str) -> str:
     if isinstance(sheet, int) and 0 <= sheet < len(names):
         return names[sheet]
     for name in names:
