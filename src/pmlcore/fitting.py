@@ -15,8 +15,9 @@ from pmlcore.data import Design, build_design, design_from_arrays
 from pmlcore.data.partitioned import PartitionedDesign, may_be_numbers, survey_design
 from pmlcore.data.partitions import as_partitions, is_partitioned
 from pmlcore.errors import ConvergenceError, FitWarning, suggestion
-from pmlcore.families import FAMILIES, Family, Logit, default_family
+from pmlcore.families import FAMILIES, Family, Logit
 from pmlcore.families.contract import Extras, FittedRows
+from pmlcore.families.default import default_family
 from pmlcore.families.tallies import Tally
 from pmlcore.fitted import Fit, Specification
 from pmlcore.fitted.groups import MEAN, GroupDraws, by_level, effective_count
@@ -27,6 +28,8 @@ from pmlcore.fitted.summary import point_estimate
 from pmlcore.inference import Settings, find_method, infer
 from pmlcore.inference.methods import require_partitioned_method
 from pmlcore.inference.result import require_whole
+from pmlcore.inference.separation import separation_cautions
+from pmlcore.inference.unbounded import AtCeiling
 from pmlcore.model import Model
 from pmlcore.model.blocks import Block
 from pmlcore.model.building import require_summable
@@ -103,13 +106,19 @@ def fit(
             design = design_from_arrays(data.X, data.y, roles)
         else:
             design = build_design(formula, data, roles=roles)
+        family = family or chosen_family(design, method, prior, scale_prior, group_prior)
         design, family = match_family(design, family, event)
         if table is not None:  # Numbers that turn out to have two values choose the logit family.
             _require_partitionable(family, family.linear, prior, method)
         specification = Specification(
             family, prior, scale_prior, method, settings, threads, group_prior
         )
-        fitted = fit_design(design, specification, time.perf_counter() - started)
+        try:
+            fitted = fit_design(design, specification, seconds := time.perf_counter() - started)
+        except AtCeiling:
+            if not family.limit:
+                raise
+            fitted = fit_design(design, replace(specification, family=family.limit), seconds)
 
     caller = 4 if isinstance(data, _Arrays) else 3
     enforce_checks(fitted, fitted.result.advice, promised=promises, stacklevel=caller)
@@ -156,12 +165,28 @@ def enforce_checks(fitted: Any, advice: str, *, promised: bool, stacklevel: int)
         warnings.warn(message, FitWarning, stacklevel=stacklevel)
 
 
-def match_family(design: Design, family: Family | None, event: Any) -> tuple[Design, Family]:
-    """Choose a family if none is given, let it learn the response, and give it what it needs."""
+def chosen_family(
+    design: Design,
+    method: str = "auto",
+    prior: Prior | None = None,
+    scale_prior: ScalePrior | None = None,
+    group_prior: ScalePrior | None = None,
+) -> Family:
+    """The default. A prior in the response's units, or a method for them, makes counts numbers."""
     assert design.response is not None
     if design.trials is not None:
-        family = (family or Logit()).with_trials()
-    family = (family or default_family(design.response)).learn(design.response, event)
+        return Logit()
+    any_family = PRIORS.resolve(prior or Default()).suits_any_family
+    counts = any_family and not (scale_prior or group_prior or find_method(method).latent)
+    return default_family(design.response, design.row_weights(design.frequency), counts)
+
+
+def match_family(design: Design, family: Family, event: Any) -> tuple[Design, Family]:
+    """Let a family learn the response, and give it what it needs."""
+    assert design.response is not None
+    family = (family if design.trials is None else family.with_trials()).learn(
+        design.response, event
+    )
     return design.with_intercept() if family.cutpoints else design, family
 
 
@@ -202,7 +227,9 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
     if isinstance(design, PartitionedDesign):
         provenance = Provenance.of(design)
         fitted = replace(fitted, design=None, saved_provenance=provenance, kept_model=fixed)
-    if cautions := _cautions(fitted, design):
+    with serial_blas():
+        cautions = separation_cautions(fixed) + _cautions(fitted, design)
+    if cautions:
         statistics = result.statistics | {"cautions": fitted.cautions + cautions}
         result = replace(result, statistics=statistics)
     return replace(fitted, result=result)

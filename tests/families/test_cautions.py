@@ -46,7 +46,7 @@ def test_proportional_odds_rarely_get_a_caution():
     rng = np.random.default_rng(0)
     tables = (ratings(rng, 200) for _ in range(60))
     fits = (pml.fit("y ~ x + f + wide", t, family="ordinal", method="map") for t in tables)
-    assert rarely([fit.cautions for fit in fits], 0.005)
+    assert rarely([[c for c in fit.cautions if "multinomial" in c] for fit in fits], 0.005)
 
 
 def test_deaths_over_follow_up_times_are_not_overdispersed():

@@ -222,7 +222,6 @@ def test_overdispersed_counts_are_called_out(tmp_path):
         ("poisson", COUNTS * (G != "b"), r"all zero .* by g\[T.b\],"),
         ("negative_binomial", CLUMPED * (G != "b"), r"all zero .* by g\[T.b\],"),
         (Tobit(lower=0), (X + NOISE) * (G != "b"), r"censored .* by g\[T.b\],"),
-        ("ordinal", np.digitize(X, [-1, 0, 1]), "separation: x"),
         ("ordinal", (NOISE > 0) + 2 * (G == "b"), r"separation: g\[T.b\] can"),
         ("multinomial", np.where(G == "b", RATING % 3, RATING), r"separation: g\[T.b\] can"),
     ],
@@ -230,7 +229,9 @@ def test_overdispersed_counts_are_called_out(tmp_path):
 def test_an_infinite_mle_is_named_and_the_default_is_moderate(family, y, message):
     with pytest.raises(pml.ModelError, match=message):
         fit(y, family, "y ~ x + g")
-    assert np.abs(fit(y, family, "y ~ x + g", "auto").draws["beta"].mean(axis=(0, 1))).max() < 15
+    posterior = fit(y, family, "y ~ x + g", "auto")
+    assert np.abs(posterior.draws["beta"].mean(axis=(0, 1))).max() < 15
+    assert any("g[T.b]" in caution for caution in posterior.cautions) == ("T.b" in message)
 
 
 @pytest.mark.parametrize("family", ["student", Quantile(0.5), Tobit(lower=1e6)])

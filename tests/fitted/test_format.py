@@ -51,3 +51,16 @@ def test_every_kind_has_a_file_which_names_no_folder():
             kinds.add(file.attrs["pmlcore_kind"])
             assert not re.search(r"/\w+/|\.csv", file.attrs["pmlcore_state"])
     assert kinds == set(LOADERS)
+
+
+def test_a_fit_keeps_the_default_prior_that_it_was_made_under():
+    fit = pml.load(SAVED / "prior_plain.nc", SAVED / "priors.csv")
+    assert fit.log_evidence().estimate == pytest.approx(-42.157, abs=0.05)
+    assert fit.loo().elpd == pytest.approx(-37.517, abs=0.05)
+
+
+def test_a_widened_prior_that_was_not_saved_is_not_made_up():
+    fit = pml.load(SAVED / "prior_widened.nc", SAVED / "priors.csv")
+    assert fit.loo().elpd == pytest.approx(-190.614, abs=0.05)
+    with pytest.raises(pml.ModelError, match="Fit the model again"):
+        fit.log_evidence()

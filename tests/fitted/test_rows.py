@@ -170,7 +170,7 @@ def test_frequencies_change_what_was_observed_and_an_offset_does_not():
         ("y ~ x", {"frequency": [1, 2, 3]}, "each of the 2 rows"),
         ("y ~ x", {"frequency": ["a", "b"]}, "a column's name, or numbers"),
         ("y ~ x", {"trials": [2, 2]}, "exceed the trials.*3 in 2"),
-        ("y ~ x", {"trials": "y"}, "Every trial is a success"),
+        ("y ~ x", {"trials": "y", "method": "mle"}, "estimate is infinite"),
         ("y ~ x", {"trials": "n", "family": "poisson"}, "takes no trials"),
         ("y ~ x", {"trials": "n", "event": 1}, "Leave `event` out"),
         ("y ~ x", {"trials": "nn"}, "Did you mean 'n'"),

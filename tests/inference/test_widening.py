@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy.special import expit
+from scipy import stats
+from scipy.special import expit, log_expit
+from support import SIGMAS, Quadrature
 
 import pmlcore as pml
 
@@ -36,6 +38,15 @@ TABLES = {
 }
 
 
+def spending(rows=1000, seed=0):
+    """All who spend have the event, and a few of the others."""
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(4.5, 1.5, rows) * (rng.random(rows) < 0.75)
+    return pd.DataFrame(
+        {"x": x, "z": rng.normal(size=rows), "y": (x > 0) | (rng.random(rows) < 0.07)}
+    )
+
+
 @pytest.mark.parametrize("method", ["auto", "map"])
 @pytest.mark.parametrize("name", TABLES)
 def test_the_default_stays_near_a_well_determined_mle(name, method):
@@ -46,7 +57,7 @@ def test_the_default_stays_near_a_well_determined_mle(name, method):
 
 
 def test_widening_depends_on_no_unit_or_origin():
-    data = TABLES["skewed"]
+    data = spending()
     moved = data.assign(x=5e4 - 100 * data.x)
     first, second = (pml.fit("y ~ x", d, method="map").predict(d) for d in (data, moved))
     assert "widened" in pml.fit("y ~ x", data, method="map").prior_description
@@ -87,9 +98,81 @@ def test_a_rare_level_keeps_a_large_effect(family, effect):
     assert found.estimate == pytest.approx(mle.estimate, abs=0.25 * mle.sd)
 
 
-def test_separation_widens_nothing():
-    fit = pml.fit("y ~ x", pd.DataFrame({"x": NORMAL, "y": NORMAL > 0}), method="map")
-    assert "widened" not in fit.prior_description
+@pytest.mark.parametrize("family", ["logit", "probit", "cloglog", "ordinal", "multinomial"])
+@pytest.mark.parametrize("terms", ["x + z", "x * z", "x * I(z > 0)"])
+def test_the_data_win_under_quasi_separation_on_a_skewed_column(family, terms):
+    data = spending()
+    fit = pml.fit(f"y ~ {terms}", data, family=family, seed=1)
+    chances, none = fit.predict_proba(data)[True], data.x == 0
+    assert chances[~none & (data.x < 20)].mean() > 0.93
+    assert chances[none].mean() == pytest.approx(data.y[none].mean(), abs=0.025)
+    assert "separation: x" in fit.cautions[0]
+
+
+def test_the_column_that_separates_raises_the_elpd_and_the_evidence():
+    """Over the rows that spend nothing, both models are alike."""
+    data = spending()
+    flag, amount = (pml.fit(f"y ~ {x}", data, seed=1) for x in ("I(x > 0)", "x"))
+    assert amount.loo().elpd > flag.loo().elpd - 5
+    assert amount.log_evidence().estimate > flag.log_evidence().estimate - 15
+
+
+@pytest.mark.parametrize("classes", [[0], [-0.5, 0, 0.5]])
+def test_complete_separation_gives_up_only_a_little_likelihood(classes):
+    data = pd.DataFrame({"x": NORMAL, "y": np.digitize(NORMAL, classes)})
+    assert pml.fit("y ~ x", data, family="ordinal", method="map").log_likelihood > -10
+
+
+def test_one_changed_label_hardly_changes_the_predictions():
+    data = pd.DataFrame({"x": np.sort(NORMAL), "y": np.arange(1000) >= 500})
+    changed = data.assign(y=data.y | (data.index == 498))
+    before, after = (pml.fit("y ~ x", d, seed=1).predict(data).estimate for d in (data, changed))
+    assert (before - after).abs().sum() < 2  # The label itself accounts for 1.
+
+
+def test_separation_by_chance_among_many_columns_widens_nothing():
+    rng = np.random.default_rng(0)
+    fit = pml.fit_arrays(rng.normal(size=(60, 45)), rng.random(60) < 0.5, method="map")
+    assert "widened" not in fit.prior_description and "separation" in fit.cautions[0]
+
+
+def test_the_evidence_pays_for_the_widening():
+    """By quadrature, under the prior that the fit ended with."""
+    data = TABLES["strong"][:300]
+    fit = pml.fit("y ~ x", data, seed=1)
+    model = fit.model("this test")
+    root = model.coordinates.basis / model.prior.root
+    prior = stats.multivariate_normal(root @ model.prior.target, root @ root.T)
+    signed = np.column_stack([np.ones(300), data.x]) * (2 * data.y.to_numpy()[:, None] - 1)
+    exact = Quadrature(
+        lambda b: log_expit(b @ signed.T).sum(axis=-1) + prior.logpdf(b),
+        np.linspace(-3, 3, 60),
+        np.linspace(2, 26, 100),
+    )
+    factor = np.linalg.norm(root[1]) * data.x.std(ddof=0) / 2.5
+    evidence = fit.log_evidence()
+    assert factor > 2
+    assert evidence.estimate == pytest.approx(
+        exact.log_evidence - np.log(factor), abs=SIGMAS * evidence.se
+    )
+
+
+def test_a_strong_effect_of_a_small_difference_is_followed():
+    rng = np.random.default_rng(0)
+    a, gap = rng.normal(size=(2, 1000))
+    data = pd.DataFrame({"a": a, "b": a + gap / 100, "y": rng.random(1000) < expit(10 * gap)})
+    found, mle = (pml.fit("y ~ a + b", data, method=m).summary() for m in ("map", "mle"))
+    assert ((found.estimate - mle.estimate).abs() < 0.25 * mle.sd).all()
+
+
+@pytest.mark.parametrize("slope", [-0.3, 0, 0.15])
+def test_a_far_row_does_not_set_the_scale_of_a_weak_slope(slope):
+    """The far row only rules out negative slopes."""
+    data = table(np.append(9999, NORMAL[:300]), slope).assign(y=lambda d: d.y | (d.x > 100))
+    estimate, se = reference(data)
+    wall = stats.truncnorm(-estimate[1] / se[1], np.inf, estimate[1], se[1])
+    found = pml.fit("y ~ x", data, seed=1).summary().loc["x"]
+    assert [found.estimate, found.sd] == pytest.approx([wall.mean(), wall.std()], rel=0.15)
 
 
 @pytest.mark.parametrize("value", [1e3, 3e3, 1e4, 1e7])
@@ -144,14 +227,6 @@ def test_a_level_that_separates_ratings_does_not_keep_a_skewed_slope_narrow():
     mle = pml.fit("y ~ x", data[~data.rare], family="ordinal", method="mle").summary().loc["x"]
     found = pml.fit("y ~ x + rare", data, family="ordinal", method="map").summary().estimate
     assert found["x"] == pytest.approx(mle.estimate, abs=0.25 * mle.sd)
-
-
-@pytest.mark.parametrize("digits", [1, 9])
-def test_separated_ratings_widen_nothing(digits):
-    x = NORMAL.round(digits)
-    y = np.digitize(x + np.resize([-1e-12, 1e-12], len(x)), [-0.5, 0, 0.5])
-    fit = pml.fit("y ~ x", pd.DataFrame({"x": x, "y": y}), family="ordinal", method="map")
-    assert "widened" not in fit.prior_description
 
 
 @pytest.mark.parametrize("method", ["map", "auto"])

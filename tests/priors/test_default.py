@@ -1,4 +1,4 @@
-"""The three things that the default prior promises."""
+"""What the default prior promises before any widening."""
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,16 @@ from support import simulated
 import pmlcore as pml
 
 FAMILIES = ["gaussian", "probit", "logit"]
-FORMULA = "y ~ x * g + z + I(z ** 2) + flag"
+FORMULA = "y ~ x * g + z + I(z ** 2) + flag + late + I(late ** 2) + skew"
 quick = settings(derandomize=True, max_examples=12, deadline=None, database=None)
 units = st.builds(lambda sign, e: sign * 10.0**e, st.sampled_from([-1, 1]), st.integers(-6, 6))
 
 
 def small(family):
     """So few rows that the prior matters."""
-    return simulated(family, 30).assign(flag=np.arange(30) % 7 == 0).astype({"flag": float})
+    rows = np.arange(30)
+    more = {"flag": 1.0 * (rows % 7 == 0), "late": rows * (rows % 5 == 1), "skew": 1.5**rows}
+    return simulated(family, 30).assign(**more)
 
 
 def predictions(table, family, formula=FORMULA):
@@ -32,6 +34,8 @@ def test_units_and_origins_change_no_prediction(family, x_unit, z_unit, origin):
     moved = table.assign(
         x=x_unit * (table["x"] + 1e3 * origin),
         z=z_unit * (table["z"] + origin),
+        late=z_unit * (table["late"] + origin),
+        skew=x_unit * (table["skew"] + origin),
         flag=x_unit * (table["flag"] + origin),
     )
     assert_allclose(predictions(moved, family), predictions(table, family), atol=1e-6)
@@ -97,3 +101,57 @@ def test_a_rare_level_without_events_stays_moderate(coding):
     rare = np.arange(5000) < 2
     table = pd.DataFrame({"g": map(coding, rare), "y": (np.arange(5000) % 2 == 0) & ~rare})
     assert pml.fit("y ~ g", table, seed=1).summary().iloc[1]["lower"] > -10
+
+
+def delinquent(family):
+    """Nobody with a count above the usual one has an event."""
+    rng = np.random.default_rng(0)
+    late = np.append(1 + rng.poisson(0.2, 40), np.zeros(3000))
+    events = rng.poisson(0.08, len(late)) * (late == 0)
+    y = np.minimum(events, {"poisson": 9, "ordinal": 2}.get(family, 1))
+    return pd.DataFrame({"late": late, "x": rng.normal(size=len(late)), "y": y})
+
+
+@pytest.mark.parametrize("family", ["logit", "probit", "poisson", "ordinal"])
+@pytest.mark.parametrize("terms", ["{}", "I(1 - 100 * {})", "log1p({}) + x", "{} * x"])
+def test_a_rare_count_is_as_moderate_as_its_flag(family, terms):
+    table, steps = delinquent(family), []
+    for late in table["late"], np.minimum(table["late"], 1):
+        fit = pml.fit(f"y ~ {terms.format('late')}", table.assign(late=late), family=family, seed=1)
+        column = fit.design.X[:, 1]
+        steps.append(
+            fit.draws["beta"][..., int(family != "ordinal")].mean()
+            * (column[late == 1][0] - column[-1])
+        )
+    assert steps[0] == pytest.approx(steps[1], abs=2) and -6 < steps[0] < 0
+
+
+def test_a_slope_within_a_rare_level_stays_moderate():
+    """Its six rows are separated by x."""
+    table = simulated("logit", 3000)
+    table.loc[:5, "g"], table.loc[:5, "y"] = "rare", 1 * (table["x"][:6] > 0)
+    summary = pml.fit("y ~ g * x", table, seed=1).summary()
+    assert summary.loc["g[T.rare]:x", "upper"] < 3 * 2.5 / table["x"][:6].std(ddof=0)
+
+
+def test_frequencies_give_the_prior_of_the_rows_written_out():
+    table = small("logit").assign(n=1 + np.arange(30) % 4)
+    counted = pml.fit(FORMULA, table, frequency="n", method="map")
+    written = pml.fit(FORMULA, table.loc[table.index.repeat(table["n"])], method="map")
+    assert_allclose(counted.estimate, written.estimate, rtol=1e-6)
+
+
+@pytest.mark.parametrize("cells", [4, 3])
+def test_a_table_of_counts_gets_the_prior_that_more_rows_would(cells):
+    table = pd.DataFrame({"a": list("AABB"), "b": list("uvuv"), "n": [10, 20, 30, 26]})[:cells]
+    halves = pd.concat([table, table]).assign(n=lambda t: t["n"] // 2, share=np.log(0.5))
+    whole = pml.fit("n ~ a * b", table, family="poisson", method="map")
+    split = pml.fit("n ~ a * b", halves, family="poisson", offset="share", method="map")
+    assert_allclose(whole.estimate, split.estimate, rtol=1e-6)
+
+
+def test_more_numeric_columns_than_counts_still_get_ridge():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.ones(10), rng.normal(size=(10, 12))])
+    fit = pml.fit_arrays(X, rng.poisson(30, 10), family="poisson", seed=1)
+    assert fit.prior_description.startswith("Ridge")

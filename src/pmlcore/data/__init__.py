@@ -1,6 +1,6 @@
 """From a file to a typed table, and from a table and a formula to a design and its response."""
 
-from pmlcore.data.cells import Cells
+from pmlcore.data.cells import Cells, Slopes
 from pmlcore.data.columns import kind_of, match_names
 from pmlcore.data.design import Design, build_design, design_from_arrays, formula_columns
 from pmlcore.data.encoder import Encoder, Rows
@@ -21,6 +21,7 @@ __all__ = [
     "Encoder",
     "Grouping",
     "Rows",
+    "Slopes",
     "as_table",
     "as_written",
     "build_design",

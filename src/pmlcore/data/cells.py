@@ -1,7 +1,8 @@
-"""Terms that sort the rows into a few cells, which the default prior treats as exchangeable."""
+"""How each term sorts the rows into cells, which the default prior treats as exchangeable."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,29 @@ import pandas as pd
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A term's columns of the design, and each row's cell. Cells count from 0."""
+    """A term's columns of the design, and each row's cell, counting from 0.
+
+    `sources` are the table's columns that the term is made from.
+    """
 
     columns: tuple[int, ...]
     codes: np.ndarray
+    sources: frozenset[str] = frozenset()
+
+    def shifted(self) -> Self:
+        """The same term, once a column is put in front of the design."""
+        return replace(self, columns=tuple(j + 1 for j in self.columns))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Slopes(Cells):
+    """A term with a numeric variable. Its cells are those of its other variables, if it has any.
+
+    `factors` are the sources of those others.
+    """
+
+    factors: frozenset[str] = frozenset()
+    interaction: bool = False
 
 
 def two_valued_codes(x: np.ndarray) -> np.ndarray | None:

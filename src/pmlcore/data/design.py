@@ -17,7 +17,7 @@ from pmlcore.data.arrays import (
     complete_array_rows,
     row_labels,
 )
-from pmlcore.data.cells import Cells, compact, crossed_codes, two_valued_codes
+from pmlcore.data.cells import Cells, Slopes, compact, crossed_codes, two_valued_codes
 from pmlcore.data.columns import kind_of
 from pmlcore.data.encoder import Encoder
 from pmlcore.data.evaluation import evaluate, learn_transform
@@ -27,7 +27,7 @@ from pmlcore.data.formula import Formula, PinnedFormula, parse_formula
 from pmlcore.data.gaps import usable_rows
 from pmlcore.data.groups import Grouping, learn_groups, read_with_ids
 from pmlcore.data.labels import Label, present_labels
-from pmlcore.data.layout import lay_out
+from pmlcore.data.layout import TermColumns, lay_out
 from pmlcore.data.limits import MAX_TERM_COLUMNS
 from pmlcore.data.magnitudes import require_moderate
 from pmlcore.data.reading import column_names
@@ -46,8 +46,8 @@ class Design:
 
     `X` has a row for each kept row and a column for each of `encoder.terms`. `kept` marks those
     rows among the input's, and `dropped` counts the missing values by column. `cells` lists the
-    terms made only of factors and two-valued numbers. A row with no trials, or a frequency of 0,
-    is not kept. `groups` has an entry for each group term.
+    terms made only of factors and two-valued numbers, and `slopes` the others. A row with no
+    trials, or a frequency of 0, is not kept. `groups` has an entry for each group term.
     """
 
     X: np.ndarray
@@ -62,6 +62,7 @@ class Design:
     known_sd: np.ndarray | None = None
     offset: np.ndarray | None = None
     groups: tuple[Grouping, ...] = ()
+    slopes: tuple[Slopes, ...] = ()
 
     @property
     def rows(self) -> int:
@@ -70,6 +71,10 @@ class Design:
     def total(self, work: Callable[["Design"], R]) -> R:
         """The sum of `work` over designs that hold each row once. In memory there is only one."""
         return work(self)
+
+    def row_weights(self, counts: np.ndarray | None) -> np.ndarray | None:
+        """The observations that each row at hand stands for, if it holds `counts` itself."""
+        return counts
 
     @property
     def beside(self) -> Beside:
@@ -81,10 +86,14 @@ class Design:
         """The design with an intercept for its first term, whether or not one was asked for."""
         if self.encoder.adds_intercept or (self.encoder.parsed and () in self.encoder.parsed.terms):
             return self
-        cells = tuple(Cells(tuple(j + 1 for j in c.columns), c.codes) for c in self.cells)
-        ones = Cells((0,), compact(np.zeros(len(self.X), dtype=int)))
-        encoder = self.encoder.with_intercept()
-        return replace(self, X=after_ones(self.X), encoder=encoder, cells=(ones, *cells))
+        ones = Cells((0,), crossed_codes([], len(self.X)))
+        return replace(
+            self,
+            X=after_ones(self.X),
+            encoder=self.encoder.with_intercept(),
+            cells=(ones, *(term.shifted() for term in self.cells)),
+            slopes=tuple(term.shifted() for term in self.slopes),
+        )
 
     @property
     def table(self) -> pd.DataFrame:
@@ -163,14 +172,21 @@ def build_design(
     encoder = replace(encoder, roles=texts)
     X = layout.fill(rows)
 
-    cells = []
-    for term in layout.terms:
-        discrete = [c for variable in term.term if (c := codes[variable]) is not None]
-        if term.columns and len(discrete) == len(term.term):
-            cells.append(Cells(tuple(term.columns), crossed_codes(discrete, len(rows))))
+    terms = [_cells(term, codes, len(rows)) for term in layout.terms if term.columns]
+    cells = tuple(term for term in terms if not isinstance(term, Slopes))
+    beside["slopes"] = tuple(term for term in terms if isinstance(term, Slopes))
     make_table = partial(_kept_rows, table, kept)
     beside["groups"] = tuple(group.encode(rows) for group in encoder.groups)
-    return Design(X, observed, kept, dropped, encoder, tuple(cells), make_table, **beside)
+    return Design(X, observed, kept, dropped, encoder, cells, make_table, **beside)
+
+
+def _cells(term: TermColumns, codes: Mapping[Expression, np.ndarray | None], rows: int) -> Cells:
+    discrete = {variable: c for variable in term.term if (c := codes[variable]) is not None}
+    crossed = crossed_codes(list(discrete.values()), rows)
+    place = tuple(term.columns), crossed, frozenset(columns_of(*term.term))
+    if len(discrete) == len(term.term):
+        return Cells(*place)
+    return Slopes(*place, factors=frozenset(columns_of(*discrete)), interaction=len(term.term) > 1)
 
 
 def design_from_arrays(
@@ -197,10 +213,12 @@ def design_from_arrays(
     if y.dtype.kind == "f":
         require_moderate(y.to_numpy(), ["y"], y)
     beside: dict[str, Any] = role_values(encoder.expressions, rows, {})
-    codes = enumerate(map(two_valued_codes, X.T))
-    cells = tuple(Cells((j,), column) for j, column in codes if column is not None)
+    one_cell, codes = crossed_codes([], len(X)), list(map(two_valued_codes, X.T))
+    names = [frozenset([name]) for name in encoder.terms]
+    cells = tuple(Cells((j,), c, names[j]) for j, c in enumerate(codes) if c is not None)
+    slopes = tuple(Slopes((j,), one_cell, names[j]) for j, c in enumerate(codes) if c is None)
     make_table = partial(_array_table, X, y, encoder.terms, beside)
-    return Design(X, y, kept, dropped, encoder, cells, make_table, **beside)
+    return Design(X, y, kept, dropped, encoder, cells, make_table, slopes=slopes, **beside)
 
 
 def _kept_rows(table: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:

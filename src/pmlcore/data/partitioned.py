@@ -58,6 +58,9 @@ class PartitionedDesign(Design):
     def response_digest(self) -> str:
         return self.digests[1]
 
+    def row_weights(self, counts: np.ndarray | None) -> np.ndarray:
+        return self.weights if counts is None else self.weights * counts
+
     def total(self, work: Callable[[Design], R]) -> R:
         reader = _Reader(self.schema, self.encoder, self.floors)
         return self.partitions.scan(partial(reader.total, work), [*self.schema.types], self.threads)

@@ -1,14 +1,12 @@
 """How a response depends on its linear predictor. A family is one file here, and one kernel."""
 
-import pandas as pd
-
 from pmlcore.families.binary import Logit, Probit
 from pmlcore.families.cloglog import Cloglog
 from pmlcore.families.contract import Baseline, Family
 from pmlcore.families.gaussian import Gaussian
 from pmlcore.families.multinomial import Multinomial
 from pmlcore.families.negative_binomial import NegativeBinomial
-from pmlcore.families.ordinal import Ordinal, is_ordered
+from pmlcore.families.ordinal import Ordinal
 from pmlcore.families.poisson import Poisson
 from pmlcore.families.quantile import Quantile
 from pmlcore.families.resistant import Resistant
@@ -60,13 +58,3 @@ FAMILIES: Registry[Family] = Registry(
         "censored": "tobit",
     },
 )
-
-
-def default_family(response: pd.Series) -> Family:
-    """Logit for two values, gaussian for other numbers, and else ordinal or multinomial."""
-    count = response.nunique()
-    if response.dtype.kind in "iufmM" and count != 2:
-        return Gaussian()
-    if count <= 2:
-        return Logit()
-    return Ordinal() if is_ordered(response) else Multinomial()

@@ -12,7 +12,7 @@ from scipy import special
 from pmlcore._native import counts, logit, probit
 from pmlcore._native.likelihood import Likelihood
 from pmlcore.data import Classes, count_response
-from pmlcore.data.labels import Label
+from pmlcore.data.labels import Label, present_labels
 from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.families.contract import Baseline, Extras, Family, FittedRows
 from pmlcore.families.counts import count_quantile, overdispersion
@@ -60,6 +60,8 @@ class Binary(Family):
             if event is not None:
                 raise ModelError("With trials, the response counts the events. Leave `event` out.")
             return self
+        if (labels := present_labels(response)) in ([0], [1]):  # The other value is known too.
+            response = pd.Series([0, 1], name=response.name).astype(type(labels[0]))
         classes = Classes.learn(response, event)
         if len(classes.labels) > 2:
             raise DataError(
@@ -111,13 +113,13 @@ class Binary(Family):
         return Moments.of(shares, weights), Moments.of(offset, weights)
 
     def baseline(self, tally: Tally) -> Baseline:
-        share, offset = (moments.mean for moments in tally)
-        if share in (0, 1):
-            outcome = "success" if share else "failure"
-            raise DataError(f"Every trial is a {outcome}, so there is nothing to explain.")
-        eta = self.link(share)
+        """Where every trial ended one way, half a trial is taken to have ended the other."""
+        shares, offset = tally
+        eta = self.link(np.clip(shares.mean, half := 0.5 / shares.count, 1 - half))
         information = float(self.information(np.array(eta)))
-        return Baseline(eta - offset, self.unit, information)
+        alike = self.classes and shares.mean in (0, 1)
+        only_value = [*self.scores][int(shares.mean)] if alike else None
+        return Baseline(eta - offset.mean, self.unit, information, only_value=only_value)
 
     def mean(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
         return extras[0] * self.probability(eta) if extras else self.probability(eta)

@@ -45,6 +45,8 @@ class Baseline:
     information: float  # in one row, about the linear predictor
     extras: tuple[float, ...] = ()
     extra_priors: tuple[LogNormal, ...] = ()  # for each extra parameter but sigma
+    # The response's only value, if it then gives no centre or unit, so that those are made up.
+    only_value: Label | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class Family(ABC):
     at_ceiling: ClassVar[str] = ""
 
     classes: Classes | None = field(default=None, kw_only=True, repr=False)
+    # What serves instead if the likelihood peaks past the `ceiling` and the user chose no family.
+    limit: "Family | None" = field(default=None, kw_only=True, repr=False, compare=False)
 
     @property
     def extras(self) -> tuple[str, ...]:
@@ -120,13 +124,8 @@ class Family(ABC):
         )
 
     def learn(self, response: pd.Series, event: object = None) -> Self:
-        """Check a training response, and return the family with the classes that it holds."""
+        """The family with the classes that a training response holds."""
         self.refuse_event(event)
-        if np.ptp(values := self.encode(response)) == 0:
-            raise DataError(
-                f"The response {response.name!r} is {values[0]:g} in every row used, "
-                "so there is nothing to explain."
-            )
         return self
 
     def refuse_event(self, event: object) -> None:
@@ -189,12 +188,12 @@ class Family(ABC):
     def quantile(self, u: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
         """The inverse distribution function, which turns uniform u into outcomes."""
 
-    def separated(self, log_likelihood: float) -> bool:
-        """Whether a point with this log likelihood proves that no coefficient has an estimate.
+    def events(self, y: np.ndarray) -> float:
+        """How many observations the rows hold within themselves, as counts of events do.
 
-        If the rows' classes together have a probability over a half, then so has each of them.
+        Rows with a known spread tell about their own linear predictors without any others.
         """
-        return self.classes is not None and log_likelihood > np.log(0.5)
+        return 0
 
     def ceiling(self, mean: float) -> float:
         """Past this the last extra parameter has no effect, on responses that average `mean`."""
@@ -222,3 +221,11 @@ class Family(ABC):
     def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
         """Sentences on where the rows contradict the family. `terms` names the columns of X."""
         return []
+
+
+def nothing_to_explain(response: object, value: Label, advice: str = "") -> DataError:
+    shown = f"{value:g}" if isinstance(value, float) else value
+    return DataError(
+        f"The response {response!r} has only the value {shown} in every row used, so there is "
+        f"nothing to explain.{advice}"
+    )

@@ -9,7 +9,7 @@ from scipy import special
 
 from pmlcore._native import counts
 from pmlcore.data import count_response
-from pmlcore.families.contract import Extras, Family
+from pmlcore.families.contract import Baseline, Extras, Family
 from pmlcore.families.tallies import LogTotal, Moments, Tally
 
 # Up to this mean or sd, adding up probabilities from zero is quicker than a search.
@@ -33,21 +33,30 @@ class Count(Family):
     def columns(self, y: np.ndarray, known: np.ndarray | None) -> np.ndarray:
         return np.column_stack([y, -special.gammaln(y + 1)])
 
+    def events(self, y: np.ndarray) -> float:
+        return y[:, 0].sum()
+
     def tally(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
     ) -> Tally:
         exposure = LogTotal.of(np.zeros(len(y)) if offset is None else offset, frequency)
-        return Moments.of(y[:, 0], frequency), exposure
+        return Moments.of(y[:, 0], frequency), exposure, int(offset is not None)
 
     def mean(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
         with np.errstate(over="ignore"):
             return np.exp(eta)
 
 
-def mean_and_log_rate(tally: Tally) -> tuple[float, float]:
-    """The mean count, and the logarithm of all the counts over all the exposure."""
-    counted, exposure = tally
-    return counted.mean, np.log(counted.mean * counted.count) - exposure.value
+def poisson_baseline(tally: Tally) -> Baseline:
+    """Centred on all the counts over all the exposure. Its information is the mean count.
+
+    No events in a known exposure still bound the rate, and count as half an event.
+    """
+    counted, exposure, offsets = tally
+    total = max(counted.mean * counted.count, 0.5)
+    only_value = None if counted.mean or offsets else 0
+    centre = np.log(total) - exposure.value
+    return Baseline(centre, 1.0, total / counted.count, only_value=only_value)
 
 
 def count_quantile(

@@ -50,6 +50,9 @@ class Gaussian(Family):
     def kernel(self) -> Likelihood:
         return gaussian.Gaussian() if self.linear else gaussian.KnownSd()
 
+    def events(self, y: np.ndarray) -> float:
+        return 0 if self.linear else np.inf
+
     def tally(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
     ) -> Tally:
@@ -59,6 +62,8 @@ class Gaussian(Family):
 
     def baseline(self, tally: Tally) -> Baseline:
         mean, sd, precision = tally[0].mean, tally[0].sd, tally[1].mean
+        if self.linear and not sd > 4e-16 * abs(mean):
+            return Baseline(mean, 1.0, 1.0, extras=(1.0,), only_value=mean)
         if self.linear:
             return Baseline(mean, unit=sd, information=sd**-2, extras=(sd,))
         # Values that agree by chance must not make the prior narrower than one row's noise.

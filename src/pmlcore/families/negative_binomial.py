@@ -1,13 +1,13 @@
 """Counts that vary more than Poisson's do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from pmlcore._native import counts
 from pmlcore.families.contract import Baseline, Extras, LogNormal
-from pmlcore.families.counts import Count, count_quantile, mean_and_log_rate
+from pmlcore.families.counts import Count, count_quantile, poisson_baseline
 from pmlcore.families.tallies import Tally
 
 
@@ -25,15 +25,18 @@ class NegativeBinomial(Count):
     def extras(self) -> tuple[str, ...]:
         return ("shape",)
 
+    def describe(self, response: str | None) -> str:
+        return f"{self.name}, for counts: the terms add up to the logarithm of the mean"
+
     def kernel(self) -> counts.NegativeBinomial:
         return counts.NegativeBinomial()
 
     def baseline(self, tally: Tally) -> Baseline:
         """The prior spans shapes from below 1 to beyond the mean, where the counts are Poisson."""
-        mean, centre = mean_and_log_rate(tally)
-        size = max(mean, 1.0)
+        poisson = poisson_baseline(tally)
+        size = max(mean := poisson.information, 1.0)
         prior = LogNormal(2 * size**0.5, 2 + np.log(size) / 8)
-        return Baseline(centre, 1.0, mean / (1 + mean), (1.0,), (prior,))
+        return replace(poisson, information=mean / (1 + mean), extras=(1.0,), extra_priors=(prior,))
 
     def ceiling(self, mean: float) -> float:
         return 1e4 * max(mean, 1.0)

@@ -8,7 +8,7 @@ from scipy import special
 
 from pmlcore._native import counts
 from pmlcore.families.contract import Baseline, Extras, FittedRows
-from pmlcore.families.counts import Count, count_quantile, mean_and_log_rate, overdispersion
+from pmlcore.families.counts import Count, count_quantile, overdispersion, poisson_baseline
 from pmlcore.families.tallies import Tally
 
 
@@ -22,8 +22,7 @@ class Poisson(Count):
         return counts.Poisson()
 
     def baseline(self, tally: Tally) -> Baseline:
-        mean, centre = mean_and_log_rate(tally)
-        return Baseline(centre, 1.0, mean)
+        return poisson_baseline(tally)
 
     def variance(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
         return self.mean(eta, extras)

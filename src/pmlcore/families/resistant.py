@@ -1,10 +1,12 @@
 """The contract of a family that outliers cannot drag."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from pmlcore.families.contract import Extras, Family
+from pmlcore.families.contract import Extras, Family, nothing_to_explain
 from pmlcore.families.tallies import Moments, Ranks, Tally, less_offset
 
 
@@ -20,6 +22,11 @@ class Resistant(Family):
     def level(self) -> float:
         """The share of responses that lie below the linear predictor."""
         return 0.5
+
+    def learn(self, response: pd.Series, event: object = None) -> Self:
+        if np.ptp(values := self.encode(response)) == 0:
+            raise nothing_to_explain(response.name, values[0])
+        return super().learn(response, event)
 
     def tally(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None

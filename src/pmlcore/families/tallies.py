@@ -40,7 +40,7 @@ class Moments:
 
     @property
     def sd(self) -> float:
-        return float(np.sqrt(self.squares / (self.count - 1)))
+        return float(np.sqrt(self.squares / max(self.count - 1, 1)))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pmlcore.errors import ModelError, PmlError
 from pmlcore.fitted.posterior import (
-    bayesian_model,
+    model_and_prior,
     once_per_fit,
     own_stream,
     posterior_result,
@@ -31,7 +31,7 @@ def log_evidence(fit: Fit) -> Evidence:
     if known := _reported(fit.result):
         return known  # A loaded fit then needs no rows.
     with serial_blas():
-        model = bayesian_model(fit, "the evidence", "compare by `aic` or `bic`")
+        model = model_and_prior(fit, "the evidence", "compare by `aic` or `bic`")
         require_proper(model, "the evidence")
         if isinstance(model, GroupedModel):
             evidence = integrate_groups(model, fit.result, own_stream(fit, "evidence"))

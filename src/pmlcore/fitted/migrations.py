@@ -53,10 +53,30 @@ def _keep_reading(kind: str, state: State) -> None:
         part["encoder"]["conventions"] |= {"single": "binary", "na": "missing", "last_year": 2049}
 
 
+def _pin_default_prior(kind: str, state: State) -> None:
+    """The default took no steps into account, and gave way to Ridge() by the rows alone.
+
+    How it was widened was not saved, so what needs such a prior again is refused.
+    """
+    for fit in {"regression": [state], "labels": state.get("fits", {}).values()}.get(kind, ()):
+        asked, used = fit["specification"], fit["prior_description"]
+        if "widened" in used:
+            fit["statistics"]["prior_is_lost"] = True
+        elif "default" in asked["prior"] and used.startswith("Ridge"):
+            asked["prior"] = {"ridge": {}}
+        elif "default" in asked["prior"] and used.startswith("default"):
+            asked["prior"] = {"default": {"adaptive": False}}
+
+
 # Under each format, the changes that make its state that of the next. Each takes the kind of fit
 # and its state, and changes the state in place.
 STEPS: dict[int, tuple[Callable[[str, State], None], ...]] = {
-    1: (_pin_columns, _add_ranges, _keep_reading),
+    1: (
+        _pin_columns,
+        _add_ranges,
+        _keep_reading,
+        _pin_default_prior,
+    ),
 }
 
 FORMAT = max(STEPS) + 1

@@ -49,6 +49,16 @@ def bayesian_model(fit: Fit, purpose: str, otherwise: str = "") -> Model | Group
     return fit.model(purpose)
 
 
+def model_and_prior(fit: Fit, purpose: str, otherwise: str = "") -> Model | GroupedModel:
+    """The `bayesian_model`, for a purpose that needs the very prior behind the draws."""
+    if fit.result.statistics.get("prior_is_lost"):
+        raise ModelError(
+            f"An earlier pmlcore widened this fit's prior in a way that it did not save, and "
+            f"{purpose} needs that prior. Fit the model again."
+        )
+    return bayesian_model(fit, purpose, otherwise)
+
+
 def fixed_part(model: Model | GroupedModel) -> Model:
     return model.fixed if isinstance(model, GroupedModel) else model
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pmlcore.data.limits import memory_bytes
 from pmlcore.errors import ModelError
-from pmlcore.fitted.posterior import bayesian_model, own_stream, require_proper, sample_prior
+from pmlcore.fitted.posterior import model_and_prior, own_stream, require_proper, sample_prior
 from pmlcore.fitted.predictor import CELLS, Predictor
 from pmlcore.inference import Result
 from pmlcore.inference.result import require_whole
@@ -29,7 +29,7 @@ def prior_predictive(fit: Fit, draws: int, seed: int | None) -> np.ndarray:
         require_whole("seed", seed, 0)
     rng = own_stream(fit, "prior predictive") if seed is None else np.random.default_rng(seed)
     with serial_blas():
-        model = bayesian_model(fit, PURPOSE)
+        model = model_and_prior(fit, PURPOSE)
         require_proper(model, PURPOSE)
         design = fit.training_rows(PURPOSE)
         X = fit.redundancy.select(design.X)

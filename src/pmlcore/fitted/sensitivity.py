@@ -16,9 +16,9 @@ from pmlcore._native.density import ScaleDensity
 from pmlcore.diagnostics import diagnose_chains, efficiency, pareto_smooth
 from pmlcore.errors import ModelError
 from pmlcore.fitted.posterior import (
-    bayesian_model,
     fixed_part,
     is_proper,
+    model_and_prior,
     own_stream,
     posterior_values,
     sample_prior,
@@ -43,7 +43,7 @@ KNOTS, PRIOR_CELLS = np.array([-3, -1.5, -0.75, 0, 0.75, 1.5, 3]), 4_000_000
 
 def sensitivity(fit: Fit) -> pd.DataFrame:
     with serial_blas():
-        model = bayesian_model(fit, "the sensitivity to the prior")
+        model = model_and_prior(fit, "the sensitivity to the prior")
         chains = posterior_values(fit, model)
         values = chains.reshape(-1, chains.shape[-1])
         if not np.ptp(values, axis=0).all():

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+
 from pmlcore.data import Classes, Design
 from pmlcore.errors import ModelError
 from pmlcore.families import FAMILIES, Family
@@ -40,11 +42,16 @@ class Specification:
     def model(self, design: Design) -> Model | GroupedModel:
         model = self._model_under(self.prior, design)
         adapts = self.uses_prior and self.family.separable
-        if adapts and self.prior.leans_on_default(design.encoder.terms):
-            default = model if self.prior == Default() else self._model_under(Default(), design)
-            if wider := widened_default(fixed_part(default)):
-                return self._model_under(self.prior.with_default(wider), design)
-        return model
+        if not (adapts and self.prior.leans_on_default(design.encoder.terms)):
+            return model
+        is_default = self.prior == Default()
+        default = fixed_part(model if is_default else self._model_under(Default(), design))
+        if default.prior.shrinkage:  # It learns its own width.
+            return model
+        wider, mode = widened_default(default)
+        if wider:
+            model = self._model_under(self.prior.with_default(wider), design)
+        return _starting_at(model, default.report(mode)) if is_default else model
 
     def _model_under(self, prior: Prior, design: Design) -> Model | GroupedModel:
         if design.groups:
@@ -80,3 +87,10 @@ class Specification:
             Settings(**state["settings"]),
             group_prior=group_prior and SCALE_PRIORS.resolve(group_prior),
         )
+
+
+def _starting_at(model: Model | GroupedModel, values: np.ndarray) -> Model | GroupedModel:
+    """The model whose searches start from these values of the fixed terms' parameters."""
+    fixed = fixed_part(model)
+    fixed = replace(fixed, start=fixed.locate(values))
+    return replace(model, fixed=fixed) if isinstance(model, GroupedModel) else fixed

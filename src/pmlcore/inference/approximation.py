@@ -11,6 +11,8 @@ from pmlcore.inference.result import ClosedForm
 from pmlcore.inference.working import corrected_root
 from pmlcore.model import Model
 
+LONGEST_SHIFT = 2.0  # of the mean in one step, as the root mean square of its sds
+
 
 @dataclass(frozen=True, eq=False)
 class Approximation:
@@ -86,6 +88,8 @@ def improve(
     precision = (axes * scales**rate) @ axes.T
     shift = np.linalg.solve(precision, gradients.mean(axis=0))
     size = shift @ precision @ shift + np.sum(np.log(scales) ** 2) / 2
+    # Where the slopes are exponential, a step could leave the posterior altogether.
+    shift /= max(1, np.linalg.norm(shift) / (LONGEST_SHIFT * len(shift) ** 0.5))
     return current.refined(rate * shift, precision), size
 
 

@@ -13,9 +13,11 @@ from pmlcore.inference.scanning import sample_by_scans
 from pmlcore.inference.shrinkage import mixture_hamiltonian
 from pmlcore.model import Model, ScannedModel
 
+WALLED_EFFICIENCY = 0.3
 ADVICE = (
-    "The data say too little about some coefficients for so wide a prior. "
-    "Use the default prior or a tighter one, merge rare levels, or drop terms."
+    "The data say too little about some coefficients for so wide a prior, or one row says too "
+    "much. Use a tighter prior, merge rare levels or drop terms, and look for far values among "
+    "the predictors, such as a code for a missing value."
 )
 
 
@@ -46,6 +48,10 @@ def _ladder(model: Model, settings: Settings) -> Iterator[Sampler]:
     starts = dispersed(model, around, rng, settings.chains)
     sampler = Hamiltonian(model, around, starts, generators, acceptance=0.8, effort=0)
     yield sampler.warm_up((10, 15, 25, 50))
+
+    # A far row can wall the posterior in. Paths diverge there, but a proposal is just rejected.
+    if (matched := Proposal(sampler.matched(), heavy=True)).suits(model, rng, WALLED_EFFICIENCY):
+        yield Independence(model, matched, generators)
 
     for acceptance, effort in ((0.9, 2e11), (0.98, 4e12)):
         sampler = sampler.adapted(acceptance, effort)

@@ -68,9 +68,9 @@ class Proposal:
         """Log importance weights, whose mean weight is the evidence."""
         return model.log_posterior(self.around.points(z)) - self.log_density(z)
 
-    def suits(self, model: Model, rng: np.random.Generator) -> bool:
+    def suits(self, model: Model, rng: np.random.Generator, least: float = MIN_EFFICIENCY) -> bool:
         """Whether a few trial weights are nearly even."""
-        return efficiency(self.log_weights(model, self.draw(rng, PILOT))) >= MIN_EFFICIENCY
+        return efficiency(self.log_weights(model, self.draw(rng, PILOT))) >= least
 
 
 @dataclass
@@ -110,6 +110,8 @@ def weights_check(log_weights: np.ndarray) -> Check:
 
     Pareto k ignores scale, so it says nothing while the largest weight is near the mean.
     """
+    if np.spacing(abs(log_weights.max())) > 0.1:  # Then any weights would look even.
+        return Check("Proposal weights", False, "the proposals lie far from the posterior")
     largest = 1 / np.exp(log_weights - log_weights.max()).mean()
     passed, detail = largest < 5, f"the largest is {largest:.1f} times the mean"
     if not passed:

@@ -31,6 +31,8 @@ class Method:
     # On a partitioned table: whether it can work from a linear model's summary, and from scans.
     summarized: bool = True
     scanning: bool = False
+    # Whether it needs a family that is Gaussian, at least given some latent variables.
+    latent: bool = False
 
 
 def _gaussian_obstacle(model: Model) -> str | None:
@@ -43,12 +45,16 @@ def _gaussian_obstacle(model: Model) -> str | None:
 METHODS = {
     "auto": Method(auto, exact=True, with_groups=sample_groups, scanning=True),
     "gibbs": Method(
-        gibbs, gibbs_obstacle, exact=True, with_groups=partial(sample_groups, sweeps_only=True)
+        gibbs,
+        gibbs_obstacle,
+        exact=True,
+        with_groups=partial(sample_groups, sweeps_only=True),
+        latent=True,
     ),
-    "exact": Method(exact, exact_obstacle, exact=True),
+    "exact": Method(exact, exact_obstacle, exact=True, latent=True),
     "mle": Method(maximum_likelihood, uses_prior=False, scanning=True),
     "map": Method(posterior_mode, _gaussian_obstacle, scanning=True),
-    "em": Method(em, em_obstacle),
+    "em": Method(em, em_obstacle, latent=True),
     "vb": Method(variational, _gaussian_obstacle),
     "bootstrap": Method(bootstrap, mode_obstacle, uses_prior=False, summarized=False),
 }

@@ -15,6 +15,14 @@ class Unbounded(ModelError):
     """The log posterior keeps rising as some coefficients go to infinity."""
 
 
+class Separated(Unbounded):
+    """Some rows gain for ever as the coefficients run off. `cause` names the terms."""
+
+    def __init__(self, message: str, cause: str = "") -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
 class AtCeiling(Unbounded):
     """The likelihood still rises at `point`, where the family has all but reached its limit."""
 
@@ -73,7 +81,9 @@ def raise_unbounded(model: Model, step: np.ndarray) -> NoReturn:
     culprits = terms[order[shares[order] >= 0.2 * shares.max()]]
     has_jeffreys = type(model.family).information is not Family.information
     firth = ', or prior=Jeffreys() with method="map" for Firth\'s estimate' * has_jeffreys
-    raise Unbounded(
-        f"{model.family.unbounded.format(terms=listing(culprits))}, so the estimate is infinite "
-        f"and a flat prior gives an improper posterior. Use the default prior{firth}."
+    cause = model.family.unbounded.format(terms=listing(culprits))
+    raise Separated(
+        f"{cause}, so the estimate is infinite and a flat prior gives an improper posterior. "
+        f"Use the default prior{firth}.",
+        cause,
     )

@@ -22,7 +22,7 @@ from pmlcore.model.linear import LinearSummary
 from pmlcore.model.model import Model, ScannedModel, refuse_partitions
 from pmlcore.model.outliers import resist_outliers
 from pmlcore.model.panels import Panels
-from pmlcore.model.prior import ModelPrior, sigma_prior
+from pmlcore.model.prior import ModelPrior, require_variation, sigma_prior
 from pmlcore.model.redundancy import Redundancy
 from pmlcore.priors import Prior, ScalePrior
 from pmlcore.priors.contract import GaussianForm, Geometry
@@ -37,8 +37,8 @@ def build_model(
     block = resist_outliers(Block.of(design, family), grouped=bool(design.groups))
     family = block.family
     rows = Blocks(design, family) if isinstance(design, PartitionedDesign) else block
-    observations = design.rows if block.counts is None else max(design.rows, block.counts.sum())
-    prior = prior.suited(observations, block.X.shape[1])
+    if too_wide := _is_too_wide(design, block):
+        prior = prior.for_wide_design()
     if rows is not block:
         require_summable(family, family.linear, prior)
     if isinstance(prior, ScaleMixture):
@@ -46,9 +46,10 @@ def build_model(
     by_cell = family.separable and not isinstance(prior, NoPrior)
     progress.stage("Factorizing the design")
     factor, tally, cells = rows.total(partial(_sums, by_cell))
-    redundancy = _redundancy(design, factor, prior)
+    redundancy = _redundancy(design, factor, prior, too_wide)
     factor, baseline = factor.select(redundancy.kept), family.baseline(tally)
-    geometry = describe_geometry(design, cells, redundancy, factor, family, baseline)
+    require_variation(design, baseline, prior)
+    geometry = describe_geometry(design, block, cells, redundancy, factor, baseline)
 
     # Each linear predictor has the same prior about its own centre.
     mixing, kernel = family.predictors(symmetric=not prior.literal)
@@ -62,7 +63,7 @@ def build_model(
     model_prior = ModelPrior(
         diagonal.root,
         diagonal.target,
-        diagonal.log_determinant,
+        diagonal.log_determinant + form.log_weight,
         form.description,
         form.noise_scaled,
         sigma_prior(scale_prior, family, baseline, form),
@@ -115,6 +116,7 @@ def build_model(
         likelihood=likelihood,
         observed=observed,
         linear=linear,
+        geometry=geometry,
     )
 
 
@@ -126,6 +128,20 @@ def require_summable(family: Family | None, linear: bool, prior: Prior) -> None:
         refuse_partitions(f"the prior {prior}")
     if isinstance(prior, Jeffreys) and not linear:
         refuse_partitions("Jeffreys' prior for a family other than gaussian")
+
+
+def _is_too_wide(design: Design, block: Block) -> bool:
+    """Whether the columns outnumber what the rows can tell.
+
+    With a column for each row, that depends on how much each row tells. A table of counts with a
+    row for each cell has more columns than rows only because some of its cells are empty.
+    """
+    columns = block.X.shape[1]
+    rows = design.rows if block.counts is None else max(design.rows, block.counts.sum())
+    if columns < rows:
+        return False
+    tabulated = any(len(np.unique(term.codes)) == design.rows for term in design.cells)
+    return columns >= max(rows, block.family.events(block.y)) or (columns > rows and not tabulated)
 
 
 def _sums(by_cell: bool, block: Block) -> tuple[Factor, Tally, CellSums]:
@@ -146,12 +162,12 @@ def _diagonalize(factor: Factor, geometry: Geometry, form: GaussianForm) -> Diag
     return diagonalize(factor.root, aim, noise, form)
 
 
-def _redundancy(design: Design, factor: Factor, prior: Prior) -> Redundancy:
+def _redundancy(design: Design, factor: Factor, prior: Prior, too_wide: bool) -> Redundancy:
     rows, columns = design.rows, design.X.shape[1]
     if prior.identifies(design.encoder.terms):
         return Redundancy.none(columns)
     redundancy = Redundancy.find(factor.root, factor.rows)
-    if len(redundancy.kept) == factor.rows < columns:
+    if too_wide and len(redundancy.kept) == factor.rows < columns:
         raise ModelError(
             f"There are {columns:,} columns and only {rows:,} rows, so the data alone cannot tell "
             "the coefficients apart. Use fewer terms, or sample under a prior that can, such as "

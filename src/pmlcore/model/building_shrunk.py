@@ -10,7 +10,7 @@ from pmlcore.model.blocks import Block
 from pmlcore.model.layout import Layout
 from pmlcore.model.model import Model
 from pmlcore.model.panels import Panels
-from pmlcore.model.prior import ModelPrior, sigma_prior
+from pmlcore.model.prior import ModelPrior, require_variation, sigma_prior
 from pmlcore.model.shrinkage import SCALE, Shrinkage
 from pmlcore.model.standardized import Standardized, summarize_linear
 from pmlcore.priors import ScalePrior
@@ -24,6 +24,7 @@ def build_shrunk(
     """The model in which theta multiplies standardized columns, as a scale mixture needs."""
     family, X, y, counts = block.family, block.X, block.y, block.counts
     columns, baseline = Standardized.of(X, counts), family.baseline(block.tally())
+    require_variation(design, baseline, prior)
     mixing, kernel = family.predictors(symmetric=True)
     rows = len(X) if counts is None else int(counts.sum())
     shrunk = np.tile(columns.slopes, len(mixing))

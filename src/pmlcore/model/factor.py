@@ -70,6 +70,10 @@ class Factor:
         """Whether X leaves nothing of y but rounding, though there are rows to spare."""
         return self.rows > len(self.root) and self.squares**0.5 < 200 * self.rounding
 
+    def spans_constant(self) -> bool:
+        """Whether some combination of X's columns is 1 in every row."""
+        return abs(self.triangle[-2, -2]) < 1e-6 * self.rows**0.5
+
     def spreads(self) -> np.ndarray:
         """The standard deviations of X's columns."""
         ones, columns, rows = self.triangle[:, -2], self.triangle[:, :-2], self.rows

@@ -6,11 +6,12 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from pmlcore.data import Design
-from pmlcore.families import Baseline, Family
+from pmlcore.families import Baseline
 from pmlcore.model.blocks import Block
 from pmlcore.model.factor import Factor
 from pmlcore.model.panels import pieces
 from pmlcore.model.redundancy import Redundancy
+from pmlcore.model.steps import NumericTerms
 from pmlcore.priors.contract import Geometry
 
 CellSums = dict[tuple[int, ...], dict[int, np.ndarray]]
@@ -19,16 +20,18 @@ CellSums = dict[tuple[int, ...], dict[int, np.ndarray]]
 
 def describe_geometry(
     design: Design,
+    block: Block,
     cells: CellSums,
     redundancy: Redundancy,
     factor: Factor,
-    family: Family,
     baseline: Baseline,
 ) -> Geometry:
-    """`factor` is that of the kept columns."""
-    rows, indicators = factor.rows, _indicators(design)
+    """`block` has the rows at hand, and `factor` is that of the kept columns in all rows."""
+    rows, indicators, weights = factor.rows, _indicators(design), design.row_weights(block.counts)
+    terms = (*design.cells, *design.slopes)
+    sources = {column: term.sources for term in terms for column in term.columns}
     return Geometry(
-        family=family,
+        family=block.family,
         baseline=baseline,
         terms=tuple(design.encoder.terms[j] for j in redundancy.kept),
         rows=rows,
@@ -37,6 +40,10 @@ def describe_geometry(
         spreads=factor.spreads(),
         indicators=np.isin(redundancy.kept, indicators),
         cell_sums=partial(_along, cells, indicators, redundancy, rows),
+        numbers=NumericTerms(
+            block.X, weights, design.cells, design.slopes, redundancy.kept, factor
+        ),
+        sources=tuple(sources[j] for j in redundancy.kept),
     )
 
 

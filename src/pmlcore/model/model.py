@@ -16,6 +16,7 @@ from pmlcore.model.linear import LinearSummary
 from pmlcore.model.panels import Panels
 from pmlcore.model.prior import ModelPrior
 from pmlcore.model.redundancy import Redundancy
+from pmlcore.priors.contract import Geometry
 
 R = TypeVar("R")
 
@@ -50,6 +51,7 @@ class Model:
     likelihood: Panels
     observed: Callable[[], Panels]
     linear: LinearSummary | None = None
+    geometry: Geometry | None = None  # A shrinkage prior needs none.
 
     @property
     def size(self) -> int:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmlcore._native.density import Callback, Density, NormalDensity, ScaleDensity
+from pmlcore.data import Design
 from pmlcore.errors import ModelError
 from pmlcore.families import Baseline, Family
-from pmlcore.families.contract import LogNormal
+from pmlcore.families.contract import LogNormal, nothing_to_explain
 from pmlcore.model.shrinkage import Shrinkage
-from pmlcore.priors import HalfStudentT, ScalePrior
+from pmlcore.priors import HalfStudentT, Prior, ScalePrior
 from pmlcore.priors.contract import GaussianForm, Penalty
 
 
@@ -106,6 +107,14 @@ class ModelPrior:
     def curvature(self, point: np.ndarray) -> np.ndarray:
         """The diagonal precision of theta. As in Firth's method, a penalty's is left out."""
         return self.root**2 * (np.exp(-2 * point[len(self.root)]) if self.noise_scaled else 1)
+
+
+def require_variation(design: Design, baseline: Baseline, prior: Prior) -> None:
+    """Refuse a response with one value, unless the prior has a centre and a scale of its own."""
+    if baseline.only_value is not None and not prior.identifies(design.encoder.terms):
+        assert design.response is not None
+        advice = " If that is no mistake, give a prior of your own, such as Normal(mean, sd)."
+        raise nothing_to_explain(design.response.name, baseline.only_value, advice)
 
 
 def sigma_prior(

@@ -61,3 +61,9 @@ class Redundancy:
         kept = self.select(X)
         tolerance = 1e-6 * self.sizes + 1e-9 * np.abs(kept) @ np.abs(self.recipes)
         return np.abs(X[:, self.dropped] - kept @ self.recipes) > tolerance
+
+
+def independent_columns(matrix: np.ndarray) -> np.ndarray:
+    """The positions of the columns that add something to those before them."""
+    padded = np.pad(matrix, [(0, max(matrix.shape[1] - len(matrix), 0)), (0, 0)])
+    return Redundancy.find(np.asarray(np.linalg.qr(padded, mode="r")), len(matrix)).kept

@@ -18,7 +18,7 @@ from pmlcore.data.partitions import Partitions, as_partitions, is_partitioned
 from pmlcore.data.tables.folders import parquet_files
 from pmlcore.errors import ModelError
 from pmlcore.families import FAMILIES
-from pmlcore.fitting import match_family
+from pmlcore.fitting import chosen_family, match_family
 from pmlcore.pipeline import folders
 from pmlcore.pipeline.kinds import Options, fit_kind, model_kind
 
@@ -118,7 +118,7 @@ def response_labels(table: Table, model: Options, limiting: Sequence[str]) -> Se
     assert design.response is not None
     if model_kind(model) != "regression":
         return Classes.learn(design.response).labels
-    given = FAMILIES.resolve(model["family"]) if "family" in model else None
+    given = FAMILIES.resolve(model["family"]) if "family" in model else chosen_family(design)
     family = match_family(design, given, model.get("event"))[1]
     if not family.scores:
         raise ModelError(

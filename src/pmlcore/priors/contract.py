@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,9 +14,33 @@ from pmlcore.priors.scales import ScalePrior
 WIDTH = 2.5
 
 
+class Step(NamedTuple):
+    """A column differs from its `median` in a `share` of the rows, typically by `size`."""
+
+    column: int
+    median: float
+    size: float
+    share: float
+
+
+class Numbers(Protocol):
+    """The scales of the numeric terms, which are measured only if they are asked for."""
+
+    @property
+    def steps(self) -> list[Step]: ...
+
+    @property
+    def by_cell(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Columns whose slopes belong to some cells of the rows, with unit effects that span them.
+
+        An effect is a row, in the coordinates root @ beta. The cells are a factor's levels, or the
+        rows that have and that lack a variable's commonest value, if most have it.
+        """
+
+
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    """The design as a prior sees it: through sums over its rows, never the rows themselves."""
+    """The design as a prior sees it: through summaries of its rows, never the rows themselves."""
 
     family: Family
     baseline: Baseline
@@ -36,6 +60,10 @@ class Geometry:
     # term, divided by `rows`. A linear model has none.
     cell_sums: Callable[[np.ndarray], np.ndarray]
 
+    numbers: Numbers
+    # For each column, those of the table that it is made from.
+    sources: tuple[frozenset[str], ...]
+
 
 @dataclass(frozen=True, eq=False)
 class GaussianForm:
@@ -51,6 +79,8 @@ class GaussianForm:
     noise_scaled: bool = False
     scale_prior: ScalePrior | None = None
     insists: bool = False
+    # The log probability of having chosen this prior, if the response had a say in that.
+    log_weight: float = 0.0
     # A further term of the log density of theta, made from a design Z, its rows' counts and an
     # offset, where eta = Z @ theta + offset.
     penalty: Callable[[np.ndarray, np.ndarray | None, np.ndarray | None], "Penalty"] | None = None
@@ -79,8 +109,13 @@ class Prior(ABC):
     # alike, the reference class too.
     literal: ClassVar[bool] = False
 
-    def suited(self, rows: float, columns: int) -> "Prior":
-        """The prior that stands for this one on a design of this shape."""
+    @property
+    def suits_any_family(self) -> bool:
+        """Whether it means the same on any scale, so that the family may be chosen for it."""
+        return False
+
+    def for_wide_design(self) -> "Prior":
+        """The prior that stands for this one where the rows cannot determine the coefficients."""
         return self
 
     def identifies(self, terms: tuple[str, ...]) -> bool:

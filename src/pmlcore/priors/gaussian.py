@@ -56,11 +56,13 @@ class Normal(Prior):
         description = f"Normal(mean={_brief(self.mean)}, sd={_brief(self.sd)})"
         if named.all():
             return GaussianForm(root, target, description)
-        rest, rest_target = _given(named, self._rest.form(geometry))
+        default = self._rest.form(geometry)
+        rest, rest_target = _given(named, default)
         return GaussianForm(
             np.vstack([root, rest]),
             np.concatenate([target, rest_target]),
             f"{description}, and the default for other terms",
+            log_weight=default.log_weight,
         )
 
 

@@ -17,6 +17,10 @@ class Flat(Prior, ScalePrior):
 
     name = "flat"
 
+    @property
+    def suits_any_family(self) -> bool:
+        return True
+
     def form(self, geometry: Geometry) -> GaussianForm:
         return GaussianForm(*_nothing(geometry), "Flat()")
 

@@ -32,6 +32,10 @@ class ScaleMixture(Prior):
         arguments = (f"{name}={value:g}" for name, value in given if value is not None)
         return f"{type(self).__name__}({', '.join(arguments)})"
 
+    @property
+    def suits_any_family(self) -> bool:
+        return self.scale is None
+
     def form(self, geometry: Geometry) -> GaussianForm:
         raise TypeError(f"{self} needs only the columns' means and sds, not their geometry.")
 

@@ -18,7 +18,7 @@ from pmlcore.data.formula import parse_formula
 from pmlcore.data.roles import ARRAY_COLUMNS
 from pmlcore.data.selection import Selection
 from pmlcore.errors import ModelError, PmlError, suggestion
-from pmlcore.families import FAMILIES, default_family
+from pmlcore.families import FAMILIES
 from pmlcore.fitted import Fit
 
 
@@ -136,8 +136,10 @@ def _regression(
 
     # The family is settled once, since a fold's response may have fewer values. Arrays have become
     # columns of the design's table, so that they follow their rows into the folds.
-    if family is None and design.trials is None:
-        options = options | {"family": default_family(design.response)}
+    if family is None:
+        asked = ("method", "prior", "scale_prior", "group_prior")
+        chosen = fitting.chosen_family(design, **{k: options[k] for k in asked if k in options})
+        options = options | {"family": chosen}
     # A fitted family knows its event, which learning the response afresh would forget.
     classes = family.classes if family and len(family.scores) == 2 else None
     if family and classes and family.learn(design.response).classes != classes:

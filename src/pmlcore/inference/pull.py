@@ -1,0 +1,106 @@
+"""How hard a normal prior pulls on the estimates, and the variances that would pull little enough.
+
+All is in coordinates w in which the prior is N(0, I). There the data's estimate has a marginal
+precision W, and its score is W times that estimate (Tipping and Faul 2003).
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pmlcore.inference.mode import Mode
+from pmlcore.model import Model
+
+MOST_PULL = 0.2  # how far the prior may move a well determined estimate, in standard errors
+OPEN_PULL = 1.0  # and one that has no bound. That gives up one or two units of log likelihood.
+BEYOND = 3.0  # in standard errors: where a likelihood with a maximum has clearly fallen
+
+
+@dataclass(frozen=True, eq=False)
+class Pull:
+    """The likelihood's expansion at a posterior mode. A step in w moves `point` by basis @ step."""
+
+    model: Model
+    point: np.ndarray
+    basis: np.ndarray
+    gaps: np.ndarray  # w at the mode
+    covariance: np.ndarray  # of w and the extra parameters, with w
+
+    @classmethod
+    def at(cls, model: Model, mode: Mode, root: np.ndarray) -> Self:
+        """`mode` is that under the prior root @ (theta - mean) ~ N(0, I)."""
+        size, (point, (_, gradient, curvature)) = len(root), mode
+        basis = np.eye(model.size)
+        basis[:size, :size] = np.linalg.inv(root)
+        covariance = np.linalg.inv(basis.T @ curvature @ basis)
+        point = point + basis @ (covariance @ (gradient @ basis))
+        gaps = root @ (point[:size] - model.prior.mean)
+        return cls(model, point, basis, gaps, covariance[:, :size])
+
+    def least_variances(self, spans: Iterable[np.ndarray], variances: np.ndarray) -> np.ndarray:
+        """For each span of directions D, which now adds `variances` D D' to the prior's covariance.
+
+        None is below 1. Each change counts before the next is judged, so no two have one cause.
+        """
+        score, size = self.gaps, len(self.gaps)
+        precision, least = np.eye(size) - self.covariance[:size], np.empty_like(variances)
+        for k, (span, variance) in enumerate(zip(spans, variances, strict=True)):
+            across = precision @ span
+            own, scores = span.T @ across, score @ span
+            least[k] = self._least_variance(span, own, scores, variance)
+            if change := least[k] - variance:
+                gain = change * np.linalg.solve(np.eye(len(own)) + change * own, across.T).T
+                score, precision = score - gain @ scores, precision - gain @ across.T
+        return least
+
+    def _least_variance(
+        self, span: np.ndarray, precision: np.ndarray, scores: np.ndarray, variance: float
+    ) -> float:
+        """That which keeps the pull along every principal axis of the span within bounds.
+
+        An estimate z standard errors from the centre is pulled back by z / (1 + variance / se^2)
+        of them. Among many axes some z is large by chance, so z^2 counts 2 less for each other one.
+        """
+        shares, axes = np.linalg.eigh(variance * precision)
+        shares = np.clip(shares, 1e-14, 1 - 1e-14)  # the data's, of the posterior precision
+        z = scores @ axes * np.sqrt(variance / (shares * (1 - shares)))
+        allowed = _allowed_pull(np.sqrt(np.maximum(z**2 - 2 * (len(z) - 1), 0)))
+        squared_errors, least = variance * (1 - shares) / shares, 1.0
+        for k in np.flatnonzero((np.abs(z) / allowed - 1) * squared_errors > 1):
+            fall = self._fall_beyond(span @ axes[:, k], z[k] * (1 - shares[k]))
+            pull = max(allowed[k], OPEN_PULL - max(fall, 0) / 2)
+            least = max(least, (abs(z[k]) / pull - 1) * squared_errors[k])
+        return least
+
+    def _fall_beyond(self, direction: np.ndarray, pull: float) -> float:
+        """How far the likelihood falls past its expansion's peak, with no prior in one direction.
+
+        It falls by BEYOND^2 / 2 if it is quadratic, and not at all under separation.
+        """
+        direction = direction / np.linalg.norm(direction)
+        step = self.covariance @ direction
+        share = np.clip(step[: len(direction)] @ direction, 1e-14, 1 - 1e-14)
+        steps = np.outer([pull, pull + np.copysign(BEYOND, pull)], step / (share - share**2) ** 0.5)
+        gaps, logs = self.gaps + steps[:, : len(direction)], steps[:, len(direction) :]
+        np.log1p(logs, out=logs, where=logs > 0)  # Gaps between cutpoints grow as the slopes do.
+        gaps -= np.outer(gaps @ direction, direction)
+        points, model = self.point + steps @ self.basis.T, self.model
+        values = model.log_likelihood(points) + model.prior.extras_density().values(points)
+        peak, beyond = np.nan_to_num(values, nan=-1e300, neginf=-1e300) - np.vecdot(gaps, gaps) / 2
+        return peak - beyond
+
+
+def is_negligible(model: Model, mode: Mode) -> bool:
+    """Whether all of a model's own prior together pulls by less than any one direction may."""
+    size, pull = len(model.prior.root), model.prior.density().gradients(mode.point[None])[0]
+    pull[size:], information = 0, mode.expansion.curvature.copy()
+    information[:size, :size] -= np.diag(model.prior.root**2)
+    scales, axes = np.linalg.eigh(information)
+    return scales[0] > 0 and np.sum((pull @ axes) ** 2 / scales) < MOST_PULL**2
+
+
+def _allowed_pull(z: np.ndarray) -> np.ndarray:
+    """All of it up to z = 2, and falling to `MOST_PULL` by z = 4.3."""
+    return np.maximum(16 / np.maximum(z, 0.1) ** 3, MOST_PULL)
