@@ -57,6 +57,14 @@ def test_a_prior_far_from_the_data_is_a_conflict(family, mean, sd):
     assert found["stronger"] < found["estimate"] < found["weaker"]
 
 
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + (1 | g)"])
+@pytest.mark.parametrize(("rows", "noise"), [(6, 1e-3), (9, 0.3)])
+def test_a_prior_that_is_flat_around_a_small_sigma_is_no_conflict(formula, rows, noise):
+    x = np.arange(rows)
+    table = {"x": x, "g": x % 3, "y": np.random.default_rng(0).normal(3 * x, noise)}
+    assert "conflict" not in set(pml.fit(formula, table, seed=1).sensitivity()["diagnosis"])
+
+
 def test_a_conflict_about_sigma():
     fit = pml.fit("y ~ x", simulated("gaussian"), scale_prior=HalfNormal(0.1), seed=1)
     assert fit.sensitivity()["diagnosis"].tolist() == ["", "", "conflict"]

@@ -80,14 +80,15 @@ def predictive(fit: Fit, replicates: Replicates | None = None) -> list[Panel]:
     replicates = replicates or Replicates.of(fit)
     means = replicates.residuals @ replicates.groups
     observed, simulated, title = replicates.observed, replicates.simulated, "Simulated from the fit"
-    name = str(fit.encoder.response_name)
+    name, fitted = str(fit.encoder.response_name), replicates.order @ replicates.groups
+    if replicates.rates is not None:
+        return [panels.residuals(f"rate of {name}", fitted, means[0], means[1:])]
     if has_classes(fit):
         overall = _class_shares(fit, title, observed, simulated)
         focus = None if replicates.focus is None else [*fit.family.scores][replicates.focus]
         name = f"P({event_name(fit, focus)})" if predicts_probability(fit) else target(fit)
     else:
         overall = panels.distribution(title, name, *binned_shares(observed, simulated))
-    fitted = replicates.fitted @ replicates.groups
     return [overall, panels.residuals(name, fitted, means[0], means[1:])]
 
 
@@ -102,7 +103,7 @@ def effects(fit: Fit, found: Mapping[Variable, Curves] | None = None) -> list[Pa
     if share:
         response = f"P({event_name(fit) if is_binary(fit) else name})"
     else:
-        response = name if fit.family.scores else target(fit)
+        response = name if fit.family.scores or fit.family.log_link else target(fit)
     return [
         panels.effect(variable.name, response, tables, variable.levels is not None, share)
         for variable, tables in found.items()

@@ -19,7 +19,7 @@ from pmlcore.fitted.digits import round_number
 from pmlcore.fitted.posterior import own_stream
 from pmlcore.fitted.predictor import AtPoints, Predictor
 from pmlcore.fitted.training import observations, responses, sample_rows
-from pmlcore.fitted.wording import has_classes
+from pmlcore.fitted.wording import has_classes, is_survival
 
 if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit
@@ -42,6 +42,10 @@ class Replicates:
     the tables (Johnson 2007), and under it the real table is one more of them.
 
     Classes without an order have no residuals, so there those are of the class coded `focus`.
+
+    Rows are grouped by `fitted`, unless they are survival times. A row's exposure then ends with
+    its event, which no simulation can copy. Its residual still has the mean and the variance of a
+    simulated count's, among rows that are grouped by their `rates`.
     """
 
     observed: np.ndarray
@@ -50,13 +54,15 @@ class Replicates:
     simulated: np.ndarray
     has_classes: bool
     focus: int | None
+    rates: np.ndarray | None
 
     @classmethod
     def of(cls, fit: Fit) -> Self:
         design = fit.training_rows("a predictive check")
         rows = sample_rows(fit, ROWS, design.frequency)
         at = AtPoints.spread_over(Predictor(fit, plug_in=False), TABLES)
-        predictive = at.over_draws(fit.redundancy.select(design.X[rows]), design.beside[rows])
+        X = fit.redundancy.select(design.X[rows])
+        predictive = at.over_draws(X, design.beside[rows])
         predicted = predictive.mean()
         if fit.groups or len(fit.estimate) * len(rows) ** 0.5 > MOST_OVERFIT * fit.rows:
             extras = [extra[..., :1] for extra in predictive.extras]
@@ -67,12 +73,21 @@ class Replicates:
         if fit.family.equations:
             focus = int(np.bincount(y.astype(int)).argmax())
             predicted, fitted = predicted[focus], fitted[focus]
-        return cls(y, predicted, fitted, simulated, has_classes(fit), focus)
+        rates = None
+        if is_survival(fit):
+            unit = replace(design.beside[rows], offset=np.zeros(len(rows)))
+            rates = at.over_draws(X, unit).means[:, : predictive.eta.shape[-1]].mean(axis=1)
+        return cls(y, predicted, fitted, simulated, has_classes(fit), focus, rates)
+
+    @property
+    def order(self) -> np.ndarray:
+        """What the rows are grouped by."""
+        return self.fitted if self.rates is None else self.rates
 
     @cached_property
     def groups(self) -> np.ndarray:
         """(row, group): weights that average over rows with like predictions."""
-        codes = group_codes(self.fitted, GROUPS)
+        codes = group_codes(self.order, GROUPS)
         members = codes[:, None] == np.arange(codes.max() + 1)
         return members / members.sum(axis=0)
 
@@ -91,15 +106,16 @@ class Replicates:
             z = centred / sd[:, None]
             if self.groups.shape[1] > 2:
                 measured["Pattern in the residuals"] = self._bends(centred)
-            measured["Spread of the residuals"] = sd
-            if not self.has_classes:
+            if self.rates is None:
+                measured["Spread of the residuals"] = sd
+            if self.rates is None and not self.has_classes:
                 measured["Skewness of the residuals"] = (z * z * z).mean(axis=1)
                 measured["Kurtosis of the residuals"] = np.square(z * z).mean(axis=1)
                 if self.groups.shape[1] > 1:
                     measured["Unevenness of the spread"] = (np.abs(z) @ self.groups).std(axis=1)
                 if np.any(self.simulated == 0):
                     measured["Share of zeros"] = np.mean(values == 0, axis=1)
-        table = pd.DataFrame(measured)
+        table = pd.DataFrame(measured, range(len(values)))
         real, others = table.iloc[0], table.iloc[1:]
         beyond = (real < others.min()) | (real > others.max())
         differs = beyond & ((real - others.mean()).abs() > SURPRISE * others.std())
@@ -108,7 +124,7 @@ class Replicates:
 
     def _bends(self, residuals: np.ndarray) -> np.ndarray:
         """The sd of the groups' means about a line. A mere tilt comes of the prior's width."""
-        means, x = residuals @ self.groups, self.fitted @ self.groups
+        means, x = residuals @ self.groups, self.order @ self.groups
         x -= x.mean()
         return (means - np.outer(means @ x / (x @ x), x)).std(axis=1)
 

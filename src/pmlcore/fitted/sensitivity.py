@@ -60,7 +60,7 @@ def sensitivity(fit: Fit) -> pd.DataFrame:
         moves = {name: _move(values, log_prior, power) for name, power in POWERS.items()}
         table |= {name: fit.estimate + move for name, move in moves.items()}
         table |= {f"{name}_sds": move / values.std(axis=0) for name, move in moves.items()}
-        share, diagnosis = _diagnose(free, log_prior, len(chains), model.threads)
+        share, diagnosis = _diagnose(free, log_prior, model, len(chains))
         table |= {"prior_share": share, "bits": _bits_gained(fit, model, free)}
     index = pd.Index(model.layout.names, name="parameter")
     return pd.DataFrame(table | {"diagnosis": diagnosis}, index)
@@ -103,21 +103,27 @@ def _move(values: np.ndarray, log_prior: np.ndarray, power: float) -> np.ndarray
 
 
 def _diagnose(
-    free: np.ndarray, log_prior: np.ndarray, chains: int, threads: int
+    free: np.ndarray, log_prior: np.ndarray, model: Model | GroupedModel, chains: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The prior's share of each parameter's precision, and a verdict.
 
     If a normal prior supplies the share s, and its mean is z joint sds from the likelihood's, the
     power's derivatives are -s for the log variance and z sqrt(s (1 - s)) sds for the mean.
+
+    A prior that is flat in a scale rises in its logarithm, and the reverse, though neither says
+    anything. So the pull on a scale is the lesser of those that the two densities give.
     """
 
     def mean_and_margin(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         terms = terms * log_prior[:, None]
-        error = diagnose_chains(terms.reshape(chains, -1, terms.shape[1]), threads)["mcse"]
+        error = diagnose_chains(terms.reshape(chains, -1, terms.shape[1]), model.threads)["mcse"]
         return terms.mean(axis=0), MARGIN * np.nan_to_num(error)
 
     z = (free - free.mean(axis=0)) / free.std(axis=0)
     (pull, pull_margin), (share, share_margin) = mean_and_margin(z), mean_and_margin(1 - z**2)
+    positive = np.flatnonzero(fixed_part(model).layout.positive)
+    without_jacobian = pull - free[:, positive].sum(axis=1) @ z / len(z)
+    pull = np.median([pull, without_jacobian, np.zeros_like(pull)], axis=0)
     nearest_half = np.clip(0.5, share - share_margin, share + share_margin).clip(0, 1)
     expected = np.sqrt(nearest_half * (1 - nearest_half))
     conflict = np.abs(pull) - pull_margin > np.maximum(CONFLICT * expected, LEAST_PULL)

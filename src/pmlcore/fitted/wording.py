@@ -9,6 +9,7 @@ import pandas as pd
 
 from pmlcore.data.labels import Label
 from pmlcore.families import WorkingLikelihood
+from pmlcore.fitted.training import responses
 
 if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit
@@ -30,6 +31,12 @@ def is_binary(fit: Fit) -> bool:
     return len(fit.family.scores) == 2 and not (fit.family.equations or fit.family.cutpoints)
 
 
+def is_survival(fit: Fit) -> bool:
+    """Whether counts with an offset are all 0 or 1, as events at the end of a follow-up are."""
+    has_exposure = fit.family.log_link and fit.design is not None and fit.design.offset is not None
+    return has_exposure and responses(fit, "a report").max() <= 1
+
+
 def predicts_probability(fit: Fit) -> bool:
     """An ordinal fit has probabilities too, but what it predicts is a score."""
     return is_binary(fit) or bool(fit.family.equations)
@@ -42,6 +49,8 @@ def target(fit: Fit) -> str:
         return f"probability of {event_name(fit)}"
     if family.equations:
         return f"probability of each class of {name}"
+    if is_survival(fit):
+        return f"count of {name} over each row's exposure"
     if family.scores:
         first, *_, last = family.scores.values()
         return f"score of {name} ({first:g} to {last:g})"

@@ -32,6 +32,11 @@ def predictive(subject: Subject) -> Section:
     lead = f"If the model is right, the real table looks like the {tables} simulated from the fit."
     if rows < subject.fit.rows:
         lead += f" This check uses a random {rows:,} of the rows."
+    if subject.replicates.rates is not None:
+        lead += (
+            " No row has two events, so an exposure may have ended with its event. Only the mean "
+            "residuals can be compared then."
+        )
     figures = Figures(
         plots.predictive(subject.fit, subject.replicates),
         "Residuals are averaged in groups of rows with like predictions. Pale bars hold 95% of the "
@@ -45,7 +50,8 @@ def predictive(subject: Subject) -> Section:
         lines, statistics.index.rename("Statistic"), ["Observed", "Simulated (95%)", "Verdict"]
     )
     caption = "A statistic differs when it lies well beyond every simulated table."
-    return Section("Predictive checks", [Text(lead), figures, Table(cells, caption)])
+    table = [Table(cells, caption)] if lines else []
+    return Section("Predictive checks", [Text(lead), figures, *table])
 
 
 def calibration(subject: Subject) -> Section | None:

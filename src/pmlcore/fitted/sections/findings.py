@@ -45,7 +45,7 @@ def verdict(subject: Subject) -> Verdict:
         faults = " ".join(f"{check.name}: {check.detail}." for check in result.failures)
         headline = "The fit failed its checks, so do not rely on the numbers below."
         return Verdict("bad", headline, f"{faults} {result.advice}")
-    if not subject.simulates or _misfit(subject):
+    if not subject.simulates or subject.statistics.empty or _misfit(subject):
         return Verdict("good", "The computation passed its checks.")
     how = "It converged" if result.checks else "It has a closed form"
     detail = f"{how}, and tables simulated from it look like the real one."
@@ -153,7 +153,11 @@ def _accuracy(subject: Subject) -> list[Finding]:
         )
         return [Finding(f"AUC {auc:.2f}", text)]
     replicates = subject.replicates
-    if replicates.has_classes or not (variance := replicates.observed.var()):
+    if (
+        replicates.has_classes
+        or replicates.rates is not None
+        or not (variance := replicates.observed.var())
+    ):
         return []
     share = max(0, 1 - np.mean((replicates.observed - replicates.predicted) ** 2) / variance)
     name = subject.fit.encoder.response_name
