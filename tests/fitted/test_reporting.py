@@ -169,3 +169,14 @@ def test_a_prior_that_contradicts_the_data_is_among_the_findings(words):
 def test_a_classifier_learns_the_mutual_information(words):
     # 1 - H(1/4) bits.
     assert "0.19 bits" in words(pml.fit("y ~ x", pd.concat([table_t()] * 25), method="mle"))
+
+
+@pytest.mark.parametrize(("bend", "passes"), [(0, True), (0.8, False)])
+def test_survival_times_pass_as_poisson_events_unless_a_curve_is_missed(words, bend, passes):
+    rng = np.random.default_rng(0)
+    x, stop = rng.normal(size=1000), rng.exponential(3, 1000)
+    time = rng.exponential(np.exp(-x - bend * x**2))
+    table = pd.DataFrame({"x": x, "died": time < stop, "time": np.minimum(time, stop)})
+    text = words(pml.fit("died ~ x", table, family="poisson", offset="log(time)", seed=1))
+    assert ("The fit passed its checks" in text) == passes
+    assert ("a curve or an interaction may be missing" in text) != passes

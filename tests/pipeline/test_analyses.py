@@ -13,8 +13,8 @@ from pmlcore.pipeline import plan, steps
 from pmlcore.pipeline.config import read_config
 from pmlcore.pipeline.decisions import Decisions
 from pmlcore.pipeline.held_out import HeldOut
-from pmlcore.pipeline.sections import ranking
-from pmlcore.report import page
+from pmlcore.pipeline.sections import decision, ranking
+from pmlcore.report import as_figure, page
 
 OUTPUTS = {
     "data": ["columns.csv"],
@@ -110,6 +110,53 @@ def test_a_reject_option_has_two_thresholds_and_a_useless_action_none(lending):
     names, lows, _ = zip(*Decisions(held_out(lending[0], "mle"), costs).rule(), strict=True)
     assert names == ("lend", "review", "refuse")
     np.testing.assert_allclose(lows, [0, 0.1, 0.7])
+
+
+def test_each_cost_curve_moves_one_threshold_of_the_whole_rule(lending):
+    held = held_out(lending[0], "mle")
+    decisions, p, y = Decisions(held, PRICES.assign(review=0.3)), held.beliefs[:, 1], loans().y
+
+    def cost(low, high):
+        return np.select([p <= low, p > high], [3 * (y == "yes"), y == "no"], 0.3).mean()
+
+    first, second = map(decisions.cost_curve, range(2))
+    np.testing.assert_allclose(first, [cost(low, 0.7) for low in first.index])
+    np.testing.assert_allclose(second, [cost(0.1, high) for high in second.index])
+    paid = held.mean(decisions.paid(decisions.actions))[0]
+    np.testing.assert_allclose([first[0.1], second[0.7]], paid)
+
+
+def test_models_with_opposite_events_name_them_and_share_the_plots(tmp_path):
+    models = (
+        "models: {m: {formula: y ~ x, method: mle}, n: {formula: y ~ x, method: map, event: no}}"
+    )
+    text = run(tmp_path, loans(), COSTS, "folds: 2", "predict: new.csv", models)
+    assert "The estimators" not in text
+    m, n = (pd.read_csv(tmp_path / "a" / name / "predictions.csv") for name in "mn")
+    np.testing.assert_allclose(m["P(yes)"] + n["P(no)"], 1, atol=0.01)
+    held = {name: held_out(tmp_path, name) for name in "mn"}
+    figure = as_figure(decision.section(held, PRICES).blocks[-1].panels)
+    first, second = (line.get_ydata() for line in figure.axes[1].lines[-2:])
+    np.testing.assert_allclose(first, second, atol=0.05)
+    assert len(figure.axes[0].get_legend().get_texts()) == 2
+
+
+@pytest.mark.parametrize(
+    "families",
+    [
+        ["poisson", "negative_binomial"],
+        ["gaussian", "student"],
+        ["gaussian", "poisson", "negative_binomial"],
+    ],
+)
+def test_families_with_one_mean_are_ranked_by_log_density(tmp_path, families):
+    table = loans().assign(y=np.random.default_rng(0).negative_binomial(0.5, 0.1, 300))
+    models = (f"  {f}: {{formula: y ~ 1, family: {f}, method: mle}}" for f in families)
+    text = run(tmp_path, table, "folds: 3", "models:", *models)
+    assert f"“{families[-1]}” predicts y best, by a clear margin. Its cross-validated log" in text
+    held = held_out(tmp_path, families[0])
+    others = [table.y[held.fold != k].mean() for k in range(3)]
+    np.testing.assert_allclose(held.losses["squared"], (table.y - np.take(others, held.fold)) ** 2)
 
 
 def test_the_report_states_the_rule_the_noise_the_estimators_and_the_shift(lending):

@@ -45,7 +45,7 @@ def _is_power(part: Expression) -> bool:
         return False
     if part.function == "Pow":
         exponent = part.arguments[1]
-        return isinstance(exponent, Constant) and exponent.value > 1
+        return isinstance(exponent, Constant) and float(exponent.value) > 1
     if part.function == "bs":
         return part.options.get("extrapolation", "extend") == "extend"
     return part.function == "poly" and part.options.get("degree", 1) > 1

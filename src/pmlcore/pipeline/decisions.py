@@ -11,8 +11,7 @@ from pmlcore import losses
 from pmlcore.losses.labels import positions
 from pmlcore.pipeline.held_out import HeldOut
 
-THRESHOLDS = np.linspace(0, 1, 201)
-ROC_POINTS = 300
+CURVE_POINTS, ROC_POINTS = 201, 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +68,21 @@ class Decisions:
         changes = [*np.flatnonzero(np.diff(best, prepend=-1)), len(best)]
         return [(self.costs.columns[best[a]], edges[a], edges[b]) for a, b in pairwise(changes)]
 
-    def cost_curve(self) -> pd.Series:
-        """Of two classes: the cost per case of acting for the event above each threshold."""
-        order = self.held.beliefs[:, 1].argsort()
-        below = np.searchsorted(self.held.beliefs[order, 1], THRESHOLDS, side="right")
-        no, yes = self.prices[:, self.if_sure].T
-        counts = self.held.counts[order]
-        change = np.append(0, np.cumsum(counts @ (no - yes)))[below]
-        return pd.Series((counts.sum(axis=0) @ yes + change) / counts.sum(), THRESHOLDS)
+    def cost_curve(self, threshold: int = 0) -> pd.Series:
+        """Of two classes: the cost per case as one of the rule's thresholds moves.
+
+        The others stay, and bound it. So where the rule has it, the cost is that of `actions`.
+        """
+        (below, low, own), (above, _, high) = self.rule()[threshold : threshold + 2]
+        below, above = self.costs.columns.get_indexer([below, above])
+        moving = np.isin(self.actions, [below, above])
+        order = np.flatnonzero(moving)[self.held.beliefs[moving, 1].argsort()]
+        places = np.union1d(np.linspace(low, high, CURVE_POINTS), own)
+        passed = np.searchsorted(self.held.beliefs[order, 1], places, side="right")
+        gap = self.prices[:, below] - self.prices[:, above]
+        change = np.append(0, np.cumsum(self.held.counts[order] @ gap))[passed]
+        start = self.held.mean(self.paid(np.where(moving, above, self.actions)))[0]
+        return pd.Series(start + change / self.held.counts.sum(), places)
 
     def roc(self, position: int) -> tuple[pd.Series, float]:
         """One class's cases caught by the share of false alarms, and the area under that."""

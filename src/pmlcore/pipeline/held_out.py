@@ -1,7 +1,7 @@
 """What cross-validation found for one model, kept so that new costs need no new fits."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +12,8 @@ from pmlcore import losses
 from pmlcore.classifiers import Discriminant, MultiLabel
 from pmlcore.data import Classes
 from pmlcore.data.labels import Label, plain
-from pmlcore.families import WorkingLikelihood
+from pmlcore.families import Gaussian, Student, WorkingLikelihood
+from pmlcore.families.counts import Count
 from pmlcore.files import replacing
 from pmlcore.fitted import Fit
 from pmlcore.information import entropy
@@ -20,6 +21,9 @@ from pmlcore.losses import Loss, Pinball
 from pmlcore.pipeline.kinds import named_loss
 from pmlcore.selection import CrossValidation, cross_validate
 from pmlcore.selection.validation import mean_with_error
+
+# The log loss of a density, which cannot be set against that of a probability.
+DENSITY = "density"
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class HeldOut:
         labels: the classes, with the event last. A numeric response has none.
         beliefs: (entry, class). A model without probabilities is sure of the class it predicts.
         outcomes: (entry, class), how often each class happened in the row's trials.
+        second: another loss of a number, if there is one, with its values in `second_pointwise`.
     """
 
     response: str
@@ -51,6 +56,9 @@ class HeldOut:
     beliefs: np.ndarray
     outcomes: np.ndarray
     groups: np.ndarray | None = None
+    family: str = ""
+    second: str = ""
+    second_pointwise: np.ndarray | None = None
 
     @property
     def counts(self) -> np.ndarray:
@@ -60,6 +68,8 @@ class HeldOut:
     @property
     def losses(self) -> dict[str, np.ndarray]:
         """Each entry's loss, by the loss's name. Any classifier can be judged by its errors."""
+        if self.second_pointwise is not None:
+            return {self.loss: self.pointwise, self.second: self.second_pointwise}
         if not self.labels:
             return {self.loss: self.pointwise}
         right = self.outcomes[np.arange(len(self.fold)), self.beliefs.argmax(axis=1)]
@@ -80,6 +90,14 @@ class HeldOut:
     def pairs_with(self, other: Self) -> bool:
         same_rows = np.array_equal([self.fold, self.frequency], [other.fold, other.frequency])
         return same_rows and self.response == other.response
+
+    def ordered_like(self, other: Self) -> Self:
+        """With its classes in the order of another model's, if they are the same classes."""
+        if set(self.labels) != set(other.labels):
+            return self
+        order = list(map(self.labels.index, other.labels))
+        beliefs, outcomes = self.beliefs[:, order], self.outcomes[:, order]
+        return replace(self, labels=other.labels, beliefs=beliefs, outcomes=outcomes)
 
     def by_fold(self) -> pd.DataFrame:
         rows = np.bincount(self.fold, self.frequency)
@@ -113,7 +131,7 @@ def hold_out(
     if found.probabilities is None and loss.scores != "label":
         labels = []  # It was judged by its scores, and named no class.
     several = isinstance(fitted, MultiLabel)
-    return HeldOut(
+    held = HeldOut(
         " + ".join(fitted.labels) if several else fitted.encoder.response_name,
         f"pinball {loss.q:g}" if isinstance(loss, Pinball) else loss.name,
         labels,
@@ -124,6 +142,20 @@ def hold_out(
         *_beliefs_and_outcomes(fitted, found, labels),
         None if groups is None else pd.factorize(groups[found.fold.index])[0],
     )
+    if folds.loss is not None or not _has_density(fitted):
+        return held
+    assert found.response is not None
+    errors = found.response.to_numpy(float) - found.predictions.to_numpy()
+    held = replace(held, family=fitted.family.name, second="squared", second_pointwise=errors**2)
+    if isinstance(fitted.family, Count):
+        return held
+    logs = held.pointwise
+    return replace(held, loss="squared", pointwise=errors**2, second=DENSITY, second_pointwise=logs)
+
+
+def _has_density(fitted: Any) -> bool:
+    """Whether a model gives every number a density, or every count a probability."""
+    return isinstance(fitted, Fit) and isinstance(fitted.family, Gaussian | Student | Count)
 
 
 def class_labels(fitted: Any) -> list[Label]:
@@ -142,7 +174,7 @@ def _default_loss(fitted: Any, labels: list[Label]) -> Loss:
         return fitted.loss
     if isinstance(fitted, Fit) and isinstance(fitted.family, WorkingLikelihood):
         return Pinball(fitted.family.level)
-    return losses.resolve("squared")
+    return losses.resolve("log" if _has_density(fitted) else "squared")
 
 
 def _beliefs_and_outcomes(

@@ -12,10 +12,12 @@ from pmlcore import losses
 from pmlcore.classifiers import Learner, MultiLabel
 from pmlcore.data import as_table, as_written, csv_text
 from pmlcore.data.expressions import columns_of
+from pmlcore.data.labels import Label
 from pmlcore.data.roles import KNOWN
 from pmlcore.errors import ModelError
 from pmlcore.files import replacing
 from pmlcore.fitted import Fit
+from pmlcore.fitted.wording import has_classes, is_binary
 from pmlcore.mixtures import Mixture
 from pmlcore.pipeline.kinds import Fitted
 from pmlcore.pipeline.tables import Table
@@ -91,10 +93,20 @@ def _predictions(fit: Fitted, rows: pd.DataFrame, of: str, level: float) -> pd.D
             return fit.predict(rows)["estimate"].to_frame("cluster").join(_shares(fit, rows))
         case Learner():
             found = fit.predict(rows)
-            several = fit.has_probabilities and fit.event is None
-            return _shares(fit, rows).join(found["class"]) if several else found
+            if fit.event is not None:
+                return _naming_event(found, "P" if fit.has_probabilities else "score", fit.event)
+            return _shares(fit, rows).join(found["class"]) if fit.has_probabilities else found
     found = fit.predict(rows, of, level)
-    return _shares(fit, rows).join(found) if len(fit.family.scores) > 2 else found
+    if not has_classes(fit):
+        return found
+    if is_binary(fit):
+        return _naming_event(found, "P", fit.event)
+    return _shares(fit, rows).join(found)
+
+
+def _naming_event(found: pd.DataFrame, measure: str, event: Label) -> pd.DataFrame:
+    """A file outlives the message that said which event its `estimate` is for."""
+    return found.assign(**{f"{measure}({event})": found["estimate"]})
 
 
 def _shares(fit: Fitted, rows: pd.DataFrame) -> pd.DataFrame:

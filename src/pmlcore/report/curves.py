@@ -28,17 +28,19 @@ def roc(curves: Mapping[str, pd.Series]) -> Panel:
     return Panel("Cases caught against false alarms", draw, SIZE)
 
 
-def costs(curves: Mapping[str, pd.Series], thresholds: Sequence[float], constant: float) -> Panel:
-    """By name, the mean cost indexed by the threshold, beside that of a constant action."""
+def costs(
+    choice: str, event: str, curves: Mapping[str, pd.Series], threshold: float, constant: float
+) -> Panel:
+    """By name, the mean cost indexed by a choice's threshold, beside that of a constant action."""
 
     def draw(axes: Axes) -> None:
         axes.axhline(constant, **DASHED)
-        for threshold in thresholds:
-            axes.axvline(threshold, color=ORANGE, linewidth=1)
+        axes.axvline(threshold, color=ORANGE, linewidth=1)
         _lines(axes, curves, "best")
-        axes.set(title="Cost by threshold", xlabel="Threshold", ylabel="Cost per case", xmargin=0)
+        axes.set(title=shortened(choice), ylabel="Cost per case", xmargin=0)
+        axes.set_xlabel(shortened(f"Threshold on P({event})", 44))
 
-    return Panel("Mean cost at each threshold", draw, SIZE)
+    return Panel(f"Mean cost at each threshold for {choice}", draw, SIZE)
 
 
 def ellipses(names: Sequence[str], means: np.ndarray, covariances: np.ndarray) -> Panel:

@@ -1,6 +1,7 @@
 """What to do, and what that will cost."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,8 @@ def section(held: Mapping[str, HeldOut], costs: pd.DataFrame | None) -> Section 
             f"`costs` are for classes, and cross-validating {listing(classless)} gave numbers. "
             "Read the response as a factor with `types`, and leave out any `loss` of `folds`."
         )
-    models = {name: Decisions(each, costs) for name, each in held.items()}
+    first = next(iter(held.values()))  # Its event is that of the whole section.
+    models = {name: Decisions(each.ordered_like(first), costs) for name, each in held.items()}
     models = dict(sorted(models.items(), key=lambda item: _cost(item[1], item[1].actions)[0]))
     name, best = next(iter(models.items()))
     blocks = [
@@ -107,20 +109,20 @@ def _curves(models: Mapping[str, Decisions]) -> list[Block]:
         rocs = {str(labels[k]): best.roc(k) for k in common}
         return [Figures([_roc(rocs)], f"How well “{name}” tells each class from the others.")]
 
-    # Curves for another event would be mirror images.
     models = {name: each for name, each in models.items() if each.held.labels == labels}
-    thresholds = [low for _, low, _ in best.rule()[1:]]
-    no, yes = best.costs.columns[best.if_sure]
-    by_threshold = {name: each.cost_curve() for name, each in models.items()}
-    panels = [
-        _roc({name: each.roc(1) for name, each in models.items()}),
-        curves.costs(by_threshold, thresholds, _cost(best, best.constant)[0]),
-    ]
+    panels = [_roc({name: each.roc(1) for name, each in models.items()})]
+    event, constant = f"{best.held.response} = {labels[1]}", _cost(best, best.constant)[0]
+    for k, ((below, _, threshold), (above, _, _)) in enumerate(pairwise(best.rule())):
+        costs = {name: each.cost_curve(k) for name, each in models.items()}
+        panels.append(curves.costs(f"{below} or {above}", event, costs, threshold, constant))
     caption = (
-        f"On held-out rows, the ROC curve trades cases of {labels[1]} caught against false "
-        f"alarms. The cost is that of “{yes}” above a threshold and “{no}” below it. A vertical "
-        "line is where the costs change the action, and the dashed one is the best constant action."
+        f"On held-out rows, the ROC curve trades cases of {event} caught against false alarms."
     )
+    if len(panels) > 1:
+        caption += (
+            " A cost curve moves one threshold of the rule, and keeps any others. The vertical "
+            "line is where the costs put it, and the dashed one is the best constant action."
+        )
     return [Figures(panels, caption)]
 
 

@@ -18,7 +18,8 @@ def section(models: Mapping[str, Any]) -> Section | None:
     versions: dict[str, dict[str, Fit]] = {}
     for name, fit in models.items():
         if isinstance(fit, Fit):
-            key = fit.encoder.response_name, sorted(fit.layout.names), fit.family, fit.encoder.roles
+            response = fit.encoder.response_name, fit.family, fit.event
+            key = response, sorted(fit.layout.names), fit.encoder.roles
             versions.setdefault(repr(key), {})[name] = fit
     blocks = [
         block

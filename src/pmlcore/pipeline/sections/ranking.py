@@ -9,7 +9,7 @@ import pandas as pd
 from pmlcore.errors import PmlError, listing
 from pmlcore.fitted import Fit
 from pmlcore.fitted.sections.subject import MOST_CELLS, rounded, with_error
-from pmlcore.pipeline.held_out import HeldOut
+from pmlcore.pipeline.held_out import DENSITY, HeldOut
 from pmlcore.report import Block, Figures, Section, Table, Text, Verdict, panels
 from pmlcore.selection import compare
 
@@ -17,13 +17,19 @@ from pmlcore.selection import compare
 # too uncertain to go by (Sivula et al. 2020).
 CLEAR, LEAST_ELPD = 2.0, 4.0
 MOST_ROWS = 50_000  # for leave-one-out, which weighs every row at every draw
-LOSS_NAMES = {"zero_one": "error rate", "squared": "squared error", "absolute": "absolute error"}
+LOSS_NAMES = {
+    "zero_one": "error rate",
+    "squared": "squared error",
+    "absolute": "absolute error",
+    DENSITY: "log loss",
+}
 NOISE = f"± is one standard error, and a gap of under {CLEAR:g} of them is within the noise."
 
 
 def section(models: Mapping[str, Any], held: Mapping[str, HeldOut]) -> Section | None:
     fits = {name: fit for name, fit in models.items() if isinstance(fit, Fit)}
-    blocks = [block for rivals in _by_response(held) for block in _cross_validated(rivals)]
+    contests = (contest for rivals in _by_response(held) for contest in _contests(rivals))
+    blocks = [block for contest in contests for block in _cross_validated(*contest)]
     for response in dict.fromkeys(fit.encoder.response_name for fit in fits.values()):
         rivals = {name: f for name, f in fits.items() if f.encoder.response_name == response}
         blocks += _left_out(_distinct(rivals), leads=not held)
@@ -39,9 +45,20 @@ def _by_response(held: Mapping[str, HeldOut]) -> Iterator[dict[str, HeldOut]]:
         yield {n: rest.pop(n) for n in list(alike) if rest[n].losses.keys() & first.losses.keys()}
 
 
-def _cross_validated(held: Mapping[str, HeldOut]) -> list[Block]:
+def _contests(held: dict[str, HeldOut]) -> list[tuple[dict[str, HeldOut], str]]:
+    """Which models to rank, and by what. Squared error sees no difference between two families."""
+    first = next(iter(held.values()))
+    shared = next(loss for loss in first.losses if all(loss in h.losses for h in held.values()))
+    contests = [(held, shared)]
+    for loss in ("log", DENSITY):
+        some = {name: each for name, each in held.items() if each.family and loss in each.losses}
+        if len({each.family for each in some.values()}) > 1:
+            contests = [(some, loss)] if len(some) == len(held) else [*contests, (some, loss)]
+    return contests
+
+
+def _cross_validated(held: Mapping[str, HeldOut], loss: str) -> list[Block]:
     first, losses = next(iter(held.values())), {name: each.losses for name, each in held.items()}
-    loss = next(name for name in first.losses if all(name in own for own in losses.values()))
     risks = {name: first.mean(own[loss]) for name, own in losses.items()}
     best, *others = ranked = sorted(held, key=lambda name: risks[name][0])
     with np.errstate(invalid="ignore"):  # A sure prediction that is wrong has infinite log loss.
@@ -49,7 +66,8 @@ def _cross_validated(held: Mapping[str, HeldOut]) -> list[Block]:
 
     lines = {}
     for name in ranked:
-        line = {_words(k).capitalize(): with_error(*first.mean(x)) for k, x in losses[name].items()}
+        shown = (k for k in losses[name] if k == loss or k not in ("log", DENSITY) or first.labels)
+        line = {_words(k).capitalize(): with_error(*first.mean(losses[name][k])) for k in shown}
         if held[name].has_probabilities:
             line["Bits learned"] = rounded([held[name].bits], 0.05)[0]
         lines[name] = line | _behind(gaps, name)
@@ -61,6 +79,8 @@ def _cross_validated(held: Mapping[str, HeldOut]) -> list[Block]:
     )
     if "Bits learned" in cells:
         caption += " Bits learned are the uncertainty about a row's class that the model removes."
+    if loss in ("log", DENSITY) and not first.labels:
+        caption += " The log loss is minus the log density of what was observed."
     detail = f"Its cross-validated {_words(loss)} is {with_error(*risks[best])}."
     if not others:
         return [
