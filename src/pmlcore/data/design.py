@@ -214,9 +214,9 @@ def design_from_arrays(
         require_moderate(y.to_numpy(), ["y"], y)
     beside: dict[str, Any] = role_values(encoder.expressions, rows, {})
     one_cell, codes = crossed_codes([], len(X)), list(map(two_valued_codes, X.T))
-    names = [frozenset([name]) for name in encoder.terms]
-    cells = tuple(Cells((j,), c, names[j]) for j, c in enumerate(codes) if c is not None)
-    slopes = tuple(Slopes((j,), one_cell, names[j]) for j, c in enumerate(codes) if c is None)
+    sources = [frozenset([name]) for name in encoder.terms]
+    cells = tuple(Cells((j,), c, sources[j]) for j, c in enumerate(codes) if c is not None)
+    slopes = tuple(Slopes((j,), one_cell, sources[j]) for j, c in enumerate(codes) if c is None)
     make_table = partial(_array_table, X, y, encoder.terms, beside)
     return Design(X, y, kept, dropped, encoder, cells, make_table, slopes=slopes, **beside)
 

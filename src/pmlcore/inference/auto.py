@@ -1,16 +1,25 @@
 """The default: the cheapest exact sampler whose draws pass the checks."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+
+import numpy as np
 
 from pmlcore.inference.approximation import cubature, improve, maximize_elbo
 from pmlcore.inference.gibbs import gibbs
 from pmlcore.inference.hamiltonian import Hamiltonian, dispersed
 from pmlcore.inference.independence import Independence, Proposal
-from pmlcore.inference.mode import ROUGH, find_mode
+from pmlcore.inference.mode import ROUGH, Mode, find_mode
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import Sampler, sample
 from pmlcore.inference.scanning import sample_by_scans
 from pmlcore.inference.shrinkage import mixture_hamiltonian
+from pmlcore.inference.student import (
+    STUDENT_ADVICE,
+    has_rivals,
+    has_student_sweeps,
+    student_modes,
+    student_sweeps,
+)
 from pmlcore.model import Model, ScannedModel
 
 WALLED_EFFICIENCY = 0.3
@@ -28,6 +37,8 @@ def auto(model: Model, settings: Settings) -> Result:
         return sample_by_scans(model, settings)
     if model.prior.shrinkage:
         return mixture_hamiltonian(model, settings)
+    if has_student_sweeps(model):
+        return sample(model, _student_ladder(model, settings), settings, STUDENT_ADVICE)
     return sample(model, _ladder(model, settings), settings, ADVICE)
 
 
@@ -35,19 +46,7 @@ def _ladder(model: Model, settings: Settings) -> Iterator[Sampler]:
     """Samplers from the fastest to the sturdiest, each built only if the last one failed."""
     rng = settings.generator()
     generators = rng.spawn(settings.chains)
-
-    # A skewed posterior's mean is not its mode, and that gap is most of Laplace's error.
-    z = cubature(model.size, max(1, 32 // model.size), rng)
-    laplace = find_mode(model, ROUGH).laplace()
-    around, change = improve(model, laplace, z)
-    if Proposal(around).suits(model, rng):
-        yield Independence(model, Proposal(around), generators)
-
-    if change > 0.02 * model.size:
-        around, _, _ = maximize_elbo(model, laplace, z, 0.02 * model.size, steps=30)
-    starts = dispersed(model, around, rng, settings.chains)
-    sampler = Hamiltonian(model, around, starts, generators, acceptance=0.8, effort=0)
-    yield sampler.warm_up((10, 15, 25, 50))
+    sampler = yield from _around_mode(model, find_mode(model, ROUGH), rng, generators)
 
     # A far row can wall the posterior in. Paths diverge there, but a proposal is just rejected.
     if (matched := Proposal(sampler.matched(), heavy=True)).suits(model, rng, WALLED_EFFICIENCY):
@@ -56,3 +55,29 @@ def _ladder(model: Model, settings: Settings) -> Iterator[Sampler]:
     for acceptance, effort in ((0.9, 2e11), (0.98, 4e12)):
         sampler = sampler.adapted(acceptance, effort)
         yield sampler.warm_up((25, 25, 50, 100, 200))
+
+
+def _student_ladder(model: Model, settings: Settings) -> Iterator[Sampler]:
+    rng = settings.generator()
+    generators = rng.spawn(settings.chains)
+    if len(modes := student_modes(model)) == 1 and not has_rivals(model, modes[0]):
+        yield from _around_mode(model, modes[0], rng, generators)
+    yield student_sweeps(model, modes, generators)
+
+
+def _around_mode(
+    model: Model, mode: Mode, rng: np.random.Generator, generators: list[np.random.Generator]
+) -> Generator[Sampler, None, Hamiltonian]:
+    """Independent proposals if they suit, and then Hamiltonian paths, which are also returned."""
+    # A skewed posterior's mean is not its mode, and that gap is most of Laplace's error.
+    z, laplace = cubature(model.size, max(1, 32 // model.size), rng), mode.laplace()
+    around, change = improve(model, laplace, z)
+    if Proposal(around).suits(model, rng):
+        yield Independence(model, Proposal(around), generators)
+
+    if change > 0.02 * model.size:
+        around, _, _ = maximize_elbo(model, laplace, z, 0.02 * model.size, steps=30)
+    starts = dispersed(model, around, rng, len(generators))
+    sampler = Hamiltonian(model, around, starts, generators, acceptance=0.8, effort=0)
+    yield sampler.warm_up((10, 15, 25, 50))
+    return sampler

@@ -1,44 +1,27 @@
 """Gibbs sampling: the linear model's two blocks, and data augmentation for other families."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from pmlcore._native.gibbs import LatentGibbs, LinearGibbs
-from pmlcore._native.task import Chain
-from pmlcore.diagnostics import Check
 from pmlcore.inference.conflict import Collapsed, Survey
 from pmlcore.inference.mode import ROUGH, find_mode
 from pmlcore.inference.result import Result, Settings
-from pmlcore.inference.sampling import run_chains, sample
+from pmlcore.inference.sampling import VARIATE_COST, Sweeps, sample
 from pmlcore.inference.shrinkage import mixture_gibbs
+from pmlcore.inference.student import (
+    STUDENT_ADVICE,
+    has_student_sweeps,
+    student_modes,
+    student_sweeps,
+)
 from pmlcore.model import Model
-
-# Multiply-adds that one random variate is worth.
-VARIATE_COST = 400
-
-
-@dataclass(frozen=True)
-class Sweeps:
-    """Compiled chains that need no tuning. A fifth as many sweeps as a run has come before it."""
-
-    chains: list[Chain]
-    threads: int
-    cost: float
-    name: str = "gibbs"
-    effort: float = 2e12
-
-    def draw(self, draws: int, thin: int) -> np.ndarray:
-        warm_up = max(draws // 5, 200 // thin)
-        return run_chains(self.chains, warm_up + draws, thin, self.threads)[:, warm_up:]
-
-    def checks(self) -> list[Check]:
-        return []
 
 
 def gibbs_obstacle(model: Model) -> str | None:
     if model.prior.penalty:
         return "the prior is not Gaussian"
+    if has_student_sweeps(model):
+        return None
     if not (model.linear or model.likelihood.kernel.has_latent_form):
         return f"the {model.family.name} family has no latent Gaussian form"
     if not model.linear and model.likelihood.weights is not None:
@@ -60,6 +43,8 @@ def gibbs(model: Model, settings: Settings) -> Result:
             VARIATE_COST * (model.size + 10),
         )
         advice = "The prior may contradict the data. Widen it, or give `scale_prior` a tighter one."
+    elif has_student_sweeps(model):
+        sweeps, advice = student_sweeps(model, student_modes(model), generators), STUDENT_ADVICE
     else:
         laplace = find_mode(model, ROUGH).laplace()
         starts = (laplace.points(2 * rng.standard_normal(model.size)) for rng in generators)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -23,6 +23,8 @@ MIN_ESS = 400
 SHARE_EXCUSED, EXCUSED_R_HAT, EXCUSED_ESS = 1 / 200, 1.03, 100
 # Longer runs are thinned to this many draws per chain.
 MAX_KEPT = 4000
+# Multiply-adds that one random variate is worth.
+VARIATE_COST = 400
 
 
 class Sampler(Protocol):
@@ -44,6 +46,24 @@ class Sampler(Protocol):
 
     def checks(self) -> list[Check]:
         """The sampler's own tests of its last run. A longer run would not mend a failure."""
+
+
+@dataclass(frozen=True)
+class Sweeps:
+    """Compiled chains that need no tuning. A fifth as many sweeps as a run has come before it."""
+
+    chains: list[Chain]
+    threads: int
+    cost: float
+    name: str = "gibbs"
+    effort: float = 2e12
+
+    def draw(self, draws: int, thin: int) -> np.ndarray:
+        warm_up = max(draws // 5, 200 // thin)
+        return run_chains(self.chains, warm_up + draws, thin, self.threads)[:, warm_up:]
+
+    def checks(self) -> list[Check]:
+        return []
 
 
 def run_chains(chains: Sequence[Chain], draws: int, thin: int, threads: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from pmlcore.families import Family
 from pmlcore.model import Expansion, Model
 
 FLAT = 1e-6  # a curvature, where that of the model without predictors is near 1
+ROWS_FOR_A_MODE = 5  # for each coefficient, under heavy tails
 
 
 class Unbounded(ModelError):
@@ -63,13 +64,24 @@ def check_limits(
 ) -> None:
     """Stop a search whose extra parameters have left the range of `extra_limits`."""
     if floor and point[len(model.prior.root)] < np.log(floor):
-        raise Unbounded(
-            "The predictors reproduce the response exactly in so many rows that sigma goes to "
-            "zero. Check whether one of them is computed from the response. If the response has "
-            "many ties, choose a family that allows them, such as Tobit or one for counts."
-        )
+        raise vanishing_sigma(crowded=model.rows < ROWS_FOR_A_MODE * len(model.prior.root))
     if point[-1] > np.log(ceiling) and here.gradient[-1] > 0:
         raise AtCeiling(model.family.at_ceiling, point)
+
+
+def vanishing_sigma(crowded: bool = False) -> Unbounded:
+    """If the coefficients are `crowded`, they can fit enough rows of any response exactly."""
+    cause = (
+        "With so few rows for each coefficient that needs no more than chance, and only "
+        'method="auto" can weigh it. Otherwise, check'
+        if crowded
+        else "Check"
+    )
+    return Unbounded(
+        "The predictors reproduce the response exactly in so many rows that sigma goes to zero. "
+        f"{cause} whether one of them is computed from the response. If the response has many "
+        "ties, choose a family that allows them, such as Tobit or one for counts."
+    )
 
 
 def raise_unbounded(model: Model, step: np.ndarray) -> NoReturn:

@@ -116,6 +116,7 @@ def build_model(
         likelihood=likelihood,
         observed=observed,
         linear=linear,
+        cells=block.cells,
         geometry=geometry,
     )
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 import numpy as np
 
 from pmlcore._native.density import Density
+from pmlcore.data import Cells
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
 from pmlcore.model.coordinates import Coordinates
@@ -51,6 +52,7 @@ class Model:
     likelihood: Panels
     observed: Callable[[], Panels]
     linear: LinearSummary | None = None
+    cells: tuple[Cells, ...] = ()  # of the rows at hand
     geometry: Geometry | None = None  # A shrinkage prior needs none.
 
     @property

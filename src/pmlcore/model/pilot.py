@@ -33,7 +33,7 @@ class Pilot:
         eta = self.rows.linear_predictor(theta)
         for _ in range(MAX_STEPS):
             residuals = self.y - eta
-            sizes, usual = np.abs(residuals), self._usual(residuals)
+            sizes, usual = np.abs(residuals), self.usual(residuals)
             weights = np.abs(level - (residuals < 0)) / (sizes + ROUGH * usual)
             theta += _least_squares(self.rows.weighted(weights), residuals)
             before, eta = eta, self.rows.linear_predictor(theta)
@@ -52,7 +52,7 @@ class Pilot:
         parts = np.maximum(signs * residuals, 0) + np.abs(residuals).mean() + self._rounding
         shares = np.array([[level], [1 - level]]) * np.ones_like(parts)
         for _ in range(MAX_STEPS):
-            if (gap := np.mean(parts * shares)) < PRECISE * self._usual(self.y - eta):
+            if (gap := np.mean(parts * shares)) < PRECISE * self.usual(self.y - eta):
                 break
             aims, weights = 0.1 * gap / shares, 1 / (parts / shares).sum(axis=0)
             target = self.y - eta - (aims[0] - aims[1])
@@ -66,7 +66,7 @@ class Pilot:
 
     def spreads(self, residuals: np.ndarray) -> np.ndarray:
         """The size that each row's residual tends to have, log-linear in the columns."""
-        usual = self._usual(residuals)
+        usual = self.usual(residuals)
         logs = np.log(np.maximum(np.abs(residuals) / usual, 1))
         for _ in range(MAX_STEPS):
             fitted = np.maximum(self.rows.linear_predictor(_least_squares(self.rows, logs)), 0)
@@ -75,7 +75,7 @@ class Pilot:
                 break
         return usual * np.exp(fitted)
 
-    def _usual(self, residuals: np.ndarray) -> float:
+    def usual(self, residuals: np.ndarray) -> float:
         """The median size. Ties in y count once, and the rows that a fit passes through never."""
         codes, values = self._ties
         sizes = np.zeros(len(values))

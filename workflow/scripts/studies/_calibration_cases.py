@@ -236,6 +236,7 @@ CASES = [
     *(Case("gaussian", prior) for prior in LINEAR),
     Case("gaussian", "conjugate", "exact"),
     Case("probit", rows=120),
+    Case("student", rows=120),
     Case("probit", "wide normal"),
     *(Case(family, method="gibbs") for family in ("probit", "logit", "known sd")),
     *(Case("logit", prior, method) for prior in SHRINKAGE for method in ("auto", "gibbs")),

@@ -1,0 +1,124 @@
+"""Student errors where the posterior is far from Gaussian: Gibbs sweeps, which need no mode.
+
+With few rows for each coefficient the joint density peaks at sigma = 0, on a spike that has next to
+no mass. And a level whose few rows disagree has a mode at each of them.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import cycle
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from pmlcore._native.student import StudentGibbs
+from pmlcore.errors import ConvergenceError
+from pmlcore.families import Student
+from pmlcore.inference.mode import ROUGH, Mode, find_mode
+from pmlcore.inference.sampling import VARIATE_COST, Sweeps
+from pmlcore.inference.unbounded import ROWS_FOR_A_MODE, Unbounded, extra_limits, vanishing_sigma
+from pmlcore.model import Model
+from pmlcore.model.panels import from_panels
+from pmlcore.model.pilot import Pilot
+
+HIGH_LEVERAGE = 0.02
+NEGLIGIBLE = 6.0  # how far a mode may fall short of the heaviest in log mass, and still count
+OUTLIER = 3.0  # in sigmas
+LARGEST_CELL = 50  # in rows. Beyond it, the rows of a level would have to split almost evenly.
+
+STUDENT_ADVICE = (
+    "The rows may split into groups that each have a fit of their own. Look for far values among "
+    "the predictors, merge rare levels, or drop terms."
+)
+
+
+def has_student_sweeps(model: Model) -> bool:
+    return isinstance(model.family, Student) and not model.prior.shrinkage
+
+
+def student_modes(model: Model) -> list[Mode]:
+    """Those that hold some of the mass by Laplace's approximation, if the rows suffice for any.
+
+    A search from the model without predictors follows rows of high leverage, though they may be
+    outliers. So a second one starts from the fit to the other rows.
+    """
+    if model.rows < ROWS_FOR_A_MODE * len(model.prior.root):
+        return []
+    rows, modes = model.likelihood, []
+    squares = np.maximum(np.diag(rows.gram()), 1e-300)  # The columns are orthogonal.
+    leverages = np.einsum("bji,bji,j->bi", rows.x, rows.x, 1 / squares).ravel()[: rows.count]
+    with suppress(Unbounded, ConvergenceError):
+        modes.append(first := find_mode(model, ROUGH))
+        if leverages.max() > 3 * leverages.mean() and leverages.max() > HIGH_LEVERAGE:
+            inner = model.reweighted(np.where(leverages > np.quantile(leverages, 0.75), 1e-12, 1))
+            second = find_mode(model, ROUGH, find_mode(inner, ROUGH).point)
+            if np.linalg.norm(first.laplace().whiten(second.point)) > 1:
+                modes.append(second)
+        masses = [mode.expansion.value + mode.laplace().log_determinant for mode in modes]
+        return [m for m, mass in zip(modes, masses, strict=True) if mass > max(masses) - NEGLIGIBLE]
+    return modes[:1]
+
+
+def has_rivals(model: Model, mode: Mode) -> bool:
+    """Whether outliers all but outvote the other rows of a level, which gives it another mode."""
+    rows, (theta, extras) = model.likelihood, np.split(mode.point, [len(model.prior.root)])
+    far = np.abs(rows.response() - rows.linear_predictor(theta)) > OUTLIER * np.exp(extras[0])
+    counts = ((np.bincount(cells.codes, far), np.bincount(cells.codes)) for cells in model.cells)
+    return any(((outliers > 0) & (2 * outliers + 1 >= sizes)).any() for outliers, sizes in counts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudentSweeps(Sweeps):
+    floor: float  # a log sigma that is no more than rounding
+
+    def draw(self, draws: int, thin: int) -> np.ndarray:
+        points = super().draw(draws, thin)
+        if points[..., -2].min() < self.floor:
+            raise vanishing_sigma()
+        return points
+
+
+def student_sweeps(
+    model: Model, modes: list[Mode], generators: list[np.random.Generator]
+) -> Sweeps:
+    """The chains take turns to start from the `modes`, so the checks fail if they cannot cross."""
+    rows, prior = model.likelihood, model.prior
+    X, floor = from_panels(rows.x, rows.count), np.log(max(100 * extra_limits(model)[0], 1e-150))
+    inverse = np.linalg.pinv(replace(rows, weights=None).gram(), hermitian=True)
+    if not (starts := [mode.point for mode in modes]):
+        eta = (pilot := Pilot.of(rows)).rough_quantile(0.5)
+        starts = [np.append(inverse @ (eta @ X), np.log([pilot.usual(pilot.y - eta), 4]))]
+
+    members = _members(model)
+    sums = members @ X
+    directions = sums @ inverse
+    spanned = np.isclose(np.vecdot(directions, sums), members.sum(axis=1), rtol=1e-9)
+    members = members[spanned]
+    chains = [
+        StudentGibbs(
+            start + np.append(np.zeros(len(prior.root)), rng.uniform(-1, 1, 2)),
+            rng,
+            rows=rows.density(),
+            root=prior.root,
+            target=prior.target,
+            extras_prior=prior.extras_density(),
+            directions=directions[spanned],
+            starts=members.indptr.astype(np.intp),
+            members=members.indices.astype(np.intp),
+            floor=floor,
+        )
+        for start, rng in zip(cycle(starts), generators)
+    ]
+    cost = rows.count * (3 * VARIATE_COST + model.size**2) + model.size**3
+    return StudentSweeps(list(chains), model.threads, cost, floor=floor)
+
+
+def _members(model: Model) -> csr_array:
+    """A row for each small cell that has several rows, with a 1 for each of them."""
+    count = model.likelihood.count
+    sizes = np.cumsum([0, *(int(cells.codes.max()) + 1 for cells in model.cells)])
+    codes = [cells.codes + first for cells, first in zip(model.cells, sizes, strict=False)]
+    places = np.array(codes, dtype=int).ravel(), np.tile(np.arange(count), len(codes))
+    members = csr_array((np.ones(len(places[0])), places), (sizes[-1], count))
+    rows = members.sum(axis=1)
+    return members[(rows > 1) & (rows <= LARGEST_CELL)]
