@@ -201,7 +201,6 @@ def _from_text(column: pd.Series, kind: str | None, conventions: Conventions) ->
         if kind == "number":
             option, usual = "decimal", conventions.usual_decimal
             values, met = numbers.parse_numbers(filled(texts), conventions.decimal, usual)
-            values = _from_numbers(values)
         else:
             if column.dtype == object:
                 dates.refuse_half_converted(column, texts)
@@ -227,9 +226,11 @@ def _kind_shown(column: pd.Series, sample: Texts, stored: bool) -> Kind:
         return "factor"
     # However often "<LOD" or "not measured" recurs, it makes no levels of the measurements.
     distinct = pc.unique(sample)
-    measured = len(distinct) > 20 and share(matches(distinct, numbers.NUMBER)) > 0.8
+    digits = pc.all(pc.ascii_is_decimal(distinct)).as_py()
+    measured = digits or (len(distinct) > 20 and share(matches(distinct, numbers.NUMBER)) > 0.8)
     if measured or share(matches(sample, numbers.NUMBER)) >= 0.5:
-        texts = filled(texts_of(column))  # One late 007 or 3+ counts as it would in a short table.
+        # One late 007 or 3+ counts as it would in a short table.
+        texts = sample if len(column) <= _SAMPLE else filled(texts_of(column))
         names = numbers.are_codes(texts) or numbers.are_few_with_words(texts)
         return (
             "factor" if names or (stored and _are_repeated_digits(texts_of(column))) else "number"

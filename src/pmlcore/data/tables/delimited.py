@@ -30,8 +30,8 @@ from pmlcore.data.tables.layout import (
     is_blank,
     with_row_names,
 )
-from pmlcore.data.tables.numbers import CLEAR_POINT
-from pmlcore.data.tables.sources import Source, arrow_series
+from pmlcore.data.tables.numbers import CLEAR_POINT, Numbers, as_array
+from pmlcore.data.tables.sources import Source
 from pmlcore.data.tables.totals import FOOT, count_summaries, may_be_summary, refuse_top_total
 
 Types = dict[int, pa.DataType]
@@ -149,12 +149,13 @@ def _convert(
     dialect = pyarrow.csv.ParseOptions(delimiter=text.delimiter, newlines_in_values=text.has_quotes)
     conversion = pyarrow.csv.ConvertOptions(
         column_types=schema,
+        check_utf8=not text.is_ascii,
         null_values=_NULLS,
         strings_can_be_null=text.bare_na,
         quoted_strings_can_be_null=not text.bare_na,
     )
     batches, spans_lines = [], False
-    foot: list[Row] = []
+    ends: list[pa.RecordBatch] = []
     with text.content.stream() as raw:
         for batch in pyarrow.csv.open_csv(raw, blocks, dialect, conversion):
             for position in whole:
@@ -167,8 +168,9 @@ def _convert(
             )
             if _repeats_header(batch, layout.header):
                 return None
-            foot = [*foot, *zip(*batch[-FOOT:].to_pydict().values(), strict=True)][-FOOT:]
+            ends = [*ends[-1:], batch[-FOOT:]]
             batches.append(batch.select(positions))
+    foot = [row for end in ends for row in zip(*end.to_pydict().values(), strict=True)][-FOOT:]
     if not foot or may_be_summary(foot, [row for _, row in top]):
         return None
     if layout.width > 1 and is_blank(foot[-1][1:]):
@@ -186,9 +188,8 @@ def _whole(texts: pa.Array) -> pa.Array:
     lengths = offsets[1:] - offsets[:-1]
     if ((first == ord("0")) & (lengths > 1)).any():
         raise pa.ArrowInvalid("a code")
-    if not lengths.all() or (first > ord("9")).any() or (first == ord("#")).any():
-        texts = blanked(texts, among(texts, _NULLS))
-    return texts.cast(pa.int64())
+    gaps = not lengths.all() or first.max(initial=0) > ord("9") or ord("#") in first
+    return (blanked(texts, among(texts, _NULLS)) if gaps else texts).cast(pa.int64())
 
 
 def _texts(column: pa.Array) -> pa.Array | None:
@@ -228,7 +229,9 @@ def _has_blank_row(batch: pa.RecordBatch) -> bool:
     return True
 
 
-def _joined(column: pa.ChunkedArray) -> np.ndarray | pd.Series:
-    if column.type in (pa.string(), _REPEATED) or (column.type == pa.int64() and column.null_count):
-        return arrow_series(column)
+def _joined(column: pa.ChunkedArray) -> Numbers | pd.Series:
+    if column.type in (pa.string(), _REPEATED):
+        return column.to_pandas()
+    if column.type == pa.int64() and column.null_count:
+        return as_array(column)
     return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks])

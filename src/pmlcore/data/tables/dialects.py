@@ -30,6 +30,7 @@ class Text:
     content: Content
     encoding: str
     has_quotes: bool
+    is_ascii: bool
     delimiter: str = ","
     bare_na: bool = False
     titles: int = 0
@@ -122,12 +123,11 @@ def _survey(content: Content, encoding: str | None, expected: Expected) -> Text:
     """Look through the whole file, since the encoding shows only where the text leaves ASCII."""
     sample, has_quotes = b"", False
     with reading(content.title, "text"), _open(content) as raw:
-        while block := raw.read(1 << 16) + raw.readline(1 << 16):
-            has_quotes = has_quotes or b'"' in block
-            if len(sample) < _SAMPLE and (not block.isascii() or b"\0" in block):
+        while not (has_quotes and len(sample) >= _SAMPLE) and (block := raw.read(1 << 16)):
+            if len(sample) < _SAMPLE and (not block.isascii() or b"\0" in block[:100]):
+                block += raw.readline(1 << 16)
                 sample += block
-            if has_quotes and len(sample) >= _SAMPLE:
-                break
+            has_quotes = has_quotes or b'"' in block
     if encoding is None:
         encoding = find_encoding(sample, expected) if sample else "utf-8"
     if encoding is None:
@@ -135,7 +135,7 @@ def _survey(content: Content, encoding: str | None, expected: Expected) -> Text:
             f"{content.title} is not text, nor in another format that pmlcore reads. "
             "Export its table as CSV."
         )
-    return Text(content, codec_name(encoding), has_quotes)
+    return Text(content, codec_name(encoding), has_quotes, is_ascii=not sample)
 
 
 def _count_titles(lines: list[str]) -> int:

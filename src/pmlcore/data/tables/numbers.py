@@ -2,15 +2,17 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pmlcore.data.tables.cells import FEW_VALUES, Flaw, Texts, first, matches
-from pmlcore.data.tables.sources import arrow_series
 
 Usual = Callable[[str, Texts], str | None]
+Numbers: TypeAlias = np.ndarray | pd.arrays.IntegerArray
 
 _SPACE = " \xa0\u2009\u202f"
 _GAP = f"[{_SPACE}'\u2019]"
@@ -66,6 +68,8 @@ def are_few_with_words(texts: Texts) -> bool:
     if pc.count_distinct(texts[:1000]).as_py() > 2 * FEW_VALUES:
         return False
     cells, counts = pc.value_counts(texts.drop_null()).flatten()
+    if pc.all(pc.ascii_is_decimal(cells)).as_py():
+        return False
     odd = pc.invert(matches(cells, NUMBER))
     meant = pc.or_(matches(cells, _BOUND), pc.greater(counts, 1)).filter(odd)
     whole = pc.all(matches(cells.filter(pc.invert(odd)), r"-?\d+")).as_py()
@@ -79,17 +83,17 @@ def decimal_shown(texts: Texts) -> str | None:
     return None if point == comma else "." if point > comma else ","
 
 
-def parse_numbers(texts: Texts, decimal: str | None, usual: Usual) -> tuple[pd.Series, str | None]:
+def parse_numbers(texts: Texts, decimal: str | None, usual: Usual) -> tuple[Numbers, str | None]:
     """Return the values, and the decimal mark if one was met.
 
     `usual(mark, cells)` gives the decimal mark for a column in which `mark` could be either kind.
     """
     if pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))).as_py():
         with suppress(pa.ArrowInvalid):
-            return _array(texts.cast(pa.int64())), None
+            return as_array(texts.cast(pa.int64())), None
     if (decimal or _plain_point(texts) or decimal_shown(texts[:1000])) == ".":
         with suppress(pa.ArrowInvalid):
-            return _array(texts.cast(pa.float64())), "."
+            return as_array(texts.cast(pa.float64())), "."
 
     distinct = pc.unique(texts).drop_null()
     if cell := first(distinct, pc.invert(matches(distinct, NUMBER))):
@@ -105,7 +109,7 @@ def parse_numbers(texts: Texts, decimal: str | None, usual: Usual) -> tuple[pd.S
         )
     values = _values(distinct, mark)
     _refuse_mixed_units(distinct, values)
-    return _array(values.take(pc.index_in(texts, distinct))), mark if marked else None
+    return as_array(values.take(pc.index_in(texts, distinct))), mark if marked else None
 
 
 def _plain_point(texts: Texts) -> str | None:
@@ -152,5 +156,9 @@ def _refuse_mixed_units(distinct: Texts, values: Texts) -> None:
         raise Flaw(f"{cell!r} and {example!r} are not in the same unit. Use one throughout", cell)
 
 
-def _array(values: Texts) -> pd.Series:
-    return arrow_series(values).copy()  # Arrow's own memory cannot be written to.
+def as_array(values: Texts) -> Numbers:
+    """Whole numbers stay int64. Beside a gap they are floats, or Int64 if too long for that."""
+    gaps = values.type == pa.int64() and values.null_count
+    if gaps and (pc.max(pc.abs(values)).as_py() or 0) > 2**53:
+        return pd.Int64Dtype().__from_arrow__(values)
+    return np.require(values.to_numpy(zero_copy_only=False), requirements="W")
