@@ -54,7 +54,8 @@ def test_names_and_labels_stay_as_typed(read, word):
 
 def test_values_take_the_type_that_their_setting_needs(read):
     text = CLEAN + MODEL + "prior: {normal: {mean: 0, sd: 1e-3}}\n" + MODEL + "draws: 2e3\n"
-    (analysis,) = read(text + "    dayfirst: no\n    sheet: 2024\n")
+    (analysis,) = read(text + "    dayfirst: no\n    sheet: 2024\n    folds: '5'\n")
+    assert analysis.folds.count == 5
     assert PRIORS.resolve(analysis.models["base"]["prior"]) == priors.Normal(0, 0.001)
     assert repr(analysis.models["base"]["draws"]) == "2000"
     assert analysis.source.options == {"sheet": "2024", "dayfirst": False}

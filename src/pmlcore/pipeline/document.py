@@ -102,7 +102,8 @@ def _scalar(node: yaml.ScalarNode, wanted: str | Sequence[str]) -> Any:
         return None
     if wanted == "boolean":
         return _TRUTHS.get(text.lower(), text)
-    if wanted == "string" or (quoted and wanted not in ("integer", "number")):
+    counts = "integer" in wanted or "number" in wanted
+    if wanted == "string" or (quoted and not counts):
         return text
     with suppress(ValueError):
         return int(text)

@@ -72,7 +72,10 @@ def blanked(texts: Texts, mask: Texts) -> Texts:
 
 
 def filled(texts: Texts) -> Texts:
-    """The cells, with nulls for all that could mean "missing"."""
+    """The cells, with nulls for all that could mean "missing", and full-width digits as plain."""
+    if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+        wide = pc.match_substring_regex(texts, r"[\x{ff10}-\x{ff19}]")
+        texts = pc.if_else(wide, pc.utf8_normalize(texts, "NFKC"), texts)
     return blanked(texts, among(pc.ascii_lower(texts), [*MARKERS, *map(str.lower, VOID)]))
 
 

@@ -16,15 +16,16 @@ def widened(column: pd.Series) -> pd.Series:
     if column.dtype.kind != "f" or column.dtype.itemsize >= 8:
         return column
     narrow = column.to_numpy(f"f{column.dtype.itemsize}", na_value=np.nan)
-    bits, wide = narrow.view(f"u{narrow.itemsize}"), np.empty(len(narrow))
+    bits, wide = narrow.view(f"u{narrow.itemsize}"), narrow.astype(np.float64)
     scales, shift = _scales(narrow.dtype), np.finfo(narrow.dtype).nmant
     for start in range(0, len(wide), _BLOCK):
         block = slice(start, start + _BLOCK)
-        scale = scales.take(bits[block] >> shift)
-        decimal = np.rint(narrow[block] * scale) / scale
-        wide[block] = np.where(
-            decimal.astype(narrow.dtype) == narrow[block], decimal, narrow[block]
-        )
+        scale = scales.take(bits[block] >> shift, mode="wrap")
+        decimal = np.rint(wide[block] * scale) / scale
+        rounds_back = decimal.astype(narrow.dtype) == narrow[block]
+        # Choosing by arithmetic on the bits is several times as fast as np.where's branches.
+        chosen = wide[block].view(np.int64)
+        chosen += (decimal.view(np.int64) - chosen) * rounds_back
     return pd.Series(wide, column.index, name=column.name, copy=False)
 
 
