@@ -1,6 +1,22 @@
 from numpy.random cimport bitgen_t
 
 from pmlcore._native.density cimport Density
+from pmlcore._native.likelihood cimport Block
+from pmlcore._native.rows cimport RowSum
+
+
+cdef class GroupedRows(RowSum):
+    cdef const int[:, :, ::1] index
+    cdef const double[:, :, ::1] values_of_slots
+    # A sweep wants the value and then the gradient at one point, so the last predictors are kept.
+    cdef double[::1] last_point, last_eta
+
+    cdef Block remembered(self, Py_ssize_t block, const double* point, bint known) noexcept nogil
+    cdef bint revisits(self, const double* point) noexcept nogil
+    cdef const double* predictors(self, const double* point) noexcept nogil
+    cdef void add_by_level(
+        self, const double* point, double sign, const int* codes, double* totals
+    ) noexcept nogil
 
 
 cdef class Effects(Density):

@@ -22,3 +22,6 @@ class Effects(Density):
     def __init__(
         self, start: int, levels: int, width: int, hyper: int, sd_prior: Density
     ) -> None: ...
+
+class Nearest(Density):
+    def __init__(self, positions: np.ndarray, centres: np.ndarray, own: int) -> None: ...

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.math cimport M_PI, cosh, exp, lgamma, log, sqrt, tanh
+from libc.math cimport INFINITY, M_PI, cosh, exp, lgamma, log, sqrt, tanh
 from libc.string cimport memcmp, memcpy
 from numpy.random cimport bitgen_t
 
@@ -15,11 +15,6 @@ from pmlcore._native.task cimport workspace
 
 cdef class GroupedRows(RowSum):
     """Rows whose linear predictor also has, for each slot, value * point[index]."""
-
-    cdef const int[:, :, ::1] index
-    cdef const double[:, :, ::1] values_of_slots
-    # A sweep wants the value and then the gradient at one point, so the last predictors are kept.
-    cdef double[::1] last_point, last_eta
 
     def __init__(self, likelihood, count, x, y, weights, offset, index, values):
         super().__init__(likelihood, count, x, y, weights, offset)
@@ -51,6 +46,31 @@ cdef class GroupedRows(RowSum):
         cdef bint known = memcmp(&self.last_point[0], point, size) == 0
         memcpy(&self.last_point[0], point, size)
         return known
+
+    cdef const double* predictors(self, const double* point) noexcept nogil:
+        """Each row's linear predictor, which holds until another point is visited."""
+        cdef bint known = self.revisits(point)
+        cdef Py_ssize_t block
+        for block in range(self.blocks):
+            self.remembered(block, point, known)
+        return &self.last_eta[0]
+
+    cdef void add_by_level(
+        self, const double* point, double sign, const int* codes, double* totals
+    ) noexcept nogil:
+        """Add each row's weighted log likelihood, times `sign`, to the total of its code."""
+        cdef bint known = self.revisits(point)
+        cdef double value[BLOCK]
+        cdef Py_ssize_t block, i
+        cdef Block rows
+        for block in range(self.blocks):
+            rows = self.remembered(block, point, known)
+            self.likelihood.values(rows, value)
+            if self.weights is not None:
+                for i in range(rows.count):
+                    value[i] *= self.weights[block, 0, i]
+            for i in range(rows.count):
+                totals[codes[block * BLOCK + i]] += sign * value[i]
 
     cdef double value(self, const double* point) noexcept nogil:
         cdef bint known = self.revisits(point)
@@ -232,3 +252,26 @@ cdef class Effects(Density):
 cdef double centred_height(void* effects, double x) noexcept nogil:
     (<Effects> effects).point[(<Effects> effects).moving] = x
     return (<Effects> effects).given_scatter((<Effects> effects).point)
+
+
+cdef class Nearest(Density):
+    """0 where point[positions] is nearer to centres[own] than to the others, and elsewhere -inf."""
+
+    cdef const Py_ssize_t[::1] positions
+    cdef const double[:, ::1] centres
+    cdef Py_ssize_t own
+
+    def __init__(self, positions, centres, own):
+        self.positions, self.centres, self.own = positions, centres, own
+
+    cdef double value(self, const double* point) noexcept nogil:
+        cdef Py_ssize_t k, j
+        cdef double x, lead
+        for k in range(self.centres.shape[0]):
+            lead = 0
+            for j in range(self.positions.shape[0]):
+                x = point[self.positions[j]]
+                lead += (x - self.centres[k, j]) ** 2 - (x - self.centres[self.own, j]) ** 2
+            if lead < 0:
+                return -INFINITY
+        return 0

@@ -6,6 +6,7 @@ import numpy as np
 from pmlcore._native.density import Density
 from pmlcore._native.groups import Effects
 from pmlcore._native.metropolis import SplitHamiltonian
+from pmlcore._native.moves import Move
 from pmlcore._native.task import Chain
 
 class Transport(Density):
@@ -27,5 +28,6 @@ class GroupSweeps(Chain):
         scale_prior: Density,
         terms: Sequence[Effects],
         surrogates: Sequence[Any],
+        moves: Sequence[Move],
     ) -> None: ...
     def move_to(self, point: np.ndarray) -> None: ...

@@ -18,6 +18,7 @@ from pmlcore._native.arrow cimport Arrow
 from pmlcore._native.density cimport Density
 from pmlcore._native.groups cimport Effects
 from pmlcore._native.metropolis cimport SplitHamiltonian
+from pmlcore._native.moves cimport Move
 from pmlcore._native.simd cimport dot
 from pmlcore._native.slicing cimport slice_step
 from pmlcore._native.task cimport Chain, workspace
@@ -250,15 +251,18 @@ cdef double add_precision(
 
 
 cdef class GroupSweeps(Chain):
-    """Sweeps through the blocks, which all work on this chain's state."""
+    """Sweeps through the blocks, which all work on this chain's state, and then `moves`."""
 
     cdef Density posterior
     cdef double log_posterior
     cdef PyObject* pointers[MOST]
-    cdef Py_ssize_t count
-    cdef readonly tuple blocks
+    cdef PyObject* move_pointers[MOST + 1]
+    cdef Py_ssize_t count, move_count
+    cdef readonly tuple blocks, moves
 
-    def __init__(self, start, generator, *, Density posterior, scale_prior, terms, surrogates):
+    def __init__(
+        self, start, generator, *, Density posterior, scale_prior, terms, surrogates, moves
+    ):
         super().__init__(start, generator)
         self.posterior, self.count = posterior, len(surrogates)
         self.blocks = tuple([
@@ -269,6 +273,9 @@ cdef class GroupSweeps(Chain):
         ])
         for k, block in enumerate(self.blocks):
             self.pointers[k] = <PyObject*> block
+        self.moves, self.move_count = tuple(moves), len(moves)
+        for k, move in enumerate(self.moves):
+            self.move_pointers[k] = <PyObject*> move
         self.move_to(start)
 
     def move_to(self, const double[::1] point):
@@ -288,3 +295,8 @@ cdef class GroupSweeps(Chain):
         cdef Py_ssize_t k
         for k in range(self.count):
             self.log_posterior = (<Transport> self.pointers[k]).sweep(self.log_posterior)
+        cdef bint moved = False
+        for k in range(self.move_count):
+            moved |= (<Move> self.move_pointers[k]).apply(self.rng, self.state)
+        if moved:
+            self.log_posterior = self.posterior.value(&self.state[0])

@@ -5,7 +5,7 @@ covariance parameters. A point is a state without its effects.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,6 +51,20 @@ class GroupTerm:
     def scales(self) -> np.ndarray:
         return self.hyper + np.arange(self.width * (self.width + 1) // 2)
 
+    @property
+    def log_sds(self) -> np.ndarray:
+        return self.scales[: self.width]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The root mean square of what multiplies each component in the sampler."""
+        return np.sqrt(np.mean((self.grouping.Z @ self.standardize) ** 2, axis=0))
+
+    def spread(self, state: np.ndarray) -> float:
+        """The sd of what the term adds to a row's linear predictor, over rows and new levels."""
+        loadings = self.grouping.Z @ self.root(state[self.scales])
+        return float(np.linalg.norm(loadings) / len(loadings) ** 0.5)
+
     def root(self, scales: np.ndarray) -> np.ndarray:
         """R, where R R' is the reported effects' covariance, from the parameters of `Effects`.
 
@@ -89,6 +103,8 @@ class GroupedModel:
     description: str
     unit: float  # the size of a large change in the linear predictor
     rows: Panels
+    prior_is_given: bool  # whether `sd_prior` is a proper one of the user's own
+    region: Density = field(default_factory=Density)  # a log indicator that confines the log sds
 
     @cached_property
     def layout(self) -> Layout:
@@ -129,8 +145,8 @@ class GroupedModel:
         """Each term's compiled log density, for one thread."""
 
         def compiled(term: GroupTerm) -> Effects:
-            sds = (ScaleDensity(j, *self.sd_prior.scale_form()) for j in term.scales[: term.width])
-            return Effects(term.start, term.levels, term.width, term.hyper, sum(sds, Density()))
+            sds = (ScaleDensity(j, *self.sd_prior.scale_form()) for j in term.log_sds)
+            return Effects(term.start, term.levels, term.width, term.hyper, sum(sds, self.region))
 
         return list(map(compiled, self.terms))
 
@@ -213,7 +229,8 @@ def build_grouped_model(
         description += " for standardized slopes"
     if any(term.width > 1 for term in terms):
         description += ", with uniform correlations"
-    return GroupedModel(fixed, tuple(terms), sd_prior, description, unit, fixed.observed())
+    given = group_prior is not None and group_prior.scale_form().proper
+    return GroupedModel(fixed, tuple(terms), sd_prior, description, unit, fixed.observed(), given)
 
 
 def parameter_keys(name: str, components: Sequence[str]) -> tuple[list[str], list[str]]:

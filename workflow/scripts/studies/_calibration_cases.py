@@ -217,6 +217,7 @@ class Case:
     method: str = "auto"
     rows: int = ROWS
     groups: str = ""  # "1" or "1 + x0"
+    group_scale: float = 1  # of the half-normal prior on their sds
     repeats: int = 1  # The control counts every row this many times, which is wrong.
 
     @property
@@ -244,4 +245,6 @@ CASES = [
     Case("logit", method="gibbs", groups="1 + x0"),
     Case("logit", rows=200, groups="1"),
     Case("poisson", groups="1"),
+    Case("student", method="gibbs", groups="1 + x0"),
+    Case("ordinal logit", method="gibbs", groups="1", group_scale=5),
 ]

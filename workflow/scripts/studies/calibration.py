@@ -45,11 +45,11 @@ def draw_prior(case: Case, count: int, rng: np.random.Generator) -> Draws:
     shape = count, *family.equations, 2 + prior.intercept
     d["beta"] = prior.shape.rvs(size=shape, random_state=rng) * prior.spread(d)
     if case.groups:
-        d["sd(g)"] = np.abs(rng.standard_normal((count, 1)))
+        d["sd(g)"] = case.group_scale * np.abs(rng.standard_normal((count, 1)))
         z = rng.standard_normal((2, count, LEVELS))
         d["effects"] = (d["sd(g)"] * z[0])[..., None]
     if "x0" in case.groups:
-        sd = d["sd(x0 | g)"] = np.abs(rng.standard_normal((count, 1)))
+        sd = d["sd(x0 | g)"] = case.group_scale * np.abs(rng.standard_normal((count, 1)))
         r = d["cor(Intercept, x0 | g)"] = rng.uniform(-1, 1, (count, 1))
         d["effects"] = np.dstack([d["effects"], sd * (r * z[0] + np.sqrt(1 - r**2) * z[1])])
     return d
@@ -80,7 +80,7 @@ def draw_posterior(case: Case, table: pd.DataFrame, seed: int) -> tuple[Draws, s
     options = FAMILIES[case.family].options | PRIORS[case.prior].options
     if case.groups:
         formula += f" + ({case.groups} | g)"
-        options["group_prior"] = pml.priors.HalfNormal(1)
+        options["group_prior"] = pml.priors.HalfNormal(case.group_scale)
     table = table.loc[table.index.repeat(case.repeats)]
     with warnings.catch_warnings(action="ignore", category=pml.FitWarning):  # The run is short.
         fit = pml.fit(

@@ -14,7 +14,6 @@ from scipy.special import softmax
 
 from pmlcore import progress
 from pmlcore.diagnostics import Check, efficiency
-from pmlcore.families import WorkingLikelihood
 from pmlcore.inference.approximation import Approximation
 from pmlcore.inference.groups.record import record
 from pmlcore.inference.groups.stand_in import StandIn
@@ -93,8 +92,7 @@ class Proposer:
 
 def fit_proposal(stand_in: StandIn, rng: np.random.Generator) -> GroupProposal | None:
     """A proposal whose trial weights are nearly even, if there is one."""
-    # A working likelihood is tempered as its sweeps warm up.
-    if len(stand_in.blocks) > 1 or isinstance(stand_in.model.fixed.family, WorkingLikelihood):
+    if len(stand_in.blocks) > 1:
         return None
     progress.stage("Trying independent proposals")
     proposal = _first_proposal(stand_in, rng)

@@ -28,6 +28,20 @@ class Record(NamedTuple):
     every: int
     mean: np.ndarray
 
+    def states(self, model: GroupedModel, positions: np.ndarray) -> np.ndarray:
+        """At these positions among the draws that kept their effects, counted chain by chain."""
+        chain, kept = np.divmod(positions, self.effects[0].shape[1])
+        states = np.empty((len(positions), model.state_size))
+        states[:, model.point_positions] = self.points[chain, kept * self.every]
+        for term, effects in zip(model.terms, self.effects, strict=True):
+            states[:, term.effects] = effects[chain, kept] @ np.linalg.inv(term.standardize).T
+        return states
+
+    def spread_states(self, model: GroupedModel, most: int) -> np.ndarray:
+        """At most so many states, evenly spaced."""
+        chains, draws = self.effects[0].shape[:2]
+        return self.states(model, np.arange(0, chains * draws, -(-chains * draws // most)))
+
 
 def record(model: GroupedModel, chains: Sequence[GroupChain], draws: int, thin: int) -> Record:
     count = len(chains)

@@ -8,6 +8,7 @@ import numpy as np
 from pmlcore import progress
 from pmlcore.diagnostics import Check
 from pmlcore.families import WorkingLikelihood
+from pmlcore.inference.groups.moves import extra_moves
 from pmlcore.inference.groups.record import record
 from pmlcore.inference.groups.stand_in import StandIn
 from pmlcore.inference.groups.tempering import Tempering, tempering
@@ -99,4 +100,8 @@ class Sweeps:
             for surrogate, each in zip(stand_in.surrogates, zip(*slopes, strict=True), strict=True)
         ]
         stand_in = replace(stand_in, surrogates=tilted)
-        self.chains = list(map(stand_in.chain, states[:, -1], self.generators))
+        self.centre = stand_in.centre
+        self.chains = [
+            stand_in.chain(state, rng, extra_moves(self.model, stand_in.centre))
+            for state, rng in zip(states[:, -1], self.generators, strict=True)
+        ]

@@ -1,0 +1,119 @@
+"""Refuse group terms whose sds the rows cannot set, since the prior would then be the answer."""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pmlcore.errors import ModelError, listing
+from pmlcore.inference.groups.surrogate import responses, row_weights
+from pmlcore.model.groups import GroupedModel, GroupTerm
+
+ROUNDING = 1e-9
+
+
+def require_identified(model: GroupedModel) -> None:
+    """The variance of a count, or a known sd, tells the noise from the effects by itself."""
+    family, frequency = model.fixed.family, row_weights(model)
+    has_sigma = "sigma" in family.extras
+    if not (has_sigma or family.scores):
+        return
+    counts = family.observations(model.rows.response(), frequency)
+    assert counts is not None
+    if not model.prior_is_given and (terms := _mimicking_noise(model.terms, counts)):
+        raise _too_few_rows(terms)
+    if has_sigma or not model.prior_is_given:
+        for term in sorted(model.terms, key=lambda term: term.levels):
+            if counts.sum() > term.levels and _is_constant_within(model, term, counts):
+                name = term.grouping.name
+                raise ModelError(
+                    f"The response is the same in all rows of a group, for every level of {name}, "
+                    "so nothing shows how it varies within groups. Keep one row for each level of "
+                    f"{name}, and leave its group term out."
+                )
+
+
+def require_overlap(model: GroupedModel, state: np.ndarray, widest: float) -> None:
+    """Refuse effects that separate the classes: their sd at `state` is over `widest` units."""
+    term = max(model.terms, key=lambda term: term.spread(state))
+    if model.fixed.family.scores and term.spread(state) > widest * model.unit:
+        name = term.grouping.name
+        raise ModelError(
+            f"The effects of {name} predict the response almost perfectly: it hardly varies within "
+            "a group, or the group's own slopes separate its classes. So the rows set no upper "
+            f"limit on their sd. Keep one row for each level of {name} and leave its term out, or "
+            "set a limit with group_prior=pml.priors.HalfNormal(3)."
+        )
+
+
+def _mimicking_noise(terms: Sequence[GroupTerm], counts: np.ndarray) -> list[GroupTerm]:
+    """A smallest set of terms whose effects could pass for independent noise, or none."""
+    if not _spans_identity(needed := list(terms), counts):
+        return []
+    for term in sorted(terms, key=lambda term: term.effects.size):
+        if _spans_identity(rest := [other for other in needed if other is not term], counts):
+            needed = rest
+    return needed
+
+
+def _spans_identity(terms: Sequence[GroupTerm], counts: np.ndarray) -> bool:
+    """Whether the identity is among the covariances of observations that the terms can make.
+
+    Those are sums of matrices (z_a z_b' + z_b z_a') * same level, for pairs of a term's columns.
+    The identity is projected on them, by inner products that need only sums over levels.
+    """
+    if sum(term.effects.size for term in terms) < counts.sum():  # Their rank is too low.
+        return False
+    columns: list[sparse.csc_array] = []
+    pairs: list[tuple[int, int]] = []
+    for term in terms:
+        pairs += combinations_with_replacement(range(len(columns), len(columns) + term.width), 2)
+        columns += _by_level(term, counts)
+    cross = [[a.T @ b for b in columns] for a in columns]
+
+    def inner(a: int, b: int, c: int, d: int) -> float:
+        return cross[a][c].multiply(cross[b][d]).sum()
+
+    gram = np.array([[inner(a, b, c, d) + inner(a, b, d, c) for c, d in pairs] for a, b in pairs])
+    traces = np.array([cross[a][b].trace() for a, b in pairs])
+    explained = traces @ np.linalg.lstsq(gram / 2, traces)[0]
+    return explained > (1 - ROUNDING) * counts.sum()
+
+
+def _by_level(term: GroupTerm, counts: np.ndarray) -> list[sparse.csc_array]:
+    """An orthonormal basis of the term's columns, each spread out as (row, level)."""
+    basis = np.linalg.qr(np.sqrt(counts)[:, None] * term.grouping.Z).Q
+    places = np.arange(len(counts)), term.grouping.codes
+    return [sparse.csc_array((column, places)) for column in basis.T]
+
+
+def _too_few_rows(terms: Sequence[GroupTerm]) -> ModelError:
+    name = listing(dict.fromkeys(term.grouping.name for term in terms))
+    components = [component for term in terms for component in term.grouping.components]
+    if len(components) == 1:
+        return ModelError(
+            f"Each level of {name} has only one row, so its effect cannot be told from the noise. "
+            "Leave its term out, or group by a column whose labels repeat. If each row has a known "
+            "standard error, name that column in pml.families.Gaussian(known_sd=...)."
+        )
+    return ModelError(
+        f"The levels of {name} have no more rows than effects ({listing(components)}), so those "
+        "cannot be told from the noise. Let fewer columns vary, as in "
+        f"(1 | {terms[0].grouping.name})."
+    )
+
+
+def _is_constant_within(model: GroupedModel, term: GroupTerm, counts: np.ndarray) -> bool:
+    if "Intercept" not in term.grouping.components:
+        return False
+    y, frequency, used = responses(model), row_weights(model), counts > 0
+    if not model.fixed.family.scores:
+        y = y - model.rows.linear_predictor(np.zeros(model.rows.x.shape[1]))
+    elif (counts != frequency).any():  # y counts the successes among trials.
+        y = y * frequency / np.maximum(counts, 1)
+        if (y % 1).any():
+            return False
+    by_level = pd.Series(y[used]).groupby(term.grouping.codes[used])
+    return bool((by_level.min() == by_level.max()).all())

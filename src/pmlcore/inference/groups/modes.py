@@ -1,0 +1,102 @@
+"""The modes that a far group gives the posterior under heavy-tailed errors.
+
+In one the group's rows are outliers. In another its effect is large, and so is its term's sd.
+Sweeps seldom pass between them, and no one stand-in serves both.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pmlcore._native.groups import Nearest
+from pmlcore.inference.groups.stand_in import StandIn, climb
+from pmlcore.inference.groups.surrogate import responses
+from pmlcore.model.groups import GroupedModel
+
+FAR = 5.0  # in sigmas
+# A mode is dropped if Laplace's approximation puts its log mass this far below the largest, and as
+# much again for every hundred effects, since the approximation's error grows with them.
+NEGLIGIBLE = 10.0
+ROUNDS = 20  # of slice steps, over which a mode's sds are averaged
+
+
+def has_torn_levels(model: GroupedModel, state: np.ndarray) -> bool:
+    """Whether some level has so many rows far off that its effect may have a second mode."""
+    return not _far_levels(model, state, share=0.3).empty
+
+
+def find_modes(first: StandIn, rng: np.random.Generator) -> list[StandIn]:
+    """The modes that matter, heaviest first, each with a model confined to the sds nearest it."""
+    model = first.model
+    starts = [*_as_effects(model, first.centre), *_as_outliers(model, first.centre)]
+    if not starts:
+        return [first]
+    found = [first, *(climb(model, rng, start) for start in starts)]
+    found = list({tuple(_far_levels(model, mode.centre).index): mode for mode in found}.values())
+    masses = np.array([mode.log_mass(rng) for mode in found])
+    least = masses.max() - NEGLIGIBLE * (1 + (model.state_size - model.size) / 100)
+
+    positions = np.concatenate([term.log_sds for term in model.terms])
+    # A smaller gap between log sds is within reach of the sweeps' own jumps.
+    gaps = np.concatenate([np.full(term.width, 2 / term.levels**0.5) for term in model.terms])
+    modes: list[StandIn] = []
+    centres = np.empty((0, len(positions)))
+    for mode in (found[k] for k in np.argsort(-masses) if masses[k] >= least):
+        state = _typical_state(mode, positions, rng)
+        if (np.abs(centres - state[positions]) > gaps).any(axis=1).all():
+            modes.append(replace(mode, centre=state))
+            centres = np.vstack([centres, state[positions]])
+    apart = np.ptp(centres, axis=0) > gaps
+    regions = (Nearest(positions[apart], centres[:, apart].copy(), k) for k in range(len(modes)))
+    return [
+        replace(mode, model=replace(model, region=region))
+        for mode, region in zip(modes, regions, strict=True)
+    ]
+
+
+def _as_effects(model: GroupedModel, state: np.ndarray) -> Iterator[np.ndarray]:
+    """Starts whose sigma and sds reach the far levels: the farthest in each power of ten."""
+    far, noise = _far_levels(model, state), len(model.fixed.prior.root)
+    for distance in far.groupby(np.log10(far.to_numpy() / FAR) // 1).max():
+        start = state.copy()
+        start[noise] += np.log(distance)
+        for term in model.terms:
+            start[term.log_sds] = np.maximum(state[term.log_sds], start[noise] - np.log(term.sizes))
+        yield start
+
+
+def _as_outliers(model: GroupedModel, state: np.ndarray) -> Iterator[np.ndarray]:
+    """A start without the effects that lie far from the rest of their term, if there are any."""
+    start, sigma = state.copy(), np.exp(state[len(model.fixed.prior.root)])
+    for term in model.terms:
+        gaps = state[term.effects] - np.median(state[term.effects], axis=0)
+        sds = np.maximum(1.5 * np.median(np.abs(gaps), axis=0), 0.1 * sigma / term.sizes)
+        far = np.abs(gaps) > FAR * np.maximum(sds, sigma / term.sizes)
+        start[term.effects] -= far * gaps
+        start[term.log_sds] = np.where(far.any(axis=0), np.log(sds), state[term.log_sds])
+    if (start != state).any():
+        yield start
+
+
+def _typical_state(mode: StandIn, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The centre, with the log sds at `positions` set by the sds' means under the stand-in."""
+    chain, state = mode.chain(mode.centre, rng), mode.centre.copy()
+    sds = np.zeros(len(positions))
+    for _ in range(ROUNDS):
+        for block, transport in zip(mode.blocks, chain.blocks, strict=True):
+            transport.settle(np.zeros(len(block.members)), 1)
+        sds += np.exp(chain.position[positions]) / ROUNDS
+    state[positions] = np.log(sds)
+    return state
+
+
+def _far_levels(model: GroupedModel, state: np.ndarray, share: float = 0.5) -> pd.Series:
+    """In sigmas, how far off the levels are that have over this share of their rows far off."""
+    residuals = responses(model) - model.likelihood().row_slopes(state)[0]
+    sizes = pd.Series(np.abs(residuals) / np.exp(state[len(model.fixed.prior.root)]))
+    by_level = [sizes.groupby(term.grouping.codes) for term in model.terms]
+    ranked = [rows.quantile(1 - share, interpolation="lower") for rows in by_level]
+    distances = pd.concat(ranked, keys=range(len(ranked)))
+    return distances[distances > FAR]

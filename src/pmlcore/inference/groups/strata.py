@@ -1,0 +1,124 @@
+"""Sample each mode of a posterior in its own region, and mix the draws by the regions' masses.
+
+Two masses are compared by bridge sampling, after a map that takes one mode to the other: the scales
+keep their standard scores, and the coefficients and effects their z (Meng and Schilling 2002).
+"""
+
+from itertools import compress
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+
+from pmlcore.diagnostics import Check
+from pmlcore.inference.approximation import Approximation
+from pmlcore.inference.evidence import Evidence, bridge
+from pmlcore.inference.groups.record import Record
+from pmlcore.inference.groups.stand_in import StandIn
+from pmlcore.inference.groups.sweeps import Sweeps
+
+MAX_ERROR = 0.03  # the standard error of a mode's share
+NEGLIGIBLE = 1e-4  # A mode whose share is surely less is not sampled again.
+STATES_FOR_FITTING, BATCH = 200, 200
+IMPOSSIBLE = 1e6  # It stands in for the infinite log ratio of a state that lands out of bounds.
+
+
+class Strata:
+    """Sweeps for each mode. Every kept draw comes from one of them, chosen at random."""
+
+    name = "groups"
+
+    def __init__(self, modes: list[StandIn], generators: list[np.random.Generator]) -> None:
+        self.rng = generators[0].spawn(1)[0]
+        self.parts = [Sweeps(mode, [rng.spawn(1)[0] for rng in generators]) for mode in modes]
+
+    @property
+    def cost(self) -> float:
+        return sum(part.cost for part in self.parts)
+
+    @property
+    def centre(self) -> np.ndarray:
+        return self.parts[0].centre
+
+    def warm_up(self, windows: tuple[int, ...], acceptance: float, effort: float) -> Self:
+        self.effort = effort
+        for part in self.parts:
+            part.warm_up(windows, acceptance, effort)
+        return self
+
+    def draw(self, draws: int, thin: int) -> np.ndarray:
+        for part in self.parts:
+            part.draw(draws, thin)
+        first, *others = self.parts
+        ratios = [Evidence(0.0, 0.0), *(_log_ratio(first, other, self.rng) for other in others)]
+        logs, errors = np.transpose([(ratio.estimate, ratio.se) for ratio in ratios])
+        self.shares = softmax(logs)
+        ends = [softmax(logs + sign * 2 * np.diag(errors), axis=1) for sign in (-1, 1)]
+        self.error = np.abs(ends[1] - ends[0]).max() / 4
+        self.record = _mixed([part.record for part in self.parts], self.shares, self.rng)
+        most = np.maximum(self.shares, np.diag(ends[1]))
+        self.parts = list(compress(self.parts, most > NEGLIGIBLE))
+        return self.record.points
+
+    def checks(self) -> list[Check]:
+        shares = ", ".join(f"{share:.1%}" for share in self.shares)
+        detail = (
+            f"{shares}, as far groups are outliers or have large effects, with an error of "
+            f"{self.error:.1%} (should be at most {MAX_ERROR:.0%})"
+        )
+        worst = min((part.checks()[0] for part in self.parts), key=lambda check: check.passed)
+        return [worst, Check("Shares of the modes", bool(self.error <= MAX_ERROR), detail)]
+
+
+class _Chart:
+    """A mode's states, by the standard scores of one block's scales and by the block's z."""
+
+    def __init__(self, sweeps: Sweeps, block: int, rng: np.random.Generator) -> None:
+        self.model, self.record, self.block = sweeps.model, sweeps.record, sweeps.blocks[block]
+        few = self.record.spread_states(self.model, STATES_FOR_FITTING)
+        stand_in = StandIn.around(self.model, [self.block], few, np.ones(self.model.state_size))
+        self.chain, self.density = stand_in.chain(few[0], rng), self.model.density()
+        self.scales = Approximation.from_points(few[:, self.block.scales])
+
+    def log_ratios(self, other: "_Chart") -> np.ndarray:
+        """The other's log density less this one's, in standard scores, at each (chain, draw)."""
+        chains, draws = self.record.effects[0].shape[:2]
+        batches = np.array_split(np.arange(chains * draws), -(-chains * draws // BATCH))
+        ratios = [self._log_ratios(other, self.record.states(self.model, at)) for at in batches]
+        return np.fmax(np.concatenate(ratios), -IMPOSSIBLE).reshape(chains, draws)
+
+    def _log_ratios(self, other: "_Chart", states: np.ndarray) -> np.ndarray:
+        z, narrowness = self.chain.blocks[0].whiten(states)
+        scales = other.scales.points(self.scales.whiten(states[:, self.block.scales]))
+        moved, other_narrowness = np.empty_like(states), np.empty(len(states))
+        for k, state in enumerate(states):  # Each has its own values outside the block.
+            other.chain.blocks[0].whiten(state[None])
+            (moved[k],), (other_narrowness[k],) = other.chain.blocks[0].carry(scales[[k]], z[[k]])
+        return other._log_density(moved, other_narrowness) - self._log_density(states, narrowness)
+
+    def _log_density(self, states: np.ndarray, narrowness: np.ndarray) -> np.ndarray:
+        return self.density.values(states) + self.scales.log_determinant - narrowness
+
+
+def _log_ratio(first: Sweeps, second: Sweeps, rng: np.random.Generator) -> Evidence:
+    """The log of the second's mass over the first's."""
+    moved = [np.abs(first.centre - second.centre)[block.scales].max() for block in first.blocks]
+    one, other = (_Chart(sweeps, int(np.argmax(moved)), rng) for sweeps in (first, second))
+    lower, upper = one.log_ratios(other), -other.log_ratios(one)
+    if (ratio := bridge(upper, lower)).reliable:
+        return ratio
+    # Without overlap, it still lies between the two samples. That settles a lopsided contest.
+    low, high = np.median(lower), np.median(upper)
+    return Evidence((low + high) / 2, abs(high - low) / 4)
+
+
+def _mixed(records: list[Record], shares: np.ndarray, rng: np.random.Generator) -> Record:
+    """Overwrite the first record's draws with the others', each in its share of the places."""
+    first = records[0]
+    chosen = rng.choice(len(records), first.points.shape[:2], p=shares)
+    for k, other in enumerate(records[1:], 1):
+        first.points[chosen == k] = other.points[chosen == k]
+        kept = chosen[:, :: first.every] == k
+        for ours, theirs in zip(first.effects, other.effects, strict=True):
+            ours[kept] = theirs[kept]
+    return first._replace(mean=shares @ [record.mean for record in records])
