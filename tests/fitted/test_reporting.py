@@ -180,3 +180,26 @@ def test_survival_times_pass_as_poisson_events_unless_a_curve_is_missed(words, b
     text = words(pml.fit("died ~ x", table, family="poisson", offset="log(time)", seed=1))
     assert ("The fit passed its checks" in text) == passes
     assert ("a curve or an interaction may be missing" in text) != passes
+
+
+def test_survival_findings_are_ratios_of_rates(words):
+    arms = pd.DataFrame({"arm": ["a", "b"], "died": 1, "time": [4.0, 1.0]})
+    table = pd.concat([arms] * 50 + [arms.assign(died=0)] * 10)
+    text = words(pml.fit("died ~ arm", table, family="poisson", offset="log(time)", method="mle"))
+    # The log ratio has the variance 1/50 + 1/50.
+    assert "arm = b rather than a multiplies the rate by 4.0 (2.7 to 5.9)" in text
+
+
+def test_a_change_beyond_the_response_s_range_is_no_headline(words):
+    x = np.append(np.linspace(0, 1, 20), np.linspace(9, 10, 20))
+    table = pd.DataFrame({"x": x, "g": np.where(x < 5, "a", "b"), "y": np.sin(4 * x)})
+    text = words(pml.fit("y ~ poly(x, 3) * g", table, method="mle"))
+    assert "The rows say little about g alone" in text
+    assert not re.search("rather than a (raises|lowers|changes)", text)
+
+
+def test_predictions_that_are_worse_than_the_average_are_called_so(words):
+    rng, x = np.random.default_rng(0), np.append(np.linspace(0, 2, 300), 6)
+    y = rng.negative_binomial(2, 2 / (2 + np.exp(2 * np.minimum(x, 2))))
+    text = words(pml.fit("y ~ x", {"x": x, "y": y}, family="negative_binomial", method="mle"))
+    assert "the plain average of y has a smaller squared error" in text

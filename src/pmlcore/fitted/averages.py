@@ -63,6 +63,7 @@ def average(
     groups: str,
     budget: float,
     draws: int | None = None,
+    of: str = "mean",
 ) -> pd.DataFrame:
     """A table like `summary`, with the quantities repeated for each of `outcomes`.
 
@@ -73,7 +74,7 @@ def average(
     names = tuple(name for quantities in wanted for name in quantities.names) * len(outcomes(fit))
     if not names:
         return fit.summary().iloc[:0]
-    at = OnAllColumns(fit, False, fit.estimate[None], np.array([MEAN]), groups)
+    at = OnAllColumns(fit, False, fit.estimate[None], np.array([MEAN]), groups, of)
     if form and (fit.result.estimate is not None or fit.family.linear):
         steps = DELTA * form.root.T
         points = fit.layout.constrain(form.location + np.vstack([steps, -steps]))

@@ -21,6 +21,7 @@ from pmlcore.fitted.pieces import Piece
 from pmlcore.fitted.population import require_choice
 from pmlcore.fitted.training import observations
 from pmlcore.fitted.variables import Variable, as_dates, variables_of
+from pmlcore.fitted.wording import is_survival
 
 if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit
@@ -56,9 +57,9 @@ def default_groups(fit: Fit) -> str:
 
 def why_undetermined(fit: Fit) -> str:
     return (
-        f"The rows do not determine it, since {listing(fit.redundant)} adds nothing to the other "
-        "terms: some variables always change together, or a combination of levels never occurs. "
-        "Leave out a term, or make a nested factor a group effect."
+        "The rows do not determine it: some variables always change together, or a combination of "
+        f"levels never occurs, which makes {listing(fit.redundant, most=3)} redundant. Leave out "
+        "a term, or make a nested factor a group effect."
     )
 
 
@@ -88,11 +89,15 @@ class Change:
 
 
 def changes(fit: Fit, variables: Sequence[Variable]) -> list[Change]:
-    """Like `effects`, but a number moves by a round step around each row, within the data."""
+    """Like `effects`, but a number moves by a round step around each row, within the data.
+
+    For survival times they are changes in the log rate, since the exposures would change too.
+    """
     wanted = [_step(v) if v.levels is None else _switches(v) for v in variables]
     owners = [v for v, each in zip(variables, wanted, strict=True) for _ in each.names]
-    rows = average(fit, wanted, 0.95, default_groups(fit), REPORT_BUDGET, draws=4000).itertuples()
-    pairs = zip(product(outcomes(fit), owners), rows, strict=True)
+    of = "link" if is_survival(fit) else "mean"
+    table = average(fit, wanted, 0.95, default_groups(fit), REPORT_BUDGET, draws=4000, of=of)
+    pairs = zip(product(outcomes(fit), owners), table.itertuples(), strict=True)
     return [Change(outcome, variable, *row[:5]) for (outcome, variable), row in pairs]
 
 

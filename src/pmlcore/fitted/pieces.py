@@ -22,10 +22,12 @@ NUDGE = 1e-4  # of a variable's spread, or of the linear predictor, to take a de
 class OnAllColumns(AtPoints):
     """Points with a coefficient for each column of the design, which is 0 for a redundant one.
 
-    `groups` is as in `predict`. `moves` (column, point) are added to the coefficients.
+    `groups` is as in `predict`. Predictions are `of` the "mean" or the "link". `moves`
+    (column, point) are added to the coefficients.
     """
 
     groups: str
+    of: str
     moves: np.ndarray | float = 0.0
 
     @cached_property
@@ -111,6 +113,8 @@ class Piece:
     def _expected(self, eta: np.ndarray, varying: Mapping[int, np.ndarray]) -> np.ndarray:
         """The expected response. `varying` has other values of Z for some of the group terms."""
         family, extras = self.at.fit.family, self._predictive.extras
+        if self.at.of == "link":
+            return eta
         if not self._integrates:
             return family.mean(eta, extras)
         new = regrouped(self._beside, "population").groups

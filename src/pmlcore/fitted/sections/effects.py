@@ -3,7 +3,7 @@
 import pandas as pd
 
 from pmlcore.fitted import plots, wording
-from pmlcore.fitted.sections.subject import NEEDS_ROWS, Subject, rounded
+from pmlcore.fitted.sections.subject import NEEDS_ROWS, Subject, ratios, rounded
 from pmlcore.report import Figures, Section, Table
 
 
@@ -20,14 +20,16 @@ def section(subject: Subject) -> Section | None:
         "Each plot has its own scale.",
     )
     scale, unit = (100, ", in percentage points") if wording.predicts_probability(fit) else (1, "")
-    lines = {}
+    lines, timed = {}, wording.is_survival(fit)
     for c in subject.changes:
         values = [scale * x for x in (c.estimate, c.lower, c.upper)]
         name = c.words if c.outcome is None else f"{c.outcome}: {c.words}"
-        width = values[2] - values[1]
-        lines[name] = rounded(values, width) if c.is_determined else ["not determined", "", ""]
+        numbers = ratios(values) if timed else rounded(values, values[2] - values[1])
+        lines[name] = numbers if c.is_determined else ["not determined", "", ""]
     cells = pd.DataFrame(lines, ["Effect", "2.5%", "97.5%"]).T.rename_axis("Change")
     caption = f"The average change in the predicted {wording.target(fit)}{unit}."
+    if timed:
+        caption = f"The factor by which the rate of {fit.encoder.response_name} is multiplied."
     if total > len(variables):
         caption += f" These are the {len(variables)} clearest of {total:,} variables."
     if any(v.is_factor and len(v.levels) < len(pd.unique(v.values)) for v in variables):

@@ -7,11 +7,12 @@ from pmlcore.errors import listing
 from pmlcore.fitted import wording
 from pmlcore.fitted.effects import Change, default_groups, why_undetermined
 from pmlcore.fitted.sections import groups, prior
-from pmlcore.fitted.sections.subject import MOST_FINDINGS, Subject, counted, rounded
+from pmlcore.fitted.sections.subject import MOST_FINDINGS, Subject, counted, ratios, rounded
 from pmlcore.fitted.training import responses
 from pmlcore.information import entropy
 from pmlcore.report import Block, Finding, Findings, Section, Text, Verdict
 
+WORSE_THAN_AVERAGE = -0.05  # an R² that no prior's pull or sampling error explains
 MISFITS = {
     "Pattern in the residuals": "the residuals follow a pattern, so a curve or an interaction "
     "may be missing",
@@ -72,7 +73,10 @@ def _lead(subject: Subject) -> str:
         return f"The clearest coefficients, on the {subject.fit.family.name} model's own scale:"
     groups = " and the population of groups" * (default_groups(subject.fit) == "population")
     how = f"averaged over the rows{groups}, with the other variables as they are"
-    return f"What each variable does to the predicted {wording.target(subject.fit)}, {how}:"
+    what = wording.target(subject.fit)
+    if wording.is_survival(subject.fit):
+        what = f"rate of {subject.fit.encoder.response_name}"
+    return f"What each variable does to the predicted {what}, {how}:"
 
 
 def _caveat(subject: Subject) -> str:
@@ -95,6 +99,33 @@ def _finding(subject: Subject, change: Change) -> Finding:
     if not change.is_determined:
         text = f"The effect of {change.variable.name} is unknown. {why_undetermined(subject.fit)}"
         return Finding("?", text, "quiet")
+    if not subject.is_plausible(change):
+        text = (
+            f"The rows say little about {change.variable.name} alone. Changing it and nothing else "
+            "leads to combinations unlike any row, where the predictions move by more than the "
+            f"whole range of {subject.fit.encoder.response_name}. Use fewer terms or interactions."
+        )
+        return Finding("?", text, "quiet")
+    figure, text = (_ratio if wording.is_survival(subject.fit) else _difference)(subject, change)
+    text += "." if change.is_clear else ", so its direction is unclear."
+    turns = change.variable.levels is None and _turns(
+        subject.curves[change.variable][change.outcome]
+    )
+    if turns:
+        text += " That average hides a curve that goes both up and down: see the effects below."
+    elif change.variable.is_factor and (others := len(change.variable.levels) - 2):
+        text += f" The effects below give {counted(others, 'more level')}."
+    return Finding(figure, text, "plain" if change.is_clear or turns else "quiet")
+
+
+def _ratio(subject: Subject, change: Change) -> tuple[str, str]:
+    """The figure and the sentence for a change in a log rate."""
+    estimate, lower, upper = ratios([change.estimate, change.lower, change.upper])
+    text = f"{change.words} multiplies the rate by {estimate} ({lower} to {upper})"
+    return f"\N{MULTIPLICATION SIGN}{estimate}", text
+
+
+def _difference(subject: Subject, change: Change) -> tuple[str, str]:
     points = wording.predicts_probability(subject.fit)
     what = "the probability" if points else "the prediction"
     if change.outcome is not None:
@@ -107,18 +138,8 @@ def _finding(subject: Subject, change: Change) -> Finding:
     if change.is_clear:
         size, *ends = rounded([abs(values[0]), *sorted(np.abs(values[1:]))], width)
         verb = "raises" if change.lower > 0 else "lowers"
-        text = f"{change.words} {verb} {what} by {size}{unit} ({' to '.join(ends)})."
-    else:
-        text = f"{change.words} changes {what} by {estimate}{unit} ({lower} to {upper})"
-        text += ", so its direction is unclear."
-    turns = change.variable.levels is None and _turns(
-        subject.curves[change.variable][change.outcome]
-    )
-    if turns:
-        text += " That average hides a curve that goes both up and down: see the effects below."
-    elif change.variable.is_factor and (others := len(change.variable.levels) - 2):
-        text += f" The effects below give {counted(others, 'more level')}."
-    return Finding(figure, text, "plain" if change.is_clear or turns else "quiet")
+        return figure, f"{change.words} {verb} {what} by {size}{unit} ({' to '.join(ends)})"
+    return figure, f"{change.words} changes {what} by {estimate}{unit} ({lower} to {upper})"
 
 
 def _turns(curve: pd.DataFrame) -> bool:
@@ -159,8 +180,15 @@ def _accuracy(subject: Subject) -> list[Finding]:
         or not (variance := replicates.observed.var())
     ):
         return []
-    share = max(0, 1 - np.mean((replicates.observed - replicates.predicted) ** 2) / variance)
+    share = 1 - np.mean((replicates.observed - replicates.predicted) ** 2) / variance
     name = subject.fit.encoder.response_name
+    if share < WORSE_THAN_AVERAGE:
+        text = (
+            f"Some rows' predictions are so far off that the plain average of {name} has a smaller "
+            "squared error. If a column has a long tail, try its logarithm."
+        )
+        return [Finding("R² < 0", text, "warning")]
+    share = max(0, share)
     text = f"The model accounts for {share:.0%} of the variance of {name}, {flatters}"
     return [Finding(f"R² {share:.2f}", text)]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from pmlcore.data.labels import Label
@@ -15,6 +16,7 @@ from pmlcore.fitted import effects, wording
 from pmlcore.fitted.digits import format_number
 from pmlcore.fitted.effects import Change, Curves
 from pmlcore.fitted.replicates import Calibration, Replicates
+from pmlcore.fitted.training import responses
 from pmlcore.fitted.variables import Variable
 from pmlcore.priors import Jeffreys
 from pmlcore.report import Text
@@ -81,11 +83,23 @@ class Subject:
         A variable's terms count too, since a curve that falls and rises may average to nothing.
         """
         best = {
-            c.variable: c for c in sorted(self.changes, key=lambda c: (c.is_determined, c.clarity))
+            c.variable: c
+            for c in sorted(self.changes, key=lambda c: (self.is_plausible(c), c.clarity))
         }
         by_term = self.variables.clarity
         ranked = sorted(best.values(), key=lambda c: -max(c.clarity, by_term[c.variable]))
         return ranked[:MOST_FINDINGS]
+
+    def is_plausible(self, change: Change) -> bool:
+        """Whether it is determined, and no larger than the difference between some two rows."""
+        return change.is_determined and abs(change.estimate) <= self._widest_change
+
+    @cached_property
+    def _widest_change(self) -> float:
+        """A probability or a score has bounds of its own, and offsets can hide a wide range."""
+        if self.fit.family.scores or "offset" in self.fit.encoder.expressions:
+            return np.inf
+        return 1.01 * np.ptp(responses(self.fit, "a report")) or np.inf
 
     @cached_property
     def curves(self) -> dict[Variable, Curves]:
@@ -133,6 +147,13 @@ def rounded(values: list[float], width: float) -> list[str]:
     if width < 1e-12 * max(map(abs, values)):  # Only rounding error, as from a chain that stuck.
         width = 0
     return [with_minus(format_number(value, width / 20)) for value in values]
+
+
+def ratios(logs: list[float]) -> list[str]:
+    """The exponentials of an estimate and its interval, to the digits that those support."""
+    values = np.exp(np.clip(logs, -700, 700))
+    precision = values[0] * min(np.ptp(logs), 2) / 20
+    return [format_number(value, min(precision, value / 2)) for value in values]
 
 
 def with_error(value: float, error: float) -> str:
