@@ -22,9 +22,16 @@ def log_half_t(log_x, scale):
     return np.log(2) + stats.t.logpdf(np.exp(log_x), 3, 0, scale) + log_x
 
 
-def log_slope_prior(prior, t, log_scale):
-    z = slope_at(t) * np.exp(-log_scale)
-    return prior.log_density(z) - log_scale + np.log(1e-5 * np.cosh(t))
+def log_slope_prior(prior, t, log_scale, slab=None):
+    """By partial fractions, a horseshoe under a slab is the difference of two without one."""
+
+    def density(scale):
+        return np.exp(prior.log_density(slope_at(t) / scale)) / scale
+
+    scale = np.exp(log_scale)
+    mixed = (slab * density(scale) - scale * density(slab)) / (slab - scale) if slab else None
+    own = prior.log_density(slope_at(t) / scale) - log_scale
+    return (np.log(mixed) if slab else own) + np.log(1e-5 * np.cosh(t))
 
 
 def assert_posterior(fit, exact, x):
@@ -35,7 +42,9 @@ def assert_posterior(fit, exact, x):
     assert_expectation(np.log(fit.draws["slope_scale"]), exact.mean(2))
 
 
-@pytest.mark.parametrize("prior", [Ridge(), StudentT(), Laplace(), Horseshoe()], ids=str)
+@pytest.mark.parametrize(
+    "prior", [Ridge(), StudentT(), Laplace(), Horseshoe(slab=False), Horseshoe(slab=0.3)], ids=str
+)
 def test_gaussian_matches_quadrature(prior):
     table = simulated("gaussian", 14, seed=3)
     x, y, unit = table["x"].to_numpy(), table["y"].to_numpy() - table["y"].mean(), table["y"].std()
@@ -47,9 +56,10 @@ def test_gaussian_matches_quadrature(prior):
         squares = y @ y - 2 * b * (z @ y) + 14 * b**2
         likelihood = -13 * log_sigma - squares / variance / 2 - 7 * np.log(2 * np.pi)
         likelihood -= np.log(variance + 14 * (2.5 * unit) ** 2) / 2  # the intercept's part
-        size = np.exp(log_sigma) / np.sqrt(14) if prior == Horseshoe() else 2.5 * unit
+        size = np.exp(log_sigma) / np.sqrt(14) if prior.sparse else 2.5 * unit
         scales = log_half_t(log_sigma, unit) + log_half_t(log_scale, size)
-        return likelihood + scales + log_slope_prior(prior, t, log_scale)
+        slab = prior.sparse and prior.slab
+        return likelihood + scales + log_slope_prior(prior, t, log_scale, slab)
 
     exact = Quadrature(log_joint, np.linspace(-1.5, 2.2, 40), T, LOG_SCALES)
     fit = pml.fit("y ~ x", table, prior=prior, seed=0)
@@ -72,10 +82,57 @@ def test_binary_matches_quadrature(family, prior, method):
         a, t, log_scale = grid[:, :1, :1, 0], grid[:1, :, :1, 1], grid[:1, :1, :, 2]
         eta = a[..., None] + slope_at(t)[..., None] * z
         likelihood = LOG_CDF[family]((2 * y - 1) * eta).sum(axis=-1)
-        priors = stats.norm.logpdf(a, link(y.mean()), weak) + log_half_t(log_scale, weak)
+        priors = stats.t.logpdf(a, 3, link(y.mean()), weak) + log_half_t(log_scale, weak)
         return likelihood + priors + log_slope_prior(prior, t, log_scale)
 
-    assert_posterior(fit, Quadrature(log_joint, np.linspace(-3, 4, 50), T, LOG_SCALES), x)
+    exact = Quadrature(log_joint, np.linspace(-3, 4, 50), T, LOG_SCALES)
+    assert_posterior(fit, exact, x)
+    evidence = fit.log_evidence()
+    assert abs(evidence.estimate - exact.log_evidence) < SIGMAS * evidence.se + 0.005
+
+
+@pytest.mark.parametrize("method", ["auto", "gibbs"])
+def test_a_separated_slope_has_the_mean_and_evidence_of_quadrature(method):
+    z = np.repeat([-1.0, 1.0], 6)
+    fit = pml.fit_arrays(z[:, None], z > 0, prior=Horseshoe(), method=method, seed=0)
+
+    def log_joint(grid):
+        t, log_scale = grid[..., 0], grid[..., 1]
+        priors = log_half_t(log_scale, 2 / np.sqrt(12))
+        priors += log_slope_prior(Horseshoe(), t, log_scale, slab=2.5)
+        return 12 * special.log_expit(slope_at(t)) + priors
+
+    ts = np.linspace(-14, 21, 400)
+    exact = Quadrature(log_joint, ts, LOG_SCALES)
+    assert_expectation(fit.draws["beta"][..., 0], exact.marginal(0) @ slope_at(ts))
+    assert_expectation(np.log(fit.draws["slope_scale"]), exact.mean(1))
+    evidence = fit.log_evidence()
+    assert abs(evidence.estimate - exact.log_evidence) < SIGMAS * evidence.se + 0.005
+
+
+@pytest.mark.parametrize("prior", [Horseshoe(), StudentT(1), Laplace(), Ridge()], ids=str)
+def test_a_separated_slope_repeats_across_seeds(prior):
+    X = np.c_[np.ones(60), np.random.default_rng(0).normal(size=(60, 10))]
+    fits = (pml.fit_arrays(X, X[:, 1] > 0, prior=prior, seed=seed) for seed in range(3))
+    rows = pd.DataFrame([fit.summary().loc["x1"] for fit in fits])
+    assert rows["estimate"].between(2, 50).all()
+    assert np.ptp(rows["estimate"]) < SIGMAS * np.sqrt(2) * rows["mcse"].mean() < 10
+
+
+@pytest.mark.parametrize(
+    ("family", "prior"), [("logit", Horseshoe()), ("gaussian", Horseshoe()), ("logit", Ridge())]
+)
+def test_a_huge_slope_that_the_data_determine_is_kept(family, prior):
+    """The column is so skewed that the logit's slope for one sd, and its intercept, are huge."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.lognormal(0, 3, 1500), "z": rng.normal(size=1500)})
+    latent = 2 * table["x"] - 2 + rng.logistic(size=1500)
+    table["y"] = latent > 0 if family == "logit" else latent
+    best = pml.fit("y ~ x + z", table, method="mle").summary().loc["x"]
+    ours = pml.fit("y ~ x + z", table, prior=prior, seed=0).summary().loc["x"]
+    # The slope's tail and the intercept's each pull it back by 4 / z standard errors.
+    pull = 8 * best["sd"] / best["estimate"]
+    assert abs(ours["estimate"] - best["estimate"]) < pull * best["sd"] + SIGMAS * ours["mcse"]
 
 
 def assert_same_posterior(first, second):

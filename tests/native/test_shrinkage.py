@@ -10,6 +10,7 @@ from pmlcore._native.logit import Logit
 from pmlcore._native.shrinkage import LatentMixtureGibbs, MixtureGibbs
 from pmlcore._native.shrinkage_hamiltonian import MixtureHamiltonian
 from pmlcore._native.shrinkage_regression import regression
+from pmlcore._native.slab import Slab
 from pmlcore.model import Panels
 from pmlcore.priors import HalfNormal, Horseshoe, Laplace
 
@@ -32,7 +33,7 @@ def test_regression_is_the_gaussian_posterior(rows, size):
     np.testing.assert_allclose(root.T @ root, covariance, atol=1e-9)
 
 
-def geweke(kind, rows, size, local_prior, replicates=1500):
+def geweke(kind, rows, size, local_prior, replicates=1500, width=None, assumed_width=None):
     """Draw the parameters and y from a horseshoe model, and take a few steps given y.
 
     A correct chain leaves the joint distribution as it was (Geweke 2004), so any function of the
@@ -43,18 +44,27 @@ def geweke(kind, rows, size, local_prior, replicates=1500):
     centre, unit, linear = 0.5 * (1 - shrunk), HalfNormal(1.0), kind == "linear"
     half_normal = ScaleDensity(0, *unit.scale_form())
 
+    local_density = ScaleDensity(0, *local_prior.local())
+
+    def draw_local(scale):
+        while True:
+            local = abs(rng.standard_cauchy())
+            if not width or rng.random() < 1 / (1 + (scale * local / width) ** 2):
+                return local
+
     def features(point, local, y):
         beta, eta = point[:size] - centre, X @ point[:size]
         misfit = np.log(np.mean((y - (eta if linear else special.expit(eta))) ** 2) + 1e-9)
         spreads = np.log(np.abs(beta[1:]) / local[1:]) - point[-1]
         logs = [*point[size:], np.log(local[1:]).mean(), spreads.mean(), misfit]
-        return [*logs, *np.square(logs), beta[0], beta[0] ** 2, np.tanh(beta[1])]
+        return [*logs, *np.square(logs), *np.tanh([beta[0], beta[0] ** 2, beta[1]])]
 
     changes = []
     for _ in range(replicates):
         sigma, ratio = unit.sample(rng, 2)
         scale = ratio * (sigma if linear else 1)
-        local = np.where(shrunk, np.abs(rng.standard_cauchy(size)), 1)
+        local = np.where(shrunk, [draw_local(scale) for _ in range(size)], 1)
+        local[0] = np.sqrt(3 / rng.chisquare(3)) if width else 1
         theta = centre + np.where(shrunk, scale, 1) * local * rng.standard_normal(size)
         start = np.append(theta, np.log([sigma, scale] if linear else [scale]))
         if linear:
@@ -74,9 +84,11 @@ def geweke(kind, rows, size, local_prior, replicates=1500):
             regression=regression(columns, aim, local, shrunk),
             centre=centre,
             log_scale=np.log(scale),
-            local_prior=ScaleDensity(0, *local_prior.local()),
+            local_prior=local_density,
             scale_prior=half_normal,
             relative=linear,
+            slab=width and Slab(local_density, assumed_width or width),
+            intercept=width and (3, 1),
             **own,
         )
         changes.append(np.subtract(features(chain.run(6)[-1], local, y), before))
@@ -84,11 +96,12 @@ def geweke(kind, rows, size, local_prior, replicates=1500):
 
 
 @pytest.mark.parametrize("kind", ["linear", "latent", "hamiltonian"])
-@pytest.mark.parametrize(("rows", "size"), [(8, 3), (4, 7)])
-def test_chains_keep_the_joint_distribution(kind, rows, size):
-    assert geweke(kind, rows, size, Horseshoe()) < SIGMAS
+@pytest.mark.parametrize(("rows", "size", "width"), [(8, 3, 0.7), (4, 7, 0.7), (4, 7, None)])
+def test_chains_keep_the_joint_distribution(kind, rows, size, width):
+    assert geweke(kind, rows, size, Horseshoe(), width=width) < SIGMAS
 
 
 @pytest.mark.parametrize("kind", ["linear", "hamiltonian"])
 def test_a_wrong_conditional_does_not(kind):
     assert geweke(kind, 4, 7, Laplace(), replicates=400) > SIGMAS
+    assert geweke(kind, 4, 7, Horseshoe(), 400, width=0.7, assumed_width=3) > SIGMAS

@@ -1,5 +1,7 @@
 """The scale mixtures' densities, and what they make of a design."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from support import SIGMAS, simulated
 
 import pmlcore as pml
 from pmlcore._native.density import ScaleDensity
+from pmlcore._native.slab import Slab
 from pmlcore.priors import Flat, Horseshoe, Laplace, Normal, Ridge, StudentT, ZellnerG
 
 MIXTURES = [StudentT(2.5), Laplace(), Horseshoe()]
@@ -35,6 +38,60 @@ def test_draws_follow_the_density(prior):
         assert abs(np.mean(np.abs(z) < end) - share) < SIGMAS * np.sqrt(share * (1 - share) / 2e4)
 
 
+@pytest.mark.parametrize("scale", [1e-4, 0.5, 30.0])
+@pytest.mark.parametrize(
+    ("prior", "local"),
+    [
+        (Horseshoe(), lambda x: stats.halfcauchy.pdf(x)),
+        (StudentT(0.5), lambda x: 2 * x * stats.invgamma.pdf(x**2, 0.25, scale=0.25)),
+        (StudentT(2.9), lambda x: 2 * x * stats.invgamma.pdf(x**2, 1.45, scale=1.45)),
+    ],
+    ids=["horseshoe", "t 0.5", "t 2.9"],
+)
+def test_density_and_draws_under_a_slab_are_as_documented(prior, local, scale):
+    z, sds = np.array([1e-3, 0.4, 2.0, 300.0]), np.exp(np.linspace(-30, 30, 3001))[:, None]
+    weights = local(sds) * sds / (1 + (scale * sds / 2) ** 2)
+    weights /= weights.sum()
+    found = Slab(ScaleDensity(0, *prior.local()), 2).marginal(z, scale)[0]
+    expected = np.sum(weights * stats.norm.pdf(z, 0, sds), axis=0)
+    np.testing.assert_allclose(np.exp(found), expected, rtol=1e-5)
+
+    drawn = prior.sample_under_slab(np.random.default_rng(0), np.full((20_000, 1), scale), 2)
+    shares = np.sum(weights * stats.halfnorm.cdf(z, 0, sds), axis=0)
+    counts = np.sum(np.abs(drawn) < scale * z, axis=0)
+    assert stats.binom.cdf(counts, 20_000, shares).min() > 1e-6
+    assert stats.binom.sf(counts - 1, 20_000, shares).min() > 1e-6
+
+
+@pytest.mark.parametrize(
+    ("prior", "width"),
+    [
+        ("horseshoe", 2.5),
+        ({"horseshoe": {"slab": False}}, None),
+        (Horseshoe(slab=7), 7),
+        (StudentT(1, scale=2), 5),
+        (StudentT(3), None),
+    ],
+    ids=str,
+)
+def test_the_slabs_width_is_as_documented(prior, width):
+    described = model_of(prior, "logit").prior.description
+    assert f"slab of width {width}" in described if width else "slab of" not in described
+
+
+def test_a_slab_that_would_do_nothing_is_refused():
+    with pytest.raises(pml.ModelError, match="only with df below 3"):
+        StudentT(5, slab=2)
+
+
+def test_a_horseshoe_of_format_1_has_no_slab():
+    saved = Path(__file__).parents[1] / "fitted" / "saved"
+    old = {"slab": False, "heavy_intercept": False}
+    assert pml.load(saved / "horseshoe.nc").specification.prior == Horseshoe(**old)
+    labels = pml.load(saved / "cauchy_labels.nc").fits.values()
+    assert {fit.specification.prior for fit in labels} == {StudentT(1, **old)}
+
+
 def test_log_prior_is_the_documented_density():
     model, y = model_of(Laplace()), simulated("gaussian", 30)["y"]
     a, b, c, sigma, scale = 0.3, -0.2, 0.9, 1.4, 0.6
@@ -51,11 +108,14 @@ def test_log_prior_is_the_documented_density():
 
 
 @pytest.mark.parametrize(
-    "prior", [Ridge(), Ridge(0.5), *MIXTURES, Normal(1, 2), ZellnerG()], ids=str
+    ("prior", "family"),
+    [(prior, "gaussian") for prior in (Ridge(), Ridge(0.5), *MIXTURES, Normal(1, 2), ZellnerG())]
+    + [(Horseshoe(slab=0.2), "logit")],
+    ids=str,
 )
-def test_a_models_prior_draws_and_gradient_agree_with_its_density(prior):
+def test_a_models_prior_draws_and_gradient_agree_with_its_density(prior, family):
     """Under the density itself, the derivative of f plus f times the score has mean zero."""
-    model = model_of(prior)
+    model = model_of(prior, family)
     points, density = model.prior.sample(np.random.default_rng(0), 1500), model.prior.density()
     f = np.tanh(points)
     stein = 1 - f**2 + f * density.gradients(points)
@@ -104,7 +164,10 @@ def test_ridge_is_the_default_with_as_many_columns_as_rows(tmp_path):
     pd.testing.assert_frame_equal(pml.load(tmp_path / "fit.nc").predict(table), fit.predict(table))
 
 
-@pytest.mark.parametrize("make", [lambda: Ridge(0), lambda: StudentT(-1), lambda: Laplace("a")])
+@pytest.mark.parametrize(
+    "make",
+    [lambda: Ridge(0), lambda: StudentT(-1), lambda: Laplace("a"), lambda: Horseshoe(slab=0)],
+)
 def test_arguments_must_be_positive(make):
     with pytest.raises(pml.ModelError, match="must be a positive number"):
         make()

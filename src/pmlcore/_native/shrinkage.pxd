@@ -2,6 +2,7 @@ from libc.math cimport exp, log, sqrt
 
 from pmlcore._native.density cimport ScaleDensity
 from pmlcore._native.shrinkage_regression cimport Regression
+from pmlcore._native.slab cimport Slab
 from pmlcore._native.task cimport Chain
 
 
@@ -24,20 +25,23 @@ cdef struct Proposal:
 cdef class MixtureChain(Chain):
     cdef Regression regression
     cdef ScaleDensity local_prior, scale_prior
+    cdef Slab slab
     cdef const double[::1] centre
     cdef double[::1] beta, local, log_local, u, e, widths
     cdef const unsigned char[::1] shrunk
-    cdef double log_scale
+    cdef double log_scale, intercept_df, intercept_scale
     cdef bint relative
-    cdef Py_ssize_t size
+    cdef Py_ssize_t size, slopes
     cdef public double tuning
 
+    cdef double hyperprior(self, double log_scale) noexcept nogil
     cdef double scale_density(self, double log_scale) noexcept nogil
     cdef double walk(self, Py_ssize_t move) noexcept nogil
     cdef bint accepts(self, Py_ssize_t move, double log_ratio) noexcept nogil
-    cdef Proposal propose_local(self, Py_ssize_t j, Guide guide) noexcept nogil
+    cdef Proposal propose_local(self, Py_ssize_t j, double scale, Guide guide) noexcept nogil
     cdef void set_local(self, Py_ssize_t j, Proposal proposal) noexcept nogil
     cdef void update_centred(self) noexcept nogil
+    cdef void update_intercept_sd(self) noexcept nogil
     cdef void draw_normals(self) noexcept nogil
     cdef void publish(self) noexcept nogil
 

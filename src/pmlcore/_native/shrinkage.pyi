@@ -5,6 +5,7 @@ import numpy as np
 from pmlcore._native.density import ScaleDensity
 from pmlcore._native.rows import RowSum
 from pmlcore._native.shrinkage_regression import Regression
+from pmlcore._native.slab import Slab
 from pmlcore._native.task import Chain
 
 class MixtureChain(Chain):
@@ -20,6 +21,8 @@ class MixtureChain(Chain):
         local_prior: ScaleDensity | None,
         scale_prior: ScaleDensity | None,
         relative: bool,
+        slab: Slab | None,
+        intercept: tuple[float, float] | None,
     ) -> None: ...
     def use(self, regression: Regression) -> None: ...
 

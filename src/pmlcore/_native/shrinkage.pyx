@@ -4,6 +4,7 @@ import numpy as np
 
 from libc.math cimport INFINITY, exp, log, sqrt
 from numpy.random.c_distributions cimport (
+    random_chisquare,
     random_standard_exponential,
     random_standard_normal,
     random_standard_uniform,
@@ -27,17 +28,21 @@ cdef class MixtureChain(Chain):
 
     Without `local_prior` the local scales stay as they are, and without `scale_prior` the global
     one. If `relative`, that prior is on scale / sigma, where sigma is the first extra parameter.
+    A `slab` thins the local scales' tail, which makes their prior depend on the global scale.
+    With `intercept`, a df and a scale, the coefficients that are not shrunk are multivariate t.
     While `tuning` is positive, it is the rate at which the random walks' widths adapt.
     """
 
     def __init__(
         self, start, generator, *, Regression regression, centre, log_scale, local_prior,
-        scale_prior, relative,
+        scale_prior, relative, slab, intercept,
     ):
         super().__init__(start, generator)
         self.centre, self.size, self.log_scale = centre, len(centre), log_scale
         self.local_prior, self.scale_prior, self.relative = local_prior, scale_prior, relative
         self.local, self.shrunk = regression.local, regression.shrunk
+        self.slab, self.slopes = slab, np.count_nonzero(self.shrunk)
+        self.intercept_df, self.intercept_scale = intercept or (0, 0)
         self.beta, self.log_local = start[:self.size] - centre, np.log(self.local)
         self.widths = np.full(EXTRA + len(start) - self.size, 0.3)
         self.u = workspace(self.size)
@@ -48,10 +53,21 @@ cdef class MixtureChain(Chain):
         regression.local = self.local
         self.regression, self.e = regression, workspace(regression.rows)
 
+    cdef double hyperprior(self, double log_scale) noexcept nogil:
+        """The global scale's log prior, with the constants that normalize the local scales'."""
+        cdef double unit = self.state[self.size] if self.relative else 0
+        cdef double log_mass = 0 if self.slab is None else self.slab.log_mass(exp(log_scale))
+        return self.scale_prior.at(log_scale - unit) - self.slopes * log_mass
+
     cdef double scale_density(self, double log_scale) noexcept nogil:
+        """The global scale's log prior, given the local scales."""
         if self.scale_prior is None:
             return 0
-        return self.scale_prior.at(log_scale - (self.state[self.size] if self.relative else 0))
+        if self.slab is None:
+            return self.hyperprior(log_scale)
+        return self.hyperprior(log_scale) + self.slab.log_factors(
+            exp(log_scale), self.local, self.shrunk
+        )
 
     cdef double walk(self, Py_ssize_t move) noexcept nogil:
         """A step that is sometimes much longer, for the long left tail of a log scale."""
@@ -64,7 +80,7 @@ cdef class MixtureChain(Chain):
         self.widths[move] = min(self.widths[move] * exp(self.tuning * (accepted - goal)), 3.0)
         return accepted
 
-    cdef Proposal propose_local(self, Py_ssize_t j, Guide guide) noexcept nogil:
+    cdef Proposal propose_local(self, Py_ssize_t j, double scale, Guide guide) noexcept nogil:
         """A fresh draw, which crosses between noise and signal, or else a step of the logarithm."""
         cdef double u = uniform(random_bits(self.rng)), choice = uniform(random_bits(self.rng))
         cdef Proposal new
@@ -75,6 +91,9 @@ cdef class MixtureChain(Chain):
             new.local = self.local[j] * exp(2 * u * random_standard_normal(self.rng))
         new.log_local = log(new.local)
         new.log_ratio = self.local_prior.at(new.log_local) - self.local_prior.at(self.log_local[j])
+        if self.slab is not None:
+            new.log_ratio += self.slab.log_factor(scale * new.local)
+            new.log_ratio -= self.slab.log_factor(scale * self.local[j])
         return new
 
     cdef void set_local(self, Py_ssize_t j, Proposal proposal) noexcept nogil:
@@ -83,18 +102,17 @@ cdef class MixtureChain(Chain):
 
     cdef void update_centred(self) noexcept nogil:
         """Update the global scale with beta held, and each scale * local[j] if there are any."""
-        cdef double step, log_ratio, count = 0, squares = 0
+        cdef double step, log_ratio, squares = 0
         cdef Py_ssize_t j
         if self.scale_prior is None:
             return
         if self.local_prior is None:
             for j in range(self.size):
-                count += self.shrunk[j]
                 squares += self.shrunk[j] * self.beta[j] ** 2
-            self.log_scale = self.scale_prior.update(self.rng, self.log_scale, count, squares)
+            self.log_scale = self.scale_prior.update(self.rng, self.log_scale, self.slopes, squares)
             return
         step = self.walk(CENTRED)
-        log_ratio = self.scale_density(self.log_scale + step) - self.scale_density(self.log_scale)
+        log_ratio = self.hyperprior(self.log_scale + step) - self.hyperprior(self.log_scale)
         for j in range(self.size):
             if self.shrunk[j]:
                 log_ratio += self.local_prior.at(self.log_local[j] - step)
@@ -106,6 +124,19 @@ cdef class MixtureChain(Chain):
                     self.log_local[j] -= step
                     self.local[j] = exp(self.log_local[j])
             self.regression.stale |= self.regression.wide
+
+    cdef void update_intercept_sd(self) noexcept nogil:
+        """Draw the sd that makes the t normal, whose square is inverse-gamma."""
+        cdef double sd, squares = self.intercept_df * self.intercept_scale**2
+        cdef Py_ssize_t j
+        if self.intercept_df == 0:
+            return
+        for j in range(self.size):
+            squares += (1 - self.shrunk[j]) * self.beta[j] ** 2
+        sd = sqrt(squares / random_chisquare(self.rng, self.intercept_df + self.size - self.slopes))
+        for j in range(self.size):
+            if not self.shrunk[j]:
+                self.local[j] = sd
 
     cdef void draw_normals(self) noexcept nogil:
         cdef Py_ssize_t j
@@ -140,6 +171,7 @@ cdef class MixtureGibbs(MixtureChain):
 
     cdef void step(self) noexcept nogil:
         cdef int _repeat
+        self.update_intercept_sd()
         if self.local_prior is not None:
             self.regression.find_residual(&self.beta[0])
             for _repeat in range(SWEEPS):
@@ -171,7 +203,7 @@ cdef class MixtureGibbs(MixtureChain):
             column, curvature = &self.regression.columns[j, 0], weight * self.regression.norms[j]
             pull = weight * dot(column, residual, rows) + curvature * self.beta[j]
             guide = guide_for(scale, curvature, pull)
-            new = self.propose_local(j, guide)
+            new = self.propose_local(j, scale, guide)
             log_ratio = new.log_ratio + log_marginal(scale * new.local, curvature, pull)
             log_ratio -= log_marginal(scale * self.local[j], curvature, pull)
             if new.afresh:

@@ -53,6 +53,7 @@ cdef class MixtureHamiltonian(MixtureChain):
 
     cdef void step(self) noexcept nogil:
         cdef Py_ssize_t k
+        self.update_intercept_sd()
         if self.local_prior is not None:
             self.sweep()
         self.update_centred()
@@ -126,7 +127,7 @@ cdef class MixtureHamiltonian(MixtureChain):
             curvature = self.regression.norms[j]
             pull = self.derivative(side, j) + curvature * self.beta[j]
             guide = guide_for(scale, curvature, pull)
-            new = self.propose_local(j, guide)
+            new = self.propose_local(j, scale, guide)
             sd = scale * new.local
             variance = 1 / (curvature + 1 / sd**2)
             beta = variance * pull + sqrt(variance) * random_standard_normal(self.rng)

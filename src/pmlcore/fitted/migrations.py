@@ -68,6 +68,16 @@ def _pin_default_prior(kind: str, state: State) -> None:
             asked["prior"] = {"default": {"adaptive": False}}
 
 
+def _keep_shrinkage_tails(kind: str, state: State) -> None:
+    """No shrinkage prior had a slab, and the intercept's prior was always normal."""
+    for fit in state["fits"].values() if kind == "labels" else [state]:
+        for name, arguments in fit.get("specification", {}).get("prior", {}).items():
+            if name in ("ridge", "laplace", "horseshoe", "student_t"):
+                arguments["heavy_intercept"] = False
+            if name in ("horseshoe", "student_t"):
+                arguments["slab"] = False
+
+
 # Under each format, the changes that make its state that of the next. Each takes the kind of fit
 # and its state, and changes the state in place.
 STEPS: dict[int, tuple[Callable[[str, State], None], ...]] = {
@@ -76,6 +86,7 @@ STEPS: dict[int, tuple[Callable[[str, State], None], ...]] = {
         _add_ranges,
         _keep_reading,
         _pin_default_prior,
+        _keep_shrinkage_tails,
     ),
 }
 

@@ -20,6 +20,7 @@ from pmlcore.inference.mode import ROUGH, find_mode
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import run_chains, sample
 from pmlcore.model import Model
+from pmlcore.model.intercept import DF
 
 # The steps in each window of warm-up, and the rate at which widths adapt during it.
 WINDOWS = ((10, 0.3), (20, 0.2), (40, 0.1), (130, 0.03))
@@ -113,7 +114,10 @@ def stand_in(model: Model, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     rows, size = model.likelihood, len(model.prior.root)
     slopes, curvature = mean_derivatives(rows.density(), points)
-    curvature = np.maximum(curvature, 1e-4 * np.abs(curvature).mean() + 1e-100)
+    # A row that is fitted all but surely may lie far out, where a floor would outweigh the rest.
+    floor = 1e-4 * np.abs(curvature).mean()
+    misfit = np.abs(slopes).max(axis=0) / (np.abs(slopes).mean() + 1e-100)
+    curvature = np.maximum(curvature, floor * np.minimum(misfit, 1) + 1e-100)
     if rows.count < rows.x.shape[1]:
         columns = np.hstack(list(rows.x))[:, : rows.count] * np.sqrt(curvature)
         residuals = slopes / np.sqrt(curvature)
@@ -156,7 +160,7 @@ def _barely_shrunk(model: Model) -> Approximation | None:
         return None
     learned = prior.shrinkage.scale_prior is not None
     root = np.full_like(prior.root, prior.root.min()) if learned else prior.root
-    prior = replace(prior, root=root, target=root * prior.mean, shrinkage=None)
+    prior = replace(prior, root=root, target=root * prior.mean, shrinkage=None, intercept=None)
     with suppress(ConvergenceError):
         wide = replace(model, prior=prior, start=model.start[: model.size - learned])
         return find_mode(wide, ROUGH).laplace()
@@ -202,6 +206,8 @@ def _mixture(
         "local_prior": local and ScaleDensity(0, *local),
         "scale_prior": learned and ScaleDensity(0, *learned.scale_form()),
         "relative": shrinkage.relative,
+        "slab": shrinkage.slab,
+        "intercept": model.prior.intercept and (DF, model.prior.intercept.scale),
     }
 
 

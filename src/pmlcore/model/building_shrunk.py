@@ -7,6 +7,7 @@ import numpy as np
 
 from pmlcore.data import Design
 from pmlcore.model.blocks import Block
+from pmlcore.model.intercept import HeavyIntercept
 from pmlcore.model.layout import Layout
 from pmlcore.model.model import Model
 from pmlcore.model.panels import Panels
@@ -45,6 +46,9 @@ def build_shrunk(
         extra_priors=baseline.extra_priors,
         shrinkage=shrinkage,
     )
+    if prior.heavy_intercept and family.separable and model_prior.hierarchical and not shrunk.all():
+        intercept = HeavyIntercept(np.flatnonzero(~shrunk), mean[~shrunk], WIDTH * baseline.unit)
+        model_prior = replace(model_prior, intercept=intercept)
 
     @cache
     def observed() -> Panels:

@@ -9,6 +9,7 @@ from pmlcore.data import Design
 from pmlcore.errors import ModelError
 from pmlcore.families import Baseline, Family
 from pmlcore.families.contract import LogNormal, nothing_to_explain
+from pmlcore.model.intercept import HeavyIntercept
 from pmlcore.model.shrinkage import Shrinkage
 from pmlcore.priors import HalfStudentT, Prior, ScalePrior
 from pmlcore.priors.contract import GaussianForm, Penalty
@@ -20,7 +21,8 @@ class ModelPrior:
 
     `scale_prior` is on sigma, whose logarithm follows theta in a point. `extra_priors` are on the
     family's other extra parameters, which come next. With `shrinkage`, the slopes' `root` only
-    tells their typical size, and theta's columns are not orthogonal.
+    tells their typical size, and theta's columns are not orthogonal. An `intercept` likewise
+    takes the place of its `root`.
     """
 
     root: np.ndarray
@@ -32,6 +34,7 @@ class ModelPrior:
     penalty: Penalty | None = None
     extra_priors: tuple[LogNormal, ...] = ()
     shrinkage: Shrinkage | None = None
+    intercept: HeavyIntercept | None = None
 
     @property
     def mean(self) -> np.ndarray:
@@ -59,16 +62,18 @@ class ModelPrior:
         size, root, log_determinant = len(self.root), self.root, self.log_determinant
         density = self.extras_density()
         if self.hierarchical and (shrinkage := self.shrinkage):
-            root = np.where(shrinkage.shrunk, 0, root)
-            log_determinant = np.log(root[~shrinkage.shrunk]).sum()
+            root = np.where(shrinkage.shrunk | bool(self.intercept), 0, root)
+            log_determinant = np.log(root[root > 0]).sum()
             end = size + (self.scale_prior is not None) + len(self.extra_priors)
             end += shrinkage.scale_prior is not None
             density += Callback(shrinkage.value, shrinkage.gradient, end)
+        if self.intercept:
+            density += Callback(self.intercept.value, self.intercept.gradient, size)
         if self.penalty:
             density += Callback(self.penalty.value, self.penalty.gradient, size)
         constant = log_determinant - np.count_nonzero(root) * np.log(2 * np.pi) / 2
         noise = size if self.noise_scaled else None
-        return NormalDensity(root, self.target, constant, noise) + density
+        return NormalDensity(root, self.target * (root != 0), constant, noise) + density
 
     def extras_density(self) -> Density:
         """The part of `density` that is on the family's extra parameters."""
@@ -96,8 +101,9 @@ class ModelPrior:
             if shrinkage.scale_prior:
                 unit = scales[0] if shrinkage.relative else 1
                 scales.append(scale := unit * shrinkage.scale_prior.sample(rng, count))
-            z = shrinkage.prior.sample(rng, (count, int(shrinkage.shrunk.sum())))
-            theta[:, shrinkage.shrunk] = scale[:, None] * z
+            theta[:, shrinkage.shrunk] = shrinkage.sample(rng, scale)
+        if self.intercept:
+            theta[:, self.intercept.positions] = self.intercept.sample(rng, count)
         return np.column_stack([theta, *np.log(scales)])
 
     def scale_density(self) -> ScaleDensity:

@@ -1,15 +1,17 @@
 """A scale mixture in the model's coordinates."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from pmlcore._native.density import ScaleDensity
+from pmlcore._native.slab import Slab
 from pmlcore.families import Baseline
 from pmlcore.priors import HalfStudentT, ScalePrior
 from pmlcore.priors.contract import WIDTH
-from pmlcore.priors.shrinkage import ScaleMixture
+from pmlcore.priors.shrinkage import HeavyTailed, ScaleMixture
 
 # The name of a learned scale among a fit's parameters.
 SCALE = "slope_scale"
@@ -19,7 +21,7 @@ SIGNALS = 5
 
 @dataclass(frozen=True, eq=False)
 class Shrinkage:
-    """theta[shrunk] / scale are independent draws from `prior`.
+    """theta[shrunk] / scale are independent draws from `prior`, under a slab if it has a width.
 
     With a `scale_prior` the scale is learned: its logarithm is the last of a point, and `scale`
     is only a typical value. If `relative`, that prior is on scale / sigma.
@@ -30,6 +32,7 @@ class Shrinkage:
     scale: float
     scale_prior: ScalePrior | None
     relative: bool = False
+    slab_width: float | None = None
 
     @classmethod
     def of(
@@ -40,20 +43,27 @@ class Shrinkage:
         For a sparse prior it is the size that lets a few escape shrinkage (Piironen and Vehtari
         2017). A wider one would take the noise for many small slopes, and leave sigma too small.
         """
+        width = prior.slab_width(baseline.unit)
         if prior.scale is not None:
-            return cls(prior, shrunk, prior.scale, None)
+            return cls(prior, shrunk, prior.scale, None, slab_width=width)
         slopes = max(int(shrunk.sum()), 1)
         if not prior.sparse:
             size = WIDTH * baseline.unit / slopes**0.5
-            return cls(prior, shrunk, size / 4, HalfStudentT(3, size))
+            return cls(prior, shrunk, size / 4, HalfStudentT(3, size), slab_width=width)
         signals = min(SIGNALS, slopes / 2)
         ratio = signals / (slopes - signals) / rows**0.5
         size = ratio / baseline.information**0.5
-        return cls(prior, shrunk, size, HalfStudentT(3, ratio if linear else size), linear)
+        return cls(prior, shrunk, size, HalfStudentT(3, ratio if linear else size), linear, width)
 
     def __str__(self) -> str:
         learned = f"; {SCALE}{' / sigma' * self.relative}: {self.scale_prior}"
-        return f"{self.prior} on standardized slopes{learned if self.scale_prior else ''}"
+        slab = f", with a slab of width {self.slab_width:.3g}" if self.slab_width else ""
+        return f"{self.prior} on standardized slopes{slab}{learned if self.scale_prior else ''}"
+
+    @cached_property
+    def slab(self) -> Slab | None:
+        local = self.prior.local()
+        return Slab(ScaleDensity(0, *local), self.slab_width) if local and self.slab_width else None
 
     @property
     def normal(self) -> bool:
@@ -65,19 +75,29 @@ class Shrinkage:
 
     def value(self, point: np.ndarray) -> float:
         """The log density of the slopes and the log scale."""
-        z = self._standardized(point)
-        value = self.prior.log_density(z).sum() - len(z) * self.log_scale(point)
+        z, log_scale, slab = self._standardized(point), self.log_scale(point), self.slab
+        densities = slab.marginal(z, np.exp(log_scale))[0] if slab else self.prior.log_density(z)
+        value = densities.sum() - len(z) * log_scale
         return value + (self._hyperprior(point)[0] if self.scale_prior else 0)
 
     def gradient(self, point: np.ndarray) -> np.ndarray:
         z, gradient = self._standardized(point), np.zeros_like(point)
-        score = self.prior.score(z)
-        gradient[np.flatnonzero(self.shrunk)] = score * np.exp(-self.log_scale(point))
+        scale, slab = np.exp(self.log_scale(point)), self.slab
+        score, by_scale = slab.marginal(z, scale)[1:] if slab else (self.prior.score(z), 0)
+        gradient[np.flatnonzero(self.shrunk)] = score / scale
         if self.scale_prior:
             _, slope = self._hyperprior(point)
-            gradient[-1] = slope - score @ z - len(z)
+            gradient[-1] = slope + np.sum(by_scale) - score @ z - len(z)
             gradient[len(self.shrunk)] -= self.relative * slope
         return gradient
+
+    def sample(self, rng: np.random.Generator, scales: np.ndarray) -> np.ndarray:
+        """Draw a row of slopes for each global scale."""
+        scale = np.repeat(scales[:, None], self.shrunk.sum(), axis=1)
+        if self.slab_width is None:
+            return scale * self.prior.sample(rng, scale.shape)
+        assert isinstance(self.prior, HeavyTailed)
+        return self.prior.sample_under_slab(rng, scale, self.slab_width)
 
     def _hyperprior(self, point: np.ndarray) -> tuple[float, float]:
         """The log scale's log density, and its derivative."""

@@ -2,34 +2,49 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy import special
 
-from pmlcore.priors.contract import GaussianForm, Geometry, Prior
+from pmlcore.errors import ModelError
+from pmlcore.priors.contract import WIDTH, GaussianForm, Geometry, Prior
 from pmlcore.priors.scales import HalfCauchy, InverseGamma, ScaleForm, require_positive
 
+# A slab is for tails heavier than those of a t with this many degrees of freedom.
+SAFE_DF = 3
 
+
+@dataclass(frozen=True)
 class ScaleMixture(Prior):
     """A slope times its column's sd is scale * z, where z ~ N(0, local^2) with its own local scale.
 
     A `scale` of None is learned. The methods describe z with the local scale integrated out.
+    Without `heavy_intercept`, the intercept's prior is normal in every family.
     """
 
-    scale: float | None
+    heavy_intercept: bool = field(default=True, kw_only=True)
+    if TYPE_CHECKING:
+
+        @property
+        def scale(self) -> float | None: ...
+
     # Whether it expects a few large slopes and the rest near zero, which sets its scale's prior.
     sparse: ClassVar[bool] = False
 
     def __post_init__(self: Any) -> None:
-        for field in fields(self):
-            if field.name != "scale" or self.scale is not None:
-                require_positive(self, field.name)
+        for name, value in vars(self).items():
+            switch = name in ("slab", "heavy_intercept") and isinstance(value, bool)
+            if not (switch or (name == "scale" and value is None)):
+                require_positive(self, name)
 
     def __str__(self: Any) -> str:
-        given = ((field.name, getattr(self, field.name)) for field in fields(self))
-        arguments = (f"{name}={value:g}" for name, value in given if value is not None)
+        arguments = (
+            f"{name}={value}" if value is False else f"{name}={value:g}"
+            for name, value in vars(self).items()
+            if value is not None and value is not True
+        )
         return f"{type(self).__name__}({', '.join(arguments)})"
 
     @property
@@ -38,6 +53,10 @@ class ScaleMixture(Prior):
 
     def form(self, geometry: Geometry) -> GaussianForm:
         raise TypeError(f"{self} needs only the columns' means and sds, not their geometry.")
+
+    def slab_width(self, unit: float) -> float | None:
+        """That of its slab, if it has one, in a family with this unit."""
+        return None
 
     @abstractmethod
     def local(self) -> ScaleForm | None:
@@ -52,6 +71,36 @@ class ScaleMixture(Prior):
 
     @abstractmethod
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray: ...
+
+
+class HeavyTailed(ScaleMixture):
+    """A mixture whose tail leaves a slope without a posterior mean where the data set no bound.
+
+    A slab of width c (after Piironen and Vehtari 2017) multiplies the density of each slope's
+    sd = scale * local by 1 / (1 + sd^2 / c^2). Far beyond c, the tail gains two degrees of freedom.
+    `slab` is c, or True for the family's usual width, or False for none.
+    """
+
+    slab: float | bool
+
+    def slab_width(self, unit: float) -> float | None:
+        return WIDTH * max(unit, self.scale or 0) if self.slab is True else self.slab or None
+
+    def sample_under_slab(
+        self, rng: np.random.Generator, scale: np.ndarray, width: float
+    ) -> np.ndarray:
+        """Draw a slope for each global scale, by rejection."""
+        sd, waiting = np.empty(scale.size), np.arange(scale.size)
+        while len(waiting):
+            sd[waiting], odds_against = self.propose_sd(rng, scale.flat[waiting], width)
+            waiting = waiting[rng.random(len(waiting)) * (1 + odds_against) > 1]
+        return rng.normal(0, sd.reshape(scale.shape))
+
+    @abstractmethod
+    def propose_sd(
+        self, rng: np.random.Generator, scale: np.ndarray, width: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Proposals for slopes' sds under a slab, and the odds against keeping each."""
 
 
 @dataclass(frozen=True)
@@ -75,12 +124,24 @@ class Ridge(ScaleMixture):
 
 
 @dataclass(frozen=True)
-class StudentT(ScaleMixture):
-    """Standardized slopes are `scale` times a t with `df` degrees of freedom."""
+class StudentT(HeavyTailed):
+    """Standardized slopes are `scale` times a t with `df` degrees of freedom.
+
+    With `df` below 3 it has a `slab`, as `Horseshoe` does.
+    """
 
     df: float = 3.0
     scale: float | None = None
+    slab: float | bool = True
     name = "student_t"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.df >= SAFE_DF and not isinstance(self.slab, bool):
+            raise ModelError(f"StudentT has a slab only with df below {SAFE_DF}. Leave `slab` out.")
+
+    def slab_width(self, unit: float) -> float | None:
+        return super().slab_width(unit) if self.df < SAFE_DF else None
 
     def local(self) -> ScaleForm:
         return InverseGamma(self.df / 2, self.df / 2).scale_form()
@@ -94,6 +155,15 @@ class StudentT(ScaleMixture):
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.standard_t(self.df, shape)
+
+    def propose_sd(
+        self, rng: np.random.Generator, scale: np.ndarray, width: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The slab's factor is at most 1, and at most (width / sd)^2, which adds 2 to `df`."""
+        beyond = scale > width
+        with np.errstate(divide="ignore", over="ignore"):  # A tiny df really is that wide.
+            sd = scale * np.sqrt(self.df / rng.chisquare(self.df + 2 * beyond))
+            return sd, np.where(beyond, width / sd, sd / width) ** 2
 
 
 @dataclass(frozen=True)
@@ -120,13 +190,16 @@ class Laplace(ScaleMixture):
 
 
 @dataclass(frozen=True)
-class Horseshoe(ScaleMixture):
+class Horseshoe(HeavyTailed):
     """Local scales are half-Cauchy: a few large effects (Carvalho, Polson and Scott 2010).
 
-    The density of z is exp(w) E1(w) / sqrt(2 pi^3), where w = z^2 / 2.
+    Beyond the width of its `slab`, a slope's Cauchy tail turns into that of a t with 3 degrees of
+    freedom. The width is 2.5 of the family's units unless a number is given. With `slab=False`,
+    the density of z is exp(w) E1(w) / sqrt(2 pi^3), where w = z^2 / 2.
     """
 
     scale: float | None = None
+    slab: float | bool = True
     name = "horseshoe"
     sparse = True
 
@@ -142,6 +215,13 @@ class Horseshoe(ScaleMixture):
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.standard_cauchy(shape) * rng.standard_normal(shape)
+
+    def propose_sd(
+        self, rng: np.random.Generator, scale: np.ndarray, width: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The sd's density is a product of two half-Cauchys, so the narrower one proposes."""
+        sd = np.minimum(scale, width) * np.abs(rng.standard_cauchy(len(scale)))
+        return sd, (sd / np.maximum(scale, width)) ** 2
 
 
 def _scaled_exp1(w: np.ndarray) -> np.ndarray:

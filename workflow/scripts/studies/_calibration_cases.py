@@ -147,11 +147,14 @@ class Folded:
         return self.scale * np.abs(random_state.standard_t(3, size))
 
 
-class Spiked:
-    """A normal whose sd is half-Cauchy."""
-
-    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> np.ndarray:
-        return random_state.standard_cauchy(size) * random_state.standard_normal(size)
+def slab_sds(local: Any, scale: np.ndarray, width: float, rng: np.random.Generator) -> np.ndarray:
+    """scale * local, drawn again until it is kept with probability 1 / (1 + (sd / width)^2)."""
+    sd = np.full(scale.shape, np.nan)
+    while (waiting := np.isnan(sd)).any():
+        tried = scale[waiting] * local.rvs(size=(waiting.sum(),), random_state=rng)
+        kept = rng.random(len(tried)) * (1 + (tried / width) ** 2) < 1
+        sd[waiting] = np.where(kept, tried, np.nan)
+    return sd
 
 
 @dataclass(frozen=True)
@@ -164,16 +167,24 @@ class Prior:
     scales: dict[str, Any] = field(default_factory=dict)
     intercept: bool = True
     balanced: bool = False  # whether it looks at the share of events
+    local: Any = None  # that of a further scale for each coefficient
+    slab: float = np.inf
 
 
-def shrunk(prior: Any, shape: Any, scale: float, per_sigma: bool = False) -> Prior:
+def shrunk(prior: Any, shape: Any, scale: float, per_sigma: bool = False, **local: Any) -> Prior:
     """`slope_scale` is half-t, in sigmas if `per_sigma`. The two columns have sd 1."""
 
     def spread(d: Draws) -> np.ndarray:
         d["slope_scale"] = d["slope_scale"] * (d["sigma"] if per_sigma else 1)
         return d["slope_scale"]
 
-    return Prior({"prior": prior}, spread, shape, {"slope_scale": Folded(scale)}, False, True)
+    scales = {"slope_scale": Folded(scale)}
+    return Prior({"prior": prior}, spread, shape, scales, False, True, **local)
+
+
+def horseshoe(slab: float | bool, width: float, scale: float, per_sigma: bool = False) -> Prior:
+    prior = priors.Horseshoe(slab=slab)
+    return shrunk(prior, stats.norm(), scale, per_sigma, local=stats.halfcauchy(), slab=width)
 
 
 def given(prior: Any, shape: Any) -> Prior:
@@ -202,8 +213,12 @@ PRIORS = {
     "ridge": shrunk(priors.Ridge(), stats.norm(), LEARNED),
     "Laplace": shrunk(priors.Laplace(), stats.laplace(), LEARNED),
     "t": shrunk(priors.StudentT(3), stats.t(3), LEARNED),
-    "horseshoe": shrunk(priors.Horseshoe(), Spiked(), 2 * HORSESHOE),
-    "horseshoe by sigma": shrunk(priors.Horseshoe(), Spiked(), HORSESHOE, per_sigma=True),
+    "Cauchy": shrunk(
+        priors.StudentT(1), stats.norm(), LEARNED, local=Root(stats.invgamma(0.5, 0, 0.5)), slab=2.5
+    ),
+    "horseshoe": horseshoe(True, 2.5, 2 * HORSESHOE),
+    "horseshoe without a slab": horseshoe(False, np.inf, 2 * HORSESHOE),
+    "horseshoe by sigma": horseshoe(0.5, 0.5, HORSESHOE, per_sigma=True),
     "fixed ridge": given(priors.Ridge(0.5), stats.norm()),
     "fixed Laplace": given(priors.Laplace(0.5), stats.laplace()),
     "fixed t": given(priors.StudentT(3, 0.5), stats.t(3)),
@@ -228,7 +243,7 @@ class Case:
         return ", ".join(filter(None, parts))
 
 
-SHRINKAGE = ("ridge", "Laplace", "t", "horseshoe")
+SHRINKAGE = ("ridge", "Laplace", "t", "Cauchy", "horseshoe", "horseshoe without a slab")
 LINEAR = ("conjugate", "g", "half-t sigma", "half-Cauchy sigma", "inverse-gamma sigma")
 LINEAR += ("horseshoe by sigma", "fixed ridge", "fixed Laplace", "fixed t")
 CONTROL = Case("logit", rows=48, repeats=8)

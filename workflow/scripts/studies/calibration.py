@@ -7,7 +7,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from _calibration_cases import CASES, CONTROL, ERROR, FAMILIES, PRIORS, TRIALS, Case, Draws
+from _calibration_cases import (
+    CASES,
+    CONTROL,
+    ERROR,
+    FAMILIES,
+    PRIORS,
+    TRIALS,
+    Case,
+    Draws,
+    slab_sds,
+)
 from _calibration_cases import even_classes as even
 from _study import BLUE, ORANGE, PALE, TRUTH, Findings, Run, Study, at_least, panels
 from scipy import stats
@@ -43,7 +53,10 @@ def draw_prior(case: Case, count: int, rng: np.random.Generator) -> Draws:
     scales = family.extras | prior.scales
     d = {name: x.rvs(size=(count, 1), random_state=rng) for name, x in scales.items()}
     shape = count, *family.equations, 2 + prior.intercept
-    d["beta"] = prior.shape.rvs(size=shape, random_state=rng) * prior.spread(d)
+    spread = prior.spread(d)
+    if prior.local:
+        spread = slab_sds(prior.local, np.broadcast_to(spread, shape), prior.slab, rng)
+    d["beta"] = prior.shape.rvs(size=shape, random_state=rng) * spread
     if case.groups:
         d["sd(g)"] = case.group_scale * np.abs(rng.standard_normal((count, 1)))
         z = rng.standard_normal((2, count, LEVELS))
