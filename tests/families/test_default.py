@@ -43,8 +43,9 @@ def test_counts_are_never_predicted_below_zero(y):
         RNG.integers(0, 101, 400),
         RNG.choice([1, 2, 3, 4, 5], 400, p=[0.5, 0.2, 0.1, 0.1, 0.1]),
         RNG.lognormal(8, 1, 400).round(),
+        np.ceil(RNG.gamma(2, 20, 400)),
     ],
-    ids=["negative", "halves", "far from zero", "percentages", "ratings", "prices"],
+    ids=["negative", "halves", "far from zero", "percentages", "ratings", "prices", "distances"],
 )
 def test_other_numbers_are_gaussian(y):
     assert family_of(y) == "gaussian"

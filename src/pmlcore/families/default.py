@@ -39,8 +39,10 @@ def _piled_against_zero(y: np.ndarray, weights: np.ndarray | None) -> bool:
     A normal distribution's 95% interval would then reach below zero. Ratings from 1, percentages
     and prices in whole units do not pass.
     """
-    if not 0 <= (least := y.min()) <= 3 or (y != np.floor(y)).any():
+    if (least := y.min()) not in (0, 1) or (y != np.floor(y)).any():
         return False
     moments = Moments.of(y, weights)
-    piled = least <= moments.sd / 4 and moments.mean < min(2 * moments.sd, 0.45 * y.max())
-    return bool(piled and moments.count >= LEAST_PILE)
+    # Counts that cannot be 0, such as nights in hospital, pile up at 1.
+    reaches_zero = least == 0 or (moments.sd > 4 and np.average(y == 1, weights=weights) > 0.05)
+    trails_off = moments.mean < min(2 * moments.sd, 0.45 * y.max())
+    return bool(reaches_zero and trails_off and moments.count >= LEAST_PILE)

@@ -124,9 +124,13 @@ def _spans(geometry: Geometry, whiten: np.ndarray) -> Iterator[Span]:
     constant = whiten @ solve_triangular(geometry.root, geometry.constant)
     for sources in sorted(dict.fromkeys(geometry.sources), key=len):
         contained = [own <= sources for own in geometry.sources]
-        columns = np.column_stack([constant, whiten[:, contained]])
-        directions = np.linalg.qr(columns[:, independent_columns(columns)]).Q
+        directions = _orthonormal(constant, whiten[:, contained])
         yield Span(":".join(sorted(sources)) or "Intercept", directions)
     if frame.orthogonal.sum() > 1:
         columns = np.linalg.inv(frame.root)[:, frame.orthogonal]
-        yield Span("the numeric terms", np.linalg.qr(whiten @ columns).Q)
+        yield Span("the numeric terms", _orthonormal(constant, whiten @ columns))
+
+
+def _orthonormal(*parts: np.ndarray) -> np.ndarray:
+    columns = np.column_stack(parts)
+    return np.linalg.qr(columns[:, independent_columns(columns)]).Q
