@@ -22,9 +22,9 @@ dependencies:
   - scipy>=1.15
   - threadpoolctl>=3.5
   - typer>=0.19
-  - xarray>=2025.1
+  - xarray>=2025.8
   # conda-forge lacks these, or these versions.
   - pip:
       - chardet>=7.8
       - python-calamine>=0.12
-      - snakemake>=9,<10
+      - snakemake>=9.19,<10

@@ -51,6 +51,11 @@ def test_fit_prints_only_the_result_on_standard_output(command):
     assert (rows[1]["parameter"], rows[1]["sd"]) == ("x", pytest.approx(1.632993))
 
 
+def test_a_family_may_go_by_rs_name(command):
+    result = command("fit", "t.csv", "y ~ x", "--family", "binomial", *MLE)
+    assert printed(result).loc["x", "estimate"] == pytest.approx(math.log(9))
+
+
 def test_fit_options_reach_the_library(command):
     options = ["--family", "probit", "--event", "no", "--seed", "3", "--draws", "2000"]
     result = command("fit", "t.csv", "y ~ x", *options, "--prior", "normal(mean=0, sd=0.5)")
@@ -82,7 +87,14 @@ def test_reading_options_settle_what_is_ambiguous(command):
         (["fit", "t.csv", "y ~ x", "--prior", "normal(0, 1)"], "name each argument"),
         (["fit", "t.csv", "y ~ x", "--prior", "normal(mean=0, sd='a')"], "sd"),
         (["fit", "t.csv", "y ~ x", "--types", "x"], "COLUMN=TYPE"),
-        (["fit", "t.csv", "y ~ x", "--out", "t.csv"], "Cannot write"),
+        (["fit", "t.csv", "y ~ x", "--out", "t.csv/fit"], "Cannot write"),
+        (["fit", "t.csv", "y ~ x", "--out", "fit.xlsx"], "this command writes a folder"),
+        (
+            ["predict", "fit.nc", "t.csv", "--out", "p.XLSX"],
+            "writes CSV. Give a name such as p.csv",
+        ),
+        (["predict", "fit.nc", "t.csv", "--out", "p.csv.gz"], "such as p.csv."),
+        (["init", "t.csv", "--out", "c.json"], "such as c.yaml"),
         (["predict", "t.csv", "t.csv"], "not a fit that pmlcore saved"),
         (["predict", "fit.nc", "t.csv", "--out", "./t.csv"], "would overwrite an input"),
         (["init", "u.csv"], "There is no file"),

@@ -1,5 +1,6 @@
 """Run kernels on threads, while the calling thread stays free to answer Ctrl-C."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
-from pmlcore import progress
+from pmlcore import cgroups, progress
 
 
 class Cancellable(Protocol):
@@ -33,8 +34,9 @@ _blas_limits: list[Any] = []
 
 
 def usable_cores() -> int:
-    """Count the cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that this process may use, and that its quota of time can keep busy."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(cores or 1, cgroups.cpu_limit()))
 
 
 @cache
@@ -46,7 +48,8 @@ def _controller() -> ThreadpoolController:
 def serial_blas() -> Iterator[None]:
     """Keep BLAS on one thread: its own would compete with ours, and change the rounding.
 
-    The setting is the process's, so it is restored when the last of all threads' blocks ends.
+    Most builds have one setting for the process, so it is restored when the last of all threads'
+    blocks ends. OpenMP and MKL builds have one for each thread, so every worker needs a block.
     """
     with _blas_lock:
         _blas_limits.append(_controller().limit(limits=1, user_api="blas"))
@@ -79,7 +82,9 @@ def map_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> lis
     else:
         with ThreadPoolExecutor(helpers) as pool:
             try:
-                futures = [pool.submit(serve, lambda _: None) for _ in range(helpers)]
+                futures = [
+                    pool.submit(serial_blas()(serve), lambda _: None) for _ in range(helpers)
+                ]
                 serve(progress.advance)
             finally:
                 waiting.clear()
@@ -125,7 +130,7 @@ def run_tasks(work: Callable[[K], R], tasks: Sequence[K], threads: int, steps: i
     before = sum(task.done for task in tasks)
     with ThreadPoolExecutor(threads) as pool:
         try:
-            futures = [pool.submit(work, task) for task in tasks]
+            futures = [pool.submit(serial_blas()(work), task) for task in tasks]
             pending = set(futures)
             while pending:
                 finished, pending = wait(pending, timeout=0.1, return_when=FIRST_EXCEPTION)

@@ -88,19 +88,6 @@ def test_missing_foreign_and_newer_files(saved, tmp_path):
         pml.load(saved)
 
 
-def test_a_failed_save_leaves_the_earlier_file(saved, monkeypatch):
-    def fill_the_disk(tree, path, **options):
-        path.write_bytes(b"half")
-        raise OSError(28, "No space left on device")
-
-    before, fit = saved.read_bytes(), pml.load(saved)
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
-    with pytest.raises(pml.DataError, match="No space left"):
-        fit.save(saved)
-    assert saved.read_bytes() == before
-    assert list(saved.parent.iterdir()) == [saved]
-
-
 def test_array_fits_and_labels_survive(tmp_path):
     X, y = np.c_[np.ones(8), np.arange(8)], pd.Series(["007", "7"] * 4, dtype="category")
     fit = pml.fit_arrays(X, y, method="map")

@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from support import SIGMAS, simulated
@@ -119,6 +120,41 @@ def test_tidying_keeps_only_receipts_of_the_present_settings(folder):
     make_plan(folder, title="Other").tidy()
     assert [job.step for job in before.jobs.values() if not job.receipt.exists()] == ["report"]
     assert not scratch.exists()
+
+
+@pytest.mark.parametrize("step", ["fit", "folds"])
+def test_tidying_forgets_a_step_whose_file_is_damaged(folder, step):
+    made = make_plan(folder, folds=2)
+    job = made.jobs[step, "t", "a"]
+    path = {"fit": folder / "results/t/a/fit.nc", "folds": job.receipt.with_name(plan.HELD_OUT)}[
+        step
+    ]
+    state.write_note(path, "whole")
+    state.write_note(job.receipt, {"digest": job.digest, "product": job.fingerprint()})
+    made.tidy()
+    assert job.done
+    state.write_note(path, "wholf")
+    made.tidy()
+    assert not job.done
+
+
+def test_memory_follows_the_design_and_not_the_file(folder):
+    """The design of this 1 MB file takes 800 MB, and a fit holds it twice."""
+    codes = np.arange(100_000) % 1000
+    pd.DataFrame({"y": codes % 7, "x": codes % 3, "k": codes}).to_csv(folder / "t.csv", index=False)
+    jobs = make_plan(folder, "y ~ factor(k)").jobs
+    narrow, wide = (jobs["fit", "t", name].mem_mb for name in "ab")
+    assert narrow < 1200 and 1000 + 2 * 800 < wide < 6000
+    assert jobs["report", "t", ""].mem_mb > wide
+
+
+@pytest.mark.parametrize(("first", "rows"), [("y ~ x", 60), ("y ~ w", 55)])
+def test_a_gap_that_a_model_fills_costs_no_model_its_row(folder, first, rows):
+    models = {"a": {"formula": first}, "b": {"formula": "y ~ ifelse(is.na(w), 0, w)"}}
+    jobs = make_plan(folder, models=models).jobs
+    for name, model in models.items():
+        job = jobs["fit", "t", name]
+        assert fit_model(job.table, model | {"method": "mle"}, job.limiting[name]).rows == rows
 
 
 def test_models_share_rows_and_each_says_why_it_lost_some(folder):

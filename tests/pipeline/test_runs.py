@@ -78,6 +78,9 @@ def history(tmp_path_factory):
     seen.files = visible_files(seen.results)
     seen.mended = run(GOOD)
     seen.again = run(GOOD)
+    (saved := seen.results / "my loans/2024/fit.nc").write_bytes(saved.read_bytes()[:5000])
+    seen.repaired = run(GOOD)
+    seen.repaired_files = visible_files(seen.results)
     seen.extended = run(GOOD + '      more: {formula: "y ~ z"}\n', "--dry-run")
     target = "my loans/2024/summary.csv"
     seen.changed = run(GOOD.replace("x + g", "x + z"), target, "--dry-run")
@@ -128,6 +131,13 @@ def test_a_run_ends_with_the_report_and_a_second_does_nothing(history):
     assert history.again.returncode == 0
 
 
+def test_a_damaged_fit_is_made_again(history):
+    assert history.repaired.returncode == 0
+    assert "my loans/2024: fitting" in history.repaired.stderr
+    name = "my loans/2024/predictions.csv"
+    assert history.repaired_files[name] == history.files[name]
+
+
 def test_a_model_on_another_column_leaves_the_others_alone(history):
     assert "my loans/more: fitting" in history.extended.stderr
     assert "my loans/2024" not in history.extended.stderr
@@ -140,7 +150,7 @@ def test_a_changed_model_is_refitted_when_only_its_file_is_asked_for(history):
 def test_a_wrong_response_leaves_earlier_results_intact(history):
     assert history.wrong.returncode == 2
     assert "my loans/2024 failed: The probit family needs a response" in history.wrong.stderr
-    assert visible_files(history.results) == history.files
+    assert visible_files(history.results) == history.repaired_files
 
 
 def test_results_hold_no_copy_of_the_rows(history):

@@ -1,7 +1,10 @@
 """The `pmlcore` command. Results go to standard output, and all else to standard error."""
 
+import errno
+import os
 import sys
 import warnings
+from typing import NoReturn
 
 from pmlcore.cli.commands import app
 from pmlcore.cli.terminal import tell
@@ -16,5 +19,17 @@ def main() -> None:
     try:
         app(prog_name="pmlcore")
     except PmlError as error:
-        tell(*f"Error: {error}".split("\n"))
-        sys.exit(2)
+        _fail(str(error))
+    except MemoryError:
+        _fail("There is not enough memory. Allow more, or use fewer rows, columns or draws.")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        # Python would try again to write what is left, as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _fail(f"Cannot write {error.filename or 'the output'}: {error.strerror}.")
+
+
+def _fail(message: str) -> NoReturn:
+    tell(*f"Error: {message}".split("\n"))
+    sys.exit(2)

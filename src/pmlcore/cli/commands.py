@@ -21,6 +21,7 @@ from pmlcore.cli.options import (
     Types,
     given,
     named,
+    refuse_other_format,
     refuse_overwriting,
     table_at,
     text,
@@ -115,6 +116,7 @@ def fit(
 
     reading = given(sheet=sheet, encoding=encoding, decimal=decimal, dayfirst=dayfirst, case=case)
     source = table_at(table, types, **reading, last_year=last_year, na=na)
+    refuse_other_format(out, "a folder")
     refuse_overwriting(out and out / "summary.csv", table)
     model = given(
         formula=formula,
@@ -176,6 +178,7 @@ def predict(
     from pmlcore.pipeline.outputs import prediction_csv, write_pieces
 
     refuse_overwriting(out, saved_file(saved), table)
+    refuse_other_format(out, "CSV", ".csv")
     fitted = load(saved)
     reading = given(sheet=sheet, encoding=encoding, decimal=decimal, dayfirst=dayfirst)
     source = table_at(table, **reading, last_year=last_year)
@@ -214,6 +217,7 @@ def init(
 
     reading = given(sheet=sheet, encoding=encoding, decimal=decimal, dayfirst=dayfirst, case=case)
     source = table_at(table, types, **reading, last_year=last_year, na=na)
+    refuse_other_format(out, "YAML", ".yaml", ".yml")
     path = (out or Path(f"{table.stem}.yaml")).expanduser()
     formula = write_starter(source, response, path)
     show(f"{path}\n")

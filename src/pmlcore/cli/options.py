@@ -10,6 +10,14 @@ from pmlcore.errors import DataError, ModelError
 if TYPE_CHECKING:
     from pmlcore.pipeline.tables import Table
 
+_FORMATS = {
+    *(".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".xml"),
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".html", ".htm", ".pdf", ".docx", ".png"),
+    *(".parquet", ".parq", ".pq", ".feather", ".arrow", ".orc", ".nc", ".h5", ".npy", ".npz"),
+    *(".dta", ".sav", ".zsav", ".sas7bdat", ".xpt", ".rds", ".rdata", ".pkl", ".db", ".sqlite"),
+    *(".gz", ".bz2", ".xz", ".zst", ".zip"),
+}
+
 
 def text(metavar: str, help: str, *names: str) -> Any:
     """An option that the help shows as `--name METAVAR`."""
@@ -73,3 +81,14 @@ def named(choice: str | None) -> Any:
 def refuse_overwriting(output: Path | None, *inputs: Path) -> None:
     if output and any(output.expanduser().resolve() == x.expanduser().resolve() for x in inputs):
         raise DataError(f"--out {output} would overwrite an input. Choose another name.")
+
+
+def refuse_other_format(output: Path | None, written: str, *suffixes: str) -> None:
+    """A name must not promise another format than the one that is `written`."""
+    if output is None or output.expanduser().is_dir():
+        return
+    if (suffix := output.suffix.lower()) in _FORMATS and suffix not in suffixes:
+        raise DataError(
+            f"--out {output} names a {suffix} file, but this command writes {written}. "
+            f"Give a name such as {output.stem.partition('.')[0]}{''.join(suffixes[:1])}."
+        )

@@ -25,7 +25,7 @@ from pmlcore.data.expressions import Call, Column, Expression, columns_of
 from pmlcore.data.factors import as_numbers, is_factor, is_logical, learn_levels, level_codes
 from pmlcore.data.formula import Formula, PinnedFormula, parse_formula
 from pmlcore.data.gaps import usable_rows
-from pmlcore.data.groups import Grouping, learn_groups, read_with_ids
+from pmlcore.data.groups import Grouping, group_encoders, learn_groups, read_with_ids
 from pmlcore.data.labels import Label, present_labels
 from pmlcore.data.layout import TermColumns, lay_out
 from pmlcore.data.limits import MAX_TERM_COLUMNS
@@ -187,6 +187,18 @@ def _cells(term: TermColumns, codes: Mapping[Expression, np.ndarray | None], row
     if len(discrete) == len(term.term):
         return Cells(*place)
     return Slopes(*place, factors=frozenset(columns_of(*discrete)), interaction=len(term.term) > 1)
+
+
+def design_shape(formula: Formula, table: pd.DataFrame) -> tuple[int, int, int]:
+    """The rows, columns and group effects of a typed table's design, which is not allocated."""
+    learned, levels, logicals = dict[str, Transform](), dict[str, tuple[Label, ...]](), list[str]()
+    rows, kept, dropped = usable_rows(table, formula.needs, learned, training=True)
+    require_rows(len(kept), len(rows), dropped)
+    for variable in formula.variables:
+        _learn(variable, rows, levels, logicals, learned)
+    layout = lay_out(formula, levels, learned, tuple(logicals))
+    groups = group_encoders(formula, learn_groups(formula, rows), layout)
+    return len(rows), len(layout.names), sum(len(g.levels) * len(g.components) for g in groups)
 
 
 def design_from_arrays(

@@ -111,6 +111,11 @@ class Formula:
         return (*self.sides, *map(Column, self.grouping_columns))
 
     @cached_property
+    def required_columns(self) -> tuple[str, ...]:
+        """The columns in which a missing value always costs its row."""
+        return tuple(name for name in self.columns if Column(name) not in self.guarded)
+
+    @cached_property
     def guarded(self) -> frozenset[Expression]:
         """The parts that may lack a value in a row that is used, as x may in is.na(x)."""
         return frozenset(chain.from_iterable(map(guarded_parts, self.sides))) - set(self.needs)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,3 +34,14 @@ def usable_rows(
     dropped |= {name: int(table[name][~kept].isna().sum()) for name in optional}
     rows = replace(rows, positions=np.flatnonzero(kept))
     return rows, kept, {name: count for name, count in dropped.items() if count}
+
+
+def typical_for_missing(values: Any) -> Any:
+    """A column with its median, or its commonest label, in place of each missing value."""
+    absent = pd.isna(values)
+    if absent.all() or not absent.any():
+        return values
+    seen, filled = values[~absent], values.copy()
+    labelled = isinstance(values, pd.Categorical)
+    filled[absent] = seen.value_counts().idxmax() if labelled else np.sort(seen)[len(seen) // 2]
+    return filled

@@ -79,7 +79,7 @@ class Layout:
         if size > available:
             raise DataError(
                 f"A design of {len(rows):,} rows and {len(self.names):,} columns needs "
-                f"{size / 1e9:,.1f} GB, and this machine has {available / 1e9:,.1f} GB. "
+                f"{size / 1e9:,.1f} GB, and this process may use {available / 1e9:,.1f} GB. "
                 f"The widest term is {_widest(self.terms)}; if it is an ID, use a group effect."
             )
         X = np.empty((len(rows), len(self.names)), order="F")

@@ -1,7 +1,9 @@
 """How large a formula and its design may be. docs/formulas.md states the same figures."""
 
 import os
-from pathlib import Path
+import resource
+
+from pmlcore import cgroups
 
 MAX_LENGTH = 500_000  # characters in a formula
 MAX_NESTING = 40  # brackets within brackets
@@ -21,9 +23,12 @@ BLOCK_ROWS = 16_384
 
 
 def memory_bytes() -> int:
-    """The memory of this machine, or of the container if that is less."""
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    try:
-        return min(physical, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return physical
+    """The memory of this machine, or what a container, Slurm or `ulimit` leaves of it."""
+    most = min(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), cgroups.memory_limit())
+    for kind, counted in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            import psutil
+
+            # These count addresses, of which the libraries alone reserve about a gigabyte.
+            most = min(most, max(limit - getattr(psutil.Process().memory_info(), counted, 0), 0))
+    return int(most)

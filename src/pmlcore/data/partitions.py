@@ -12,7 +12,7 @@ import pandas as pd
 from pmlcore import progress
 from pmlcore.data.tables.folders import Folder, Piece, is_folder
 from pmlcore.errors import DataError, PmlError
-from pmlcore.parallel import add
+from pmlcore.parallel import add, serial_blas
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +82,7 @@ def _read(header: list[str], piece: Piece, columns: list[str] | None = None) -> 
     return piece.read(header if columns is None else columns)
 
 
+@serial_blas()
 def _run(work: Callable[[pd.DataFrame, int], Any], number: int, partition: pd.DataFrame) -> Any:
     try:
         return work(partition.rename(columns=str), number) if len(partition) else None

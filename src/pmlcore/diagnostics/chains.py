@@ -10,6 +10,8 @@ from scipy.special import ndtri
 
 from pmlcore.parallel import map_threads
 
+FEW_LAGS = 16  # Up to so many, products are quicker than a Fourier transform.
+
 
 def diagnose_chains(values: np.ndarray, threads: int = 1) -> dict[str, np.ndarray]:
     """Give `mcse`, `ess_bulk`, `ess_tail` and `r_hat` for values (chain, draw, parameter).
@@ -30,6 +32,17 @@ def diagnose_chains(values: np.ndarray, threads: int = 1) -> dict[str, np.ndarra
     step = max(1, 50_000 // count)
     parts = map_threads(diagnose, range(0, size, step), threads)
     return dict(zip(names, np.hstack(parts), strict=True))
+
+
+def relative_efficiency(x: np.ndarray) -> np.ndarray:
+    """The effective share of the draws for each mean, from whole chains. It is 1 if none moves."""
+    if x.shape[2] < 8:
+        return np.ones(len(x))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ess = _ess(x, min(FEW_LAGS, x.shape[2]))
+        if (unfinished := np.isnan(ess)).any():
+            ess[unfinished] = _ess(x[unfinished])
+    return np.nan_to_num(ess / x[0].size, nan=1.0)
 
 
 def _diagnose(x: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -70,24 +83,34 @@ def _r_hat(x: np.ndarray) -> np.ndarray:
     return np.sqrt(1 - 1 / x.shape[2] + x.mean(axis=2).var(axis=1, ddof=1) / within)
 
 
-def _ess(x: np.ndarray) -> np.ndarray:
-    """Sum the autocorrelations by Geyer's initial monotone sequence."""
+def _ess(x: np.ndarray, lags: int | None = None) -> np.ndarray:
+    """Sum the autocorrelations by Geyer's initial monotone sequence, or NaN past `lags`."""
     size, chains, draws = x.shape
     means = x.mean(axis=2, keepdims=True)
-    length = fft.next_fast_len(2 * draws, real=True)
-    spectrum = fft.rfft(x - means, length)
-    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
-    covariance = fft.irfft(power, length)[:, :draws] / draws
-    variance = covariance[:, :1] + means.var(axis=1, ddof=1)
+    covariance = _autocovariance(x - means, lags)
+    variance = covariance[:, :1] + means.var(axis=1, ddof=chains > 1)
     correlation = 1 - (covariance[:, :1] * draws / (draws - 1) - covariance) / variance
     correlation[:, 0] = 1
 
-    count = (draws - 1) // 2
+    count = (covariance.shape[1] - 1) // 2
     pairs = correlation[:, : 2 * count].reshape(size, count, 2).sum(axis=2)
-    ends = np.where((pairs > 0).all(axis=1), count - 1, np.argmin(pairs > 0, axis=1))
+    endless = (pairs > 0).all(axis=1)
+    ends = np.where(endless, count - 1, np.argmin(pairs > 0, axis=1))
     summed = np.minimum.accumulate(pairs, axis=1).sum(
         axis=1, where=np.arange(count) < ends[:, None]
     )
     time = 2 * summed - 1 + np.maximum(correlation[np.arange(size), 2 * ends], 0)
     ess = chains * draws / np.maximum(time, 1 / np.log10(chains * draws))
-    return np.where(variance[:, 0] > 0, ess, np.nan)
+    return np.where((variance[:, 0] > 0) & ~(endless & bool(lags)), ess, np.nan)
+
+
+def _autocovariance(centred: np.ndarray, lags: int | None) -> np.ndarray:
+    """As (parameter, lag), averaged over the chains."""
+    draws = centred.shape[2]
+    if lags:
+        products = [np.vecdot(centred[..., k:], centred[..., : draws - k]) for k in range(lags)]
+        return np.mean(products, axis=2).T / draws
+    length = fft.next_fast_len(2 * draws, real=True)
+    spectrum = fft.rfft(centred, length)
+    power = (spectrum.real**2 + spectrum.imag**2).mean(axis=1)
+    return fft.irfft(power, length)[:, :draws] / draws

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -160,7 +160,7 @@ def _plain_ways(fit: Fit, model: Model) -> _Ways:
     points, rows = model.locate(posterior_values(fit, model)), model.observed()
     pooled = points.reshape(-1, model.size)
     cost = rows.cost + model.size * min(model.size, rows.count) ** 2  # It may factor the design.
-    reweight, refit = partial(_reweight, rows, pooled), partial(_refit_without, model, points)
+    reweight, refit = partial(_reweight, rows, points), partial(_refit_without, model, points)
     return _Ways(len(pooled), reweight, _affordable_refits(rows, cost), refit)
 
 
@@ -170,8 +170,10 @@ def _grouped_ways(fit: Fit, model: GroupedModel) -> _Ways:
     X, y = fit.redundancy.select(design.X), responses(fit, "leave-one-out")
 
     def reweight() -> np.ndarray:
-        pieces = at.in_pieces(X, lambda *rows: harmonic_mean(at.pointwise(*rows)), y, design.beside)
-        return np.hstack(pieces)
+        def piece(*rows: Any) -> np.ndarray:
+            return harmonic_mean(at.pointwise(*rows), chains=len(fit.result.values))
+
+        return np.hstack(at.in_pieces(X, piece, y, design.beside))
 
     def log_likelihood(row: int, result: Result) -> np.ndarray:
         under = Predictor(replace(fit, result=result), plug_in=False)
@@ -211,11 +213,13 @@ def _in_closed_form(fit: Fit, design: Design) -> np.ndarray:
 
 def _reweight(rows: Panels, points: np.ndarray) -> np.ndarray:
     """What `harmonic_mean` gives for every row, with one block of rows in memory per thread."""
+    chains, points = len(points), np.concatenate(points)
     step = max(1, CELLS // len(points))
 
     def block(start: int) -> np.ndarray:
         logs = rows.density(slice(start, min(start + BLOCK_ROWS, rows.count))).pointwise(points).T
-        return np.hstack([harmonic_mean(logs[k : k + step]) for k in range(0, len(logs), step)])
+        starts = range(0, len(logs), step)
+        return np.hstack([harmonic_mean(logs[k : k + step], chains) for k in starts])
 
     return np.hstack(map_threads(block, range(0, rows.count, BLOCK_ROWS), rows.threads))
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,8 +54,12 @@ def write(path: PathLike, stored: Stored) -> None:
         for group, dataset in groups.items()
     }
     tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})
+    # HDF5 crashes if the disk is full, so it writes to memory. And h5py's finalizers swallow
+    # Ctrl-C, which only the main thread receives.
+    with ThreadPoolExecutor(1) as pool:
+        image = pool.submit(tree.to_netcdf, engine="h5netcdf", encoding=checksums).result()
     with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf", encoding=checksums)
+        scratch.write_bytes(image)
 
 
 def read(path: PathLike) -> Stored:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.evaluation import evaluate
-from pmlcore.data.expressions import Call, Column, Expression, columns_of, walk
-from pmlcore.data.factors import is_declared_factor, is_factor, level_codes, reference_level
+from pmlcore.data.evaluation import evaluate, is_missing
+from pmlcore.data.expressions import Call, Column, Expression, calls_to, columns_of, walk
+from pmlcore.data.factors import is_factor, level_codes, reference_level
+from pmlcore.data.gaps import typical_for_missing
 from pmlcore.data.groups import GroupEncoder
 from pmlcore.data.layout import Layout, TermColumns
 from pmlcore.data.selection import Selection
@@ -22,7 +23,8 @@ from pmlcore.fitted.digits import round_number
 if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit
 
-JUMPS = {"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE", "FloorDiv", "Mod", "Invert", "Not"}
+Fill = Callable[[np.ndarray, Any], np.ndarray]
+JUMPS = {"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE", "FloorDiv", "Mod", "Not", "cut"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class Variable:
     """A predictor. Dates count as days.
 
     Attributes:
-        values: in each training row.
+        values: in each training row. A typical one stands in where it is missing.
         columns: those of the design that it has a part in, redundant ones too.
         design: those columns in some rows, given other values for it there, or one for them all.
         levels: the values that are compared, with the reference first, if it has no slope.
@@ -43,11 +45,11 @@ class Variable:
     kind: str
     values: Any
     columns: np.ndarray
-    design: Callable[[np.ndarray, Any], np.ndarray]
+    design: Fill
     levels: Any = None
     is_factor: bool = False
     smooth: bool = True
-    slopes: dict[int, Callable[[np.ndarray, Any], np.ndarray]] = field(default_factory=dict)
+    slopes: dict[int, Fill] = field(default_factory=dict)
 
     def varying(self, rows: np.ndarray, values: Any) -> dict[int, np.ndarray]:
         """Z by group term, given other values for the variable."""
@@ -116,9 +118,10 @@ def variables_of(fit: Fit) -> list[Variable]:
         groups = fit.encoder.groups
         sloped = columns_of(*(part for group in groups for part in _parts(group.layout.terms)))
         found = [
-            _from_terms(name, terms[name], layout, table, added, groups)
+            variable
             for name in fit.encoder.predictors
             if name in terms or name in sloped
+            for variable in _from_terms(name, terms[name], layout, table, added, groups)
         ]
     active = (v for v in found if v.slopes or not np.isin(v.columns, constant).all())
     return [v for v in active if v.levels is None or len(v.levels) > 1]
@@ -135,7 +138,8 @@ def _from_terms(
     table: Selection,
     first: int,
     groups: Sequence[GroupEncoder],
-) -> Variable:
+) -> Iterator[Variable]:
+    """A column's value and, if the formula asks that, whether it is missing."""
     columns = np.array([j for term in terms for j in term.columns], dtype=int)
     starts = np.cumsum([0, *(len(term.picks) for term in terms)])
     own = replace(
@@ -151,9 +155,43 @@ def _from_terms(
     parts = [part for part in everything if name in columns_of(part)]
     design = _filler(own, table, name, slice(None))
     variable = Variable(name, table.kinds[name], None, first + columns, design, slopes=slopes)
-
     raw = table.columns[name]
-    factors = [part for part in parts if is_declared_factor(part) and not _jumps(part)]
+    # The is.na within %in% is not the user's.
+    asking = [p for p in parts if any(c.name in p.name for c in calls_to("is.na", p))]
+    if any(_reads_value(part, name) for part in parts):
+        yield _with_values(variable, typical_for_missing(raw), parts, layout, table)
+    if name in columns_of(*calls_to("is.na", *asking)) and pd.isna(raw).any():
+        yield _missingness(replace(variable, name=f"is.na({name})"), raw)
+
+
+def _reads_value(expression: Expression, name: str) -> bool:
+    if isinstance(expression, Call) and expression.function != "is.na":
+        return any(_reads_value(argument, name) for argument in expression.arguments)
+    return expression == Column(name)
+
+
+def _missingness(variable: Variable, raw: Any) -> Variable:
+    """The variable as True where it is missing. False gives a row its own or a typical value."""
+    known = typical_for_missing(raw)
+
+    def through(fill: Fill) -> Fill:
+        def filled(rows: np.ndarray, missing: Any) -> np.ndarray:
+            values = known[rows]
+            values[np.broadcast_to(missing, len(rows))] = None
+            return fill(rows, values)
+
+        return filled
+
+    slopes = {term: through(fill) for term, fill in variable.slopes.items()}
+    flags = {"values": pd.Categorical(pd.isna(raw)), "levels": pd.Categorical([False, True])}
+    return replace(variable, kind="yes/no", design=through(variable.design), slopes=slopes, **flags)
+
+
+def _with_values(
+    variable: Variable, raw: Any, parts: list[Expression], layout: Layout, table: Selection
+) -> Variable:
+    name = variable.name
+    factors = [c for c in calls_to("C", *parts) if name in columns_of(c) and not _jumps(c)]
     if isinstance(raw, pd.Categorical) or factors:
         levels = pd.factorize(raw, sort=True)[1]
         coded = [p for p in parts if p.name in layout.levels and columns_of(p) == [name]]
@@ -161,7 +199,7 @@ def _from_terms(
             levels = _reference_first(levels, name, coded[0], layout, table)
         named = bool(factors) or is_factor(Column(name), raw)
         return replace(variable, values=raw, levels=levels, is_factor=named)
-    values = evaluate(Column(name), table, {})
+    values = evaluate(Column(name), _rows({name: raw}, table), {})
     rooted = values.min() == 0 and any(map(_takes_root, parts))
     return _number(replace(variable, values=values, smooth=not (rooted or any(map(_jumps, parts)))))
 
@@ -183,15 +221,21 @@ def _reference_first(
     return levels.take(np.lexsort([codes, codes != reference_level(factor, labels)]))
 
 
-def _filler(
-    layout: Layout, table: Selection, name: str, kept: np.ndarray | slice
-) -> Callable[[np.ndarray, Any], np.ndarray]:
+def _filler(layout: Layout, table: Selection, name: str, kept: np.ndarray | slice) -> Fill:
     others = [other for other in columns_of(*_parts(layout.terms)) if other != name]
+    parts = _parts(layout.terms)
+    gappy = [other for other in others if pd.isna(table.columns[other]).any()]
+    typical = {other: typical_for_missing(table.columns[other]) for other in gappy}
 
     def fill(rows: np.ndarray, values: Any) -> np.ndarray:
         if others and len(values) == 1:
             values = values.take(np.zeros(len(rows), dtype=int))
         columns = {name: values} | {other: table.columns[other][rows] for other in others}
+        for other, filled in typical.items():
+            # The change may call for a value that the row did not need, as in ifelse(f, x, 0).
+            changed = _rows(columns, table)
+            lacking = np.any([is_missing(part, changed, layout.learned) for part in parts], axis=0)
+            columns[other][lacking] = filled[rows[lacking]]
         return layout.fill(_rows(columns, table))[:, kept]
 
     return fill

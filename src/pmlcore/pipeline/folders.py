@@ -33,7 +33,8 @@ def model_rows(
     """The rows with a value in every `limiting` column, and the missing values among all."""
     if not limiting:
         return table, {}
-    counts = describe_columns(table, [*formula.columns, *limiting]).set_index("column")["missing"]
+    columns = list(dict.fromkeys([*formula.columns, *limiting]))
+    counts = describe_columns(table, columns).set_index("column")["missing"]
     schema = Schema.learn(table, limiting, usable_cores())
     named = [*formula.columns, *formula.mentioned]
     frame = table.select([*named, *limiting])

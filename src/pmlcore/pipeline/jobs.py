@@ -67,5 +67,6 @@ def _attempt(task: Task, threads: int) -> bool:
         print(f"Done in {time.perf_counter() - started:.1f} s", file=lines)
         told = (w.message for w in caught if issubclass(w.category, FitWarning | NewGroupWarning))
         doubts = list(dict.fromkeys(f"{job.name}: {message}" for message in told))
-        state.write_note(job.receipt, {"digest": job.digest, "warnings": doubts})
+        note = {"digest": job.digest, "warnings": doubts, "product": job.fingerprint()}
+        state.write_note(job.receipt, note)
         return True

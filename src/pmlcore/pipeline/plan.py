@@ -7,7 +7,7 @@ the rows of the others is therefore settled here, and not by a job.
 import hashlib
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,15 +19,15 @@ import scipy
 from pmlcore.classifiers import BASELINES
 from pmlcore.data import match_names
 from pmlcore.errors import PmlError
-from pmlcore.pipeline import state
+from pmlcore.pipeline import memory, state
 from pmlcore.pipeline.bundle import PACKAGE
 from pmlcore.pipeline.config import Analysis, Config
 from pmlcore.pipeline.kinds import model_kind
 from pmlcore.pipeline.simulation import Simulation
-from pmlcore.pipeline.tables import Table, label_columns, limiting_columns, model_columns
+from pmlcore.pipeline.tables import Table, label_columns, limiting_columns, parse_model
 
+HELD_OUT = "held_out.npz"
 SMALL = 1_000_000  # bytes of data, below which starting Python takes longer than fitting
-FOLDER_MB = 4000  # A folder of any size is read a few partitions at a time.
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class Job:
     """One step for an analysis or for one of its models.
 
     `limiting` gives, by model, the other models' columns that cost it rows. `size` is the table's
-    in bytes. `fault` is what planning found wrong, which the job is to report.
+    in bytes, and `megabytes` is the memory that each model needs. `fault` is what planning found
+    wrong, which the job is to report.
     """
 
     step: str
@@ -46,6 +47,7 @@ class Job:
     model: str = ""
     digest: str = ""
     fault: str = ""
+    megabytes: dict[str, int] = field(default_factory=dict)
 
     @property
     def name(self) -> Path:
@@ -71,9 +73,11 @@ class Job:
 
     @property
     def mem_mb(self) -> int:
+        """The report holds all the models at once."""
         if self.table.is_folder:
-            return FOLDER_MB
-        return 1000 + 20 * self.size // SMALL
+            return memory.FOLDER_MB
+        needs = (need for model, need in self.megabytes.items() if self.model in (model, ""))
+        return memory.LIBRARIES_MB + memory.PER_FILE_BYTE * self.size // 10**6 + sum(needs)
 
     @property
     def minutes(self) -> int:
@@ -83,6 +87,15 @@ class Job:
     def fitting_step(self) -> str:
         """A baseline cannot be saved, so its rule has no fit.nc."""
         return "baseline" if model_kind(self.analysis.models[self.model]) in BASELINES else "fit"
+
+    def fingerprint(self) -> str | None:
+        """Of the file that later steps read, if this step writes one."""
+        product = {
+            "simulate": self.results / self.name / "simulated.csv",
+            "fit": self.results / self.name / "fit.nc",
+            "folds": self.receipt.with_name(HELD_OUT),
+        }.get(self.step)
+        return None if product is None else state.fingerprint(product)
 
     def then(self, step: str, *depends_on: object, model: str = "") -> "Job":
         """The job of another step, which reruns when `depends_on` or pmlcore changes."""
@@ -103,7 +116,7 @@ class Plan:
         self.digest = _digest(digests, self.names, self.study_digests)
 
     def tidy(self) -> None:
-        """Remove what a killed run half wrote, and the receipts of other settings.
+        """Remove what a killed run half wrote, and the receipts of other settings or files.
 
         Snakemake sees changed settings only if its own records are there and describe these files.
         """
@@ -113,6 +126,9 @@ class Plan:
         for path, digest in {**receipts, self.receipt: self.digest}.items():
             if state.read_note(path).get("digest") != digest:
                 path.unlink(missing_ok=True)
+        for job in self.jobs.values():
+            if job.done and state.read_note(job.receipt).get("product") != job.fingerprint():
+                job.receipt.unlink()
         for folder in [*self.names, state.HIDDEN]:
             for scratch in (self.results / folder).rglob(".partial-*"):
                 scratch.unlink()
@@ -131,7 +147,9 @@ def _jobs(analysis: Analysis, results: Path) -> Iterator[Job]:
         yield replace(job.then("data", str(error)), fault=str(error))
         return
 
-    job = replace(job, limiting=survey["limiting"], size=survey["size"])
+    job = replace(
+        job, limiting=survey["limiting"], size=survey["size"], megabytes=survey["megabytes"]
+    )
     if isinstance(source, Simulation):
         yield job.then("simulate", survey["data"])
     else:
@@ -163,15 +181,19 @@ def _survey(analysis: Analysis, results: Path) -> dict[str, Any]:
     if (survey := state.read_note(path)).get("key") == key:
         return survey
 
-    header, columns = source.header(), {}
+    header, formulas = source.header(), {}
     for name, model in analysis.models.items():
         try:
-            columns[name] = model_columns(model, header)
+            formulas[name] = parse_model(model, header)
         except PmlError as error:
             raise type(error)(f"In model {name!r}: {error}") from None
     if analysis.folds and analysis.folds.groups:
         match_names([analysis.folds.groups], header)
-    survey = {"key": key, "columns": sorted(set().union(*columns.values()))}
+    survey = {
+        "key": key,
+        "columns": sorted({name for f in formulas.values() for name in f.columns}),
+    }
+    columns = {name: list(formula.required_columns) for name, formula in formulas.items()}
     if isinstance(source, Simulation):
         survey["data"] = _digest(source, analysis.seed())
         survey["size"] = 20 * source.rows * len(header)
@@ -182,6 +204,7 @@ def _survey(analysis: Analysis, results: Path) -> dict[str, Any]:
         factors = label_columns(analysis.models.values(), header)
         survey["limiting"] = limiting_columns(source, columns, factors)
     survey["predict"] = predict and _content(predict)
+    survey["megabytes"] = memory.megabytes(analysis, formulas)
     if (results / state.HIDDEN).is_dir():  # A dry run makes no folder of results.
         state.write_note(path, survey)
     return survey

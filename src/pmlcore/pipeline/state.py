@@ -5,6 +5,7 @@ Snakemake removes the outputs of a job that it starts, or that fails. So results
 """
 
 import fcntl
+import hashlib
 import json
 import sys
 from collections.abc import Iterator
@@ -30,6 +31,15 @@ def read_note(path: Path) -> Any:
 def write_note(path: Path, content: Any) -> None:
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(content))
+
+
+def fingerprint(path: Path) -> str | None:
+    """The SHA-256 of a file, or None if it cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
 
 
 @cache

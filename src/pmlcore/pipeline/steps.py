@@ -17,7 +17,7 @@ from pmlcore.pipeline.held_out import HeldOut, hold_out
 from pmlcore.pipeline.index import leave_card
 from pmlcore.pipeline.kinds import Fitted, model_kind
 from pmlcore.pipeline.outputs import prediction_csv, prediction_table, summary_table, write_pieces
-from pmlcore.pipeline.plan import Job
+from pmlcore.pipeline.plan import HELD_OUT, Job
 from pmlcore.pipeline.simulation import Simulation
 from pmlcore.pipeline.tables import (
     fit_model,
@@ -26,8 +26,6 @@ from pmlcore.pipeline.tables import (
     model_rows,
     response_labels,
 )
-
-HELD_OUT = "held_out.npz"
 
 
 def data(job: Job, threads: int, columns: Path) -> None:

@@ -60,13 +60,13 @@ class Table:
 
 
 def model_columns(model: Options, header: Sequence[str]) -> list[str]:
-    """The columns in which a row must have values for a model to use it."""
-    return list(_parse(model, header).columns)
+    """The columns that a model reads."""
+    return list(parse_model(model, header).columns)
 
 
 def label_columns(models: Iterable[Options], header: Sequence[str]) -> list[str]:
     """The columns that any of the models makes into levels or groups."""
-    return [name for model in models for name in _parse(model, header).label_columns]
+    return [name for model in models for name in parse_model(model, header).label_columns]
 
 
 def limiting_columns(
@@ -89,13 +89,15 @@ def model_rows(
 ) -> tuple[Any, dict[str, int]]:
     """What a model is fitted to, and the missing values in each column before any were dropped."""
     header = table.header()
-    formula = _parse(model, header)
+    formula = parse_model(model, header)
     if table.is_folder:
         return folders.model_rows(table.partitions(), formula, limiting)
-    rows = read_with_ids(formula, table.path, [*formula.columns, *limiting], **table.options)
+    rows = read_with_ids(
+        formula, table.path, [*dict.fromkeys([*formula.columns, *limiting])], **table.options
+    )
     missing = {name: int(count) for name, count in rows.isna().sum().items() if count}
     if limiting:
-        rows = rows.dropna(subset=limiting).drop(columns=limiting)
+        rows = rows.dropna(subset=limiting).drop(columns=list({*limiting} - {*formula.columns}))
     # `y ~ . - id` needs a column `id` to exist, and nothing of what it holds.
     named = {*formula.columns, *formula.mentioned}
     return rows.reindex(columns=[name for name in dict.fromkeys(header) if name in named]), missing
@@ -128,7 +130,7 @@ def response_labels(table: Table, model: Options, limiting: Sequence[str]) -> Se
     return list(family.scores)
 
 
-def _parse(model: Options, header: Sequence[str]) -> Formula:
+def parse_model(model: Options, header: Sequence[str]) -> Formula:
     match model_kind(model):
         case "mixture":
             names = match_names(model.get("columns", header), header).values()

@@ -1,0 +1,74 @@
+"""The memory that a model's jobs ask a cluster for, from the rows and columns that they hold.
+
+The multiples are above the peaks measured on tall, wide, sparse and grouped tables.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import pandas as pd
+
+from pmlcore.data.design import design_shape
+from pmlcore.data.formula import Formula
+from pmlcore.data.groups import read_with_ids
+from pmlcore.errors import PmlError
+from pmlcore.families import FAMILIES, Multinomial
+from pmlcore.inference.groups.record import MOST_EFFECTS
+from pmlcore.inference.result import COPIES_OF_DRAWS, DEFAULT_DRAWS
+from pmlcore.pipeline.config import Analysis
+from pmlcore.pipeline.kinds import Options
+from pmlcore.pipeline.tables import Table
+
+LIBRARIES_MB = 1000
+FOLDER_MB = 4000  # A folder of any size is read a few partitions at a time.
+# How many numbers are held at the peak: for each row, for each cell of the design and of the
+# table, and for each pair of coefficients.
+PER_ROW, PER_DESIGN_CELL, PER_TABLE_CELL, PER_PAIR = 40, 4, 8, 12
+PER_FILE_BYTE = 3  # bytes, to read the file
+MOST_CLASSES = 100
+
+
+def megabytes(analysis: Analysis, formulas: Mapping[str, Formula]) -> dict[str, int]:
+    """What each model needs beyond the libraries. One that cannot be made fails in its own job."""
+    source, predict, needs = analysis.source, analysis.predict, {}
+    if isinstance(source, Table) and source.is_folder:
+        return {}
+    new = (0, 0)
+    if predict and not predict.is_folder:
+        with suppress(PmlError):
+            header = predict.header()
+            new = len(predict.labels(header[0])), len(header)
+    for name, formula in formulas.items():
+        with suppress(PmlError):
+            numbers = _numbers(analysis.models[name], formula, _table(analysis, formula), new)
+            needs[name] = 8 * numbers // 10**6
+    return needs
+
+
+def _table(analysis: Analysis, formula: Formula) -> pd.DataFrame:
+    source, columns = analysis.source, list(formula.columns)
+    if isinstance(source, Table):
+        return read_with_ids(formula, source.path, columns, **source.options)
+    return read_with_ids(formula, source.draw(analysis.seed()), columns)
+
+
+def _numbers(model: Options, formula: Formula, table: pd.DataFrame, new: tuple[int, int]) -> int:
+    """`new` is the shape of the table to predict, all of whose columns are written out again."""
+    rows, columns, effects = design_shape(formula, table)
+    response = table.get(formula.response.name) if formula.response else None
+    equations = 1
+    if response is not None and (response.dtype == "category" or _is_multinomial(model)):
+        equations = min(max(response.nunique() - 1, 1), MOST_CLASSES)
+    draws = model.get("chains", 4) * model.get("draws", DEFAULT_DRAWS)
+
+    row = PER_ROW * equations + PER_DESIGN_CELL * columns
+    kept = draws * columns * equations + min(draws * effects, MOST_EFFECTS)
+    pairs = (columns * equations) ** 2
+    cells = max(table.size, new[0] * new[1])
+    return (
+        max(rows, new[0]) * row + PER_TABLE_CELL * cells + PER_PAIR * pairs + COPIES_OF_DRAWS * kept
+    )
+
+
+def _is_multinomial(model: Options) -> bool:
+    return "family" in model and isinstance(FAMILIES.resolve(model["family"]), Multinomial)
