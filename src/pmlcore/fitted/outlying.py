@@ -7,18 +7,24 @@ So draws beyond a far fence count as lying on it. No ordinary posterior reaches 
 import numpy as np
 
 FENCE = 20  # interquartile ranges beyond a quartile
+GLANCE = 128  # draws that show which quantities come anywhere near a fence
 LARGEST_LOG = 300  # Squares of its exponential are still finite.
 
 
-def fences(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The lower and the upper, of draws along the last axis, which is kept."""
-    low, high = (order_statistic(values, q)[..., None] for q in (0.25, 0.75))
-    reach = FENCE * np.subtract(high, low, out=np.zeros_like(low), where=high > low)
-    return low - reach, high + reach
-
-
 def fenced(values: np.ndarray) -> np.ndarray:
-    return np.clip(values, *fences(values))
+    """Draws (quantity, draw) held within their fences. If all are, they are not copied."""
+    low, high = _fences(values[:, :: values.shape[1] // GLANCE + 1], FENCE / 2)
+    if not (near := (values.max(axis=1) > high) | (values.min(axis=1) < low)).any():
+        return values
+    values, (low, high) = values.copy(), _fences(values[near], FENCE)
+    values[near] = np.clip(values[near], low[:, None], high[:, None])
+    return values
+
+
+def _fences(values: np.ndarray, distance: float) -> tuple[np.ndarray, np.ndarray]:
+    low, high = (order_statistic(values, q) for q in (0.25, 0.75))
+    reach = distance * np.subtract(high, low, out=np.zeros_like(low), where=high > low)
+    return low - reach, high + reach
 
 
 def order_statistic(values: np.ndarray, q: float) -> np.ndarray:

@@ -102,7 +102,7 @@ class Population:
         again are drawn around its peak, and the two sets are weighted by the balance heuristic
         (Veach and Guibas 1995).
         """
-        new = np.any([_where_new(rows).any(axis=1) for rows in groups], axis=0)
+        new = are_new(groups)
         if not new.any():
             return logs
         likelihood, eta, groups = likelihood[new], eta[new], [rows[new] for rows in groups]
@@ -131,6 +131,11 @@ class Population:
     @cached_property
     def _effects(self) -> list[np.ndarray]:
         return [np.vecdot(root, self._normals[k][:, None]) for k, root in enumerate(self.roots)]
+
+
+def are_new(groups: Sequence[Grouping]) -> np.ndarray:
+    """Which rows get an effect from a new level of some term."""
+    return np.any([_where_new(rows).any(axis=1) for rows in groups], axis=0)
 
 
 def _where_new(rows: Grouping) -> np.ndarray:

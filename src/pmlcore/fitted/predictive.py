@@ -1,15 +1,18 @@
 """The predictive distribution of a few rows. Intervals come as (estimate, sd, lower, upper)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import count
 
 import numpy as np
 from scipy import special
 
+from pmlcore.data import Grouping
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
-from pmlcore.fitted.outlying import fenced, fences, order_statistic
-from pmlcore.fitted.population import population_mean
+from pmlcore.fitted.outlying import fenced, order_statistic
+from pmlcore.fitted.population import Population, are_new, population_mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +51,7 @@ class OverDraws:
 
     def pinball(self, q: float, action: np.ndarray) -> np.ndarray:
         outcomes = self.outcomes
-        if (self._fenced_eta < self.eta).any():
+        if self._fenced_eta is not self.eta:
             outcomes = self.family.quantile(self.uniforms, self._fenced_eta, self.extras)
         residual = outcomes - action[:, None]
         return np.maximum(q * residual, (q - 1) * residual).mean(axis=1)
@@ -63,21 +66,19 @@ class OverDraws:
         return np.column_stack([self.mean(), np.sqrt(self.variance()), *map(self.quantile, ends)])
 
     @cached_property
-    def _ceiling(self) -> np.ndarray:
-        return fences(self.means)[1] + np.finfo(float).tiny
-
-    @cached_property
     def _fenced_means(self) -> np.ndarray:
-        return np.minimum(self.means, self._ceiling) if self.family.log_link else self.means
+        return fenced(self.means) if self.family.log_link else self.means
 
     @cached_property
     def _fenced_eta(self) -> np.ndarray:
-        return np.minimum(self.eta, np.log(self._ceiling)) if self.family.log_link else self.eta
+        if self._fenced_means is self.means:
+            return self.eta
+        return np.log(np.maximum(self._fenced_means, np.finfo(float).tiny))
 
 
 @dataclass(frozen=True, eq=False)
 class InNewGroups(OverDraws):
-    """Rows of which some are in new groups, whose effects add `shift` to `eta` and have this `sd`.
+    """Rows of which some are in new groups, whose effects in `eta` were drawn from `source`.
 
     Under a log link the average over groups grows as exp(sd^2 / 2), which has no posterior mean
     unless the prior on the sd has very short tails. Its posterior median stands in. Where the
@@ -85,23 +86,28 @@ class InNewGroups(OverDraws):
     group is not expected to exceed the `highest` known one, nor 95% of its own draws.
     """
 
-    shift: np.ndarray
-    sd: np.ndarray
+    source: Population
+    groups: Sequence[Grouping]
     highest: np.ndarray
 
     @cached_property
     def population_means(self) -> np.ndarray:
-        return population_mean(self.family, self.eta - self.shift, self.sd, self.extras)
+        sd = np.sqrt(self.source.variance(self.groups))
+        return population_mean(self.family, self._centre, sd, self.extras)
 
     def mean(self) -> np.ndarray:
         if not self.family.log_link:
             return super().mean()
         estimates = (
             order_statistic(self.population_means, 0.5),
-            np.exp(order_statistic(self.eta - self.shift, 0.5) + self.highest),
+            np.exp(order_statistic(self._centre, 0.5) + self.highest),
             order_statistic(self.means, 0.95),
         )
-        return np.where(self.sd.any(axis=1), np.min(estimates, axis=0), super().mean())
+        return np.where(are_new(self.groups), np.min(estimates, axis=0), super().mean())
+
+    @cached_property
+    def _centre(self) -> np.ndarray:
+        return self.eta - reduce(np.add, map(self.source.shift, count(), self.groups))
 
     def population(self, ends: np.ndarray) -> np.ndarray:
         """Of the expected response, averaged over the population of groups."""

@@ -99,11 +99,9 @@ class Predictor:
         parts = self.fit.family, eta, [*extras, *known], self.uniforms
         if weights is not None or all((rows.codes != NEW).all() for rows in beside.groups):
             return OverDraws(*parts)
-        shifts = [self.population.shift(*pair) for pair in enumerate(beside.groups)]
-        sd = np.sqrt(self.population.variance(beside.groups))
         terms = zip(self.fit.groups, beside.groups, strict=True)
         highest = [draws.highest(rows.Z) * (rows.codes == NEW) for draws, rows in terms]
-        return InNewGroups(*parts, np.sum(shifts, axis=0), sd, np.sum(highest, axis=0))
+        return InNewGroups(*parts, self.population, beside.groups, np.sum(highest, axis=0))
 
     def shift(self, term: int, rows: Grouping, weights: np.ndarray | None = None) -> np.ndarray:
         """What a group term adds to the linear predictor (row, draw), or to its weighted mean."""
