@@ -165,8 +165,9 @@ def test_a_sample_of_rows_does_not_widen_the_effects(logit, monkeypatch):
     )  # 200 draws: 5%
 
 
-def test_leave_one_out_matches_quadrature_on_eight_schools():
-    y, se = np.array([28, 8, -3, 7, -1, 1, 18, 12.0]), np.array([15, 10, 16, 11, 9, 11, 10, 18.0])
+@pytest.mark.parametrize(("first", "refits"), [(28, 0), (120, 1)])
+def test_leave_one_out_matches_quadrature_on_eight_schools(first, refits):
+    y, se = np.array([first, 8, -3, 7, -1, 1, 18, 12.0]), np.array([15, 10, 16, 11, 9, 11, 10, 18])
     fit = pml.fit(
         "y ~ (1 | school)",
         pd.DataFrame({"y": y, "se": se, "school": range(8)}),
@@ -180,9 +181,9 @@ def test_leave_one_out_matches_quadrature_on_eight_schools():
     joint = rows.prod(axis=-1) * stats.norm.pdf(mu, 0, 10) * stats.norm.pdf(tau, 0, 30)
     exact = np.log(joint.sum() / (joint[..., None] / rows).sum(axis=(0, 1)))
     loo = fit.loo()
-    assert len(loo.refitted) and not len(loo.unreliable)
-    np.testing.assert_allclose(loo.pointwise[loo.refitted], exact[loo.refitted], atol=0.06)
+    assert (len(loo.refitted), len(loo.unreliable)) == (refits, 0)
     np.testing.assert_allclose(loo.pointwise, exact, atol=0.2)
+    np.testing.assert_allclose(loo.pointwise[1:], exact[1:], atol=0.06)
 
 
 @pytest.mark.parametrize("every", [1, 3])

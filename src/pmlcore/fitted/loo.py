@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -33,6 +33,7 @@ from pmlcore.fitted.predictor import Predictor
 from pmlcore.fitted.training import responses
 from pmlcore.inference import Result, Settings, infer
 from pmlcore.inference.evidence import bridge, integrate
+from pmlcore.inference.groups.held_out import compare_refit, integrate_effects
 from pmlcore.inference.result import DEFAULT_DRAWS
 from pmlcore.model import Model, Panels
 from pmlcore.model.groups import GroupedModel
@@ -165,7 +166,7 @@ def _plain_ways(fit: Fit, model: Model) -> _Ways:
 
 
 def _grouped_ways(fit: Fit, model: GroupedModel) -> _Ways:
-    """A row is predicted from the other rows of its groups, so the effects are reweighted too."""
+    """A row is predicted from the other rows of its groups, so their effects are left uncertain."""
     design, at = fit.training_rows("leave-one-out"), Predictor(fit, plug_in=False)
     X, y = fit.redundancy.select(design.X), responses(fit, "leave-one-out")
 
@@ -173,17 +174,13 @@ def _grouped_ways(fit: Fit, model: GroupedModel) -> _Ways:
         def piece(*rows: Any) -> np.ndarray:
             return harmonic_mean(at.pointwise(*rows), chains=len(fit.result.values))
 
-        return np.hstack(at.in_pieces(X, piece, y, design.beside))
-
-    def log_likelihood(row: int, result: Result) -> np.ndarray:
-        under = Predictor(replace(fit, result=result), plug_in=False)
-        logs = under.pointwise(X[[row]], y[[row]], design.beside[[row]])
-        return logs.reshape(len(result.values), -1)
+        plain = np.hstack(at.in_pieces(X, piece, y, design.beside))
+        return integrate_effects(model, fit.result, plain)
 
     def refit(row: int, weights: np.ndarray, rng: np.random.Generator) -> float | None:
         if (result := _sample_again(model.weighted(weights), rng)) is None:
             return None
-        ratio = bridge(log_likelihood(row, fit.result), log_likelihood(row, result))
+        ratio = compare_refit(model, fit.result, result, row)
         return ratio.estimate if ratio.reliable else None
 
     cost = GROUPED_PASSES * model.rows.cost + EFFECT_COST * model.state_size

@@ -42,7 +42,7 @@ class GroupTerm:
     def width(self) -> int:
         return len(self.grouping.components)
 
-    @property
+    @cached_property
     def effects(self) -> np.ndarray:
         """Positions in a state, as (level, component)."""
         return self.start + np.arange(self.levels * self.width).reshape(-1, self.width)
@@ -71,11 +71,15 @@ class GroupTerm:
         Sds and correlations cannot stand in for it: for a slope on a column that lies far from 0,
         the correlation rounds to -1.
         """
+        return self.standardize @ self.factor(scales)
+
+    def factor(self, scales: np.ndarray) -> np.ndarray:
+        """The Cholesky factor of the covariance of the sampler's effects."""
         partial = np.zeros((*scales.shape[:-1], self.width, self.width))
         partial[(..., *self._lower)] = scales[..., self.width :]
         left = np.cosh(partial) / np.cosh(partial).cumprod(axis=-1)
-        factor = (np.tanh(partial) + np.eye(self.width)) * left
-        return self.standardize @ (np.exp(scales[..., : self.width, None]) * factor)
+        correlations = (np.tanh(partial) + np.eye(self.width)) * left
+        return np.exp(scales[..., : self.width, None]) * correlations
 
     def locate(self, root: np.ndarray) -> np.ndarray:
         """The inverse of `root`."""

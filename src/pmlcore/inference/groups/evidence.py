@@ -1,11 +1,14 @@
 """The evidence under group effects, by a bridge from its draws to independent proposals."""
 
+from functools import partial
+
 import numpy as np
 
 from pmlcore.inference.approximation import Approximation
 from pmlcore.inference.evidence import MIN_DRAWS, UNKNOWN, Evidence, bridge
 from pmlcore.inference.groups.blocks import partition
 from pmlcore.inference.groups.independence import GroupProposal, Proposer
+from pmlcore.inference.groups.record import drawn_states
 from pmlcore.inference.groups.stand_in import StandIn
 from pmlcore.inference.independence import Proposal
 from pmlcore.inference.result import Result
@@ -20,11 +23,7 @@ def integrate_groups(model: GroupedModel, result: Result, rng: np.random.Generat
     if draws < MIN_DRAWS or len(blocks) > 1:
         return UNKNOWN
 
-    def states(positions: np.ndarray) -> np.ndarray:
-        chain, kept = np.divmod(positions, draws)
-        at, effects = (chain, kept * result.effects_every), [x[chain, kept] for x in result.effects]
-        return model.locate(result.values[at], effects, [root[at] for root in result.roots])
-
+    states = partial(drawn_states, model, result)
     early, late = map(np.ravel, np.array_split(np.arange(chains * draws).reshape(chains, -1), 2, 1))
     few = states(early[:: -(-len(early) // STATES_FOR_FITTING)])
     try:

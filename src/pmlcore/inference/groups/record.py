@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pmlcore.inference.result import Result
 from pmlcore.model.groups import GroupedModel
 from pmlcore.parallel import Cancellable, run_tasks
 
@@ -41,6 +42,13 @@ class Record(NamedTuple):
         """At most so many states, evenly spaced."""
         chains, draws = self.effects[0].shape[:2]
         return self.states(model, np.arange(0, chains * draws, -(-chains * draws // most)))
+
+
+def drawn_states(model: GroupedModel, result: Result, positions: np.ndarray) -> np.ndarray:
+    """As `Record.states`, from draws as they are reported."""
+    chain, kept = np.divmod(positions, result.effects[0].shape[1])
+    at, effects = (chain, kept * result.effects_every), [x[chain, kept] for x in result.effects]
+    return model.locate(result.values[at], effects, [root[at] for root in result.roots])
 
 
 def record(model: GroupedModel, chains: Sequence[GroupChain], draws: int, thin: int) -> Record:

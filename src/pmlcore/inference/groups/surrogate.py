@@ -40,9 +40,7 @@ class Quadratic:
         """
         noise, likelihood, centre = noise_position(model), model.likelihood(), states.mean(axis=0)
         states = np.where(np.arange(len(centre)) == noise, centre, states)
-        curvature = _curvature(
-            model, likelihood, states[:: -(-len(states) // STATES_FOR_CURVATURE)]
-        )
+        curvature = _curvature(model, likelihood, _few(states))
         gradient = likelihood.gradients(states).mean(axis=0)
         linear = gradient + curvature @ centre
         if noise < 0:
@@ -104,16 +102,26 @@ def row_weights(model: GroupedModel) -> np.ndarray:
     )
 
 
+def row_curvatures(model: GroupedModel, states: np.ndarray) -> np.ndarray:
+    """Each row's unweighted curvature in its linear predictor, on average over some states."""
+    likelihood, states = model.likelihood(), _few(states)
+    secants = np.mean([_secant(likelihood, state, model.unit) for state in states], axis=0)
+    if model.fixed.linear or "sigma" not in model.fixed.family.extras:
+        return secants
+    chords = np.mean([_chord(model, likelihood, state) for state in states], axis=0)
+    return np.maximum(secants, chords if len(states) == 1 else LEAST_CHORD * chords)
+
+
+def _few(states: np.ndarray) -> np.ndarray:
+    return states[:: -(-len(states) // STATES_FOR_CURVATURE)]
+
+
 def _curvature(
     model: GroupedModel, likelihood: GroupedRows, states: np.ndarray
 ) -> sparse.csr_array:
     """A'WA, which is never indefinite. A has the design's, extras' and effects' columns."""
     rows, size, terms = model.rows.count, model.fixed.size, len(model.fixed.prior.root)
-    weights = np.mean([_secant(likelihood, state, model.unit) for state in states], axis=0)
-    climbing = len(states) == 1
-    if "sigma" in model.fixed.family.extras and not model.fixed.linear:
-        chords = np.mean([_chord(model, likelihood, state) for state in states], axis=0)
-        weights = np.maximum(weights, chords if climbing else LEAST_CHORD * chords)
+    weights, climbing = row_curvatures(model, states), len(states) == 1
     columns = np.zeros((rows, size))
     columns[:, :terms] = from_panels(model.rows.x, rows)
 

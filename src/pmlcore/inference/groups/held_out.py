@@ -1,0 +1,167 @@
+"""A row's likelihood with its own group effects integrated out, for leave-one-out.
+
+A row of a small group moves that group's effects too far for importance weights. But it moves them
+along one line, that of their covariance with its linear predictor. So each draw is replaced by a
+quadrature rule on that line. The rule is shifted to have the draw among its nodes, which keeps the
+mean of 1 / likelihood exact, however coarse the rule is.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from pmlcore._native.pointwise import log_likelihoods
+from pmlcore.diagnostics.weights import harmonic_mean, trusted_shape
+from pmlcore.inference.evidence import Evidence, bridge
+from pmlcore.inference.groups.record import drawn_states
+from pmlcore.inference.groups.surrogate import row_curvatures, row_weights
+from pmlcore.inference.result import Result
+from pmlcore.model.groups import GroupedModel
+from pmlcore.model.panels import as_panels, from_panels
+from pmlcore.parallel import map_threads
+
+NODES = 16
+REACH = 4.0  # of the rule, in sds
+LARGEST_LEVEL = 100  # rows. A larger level's effect is never moved.
+# For each round: the Pareto k above which a row is redone, and the rows whose effects move with it.
+# The bounds are low, since rows whose k is low by chance are those whose value is too high.
+ROUNDS = (0.3, 8), (0.4, 40)
+NOTABLE = 0.1  # a row's share in p_loo, below which it is not worth redoing
+CELLS, LEAST_DRAWS = 400_000, 500  # rows x draws in a round, and draws
+
+
+def integrate_effects(model: GroupedModel, result: Result, plain: np.ndarray) -> np.ndarray:
+    """Improve what `harmonic_mean` gave for all rows, where their weights are uneven."""
+    left_out, within, shape, largest = found = plain.copy()
+    total = math.prod(result.effects[0].shape[:2])
+    for bound, most_rows in ROUNDS:
+        uneven = (shape > trusted_shape(total)) | (within - left_out > NOTABLE)
+        if rows := np.flatnonzero(uneven & (shape > bound)).tolist():
+            draws = np.arange(0, total, max(1, total // max(LEAST_DRAWS, CELLS // len(rows))))
+            work = partial(HeldOut(model, drawn_states(model, result, draws)).reweight, most_rows)
+            redone = np.hstack(map_threads(work, rows, model.threads))
+            left_out[rows], _, shape[rows], largest[rows] = redone
+    return found
+
+
+def compare_refit(model: GroupedModel, result: Result, refit: Result, row: int) -> Evidence:
+    """log p(row | the rest), by a bridge between draws with the row and draws without it."""
+    states = []
+    for each in result, refit:
+        chains, draws = each.effects[0].shape[:2]
+        positions = np.arange(chains * draws).reshape(chains, draws)[:, :: -(-draws // 1000)]
+        states.append(drawn_states(model, each, positions.ravel()))
+    logs = HeldOut(model, *states).log_likelihood(row, ROUNDS[0][1])
+    ours, theirs = np.split(logs, [len(states[0])])
+    return bridge(ours.reshape(len(result.values), -1), theirs.reshape(len(refit.values), -1))
+
+
+class HeldOut:
+    """States drawn from the posterior, ready to have any row left out."""
+
+    def __init__(self, model: GroupedModel, states: np.ndarray, *others: np.ndarray) -> None:
+        """`others` are scored after `states`, by rules that suit `states`."""
+        self.drawn, states = len(states), np.vstack([states, *others])
+        rows, coefficients = model.rows, len(model.fixed.prior.root)
+        self.model, self.table = model, np.ascontiguousarray(states.T)
+        self.extras = np.ascontiguousarray(states[:, coefficients : model.fixed.size + 1])
+        self.X, self.y = from_panels(rows.x, rows.count), from_panels(rows.y, rows.count)
+        self.index, self.values = (from_panels(part, rows.count) for part in model.slots)
+        self.offset, self.weights = (
+            rows.linear_predictor(np.zeros(coefficients)),
+            row_weights(model),
+        )
+        self.curvatures = self.weights * row_curvatures(model, states)
+        self.sizes = [np.bincount(term.grouping.codes) for term in model.terms]
+        self.members = [
+            np.split(np.argsort(term.grouping.codes, kind="stable"), sizes.cumsum())
+            for term, sizes in zip(model.terms, self.sizes, strict=True)
+        ]
+        whiteners = (np.linalg.inv(term.factor(states[:, term.scales])) for term in model.terms)
+        self.precisions = [whitener.mT @ whitener for whitener in whiteners]
+
+    def reweight(self, most_rows: int, row: int) -> np.ndarray:
+        return harmonic_mean(self.log_likelihood(row, most_rows)[None])
+
+    def log_likelihood(self, row: int, most_rows: int) -> np.ndarray:
+        """By draw. The effects that move are one level's, or have `most_rows` rows in all."""
+        rows, levels = self._neighbourhood(row, most_rows)
+        positions, precision = self._prior(levels)
+        own, index, values = np.searchsorted(rows, row), self.index[rows], self.values[rows]
+        eta = self.offset[rows, None] + self.X[rows] @ self.table[: self.X.shape[1]]
+        eta += np.einsum("rs,rsd->rd", values, self.table[index])
+        Z = np.einsum("rs,rse->re", values, index[..., None] == positions)
+        if not Z[own].any():
+            return self._at(rows, eta[:, None])[own, 0]
+
+        # The line (draw, effect), on which a step of 1 adds 1 to the row's own predictor.
+        line = np.linalg.solve(precision + (Z.T * self.curvatures[rows]) @ Z, Z[own])
+        line /= (line @ Z[own])[:, None]
+        pull = np.einsum("def,df->de", precision, line)
+        stiffness = np.vecdot(pull, line)
+        to_prior = -np.vecdot(pull, self.table[positions].T) / stiffness
+        steps, logs = _rule(eta[own], eta[own, : self.drawn], to_prior, stiffness**-0.5)
+
+        each = self._at(rows, eta[:, None] + (Z @ line.T)[:, None] * steps)
+        logs += np.tensordot(self.weights[rows] - (rows == row), each, 1)
+        logs -= stiffness * (steps - to_prior) ** 2 / 2
+        return _log_sum(logs + each[own]) - _log_sum(logs)
+
+    def _neighbourhood(self, row: int, most_rows: int) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The nearest rows by shared levels, and each term's levels that have no other rows."""
+        codes, found = [term.grouping.codes for term in self.model.terms], [row]
+        room = LARGEST_LEVEL
+        for near in found:  # It grows meanwhile.
+            own = (members[code[near]] for members, code in zip(self.members, codes, strict=True))
+            for level in sorted(own, key=len):
+                more = sorted({*level[: room + 1].tolist()} - {*found})
+                found += more if len(found) + len(more) <= room else []
+                room = most_rows
+        rows = np.sort(found)
+        levels = []
+        for code, sizes in zip(codes, self.sizes, strict=True):
+            met, counts = np.unique(code[rows], return_counts=True)
+            levels.append(met[counts == sizes[met]])
+        return rows, levels
+
+    def _prior(self, levels: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of these levels' effects, and their prior precision in each draw."""
+        effects = [term.effects[own] for term, own in zip(self.model.terms, levels, strict=True)]
+        positions = np.concatenate(effects, axis=None)
+        precision = np.zeros((self.table.shape[1], len(positions), len(positions)))
+        for own, block in zip(effects, self.precisions, strict=True):
+            at = np.searchsorted(positions, own)
+            precision[:, at[:, :, None], at[:, None, :]] = block[:, None]
+        return positions, precision
+
+    def _at(self, rows: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """The log likelihoods at linear predictors (row, node, draw)."""
+        y, flat = (
+            as_panels(self.y[rows].repeat(eta.shape[1], axis=0)),
+            eta.reshape(-1, eta.shape[2]),
+        )
+        logs = log_likelihoods(self.model.rows.kernel, y, np.ascontiguousarray(flat), self.extras)
+        return np.fmax(logs, -1e200).reshape(eta.shape)
+
+
+def _rule(
+    eta: np.ndarray, drawn: np.ndarray, to_prior: np.ndarray, prior_sd: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Steps (node, draw) from each draw of `eta`, and the logarithms of their weights.
+
+    The nodes are evenly spaced on a circle in asinh of eta's standard score. So they are dense
+    where eta is `drawn`, and still reach the prior. Any of them would give the same rule.
+    """
+    scale = drawn.std()
+    score = (eta - drawn.mean()) / scale
+    end = np.arcsinh(np.abs(score + to_prior / scale) + REACH * (1 + prior_sd / scale))
+    first = np.arcsinh(score)
+    turns = (first / end + 1) / 2 + np.arange(NODES)[:, None] / NODES
+    nodes = np.where(np.abs(first) < end, end * (2 * (turns - np.floor(turns)) - 1), first)
+    return scale * (np.sinh(nodes) - score), np.log(np.cosh(nodes))
+
+
+def _log_sum(logs: np.ndarray) -> np.ndarray:
+    top = logs.max(axis=0)
+    return top + np.log(np.exp(logs - top).sum(axis=0))
