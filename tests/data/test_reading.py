@@ -490,6 +490,7 @@ def test_a_cell_merged_down_fills_its_rows(tmp_path):
         ("12", "007", "007"),
         ("1", "3+", "3+"),
         ("1", "-2", -2),
+        ("1", "3000000000", 3_000_000_000),
         ("1", "2.5", 2.5),
         ("1.5", "$3", 3),
         ("", "a", "a"),
@@ -498,6 +499,13 @@ def test_a_cell_merged_down_fills_its_rows(tmp_path):
 @pytest.mark.parametrize("rows", [20, 300, 9000])
 def test_a_column_that_changes_far_down(save, top, late, expected, rows):
     assert read_table(save("x,y\n" + f"{top},1\n" * rows + f"{late},2\n")).x.iloc[-1] == expected
+
+
+@pytest.mark.parametrize(("separator", "encoding"), [(";", "utf-8"), ("\t", "utf-16")])
+@pytest.mark.parametrize("other", ["0", "a"])
+def test_a_late_code_among_whole_numbers(save, separator, encoding, other):
+    rows = [["y", "x"], *[[other, "12"]] * 300, [other, '"007"']]
+    assert read_table(save(joined(rows, separator).encode(encoding))).x.iloc[-1] == "007"
 
 
 @pytest.mark.parametrize("rows", [20, 3000])

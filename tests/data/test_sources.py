@@ -170,7 +170,7 @@ def test_rows_as_dicts_and_as_a_series(table, fit):
 
 def test_json_with_words_among_numbers_and_absent_fields():
     lines = '{"x": 1.5, "tags": [1]}\n\n{"x": "n/a", "g": "a"}\n{"x": 2, "g": "b"}\n'
-    table = pml.read_table(io.StringIO(lines), columns=["x", "g"])
+    table = pml.read_table(io.BytesIO(lines.encode("utf-16")), columns=["x", "g"])
     assert table.isna().to_numpy().tolist() == [[False, True], [True, False], [False, False]]
 
 

@@ -1,6 +1,5 @@
 """Group terms on a table: each row's level, and the columns whose coefficients vary by level."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -20,6 +19,7 @@ from pmlcore.data.layout import Layout, lay_out
 from pmlcore.data.limits import MAX_COMPONENTS
 from pmlcore.data.reading import as_table
 from pmlcore.data.selection import Selection
+from pmlcore.data.tables.contents import is_file
 from pmlcore.errors import DataError, FormulaError
 
 NEW = -1  # the code of a level that the fit has not seen
@@ -145,7 +145,7 @@ def read_with_ids(
                 if as_table(sample)[name].dtype.kind == "M":
                     table[name] = as_table(data, [name], {name: "date"}, **options)[name]
                     continue
-        if isinstance(data, str | os.PathLike):
+        if is_file(data):
             table[name] = _numbered(table[name])
     return table
 

@@ -136,7 +136,9 @@ def _convert(
     text: Text, layout: Layout, top: list[Record], positions: list[int], types: Types
 ) -> list[pa.ChunkedArray] | None:
     """The columns, and one of nulls for the length. Unused ones are held a batch at a time."""
-    whole = [p for p in types if types[p] == pa.int64()]
+    whole = {p for p in types if types[p] == pa.int64()}
+    if 2 * len(whole) > layout.width and not text.has_padded_cell():
+        whole = set()  # Among so many whole numbers, one look at the bytes is the quicker check.
     schema = {str(p): types.get(p, pa.string()) for p in range(layout.width)}
     schema |= {str(p): pa.string() for p in whole}
     blocks = pyarrow.csv.ReadOptions(
@@ -158,8 +160,9 @@ def _convert(
     ends: list[pa.RecordBatch] = []
     with text.content.stream() as raw:
         for batch in pyarrow.csv.open_csv(raw, blocks, dialect, conversion):
-            for position in whole:
-                batch = batch.set_column(position, str(position), _whole(batch.column(position)))
+            if whole:
+                columns = [_whole(c) if p in whole else c for p, c in enumerate(batch.columns)]
+                batch = pa.record_batch(columns, list(schema))
             # Arrow does not see a quote that follows a space.
             if _has_blank_row(batch) or (text.has_quotes and _holds(batch, b' "', start=True)):
                 return None

@@ -9,6 +9,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import numpy as np
+
 from pmlcore.data.tables.contents import Content, reading
 from pmlcore.data.tables.encodings import Expected, codec_name, find_encoding
 from pmlcore.data.tables.layout import HEAD, Record, is_blank, is_value
@@ -88,6 +90,19 @@ class Text:
                 f"{title}, line {start}: a quote opens here and is not closed where its cell "
                 'ends. Close it, and write a quote inside a cell as "".'
             ) from error
+
+    def has_padded_cell(self) -> bool:
+        """Whether a cell may start as 007 or 0x1F does. Of UTF-16 the bytes do not tell."""
+        if self.encoding.startswith(("utf-16", "utf-32")):
+            return True
+        with _open(self.content) as raw:
+            while block := raw.read(1 << 17) + raw.readline():
+                data, edge = np.frombuffer(b"\n" + block, np.uint8), self.delimiter.encode()[-1]
+                inside = (data > ord(",")) & (data != edge)
+                zeros = ~inside[:-2] & (data[1:-1] == ord("0"))
+                if (zeros & inside[2:] & (data[2:] != ord("."))).any():
+                    return True
+        return False
 
     def _are_rows(self, first: str, last: str, width: int) -> bool:
         """Whether a record's first and last lines are rows, but for one stray quote in each."""

@@ -46,11 +46,11 @@ _UNREAD = {
 def format_of(content: Content) -> str:
     """The name of a format that is read, which is "text" if no other shows."""
     start = content.start()
+    if start.startswith((b"\xff\xfe", b"\xfe\xff")):  # Windows programs often export UTF-16.
+        start = start.decode("utf-16", "replace").encode()
     for form, magic in _READ.items():
         if re.match(magic, start, re.DOTALL):
             return form
-    if start.startswith((b"\xff\xfe", b"\xfe\xff")):  # Exports for Excel are often UTF-16.
-        start = start.decode("utf-16", "replace").encode()
     for magic, (name, way_out) in _UNREAD.items():
         if re.match(magic, start, re.DOTALL):
             raise DataError(f"{content.title} is {name}, which pmlcore does not read. {way_out}.")

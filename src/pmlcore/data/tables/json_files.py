@@ -14,8 +14,8 @@ _FILLED = re.compile(r"\S")
 def from_json(content: Content, encoding: str | None) -> Source:
     """A field may be a number in one row and "n/a" in the next, which Arrow's reader refuses."""
     with reading(content.title, "JSON"), content.stream() as stream:
-        text = stream.read().decode(encoding or "utf-8").lstrip("\ufeff")
-        values = _values(text)
+        raw = stream.read()
+        values = _values(raw.decode(encoding or json.detect_encoding(raw)).lstrip("\ufeff"))
     data = values[0] if len(values) == 1 else values
     if not (are_records(data) or _are_columns(data)):
         raise DataError(
