@@ -195,8 +195,12 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
     started = time.perf_counter()
     specification.settings.require_room(design.X.shape[1] + 1)
     with serial_blas():
-        model = specification.model(design)
+        specification, model = specification.widened(design)
         result = infer(model, specification.method, specification.settings)
+        separation = separation_cautions(fixed_part(model))
+        if not separation and (wider := specification.widened_by_draws(model, result)):
+            specification, model = wider, wider.model(design)
+            result = infer(model, specification.method, specification.settings)
         result = by_level(result) if design.groups else result
         log_likelihood = result.statistics.get("log_likelihood")
         if log_likelihood is None:
@@ -228,7 +232,7 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
         provenance = Provenance.of(design)
         fitted = replace(fitted, design=None, saved_provenance=provenance, kept_model=fixed)
     with serial_blas():
-        cautions = separation_cautions(fixed) + _cautions(fitted, design)
+        cautions = separation + _cautions(fitted, design)
     if cautions:
         statistics = result.statistics | {"cautions": fitted.cautions + cautions}
         result = replace(result, statistics=statistics)

@@ -200,6 +200,23 @@ def test_a_model_with_groups_is_widened_too():
     assert fit.estimate[1] == pytest.approx(estimate[1], abs=0.5 * se[1])
 
 
+def test_groups_that_hide_a_slopes_size_widen_its_prior(tmp_path):
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(100), 12)
+    x = rng.normal(size=100)[g]
+    data = pd.DataFrame(
+        {"g": g, "x": x, "y": rng.logistic(size=1200) < 7 * x + rng.normal(0, 4, 100)[g]}
+    )
+    default, flat = (
+        pml.fit("y ~ x + (1 | g)", data, prior=prior, seed=1) for prior in (None, pml.priors.Flat())
+    )
+    ours, theirs = default.summary().loc["x"], flat.summary().loc["x"]
+    noise = SIGMAS * np.hypot(ours.mcse, theirs.mcse)
+    assert ours.estimate == pytest.approx(theirs.estimate, abs=0.25 * theirs.sd + noise)
+    default.save(tmp_path / "fit.nc")
+    again = pml.load(tmp_path / "fit.nc", data).model("this test").fixed.prior.description
+    assert "widened" in again and again in default.prior_description
+
+
 def test_terms_that_a_dict_leaves_out_are_widened_too():
     estimate, se = reference(TABLES["skewed"])
     prior = pml.priors.Normal(sd={"Intercept": 10})

@@ -112,7 +112,9 @@ class Fit(display.Shown):
     def options(self) -> dict[str, Any]:
         """The arguments of `pml.fit`, besides the formula and the data, that give this again."""
         given = vars(self.specification) | vars(self.specification.settings) | self.encoder.roles
-        return {name: x for name, x in given.items() if name not in ("settings", "known_sd")}
+        return {
+            name: x for name, x in given.items() if name not in ("settings", "known_sd", "widths")
+        }
 
     @cached_property
     def provenance(self) -> Provenance:

@@ -60,11 +60,10 @@ def _pin_default_prior(kind: str, state: State) -> None:
     """
     for fit in {"regression": [state], "labels": state.get("fits", {}).values()}.get(kind, ()):
         asked, used = fit["specification"], fit["prior_description"]
-        if "widened" in used:
-            fit["statistics"]["prior_is_lost"] = True
-        elif "default" in asked["prior"] and used.startswith("Ridge"):
+        asked["widths"] = None if "widened" in used else []
+        if "default" in asked["prior"] and used.startswith("Ridge"):
             asked["prior"] = {"ridge": {}}
-        elif "default" in asked["prior"] and used.startswith("default"):
+        elif "default" in asked["prior"] and used.startswith("default") and "widened" not in used:
             asked["prior"] = {"default": {"adaptive": False}}
 
 

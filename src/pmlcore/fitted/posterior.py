@@ -51,7 +51,7 @@ def bayesian_model(fit: Fit, purpose: str, otherwise: str = "") -> Model | Group
 
 def model_and_prior(fit: Fit, purpose: str, otherwise: str = "") -> Model | GroupedModel:
     """The `bayesian_model`, for a purpose that needs the very prior behind the draws."""
-    if fit.result.statistics.get("prior_is_lost"):
+    if fit.specification.widths is None:
         raise ModelError(
             f"An earlier pmlcore widened this fit's prior in a way that it did not save, and "
             f"{purpose} needs that prior. Fit the model again."

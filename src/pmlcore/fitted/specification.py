@@ -9,13 +9,14 @@ from pmlcore.data import Classes, Design
 from pmlcore.errors import ModelError
 from pmlcore.families import FAMILIES, Family
 from pmlcore.fitted.posterior import fixed_part
-from pmlcore.inference import Settings, find_method
-from pmlcore.inference.widening import widened_default
+from pmlcore.inference import Result, Settings, find_method
+from pmlcore.inference.widening import find_widening, widening_by_draws
 from pmlcore.model import Model, build_model
 from pmlcore.model.groups import GroupedModel, build_grouped_model
 from pmlcore.parallel import usable_cores
 from pmlcore.priors import PRIORS, SCALE_PRIORS, Default, Prior, ScalePrior
 from pmlcore.priors.reference import NoPrior
+from pmlcore.priors.widened import Widened
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Specification:
     settings: Settings
     threads: int = field(default_factory=usable_cores)
     group_prior: ScalePrior | None = None
+    # The factors by which the data widened the default prior, or None if they were not saved.
+    widths: tuple[float, ...] | None = ()
 
     @property
     def uses_prior(self) -> bool:
@@ -40,18 +43,33 @@ class Specification:
         return find_method(self.method).exact
 
     def model(self, design: Design) -> Model | GroupedModel:
-        model = self._model_under(self.prior, design)
-        adapts = self.uses_prior and self.family.separable
-        if not (adapts and self.prior.leans_on_default(design.encoder.terms)):
-            return model
-        is_default = self.prior == Default()
+        prior = self.prior.with_default(Widened(self.widths)) if self.widths else self.prior
+        return self._model_under(prior, design)
+
+    def widened(self, design: Design) -> tuple[Self, Model | GroupedModel]:
+        """The specification with the `widths` that a design calls for, and its model."""
+        model, is_default = self._model_under(self.prior, design), self.prior == Default()
+        if not (self._adapts and self.prior.leans_on_default(design.encoder.terms)):
+            return self, model
         default = fixed_part(model if is_default else self._model_under(Default(), design))
         if default.prior.shrinkage:  # It learns its own width.
-            return model
-        wider, mode = widened_default(default)
-        if wider:
-            model = self._model_under(self.prior.with_default(wider), design)
-        return _starting_at(model, default.report(mode)) if is_default else model
+            return self, model
+        widths, mode = find_widening(default)
+        widened = replace(self, widths=widths)
+        model = widened.model(design) if widths else model
+        return widened, _starting_at(model, default.report(mode)) if is_default else model
+
+    def widened_by_draws(self, model: Model | GroupedModel, result: Result) -> Self | None:
+        """The one with wider `widths`, if the draws of a model with groups call for them."""
+        if not (isinstance(model, GroupedModel) and self._adapts and self.prior == Default()):
+            return None
+        values = np.concatenate(result.values)[:, : model.fixed.size]
+        widths = widening_by_draws(model.fixed, self.widths or (), model.fixed.locate(values))
+        return replace(self, widths=widths) if widths else None
+
+    @property
+    def _adapts(self) -> bool:
+        return self.uses_prior and self.family.separable
 
     def _model_under(self, prior: Prior, design: Design) -> Model | GroupedModel:
         if design.groups:
@@ -73,6 +91,7 @@ class Specification:
             "group_prior": self.group_prior and SCALE_PRIORS.to_plain(self.group_prior),
             "method": self.method,
             "settings": asdict(self.settings),
+            "widths": self.widths,
         }
 
     @classmethod
@@ -86,6 +105,7 @@ class Specification:
             state["method"],
             Settings(**state["settings"]),
             group_prior=group_prior and SCALE_PRIORS.resolve(group_prior),
+            widths=None if state["widths"] is None else tuple(state["widths"]),
         )
 
 

@@ -27,6 +27,7 @@ class Pull:
     basis: np.ndarray
     gaps: np.ndarray  # w at the mode
     covariance: np.ndarray  # of w and the extra parameters, with w
+    has_maximum: bool = False  # whether the likelihood is known to
 
     @classmethod
     def at(cls, model: Model, mode: Mode, root: np.ndarray) -> Self:
@@ -69,7 +70,8 @@ class Pull:
         allowed = _allowed_pull(np.sqrt(np.maximum(z**2 - 2 * (len(z) - 1), 0)))
         squared_errors, least = variance * (1 - shares) / shares, 1.0
         for k in np.flatnonzero((np.abs(z) / allowed - 1) * squared_errors > 1):
-            fall = self._fall_beyond(span @ axes[:, k], z[k] * (1 - shares[k]))
+            axis = span @ axes[:, k], z[k] * (1 - shares[k])
+            fall = np.inf if self.has_maximum else self._fall_beyond(*axis)
             pull = max(allowed[k], OPEN_PULL - max(fall, 0) / 2)
             least = max(least, (abs(z[k]) / pull - 1) * squared_errors[k])
         return least

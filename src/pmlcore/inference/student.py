@@ -59,6 +59,13 @@ def student_modes(model: Model) -> list[Mode]:
     return modes[:1]
 
 
+def median_start(model: Model) -> np.ndarray:
+    """A point at the median regression, with sigma at its usual residual."""
+    pilot = Pilot.of(model.likelihood)
+    eta = pilot.rough_quantile(0.5)
+    return np.append(pilot.coefficients(eta), np.log([pilot.usual(pilot.y - eta), 4]))
+
+
 def has_rivals(model: Model, mode: Mode) -> bool:
     """Whether outliers all but outvote the other rows of a level, which gives it another mode."""
     rows, (theta, extras) = model.likelihood, np.split(mode.point, [len(model.prior.root)])
@@ -85,9 +92,7 @@ def student_sweeps(
     rows, prior = model.likelihood, model.prior
     X, floor = from_panels(rows.x, rows.count), np.log(max(100 * extra_limits(model)[0], 1e-150))
     inverse = np.linalg.pinv(replace(rows, weights=None).gram(), hermitian=True)
-    if not (starts := [mode.point for mode in modes]):
-        eta = (pilot := Pilot.of(rows)).rough_quantile(0.5)
-        starts = [np.append(inverse @ (eta @ X), np.log([pilot.usual(pilot.y - eta), 4]))]
+    starts = [mode.point for mode in modes] or [median_start(model)]
 
     members = _members(model)
     sums = members @ X

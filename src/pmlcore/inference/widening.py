@@ -1,96 +1,92 @@
-"""Widen the default prior, term by term, where it would overrule the data.
-
-Where the default is u ~ N(0, I), a term spans some orthonormal directions D. Widening it by the
-factor v in variance adds (v - 1) D D' to the covariance. The factors and the mode are found in
-turn, so a likelihood that keeps rising is followed however far it leads, with or without a maximum.
+"""How far to widen the default prior, term by term, so that it does not overrule the data.
 
 Only a separable family needs this. The others show eta itself, so their unit is its spread.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from pmlcore.errors import listing
-from pmlcore.inference.mode import find_mode
+from pmlcore.inference.mode import Mode, find_mode
 from pmlcore.inference.pull import Pull, is_negligible
 from pmlcore.model import Expansion, Model, ScannedModel
-from pmlcore.model.redundancy import independent_columns
-from pmlcore.priors.contract import GaussianForm, Geometry, Prior
 from pmlcore.priors.default import Default
+from pmlcore.priors.widened import shrinking, spans
 
 NEAR = 1e-3  # the squared distance to each mode, in posterior sds
-SETTLED = 0.05  # a change in the logarithm of a variance that counts as none
+SETTLED = 0.025  # a change in the logarithm of a factor that counts as none
+WORTH_A_REFIT = 1.15  # the growth of a factor
 MAX_ROUNDS = 60
 VAGUE = 1e-30  # times the default's root: no prior, though it does not read as flat
 
 
-class Span(NamedTuple):
-    name: str
-    directions: np.ndarray
+class Widening(NamedTuple):
+    factors: tuple[float, ...]  # those of `Widened`, or none if all are 1
+    mode: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
-class Widened(Prior):
-    """The default prior of one design, with the same centre and another `root`.
+def find_widening(model: Model) -> Widening:
+    """For a model under the default prior.
 
-    A factor by which an sd grew is taken to have the Cauchy-like tail P(factor > f) = 1 / f, which
-    the evidence pays.
+    The factors and the mode are found in turn, so a likelihood that keeps rising is followed
+    however far it leads, with or without a maximum.
     """
-
-    root: np.ndarray
-    factors: dict[str, float]
-    name = "default"
-
-    def form(self, geometry: Geometry) -> GaussianForm:
-        default = Default().form(geometry)
-        centre = np.linalg.solve(default.root, default.target)
-        widest = sorted(self.factors.items(), key=lambda pair: -pair[1])
-        note = listing(
-            (f"{factor:,.{2 * (factor < 10)}f} times for {name}" for name, factor in widest), most=3
-        )
-        return GaussianForm(
-            self.root,
-            self.root @ centre,
-            f"{default.description}, widened by the data {note}",
-            log_weight=-np.log([*self.factors.values()]).sum(),
-        )
-
-
-def widened_default(model: Model) -> tuple[Prior | None, np.ndarray]:
-    """For a model under the default prior: a wider one if that pulls too hard, and the mode."""
     if isinstance(model, ScannedModel):  # A width is not worth more scans.
         model = model.sampled()
     mode = find_mode(model, NEAR)
     if is_negligible(model, mode):
-        return None, mode.point
+        return Widening((), mode.point)
 
-    # Several linear predictors share one prior, and so one set of factors.
-    mixing, _ = model.family.predictors(symmetric=True)
-    each, size = np.eye(len(mixing)), len(model.prior.root) // len(mixing)
-    inverse = model.coordinates.inverse[:size] @ np.kron(mixing[:, :1], np.eye(size))
-    whiten = model.prior.root[:size, None] * inverse
-    assert model.geometry is not None
-    spans = list(_spans(model.geometry, whiten))
-
-    logs, rates, last, root = np.zeros(len(spans)), np.ones(len(spans)), 0.0, np.eye(size)
+    each, directions = _spans(model)
+    logs, rates, last = np.zeros(len(directions)), np.ones(len(directions)), 0.0
+    shrink = np.eye(len(directions[0]))
     for _ in range(MAX_ROUNDS):
-        pull = Pull.at(model, mode, np.kron(each, root) * model.prior.root)
-        directions = (np.kron(each, root @ span.directions) for span in spans)
-        change = np.log(pull.least_variances(directions, np.exp(logs))) - logs
+        pull = Pull.at(model, mode, np.kron(each, shrink) * model.prior.root)
+        whitened = (np.kron(each, shrink @ span) for span in directions)
+        change = np.log(pull.least_variances(whitened, np.exp(2 * logs))) / 2 - logs
         if np.abs(change).max() < SETTLED:
             break
         rates, last = np.where(change * last < 0, rates / 2, rates), change
         logs += rates * change
-        added = (np.expm1(log) ** 0.5 * s.directions.T for s, log in zip(spans, logs, strict=True))
-        spread = np.linalg.qr(np.vstack([np.eye(size), *filter(np.any, added)]), mode="r")
-        root = solve_triangular(spread, np.eye(size), trans="T")
-        mode = find_mode(_Rescaled.of(model, np.kron(each, root)), NEAR, mode.point)
-    factors = {s.name: np.exp(log / 2) for s, log in zip(spans, logs, strict=True) if log > SETTLED}
-    return Widened(root @ whiten, factors) if factors else None, mode.point
+        shrink = shrinking(directions, np.exp(logs))
+        mode = find_mode(_Rescaled.of(model, np.kron(each, shrink)), NEAR, mode.point)
+    factors = np.where(logs > SETTLED, np.exp(logs), 1)
+    return Widening(tuple(factors.tolist()) if factors.max() > 1 else (), mode.point)
+
+
+def widening_by_draws(
+    model: Model, factors: tuple[float, ...], points: np.ndarray
+) -> tuple[float, ...] | None:
+    """Clearly wider factors, if draws (draw, coordinate) made under these call for them.
+
+    That is for group effects. They make the coefficients larger and less certain than the fixed
+    terms' own likelihood shows. The draws' Gaussian stands for the likelihood, so it must have a
+    maximum.
+    """
+    if len(points) < 10 * model.size:
+        return None
+    precision = np.linalg.pinv(np.atleast_2d(np.cov(points.T)), hermitian=True)
+    mode = Mode(points.mean(axis=0), Expansion(0.0, np.zeros(model.size), precision))
+    pull = replace(Pull.at(model, mode, np.diag(model.prior.root)), has_maximum=True)
+    _, directions = _spans(model)
+    before = np.array(factors or np.ones(len(directions)))
+    after = np.maximum(np.sqrt(pull.least_variances(directions, before**2)), before)
+    return tuple(after.tolist()) if (after / before).max() > WORTH_A_REFIT else None
+
+
+def _spans(model: Model) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The identity over the linear predictors, which share their factors, and the spans of one.
+
+    Those are in the coordinates that make the model's own prior standard normal.
+    """
+    assert model.geometry is not None
+    mixing, _ = model.family.predictors(symmetric=True)
+    size = len(model.prior.root) // len(mixing)
+    inverse = model.coordinates.inverse[:size] @ np.kron(mixing[:, :1], np.eye(size))
+    root = Default().form(model.geometry).root
+    turn = np.linalg.solve(root.T, inverse.T * model.prior.root[:size]).T
+    return np.eye(len(mixing)), [turn @ span.directions for span in spans(model.geometry, root)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -112,25 +108,3 @@ class _Rescaled(Model):
         gradient[:size] -= gaps @ self.root
         curvature[:size, :size] += self.root.T @ self.root
         return Expansion(value - gaps @ gaps / 2, gradient, curvature)
-
-
-def _spans(geometry: Geometry, whiten: np.ndarray) -> Iterator[Span]:
-    """Each term with those that it contains, the smallest first, and then all orthogonal columns.
-
-    A term contains the constant, so that its slope can turn about any value of its column. The last
-    span is for an effect of the small difference between columns that are much alike.
-    """
-    frame = Default().frame(geometry)
-    constant = whiten @ solve_triangular(geometry.root, geometry.constant)
-    for sources in sorted(dict.fromkeys(geometry.sources), key=len):
-        contained = [own <= sources for own in geometry.sources]
-        directions = _orthonormal(constant, whiten[:, contained])
-        yield Span(":".join(sorted(sources)) or "Intercept", directions)
-    if frame.orthogonal.sum() > 1:
-        columns = np.linalg.inv(frame.root)[:, frame.orthogonal]
-        yield Span("the numeric terms", _orthonormal(constant, whiten @ columns))
-
-
-def _orthonormal(*parts: np.ndarray) -> np.ndarray:
-    columns = np.column_stack(parts)
-    return np.linalg.qr(columns[:, independent_columns(columns)]).Q

@@ -117,7 +117,7 @@ def build_model(
         observed=observed,
         linear=linear,
         cells=block.cells,
-        geometry=geometry,
+        geometry=views[0],
     )
 
 

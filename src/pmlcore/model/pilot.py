@@ -64,6 +64,10 @@ class Pilot:
             shares += _inside(shares, share_step) * share_step
         return eta
 
+    def coefficients(self, eta: np.ndarray) -> np.ndarray:
+        """Those that give this linear predictor."""
+        return _least_squares(self.rows, eta)
+
     def spreads(self, residuals: np.ndarray) -> np.ndarray:
         """The size that each row's residual tends to have, log-linear in the columns."""
         usual = self.usual(residuals)

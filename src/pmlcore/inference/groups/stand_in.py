@@ -14,6 +14,8 @@ from pmlcore.errors import ModelError
 from pmlcore.inference.groups.blocks import Block, partition
 from pmlcore.inference.groups.surrogate import Quadratic, Surrogate
 from pmlcore.inference.mode import ROUGH, find_mode
+from pmlcore.inference.student import has_student_sweeps, median_start, student_modes
+from pmlcore.model import Model
 from pmlcore.model.groups import GroupedModel
 
 # Of what the fixed terms leave unexplained. Below it, the stand-in's sums of squares cancel.
@@ -79,6 +81,13 @@ class StandIn:
         )
 
 
+def _without_groups(fixed: Model) -> np.ndarray:
+    """A start for the fixed terms, from their own likelihood."""
+    if has_student_sweeps(fixed):
+        return modes[0].point if (modes := student_modes(fixed)) else median_start(fixed)
+    return fixed.start if fixed.linear else find_mode(fixed, ROUGH).point
+
+
 def climb(
     model: GroupedModel, rng: np.random.Generator, start: np.ndarray | None = None
 ) -> StandIn:
@@ -90,7 +99,7 @@ def climb(
     progress.stage("Finding the groups' effects")
     fixed, blocks, widths = model.fixed, partition(model), np.ones(model.state_size)
     state, density = np.zeros(model.state_size), model.density()
-    state[: fixed.size] = fixed.start if fixed.linear else find_mode(fixed, ROUGH).point
+    state[: fixed.size] = _without_groups(fixed)
     noise = [len(fixed.prior.root)] * ("sigma" in fixed.family.extras)
     unexplained = np.exp(state[noise]).min(initial=model.unit)
     for term in model.terms:
