@@ -153,5 +153,8 @@ def test_a_table_of_counts_gets_the_prior_that_more_rows_would(cells):
 def test_more_numeric_columns_than_counts_still_get_ridge():
     rng = np.random.default_rng(0)
     X = np.column_stack([np.ones(10), rng.normal(size=(10, 12))])
-    fit = pml.fit_arrays(X, rng.poisson(30, 10), family="poisson", seed=1)
-    assert fit.prior_description.startswith("Ridge")
+    y = rng.poisson(30, 10)
+    for seed in range(8):  # A chain that took one step too long would be lost to rounding.
+        fit = pml.fit_arrays(X, y, family="poisson", seed=seed)
+        assert fit.prior_description.startswith("Ridge")
+        assert fit.estimate[0] == pytest.approx(np.log(y.mean()), abs=0.05)

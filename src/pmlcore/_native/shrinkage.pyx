@@ -70,9 +70,12 @@ cdef class MixtureChain(Chain):
         )
 
     cdef double walk(self, Py_ssize_t move) noexcept nogil:
-        """A step that is sometimes much longer, for the long left tail of a log scale."""
+        """A step that is sometimes much longer, for the long left tail of a log scale.
+
+        It is at most 6, since far beyond the posterior the terms of a ratio lose their digits.
+        """
         cdef double reach = 4 if random_standard_uniform(self.rng) < 0.15 else 1
-        return reach * self.widths[move] * random_standard_normal(self.rng)
+        return max(-6.0, min(reach * self.widths[move] * random_standard_normal(self.rng), 6.0))
 
     cdef bint accepts(self, Py_ssize_t move, double log_ratio) noexcept nogil:
         cdef bint accepted = log_ratio + random_standard_exponential(self.rng) > 0
