@@ -15,7 +15,7 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 from scipy.special import entr, rel_entr, softmax
 
-from pmlcore.errors import DataError, ModelError, listing
+from pmlcore.errors import DataError, ModelError, listing, shown
 
 
 def entropy(p: Any, *, base: float = math.e) -> float:
@@ -117,7 +117,7 @@ def bayes_rule(prior: Any, likelihood: Any, *, log: bool = False) -> Any:
 
 def _in_base(nats: float, base: float) -> float:
     if not (isinstance(base, Real) and 1 < base < math.inf):
-        raise ModelError(f"base must be greater than 1, such as 2 for bits, not {base!r}.")
+        raise ModelError(f"base must be greater than 1, such as 2 for bits, not {shown(base)}.")
     # Every measure here is at least 0, which rounding can hide.
     return max(float(nats), 0.0) / math.log(base) + 0.0
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pmlcore._native.polya_gamma import fill as fill_polya_gamma
 from pmlcore._native.truncated import fill as fill_truncated_normal
-from pmlcore.errors import DataError
+from pmlcore.errors import DataError, shown
 
 __all__ = ["polya_gamma", "truncated_normal"]
 
@@ -73,7 +73,7 @@ def _draw(
         generator = np.random.default_rng(rng)
     except (TypeError, ValueError) as error:
         raise DataError(
-            f"rng must be a NumPy Generator, a whole number from 0 up, or None, not {rng!r}."
+            f"rng must be a NumPy Generator, a whole number from 0 up, or None, not {shown(rng)}."
         ) from error
     draws = np.empty(shape)
     columns = [np.broadcast_to(values, shape).reshape(-1) for values in parameters]
@@ -96,7 +96,7 @@ def _shape(size: Size, **parameters: Floats) -> tuple[int, ...]:
     try:
         shape = np.broadcast_shapes(size)
     except (TypeError, ValueError):
-        raise DataError(f"size must be a count or a tuple of counts, not {size!r}.") from None
+        raise DataError(f"size must be a count or a tuple of counts, not {shown(size)}.") from None
     try:
         return np.broadcast_to(np.broadcast_to(0, common), shape).shape
     except ValueError:

@@ -53,7 +53,9 @@ class Registry(Generic[T]):
         try:
             inspect.signature(cls).bind(**arguments)
         except TypeError as error:
-            raise ModelError(f"The {self.kind} {name!r} cannot be made: {error}.") from None
+            link = isinstance(arguments, Mapping) and str(arguments.get("link"))
+            hint = f" Did you mean {link!r}?" if link in self.classes else ""
+            raise ModelError(f"The {self.kind} {name!r} cannot be made: {error}.{hint}") from None
         return cls(**arguments)
 
 

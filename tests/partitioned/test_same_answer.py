@@ -66,6 +66,26 @@ def test_linear_model_takes_one_scan_after_the_survey(table, split, options):
     assert parts.scans == 2
 
 
+@pytest.mark.parametrize(
+    "right",
+    [
+        "ns(x, 4) + bs(exposure, df = 5, Boundary.knots = c(0.8, 1.5)) + ns(z)",
+        "0 + flag / x + z %in% region + offset(log(exposure, 2))",
+        "C(relevel(region, 'west'), sum) + cut(x, 3) + cut(z, c(-Inf, 0, Inf)) + factor(grade)",
+        "is.na(z) + ifelse(is.na(z), 0, center(z)) + ifelse(x > 0, log(x), 0) + as.numeric(region)",
+    ],
+)
+def test_rs_spellings(table, split, right):
+    table = table.assign(z=table["z"].mask(np.arange(len(table)) % 7 == 0))
+    fits = (pml.fit(f"amount ~ {right}", t, method="mle") for t in (split(table).frame, table))
+    assert_same(*fits)
+
+
+def test_knots_that_would_meet_are_refused(table, split):
+    with pytest.raises(pml.FormulaError, match="tied.*knots="):
+        pml.fit("amount ~ ns(pmax(x, 0), 5)", split(table).frame)
+
+
 @pytest.mark.parametrize(("response", "most"), [("paid", 10), ("amount", 3)])
 def test_posterior_and_evidence(table, split, response, most):
     formula, parts = f"{response} ~ {RIGHT}", split(table)

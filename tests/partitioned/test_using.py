@@ -23,7 +23,7 @@ def fit(table):
     ("formula", "options", "message"),
     [
         ("paid ~ x + (1 | region)", {}, r"C\(region\)"),
-        ("paid ~ bs(x, df=5)", {}, "knots="),
+        ("paid ~ cr(x, df=5)", {}, "knots="),
         ("paid ~ cr(x, knots=[0], constraints='center')", {}, "constraints"),
         ("paid ~ poly(scale(x), 2)", {}, r"wait for scale\(x\)"),
         (FORMULA, {"prior": Horseshoe()}, "Horseshoe"),

@@ -12,7 +12,7 @@ from pmlcore import losses
 from pmlcore.classifiers.learner import Learner, intercept_of, shared_from_design, shared_from_state
 from pmlcore.classifiers.minimizing import Separated, minimize
 from pmlcore.data import Classes, Design, build_design, numeric_response
-from pmlcore.errors import DataError, ModelError, listing
+from pmlcore.errors import DataError, ModelError, listing, shown
 from pmlcore.files import PathLike
 from pmlcore.fitted import storage
 from pmlcore.losses import Convex, Loss, Pinball
@@ -126,7 +126,7 @@ def minimize_risk(
             "classes, and 'squared', 'absolute' or losses.Pinball(q) for numbers."
         )
     if not (isinstance(penalty, Real) and 0 <= penalty < np.inf):
-        raise ModelError(f"`penalty` must be a finite number, 0 or more, not {penalty!r}.")
+        raise ModelError(f"`penalty` must be a finite number, 0 or more, not {shown(penalty)}.")
     design = build_design(formula, data, groups=False)
     classes, y = _response(design, loss, event)
     _require_no_wild_value(design)

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from pmlcore.errors import ModelError
+from pmlcore.errors import ModelError, shown
 
 __all__ = ["copy_of", "is_classifier", "train"]
 
@@ -33,7 +33,7 @@ def copy_of(estimator: Any) -> Any:
     if not (is_estimator and (is_classifier(estimator) or is_regressor(estimator))):
         raise ModelError(
             'A baseline is "tree", "neural_net", or a scikit-learn classifier or regressor such '
-            f"as DecisionTreeClassifier(). It cannot be {estimator!r}."
+            f"as DecisionTreeClassifier(). It cannot be {shown(estimator)}."
         )
     return clone(estimator)
 

@@ -18,6 +18,7 @@ from pmlcore.data.expressions import Column, Expression, columns_of
 from pmlcore.data.factors import as_numbers, is_declared_factor, level_codes
 from pmlcore.data.formula import Formula, parse_formula
 from pmlcore.data.gaps import usable_rows
+from pmlcore.data.knots import splines_at_quantiles
 from pmlcore.data.layout import Layout
 from pmlcore.data.partitions import Partitions
 from pmlcore.data.response import evaluate_response
@@ -69,7 +70,7 @@ class PartitionedDesign(Design):
 def survey_design(
     formula: str, table: Partitions, roles: Mapping[str, Any], threads: int
 ) -> PartitionedDesign:
-    """Learn the formula from all partitions, in one scan and one more of any columns of labels."""
+    """Learn the formula from all partitions, in one scan, and more for labels or knots."""
     texts, arrays = split_roles(roles)
     if given := [role for role, text in texts.items() if text in arrays]:
         raise DataError(
@@ -94,6 +95,11 @@ def survey_design(
     )
     sample.attrs["conventions"] = schema.conventions
     learned = {call.name: rule.teach(call) for call, rule in moments.items()}
+
+    def scan(work: Callable[[Selection], Any]) -> Any:
+        return table.scan(partial(_on_used_rows, parsed, schema, work), parsed.columns, threads)
+
+    learned |= splines_at_quantiles(parsed, Selection.of(witnesses.table), scan)
     design = build_design(formula, sample, roles=texts, learned=learned)
     return PartitionedDesign(
         **vars(replace(design, dropped=dropped)),
@@ -132,6 +138,21 @@ def _survey(formula: Formula, schema: Schema, partition: pd.DataFrame, number: i
     return len(table), int(complete.sum()), dropped, used
 
 
+def _on_used_rows(
+    formula: Formula,
+    schema: Schema,
+    work: Callable[[Selection], R],
+    partition: pd.DataFrame,
+    _: int,
+) -> R | None:
+    rows = _used_rows(formula, schema.read(partition))
+    return work(rows) if len(rows) else None
+
+
+def _used_rows(formula: Formula, table: pd.DataFrame) -> Selection:
+    return occurring(formula.roles, *usable_rows(table, formula.needs, {})[:2])[0]
+
+
 def _floors(design: Design) -> dict[Expression, float]:
     layout, rows = design.encoder.layout, Selection.of(design.table)
     assert layout is not None
@@ -155,9 +176,8 @@ class _Reader:
 
     def total(self, work: Callable[[Design], Any], partition: pd.DataFrame, _: int) -> Any:
         table = self.schema.read(partition)
-        formula = self.encoder.parsed
-        assert formula is not None
-        rows, _kept = occurring(formula.roles, *usable_rows(table, formula.needs, {})[:2])
+        assert self.encoder.parsed is not None
+        rows = _used_rows(self.encoder.parsed, table)
         size = max(1024, RUN_CELLS // len(self.encoder.terms))
         starts = range(0, len(rows), size)
         runs = (replace(rows, positions=rows.positions[k : k + size]) for k in starts)

@@ -16,7 +16,7 @@ from pmlcore.data.selection import Selection
 from pmlcore.data.tables.files import name_rows
 from pmlcore.data.tables.labels import are_yes_no
 from pmlcore.data.transforms import Transform
-from pmlcore.errors import DataError, FormulaError, ModelError, listing, suggestion
+from pmlcore.errors import DataError, FormulaError, ModelError, listing, shown, suggestion
 
 
 def evaluate_response(
@@ -113,7 +113,8 @@ class Classes:
             last = find_label("yes", labels) if are_yes_no(labels) else None
         elif (last := find_label(event, labels)) is None:
             raise ModelError(
-                f"The event {event!r} does not occur in the response. {suggestion(event, labels)}"
+                f"The event {shown(event)} does not occur in the response. "
+                + suggestion(event, labels)
             )
         if last is not None:
             labels.append(labels.pop(last))
@@ -143,7 +144,7 @@ class Classes:
     def position(self, label: object) -> int:
         """Where a label stands, however it is typed: "1" finds 1, and True finds "yes"."""
         if (position := find_label(label, self.labels)) is None:
-            raise DataError(f"There is no class {label!r}. {suggestion(label, self.labels)}")
+            raise DataError(f"There is no class {shown(label)}. {suggestion(label, self.labels)}")
         return position
 
 

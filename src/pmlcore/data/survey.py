@@ -164,8 +164,8 @@ def require_one_scan(formula: Formula) -> None:
             problem = (
                 f"it would have to wait for {inner[0].name}. Add that to the table as a column"
             )
-        elif call.function in ("bs", "cr", "ns") and call.options.get("df") is not None:
-            problem = "df puts knots at the quantiles of all rows. Give knots=[...] instead"
+        elif call.function == "cr" and call.options.get("df") is not None:
+            problem = "df needs all the distinct values. Give knots=c(...), or use ns"
         elif call.function == "cr" and call.options.get("constraints"):
             problem = "its constraint needs all rows. Leave out `constraints`"
         else:

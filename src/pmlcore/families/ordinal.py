@@ -10,7 +10,7 @@ import pandas as pd
 
 from pmlcore._native import classes
 from pmlcore.data.labels import Label, plain
-from pmlcore.errors import DataError, ModelError, listing, suggestion
+from pmlcore.errors import DataError, ModelError, listing, shown, suggestion
 from pmlcore.families.binary import Binary, Logit, Probit
 from pmlcore.families.contract import Baseline, Extras, Family, FittedRows, LogNormal
 from pmlcore.families.multinomial import learn_classes
@@ -39,7 +39,7 @@ class Ordinal(Family):
         object.__setattr__(self, "ranks", tuple(self.ranks))
         if not isinstance(self.link, str) or self.link not in LINKS:
             hint = suggestion(self.link, LINKS, {"logistic": "logit", "normal": "probit"})
-            raise ModelError(f"There is no link {self.link!r}. {hint}")
+            raise ModelError(f"There is no link {shown(self.link)}. {hint}")
 
     @property
     def ratio(self) -> str | None:  # type: ignore[override]

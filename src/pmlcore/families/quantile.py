@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pmlcore._native import continuous
-from pmlcore.errors import ModelError
+from pmlcore.errors import ModelError, shown
 from pmlcore.families.contract import Baseline, Extras, FittedRows
 from pmlcore.families.tallies import Ranks, Tally
 from pmlcore.families.working import WorkingLikelihood
@@ -28,7 +28,7 @@ class Quantile(WorkingLikelihood):
 
     def __post_init__(self) -> None:
         if not (isinstance(self.q, Real) and 0 < self.q < 1):
-            raise ModelError(f"`q` must lie between 0 and 1, such as 0.9, not {self.q!r}.")
+            raise ModelError(f"`q` must lie between 0 and 1, such as 0.9, not {shown(self.q)}.")
 
     @property
     def level(self) -> float:

@@ -29,7 +29,7 @@ class Tobit(Family):
 
     def __post_init__(self) -> None:
         if not all(limit is None or isinstance(limit, Real) for limit in (self.lower, self.upper)):
-            raise ModelError(f"The limits of {self!r} must be numbers.")
+            raise ModelError("The `lower` and `upper` limits of Tobit must be numbers.")
         if not self.limits[0] < self.limits[1]:
             raise ModelError(f"In {self!r}, `lower` must be less than `upper`.")
         if np.isinf(self.limits).all():

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.data.labels import Label
-from pmlcore.errors import ModelError, listing, suggestion
+from pmlcore.errors import ModelError, listing, shown, suggestion
 from pmlcore.fitted.effects import Curves, clearest_variables, curves
 from pmlcore.fitted.posterior import is_proper
 from pmlcore.fitted.predictor import thinned
@@ -42,10 +42,10 @@ PRIOR_CELLS = 10**7
 
 def plot(fit: Fit, kind: str) -> Figure:
     if not isinstance(kind, str) or kind not in KINDS:
-        raise ModelError(f"There is no plot {kind!r}. {suggestion(kind, KINDS)}")
+        raise ModelError(f"There is no plot {shown(kind)}. {suggestion(kind, KINDS)}")
     if reason := KINDS[kind].obstacle(fit):
         others = listing(map(repr, available(fit)), most=len(KINDS))
-        raise ModelError(f"This fit has no {kind!r} plot, because {reason}. It has {others}.")
+        raise ModelError(f"This fit has no {shown(kind)} plot, because {reason}. It has {others}.")
     return as_figure(KINDS[kind].panels(fit))
 
 

@@ -11,7 +11,7 @@ from scipy.special import ndtri, softmax
 from pmlcore._native.pointwise import log_likelihoods
 from pmlcore.data import Beside, Grouping
 from pmlcore.data.groups import NEW
-from pmlcore.errors import ModelError, suggestion
+from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.families import Family
 from pmlcore.families.contract import Extras
 from pmlcore.fitted.outlying import LARGEST_LOG
@@ -26,7 +26,7 @@ REACH, LEAST_SPACING = 6, 0.1  # of the nodes over a standard normal effect
 
 def require_choice(groups: object) -> None:
     if not isinstance(groups, str) or groups not in CHOICES:
-        raise ModelError(f"`groups` cannot be {groups!r}. {suggestion(groups, CHOICES)}")
+        raise ModelError(f"`groups` cannot be {shown(groups)}. {suggestion(groups, CHOICES)}")
 
 
 def regrouped(beside: Beside, groups: str) -> Beside:

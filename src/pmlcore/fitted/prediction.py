@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.data import Beside, Rows
-from pmlcore.errors import ModelError
+from pmlcore.errors import ModelError, shown
 from pmlcore.families import Family, WorkingLikelihood
 from pmlcore.fitted.novelty import novelties
 from pmlcore.fitted.population import regrouped, require_choice
@@ -33,8 +33,8 @@ Given = Mapping[str, Any] | None  # numbers for the new rows' offset or trials
 def predict(
     fit: Fit, data: Any, of: str, level: float, groups: str, plug_in: bool, given: Given = None
 ) -> pd.DataFrame:
-    if of not in ("mean", "outcome"):
-        raise ModelError(f'`of` must be "mean" or "outcome", not {of!r}.')
+    if str(of) not in ("mean", "outcome"):
+        raise ModelError(f'`of` must be "mean" or "outcome", not {shown(of)}.')
     if of == "outcome":
         _require_outcome(fit.family)
     ends, (X, rows) = tails(level), encode(fit, data, groups, known=of == "outcome", given=given)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmlcore.errors import ModelError
+from pmlcore.errors import ModelError, shown
 from pmlcore.families import Family
 from pmlcore.inference import ClosedForm, Result
 from pmlcore.model import Layout
@@ -18,7 +18,7 @@ COLUMNS = ["estimate", "sd", "lower", "upper"]
 def tails(level: float) -> np.ndarray:
     """The probabilities at the two ends of a central interval."""
     if not (isinstance(level, Real) and 0 < level < 1):
-        raise ModelError(f"`level` must lie between 0 and 1, such as 0.95, not {level!r}.")
+        raise ModelError(f"`level` must lie between 0 and 1, such as 0.95, not {shown(level)}.")
     return np.array([1 - level, 1 + level], dtype=float) / 2
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from pmlcore.errors import ModelError, suggestion
+from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.fitted import display
 from pmlcore.fitted.display import markup, printable
 from pmlcore.fitted.fit import Fit
@@ -40,7 +40,7 @@ def table(
         exponentiate: whether to give the coefficients as odds ratios or rate ratios.
     """
     if not isinstance(format, str) or format not in WRITERS:
-        raise ModelError(f"There is no format {format!r}. {suggestion(format, WRITERS)}")
+        raise ModelError(f"There is no format {shown(format)}. {suggestion(format, WRITERS)}")
     if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
         raise ModelError('table takes results of pml.fit by name, such as {"small": fit}.')
     ratios = dict.fromkeys(f"{fit.family.ratio}s" for fit in fits.values() if exponentiate)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from pmlcore.errors import ModelError, listing, suggestion
+from pmlcore.errors import ModelError, listing, shown, suggestion
 from pmlcore.inference.auto import auto
 from pmlcore.inference.bootstrap import bootstrap
 from pmlcore.inference.closed import exact, exact_obstacle
@@ -62,7 +62,9 @@ METHODS = {
 
 def find_method(name: str) -> Method:
     if not isinstance(name, str) or name not in METHODS:
-        raise ModelError(f"There is no method {name!r}. {suggestion(name, METHODS)}")
+        synonyms = dict.fromkeys(("mcmc", "nuts", "hmc", "bayes", "sampling"), "auto")
+        synonyms |= {"ols": "mle", "glm": "mle", "vi": "vb", "advi": "vb", "variational": "vb"}
+        raise ModelError(f"There is no method {shown(name)}. {suggestion(name, METHODS, synonyms)}")
     return METHODS[name]
 
 
@@ -84,7 +86,7 @@ def infer(model: Model | GroupedModel, name: str, settings: Settings) -> Result:
         if not method.with_groups:
             able = (repr(other) for other, m in METHODS.items() if m.with_groups)
             raise ModelError(
-                f"method={name!r} is not offered with group effects, which it would have to "
+                f"method={shown(name)} is not offered with group effects, which it would have to "
                 f"integrate out. These can: {listing(able)}."
             )
         return method.with_groups(model, settings)

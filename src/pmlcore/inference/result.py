@@ -8,7 +8,7 @@ import numpy as np
 
 from pmlcore.data.limits import memory_bytes
 from pmlcore.diagnostics import Check
-from pmlcore.errors import ModelError
+from pmlcore.errors import ModelError, shown
 
 DEFAULT_DRAWS = 1000
 MAX_CHAINS = 1000
@@ -125,4 +125,4 @@ def require_whole(name: str, value: Any, least: int, most: float = np.inf) -> No
         or not least <= int(value) <= most
     ):
         bounds = f"from {least} to {most:,}" if np.isfinite(most) else f"of at least {least}"
-        raise ModelError(f"`{name}` must be a whole number {bounds}, not {value!r}.")
+        raise ModelError(f"`{name}` must be a whole number {bounds}, not {shown(value)}.")

@@ -41,7 +41,9 @@ def resolve(loss: str | Loss | pd.DataFrame) -> Loss:
             f"true class and a column for each action. It cannot be a {type(loss).__name__}."
         )
     if loss not in _NAMED:
-        advice = "Use losses.Pinball(q)." if loss == "pinball" else suggestion(loss, _NAMED)
+        synonyms = {"mse": "squared", "mae": "absolute", "log_loss": "log", "accuracy": "zero_one"}
+        hint = suggestion(loss, _NAMED, synonyms)
+        advice = "Use losses.Pinball(q)." if loss == "pinball" else hint
         raise ModelError(f"There is no loss named {loss!r}. {advice}")
     return _NAMED[loss]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore._native import losses as kernels
-from pmlcore.errors import ModelError, listing
+from pmlcore.errors import ModelError, listing, shown
 from pmlcore.losses.arguments import Sample
 from pmlcore.losses.contract import (
     TIE,
@@ -110,7 +110,9 @@ class Pinball(OfNumber):
 
     def __post_init__(self) -> None:
         if not (isinstance(self.q, Real) and 0 < self.q < 1):
-            raise ModelError(f"Pinball's q must lie between 0 and 1, such as 0.9, not {self.q!r}.")
+            raise ModelError(
+                f"Pinball's q must lie between 0 and 1, such as 0.9, not {shown(self.q)}."
+            )
 
     def derivatives(self, y: np.ndarray, z: np.ndarray, width: float) -> Derivatives:
         return rounded_kink(y - z, self.q - 1, self.q, width)

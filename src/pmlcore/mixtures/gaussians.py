@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from pmlcore._native.mixture import Components
-from pmlcore.errors import ModelError, suggestion
+from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.mixtures.frame import Frame
 from pmlcore.model.panels import as_panels
 
@@ -61,7 +61,7 @@ class Gaussians:
 
 def require_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
     if not (isinstance(value, str) and value in choices):
-        raise ModelError(f"`{name}` cannot be {value!r}. {suggestion(value, choices)}")
+        raise ModelError(f"`{name}` cannot be {shown(value)}. {suggestion(value, choices)}")
 
 
 def to_arrays(frame: Frame, gaussians: Gaussians) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from jsonschema import Draft202012Validator, ValidationError, validators
 
-from pmlcore.errors import DataError, PmlError, listing, suggestion
+from pmlcore.errors import DataError, PmlError, listing, shown, suggestion
 from pmlcore.families import FAMILIES
 from pmlcore.inference import find_method
 from pmlcore.pipeline.bundle import ROOT
@@ -96,7 +96,9 @@ def _format(_: Any, name: str, value: Any, __: Any) -> Iterator[ValidationError]
     except PmlError as error:
         yield ValidationError(str(error))
     except (TypeError, ValueError):
-        yield ValidationError(f"{value!r} is not a {name}. Write name, or {{name: {{arguments}}}}.")
+        yield ValidationError(
+            f"{shown(value)} is not a {name}. Write name, or {{name: {{arguments}}}}."
+        )
 
 
 def _rules(error: ValidationError) -> Any:
@@ -115,7 +117,7 @@ def _explain(error: ValidationError) -> str:
             found = "nothing" if given is None else f"{given!r:.60}"
             return f"Expected {kinds}, but found {found}."
         case "enum":
-            return f"{given!r} is not a choice. {suggestion(given, rule)}"
+            return f"{shown(given)} is not a choice. {suggestion(given, rule)}"
         case "minimum":
             return f"This must be at least {rule:,}, not {given}."
         case "maximum":

@@ -30,6 +30,7 @@ PRIORS: Registry[Prior] = Registry(
     "prior on coefficients",
     *(Default, Normal, Flat, Jeffreys, NormalInverseGamma, ZellnerG),
     *(Ridge, StudentT, Laplace, Horseshoe),
+    synonyms={"gaussian": "normal", "lasso": "laplace", "t": "student_t", "uniform": "flat"},
 )
 SCALE_PRIORS: Registry[ScalePrior] = Registry(
     "prior on a standard deviation", HalfNormal, HalfStudentT, HalfCauchy, InverseGamma, Flat

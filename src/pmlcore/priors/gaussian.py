@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
 
-from pmlcore.errors import ModelError, listing, suggestion
+from pmlcore.errors import ModelError, listing, shown, suggestion
 from pmlcore.priors.contract import GaussianForm, Geometry, Prior
 from pmlcore.priors.default import Default
 from pmlcore.priors.scales import InverseGamma, require_positive
@@ -32,7 +32,7 @@ class Normal(Prior):
     def __post_init__(self) -> None:
         _numbers(self.mean, "Normal's mean")
         if (_numbers(self.sd, "Normal's sd") <= 0).any():
-            raise ModelError(f"Normal's sd must be positive, not {self.sd!r}.")
+            raise ModelError(f"Normal's sd must be positive, not {shown(self.sd)}.")
 
     def identifies(self, terms: tuple[str, ...]) -> bool:
         return not np.isnan(_by_term(self.sd, terms, "Normal's sd")).any()
@@ -171,7 +171,9 @@ def _numbers(value: Any, what: str) -> np.ndarray:
     except (TypeError, ValueError):
         numbers = np.array(np.nan)
     if not np.isfinite(numbers).all():
-        raise ModelError(f"{what} must be a finite number, or one for each term, not {value!r}.")
+        raise ModelError(
+            f"{what} must be a finite number, or one for each term, not {shown(value)}."
+        )
     return numbers
 
 

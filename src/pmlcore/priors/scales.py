@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from pmlcore.errors import ModelError
+from pmlcore.errors import ModelError, shown
 
 
 class ScaleForm(NamedTuple):
@@ -141,5 +141,5 @@ def require_positive(prior: object, argument: str) -> None:
     value = getattr(prior, argument)
     if not (isinstance(value, Real) and 0 < float(value) < math.inf):
         raise ModelError(
-            f"{type(prior).__name__}'s {argument} must be a positive number, not {value!r}."
+            f"{type(prior).__name__}'s {argument} must be a positive number, not {shown(value)}."
         )

@@ -11,7 +11,7 @@ from pmlcore.data.tables.cells import Flaw, Texts, filled, matches, share
 from pmlcore.data.tables.dates import DATE, DOTTED_DATE, dayfirst_shown
 from pmlcore.data.tables.labels import are_yes_no
 from pmlcore.data.tables.numbers import NUMBER, decimal_shown
-from pmlcore.errors import DataError
+from pmlcore.errors import DataError, shown
 
 T = TypeVar("T")
 
@@ -52,9 +52,11 @@ class Conventions:
     def __post_init__(self) -> None:
         for option, (one, other) in CHOICES.items():
             if (value := getattr(self, option)) not in (None, one, other):
-                raise DataError(f"`{option}` must be {one!r} or {other!r}, not {value!r}.")
+                raise DataError(f"`{option}` must be {one!r} or {other!r}, not {shown(value)}.")
         if self.last_year is not None and self.last_year not in YEARS:
-            raise DataError(f"`last_year` must be a year such as 2049, not {self.last_year!r}.")
+            raise DataError(
+                f"`last_year` must be a year such as 2049, not {shown(self.last_year)}."
+            )
 
     def usual_decimal(self, mark: str, cells: Texts) -> str | None:
         """The decimal mark for a column in which `mark` could also separate thousands."""

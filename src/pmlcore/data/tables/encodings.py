@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from pmlcore.errors import DataError
+from pmlcore.errors import DataError, shown
 
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _WESTERN = ("cp1252", "cp1254")  # Read as Western, Turkish passes for Icelandic.
@@ -57,7 +57,8 @@ def codec_name(encoding: str) -> str:
         "".encode(encoding)
     except (LookupError, TypeError, ValueError):
         raise DataError(
-            f"{encoding!r} is no encoding. Give one such as 'utf-8', 'windows-1250' or 'shift-jis'."
+            f"{shown(encoding)} is no encoding. "
+            "Give one such as 'utf-8', 'windows-1250' or 'shift-jis'."
         ) from None
     return codecs.lookup(encoding).name.removesuffix("-sig")
 

@@ -21,7 +21,7 @@ from pmlcore.data.tables.layout import (
 from pmlcore.data.tables.sheet_markup import Cell, Markup, read_markup
 from pmlcore.data.tables.sources import Source
 from pmlcore.data.tables.totals import FOOT, count_summaries, may_be_summary, refuse_top_total
-from pmlcore.errors import DataError, listing, suggestion
+from pmlcore.errors import DataError, listing, shown, suggestion
 
 
 def from_workbook(content: Content, sheet: str | int | None) -> Source:
@@ -140,4 +140,4 @@ def _named(names: list[str], sheet: str | int, path: str) -> str:
             return name
     if str(sheet).isdecimal() and int(sheet) < len(names):
         return names[int(sheet)]  # A command's arguments are all text.
-    raise DataError(f"{path} has no sheet {sheet!r}. {suggestion(sheet, names)}")
+    raise DataError(f"{path} has no sheet {shown(sheet)}. {suggestion(sheet, names)}")

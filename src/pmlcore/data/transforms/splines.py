@@ -216,10 +216,12 @@ def _count_inner_knots(df: Any, knots: Any, least: int) -> int:
 def _inner_knots(x: np.ndarray, count: int, lower: float, upper: float, degree: int) -> list[float]:
     """Quantiles, unless heavy ties would pile them on a bound or on each other."""
     knots = _quantiles(x, count)
+    return _quantiles(np.unique(x), count) if are_piled(knots, lower, upper, degree) else knots
+
+
+def are_piled(knots: list[float], lower: float, upper: float, degree: int) -> bool:
     places, repeats = np.unique(knots, return_counts=True)
-    if np.isin(places, [lower, upper]).any() or (repeats > max(degree, 1)).any():
-        return _quantiles(np.unique(x), count)
-    return knots
+    return bool(np.isin(places, [lower, upper]).any() or (repeats > max(degree, 1)).any())
 
 
 def _pair(bounds: Any) -> list[float]:
