@@ -159,7 +159,7 @@ class Predictor:
             )
 
     def _offset(self, beside: Beside) -> np.ndarray | None:
-        assert beside.offset is not None or "offset" not in self.fit.encoder.roles, "no offset"
+        assert beside.offset is not None or "offset" not in self.fit.encoder.expressions
         return beside.offset
 
 

@@ -19,7 +19,7 @@ def section(models: Mapping[str, Any]) -> Section | None:
     for name, fit in models.items():
         if isinstance(fit, Fit):
             response = fit.encoder.response_name, fit.family, fit.event
-            key = response, sorted(fit.layout.names), fit.encoder.roles
+            key = response, sorted(fit.layout.names), fit.encoder.expressions
             versions.setdefault(repr(key), {})[name] = fit
     blocks = [
         block
