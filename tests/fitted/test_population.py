@@ -77,6 +77,13 @@ def test_the_average_over_groups_matches_quadrature(sd):
     assert found == pytest.approx(exact, rel=1e-5)
 
 
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_a_censored_mean_over_groups_is_that_of_the_total_spread(unit):
+    family, eta = pml.families.Tobit(lower=0), np.array([0.3 * unit])
+    found = population_mean(family, eta, np.array([4 * unit]), [np.array([unit])])
+    assert found == pytest.approx(family.mean(eta, [np.array([17**0.5 * unit])]), rel=1e-5)
+
+
 def test_without_varying_slopes_effects_keep_the_rows_in_their_groups(table):
     fit = pml.fit("poisson ~ x + (1 | g)", table, family="poisson", seed=1, threads=1)
     pd.testing.assert_frame_equal(fit.effects(), fit.effects(groups="own"))

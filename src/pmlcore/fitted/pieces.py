@@ -22,12 +22,12 @@ NUDGE = 1e-4  # of a variable's spread, or of the linear predictor, to take a de
 class OnAllColumns(AtPoints):
     """Points with a coefficient for each column of the design, which is 0 for a redundant one.
 
-    `groups` is as in `predict`. Predictions are `of` the "mean" or the "link". `moves`
+    `groups` is as in `predict`. The `scale` of predictions is "mean" or "link". `moves`
     (column, point) are added to the coefficients.
     """
 
     groups: str
-    of: str
+    scale: str
     moves: np.ndarray | float = 0.0
 
     @cached_property
@@ -113,7 +113,7 @@ class Piece:
     def _expected(self, eta: np.ndarray, varying: Mapping[int, np.ndarray]) -> np.ndarray:
         """The expected response. `varying` has other values of Z for some of the group terms."""
         family, extras = self.at.fit.family, self._predictive.extras
-        if self.at.of == "link":
+        if self.at.scale == "link":
             return eta
         if not self._integrates:
             return family.mean(eta, extras)

@@ -41,11 +41,13 @@ def regrouped(beside: Beside, groups: str) -> Beside:
 def population_mean(family: Family, eta: np.ndarray, sd: np.ndarray, extras: Extras) -> np.ndarray:
     """The expected response, averaged over normal effects with this sd.
 
-    A link bends over about one unit of eta, so the trapezoid rule takes its nodes that close.
+    The mean bends over about one sigma, or else one unit of eta. The trapezoid rule's nodes are
+    closer than that.
     """
     if family.log_link:
         return family.mean(np.minimum(eta + sd**2 / 2, LARGEST_LOG), extras)
-    spacing = max(LEAST_SPACING, 1 / max(1, 1.5 * np.sqrt(np.mean(sd**2)))) if sd.size else 1
+    bends = sd / extras[0] if "sigma" in family.extras else sd
+    spacing = max(LEAST_SPACING, 1 / max(1, 1.5 * np.sqrt(np.mean(bends**2)))) if sd.size else 1
     nodes = spacing * np.arange(-(REACH // spacing), REACH // spacing + 1)
     pairs = zip(nodes, softmax(-(nodes**2) / 2), strict=True)
     return reduce(np.add, (weight * family.mean(eta + z * sd, extras) for z, weight in pairs))

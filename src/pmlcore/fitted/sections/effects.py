@@ -13,11 +13,13 @@ def section(subject: Subject) -> Section | None:
     if not subject.changes:
         return None
     fit, (variables, total) = subject.fit, subject.variables
+    tables = (table for curve in subject.curves.values() for table in curve.values())
+    gaps = any(table["estimate"].isna().any() for table in tables)
     curves = Figures(
         plots.effects(fit, subject.curves),
         f"The predicted {wording.target(fit)}, averaged over the rows, if every row had the given "
         f"value of one variable and kept its others. Bands and bars are {subject.intervals}. "
-        "Each plot has its own scale.",
+        "Each plot has its own scale." + " A gap is where the rows determine nothing." * gaps,
     )
     scale, unit = (100, ", in percentage points") if wording.predicts_probability(fit) else (1, "")
     lines, timed = {}, wording.is_survival(fit)
