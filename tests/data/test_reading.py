@@ -129,6 +129,12 @@ def test_encoding_shows_only_far_down(save, encoding):
     assert list(read_table(path).city.cat.categories) == ["Bern", "Zürich"]
 
 
+def test_a_byte_of_another_encoding_far_down(save):
+    path = save(("x,city\n" + "1,Zürich\n" * 50_000).encode() + "2,Köln\n".encode("cp1252"))
+    with pytest.raises(DataError, match="not text in utf-8 throughout"):
+        read_table(path)
+
+
 def two_labels(name, one, other, copies):
     return f"x;{name}\r\n" + f"1,5;{one}\r\n2,5;{other}\r\n" * 2 * copies
 

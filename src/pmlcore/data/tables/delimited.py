@@ -151,7 +151,7 @@ def _convert(
     dialect = pyarrow.csv.ParseOptions(delimiter=text.delimiter, newlines_in_values=text.has_quotes)
     conversion = pyarrow.csv.ConvertOptions(
         column_types=schema,
-        check_utf8=not text.is_ascii,
+        check_utf8=False,  # Checked below, where numbers are no longer text.
         null_values=_NULLS,
         strings_can_be_null=text.bare_na,
         quoted_strings_can_be_null=not text.bare_na,
@@ -163,6 +163,8 @@ def _convert(
             if whole:
                 columns = [_whole(c) if p in whole else c for p, c in enumerate(batch.columns)]
                 batch = pa.record_batch(columns, list(schema))
+            for texts in filter(None, map(_texts, batch.columns)):
+                texts.validate(full=True)
             # Arrow does not see a quote that follows a space.
             if _has_blank_row(batch) or (text.has_quotes and _holds(batch, b' "', start=True)):
                 return None

@@ -32,7 +32,6 @@ class Text:
     content: Content
     encoding: str
     has_quotes: bool
-    is_ascii: bool
     delimiter: str = ","
     bare_na: bool = False
     titles: int = 0
@@ -150,7 +149,7 @@ def _survey(content: Content, encoding: str | None, expected: Expected) -> Text:
             f"{content.title} is not text, nor in another format that pmlcore reads. "
             "Export its table as CSV."
         )
-    return Text(content, codec_name(encoding), has_quotes, is_ascii=not sample)
+    return Text(content, codec_name(encoding), has_quotes)
 
 
 def _count_titles(lines: list[str]) -> int:
