@@ -101,6 +101,8 @@ def test_effects_of_a_column_with_gaps(tmp_path):
     typical = TABLE.m.fillna(has.m.quantile(interpolation="higher"))
     gap = TABLE.y[TABLE.m.isna()].mean() - (level + slope * typical.mean())
     assert fit.effects().estimate.to_dict() == pytest.approx({"m": slope, "is.na(m)": gap})
+    fit.report(tmp_path / "page.html")
+    assert f"; no value in {ROWS - len(has)} rows" in (tmp_path / "page.html").read_text()
     assert list(mle("y ~ is.na(m)").effects().index) == ["is.na(m)"]
     assert np.isfinite(mle("y ~ ifelse(f, m, 0)").effects().estimate).all()
 

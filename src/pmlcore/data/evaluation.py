@@ -154,10 +154,14 @@ def _apply(call: Call, rows: Selection, learned: Learned) -> Values:
         return learned[call.name](numbers[0])
 
 
-def _numbers(values: Values, argument: Expression, call: Call) -> np.ndarray:
+def _single(values: Values, call: Call) -> Values:
     if np.ndim(values) > 1:
         raise FormulaError(f"{call.name} cannot take the several columns of poly or a spline.")
-    return as_numbers(values, argument, call.name)
+    return values
+
+
+def _numbers(values: Values, argument: Expression, call: Call) -> np.ndarray:
+    return as_numbers(_single(values, call), argument, call.name)
 
 
 def _truth(test: Expression, call: Call, rows: Selection, learned: Learned) -> np.ndarray:
@@ -169,8 +173,7 @@ def _factor(call: Call, rows: Selection, learned: Learned) -> Values:
     is_code = isinstance(argument, Column) and rows.columns[argument.name].dtype.kind == "i"
     # As floats, long codes would run together.
     values = rows.column(argument.name) if is_code else evaluate(argument, rows, learned)
-    if np.ndim(values) > 1:
-        raise FormulaError(f"{call.name} cannot take the several columns of poly or a spline.")
+    _single(values, call)
     return renamed(call, values, rows) if call.options["labels"] else values
 
 
@@ -207,7 +210,8 @@ def _as_numeric(call: Call, rows: Selection, learned: Learned) -> np.ndarray:
 
 def _label_numbers(call: Call, rows: Selection, learned: Learned) -> np.ndarray:
     """as.character, which stands only within as.numeric."""
-    return spelt_numbers(evaluate(call.arguments[0], rows, learned))
+    values = _single(evaluate(call.arguments[0], rows, learned), call)
+    return spelt_numbers(values if np.ndim(values) else np.full(len(rows), values))
 
 
 # The functions that take more than numbers, or that do not need every argument in every row.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pmlcore.data.tokens import Token, tokenize
+from pmlcore.data.tokens import Token, resolve_columns, tokenize
 
 State = dict[str, Any]
 
@@ -14,11 +14,12 @@ def _pin_columns(kind: str, state: State) -> None:
     for fit in state["fits"].values() if kind == "labels" else [state]:
         encoder = fit["encoder"]
         if encoder["formula"] is not None:
-            encoder["pinned"], encoder["logicals"] = _respelt(encoder["formula"]), []
+            # A column keeps the spelling of its first mention, though that may now come later.
+            tokens = resolve_columns(tokenize(encoder["formula"]), encoder["header"])[0]
+            encoder["pinned"], encoder["logicals"] = _respelt(tokens), []
 
 
-def _respelt(formula: str) -> str:
-    tokens = tokenize(formula)
+def _respelt(tokens: list[Token]) -> str:
     texts = ["~" if token == Token("symbol", "!", token.depth) else token.text for token in tokens]
     if "%in%" not in texts:
         return " ".join(texts)
@@ -31,7 +32,7 @@ def _respelt(formula: str) -> str:
     start = max((i + 1 for i, token in places[:at] if ends(token, ())), default=0)
     stop = next((i for i, t in places[at + 1 :] if ends(t, ("*", "/", "%in%"))), len(tokens))
     swapped = [*texts[at + 1 : stop], "/", "(", *texts[start:at], ")"]
-    return _respelt(" ".join([*texts[:start], *swapped, *texts[stop:]]))
+    return _respelt(tokenize(" ".join([*texts[:start], *swapped, *texts[stop:]])))
 
 
 def _add_ranges(kind: str, state: State) -> None:

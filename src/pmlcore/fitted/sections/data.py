@@ -46,6 +46,16 @@ def _rows(subject: Subject) -> str:
 
 
 def _contents(column: pd.Series, frequency: np.ndarray | None) -> str:
+    """A row that is used lacks a value only if the formula allows for it, as is.na does."""
+    known = column.notna().to_numpy()
+    if known.all():
+        return _values(column, frequency)
+    gaps = f"no value in {counted(int((~known).sum()), 'row')}"
+    counts = None if frequency is None else frequency[known]
+    return f"{_values(column[known], counts)}; {gaps}" if known.any() else gaps
+
+
+def _values(column: pd.Series, frequency: np.ndarray | None) -> str:
     if column.dtype.kind in "iufM":
         dated = column.dtype.kind == "M"
         values = (column - pd.Timestamp(0)) / pd.Timedelta(days=1) if dated else column
