@@ -1,7 +1,6 @@
 """From a formula and a table, or from arrays, to a design matrix and its response."""
 
-import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
@@ -19,6 +18,7 @@ from pmlcore.data.arrays import (
 )
 from pmlcore.data.cells import Cells, Slopes, compact, crossed_codes, two_valued_codes
 from pmlcore.data.columns import kind_of
+from pmlcore.data.digests import column_bytes, sha256, table_digest
 from pmlcore.data.encoder import Encoder
 from pmlcore.data.evaluation import evaluate, learn_transform
 from pmlcore.data.expressions import Call, Column, Expression, columns_of
@@ -110,9 +110,9 @@ class Design:
         """SHA-256 of the kept rows' index labels and of what was observed there, however named."""
         index = self.table.index if self.response is None else self.response.index
         rows = pd.util.hash_pandas_object(index).to_numpy().tobytes()
-        response = [] if self.response is None else _column_bytes("", self.response)
+        response = [] if self.response is None else column_bytes("", self.response)
         counts = (part.tobytes() for part in (self.frequency, self.trials) if part is not None)
-        return _sha256([rows, *response, *counts])
+        return sha256([rows, *response, *counts])
 
 
 def formula_columns(
@@ -289,26 +289,3 @@ def _learn(
         logicals.append(variable.name)
     numbers = as_numbers(values, variable, "The model")
     return two_valued_codes(numbers) if numbers.ndim == 1 else None
-
-
-def table_digest(table: pd.DataFrame) -> str:
-    return _sha256(part for item in table.items() for part in _column_bytes(*item))
-
-
-def _column_bytes(name: object, column: pd.Series) -> list[bytes]:
-    """A column in a form that its dtype, time resolution and order of categories do not change."""
-    if column.dtype.kind in "iuf":
-        values = column.to_numpy(dtype=np.float64) + 0.0
-    elif column.dtype.kind == "M":
-        values = column.to_numpy(dtype="datetime64[us]")
-    else:
-        codes, uniques = pd.factorize(column.array)
-        return [repr([name, *map(str, uniques)]).encode(), codes.astype(np.int64).tobytes()]
-    return [repr([name]).encode(), values.tobytes()]
-
-
-def _sha256(parts: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-    return digest.hexdigest()

@@ -11,7 +11,8 @@ import pandas as pd
 from pmlcore import progress
 from pmlcore.data.arrays import after_ones
 from pmlcore.data.cells import Cells
-from pmlcore.data.design import Design, build_design, require_rows, table_digest
+from pmlcore.data.design import Design, build_design, require_rows
+from pmlcore.data.digests import table_digest
 from pmlcore.data.encoder import Encoder
 from pmlcore.data.evaluation import evaluate
 from pmlcore.data.expressions import Column, Expression, columns_of

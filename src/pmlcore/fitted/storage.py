@@ -7,12 +7,13 @@ in the group "posterior", and other arrays in "pmlcore". docs/files.md describes
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from pmlcore.fitted.migrations import FORMAT, migrated
 
 if TYPE_CHECKING:
     import xarray as xr
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,15 +57,23 @@ def write(path: PathLike, stored: Stored) -> None:
         for group, dataset in groups.items()
     }
     tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs=attributes), **groups})
-    # HDF5 crashes if the disk is full, so it writes to memory. And h5py's finalizers swallow
-    # Ctrl-C, which only the main thread receives.
-    with ThreadPoolExecutor(1) as pool:
-        image = pool.submit(tree.to_netcdf, engine="h5netcdf", encoding=checksums).result()
+    # HDF5 crashes if the disk is full, so it writes to memory.
+    image = _off_main_thread(partial(tree.to_netcdf, engine="h5netcdf", encoding=checksums))
     with replacing(path) as scratch:
         scratch.write_bytes(image)
 
 
 def read(path: PathLike) -> Stored:
+    return _off_main_thread(partial(_read, path))
+
+
+def _off_main_thread(work: Callable[[], T]) -> T:
+    """Only the main thread receives Ctrl-C, and h5py's finalizers would swallow it."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
+
+
+def _read(path: PathLike) -> Stored:
     import xarray as xr
 
     file = Path(path).expanduser()
