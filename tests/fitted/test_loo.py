@@ -7,6 +7,7 @@ from scipy import stats
 from support import Quadrature, binary_log_posterior, simulated
 
 import pmlcore as pml
+from pmlcore.inference.leverage import held_out_given_scales
 from pmlcore.priors import Flat, Jeffreys, Normal, NormalInverseGamma
 
 # A row's Monte Carlo error is below 0.02 for ordinary rows, and is held to 0.05 for a refit.
@@ -99,11 +100,37 @@ def test_the_only_row_of_a_level_has_no_prediction_under_a_flat_prior(options):
         pml.fit("y ~ x + g", table, seed=1, **options).loo()
 
 
-def test_too_many_influential_rows_are_reported():
+def test_many_influential_rows_of_a_linear_model_need_no_refits():
     table = simulated("gaussian", 110).assign(g=[f"g{i}" for i in [0, *range(109)]])
-    fit = pml.fit("y ~ g", table, prior=NormalInverseGamma(0, 100, 2, 2), seed=1)
-    with pytest.warns(pml.FitWarning, match="too optimistic.*cross_validate"):
-        assert len(fit.loo().unreliable) > 100
+    sampled, exact = (
+        pml.fit("y ~ g", table, prior=NormalInverseGamma(0, 100, 2, 2), method=method, seed=1).loo()
+        for method in ("auto", "exact")
+    )
+    assert (sampled.pareto_k > 0.7).sum() > 100 and not len(sampled.refitted)
+    assert sampled.elpd == pytest.approx(exact.elpd, abs=0.5)
+
+
+def test_a_wide_ridge_agrees_with_its_gaussian_process():
+    """Given the scales, y is normal with the covariance of the standardized columns."""
+    rng = np.random.default_rng(0)
+    Z = stats.zscore(rng.normal(size=(30, 50)))
+    y = Z[:, 0] + rng.normal(size=30)
+    model = pml.fit_arrays(np.column_stack([Z, np.ones(30)]), y, seed=1).model("this test")
+    point = np.append(np.zeros(51), np.log([0.7, 0.2]))
+    inverse = np.linalg.inv(0.7**2 * np.eye(30) + 0.2**2 * Z @ Z.T + (2.5 * y.std(ddof=1)) ** 2)
+    precisions = np.diag(inverse)
+    exact = stats.norm.logpdf(inverse @ (y - y.mean()) / precisions, 0, precisions**-0.5)
+    assert held_out_given_scales(model, point[None])(np.arange(30))[:, 0] == pytest.approx(exact)
+
+
+def test_many_influential_rows_are_otherwise_left_out_in_folds():
+    """Each row has a mean of its own, so without it the row is N(0, 3^2 + 1)."""
+    y = np.random.default_rng(0).normal(0, 10**0.5, 130)
+    table = pd.DataFrame(np.eye(130)).add_prefix("x").assign(y=y, se=1.0)
+    family = pml.families.Gaussian(known_sd="se")
+    loo = pml.fit("y ~ 0 + .", table, family=family, prior=Normal(0, 3), seed=1).loo()
+    assert len(loo.refitted) > 100
+    assert loo.elpd == pytest.approx(stats.norm.logpdf(y, 0, 10**0.5).sum(), abs=2)
 
 
 def test_one_of_a_row_s_repeats_is_left_out():

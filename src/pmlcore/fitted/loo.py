@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,6 +21,7 @@ from pmlcore.data import Design, name_rows
 from pmlcore.data.roles import Beside
 from pmlcore.diagnostics.weights import harmonic_mean, trusted_shape
 from pmlcore.errors import ConvergenceError, FitWarning, ModelError
+from pmlcore.fitted.groups import by_level
 from pmlcore.fitted.posterior import (
     bayesian_model,
     fixed_part,
@@ -31,10 +32,18 @@ from pmlcore.fitted.posterior import (
 from pmlcore.fitted.predictive import ClosedFormT
 from pmlcore.fitted.predictor import Predictor
 from pmlcore.fitted.training import responses
-from pmlcore.inference import Result, Settings, infer
-from pmlcore.inference.evidence import bridge, integrate
+from pmlcore.inference import Result
 from pmlcore.inference.groups.held_out import compare_refit, integrate_effects
-from pmlcore.inference.result import DEFAULT_DRAWS
+from pmlcore.inference.leverage import CANCELLED, has_leverages, held_out_given_scales
+from pmlcore.inference.refits import (
+    EFFECT_COST,
+    GROUPED_PASSES,
+    affordable_refits,
+    in_folds,
+    refit_without,
+    row_log_likelihood,
+    sample_again,
+)
 from pmlcore.model import Model, Panels
 from pmlcore.model.groups import GroupedModel
 from pmlcore.parallel import map_threads, serial_blas
@@ -42,17 +51,10 @@ from pmlcore.parallel import map_threads, serial_blas
 if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit
 
-# Refits may spend so many multiply-adds a draw, and as much again as ten passes over the rows.
-REFIT_EFFORT, MOST_REFITS = 2e7, 100
-# With groups a draw costs about as much as this many passes, and this much more for each effect.
-GROUPED_PASSES, EFFECT_COST = 10, 5000
-# A refit's length is fixed. It serves one number, whose own Monte Carlo error is then checked.
-MAX_R_HAT = 1.05
 # Pareto k ignores scale, so it says nothing while no weight is this many times the mean.
 EVEN_ENOUGH = 5
 CELLS = 2**16  # rows x draws smoothed at once, which then stay in cache
 MIN_DRAWS = 100
-CANCELLED = 1e-9  # A difference that is this small a share of its terms may be mostly rounding.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,12 +106,14 @@ def sum_with_error(values: np.ndarray, frequency: np.ndarray) -> tuple[float, fl
 
 
 class _Ways(NamedTuple):
-    """The two ways to leave a row out of one model, and how many `refits` are affordable."""
+    """The ways to leave a row out of one model, and how many `refits` are affordable."""
 
     draws: int
     reweight: Callable[[], np.ndarray]
     refits: float
     refit: Callable[[int, np.ndarray, np.random.Generator], float | None]
+    # Some rows' log likelihoods (row, draw) under another result.
+    pointwise: Callable[[np.ndarray, Result], np.ndarray]
 
 
 @once_per_fit
@@ -132,7 +136,14 @@ def _leave_out_each(fit: Fit) -> Loo:
             left_out = np.where(np.isnan(closed), left_out, closed)
             doubtful &= np.isnan(closed)
         refitted, rng = np.zeros_like(doubtful), own_stream(fit, "loo")
-        if doubtful.sum() <= ways.refits:
+        if doubtful.sum() > ways.refits and isinstance(model, Model) and has_leverages(model):
+            for row, value in _given_scales(fit, model, np.flatnonzero(doubtful)):
+                left_out[row], doubtful[row] = value, False
+        if doubtful.sum() > ways.refits:
+            folds = in_folds(model, np.flatnonzero(doubtful), frequency, ways.pointwise, rng)
+            for row, value in folds:
+                left_out[row], refitted[row] = value, True
+        else:
             for row in np.flatnonzero(doubtful).tolist():
                 weights = np.ones(len(index))
                 weights[row] = 1 - 1 / frequency[row]
@@ -161,8 +172,13 @@ def _plain_ways(fit: Fit, model: Model) -> _Ways:
     points, rows = model.locate(posterior_values(fit, model)), model.observed()
     pooled = points.reshape(-1, model.size)
     cost = rows.cost + model.size * min(model.size, rows.count) ** 2  # It may factor the design.
-    reweight, refit = partial(_reweight, rows, points), partial(_refit_without, model, points)
-    return _Ways(len(pooled), reweight, _affordable_refits(rows, cost), refit)
+    reweight, refit = partial(_reweight, rows, points), partial(refit_without, model, points)
+
+    def pointwise(places: np.ndarray, result: Result) -> np.ndarray:
+        at = model.locate(np.concatenate(result.values))
+        return np.array([row_log_likelihood(rows, row, at) for row in places.tolist()])
+
+    return _Ways(len(pooled), reweight, affordable_refits(rows, cost), refit, pointwise)
 
 
 def _grouped_ways(fit: Fit, model: GroupedModel) -> _Ways:
@@ -178,13 +194,30 @@ def _grouped_ways(fit: Fit, model: GroupedModel) -> _Ways:
         return integrate_effects(model, fit.result, plain)
 
     def refit(row: int, weights: np.ndarray, rng: np.random.Generator) -> float | None:
-        if (result := _sample_again(model.weighted(weights), rng)) is None:
+        if (result := sample_again(model.weighted(weights), rng)) is None:
             return None
         ratio = compare_refit(model, fit.result, result, row)
         return ratio.estimate if ratio.reliable else None
 
+    def pointwise(places: np.ndarray, result: Result) -> np.ndarray:
+        under = Predictor(replace(fit, result=by_level(result)), plug_in=False)
+        return under.pointwise(X[places], y[places], design.beside[places])
+
     cost = GROUPED_PASSES * model.rows.cost + EFFECT_COST * model.state_size
-    return _Ways(len(at.values), reweight, _affordable_refits(model.rows, cost), refit)
+    return _Ways(len(at.values), reweight, affordable_refits(model.rows, cost), refit, pointwise)
+
+
+def _given_scales(fit: Fit, model: Model, rows: np.ndarray) -> Iterator[tuple[int, float]]:
+    """A linear model's coefficients can be integrated out, which leaves only scales to reweight."""
+    points = model.locate(posterior_values(fit, model))
+    chains, draws = points.shape[:2]
+    log_densities = held_out_given_scales(model, np.concatenate(points))
+    for part in np.array_split(rows, -(-len(rows) // 256)):
+        logs = log_densities(part)
+        if (known := np.isfinite(logs).all(axis=1)).any():
+            values, _, shape, largest = harmonic_mean(logs[known], chains)
+            trusted = (shape <= trusted_shape(chains * draws)) | (largest <= EVEN_ENOUGH)
+            yield from zip(part[known][trusted], values[trusted], strict=True)
 
 
 def _in_closed_form(fit: Fit, design: Design) -> np.ndarray:
@@ -227,41 +260,6 @@ def _alone(design: Design, frequency: np.ndarray) -> np.ndarray:
     for cells in design.cells:
         alone |= np.bincount(cells.codes, frequency)[cells.codes] == 1
     return alone
-
-
-def _affordable_refits(rows: Panels, cost: float) -> float:
-    """Given the cost of a draw, which is counted and not timed, so that a seed repeats."""
-    return min((REFIT_EFFORT + 10 * rows.cost) / cost, MOST_REFITS)
-
-
-def _sample_again(model: Model | GroupedModel, rng: np.random.Generator) -> Result | None:
-    result = infer(model, "auto", Settings(int(rng.integers(2**48)), DEFAULT_DRAWS))
-    return result if result.diagnostics["r_hat"].max() <= MAX_R_HAT else None
-
-
-def _refit_without(
-    model: Model, points: np.ndarray, row: int, weights: np.ndarray, rng: np.random.Generator
-) -> float | None:
-    """log p(y[row] | the rest), the ratio of the evidences with the row and without it.
-
-    Averaging the row's likelihood over the new draws would fail just where refits are needed, for
-    an outlier or a level's only row, since few draws or none then fit the row.
-    """
-    rows, reduced = model.observed(), model.reweighted(weights)
-    if (result := _sample_again(reduced, rng)) is None:
-        return None
-    others, (block, place) = reduced.locate(result.values), divmod(row, BLOCK_ROWS)
-    up_to_row = rows.density(slice(block * BLOCK_ROWS, row + 1))
-
-    def log_likelihood(at: np.ndarray) -> np.ndarray:
-        return up_to_row.pointwise(at.reshape(-1, model.size))[:, place].reshape(at.shape[:2])
-
-    direct = bridge(log_likelihood(points), log_likelihood(others))
-    if direct.se > 0.05:
-        whole, part = integrate(model, points, rng), integrate(reduced, others, rng)
-        if whole.reliable and part.reliable and math.hypot(whole.se, part.se) < direct.se:
-            return whole.estimate - part.estimate
-    return direct.estimate if direct.reliable else None
 
 
 def _undetermined(index: pd.Index, row: int) -> ModelError:
