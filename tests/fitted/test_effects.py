@@ -160,6 +160,20 @@ def test_a_curve_s_step_agrees_with_its_slope(term):
     assert change.estimate == pytest.approx(20 * fit.effects()["estimate"]["x"], rel=0.2)
 
 
+@pytest.mark.parametrize("term", ["bs(x, df=8)", "poly(log(x), 3)", "log(x)"])
+@pytest.mark.parametrize("family", ["gaussian", "multinomial"])
+def test_a_step_is_shortened_where_the_curve_bends(term, family):
+    rng = np.random.default_rng(0)
+    y = np.log(x := rng.lognormal(3, 1.5, 1000)) + rng.normal(size=1000)
+    y = y if family == "gaussian" else np.digitize(y, [1, 4])
+    fit = pml.fit(f"y ~ {term}", {"x": x, "y": y}, family=family, method="map", seed=1)
+    (variable,) = variables_of(fit)
+    change = effects.changes(fit, [variable])[0]
+    step, slope = float(change.words.split()[0]), fit.effects()["estimate"].iloc[0]
+    assert step < variable.step
+    assert abs(change.estimate - step * slope) < 0.15 * abs(change.estimate) + change.sd / 4
+
+
 def test_a_sample_of_rows_gives_nearly_the_same_interval_in_bounded_memory(monkeypatch):
     fit = pml.fit("y ~ x * g + z", simulated("logit", 8000), seed=1, draws=500, threads=1)
     tracemalloc.start()

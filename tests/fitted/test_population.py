@@ -101,6 +101,8 @@ def test_a_new_group_s_count_is_stable_though_it_has_no_mean(rates, family):
         fit = pml.fit("y ~ (1 | g)", table, family=family, seed=seed, threads=1)
         for row in (fit.predict(new, of).iloc[0] for of in ("mean", "outcome")):
             assert row["lower"] < row["estimate"] < min(row["upper"], 1.5 * max(rates))
+        average = fit.predict(new, groups="population").iloc[0]
+        assert average["lower"] < average["estimate"] < 1.5 * max(rates)
         losses = [fit.decide(new, loss)["expected_loss"][0] for loss in ("squared", "absolute")]
         found.append([row["estimate"], row["sd"], losses[0] ** 0.5, losses[1]])
     # The fence follows a quartile of the draws, whose logarithm has an error of up to 0.15 here.

@@ -8,6 +8,7 @@ from support import simulated, table_t
 
 import pmlcore as pml
 from pmlcore.fitted.reporting import write_report
+from pmlcore.fitted.sections.subject import interval
 from pmlcore.report import page
 
 
@@ -190,11 +191,40 @@ def test_survival_findings_are_ratios_of_rates(words):
     assert "arm = b rather than a multiplies the rate by 4.0 (2.7 to 5.9)" in text
 
 
+def test_counts_with_varying_slopes_are_headlined_as_ratios(words):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": np.repeat(list("abcde"), 40), "x": np.tile([0, 1], 100)})
+    table["y"] = rng.poisson(np.repeat([10, 40, 200, 1000, 5000], 40) * 2**table.x)
+    text = words(pml.fit("y ~ x + (x | g)", table, family="poisson", seed=1, threads=1))
+    ratio = re.search(r"multiplies the rate by (\S+) \((\S+) to (\S+)\)", text).groups()
+    np.testing.assert_allclose(np.array(ratio, float), 2, atol=0.15)
+    assert "The predicted y in a typical group" in text
+
+
+def test_separation_hides_no_misfit(words):
+    rng, rare = np.random.default_rng(0), np.arange(600) < 15
+    x = rng.normal(size=600)
+    y = (x + 2 * x**2 + rng.logistic(size=600) > 2) & ~rare
+    text = words(pml.fit("y ~ x + rare", {"x": x, "y": y, "rare": rare}, seed=1, threads=1))
+    assert "The data show separation" in text
+    assert "a curve or an interaction may be missing" in text
+
+
+def test_a_near_miss_is_not_called_the_whole(words):
+    x = np.arange(50.0)
+    text = words(pml.fit("y ~ x", {"x": x, "y": x + np.sin(x)}, method="mle"))
+    assert "accounts for over 99% of the variance" in text
+
+
+def test_a_lopsided_interval_keeps_the_digits_of_its_near_end():
+    assert interval(23.4, 11.8, 450_000) == ["23", "12", "450,000"]
+
+
 def test_a_change_beyond_the_response_s_range_is_no_headline(words):
     x = np.append(np.linspace(0, 1, 20), np.linspace(9, 10, 20))
     table = pd.DataFrame({"x": x, "g": np.where(x < 5, "a", "b"), "y": np.sin(4 * x)})
     text = words(pml.fit("y ~ poly(x, 3) * g", table, method="mle"))
-    assert "The rows say little about g alone" in text
+    assert "The model gives no sound figure for g" in text
     assert not re.search("rather than a (raises|lowers|changes)", text)
 
 

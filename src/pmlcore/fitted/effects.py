@@ -8,7 +8,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import compress, product
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -28,8 +28,10 @@ if TYPE_CHECKING:
 
 # Predictions to spend on the uncertainty. Words and figures need fewer digits than a table.
 BUDGET, REPORT_BUDGET = 4e8, 5e7
+STEP_BUDGET, STEP_DRAWS = 1e7, 200
 CURVE_POINTS, CURVE_DRAWS = 24, 400
 MOST_LEVELS = 12
+BEND = 0.15  # the share by which a step's change may differ from the step times the mean slope
 
 Curves = dict[Label | None, pd.DataFrame]  # by outcome
 
@@ -53,6 +55,21 @@ def default_groups(fit: Fit) -> str:
     """Where a slope varies, the groups at hand are only a sample of the effects that it has."""
     varies = any(term.components != ("Intercept",) for term in fit.encoder.groups)
     return "population" if varies else "own"
+
+
+def in_ratios(fit: Fit) -> bool:
+    """Whether a report gives the factors by which a rate changes, in place of differences.
+
+    Survival times' exposures would change too. And a difference in counts over the population of
+    groups mostly shows how far above the known groups the highest ones may lie.
+    """
+    return is_survival(fit) or (fit.family.log_link and default_groups(fit) == "population")
+
+
+def curve_groups(fit: Fit) -> str:
+    """As in `predict`. A typical group's curve has the ratios of the population."""
+    groups = default_groups(fit)
+    return "typical" if groups == "population" and in_ratios(fit) else groups
 
 
 def why_undetermined(fit: Fit) -> str:
@@ -91,11 +108,12 @@ class Change:
 def changes(fit: Fit, variables: Sequence[Variable]) -> list[Change]:
     """Like `effects`, but a number moves by a round step around each row, within the data.
 
-    For survival times they are changes in the log rate, since the exposures would change too.
+    If the report is `in_ratios`, they are changes in the log rate.
     """
-    wanted = [_step(v) if v.levels is None else _switches(v) for v in variables]
+    of = "link" if in_ratios(fit) else "mean"
+    steps = _steps(fit, [v for v in variables if v.levels is None], of)
+    wanted = [_step(v, steps[v]) if v in steps else _switches(v) for v in variables]
     owners = [v for v, each in zip(variables, wanted, strict=True) for _ in each.names]
-    of = "link" if is_survival(fit) else "mean"
     table = average(fit, wanted, 0.95, default_groups(fit), REPORT_BUDGET, draws=4000, of=of)
     pairs = zip(product(outcomes(fit), owners), table.itertuples(), strict=True)
     return [Change(outcome, variable, *row[:5]) for (outcome, variable), row in pairs]
@@ -105,7 +123,7 @@ def curves(fit: Fit, variables: Sequence[Variable]) -> dict[Variable, Curves]:
     """The mean prediction if every row had a given value or level of a variable."""
     grids = {v: _grid(v) if v.levels is None else v.levels for v in variables}
     wanted = [_predictions(*pair) for pair in grids.items()]
-    table, start = average(fit, wanted, 0.95, default_groups(fit), REPORT_BUDGET, CURVE_DRAWS), 0
+    table, start = average(fit, wanted, 0.95, curve_groups(fit), REPORT_BUDGET, CURVE_DRAWS), 0
     found: dict[Variable, Curves] = {variable: {} for variable in variables}
     for outcome, (variable, grid) in product(outcomes(fit), grids.items()):
         if variable.levels is not None:
@@ -146,12 +164,28 @@ def _slope(variable: Variable, counts: np.ndarray | None) -> Quantities:
     )
 
 
-def _step(variable: Variable) -> Quantities:
-    days = "day" if variable.step == 1 else "days"
+def _steps(fit: Fit, numbers: Sequence[Variable], of: str) -> dict[Variable, float]:
+    """Each number's step, shortened until the change that it brings agrees with `effects`.
+
+    A quarter of the change's sd is allowed too, or a slope near zero would never agree.
+    """
+    steps, bent = {v: v.step for v in numbers}, [v for v in numbers if v.smooth]
+    while bent := [v for v in bent if v.shorter(steps[v]) < steps[v]]:
+        wanted = [each for v in bent for each in (_step(v, steps[v]), _slope(v, None))]
+        table = average(fit, wanted, 0.95, default_groups(fit), STEP_BUDGET, STEP_DRAWS, of)
+        found = table[["estimate", "sd"]].to_numpy().reshape(-1, len(bent), 2, 2)
+        (change, slope), (sd, _) = found.transpose(3, 2, 0, 1)
+        gaps = np.abs(slope * [steps[v] for v in bent] - change)
+        allowed = (BEND * np.abs(change) + sd / 4).max(axis=0)
+        bent = list(compress(bent, gaps.max(axis=0) > allowed))
+        steps |= {v: v.shorter(steps[v]) for v in bent}
+    return steps
+
+
+def _step(variable: Variable, step: float) -> Quantities:
+    days = "day" if step == 1 else "days"
     more = f"{days} later" if variable.kind == "date" else "more"
-    before = variable.step_starts()
-    after = np.minimum(before + variable.step, variable.bounds[1])
-    return _difference(f"{variable.step:,.12g} {more} in {variable.name}", variable, before, after)
+    return _difference(f"{step:,.12g} {more} in {variable.name}", variable, *variable.around(step))
 
 
 def _difference(

@@ -16,9 +16,8 @@ def fenced(values: np.ndarray) -> np.ndarray:
     low, high = _fences(values[:, :: values.shape[1] // GLANCE + 1], FENCE / 2)
     if not (near := (values.max(axis=1) > high) | (values.min(axis=1) < low)).any():
         return values
-    values, (low, high) = values.copy(), _fences(values[near], FENCE)
-    values[near] = np.clip(values[near], low[:, None], high[:, None])
-    return values
+    low, high = np.where(near, _fences(values, FENCE), [[-np.inf], [np.inf]])
+    return np.clip(values, low[:, None], high[:, None])
 
 
 def _fences(values: np.ndarray, distance: float) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ from pmlcore.data import Beside, Rows
 from pmlcore.errors import ModelError, shown
 from pmlcore.families import Family, WorkingLikelihood
 from pmlcore.fitted.novelty import novelties
-from pmlcore.fitted.population import regrouped, require_choice
+from pmlcore.fitted.population import are_new, regrouped, require_choice
 from pmlcore.fitted.predictive import InNewGroups, OneQuantile, describe_draws, wald_interval
 from pmlcore.fitted.predictor import Predictor
 from pmlcore.fitted.summary import COLUMNS, tails
@@ -55,7 +55,8 @@ def predict(
             table[:, 0] = centre.at(X, beside).mean()
         return table
 
-    table = np.vstack(spread.in_pieces(X, piece, rows.beside))
+    split = 4 if fit.family.log_link and are_new(rows.beside.groups).any() else 1
+    table = np.vstack(spread.in_pieces(X, piece, rows.beside, split=split))
     return on_all_rows(pd.DataFrame(table, columns=COLUMNS), rows)
 
 

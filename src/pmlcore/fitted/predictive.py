@@ -82,8 +82,8 @@ class InNewGroups(OverDraws):
 
     Under a log link the average over groups grows as exp(sd^2 / 2), which has no posterior mean
     unless the prior on the sd has very short tails. Its posterior median stands in. Where the
-    groups are few or far apart, even that is made by groups far beyond any that were seen. So a new
-    group is not expected to exceed the `highest` known one, nor 95% of its own draws.
+    groups are few or far apart, even that is made by groups far beyond any that were seen. So it is
+    not put above the `highest` known group, nor a new group's above 95% of its own draws.
     """
 
     source: Population
@@ -98,12 +98,12 @@ class InNewGroups(OverDraws):
     def mean(self) -> np.ndarray:
         if not self.family.log_link:
             return super().mean()
-        estimates = (
-            order_statistic(self.population_means, 0.5),
-            np.exp(order_statistic(self._centre, 0.5) + self.highest),
-            order_statistic(self.means, 0.95),
-        )
-        return np.where(are_new(self.groups), np.min(estimates, axis=0), super().mean())
+        estimate = np.minimum(self._population_count(), order_statistic(self.means, 0.95))
+        return np.where(are_new(self.groups), estimate, super().mean())
+
+    def _population_count(self) -> np.ndarray:
+        highest = np.exp(order_statistic(self._centre, 0.5) + self.highest)
+        return np.minimum(order_statistic(self.population_means, 0.5), highest)
 
     @cached_property
     def _centre(self) -> np.ndarray:
@@ -113,7 +113,8 @@ class InNewGroups(OverDraws):
         """Of the expected response, averaged over the population of groups."""
         table = describe_draws(means := self.population_means, ends)
         if self.family.log_link:
-            table[:, 0], table[:, 1] = order_statistic(means, 0.5), fenced(means).std(axis=1)
+            table[:, 0] = np.maximum(self._population_count(), table[:, 2])
+            table[:, 1] = fenced(means).std(axis=1)
         return table
 
 

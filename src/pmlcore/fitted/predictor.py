@@ -147,9 +147,14 @@ class Predictor:
             return logs
         return self.population.refine(logs, likelihood, at.eta, beside.groups)
 
-    def in_pieces(self, X: np.ndarray, work: Callable[..., R], *more: Any) -> list[R]:
-        """Apply `work` to successive rows of X and of `more`. No rows make one empty piece."""
-        size = max(16, CELLS // len(self.uniforms))
+    def in_pieces(
+        self, X: np.ndarray, work: Callable[..., R], *more: Any, split: int = 1
+    ) -> list[R]:
+        """Apply `work` to successive rows of X and of `more`. No rows make one empty piece.
+
+        Work that holds many arrays at once can `split` each piece into several.
+        """
+        size = max(16, CELLS // len(self.uniforms)) // split
         pieces = [slice(start, start + size) for start in range(0, max(len(X), 1), size)]
         with serial_blas():
             return map_threads(

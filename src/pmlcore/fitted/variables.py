@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Fill = Callable[[np.ndarray, Any], np.ndarray]
 JUMPS = {"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE", "FloorDiv", "Mod", "Not", "cut"}
+SHORTEST = 1e-4  # of a variable's usual step
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +71,16 @@ class Variable:
         """A round change of about one spread, and a whole one if the values are."""
         return max(round_number(0.8 * self.spread), float(self._is_whole))
 
-    def step_starts(self) -> np.ndarray:
-        """Where a step starts that is centred on each row, as far as it then stays in `bounds`."""
-        (least, most), back = self.bounds, self.step // 2 if self._is_whole else self.step / 2
-        return np.clip(self.values - back, least, most - self.step)
+    def shorter(self, step: float) -> float:
+        """The next round step down, unless it would split whole values or be next to nothing."""
+        least = 1.0 if self._is_whole else SHORTEST * self.step
+        return shorter if (shorter := round_number(0.45 * step)) >= least else step
+
+    def around(self, step: float) -> tuple[np.ndarray, np.ndarray]:
+        """The ends of a step that is centred on each row, as far as it then stays in `bounds`."""
+        (least, most), back = self.bounds, step // 2 if self._is_whole else step / 2
+        before = np.clip(self.values - back, least, most - step)
+        return before, np.minimum(before + step, most)
 
     @cached_property
     def _is_whole(self) -> bool:

@@ -5,9 +5,9 @@ import pandas as pd
 
 from pmlcore.errors import listing
 from pmlcore.fitted import wording
-from pmlcore.fitted.effects import Change, default_groups, why_undetermined
+from pmlcore.fitted.effects import Change, default_groups, in_ratios, why_undetermined
 from pmlcore.fitted.sections import groups, prior
-from pmlcore.fitted.sections.subject import MOST_FINDINGS, Subject, counted, ratios, rounded
+from pmlcore.fitted.sections.subject import MOST_FINDINGS, Subject, counted, interval, ratios
 from pmlcore.fitted.training import responses
 from pmlcore.information import entropy
 from pmlcore.report import Block, Finding, Findings, Section, Text, Verdict
@@ -26,7 +26,8 @@ MISFITS = {
 
 
 def section(subject: Subject) -> Section:
-    blocks: list[Block] = [verdict(subject), *_misfit(subject), *prior.warnings(subject)]
+    blocks: list[Block] = [verdict(subject), *_cautions(subject), *_misfit(subject)]
+    blocks += prior.warnings(subject)
     found = _from_effects(subject) if subject.has_rows else _from_coefficients(subject)
     if found:
         blocks.append(Text(_lead(subject)))
@@ -46,17 +47,24 @@ def verdict(subject: Subject) -> Verdict:
         faults = " ".join(f"{check.name}: {check.detail}." for check in result.failures)
         headline = "The fit failed its checks, so do not rely on the numbers below."
         return Verdict("bad", headline, f"{faults} {result.advice}")
-    if not subject.simulates or subject.statistics.empty or _misfit(subject):
+    if (
+        not subject.simulates
+        or subject.statistics.empty
+        or subject.fit.cautions
+        or _misfit(subject)
+    ):
         return Verdict("good", "The computation passed its checks.")
     how = "It converged" if result.checks else "It has a closed form"
     detail = f"{how}, and tables simulated from it look like the real one."
     return Verdict("good", "The fit passed its checks.", detail)
 
 
+def _cautions(subject: Subject) -> list[Verdict]:
+    cautions = subject.fit.cautions
+    return [Verdict("warning", "Take care.", " ".join(cautions))] if cautions else []
+
+
 def _misfit(subject: Subject) -> list[Verdict]:
-    """The family's own cautions name the way out, so they stand in for the general ones."""
-    if cautions := subject.fit.cautions:
-        return [Verdict("warning", "Take care.", " ".join(cautions))]
     if not subject.simulates or subject.fit.result.failures:
         return []
     flagged = subject.statistics[subject.statistics["differs"]]
@@ -74,7 +82,7 @@ def _lead(subject: Subject) -> str:
     groups = " and the population of groups" * (default_groups(subject.fit) == "population")
     how = f"averaged over the rows{groups}, with the other variables as they are"
     what = wording.target(subject.fit)
-    if wording.is_survival(subject.fit):
+    if in_ratios(subject.fit):
         what = f"rate of {subject.fit.encoder.response_name}"
     return f"What each variable does to the predicted {what}, {how}:"
 
@@ -101,12 +109,13 @@ def _finding(subject: Subject, change: Change) -> Finding:
         return Finding("?", text, "quiet")
     if not subject.is_plausible(change):
         text = (
-            f"The rows say little about {change.variable.name} alone. Changing it and nothing else "
-            "leads to combinations unlike any row, where the predictions move by more than the "
-            f"whole range of {subject.fit.encoder.response_name}. Use fewer terms or interactions."
+            f"The model gives no sound figure for {change.variable.name}. Changing it and nothing "
+            "else moves the predictions by more than the whole range of "
+            f"{subject.fit.encoder.response_name}, since they run off where rows are few. Use "
+            "fewer terms or interactions, or the logarithm of a column that has a long tail."
         )
         return Finding("?", text, "quiet")
-    figure, text = (_ratio if wording.is_survival(subject.fit) else _difference)(subject, change)
+    figure, text = (_ratio if in_ratios(subject.fit) else _difference)(subject, change)
     text += "." if change.is_clear else ", so its direction is unclear."
     turns = change.variable.levels is None and _turns(
         subject.curves[change.variable][change.outcome]
@@ -132,11 +141,10 @@ def _difference(subject: Subject, change: Change) -> tuple[str, str]:
         what += f" of {change.outcome}"
     scale, unit = (100, " points") if points else (1, "")
     values = scale * np.array([change.estimate, change.lower, change.upper])
-    width = values[2] - values[1]
-    estimate, lower, upper = rounded(list(values), width)
+    estimate, lower, upper = interval(*values)
     figure = f"{'+' * bool(change.estimate > 0)}{estimate}{' pts' * points}"
     if change.is_clear:
-        size, *ends = rounded([abs(values[0]), *sorted(np.abs(values[1:]))], width)
+        size, *ends = interval(abs(values[0]), *sorted(np.abs(values[1:])))
         verb = "raises" if change.lower > 0 else "lowers"
         return figure, f"{change.words} {verb} {what} by {size}{unit} ({' to '.join(ends)})"
     return figure, f"{change.words} changes {what} by {estimate}{unit} ({lower} to {upper})"
@@ -152,13 +160,16 @@ def _from_coefficients(subject: Subject) -> list[Finding]:
     slopes = subject.summary.loc[wording.slope_names(subject.fit)]
     findings = []
     for row in wording.clearest(slopes, MOST_FINDINGS).itertuples():
-        estimate, lower, upper = rounded(
-            [row.estimate, row.lower, row.upper], row.upper - row.lower
-        )
+        estimate, lower, upper = interval(row.estimate, row.lower, row.upper)
         text = f"The coefficient of {row.Index} is {estimate} ({lower} to {upper})."
         clear = row.lower > 0 or row.upper < 0
         findings.append(Finding(estimate, text, "plain" if clear else "quiet"))
     return findings
+
+
+def _percent(share: float) -> str:
+    """Only the whole is called 100%."""
+    return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def _accuracy(subject: Subject) -> list[Finding]:
@@ -170,7 +181,7 @@ def _accuracy(subject: Subject) -> list[Finding]:
             return []
         text = (
             f"Of two cases, one with {wording.event_name(subject.fit)} and one without, the model "
-            f"gives the first the higher probability {auc:.0%} of the time, {flatters}"
+            f"gives the first the higher probability {_percent(auc)} of the time, {flatters}"
         )
         return [Finding(f"AUC {auc:.2f}", text)]
     replicates = subject.replicates
@@ -189,7 +200,7 @@ def _accuracy(subject: Subject) -> list[Finding]:
         )
         return [Finding("R² < 0", text, "warning")]
     share = max(0, share)
-    text = f"The model accounts for {share:.0%} of the variance of {name}, {flatters}"
+    text = f"The model accounts for {_percent(share)} of the variance of {name}, {flatters}"
     return [Finding(f"R² {share:.2f}", text)]
 
 
@@ -203,7 +214,8 @@ def _information(subject: Subject) -> list[Finding]:
     learned = max(0, whole + fit.log_likelihood / counts.sum() / np.log(2))
     text = (
         f"Without the model, {fit.encoder.response_name} holds {whole:.2f} bits of uncertainty per "
-        f"row. The model removes {learned / whole:.0%} of that, in the rows it was fitted to."
+        f"row. The model removes {_percent(learned / whole)} of that, in the rows it was "
+        "fitted to."
     )
     return [Finding(f"{learned:.2f} bits", text)]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.fitted import plots
-from pmlcore.fitted.sections.subject import Subject, rounded
+from pmlcore.fitted.sections.subject import Subject, interval
 from pmlcore.report import Figures, Finding, Section, Table
 
 MOST_FINDINGS = 4
@@ -14,7 +14,7 @@ def section(subject: Subject) -> Section | None:
     if not subject.fit.groups:
         return None
     lines = [
-        (name, component, f"{levels:,}", *rounded(list(sd), sd[2] - sd[1]))
+        (name, component, f"{levels:,}", *interval(*sd))
         for name, component, levels, sd in _spreads(subject)
     ]
     columns = ["Grouping", "Varies", "Levels", "SD", "2.5%", "97.5%"]
@@ -33,7 +33,7 @@ def section(subject: Subject) -> Section | None:
 def findings(subject: Subject) -> list[Finding]:
     family, found = subject.fit.family, []
     for name, component, levels, sd in _spreads(subject)[:MOST_FINDINGS]:
-        estimate, lower, upper = rounded(list(sd), sd[2] - sd[1])
+        estimate, lower, upper = interval(*sd)
         what = "baseline" if component == "Intercept" else f"coefficient of {component}"
         text = f"Between the {levels:,} levels of {name}, the {what} varies with an sd of "
         text += f"{estimate} ({lower} to {upper})."

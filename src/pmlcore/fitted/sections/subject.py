@@ -97,9 +97,10 @@ class Subject:
     @cached_property
     def _widest_change(self) -> float:
         """A probability or a score has bounds of its own, and offsets can hide a wide range."""
-        if self.fit.family.scores or "offset" in self.fit.encoder.expressions:
+        fit = self.fit
+        if fit.family.scores or "offset" in fit.encoder.expressions or effects.in_ratios(fit):
             return np.inf
-        return 1.01 * np.ptp(responses(self.fit, "a report")) or np.inf
+        return 1.01 * np.ptp(responses(fit, "a report")) or np.inf
 
     @cached_property
     def curves(self) -> dict[Variable, Curves]:
@@ -147,6 +148,12 @@ def rounded(values: list[float], width: float) -> list[str]:
     if width < 1e-12 * max(map(abs, values)):  # Only rounding error, as from a chain that stuck.
         width = 0
     return [with_minus(format_number(value, width / 20)) for value in values]
+
+
+def interval(estimate: float, lower: float, upper: float) -> list[str]:
+    """The three `rounded`. If the interval is lopsided, its shorter side sets the digits."""
+    width = min(upper - lower, 4 * abs(estimate - lower), 4 * abs(upper - estimate))
+    return rounded([estimate, lower, upper], width)
 
 
 def ratios(logs: list[float]) -> list[str]:
