@@ -20,7 +20,7 @@ def test_pdb_gauss_mix():
     assert (abs(ours["sd"] / sd - 1) < 0.01 + SIGMAS / np.sqrt(2 * ours["ess_bulk"])).all()
 
 
-@pytest.mark.parametrize("covariance", ["full", "diagonal", "shared"])
+@pytest.mark.parametrize("covariance", ["full", "diagonal", "shared", "shared_diagonal"])
 def test_far_clusters_are_not_widened_and_threads_change_nothing(covariance):
     X = np.random.default_rng(0).normal(size=(200, 2)) + np.repeat([[0], [1e4]], 100, axis=0)
     options = {"covariance": covariance, "seed": 1}
@@ -28,7 +28,7 @@ def test_far_clusters_are_not_widened_and_threads_change_nothing(covariance):
     assert np.array_equal(one.draws["means"], two.draws["means"])
     optimum = pml.fit_mixture(X, 2, **options)
     # The conjugate posterior mean: the prior adds df rows of about the same scatter.
-    rows, df = {"full": (100, 4), "diagonal": (100, 3), "shared": (200, 4)}[covariance]
+    rows, df = 200 if "shared" in covariance else 100, 3 if "diagonal" in covariance else 4
     harmonic = np.linalg.inv(np.linalg.inv(optimum.covariances).mean(axis=0))
     expected = (rows * optimum.covariances + df * harmonic) / (rows + 1)
     np.testing.assert_allclose(one.covariances, expected, atol=SIGMAS * 0.17 / 4000**0.5)

@@ -76,7 +76,7 @@ properties:
               offset: {type: string}
               loss: {format: loss}
               penalty: {type: number, minimum: 0}
-              covariance: {type: string, enum: [shared, class, diagonal, full]}
+              covariance: {type: string, enum: [auto, shared, class, diagonal, shared_diagonal, full]}
               priors: {type: object, additionalProperties: {type: number}}
               components: {type: [integer, array], minimum: 1, minItems: 1, items: {type: integer, minimum: 1}}
               columns: {type: array, minItems: 1, items: {type: string}}

@@ -28,12 +28,6 @@ from pmlcore._native.uniform cimport random_bits, uniform
 cdef class Components:
     """Weighted Gaussians, with the workspace of one thread. It refers to its arguments."""
 
-    cdef double[::1] weights, constants, centred, shares
-    cdef double[:, ::1] means
-    cdef double[:, :, ::1] roots
-    cdef Py_ssize_t count, columns
-    cdef bint diagonal
-
     def __init__(self, weights, means, roots, diagonal):
         self.weights, self.means, self.roots, self.diagonal = weights, means, roots, diagonal
         self.count, self.columns = means.shape

@@ -78,6 +78,12 @@ def _keep_shrinkage_tails(kind: str, state: State) -> None:
                 arguments["slab"] = False
 
 
+def _name_covariance(kind: str, state: State) -> None:
+    """A mixture's covariance was always the one that was asked for."""
+    if kind == "mixture":
+        state["covariance"] = state["options"]["covariance"]
+
+
 # Under each format, the changes that make its state that of the next. Each takes the kind of fit
 # and its state, and changes the state in place.
 STEPS: dict[int, tuple[Callable[[str, State], None], ...]] = {
@@ -87,6 +93,7 @@ STEPS: dict[int, tuple[Callable[[str, State], None], ...]] = {
         _keep_reading,
         _pin_default_prior,
         _keep_shrinkage_tails,
+        _name_covariance,
     ),
 }
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pmlcore._native.matrix import BLOCK_ROWS
 from pmlcore.mixtures.gaussians import Gaussians
+from pmlcore.mixtures.structures import STRUCTURES, Structure
 from pmlcore.model.panels import as_panels, pieces
 from pmlcore.parallel import sum_threads
 
@@ -25,11 +26,15 @@ class Climb(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Rows in the frame of `floored_frame`, and the form of the covariances."""
+    """Rows in one of `Floors.frames`, and the form of the covariances."""
 
     Z: np.ndarray
     covariance: str
     threads: int
+
+    @property
+    def structure(self) -> Structure:
+        return STRUCTURES[self.covariance]
 
     @cached_property
     def panels(self) -> np.ndarray:
@@ -38,11 +43,11 @@ class Problem:
     def cost(self, components: int) -> int:
         """About the multiply-adds that one row takes in an E step."""
         columns = self.Z.shape[1]
-        return components * (40 + columns * (6 if self.covariance == "diagonal" else columns + 4))
+        return components * (40 + columns * (6 if self.structure.diagonal else columns + 4))
 
     def expect(self, here: Gaussians) -> tuple[float, np.ndarray]:
         """The log likelihood, and the moments about each mean. Pieces are added in order."""
-        panels, diagonal = self.panels, self.covariance == "diagonal"
+        panels, diagonal = self.panels, self.structure.diagonal
 
         def piece(rows: slice) -> tuple[float, np.ndarray]:
             blocks = panels[rows.start // BLOCK_ROWS : -(-rows.stop // BLOCK_ROWS)]
@@ -57,15 +62,15 @@ class Problem:
         lower = moments[:, 1:, 1:] / counts[:, None, None] - shifts[:, :, None] * shifts[:, None]
         covariances = np.where(np.tri(means.shape[1], dtype=bool), lower, lower.mT)
         weights = counts / counts.sum()
-        if self.covariance == "shared":
+        if self.structure.shared:
             covariances[:] = np.tensordot(weights, covariances, 1)
-        elif self.covariance == "diagonal":
+        if self.structure.diagonal:
             covariances *= np.eye(means.shape[1])
         return Gaussians(weights, means + shifts, covariances)
 
     def floored(self, free: Gaussians) -> Gaussians:
         """Raise eigenvalues to 1, which is the exact M step under that constraint."""
-        if self.covariance == "diagonal":
+        if self.structure.diagonal:
             covariances = np.maximum(free.covariances, np.eye(free.means.shape[1]))
         else:
             variances, axes = np.linalg.eigh(free.covariances)

@@ -1,7 +1,7 @@
 """From a table or an array to a checked mixture."""
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -18,18 +18,22 @@ from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.fitting import enforce_checks
 from pmlcore.inference import Settings
 from pmlcore.inference.result import require_whole
-from pmlcore.mixtures import search
-from pmlcore.mixtures.em import Problem
-from pmlcore.mixtures.floor import floored_frame, on_the_floor
+from pmlcore.mixtures.choosing import choose
+from pmlcore.mixtures.em import Climb, Problem
+from pmlcore.mixtures.floor import Floors, on_the_floor
 from pmlcore.mixtures.frame import Frame
 from pmlcore.mixtures.gaussians import Gaussians, require_choice
 from pmlcore.mixtures.gibbs import sample_posterior
 from pmlcore.mixtures.mixture import Mixture, is_array
 from pmlcore.mixtures.parameters import Parameters
+from pmlcore.mixtures.search import Search
+from pmlcore.mixtures.structures import STRUCTURES
 from pmlcore.parallel import serial_blas, usable_cores
 
 MAX_COMPONENTS = 500
 MAX_COLUMNS = 1000
+# The gain per row at which EM stops, and its most cycles.
+FINAL = 1e-10, 1000
 # EM has converged if its last cycle gained less than this per row.
 SETTLED = 1e-6
 ADVICE = "The data may not tell so many components apart. Use fewer, or a range to choose from."
@@ -41,7 +45,7 @@ def fit_mixture(
     components: int | Iterable[int],
     *,
     method: str = "em",
-    covariance: str = "full",
+    covariance: str = "auto",
     columns: Iterable[str] | None = None,
     starts: int = 10,
     draws: int | None = None,
@@ -53,9 +57,10 @@ def fit_mixture(
     """Fit a mixture of Gaussians to the rows of a table, a file or an array.
 
     Args:
-        components: their number, or a range to choose from by held-out log density.
+        components: their number, or a range to choose from by BIC and held-out log density.
         method: "em" maximizes the likelihood, and "gibbs" samples the posterior.
-        covariance: "full" or "diagonal" for each component, or one "shared" by all.
+        covariance: "full" or "diagonal" for each component, or one "shared" or "shared_diagonal"
+            for all. "auto" chooses among them by BIC.
         columns: those of a table to use, by default all. They must hold numbers or dates.
         starts: the number of starting points that EM tries.
         draws, chains, seed, threads, progress: as for `fit`.
@@ -65,7 +70,7 @@ def fit_mixture(
             with EM, a failed check is a `FitWarning` instead.
     """
     require_choice("method", method, ("em", "gibbs"))
-    require_choice("covariance", covariance, ("full", "diagonal", "shared"))
+    require_choice("covariance", covariance, ("auto", *STRUCTURES))
     require_whole("starts", starts, 1)
     require_whole("threads", threads := usable_cores() if threads is None else threads, 1)
     settings = Settings(secrets.randbits(48) if seed is None else seed, draws, chains)
@@ -87,50 +92,50 @@ def fit_mixture(
 
 
 def _fit(design: Design, options: dict[str, Any], settings: Settings) -> Mixture:
-    X, candidates, starts = design.X, options["components"], options["starts"]
+    X, numbers, starts = design.X, options["components"], options["starts"]
     groups = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(X + 0.0), index=False))[0]
-    if groups.max() + 1 < candidates[-1]:
+    if (distinct := groups.max() + 1) < numbers[-1]:
         raise DataError(
-            f"{candidates[-1]:,} components need as many distinct rows, and there are "
-            f"{groups.max() + 1:,}. Use fewer components."
+            f"{numbers[-1]:,} components need as many distinct rows, and there are "
+            f"{distinct:,}. Use fewer components."
         )
+    if distinct == 1:
+        raise DataError("All the rows used are the same, so there is nothing to cluster.")
 
-    def pose(
-        components: int, clusters: Sequence[np.ndarray] = ()
-    ) -> tuple[Frame, Problem, np.ndarray]:
-        frame = floored_frame(X, components, options["covariance"] == "diagonal", clusters)
-        problem = Problem(frame.enter(X), options["covariance"], options["threads"])
-        return frame, problem, frame.loadings[:, frame.kept] / X.std(axis=0)[frame.kept]
+    floors, rng = Floors.of(X, options["covariance"], distinct), settings.generator()
+    search, scores = Search(X, len(X), floors.frames(numbers[-1]), options["threads"]), None
+    if len(numbers) > 1:
+        fit, scores = choose(search, numbers, starts, groups, rng)
+    else:
+        progress_bar.stage(f"EM with {numbers[0]} components")
+        fit = search.screened(rng).ranked(numbers[0], starts, rng)[0]
+    components, covariance = len(fit.found.weights), fit.covariance
+    # A posterior should not take a guessed form for certain, and one Gaussian needs no guess.
+    general = next(iter(search.frames))
+    if options["method"] == "gibbs" or numbers == [1]:
+        width = 1 if STRUCTURES[general].diagonal else len(fit.frame.kept)
+        covariance = general if len(X) * fit.found.weights.min() > 2 * width + 2 else covariance
 
-    components, scores = candidates[0], None
-    if len(candidates) > 1:
-        frame, problem, scales = pose(candidates[-1])
-        logs = search.held_out(problem, scales, candidates, starts, groups, settings.generator())
-        scores = search.score(logs, candidates, len(X), frame.log_jacobian)
-        components = int(scores["chosen"].idxmax())
+    def converge(start: Gaussians, old: Frame, new: Frame) -> tuple[Problem, Climb]:
+        problem = Problem(new.enter(X), covariance, options["threads"])
+        return problem, problem.climb(problem.floored(start.carried(old, new)), *FINAL)
 
-    frame, problem, scales = pose(components)
-    optimum, log_likelihood, gain = search.maximize(
-        problem, scales, components, starts, settings.generator()
-    )
+    frame = floors.frames(components)[covariance]
+    problem, (optimum, log_likelihood, gain) = converge(fit.found, fit.frame, frame)
     if narrow := on_the_floor(X, frame, optimum):
-        loadings, (frame, problem, _) = frame.loadings, pose(components, narrow)
-        turn = loadings @ frame.basis
-        start = Gaussians(
-            optimum.weights, optimum.means @ turn, turn.T @ optimum.covariances @ turn
-        )
-        optimum, log_likelihood, gain = problem.climb(problem.floored(start), *search.FINAL)
+        old, frame = frame, floors.frames(components, narrow)[covariance]
+        problem, (optimum, log_likelihood, gain) = converge(optimum, old, frame)
     order = frame.leave(optimum.means)[:, frame.kept[0]].argsort(kind="stable")
     found = optimum.each(lambda array: array[order])
     if options["method"] == "gibbs":
-        layout = Parameters(frame, list(design.encoder.terms), components, problem.covariance)
+        layout = Parameters(frame, list(design.encoder.terms), components, problem.structure)
         found, checks = sample_posterior(problem, found, layout, settings)
         log_likelihood, _ = problem.expect(found.each(lambda array: array.mean(axis=(0, 1))))
     else:
         detail = f"the last cycle gained {max(gain, 0):.1g} per row (should be under {SETTLED:g})"
         checks = (Check("Optimum", bool(gain < SETTLED), detail),)
     log_likelihood += len(X) * frame.log_jacobian
-    described = design.encoder, len(X), design.dropped, options
+    described = design.encoder, len(X), design.dropped, options, covariance
     return Mixture(*described, frame, found, log_likelihood, checks, scores)
 
 

@@ -7,12 +7,14 @@ which says nothing about the width of clusters that lie far apart.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from pmlcore.errors import DataError
 from pmlcore.mixtures.frame import Frame
 from pmlcore.mixtures.gaussians import Gaussians
+from pmlcore.mixtures.structures import STRUCTURES
 
 # In any direction the floor lies between these shares of the variance of all rows.
 LEAST, MOST = 1e-14, 1e-2
@@ -20,19 +22,42 @@ LEAST, MOST = 1e-14, 1e-2
 OWN_VALUES, OWN_SHARE = 20, 0.25
 
 
-def floored_frame(
-    X: np.ndarray, components: int, diagonal: bool, clusters: Sequence[np.ndarray] = ()
-) -> Frame:
-    """The frame in which the floor is the identity matrix. The rows of `clusters` may lower it."""
-    if not np.ptp(X, axis=0).any():
-        raise DataError("All the rows used are the same, so there is nothing to cluster.")
-    frame = Frame.standardizing(X) if diagonal else Frame.whitening(X)
-    share = min(0.1, 0.25 / components)
-    widths = [
-        min([_narrowest(X[:, j], share), *(_own_width(rows[:, j]) for rows in clusters)])
-        for j in frame.kept
-    ]
-    root = np.array(widths)[:, None] / 12**0.5 * frame.basis[frame.kept]
+@dataclass(frozen=True, eq=False)
+class Floors:
+    """For each form of covariance to be tried, a frame that whitens or standardizes the rows."""
+
+    plain: dict[str, Frame]
+    values: list[np.ndarray]  # each kept column's distinct ones
+
+    @classmethod
+    def of(cls, X: np.ndarray, covariance: str, distinct_rows: int) -> Self:
+        """All the frames leave out the same columns, so that their likelihoods can be compared."""
+        names = list(STRUCTURES) if covariance == "auto" else [covariance]
+        if STRUCTURES[names[0]].diagonal:
+            plain = {covariance: Frame.standardizing(X)}
+        else:
+            white = Frame.whitening(X)
+            scaled = white.by_column(X)
+            plain = {name: scaled if STRUCTURES[name].diagonal else white for name in names}
+            # Then the columns seem to determine each other only because the rows are so few.
+            if covariance == "auto" and len(white.kept) + 1 >= distinct_rows:
+                plain = dict.fromkeys(["diagonal", "shared_diagonal"], Frame.standardizing(X))
+        return cls(plain, [np.unique(X[:, j]) for j in next(iter(plain.values())).kept])
+
+    def frames(self, components: int, clusters: Sequence[np.ndarray] = ()) -> dict[str, Frame]:
+        """Those in which the floor is the identity matrix. The rows of `clusters` may lower it."""
+        kept, share = next(iter(self.plain.values())).kept, min(0.1, 0.25 / components)
+        widths = [
+            min([_narrowest(values, share), *(_own_width(rows[:, j]) for rows in clusters)])
+            for j, values in zip(kept, self.values, strict=True)
+        ]
+        forms = {STRUCTURES[name].diagonal: frame for name, frame in self.plain.items()}
+        floored = {form: _floored(frame, np.array(widths), form) for form, frame in forms.items()}
+        return {name: floored[STRUCTURES[name].diagonal] for name in self.plain}
+
+
+def _floored(frame: Frame, widths: np.ndarray, diagonal: bool) -> Frame:
+    root = widths[:, None] / 12**0.5 * frame.basis[frame.kept]
     if diagonal:
         scales, axes = root.diagonal(), np.eye(len(root))
     else:
@@ -55,16 +80,15 @@ def on_the_floor(X: np.ndarray, frame: Frame, found: Gaussians) -> list[np.ndarr
 
 def _own_width(column: np.ndarray) -> float:
     """It is infinite for a few rows or for many equal ones, onto which a component may collapse."""
-    counts = np.unique(column, return_counts=True)[1]
+    values, counts = np.unique(column, return_counts=True)
     varied = len(counts) >= OWN_VALUES and counts.max() <= OWN_SHARE * len(column)
-    return _narrowest(column, OWN_SHARE) if varied else np.inf
+    return _narrowest(values, OWN_SHARE) if varied else np.inf
 
 
-def _narrowest(column: np.ndarray, share: float) -> float:
-    """The least width that holds this share of the distinct values, and two at the least.
+def _narrowest(values: np.ndarray, share: float) -> float:
+    """The least width that holds this share of the sorted distinct values, and two at the least.
 
     For a coarsely rounded column that is its step h, and h^2 / 12 is the variance of rounding.
     """
-    values = np.unique(column)
     gaps = max(1, int(share * len(values)))
     return np.min(values[gaps:] - values[:-gaps])

@@ -1,6 +1,7 @@
 """Coordinates in which a table's units, origins and redundant columns play no part."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -38,7 +39,15 @@ class Frame:
         loadings[:, redundancy.dropped - 1] = root @ redundancy.recipes[1:]
         return cls(X.mean(axis=0), basis, loadings, kept)
 
-    @property
+    def by_column(self, X: np.ndarray) -> Self:
+        """The frame that gives each of this one's kept columns unit variance."""
+        spreads = X.std(axis=0)[self.kept]
+        basis = np.eye(X.shape[1])[:, self.kept] / spreads
+        loadings = spreads[:, None] * self.basis[self.kept] @ self.loadings
+        loadings[:, self.kept] = np.diag(spreads)
+        return replace(self, basis=basis, loadings=loadings)
+
+    @cached_property
     def log_jacobian(self) -> float:
         """What turns a log density of z into one of the kept columns."""
         return float(np.linalg.slogdet(self.basis[self.kept])[1])

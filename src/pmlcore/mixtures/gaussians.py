@@ -28,6 +28,11 @@ class Gaussians:
         """Do the same to all three arrays."""
         return type(self)(change(self.weights), change(self.means), change(self.covariances))
 
+    def carried(self, old: Frame, new: Frame) -> Self:
+        """The same Gaussians in another frame with the same centre."""
+        turn = old.loadings @ new.basis
+        return type(self)(self.weights, self.means @ turn, turn.T @ self.covariances @ turn)
+
     @cached_property
     def diagonal(self) -> bool:
         variances = np.diagonal(self.covariances, axis1=-2, axis2=-1)

@@ -31,7 +31,7 @@ def sample_posterior(
     settings.require_room(count * (1 + columns + columns**2))
     options = prior_of(problem, optimum)
     options |= {"x": problem.panels, "rows": len(problem.Z)}
-    options |= {form: problem.covariance == form for form in ("diagonal", "shared")}
+    options |= problem.structure._asdict()
     chains = [
         MixtureGibbs(_start(optimum, len(problem.Z), rng), rng, **options)
         for rng in settings.generator().spawn(settings.chains)
@@ -64,9 +64,9 @@ def prior_of(problem: Problem, optimum: Gaussians) -> dict[str, Any]:
     """
     rows, columns = problem.Z.shape
     free = problem.unfloored(optimum.means, problem.expect(optimum)[1])
-    counts = rows * (np.ones_like(free.weights) if problem.covariance == "shared" else free.weights)
+    counts = rows * (np.ones_like(free.weights) if problem.structure.shared else free.weights)
     lift = counts[:, None, None] * (problem.floored(free).covariances - free.covariances)
-    df = 2 + (1 if problem.covariance == "diagonal" else columns)
+    df = 2 + (1 if problem.structure.diagonal else columns)
     return {
         "scales": df * np.linalg.inv(np.mean(optimum.roots.mT @ optimum.roots, axis=0)) + lift,
         "df": df,

@@ -23,6 +23,7 @@ from pmlcore.inference.result import require_whole
 from pmlcore.mixtures.frame import Frame
 from pmlcore.mixtures.gaussians import Gaussians, from_arrays, to_arrays
 from pmlcore.mixtures.parameters import Parameters
+from pmlcore.mixtures.structures import STRUCTURES
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,15 +39,18 @@ class Mixture(display.Shown):
 
     Attributes:
         options: the arguments of `fit_mixture`, with the seed that was used.
+        covariance: the form of the covariances, as it was given or chosen.
         found: the optimum or the draws, in the coordinates of `frame`.
         log_likelihood: the total over the rows at the estimate, with all constants.
-        scores: if a range was given, the held-out log density per row for each of its numbers.
+        scores: if a range was given, each number's best `covariance`, its `bic`, and its held-out
+            `log_density` per row.
     """
 
     encoder: Encoder
     rows: int
     dropped: dict[str, int]
     options: dict[str, Any]
+    covariance: str
     frame: Frame
     found: Gaussians
     log_likelihood: float
@@ -104,7 +108,7 @@ class Mixture(display.Shown):
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The `estimate` of each weight, mean, sd and correlation. Gibbs adds a fit's columns."""
-        layout = Parameters(self.frame, self.columns, self.components, self.options["covariance"])
+        layout = Parameters(self.frame, self.columns, self.components, STRUCTURES[self.covariance])
         ends, values = tails(level), layout.values(self.found)
         index = pd.Index(layout.names, name="parameter")
         if self.method == "em":
@@ -153,9 +157,13 @@ class Mixture(display.Shown):
 
     def describe(self) -> dict[str, str]:
         """What was fitted to what, and how, as labelled lines."""
-        chosen = "" if self.scores is None else ", chosen by held-out log density"
+        form = self.covariance.replace("_", " ")
+        picked = ", chosen from the data" * (self.options["covariance"] == "auto")
+        chosen = ""
+        if self.scores is not None:
+            chosen = f", chosen by {'BIC and ' * ('bic' in self.scores)}held-out log density"
         lines = {
-            "Model": f"Gaussian mixture with {self.options['covariance']} covariance",
+            "Model": f"Gaussian mixture with {form} covariance{picked}",
             "Components": f"{self.components}{chosen}",
             "Rows": display.describe_rows(self.rows, self.dropped),
             "Columns": listing(self.columns, most=30),
@@ -192,6 +200,7 @@ class Mixture(display.Shown):
             "rows": self.rows,
             "dropped": self.dropped,
             "options": self.options,
+            "covariance": self.covariance,
             "log_likelihood": self.log_likelihood,
             "checks": [asdict(check) for check in self.checks],
             "scores": None if self.scores is None else self.scores.to_dict("tight"),
@@ -207,6 +216,7 @@ class Mixture(display.Shown):
             state["rows"],
             state["dropped"],
             state["options"],
+            state["covariance"],
             *from_arrays(stored.arrays),
             state["log_likelihood"],
             tuple(Check(**check) for check in state["checks"]),

@@ -6,6 +6,7 @@ import numpy as np
 
 from pmlcore.mixtures.frame import Frame
 from pmlcore.mixtures.gaussians import Gaussians
+from pmlcore.mixtures.structures import Structure
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,12 +16,12 @@ class Parameters:
     frame: Frame
     columns: list[str]
     components: int
-    covariance: str
+    structure: Structure
 
     @property
     def names(self) -> list[str]:
         columns, everyone = np.array(self.columns)[self.frame.kept], range(self.components)
-        owners = [""] if self.covariance == "shared" else [f"{k}, " for k in everyone]
+        owners = [""] if self.structure.shared else [f"{k}, " for k in everyone]
         pairs = [f"{columns[j]}, {columns[i]}" for i, j in zip(*self._pairs, strict=True)]
         return [
             *(f"weight[{k}]" for k in everyone if self.components > 1),
@@ -32,7 +33,7 @@ class Parameters:
     def values(self, found: Gaussians) -> np.ndarray:
         """In the order of `names`, along the last axis."""
         kept, (i, j) = self.frame.kept, self._pairs
-        distinct = found.covariances[..., : 1 if self.covariance == "shared" else None, :, :]
+        distinct = found.covariances[..., : 1 if self.structure.shared else None, :, :]
         covariances = self.frame.leave_covariances(distinct)
         sds = np.sqrt(covariances[..., kept, kept])
         correlations = covariances[..., kept[i], kept[j]] / (sds[..., i] * sds[..., j])
@@ -42,4 +43,4 @@ class Parameters:
 
     @property
     def _pairs(self) -> tuple[np.ndarray, ...]:
-        return np.tril_indices(0 if self.covariance == "diagonal" else len(self.frame.kept), -1)
+        return np.tril_indices(0 if self.structure.diagonal else len(self.frame.kept), -1)

@@ -30,6 +30,12 @@ MOST_FINDINGS, MOST_DRAWN, MOST_COLUMNS, MOST_PARAMETERS = 8, 6, 30, 5000
 # A cluster stands out in a column if its mean is this many of the column's sds from the overall.
 STANDS_OUT = 0.3
 SIMULATED_ROWS = 4000
+SHAPES = {
+    "full": "Each cluster has its own spreads and correlations.",
+    "shared": "The clusters share their spreads and correlations.",
+    "diagonal": "Each cluster has its own spreads, and no correlations.",
+    "shared_diagonal": "The clusters share their spreads, and have no correlations.",
+}
 
 
 def chapter(mixture: Mixture) -> Chapter:
@@ -51,7 +57,8 @@ def _findings(mixture: Mixture) -> list[Block]:
     detail = "That number was given, not chosen from the data."
     if mixture.scores is not None:
         tried = listing(mixture.scores.index, most=10)
-        detail = f"Of {tried}, it is the fewest that no larger number clearly beats on unseen rows."
+        detail = f"It was chosen from {tried}, and no smaller number predicts unseen rows as well."
+    detail += f" {SHAPES[mixture.covariance]}" * (mixture.components > 1)
     blocks: list[Block] = [Verdict("plain", headline, detail)]
     if faults := " ".join(f"{c.name}: {c.detail}." for c in mixture.checks if not c.passed):
         blocks.insert(0, Verdict("bad", "The fit failed its checks, so do not rely on it.", faults))
@@ -116,7 +123,20 @@ def _choice(mixture: Mixture) -> list[Section]:
         "How well each number of clusters predicts rows that it was not fitted to. Higher is "
         "better, bars reach two standard errors, and the chosen number is orange."
     )
-    return [Section("How many clusters", [Figures([curves.scores(mixture.scores)], caption)])]
+    scores = mixture.scores
+    blocks: list[Block] = [Figures([curves.scores(scores)], caption)]
+    if "bic" in scores:
+        cells = {
+            "Covariance": scores["covariance"].str.replace("_", " "),
+            "BIC, less the least": (scores["bic"] - scores["bic"].min()).map("{:,.1f}".format),
+        }
+        rule = (
+            "The choice has the least BIC among the numbers that predict unseen rows better, by a "
+            "standard error, than every smaller one."
+        )
+        table = pd.DataFrame(cells).rename_axis("Clusters")
+        blocks.append(Table(table, rule, words=["Covariance"]))
+    return [Section("How many clusters", blocks)]
 
 
 def _model(mixture: Mixture) -> Section:

@@ -1,138 +1,113 @@
-"""The best of several starts, and the number of components that held-out rows support."""
+"""The best of several starts and of several forms of covariance, for one number of components."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
-from scipy.special import logsumexp
 
-from pmlcore import progress
-from pmlcore.errors import DataError
-from pmlcore.mixtures.em import Climb, Problem
+from pmlcore._native.mixture_runs import ShortRun
+from pmlcore.mixtures.em import Problem
+from pmlcore.mixtures.frame import Frame
 from pmlcore.mixtures.gaussians import Gaussians
+from pmlcore.mixtures.starts import Views
+from pmlcore.mixtures.structures import STRUCTURES
+from pmlcore.parallel import map_threads
 
-# A small table gets more folds and all the starts, since there they matter most and cost little.
-FOLDS, SMALL_FOLDS, SMALL_ROWS = 5, 10, 300
 # Starts compete on at most this many rows, and the winner goes on to all of them.
 SCREENED_ROWS = 20_000
-# The gain per row at which EM stops, and its most cycles.
-SCREENING, SCORING, FINAL = (1e-4, 15), (1e-5, 50), (1e-10, 1000)
-# More components are taken only if they do better by this many standard errors.
-CONVINCING = 2.5
+# Every start gets the steps that these multiply-adds pay for, within these bounds.
+FIRST_EFFORT, FIRST_STEPS = 4e6, (1, 30)
+# The finalists get this many more steps, unless their BIC is behind by so much for each row.
+LAST_STEPS, OUT_OF_REACH = 50, 0.3
+# The gain per row at which a run stops.
+ROUGH, FINE = 1e-4, 2e-5
 
 
-def best_start(
-    problem: Problem, scales: np.ndarray, components: int, starts: int, rng: np.random.Generator
-) -> Gaussians:
-    """Run EM briefly from several k-means partitions. Z @ scales has standardized columns.
+class Candidate(NamedTuple):
+    """A mixture in the coordinates of `frame`. `bic` is in the table's units."""
 
-    Half of the partitions measure distance in those, and half in the floor's units, which suit
-    narrow clusters.
-    """
-    if len(problem.Z) > SCREENED_ROWS:
-        problem = replace(problem, Z=rng.choice(problem.Z, SCREENED_ROWS, replace=False))
-    views = problem.Z @ scales, problem.Z
-    climbs = []
-    for start in range(starts if components > 1 else 1):
-        labels = _k_means(views[start % 2], components, rng)
-        climbs.append(problem.climb(_of_partition(problem, labels, components), *SCREENING))
-    return max(climbs, key=lambda climb: climb.log_likelihood).found
+    covariance: str
+    frame: Frame
+    found: Gaussians
+    bic: float
 
 
-def maximize(
-    problem: Problem, scales: np.ndarray, components: int, starts: int, rng: np.random.Generator
-) -> Climb:
-    progress.stage(f"EM with {components} components")
-    return problem.climb(best_start(problem, scales, components, starts, rng), *FINAL)
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The rows `X` stand for `rows` rows. Each form of covariance to be tried has a frame."""
+
+    X: np.ndarray
+    rows: float
+    frames: dict[str, Frame]
+    threads: int
+
+    def screened(self, rng: np.random.Generator) -> Self:
+        if len(self.X) <= SCREENED_ROWS:
+            return self
+        return replace(self, X=rng.choice(self.X, SCREENED_ROWS, replace=False))
+
+    @cached_property
+    def problems(self) -> dict[str, Problem]:
+        entered = {frame: frame.enter(self.X) for frame in set(self.frames.values())}
+        return {name: Problem(entered[f], name, self.threads) for name, f in self.frames.items()}
+
+    @cached_property
+    def views(self) -> Views:
+        name, frame = next(iter(self.frames.items()))
+        centred = self.X[:, frame.kept] - frame.centre[frame.kept]
+        spreads = np.sqrt(np.mean(centred**2, axis=0))
+        return Views(centred / np.where(spreads > 0, spreads, 1), self.problems[name].Z)
+
+    def ranked(
+        self, components: int, starts: int, rng: np.random.Generator, only: Sequence[str] = ()
+    ) -> list[Candidate]:
+        """The best short run of EM for each form, from the least BIC on.
+
+        Every form starts from every partition, and from that of the form which then leads.
+        """
+        partitions = self.views.partitions(components, starts, rng)
+        # One component has nothing to share.
+        names = list(only or self.frames)
+        names = [name for name in names if components > 1 or not STRUCTURES[name].shared] or names
+        runs = [run for name in names for run in self._finalists(name, partitions, components)]
+        leader = min(runs, key=_Run.bic)
+        if others := [name for name in names if name != leader.problem.covariance]:
+            labels = leader.candidate().found.log_joint(leader.problem.Z).argmax(axis=1)
+            runs += self._advance([_Run(self, n, labels, components) for n in others], 3, ROUGH)
+        reach = min(map(_Run.bic, runs)) + OUT_OF_REACH * self.rows + 20
+        self._advance([run for run in runs if run.bic() < reach], LAST_STEPS, FINE)
+        rivals = ([run for run in runs if run.problem.covariance == name] for name in names)
+        return sorted((min(own, key=_Run.bic).candidate() for own in rivals), key=lambda c: c.bic)
+
+    def _finalists(self, name: str, partitions: list[np.ndarray], components: int) -> list["_Run"]:
+        cost = len(self.X) * self.problems[name].cost(components)
+        steps = int(np.clip(FIRST_EFFORT / cost, *FIRST_STEPS))
+        runs = [_Run(self, name, labels, components) for labels in partitions]
+        runs = self._advance(runs, steps, ROUGH)[: 1 + len(runs) // 3]
+        return self._advance(runs, steps + 3, ROUGH)[: 1 + (steps > 1)]
+
+    def _advance(self, runs: list["_Run"], steps: int, tolerance: float) -> list["_Run"]:
+        """Best first."""
+        map_threads(lambda run: run.em.advance(steps, tolerance), runs, self.threads)
+        return sorted(runs, key=_Run.bic)
 
 
-def held_out(
-    problem: Problem,
-    scales: np.ndarray,
-    candidates: Sequence[int],
-    starts: int,
-    groups: np.ndarray,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """The log density of each group of rows, as (candidate, group), when its fold is held out.
-
-    Equal rows make a group. If they were split among folds, a spike on them would seem to predict.
-    """
-    count, starts = (SMALL_FOLDS, starts) if len(groups) <= SMALL_ROWS else (FOLDS, -(-starts // 3))
-    folds = rng.permutation(groups.max() + 1) % count
-    if (usable := np.count_nonzero(folds)) < max(candidates):
-        raise DataError(
-            f"With some held out, only {usable:,} distinct rows are left to fit up to "
-            f"{max(candidates):,} components. Try fewer."
+class _Run:
+    def __init__(self, search: Search, name: str, labels: np.ndarray, components: int) -> None:
+        self.problem, self.frame = search.problems[name], search.frames[name]
+        self.rows = search.rows
+        self.em = ShortRun(
+            self.problem.panels, len(labels), labels, components, *self.problem.structure
         )
-    logs = np.empty((len(candidates), len(groups)))
-    for fold in np.unique(folds):
-        progress.stage(f"Choosing the components (fold {fold + 1} of {count})")
-        held = folds[groups] == fold
-        training = replace(problem, Z=problem.Z[~held])
-        for row, components in zip(logs, candidates, strict=True):
-            start = best_start(training, scales, components, starts, rng)
-            found = _steadied(training.climb(start, *SCORING).found, training)
-            row[held] = logsumexp(found.log_joint(problem.Z[held]), axis=1)
-    return np.array([np.bincount(groups, row) for row in logs])
 
+    def bic(self) -> float:
+        rows, columns = self.problem.Z.shape
+        mean = self.em.log_likelihood / rows + self.frame.log_jacobian
+        counts = self.rows * self.em.estimate()[0]
+        return self.problem.structure.penalty(counts, columns) - 2 * self.rows * mean
 
-def _steadied(found: Gaussians, problem: Problem) -> Gaussians:
-    """Give each component a few rows' worth of the pooled covariance, and widen it for its errors.
-
-    With n rows and d columns, a new row's squared distance is too long by (n + 1) / (n - d - 2) on
-    average. Scored as EM left them, real clusters of few rows would lose to one wide component.
-    """
-    rows = len(problem.Z) * found.weights[:, None, None]
-    columns = 1 if problem.covariance == "diagonal" else problem.Z.shape[1]
-    if problem.covariance == "shared":
-        rows = np.full_like(rows, len(problem.Z))
-    pooled, lent = np.tensordot(found.weights, found.covariances, 1), columns + 2
-    covariances = (rows * found.covariances + lent * pooled) / np.maximum(rows, 1)
-    return replace(found, covariances=covariances)
-
-
-def score(logs: np.ndarray, candidates: Sequence[int], rows: int, shift: float) -> pd.DataFrame:
-    """Tabulate `held_out` per row, and choose the fewest components that no more clearly beat."""
-    totals = logs.sum(axis=1)
-    errors = np.array([(logs - own).std(axis=1) for own in logs]) * logs.shape[1] ** 0.5
-    beaten = np.triu(totals - totals[:, None] > CONVINCING * errors).any(axis=1)
-    columns = {
-        "log_density": totals / rows + shift,
-        "difference": (totals - totals.max()) / rows,
-        "se_difference": errors[totals.argmax()] / rows,
-        "chosen": np.arange(len(logs)) == beaten.argmin(),
-    }
-    return pd.DataFrame(columns, pd.Index(candidates, name="components"))
-
-
-def _k_means(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Labels after greedy k-means++ seeding (Arthur and Vassilvitskii 2007) and a few passes."""
-    norms = np.vecdot(points, points)
-
-    def distances(centres: np.ndarray) -> np.ndarray:
-        squares = norms - 2 * centres @ points.T + np.vecdot(centres, centres)[:, None]
-        return np.maximum(squares, 1e-300)
-
-    centres = points[rng.integers(len(points), size=count)]
-    nearest = distances(centres[:1])[0]
-    for k in range(1, count):
-        tried = points[rng.choice(len(points), 2 + int(np.log(count)), p=nearest / nearest.sum())]
-        outcomes = np.minimum(nearest, distances(tried))
-        best = outcomes.sum(axis=1).argmin()
-        centres[k], nearest = tried[best], outcomes[best]
-    for _ in range(4):
-        members = distances(centres).argmin(axis=0) == np.arange(count)[:, None]
-        centres = members @ points / np.maximum(members.sum(axis=1, keepdims=True), 1)
-    return distances(centres).argmin(axis=0)
-
-
-def _of_partition(problem: Problem, labels: np.ndarray, count: int) -> Gaussians:
-    """Each part's own moments. An empty part starts as all the rows."""
-    parts = [problem.Z[labels == k] if k in labels else problem.Z for k in range(count)]
-    means = np.array([part.mean(axis=0) for part in parts])
-    centred = (
-        np.insert(part - mean, 0, 1, axis=1) for part, mean in zip(parts, means, strict=True)
-    )
-    return problem.floored(problem.unfloored(means, np.array([x.T @ x for x in centred])))
+    def candidate(self) -> Candidate:
+        found = Gaussians(*self.em.estimate())
+        return Candidate(self.problem.covariance, self.frame, found, self.bic())
