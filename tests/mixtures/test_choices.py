@@ -94,6 +94,12 @@ def test_more_columns_than_rows_are_all_used():
     assert adjusted_rand_score(np.arange(20) < 10, mixture.predict(X)["estimate"]) == 1
 
 
+def test_values_of_wildly_different_sizes_are_fitted():
+    X = 10.0 ** np.random.default_rng(0).uniform(-40, 40, (300, 3))
+    for seed in range(3):
+        assert np.isfinite(pml.fit_mixture(X, range(1, 4), seed=seed).scores["bic"]).all()
+
+
 def test_a_posterior_and_a_single_gaussian_keep_their_correlations():
     X = np.random.default_rng(0).normal(size=(100, 2))
     np.testing.assert_allclose(pml.fit_mixture(X, 1).covariances[0], np.cov(X.T, ddof=0))

@@ -14,6 +14,7 @@ cdef enum:
     PASSES = 5  # of Lloyd's algorithm
 
 cdef double VESTIGE = 1e-10  # rows that an abandoned component keeps
+cdef double RESOLVED = 4e-15  # the share of its trace below which an eigenvalue is lost in rounding
 
 
 cdef class ShortRun:
@@ -101,18 +102,22 @@ cdef class ShortRun:
         """Raise a lower triangle's eigenvalues to 1. LAPACK sees it as an upper one."""
         cdef int i, j, m, failed, d = self.parts.columns, room = 4 * d
         cdef double* variances = &self.work[0]
+        cdef double least = 0
+        for i in range(d):
+            least += RESOLVED * covariance[i * d + i]
+        least = max(least, 1.0)
         memcpy(root, covariance, d * d * sizeof(double))
         for i in range(d):
-            root[i * d + i] -= 1
+            root[i * d + i] -= least
         dpotrf("U", &d, root, &d, &failed)
         if failed:
             memcpy(root, covariance, d * d * sizeof(double))
             dsyev("V", "U", &d, root, &d, variances, variances + d, &room, &failed)
             for m in range(d):
-                for i in range(d if variances[m] < 1 else 0):
+                for i in range(d if variances[m] < least else 0):
                     for j in range(i + 1):
                         covariance[i * d + j] += (
-                            (1 - variances[m]) * root[m * d + i] * root[m * d + j]
+                            (least - variances[m]) * root[m * d + i] * root[m * d + j]
                         )
         memcpy(root, covariance, d * d * sizeof(double))
         dpotrf("U", &d, root, &d, &failed)

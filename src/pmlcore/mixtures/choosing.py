@@ -99,7 +99,7 @@ def _held_out(
     for fold in range(folds.max() + 1):
         progress.stage(f"Choosing the components (fold {fold + 1} of {folds.max() + 1})")
         held = folds == fold
-        rows = np.count_nonzero(~held)
+        rows = int(np.count_nonzero(~held))
         training = replace(search, X=search.X[~held], rows=rows).screened(rng)
         entered = {frame: frame.enter(search.X[held]) for frame in set(search.frames.values())}
         for out, own in zip(logs, tried, strict=True):

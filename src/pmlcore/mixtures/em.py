@@ -14,6 +14,8 @@ from pmlcore.parallel import sum_threads
 
 # Rows that a component keeps, so that an abandoned one still has a mean and a weight.
 VESTIGE = 1e-10
+# An eigenvalue below this share of its covariance's trace would be lost in rounding.
+RESOLVED = 4e-15
 
 
 class Climb(NamedTuple):
@@ -74,9 +76,8 @@ class Problem:
             covariances = np.maximum(free.covariances, np.eye(free.means.shape[1]))
         else:
             variances, axes = np.linalg.eigh(free.covariances)
-            covariances = (
-                free.covariances + (axes * np.maximum(1 - variances, 0)[:, None]) @ axes.mT
-            )
+            lift = np.maximum(RESOLVED * variances.sum(axis=1, keepdims=True), 1) - variances
+            covariances = free.covariances + (axes * np.maximum(lift, 0)[:, None]) @ axes.mT
         return Gaussians(free.weights, free.means, covariances)
 
     def step(self, here: Gaussians) -> tuple[float, Gaussians]:

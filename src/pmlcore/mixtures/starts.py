@@ -64,7 +64,7 @@ def _bimodal_directions(centred: np.ndarray) -> np.ndarray:
     for _ in range(STEPS):
         y = white @ directions
         squares = y * y
-        slopes = squares * (4 * y - 6 * np.vecdot(squares, y, axis=0) / len(y))
+        slopes = squares * (4 * y - 6 * np.vecdot(squares.T, y.T) / len(y))
         directions = 14 * directions - white.T @ slopes / len(y)
         directions /= np.linalg.norm(directions, axis=0)
     kept: list[np.ndarray] = []
