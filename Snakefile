@@ -22,5 +22,10 @@ rule all:
         everything,
 
 
+onstart:
+    forget_forced_batches()
+    mark_stale(PLAN)
+
+
 onerror:
     conclude_failed_run()

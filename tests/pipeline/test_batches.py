@@ -62,7 +62,7 @@ def test_a_batch_goes_on_after_a_failure_and_then_does_only_what_is_left(tmp_pat
         perform()
     assert ran[:5] == ["data t0", "data t1", "fit t1/a", "fit t1/b", "diagnostics t1/b"]
     assert (ran[5], ran[-1], receipt.exists()) == ("data t2", "report t2", False)
-    assert state.failures(tmp_path / "results").count("failed") == 2
+    assert len(state.failures(tmp_path / "results")) == 2
 
     broken.clear()
     perform()

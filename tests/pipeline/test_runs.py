@@ -27,6 +27,11 @@ analyses:
       2024: {formula: "y ~ x + g", family: probit}
 """
 BAD = '  debts: {data: new.csv, models: {m: {formula: "z ~ xx"}}}\n'
+NO_INDEX = {"index.html": None}
+
+
+def stale_links(page):
+    return set(map(unquote, re.findall(r'href="([^#"]+)">[^<]*\(out of date\)', page)))
 
 
 def visible_files(results):
@@ -84,7 +89,17 @@ def history(tmp_path_factory):
     seen.extended = run(GOOD + '      more: {formula: "y ~ z"}\n', "--dry-run")
     target = "my loans/2024/summary.csv"
     seen.changed = run(GOOD.replace("x + g", "x + z"), target, "--dry-run")
+    index = seen.results / "index.html"
+    new.drop(columns="x").to_csv(folder / "lacking.csv", index=False)
+    (folder / "c.yaml").write_text(GOOD.replace("new.csv", "lacking.csv"))
+    with start() as killed:
+        assert any(line.startswith("[") for line in killed.stderr)
+        os.killpg(killed.pid, signal.SIGKILL)
+    seen.killed_index = index.read_text()
+    python(*command, cwd=folder)
+    seen.unpredicted = index.read_text()
     seen.wrong = run(GOOD.replace("y ~ x + g", "g ~ x + y"))
+    seen.last_index = index.read_text()
     return seen
 
 
@@ -150,7 +165,26 @@ def test_a_changed_model_is_refitted_when_only_its_file_is_asked_for(history):
 def test_a_wrong_response_leaves_earlier_results_intact(history):
     assert history.wrong.returncode == 2
     assert "my loans/2024 failed: The probit family needs a response" in history.wrong.stderr
-    assert visible_files(history.results) == history.repaired_files
+    assert visible_files(history.results) | NO_INDEX == history.repaired_files | NO_INDEX
+
+
+def test_the_index_shows_a_failure_and_marks_only_what_is_stale(history):
+    first, mended = (
+        files["index.html"].decode() for files in (history.files, history.repaired_files)
+    )
+    assert "debts failed: In model" in first and "out of date" not in first
+    assert "failed" not in mended and "out of date" not in mended
+    assert "my loans/2024 failed:" in history.unpredicted
+    assert stale_links(history.unpredicted) == {
+        "my loans/report.html",
+        "my loans/2024/predictions.csv",
+    }
+    assert "my loans/2024 failed: The probit family needs" in history.last_index
+    assert stale_links(history.last_index) == set(history.files) - {"index.html"}
+
+
+def test_the_index_marks_what_is_stale_before_a_run_can_be_killed(history):
+    assert "my loans/2024/predictions.csv" in stale_links(history.killed_index)
 
 
 def test_results_hold_no_copy_of_the_rows(history):

@@ -27,9 +27,3 @@ if IN_CHARGE:
     for number, batch in BATCHES.items():
         if not batch.done:
             Path(rules.batch.output.receipt.format(batch=number)).unlink(missing_ok=True)
-
-
-onstart:
-    for due in workflow.dag.needrun_jobs() if IN_CHARGE else ():
-        if due.rule.name == "batch" and workflow.dag.reason(due).forced:
-            BATCHES[due.wildcards.batch].forget()

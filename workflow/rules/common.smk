@@ -8,7 +8,7 @@ from pmlcore.errors import PmlError
 from pmlcore.pipeline import state
 from pmlcore.pipeline.batches import Task, batches
 from pmlcore.pipeline.config import read_config
-from pmlcore.pipeline.index import write_index
+from pmlcore.pipeline.index import mark_stale, write_index
 from pmlcore.pipeline.launch import CONFIG_VARIABLE
 from pmlcore.pipeline.plan import Plan
 from pmlcore.pipeline.simulation import Simulation
@@ -123,6 +123,12 @@ def everything(wildcards):
     ]
 
 
+def forget_forced_batches():
+    for due in workflow.dag.needrun_jobs() if IN_CHARGE else ():
+        if due.rule.name == "batch" and workflow.dag.reason(due).forced:
+            BATCHES[due.wildcards.batch].forget()
+
+
 def conclude_failed_run():
     write_index(PLAN)
-    print(state.failures(RESULTS), file=sys.stderr)
+    print(*state.failures(RESULTS), sep="\n", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The index of a folder of results. It describes the reports that are there, not the config."""
+"""The index of a folder of results: what is there, what of it is out of date, and what failed."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,8 +11,16 @@ from pmlcore.pipeline.studies import FOLDER
 if TYPE_CHECKING:
     from pmlcore.fitted.reporting import Chapter
 
-TABLES = ("summary", "predictions", "memberships", "folds", "checks")
-FILES = (*(f"{name}.csv" for name in TABLES), "fit.nc", "figures/*.png")
+# A model's files, and the steps that write each.
+FILES = {
+    "summary.csv": ("fit", "baseline"),
+    "predictions.csv": ("predict",),
+    "memberships.csv": ("memberships",),
+    "folds.csv": ("folds",),
+    "checks.csv": ("diagnostics",),
+    "fit.nc": ("fit",),
+    "figures/*.png": ("diagnostics",),
+}
 
 
 def leave_card(job: Job, chapters: Mapping[str, Sequence["Chapter"]]) -> None:
@@ -32,22 +40,38 @@ def leave_card(job: Job, chapters: Mapping[str, Sequence["Chapter"]]) -> None:
 
 
 def write_index(plan: Plan) -> None:
-    """Link to everything that the plan has finished, if it has finished anything."""
+    """Link to the files that are there. One is current if the plan's job that writes it is done."""
     from pmlcore.report.index import write_contents
 
+    done = {key for key, job in plan.jobs.items() if job.done}
     cards = [card for name in plan.names if (card := state.read_note(_card(plan.results, name)))]
     for card in cards:
+        card["current"] = ("report", card["name"], "") in done
         for model in card["models"]:
-            folder = plan.results / card["name"] / model["name"]
-            found = (path for pattern in FILES for path in sorted(folder.glob(pattern)))
-            model["files"] = [path.relative_to(plan.results) for path in found]
+            model["files"] = _files(plan.results, card["name"], model["name"], done)
     studies = [
         plan.results / FOLDER / name
         for name, study in plan.studies.items()
         if study.receipt(plan.results).exists()
     ]
-    if cards or plan.studies:  # A study that failed must leave the page.
-        write_contents(plan.results / "index.html", cards, studies)
+    write_contents(plan.results / "index.html", cards, studies, state.failures(plan.results))
+
+
+def mark_stale(plan: Plan) -> None:
+    """Before any job runs, since a run that is killed writes no index at its end."""
+    if (plan.results / "index.html").exists():
+        write_index(plan)
+
+
+def _files(
+    results: Path, analysis: str, model: str, done: set[tuple[str, str, str]]
+) -> dict[Path, bool]:
+    """Whether each file of a model is current."""
+    return {
+        path.relative_to(results): any((step, analysis, model) in done for step in steps)
+        for pattern, steps in FILES.items()
+        for path in sorted((results / analysis / model).glob(pattern))
+    }
 
 
 def _card(results: Path, analysis: str) -> Path:

@@ -43,7 +43,8 @@ def run(
                 print(f"Warning: {printable(doubt)}", file=sys.stderr)
     if not succeeded:
         last = "\n".join(log.read_text(errors="replace").strip().splitlines()[-3:])
-        raise PmlError(state.failures(folder) or f"Snakemake stopped. {log} ends:\n{last}")
+        stopped = f"Snakemake stopped. {log} ends:\n{last}"
+        raise PmlError("\n".join(state.failures(folder)) or stopped)
     pages = [results / "index.html", *(results / name / "report.html" for name in names)]
     # An argument such as --dag has its own output, and builds nothing.
     return [page for page in pages if narrator.spoke and page.exists()]

@@ -81,13 +81,13 @@ def unexpected(error: Exception, log: Path) -> str:
     return f"Unexpected {error!r:.200}. See {log.absolute()}."
 
 
-def failures(results: Path) -> str:
+def failures(results: Path) -> list[str]:
     """Which jobs of the latest run failed and why, with each reason given once."""
     subjects: dict[str, list[str]] = {}
     for path in sorted((results / HIDDEN).rglob("*.failed")):
         if note := read_note(path):
             subjects.setdefault(note["reason"], []).append(note["subject"])
-    return "\n".join(f"{' and '.join(who)} failed: {why}" for why, who in subjects.items())
+    return [f"{' and '.join(who)} failed: {why}" for why, who in subjects.items()]
 
 
 def _wait_for(lock: IO[str], results: Path) -> None:

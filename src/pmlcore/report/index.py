@@ -6,19 +6,23 @@ from typing import Any
 
 import pandas as pd
 
-from pmlcore.report.blocks import Facts, Folded, Link, Section, Table
+from pmlcore.report.blocks import Block, Facts, Folded, Link, Section, Table, Verdict
 from pmlcore.report.page import write_page
 from pmlcore.report.studies import study_section
 
 Card = Mapping[str, Any]
 
 
-def write_contents(path: Path, analyses: Sequence[Card], studies: Sequence[Path] = ()) -> None:
+def write_contents(
+    path: Path, analyses: Sequence[Card], studies: Sequence[Path], failures: Sequence[str]
+) -> None:
     """Give each analysis a link to its report, a table of its models, and links to their files.
 
-    The studies follow, each read from its folder.
+    Any failures come first. The studies follow, each read from its folder.
     """
     sections = [*map(_section, analyses), *(study_section(folder, path) for folder in studies)]
+    if failures:
+        sections.insert(0, Section("The last run failed", [Verdict("bad", x) for x in failures]))
     write_page(path, "Results", sections)
 
 
@@ -35,11 +39,31 @@ def _section(analysis: Card) -> Section:
     }
     columns = ["Formula", "Family", "Rows", "Checks"]
     table = pd.DataFrame.from_dict(lines, "index", columns=columns).rename_axis("Model")
-    report = Link("Read the report", f"{analysis['name']}/report.html")
-    overview = Table(table, words=["Formula", "Family", "Checks"])
-    return Section(analysis["title"], [report, overview, *map(_files, models)])
+    report = Link(
+        _marked("Read the report", analysis["current"]), f"{analysis['name']}/report.html"
+    )
+    caption = "" if analysis["current"] else "The models of the earlier run."
+    overview = Table(table, caption, words=["Formula", "Family", "Checks"])
+    blocks: list[Block] = [report, overview, *map(_files, models)]
+    if not (analysis["current"] and all(all(model["files"].values()) for model in models)):
+        detail = (
+            "The last run did not finish this analysis. What is marked out of date comes from an "
+            "earlier run, whose data or settings may differ."
+        )
+        blocks.insert(0, Verdict("warning", "Not all of this is up to date.", detail))
+    return Section(analysis["title"], blocks)
 
 
 def _files(model: Card) -> Folded:
-    links = {file.stem: Link(file.as_posix(), file.as_posix()) for file in model["files"]}
-    return Folded(f"Files of {model['name']}", [Facts(links)])
+    files = model["files"]
+    links = {
+        file.stem: Link(_marked(file.as_posix(), current), file.as_posix())
+        for file, current in files.items()
+    }
+    stale = sum(not current for current in files.values())
+    count = f" ({stale} of {len(files)} out of date)" if stale else ""
+    return Folded(f"Files of {model['name']}{count}", [Facts(links)])
+
+
+def _marked(text: str, current: bool) -> str:
+    return text if current else f"{text} (out of date)"
