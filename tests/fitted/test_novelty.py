@@ -16,7 +16,7 @@ def table():
     return table.assign(y=rng.normal(size=80) + np.arange(80) % 4)
 
 
-@pytest.mark.parametrize("term", ["bs(x, df=4)", "poly(log(x), 3)", "x + I(x ** 2)"])
+@pytest.mark.parametrize("term", ["bs(x, df=4)", "poly(log(x), 3)", "x + I(x ** 2)", "I(x * x)"])
 def test_rows_beyond_a_polynomial_s_range_are_named(table, term, tmp_path):
     pml.fit(f"y ~ {term}", table, method="mle").save(tmp_path / "fit.nc")
     new = pd.DataFrame({"x": [5, None, 15, 20.01, 30]}, list("abcde"))

@@ -46,6 +46,8 @@ def _is_power(part: Expression) -> bool:
     if part.function == "Pow":
         exponent = part.arguments[1]
         return isinstance(exponent, Constant) and float(exponent.value) > 1
+    if part.function == "Mult":
+        return part.arguments[0] == part.arguments[1]
     if part.function == "bs":
         return part.options.get("extrapolation", "extend") == "extend"
     return part.function == "poly" and part.options.get("degree", 1) > 1
