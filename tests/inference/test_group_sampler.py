@@ -310,10 +310,11 @@ def test_a_quantiles_interval_allows_for_an_uneven_spread():
     y = x + rng.standard_normal(10)[g] + spread * rng.standard_normal(len(g))
     table = pd.DataFrame({"g": g, "x": x, "y": y})
     found = pml.fit("y ~ x + (1 | g)", table, family=Quantile(0.5), seed=1).summary()
-    # The variance of weighted quantile regression is q (1 - q) (X' density^2 X)^-1.
-    X = np.column_stack([x, np.eye(10)[g]]) * (stats.norm.pdf(0) / spread)[:, None]
+    # The variance of quantile regression is q (1 - q) H^-1 X'X H^-1, where H = X' density X.
+    X = np.column_stack([x, np.eye(10)[g]])
+    influence = np.linalg.solve((X.T * stats.norm.pdf(0) / spread) @ X, X.T)[0]
     # With one kink for each row, a posterior's sd varies by about rows^(-1/4) around that.
-    expected = np.sqrt(np.linalg.inv(X.T @ X)[0, 0] / 4)
+    expected = np.linalg.norm(influence) / 2
     assert found["sd"]["x"] == pytest.approx(expected, rel=2 * len(g) ** -0.25)
     loss = spread.mean() * stats.norm.pdf(0)
     assert abs(found["estimate"]["sigma"] - loss) < SIGMAS * found["sd"]["sigma"]

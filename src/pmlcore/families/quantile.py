@@ -92,6 +92,7 @@ class Quantile(WorkingLikelihood):
 
     def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
         beyond = min(self.q, 1 - self.q) * symptoms[0]
+        parameters = min(parameters, len(terms))  # Group effects have a rule of their own.
         if beyond >= LEAST_BEYOND * parameters:
             return []
         return [

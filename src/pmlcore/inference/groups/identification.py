@@ -1,5 +1,6 @@
 """Refuse group terms whose sds the rows cannot set, since the prior would then be the answer."""
 
+import math
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
@@ -8,10 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from pmlcore.errors import ModelError, listing
+from pmlcore.families import WorkingLikelihood
 from pmlcore.inference.groups.surrogate import responses, row_weights
 from pmlcore.model.groups import GroupedModel, GroupTerm
 
 ROUNDING = 1e-9
+# With less than this of rows x q (1 - q) in the mean level, a quantile's group sds are biased.
+LEAST_INFORMATION = 0.7
+LARGEST_COUNTED = 3  # times the rows needed, so that a few large levels cannot hide many small ones
 
 
 def require_identified(model: GroupedModel) -> None:
@@ -33,6 +38,9 @@ def require_identified(model: GroupedModel) -> None:
                     "so nothing shows how it varies within groups. Keep one row for each level of "
                     f"{name}, and leave its group term out."
                 )
+    if isinstance(family, WorkingLikelihood):
+        for term in model.terms:
+            _require_rows_for_quantile(term, family.level, counts)
 
 
 def require_overlap(model: GroupedModel, state: np.ndarray, widest: float) -> None:
@@ -103,6 +111,18 @@ def _too_few_rows(terms: Sequence[GroupTerm]) -> ModelError:
         "cannot be told from the noise. Let fewer columns vary, as in "
         f"(1 | {terms[0].grouping.name})."
     )
+
+
+def _require_rows_for_quantile(term: GroupTerm, q: float, counts: np.ndarray) -> None:
+    needed = math.ceil(LEAST_INFORMATION / (q * (1 - q)))
+    sizes, name = np.bincount(term.grouping.codes, counts), term.grouping.name
+    if np.minimum(sizes, LARGEST_COUNTED * needed).mean() < LEAST_INFORMATION / (q * (1 - q)):
+        raise ModelError(
+            f"The groups of {name} are too small for the {q:g} quantile, which needs about "
+            f"{needed:,} rows in each. Half of them have {np.median(sizes):,.0f} or fewer. Group "
+            'more coarsely, take a more central q, or use family="student", whose '
+            'predict(of="outcome") gives quantiles.'
+        )
 
 
 def _is_constant_within(model: GroupedModel, term: GroupTerm, counts: np.ndarray) -> bool:

@@ -9,7 +9,7 @@ from pmlcore.families import Student, WorkingLikelihood
 from pmlcore.inference.groups.identification import require_identified, require_overlap
 from pmlcore.inference.groups.independence import GroupIndependence, fit_proposal
 from pmlcore.inference.groups.modes import find_modes, has_torn_levels
-from pmlcore.inference.groups.outliers import pull_in_far_rows
+from pmlcore.inference.groups.quantile import QuantileSweeps
 from pmlcore.inference.groups.stand_in import StandIn, climb
 from pmlcore.inference.groups.strata import Strata
 from pmlcore.inference.groups.sweeps import Sweeps
@@ -64,7 +64,6 @@ def _sweeps(
 ) -> Sweeps | Strata:
     family = stand_in.model.fixed.family
     if isinstance(family, WorkingLikelihood):
-        stand_in, far_loss = pull_in_far_rows(stand_in, family, rng)
-        return Sweeps(stand_in, generators, far_loss)
+        return QuantileSweeps(stand_in, family, generators, rng)
     modes = find_modes(stand_in, rng) if isinstance(family, Student) else [stand_in]
     return Strata(modes, generators) if len(modes) > 1 else Sweeps(modes[0], generators)

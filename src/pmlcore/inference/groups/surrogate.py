@@ -102,6 +102,15 @@ def row_weights(model: GroupedModel) -> np.ndarray:
     )
 
 
+def effect_columns(model: GroupedModel) -> sparse.csr_array:
+    """What multiplies each position after the fixed parameters, as (row, position)."""
+    rows, size = model.rows.count, model.fixed.size
+    index, values = (from_panels(part, rows) for part in model.slots)
+    pointers = np.arange(0, index.size + 1, index.shape[1])
+    shape = rows, model.state_size - size
+    return sparse.csr_array((values.ravel(), index.ravel() - size, pointers), shape)
+
+
 def row_curvatures(model: GroupedModel, states: np.ndarray) -> np.ndarray:
     """Each row's unweighted curvature in its linear predictor, on average over some states."""
     likelihood, states = model.likelihood(), _few(states)
@@ -144,10 +153,7 @@ def _curvature(
     least = np.abs(likelihood.gradients(states)[0, extras] @ axes) if climbing else 0
     fixed[np.ix_(extras, extras)] += (axes * np.maximum(scales, least)) @ axes.T
 
-    index, values = (from_panels(part, rows) for part in model.slots)
-    pointers = np.arange(0, index.size + 1, index.shape[1])
-    shape = rows, model.state_size - size
-    Z = sparse.csr_array((values.ravel(), index.ravel() - size, pointers), shape)
+    Z = effect_columns(model)
     cross = sparse.csr_array(Z.T @ weighted)
     blocks = [[sparse.csr_array(fixed), cross.T], [cross, Z.T @ (weights[:, None] * Z)]]
     return sparse.block_array(blocks, format="csr")

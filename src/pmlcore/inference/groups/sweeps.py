@@ -7,11 +7,9 @@ import numpy as np
 
 from pmlcore import progress
 from pmlcore.diagnostics import Check
-from pmlcore.families import WorkingLikelihood
 from pmlcore.inference.groups.moves import extra_moves
 from pmlcore.inference.groups.record import record
 from pmlcore.inference.groups.stand_in import StandIn
-from pmlcore.inference.groups.tempering import Tempering, tempering
 from pmlcore.inference.hamiltonian import QUARTER_TURN, divergence_check, tuned_step
 from pmlcore.inference.sampling import run_chains
 
@@ -23,12 +21,8 @@ class Sweeps:
 
     name = "groups"
 
-    def __init__(
-        self, stand_in: StandIn, generators: list[np.random.Generator], far_loss: float = 0.0
-    ) -> None:
-        """`far_loss` is the part of sigma that responses lost as they were pulled in."""
-        self.model = self.untempered = stand_in.model
-        self.tempering, self.far_loss = Tempering(), far_loss
+    def __init__(self, stand_in: StandIn, generators: list[np.random.Generator]) -> None:
+        self.model = stand_in.model
         self.blocks, self.generators = stand_in.blocks, generators
         self.step_sizes = [0.5] * len(self.blocks)
         self.widths = np.ones(self.model.state_size)
@@ -57,18 +51,13 @@ class Sweeps:
             for k, step in enumerate(self.step_sizes):
                 moves = [chain.blocks[k].hamiltonian for chain in self.chains]
                 self.step_sizes[k] = tuned_step(step, moves, window // kept * kept, acceptance)
-            self._refit(states)
+            self.refit(states)
         return self
 
     def draw(self, draws: int, thin: int) -> np.ndarray:
         self._prepare()
         self.paths = len(self.chains) * draws * thin * len(self.blocks)
         self.record = record(self.model, self.chains, draws, thin)
-        if self.model is not self.untempered:  # Report sigma as the mean loss of equal rows.
-            noise = len(self.model.fixed.prior.root)
-            ratio = self.tempering.loss_ratio + self.far_loss / np.exp(self.record.mean[noise])
-            for part in self.record.points, self.record.mean:
-                part[..., noise] += np.log(ratio)
         return self.record.points
 
     def checks(self) -> list[Check]:
@@ -82,12 +71,9 @@ class Sweeps:
                 move.step_size, move.duration = step, QUARTER_TURN
                 move.accepted = move.divergences = 0
 
-    def _refit(self, states: np.ndarray) -> None:
+    def refit(self, states: np.ndarray) -> None:
         """Fit the stand-in to states (chain, draw, position), and go on from the last ones."""
         pooled = states.reshape(-1, states.shape[-1])
-        if isinstance(family := self.model.fixed.family, WorkingLikelihood):
-            self.tempering = tempering(self.untempered, family, pooled[::4], self.tempering)
-            self.model = self.untempered.weighted(self.tempering.weights)
         self.widths = np.clip(3 * pooled.std(axis=0), self.widths / 5, 3)
         stand_in = StandIn.around(self.model, self.blocks, pooled, self.widths)
         probe, slopes = stand_in.chain(pooled[0], self.generators[0]), []

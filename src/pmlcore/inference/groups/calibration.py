@@ -1,0 +1,169 @@
+"""Draws from a working likelihood with groups, given the centre and spread of its estimate.
+
+Rows are weighted so that each group's expected curvature equals the variance of its slope, which
+gives the effects and their sds the right noise. Weights that followed the predictors would change
+what is estimated where the formula misses a curve. Instead the coefficients' draws are stretched
+to the sandwich covariance, and moved by the bias that uncertain effects give them.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import cg
+from scipy.special import ndtr, softmax
+
+from pmlcore.families import WorkingLikelihood
+from pmlcore.inference.groups.record import Record
+from pmlcore.inference.groups.spreads import group_spreads
+from pmlcore.inference.groups.surrogate import effect_columns, responses, row_weights
+from pmlcore.model.groups import GroupedModel
+from pmlcore.model.panels import from_panels
+from pmlcore.model.pilot import Pilot
+
+MOST_WEIGHT = 20.0  # Ties at the quantile have an infinite density.
+STATES_FOR_DENSITY = 8
+# The bias is estimated to first order. This share of it counts as the error of that.
+BIAS_ERROR = 0.5
+BLUR = 0.25  # the least variance that is added to a residual's error, as a share of its own
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """The rows of an unweighted model, at some states."""
+
+    model: GroupedModel
+    family: WorkingLikelihood
+    states: np.ndarray
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """(state, row)."""
+        y, likelihood = responses(self.model), self.model.likelihood()
+        return np.array([y - likelihood.row_slopes(state)[0] for state in self.states])
+
+    @cached_property
+    def sigma(self) -> float:
+        return np.exp(self.states[:, len(self.model.fixed.prior.root)]).mean()
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return row_weights(self.model)
+
+    @cached_property
+    def below(self) -> np.ndarray:
+        """The share of the states in which each row lies below the quantile."""
+        return np.mean(self.values < 0, axis=0)
+
+    @cached_property
+    def group_spreads(self) -> np.ndarray:
+        return group_spreads(self.model.terms, self.values.mean(axis=0), self.counts)
+
+    def curvatures(self, pooled: bool) -> np.ndarray:
+        """Each row's, by a kernel whose bandwidth follows the row's spread.
+
+        If the states are `pooled` the bandwidth is narrower, which suits the mean of all rows.
+        """
+        spreads = self.group_spreads
+        spreads = spreads * Pilot.of(self.model.rows).spreads(self.values[0] / spreads)
+        spreads /= spreads.min()
+        few = self.values[:: -(-len(self.values) // STATES_FOR_DENSITY)] / spreads
+        samples = few.reshape(1, -1) if pooled else few
+        counts = np.resize(self.counts, samples.shape[1])
+        each = [self.family.curvature(sample, counts, [self.sigma], 0) for sample in samples]
+        curvatures = np.reshape(each, few.shape).mean(axis=0) / spreads
+        return curvatures * min(1, MOST_WEIGHT / self._usual_rate(curvatures))
+
+    def learning_rates(self) -> np.ndarray:
+        """The weight of each row."""
+        return self._usual_rate(self.curvatures(pooled=True)) / self.group_spreads
+
+    def _usual_rate(self, curvatures: np.ndarray) -> float:
+        mean = np.average(curvatures * self.group_spreads, weights=self.counts)
+        return mean / self.family.slope_variance(self.sigma)
+
+    def losses(self) -> np.ndarray:
+        return self.values * (self.family.level - (self.values < 0))
+
+    def slope_variances(self) -> np.ndarray:
+        """They differ between rows where the formula misses a curve."""
+        q = self.family.level
+        return (self.below * (1 - q) ** 2 + (1 - self.below) * q**2) / self.sigma**2
+
+    def slope_errors(self, rates: np.ndarray) -> np.ndarray:
+        """What each row's slope would gain on average if its effects were known.
+
+        Left out by importance weights, a row's residual is its noise plus an independent error of
+        known variance. The chance of lying below zero is extrapolated to no error, from two
+        larger variances (Cook and Stefanski 1994).
+        """
+        weights = softmax(rates / self.sigma * self.losses(), axis=0)
+        centre = np.vecdot(weights, self.values, axis=0)
+        sd = np.sqrt(np.vecdot(weights, (self.values - centre) ** 2, axis=0))
+        scores = -centre / np.maximum(sd, 1e-9 * self.sigma)
+        near, far = (ndtr(scores / np.sqrt(added)) for added in (BLUR, BLUR + 1))
+        return (self.below - near - (1 + BLUR) * (near - far)) / self.sigma
+
+
+def calibrate(record: Record, residuals: Residuals, rates: np.ndarray) -> None:
+    """Change in place the draws that were made with the rows weighted by `rates`."""
+    model = residuals.model
+    X, prior = from_panels(model.rows.x, model.rows.count), np.diag(model.fixed.prior.root**2)
+    curvatures = rates * residuals.counts * residuals.curvatures(pooled=False)
+    variances = rates**2 * residuals.counts * residuals.slope_variances()
+
+    # As the coefficients rise by 1, the effects fall by `follow`, and the predictors rise by W.
+    Z, precision = _effects_design(model, residuals.states)
+    follow = _solve(Z.T @ (curvatures[:, None] * Z) + precision, Z.T @ (curvatures[:, None] * X))
+    W, priors = X - Z @ follow, prior + follow.T @ (precision @ follow)
+    ratios, axes = linalg.eigh((W.T * variances) @ W + priors, (W.T * curvatures) @ W + priors)
+    stretch = (axes * np.sqrt(ratios)) @ np.linalg.inv(axes)
+
+    theta = record.points[..., : len(prior)]
+    change = (theta - record.mean[: len(prior)]) @ (stretch - np.eye(len(prior))).T
+    theta += change
+    for term, effects in zip(model.terms, record.effects, strict=True):
+        reported = term.standardize @ follow[term.effects - model.fixed.size]
+        effects -= np.tensordot(change[:, :: record.every], reported, (2, 2))
+
+    # The effects' share in the uncertainty of the predictors.
+    spread = np.atleast_2d(np.cov(residuals.states[:, : len(prior)].T, ddof=0))
+    share = 1 - np.sum(spread * (W.T @ W)) / max(residuals.values.var(axis=0).sum(), 1e-300)
+    # Each row's part in a Newton step towards the estimate that known effects would give.
+    steps = np.linalg.solve((X.T * curvatures) @ X + prior, X.T) * rates
+    steps *= residuals.slope_errors(rates) * max(share, 0)
+    theta[...] = _debiased(theta, steps @ residuals.counts, (steps * residuals.counts) @ steps.T)
+    record.mean[: len(prior)] = theta.mean(axis=(0, 1))
+
+
+def _effects_design(
+    model: GroupedModel, states: np.ndarray
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """The effects' columns, and their prior precision at the mean covariances."""
+    blocks = []
+    for term in model.terms:
+        factors = term.factor(states[:, term.scales])
+        precision = np.linalg.inv(np.mean(factors @ factors.mT, axis=0))
+        blocks.append(sparse.kron(sparse.eye_array(term.levels), precision))
+    precisions = sparse.block_diag(blocks, format="csr")
+    return effect_columns(model)[:, : precisions.shape[0]], precisions
+
+
+def _solve(matrix: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
+    """By conjugate gradients, since crossed terms would fill a factorization."""
+    jacobi = sparse.diags_array(1 / matrix.diagonal())
+    return np.column_stack([cg(matrix, b, rtol=1e-10, M=jacobi)[0] for b in columns.T])
+
+
+def _debiased(theta: np.ndarray, shift: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Move draws by `shift`, and widen them by its error. `noise` is its covariance."""
+    steps = theta - theta.mean(axis=(0, 1))
+    flat = steps.reshape(-1, len(shift))
+    variances, axes = np.linalg.eigh(flat.T @ flat / len(flat))
+    varies = variances > 1e-14 * variances[-1]
+    sds, axes = np.sqrt(variances[varies]), axes[:, varies]
+    error = (axes / sds).T @ (noise + BIAS_ERROR**2 * np.outer(shift, shift)) @ (axes / sds)
+    added, turn = np.linalg.eigh(error)
+    growth = (axes / sds) @ (turn * (np.sqrt(1 + added) - 1)) @ turn.T @ (axes * sds).T
+    return theta + shift + steps @ growth
