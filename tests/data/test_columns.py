@@ -261,7 +261,10 @@ def test_na_is_missing_where_the_file_uses_it_so(read):
     assert read("NA|" + "Chad|" * 300 + "Chad", other="1|" * 301 + "NA").isna().sum() == 1
 
 
-@pytest.mark.parametrize("cells", ["NA" + "|EU|APAC" * 5, "NA|Europe|Asia|NA"])
+@pytest.mark.parametrize(
+    "cells",
+    ["NA" + "|EU|APAC" * 5, "NA" + "|Europe|Asia" * 20, "NA|red|blue|NA", "NA|a|b|c|d|e|f|g|h"],
+)
 def test_na_that_may_be_north_america_is_asked_about(read, cells):
     other = "1|NA" + "|2" * (cells.count("|") - 1)
     with pytest.raises(DataError, match="line 2.*na='label'.*na='missing'"):
@@ -284,6 +287,7 @@ def test_day_numbers_of_a_spreadsheet(read):
     expected = np.array(["2024-03-01", "2024-03-01T18:00", "NaT"], "datetime64[us]")
     assert_array_equal(read("45352|45352.75|", types={"x": "date"}), expected)
     assert_array_equal(as_table({"x": [45352, 45352.75, nan]}, types={"x": "date"}).x, expected)
+    assert_array_equal(read("1 Mar 2024|45352,75|", types={"x": "date"}), expected)
     with pytest.raises(DataError, match="'2024' is not a date"):
         read("2024|2025", types={"x": "date"})
 

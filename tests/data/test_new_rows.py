@@ -95,6 +95,22 @@ def test_rows_of_arrays_are_matched_by_label(arrays):
         pml.fit_arrays(X, y.set_axis(y.index + 1000))
 
 
+def test_rows_that_may_have_been_numbered_anew_are_refused(arrays):
+    X, y, _ = arrays
+    shuffled = y.set_axis(np.argsort(y.to_numpy()))
+    with pytest.raises(pml.DataError, match=r"another order.*y.loc\[X.index\].*y.to_numpy"):
+        pml.fit_arrays(X.reset_index(drop=True), shuffled)
+
+
+@pytest.mark.parametrize(("library", "maker"), [("polars", "from_pandas"), ("pyarrow", "table")])
+def test_columns_of_other_tables_are_matched_by_label(arrays, library, maker):
+    convert = getattr(pytest.importorskip(library), maker)
+    X, y = arrays[0].reset_index(drop=True), arrays[1].to_numpy()
+    fit = pml.fit_arrays(convert(X), y, method="mle")
+    expected = X.to_numpy() @ fit.summary().estimate[:2]
+    assert_allclose(fit.predict(convert(X[["b", "a"]])).estimate, expected)
+
+
 def test_columns_of_arrays_are_matched_by_label(arrays, tmp_path):
     X, y, _ = arrays
     fit = saved(pml.fit_arrays(X, y, method="mle"), tmp_path)

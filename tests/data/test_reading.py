@@ -172,6 +172,10 @@ def test_windows_1252_without_words(save, form, copies):
         ("cp1256", ["مدينة", "القاهرة", "دمشق"]),
         ("cp874", ["เมือง", "กรุงเทพ", "เชียงใหม่"]),
         ("mac-roman", ["région", "Zürich", "Genève"]),
+        ("cp1257", ["pilsēta", "Rīga", "Ogre"]),
+        ("cp1251", ["city", "КАЗАНЬ", "ПЕРМЬ"]),
+        ("cp932", ["city", "福田", "サントメプリンシペ"]),
+        ("cp949", ["sex", "남자", "여자"]),
         ("cp1252", ["città", "Forlì", "Cantù"]),
         ("cp1252", ["año", "Tromsø", "Besançon"]),
     ],
@@ -181,11 +185,38 @@ def test_code_pages_that_show(save, encoding, words, copies):
     assert table[words[0]][:2].tolist() == words[1:]
 
 
-def test_a_code_page_that_does_not_show_is_named(save, copies):
-    path = save(two_labels("pilsēta", "Rīga", "Ogre", copies).encode("cp1257"))
-    assert read_table(path, encoding="windows-1257")["pilsēta"][0] == "Rīga"
-    with pytest.raises(DataError, match="`encoding` option"):
-        read_table(path, columns=["pilsēta"])
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1257", "Rīga Liepāja Cēsis Klaipėda Šiauliai Tšehhi"),
+        ("cp1250", "Přerov Plzeň Děčín Proseč Poznań Kozioł Łeba Győr Braşov Dražić"),
+        ("cp1252", "Nîmes Goiânia Bodø venerdì Bauzà Brazilië Daði 1º"),
+        ("cp1254", "Kadın Ağrı"),
+        ("cp1251", "Омск м"),
+        ("cp1255", "סודן חיפה"),
+        ("cp949", "포천시 노르웨이"),
+        ("gbk", "乌鲁木齐"),
+        ("koi8-r", "Москва"),
+        ("cp850", "München"),
+        ("iso8859-2", "Śląsk"),
+    ],
+)
+def test_one_word_is_right_or_an_error(save, encoding, words):
+    for word in words.split():
+        path = save(two_labels("city", word, "Bern", 1).encode(encoding))
+        assert read_table(path, encoding=encoding).city[0] == word
+        try:
+            found = read_table(path).city[0]
+        except DataError as error:
+            found = word if "encoding=" in str(error) else error
+        assert found == word
+
+
+def test_a_code_page_in_doubt_matters_only_where_it_is_used(save, copies):
+    path = save(two_labels("city", "Plzeň", "Brno", copies).encode("cp1250"))
+    with pytest.raises(DataError, match="line 2.*'cp1250' if this is 'Plzeň'.*if it is 'Plzeņ'"):
+        read_table(path)
+    assert "encoding" not in read_table(path, columns=["x"]).attrs["conventions"]
     with pytest.raises(DataError, match="not text in utf-8 throughout"):
         read_table(path, encoding="utf-8")
 
@@ -530,6 +561,7 @@ def test_a_late_cell_that_is_no_number(save, late, rows):
         ['2,"Leeds,4', '3,12",6'],
         ['2,Leeds,"', '3,York,"'],
         ['",Leeds,4', '",York,6'],
+        ['A2,"Leeds,4', "3,Hull,5", '4,12",6'],
     ],
 )
 def test_stray_quotes_never_join_rows(save, rows, end, copies):
@@ -543,12 +575,26 @@ def test_an_address_on_two_lines_is_one_cell(save, copies):
     assert table.site.tolist() == ["Main St, East\nLeeds, UK"] * 4 * copies
 
 
+def test_an_address_among_labels_is_one_cell(save, copies):
+    rows = 'Ann,"Main St, East\nLeeds, UK",a\nBob,York,"Flat 2\nMill Lane, Hull, UK"\n'
+    assert len(read_table(save("name,home,work\n" + rows * 2 * copies))) == 4 * copies
+
+
 @pytest.mark.parametrize("separator", ",;\t")
-@pytest.mark.parametrize(("first", "ends"), [("", ["", "check"]), ("A", ["ok", ""]), ("", ["ok"])])
+@pytest.mark.parametrize(
+    ("first", "ends"),
+    [("", ["", "check"]), ("A", ["ok", ""]), ("", ["ok"]), ("A", ["ok"]), ("A", ["1"])],
+)
 def test_an_unnamed_remark_shifts_no_column(save, separator, first, ends, copies):
     rows = [[f"{first}{k}", "4", "7", ends[k % len(ends)]] for k in range(4 * copies)]
     with pytest.raises(DataError, match="has 4 cells, but the header has 3.*name every column"):
         read_table(save(joined([["id", "x", "y"], *rows], separator)))
+
+
+@pytest.mark.parametrize("gap", ["1", ""])
+def test_a_late_large_number_is_whole(save, gap):
+    table = read_table(save("x,y\n" + "1,2\n" * 300 + f"{2**40},{gap}\n"))
+    assert (table.x.dtype, table.x.iloc[-1]) == (np.int64, 2**40)
 
 
 def test_a_bare_decimal_comma_shifts_no_column(save):

@@ -80,5 +80,14 @@ def test_formulas_without_results_are_named(workbook, result):
     assert pml.read_table(workbook(result), columns=["x"]).x.tolist() == [1, 2, 3]
 
 
+def test_last_rows_of_nothing_but_formulas_are_not_lost(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["x", "y"], [1, 2], [2, 5], ["=A3+1", "=B3*2"], ["=A4+1", "=B4*2"]]:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(pml.DataError, match="formulas in A4, A5 have no stored results"):
+        pml.read_table(tmp_path / "t.xlsx")
+
+
 def test_formulas_with_results_are_their_results(workbook):
     assert pml.read_table(workbook(b"<v>5</v>")).twice.tolist() == [5, 4, 5]

@@ -174,6 +174,19 @@ def test_json_with_words_among_numbers_and_absent_fields():
     assert table.isna().to_numpy().tolist() == [[False, True], [True, False], [False, False]]
 
 
+@pytest.mark.parametrize("orient", ["records", "columns", "index"])
+def test_json_by_rows_or_by_columns(orient):
+    table = pd.DataFrame({"x": [1, 2, 3], "y": [4, 6, 5]})
+    found = pml.read_table(io.StringIO(table.to_json(orient=orient)))
+    assert found.to_dict("list") == table.to_dict("list")
+
+
+def test_single_precision_in_categories_and_in_rows():
+    doses = np.float32([0.1, 0.3])
+    assert pml.read_table({"x": pd.Categorical(doses)}).x.tolist() == [0.1, 0.3]
+    assert pml.read_table([{"x": dose} for dose in doses]).x.tolist() == [0.1, 0.3]
+
+
 def test_a_period_in_parquet_is_a_date(tmp_path):
     months = pd.period_range("2024-01", periods=2, freq="M")
     pd.DataFrame({"x": months}).to_parquet(tmp_path / "t.parquet")
@@ -221,6 +234,8 @@ HTML = "<html><table><tr><td>x</td><td>y</td></tr><tr><td>1</td><td>2</td></tr><
         (HTML.encode(), "is HTML.*save it as xlsx"),
         (HTML.encode("utf-16"), "is HTML"),
         (b'\n<table border="1">', "is HTML"),
+        (b"<h2>Report</h2>\n<table>", "is HTML"),
+        (b"<Workbook>\n<Row/>\n</Workbook>", "is XML"),
         (b'<?xml version="1.0"?>\n<Workbook/>', "is XML"),
         (b'{"data": [{"x": 1}, {"x": 2}], "count": 2}', "is JSON, but not a table"),
         (b"[[1, 2], [3, 4]]", "is JSON, but not a table"),

@@ -38,13 +38,17 @@ def test_levels_follow_their_codes(save, codes, labels, levels):
     assert pml.read_table(path, types={"x": "number"}).x.tolist() == codes
 
 
-@pytest.mark.parametrize("labels", [{90: "90 or older"}, {99: "99+"}, {0: "none", 100: "all"}])
+@pytest.mark.parametrize(
+    "labels", [{90: "90 or older"}, {99: "99+"}, {0: "no knowledge", 100: "fully responsible"}]
+)
 def test_a_measurement_with_labelled_ends_is_a_number(save, labels):
     codes = [*AGES, *labels]
     assert pml.read_table(save(codes, labels)).x.tolist() == codes
 
 
-@pytest.mark.parametrize("labels", [{99: "refused"}, {0: "no answer"}, {-1: "proxy"}, {998: "?"}])
+@pytest.mark.parametrize(
+    "labels", [{99: "refused"}, {0: "Don't know"}, {0: "no answer"}, {-1: "proxy"}, {998: "?"}]
+)
 def test_a_code_for_no_answer_is_never_a_measurement(save, labels):
     with pytest.raises(pml.DataError, match="row 40, column 'x'.* the label of the code"):
         pml.read_table(save([*AGES, *labels], labels))

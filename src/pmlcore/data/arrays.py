@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from pmlcore.data.reading import as_table
 from pmlcore.data.roles import array_column, by_label
@@ -44,8 +45,9 @@ def row_labels(X: Any) -> pd.Index | None:
 
 
 def column_labels(X: Any) -> tuple[str, ...]:
-    """A DataFrame's column names, if they tell its columns apart."""
-    names = tuple(map(str, X.columns)) if isinstance(X, pd.DataFrame) else ()
+    """The column names of a pandas, Polars or Arrow table, if they tell its columns apart."""
+    columns = X.column_names if isinstance(X, pa.Table) else getattr(X, "columns", ())
+    names = tuple(map(str, columns))
     return names if len(set(names)) == len(names) else ()
 
 
@@ -56,8 +58,10 @@ def in_fitted_order(X: Any, names: Sequence[str], terms: Sequence[str]) -> Any:
     given = column_labels(X)
     for wanted in filter(None, (names, terms)):
         if set(wanted) <= set(given):
-            places = {name: place for place, name in enumerate(given)}
-            return X if given == tuple(wanted) else X.iloc[:, [places[name] for name in wanted]]
+            if given == tuple(wanted):
+                return X
+            is_pandas = isinstance(X, pd.DataFrame)
+            return X.set_axis(given, axis=1)[list(wanted)] if is_pandas else X.select(list(wanted))
     if _are_names(given) and _are_names(names):
         absent = listing(repr(name) for name in names if name not in given)
         raise DataError(
@@ -71,6 +75,19 @@ def _are_names(labels: Sequence[str]) -> bool:
     return any(label != str(place) for place, label in enumerate(labels))
 
 
+def _paired(values: Any, labels: pd.Index | None, name: str) -> Any:
+    """As `by_label`. But 0, 1, 2 beside a shuffle of them may be the same rows, numbered anew."""
+    paired, own = by_label(values, labels, name), row_labels(values)
+    if paired is not values and own is not None and labels is not None:
+        counted = pd.RangeIndex(len(own))
+        if len(own) == len(labels) and (own.equals(counted) or labels.equals(counted)):
+            raise DataError(
+                f"The index of `{name}` has the labels of X in another order. To pair them by "
+                f"label, give {name}.loc[X.index], and by position {name}.to_numpy()."
+            )
+    return paired
+
+
 def as_response(
     y: Any,
     rows: int,
@@ -79,7 +96,7 @@ def as_response(
     conventions: Mapping[str, Any] | None = None,
 ) -> pd.Series:
     """y as a typed column, matched with the rows of X by their `labels`, or else by position."""
-    y = by_label(y, labels, "y")
+    y = _paired(y, labels, "y")
     if np.ndim(y) == 2 and np.shape(y)[1] == 1:
         y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) else np.ravel(y)
     if np.shape(y) != (rows,):
@@ -94,7 +111,7 @@ def complete_array_rows(
     """As `Selection.complete` of the `arrays`, where a row needs X and y too."""
     kept, missing = _complete_rows(X, y)
     index = pd.RangeIndex(len(X))
-    matched = {name: by_label(values, labels, name.strip("()")) for name, values in arrays.items()}
+    matched = {name: _paired(values, labels, name.strip("()")) for name, values in arrays.items()}
     columns = {name: array_column(name, np.asarray(v), index) for name, v in matched.items()}
     rows, present, absent = Selection.complete(pd.DataFrame(columns, index))
     kept &= present

@@ -137,6 +137,8 @@ def _plain(column: pd.Series) -> pd.Series:
         return pd.to_datetime(column, utc=True).dt.as_unit("us")
     if content == "string":
         return column.astype("str")
+    if content == "floating" and {*map(type, column.dropna())} == {np.float32}:
+        return column.where(column.notna(), None).astype(np.float32)
     if content in _STORED:
         too_long = content == "integer" and column.dropna().abs().max() >= 2**63
         return column.where(column.notna(), None).astype(float if too_long else _STORED[content])
@@ -194,8 +196,6 @@ def _from_text(column: pd.Series, kind: str | None, conventions: Conventions) ->
     if kind in ("factor", "yes/no"):
         return parse_labels(column, conventions.case, conventions.means_missing)
     texts = texts_of(column)
-    if kind == "date" and conventions.serials and dates.are_serials(filled(texts)):
-        return dates.from_serials(filled(texts))
     met: object
     try:
         if kind == "number":
@@ -204,6 +204,9 @@ def _from_text(column: pd.Series, kind: str | None, conventions: Conventions) ->
         else:
             if column.dtype == object:
                 dates.refuse_half_converted(column, texts)
+            texts = (
+                dates.with_serials_spelt(texts) if conventions.serials and not decided else texts
+            )
             option, order = "dayfirst", conventions.usual_dayfirst
             last_year = conventions.last_year or conventions.earlier.get("last_year")
             values, met = dates.parse_dates(filled(texts), conventions.dayfirst, order, last_year)

@@ -15,7 +15,7 @@ from pmlcore.data.columns import KINDS, match_names, typed
 from pmlcore.data.tables.cells import Flaw, Texts, texts_of
 from pmlcore.data.tables.contents import content_of, is_file
 from pmlcore.data.tables.conventions import Conventions
-from pmlcore.data.tables.encodings import Expected, code_page
+from pmlcore.data.tables.encodings import Expected, code_page, refuse_doubtful
 from pmlcore.data.tables.files import File, Sheet, without_file
 from pmlcore.data.tables.folders import Folder, is_folder
 from pmlcore.data.tables.packages import with_labels
@@ -122,6 +122,8 @@ def as_table(
     for position, column in raw.items():
         kind, codes = kinds.get(position), (source.value_labels or {}).get(position)
         try:
+            if source.encoding and source.rivals:
+                refuse_doubtful(source.names[position], column, source.encoding, source.rivals)
             cells = with_labels(column, codes, kind, position in levelled) if codes else column
             values[position] = typed(cells, kind, style, position in levelled)
         except Flaw as flaw:
@@ -135,7 +137,7 @@ def as_table(
     if file := file or carried.get("file"):
         table.attrs["file"] = file
     given = {"decimal": decimal, "dayfirst": dayfirst, "last_year": last_year, "na": na}
-    given["encoding"] = code_page(source.encoding)
+    given["encoding"] = None if source.rivals else code_page(source.encoding)
     met = style.met | {key: value for key, value in given.items() if value is not None}
     if met := carried.get("conventions", {}) | met:
         table.attrs["conventions"] = met
@@ -242,7 +244,9 @@ def _report(flaw: Flaw, source: Source, position: int, column: pd.Series, everyt
         return message
     if flaw.maybe_labels:
         message += f" If these are labels, set types={{{name!r}: 'factor'}}."
-    if not everything and re.search(r"\b(decimal|dayfirst|last_year|case|na|types)=", message):
+    if not everything and re.search(
+        r"\b(decimal|dayfirst|last_year|case|na|types|encoding)=", message
+    ):
         message += " Options go to pml.read_table, the command or the config."
     if everything and len(source.names) > 1:
         message += " To skip this column, name the others in `columns`."

@@ -23,6 +23,8 @@ CHOICES: dict[str, tuple[object, object]] = {
 }
 YEARS = range(1100, 3000)
 
+_REGION = r"[A-Z]{2,5}|(?i:.*(europ|asia|africa|oceania|pacific|latam|(latin|south) america).*)"
+
 
 @dataclass
 class Conventions:
@@ -86,15 +88,15 @@ class Conventions:
     def means_missing(self, label: str, share_of_rows: float, others: Texts) -> bool:
         """Whether a label such as NA is a gap, as it is if it also stands among numbers.
 
-        Beside codes such as EU, or in a good part of the rows, NA may still be North America.
+        NA may still be a label beside EU or Asia, or if it is about as common as the others.
         """
         if self.na or self.earlier.get("na") == "label":
             return self.na == "missing"
         if not self._answers(_stands_for_missing, label):
             return False
         if label == "NA" and len(others) and "na" not in self.earlier:
-            common = share_of_rows > 1 / 6 and not self.browsing
-            if common or share(matches(others, "[A-Z]{2,5}")) > 0.5:
+            common = share_of_rows > 1 / min(max(2 * len(others) + 2, 6), 20) and not self.browsing
+            if common or share(matches(others, _REGION)) > 0.4:
                 raise Flaw(
                     f"'NA' could be a label like {others[0].as_py()!r}, or a missing value as it "
                     "is in other columns. Set na='label' for the first or na='missing' for the "

@@ -34,6 +34,7 @@ DOTTED_DATE = r"(?:\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d)(?:[ ,].*)?"
 NEVER_A_DATE = r"\d\.\d\d?\.\d\d|\d\d\.\d\.\d\d"  # Versions and section numbers, such as 1.2.10.
 LAST_YEAR = 2049
 _SERIAL = r"[1-9]\d{4}([.,]\d+)?"
+_UNIX_DAY = 25_569  # 1970-01-01
 
 
 def _parts(texts: Texts, form: str) -> pd.DataFrame:
@@ -65,16 +66,13 @@ def refuse_half_converted(cells: pd.Series, texts: Texts) -> None:
         )
 
 
-def are_serials(texts: Texts) -> bool:
-    """Whether all cells have five digits, as a spreadsheet's day numbers do from 1927 to 2173."""
-    return all(pc.all(matches(part, _SERIAL)).as_py() is not False for part in (texts[:9], texts))
-
-
-def from_serials(texts: Texts) -> np.ndarray:
-    """A spreadsheet's day numbers as dates, to the second."""
-    days = pc.replace_substring(texts, ",", ".").cast(pa.float64()).to_numpy(zero_copy_only=False)
-    moments = pd.to_datetime(np.round(days * 86_400), unit="s", origin="1899-12-30")
-    return moments.as_unit("us").to_numpy(copy=True)
+def with_serials_spelt(texts: Texts) -> Texts:
+    """Dates for a spreadsheet's day numbers, which have five digits from 1927 to 2173."""
+    if not pc.any(serial := matches(texts, _SERIAL)).as_py():
+        return texts
+    days = pc.replace_substring(pc.if_else(serial, texts, "0"), ",", ".").cast(pa.float64())
+    seconds = pc.round(pc.multiply(pc.subtract(days, _UNIX_DAY), 86_400)).cast(pa.int64())
+    return pc.if_else(serial, seconds.cast(pa.timestamp("s")).cast(texts.type), texts)
 
 
 def parse_dates(

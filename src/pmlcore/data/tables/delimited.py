@@ -76,9 +76,8 @@ def from_delimited(content: Content, encoding: str | None, expected: Expected) -
         return [starts[row] for row in rows]
 
     top_frame = partial(_frame, top, list(layout.names))
-    return Source(
-        title, layout.names, read, lines, layout.line, top_frame, text.delimiter, text.encoding
-    )
+    dialect = text.delimiter, text.encoding, text.rivals
+    return Source(title, layout.names, read, lines, layout.line, top_frame, *dialect)
 
 
 def _frame(rows: Sequence[Row], positions: list[int]) -> pd.DataFrame:
@@ -123,7 +122,7 @@ def _read_in_bulk(
 
 def _arrow_type(cells: list[str], plain: bool) -> pa.DataType:
     if cells and all(map(_WHOLE.fullmatch, cells)):
-        return pa.int64()
+        return pa.int32() if max(map(len, cells)) < 7 else pa.int64()  # The narrower is quicker.
     clear = any(map(_CLEAR_POINT.fullmatch, cells)) or (plain and all("." in c for c in cells))
     if cells and clear and all(map(_FLOAT.fullmatch, cells)):
         return pa.float64()
@@ -136,8 +135,8 @@ def _convert(
     text: Text, layout: Layout, top: list[Record], positions: list[int], types: Types
 ) -> list[pa.ChunkedArray] | None:
     """The columns, and one of nulls for the length. Unused ones are held a batch at a time."""
-    whole = {p for p in types if types[p] == pa.int64()}
-    if 2 * len(whole) > layout.width and not text.has_padded_cell():
+    whole = {p for p in types if pa.types.is_integer(types[p])}
+    if 4 * len(whole) > layout.width and not text.has_padded_cell():
         whole = set()  # Among so many whole numbers, one look at the bytes is the quicker check.
     schema = {str(p): types.get(p, pa.string()) for p in range(layout.width)}
     schema |= {str(p): pa.string() for p in whole}
@@ -161,7 +160,8 @@ def _convert(
     with text.content.stream() as raw:
         for batch in pyarrow.csv.open_csv(raw, blocks, dialect, conversion):
             if whole:
-                columns = [_whole(c) if p in whole else c for p, c in enumerate(batch.columns)]
+                numbered = enumerate(batch.columns)
+                columns = [_whole(c, types[p]) if p in whole else c for p, c in numbered]
                 batch = pa.record_batch(columns, list(schema))
             for texts in filter(None, map(_texts, batch.columns)):
                 texts.validate(full=True)
@@ -186,7 +186,7 @@ def _convert(
     return [*table.columns, pa.nulls(table.num_rows)]
 
 
-def _whole(texts: pa.Array) -> pa.Array:
+def _whole(texts: pa.Array, kind: pa.DataType) -> pa.Array:
     """Arrow's own conversion takes 007 for 7 and 0x1F for 31, so here it sees neither."""
     offsets = np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)
     first = np.frombuffer(texts.buffers()[2] or b"\0", np.uint8).take(offsets[:-1], mode="clip")
@@ -194,7 +194,7 @@ def _whole(texts: pa.Array) -> pa.Array:
     if ((first == ord("0")) & (lengths > 1)).any():
         raise pa.ArrowInvalid("a code")
     gaps = not lengths.all() or first.max(initial=0) > ord("9") or ord("#") in first
-    return (blanked(texts, among(texts, _NULLS)) if gaps else texts).cast(pa.int64())
+    return (blanked(texts, among(texts, _NULLS)) if gaps else texts).cast(kind)
 
 
 def _texts(column: pa.Array) -> pa.Array | None:
@@ -237,6 +237,8 @@ def _has_blank_row(batch: pa.RecordBatch) -> bool:
 def _joined(column: pa.ChunkedArray) -> Numbers | pd.Series:
     if column.type in (pa.string(), _REPEATED):
         return column.to_pandas()
-    if column.type == pa.int64() and column.null_count:
-        return as_array(column)
-    return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks])
+    whole = pa.types.is_integer(column.type)
+    if whole and column.null_count:
+        return as_array(column.cast(pa.int64()))
+    chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks]
+    return np.concatenate(chunks, dtype=np.int64 if whole else None)

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 
 from pmlcore.data.tables.contents import Content, reading
-from pmlcore.data.tables.encodings import Expected, codec_name, find_encoding
+from pmlcore.data.tables.encodings import Expected, codec_name, find_encodings
 from pmlcore.data.tables.layout import HEAD, Record, is_blank, is_value
 from pmlcore.errors import DataError
 
@@ -26,12 +26,14 @@ class Text:
     """A file and its dialect.
 
     `has_quotes` says whether a cell could span lines. `bare_na` says that R has quoted all text, so
-    that an unquoted NA is missing. `titles` counts the lines of prose at the top.
+    that an unquoted NA is missing. `titles` counts the lines of prose at the top. `rivals` are
+    other encodings that the file could as well be in.
     """
 
     content: Content
     encoding: str
     has_quotes: bool
+    rivals: Sequence[str] = ()
     delimiter: str = ","
     bare_na: bool = False
     titles: int = 0
@@ -68,7 +70,7 @@ class Text:
                 if len(held) > 1 or (row and row[-1].endswith("\n")):
                     # A stray quote would swallow the rows up to the next one.
                     list(self._rows(iter(held), strict=True))
-                if len(held) > 1 and self._are_rows(held[0], held[-1], len(row)):
+                if len(held) > 1 and self._are_rows(held, len(row)):
                     raise DataError(
                         f"{title}, line {start}: a quote here and one on line "
                         f"{start + len(held) - 1} join the rows between them into one. Write out "
@@ -94,25 +96,38 @@ class Text:
         """Whether a cell may start as 007 or 0x1F does. Of UTF-16 the bytes do not tell."""
         if self.encoding.startswith(("utf-16", "utf-32")):
             return True
-        with _open(self.content) as raw:
-            while block := raw.read(1 << 17) + raw.readline():
-                data, edge = np.frombuffer(b"\n" + block, np.uint8), self.delimiter.encode()[-1]
-                inside = (data > ord(",")) & (data != edge)
-                zeros = ~inside[:-2] & (data[1:-1] == ord("0"))
-                if (zeros & inside[2:] & (data[2:] != ord("."))).any():
+        edge, block = self.delimiter.encode()[-1:], b"\n"
+        with self.content.stream() as raw:
+            while len(block := block[-2:] + raw.read(1 << 17)) > 2:
+                # Whatever can end a cell comes no later than the comma in ASCII.
+                data = np.frombuffer(block.replace(edge, b",") if edge > b"," else block, np.uint8)
+                zeros = (data[:-2] <= ord(",")) & (data[1:-1] == ord("0"))
+                if (zeros & (data[2:] >= ord("0"))).any():
                     return True
         return False
 
-    def _are_rows(self, first: str, last: str, width: int) -> bool:
-        """Whether a record's first and last lines are rows, but for one stray quote in each."""
-        edge = re.escape(self.delimiter) + "+" * (self.delimiter == " ")
-        whole = re.compile(rf"(?:^|(?<={re.escape(self.delimiter)})) *{_QUOTED}(?={edge}|$)")
-        one, other = (re.split(edge, whole.sub("text", x.strip(" \r\n"))) for x in (first, last))
-        if not len(one) == len(other) == width:
+    def _are_rows(self, lines: list[str], width: int) -> bool:
+        """Whether a record's lines are rows, but for a stray quote in the first and the last."""
+        mark = re.escape(self.delimiter)
+        edge = mark + "+" * (self.delimiter == " ")
+        whole = re.compile(rf"(?:^|(?<={mark})) *{_QUOTED}(?={edge}|$)")
+        bare = [whole.sub("text", line.strip(" \r\n")) for line in lines if line.strip()]
+        rows = [re.split(edge, line) for line in bare]
+        if not len(rows[0]) == len(rows[-1]) == width:
             return False
-        pairs = [(a.strip(), b.strip()) for a, b in zip(one, other, strict=True)]
+        pairs = [(a.strip(), b.strip()) for a, b in zip(rows[0], rows[-1], strict=True)]
+        if ('"', '"') in pairs or (len(rows) > 2 and {*map(len, rows)} == {width} != {1}):
+            return True
+        # In an address, a space follows each comma, as it does none of those between the cells.
+        before, _, opened = bare[0].partition('"')
+        closed, _, after = bare[-1].rpartition('"')
+        spaced = f"{self.delimiter} "
+        within = opened + closed
+        prose = (
+            within.count(spaced) == within.count(self.delimiter) and spaced not in before + after
+        )
         alike = [is_value(a) == is_value(b) for a, b in pairs if a and b and '"' not in a + b]
-        return ('"', '"') in pairs or (bool(alike) and all(alike))
+        return bool(alike) and all(alike) and not prose
 
     def _rows(self, lines: Iterator[str], strict: bool = False) -> Iterator[list[str]]:
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=strict)
@@ -142,14 +157,12 @@ def _survey(content: Content, encoding: str | None, expected: Expected) -> Text:
                 block += raw.readline(1 << 16)
                 sample += block
             has_quotes = has_quotes or b'"' in block
-    if encoding is None:
-        encoding = find_encoding(sample, expected) if sample else "utf-8"
-    if encoding is None:
+    if not (found := find_encodings(sample, expected) if encoding is None else [encoding]):
         raise DataError(
             f"{content.title} is not text, nor in another format that pmlcore reads. "
             "Export its table as CSV."
         )
-    return Text(content, codec_name(encoding), has_quotes)
+    return Text(content, codec_name(found[0]), has_quotes, found[1:])
 
 
 def _count_titles(lines: list[str]) -> int:

@@ -4,22 +4,23 @@ import codecs
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, filterfalse, islice
 
+import pandas as pd
+
+from pmlcore.data.tables.alphabets import CODE_PAGES, foreign_words, well_spelt
+from pmlcore.data.tables.cells import Flaw
 from pmlcore.errors import DataError, shown
 
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-_WESTERN = ("cp1252", "cp1254")  # Read as Western, Turkish passes for Icelandic.
-_CODE_PAGES = [*_WESTERN, "cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp1257", "cp874"]
-_CODE_PAGES += ["cp932", "cp949", "gb18030", "cp950", "mac-roman"]
-
-_WORD = re.compile(r"[^\x00-@\[-`{-\x7f]+")  # ASCII letters, and all that is not ASCII.
-_SIGNS = "\xa0€£¥¢$§©®™°ºª±µ¹²³¼½¾×÷•«»“”„‘¿¡‰"  # noqa: RUF001
-_JOINS = "\xa0’´–—·…"  # noqa: RUF001
-# French, Germanic, Spanish, Portuguese, Italian with Catalan, and Icelandic.
-_ACCENTS = ["[àâçéèêëîïôûüœ]|ù$", "[äöüßéåæøóšž]", "[áéíóúü]|ñ(?=[aeiouáéíóú])|^ñ$"]
-_ACCENTS += ["[áâãàçéêíóôú]|õ(?=e)", "[àèéíòóúüïç]|[ìù]$", "[áéíóúýþæöð]"]
-_WESTERN_ODDS = 2  # Mixed Western names score up to this much better as Polish or Baltic.
+_WESTERN = "cp1252"
+_CASED = ("cp1251", "koi8-r", "cp1253")  # chardet knows little of their capitals.
+_SYMBOL = re.compile("[A-Za-zµ]{0,2}[²³ºª°§£]|µ[a-z]?|à")
+_USE = {"cp1254": 1.5, "koi8-r": 0.2}
+_JUDGED = 500  # The most cells from which a code page is told.
+_WESTERN_ODDS = 1.4  # A lone Western word may score so much better as Czech or Lithuanian.
+_ICELANDIC = set("ðþý")  # Read as Western, Turkish and the Baltic languages pass for it.
+_ALSO_KOREAN = 0.7  # The share of Chinese characters whose bytes are a Korean syllable too.
 
 
 @dataclass(frozen=True)
@@ -30,20 +31,66 @@ class Expected:
     labels: Collection[Iterable[object]] = ()
 
 
-def find_encoding(sample: bytes, expected: Expected) -> str | None:
-    """The encoding of some whole lines, or None if they are not text."""
+def find_encodings(sample: bytes, expected: Expected) -> list[str]:
+    """The encodings that some whole lines could be in, the likeliest first, if they are text."""
     if b"\0" in sample:
-        return _detect(sample, [*_UNICODE, "cp1252"])
+        return list(_confidences(sample, _UNICODE))[:1]
     candidates = _spelling_most(sample, expected)
     for encoding in ("utf-8", expected.encoding):
         if encoding in candidates and _decodes(sample, encoding):
-            return encoding
-    # Alone, chardet takes a Western table with one à, ñ or £ for Cyrillic, Polish or Thai.
-    western = [name for name in candidates if name in _WESTERN]
-    if western and _in_one_western_language(_words(sample.decode("cp1252", "replace"))):
-        return _detect(sample, western)
+            return [encoding]
+    if all(map(_SYMBOL.fullmatch, foreign_words(sample.decode(_WESTERN, "replace")))):
+        return [_WESTERN]
     cells = dict.fromkeys(c for c in re.split(rb'[\r\n\t,;"]', sample) if not c.isascii())
-    return _detect(b"\n".join([*cells, b""]), candidates, _WESTERN_ODDS)
+    pages = [name for name in CODE_PAGES if name in candidates and _decodes(sample, name)]
+    return _likely(b"\n".join([*islice(cells, _JUDGED), b""]), pages or [_WESTERN])
+
+
+def _likely(cells: bytes, pages: list[str]) -> list[str]:
+    """Weigh chardet's letter pairs by spelling. Alone, it takes a Western à for Cyrillic."""
+    texts = {page: cells.decode(page, "replace") for page in pages}
+    spelling = {page: well_spelt(foreign_words(text), page) for page, text in texts.items()}
+    scores = {p: x * (spelling[p] ** 2 + 0.001) for p, x in _odds(cells, texts).items()}
+    foreign = sum(byte > 127 for byte in cells)
+    if spelling.get("cp949") == 1 and "gb18030" in scores:
+        scores["gb18030"] *= _ALSO_KOREAN ** (foreign / 2)
+    readings: dict[str, str] = {}  # Many pages agree on é and ü, and the likeliest speaks for all.
+    for page in sorted(pages, key=scores.__getitem__, reverse=True):
+        readings.setdefault(texts[page], page)
+    best, *others = readings.values()
+    # The fewer the letters to tell by, the clearer the lead must be. Garble never leads.
+    least = scores[best] / (1.2 + 5 / foreign) if spelling[best] >= 0.5 else 0
+    rivals = [page for page in others if scores[page] >= least]
+    if spelling.get(_WESTERN, 0) >= 0.5 and _ICELANDIC.isdisjoint(texts[_WESTERN].lower()):
+        western = readings[texts[_WESTERN]]
+        if scores[western] * _WESTERN_ODDS >= scores[best]:
+            return [_WESTERN]
+        if spelling[_WESTERN] >= spelling[best] and western not in rivals:
+            rivals.append(western)
+    return [best, *rivals]
+
+
+def _odds(cells: bytes, texts: dict[str, str]) -> dict[str, float]:
+    """How likely each page's text is by its pairs of letters, and by how much the page is used."""
+    found = _confidences(cells, list(texts))
+    for page in (page for page in _CASED if page in texts):
+        lower = _confidences(texts[page].lower().encode(page, "replace"), [page])
+        found[page] = max(found.get(page, 0), lower.get(page, 0))
+    return {page: (found.get(page, 0) + 0.001) * _USE.get(page, 1) for page in texts}
+
+
+def refuse_doubtful(name: str, column: pd.Series, encoding: str, rivals: Sequence[str]) -> None:
+    """Refuse a column whose name or cells one of the `rivals` would spell otherwise."""
+    cells = column.dropna().unique() if column.dtype.kind == "O" else []
+    for cell in filterfalse(str.isascii, [*cells, name]):
+        for rival in rivals:
+            if (other := cell.encode(encoding).decode(rival, "replace")) != cell:
+                raise Flaw(
+                    f"too few words show the file's encoding. Set encoding={encoding!r} if this "
+                    f"is {shown(cell)}, or encoding={rival!r} if it is {shown(other)}, or save "
+                    "the file in UTF-8",
+                    cell.strip(),
+                )
 
 
 def code_page(encoding: str | None) -> str | None:
@@ -65,25 +112,13 @@ def codec_name(encoding: str) -> str:
 
 def _spelling_most(sample: bytes, expected: Expected) -> list[str]:
     """The encodings under which the sample holds the most words of the expected labels."""
-    names = list(dict.fromkeys(["utf-8", expected.encoding or "utf-8", *_CODE_PAGES]))
-    if not (known := _words(" ".join(map(str, chain(*expected.labels))))):
+    names = list(dict.fromkeys(["utf-8", expected.encoding or "utf-8", *CODE_PAGES]))
+    if not (known := foreign_words(" ".join(map(str, chain(*expected.labels))).lower())):
         return names
     lines = b"\n".join({line for line in sample.splitlines()[:2000] if not line.isascii()})
-    hits = {name: len(known & _words(lines.decode(name, "replace"))) for name in names}
+    texts = {name: lines.decode(name, "replace").lower() for name in names}
+    hits = {name: len(known & foreign_words(text)) for name, text in texts.items()}
     return [name for name in names if hits[name] == max(hits.values())]
-
-
-def _words(text: str) -> set[str]:
-    """The words that are not plain ASCII, in lower case."""
-    return {word.lower() for word in set(_WORD.findall(text)) if not word.isascii()}
-
-
-def _in_one_western_language(words: set[str]) -> bool:
-    """Whether one alphabet spells all the words, which have signs only at their ends."""
-    parts = {part.strip(_SIGNS) for word in words for part in re.split(f"[{_JOINS}]", word)}
-    if any(len(part) > 1 and not re.search("[a-z]", part) for part in parts):
-        return False
-    return any(all(re.fullmatch(f"(?:[a-z]|{a})*", part) for part in parts) for a in _ACCENTS)
 
 
 def _decodes(sample: bytes, encoding: str) -> bool:
@@ -94,11 +129,11 @@ def _decodes(sample: bytes, encoding: str) -> bool:
     return True
 
 
-def _detect(sample: bytes, candidates: Sequence[str], western_odds: float = 1) -> str | None:
+def _confidences(sample: bytes, candidates: Sequence[str]) -> dict[str, float]:
     import chardet
 
     found = chardet.detect_all(
-        sample, ignore_threshold=True, compat_names=False, include_encodings=candidates
+        sample, ignore_threshold=True, compat_names=False, include_encodings=[*candidates, _WESTERN]
     )
-    scores = {guess["encoding"]: guess["confidence"] for guess in found}
-    return max(scores, key=lambda name: scores[name] * (western_odds if name == "cp1252" else 1))
+    named = {x["encoding"]: x["confidence"] for x in found if x["encoding"]}
+    return {name.replace("big5hkscs", "cp950"): confidence for name, confidence in named.items()}

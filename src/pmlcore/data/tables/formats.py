@@ -24,9 +24,12 @@ _SUFFIXES |= {".sav": "sav", ".sas7bdat": "sas7bdat", ".json": "json", ".jsonl":
 _RESAVE = "Open it in a spreadsheet, and save it as xlsx or CSV"
 _EXPORT = "Export its table as CSV or Parquet"
 _UNREAD = {
-    _TOP + rb"(?i:<(!doctype html|!--|html|head|meta|body|table|div|style)\W)": ("HTML", _RESAVE),
+    _TOP + rb"(?i:(?!<\?)(<.*)?<(!doctype html|!--|html|head|meta|body|table|div|style)\W)": (
+        "HTML",
+        _RESAVE,
+    ),
     _TOP + rb"MIME-Version:": ("a web archive", _RESAVE),
-    _TOP + rb"<\?xml": ("XML", f"{_RESAVE}, or read it with pandas.read_xml"),
+    _TOP + rb"<(\?xml|\w.*(</\w|/>))": ("XML or HTML", f"{_RESAVE}, or use pandas.read_xml"),
     rb"RD[XAB]\d\n|X\n\0\0\0": ("an R data file", "In R, save its table with write.csv"),
     rb"SQLite format 3": ("a SQLite database", "Read its table with pandas.read_sql"),
     rb"\x80[\x02-\x05][\x95c}\]]": ("a pickle", "If you trust it, use pandas.read_pickle"),

@@ -17,6 +17,9 @@ def from_json(content: Content, encoding: str | None) -> Source:
         raw = stream.read()
         values = _values(raw.decode(encoding or json.detect_encoding(raw)).lstrip("\ufeff"))
     data = values[0] if len(values) == 1 else values
+    if isinstance(data, dict) and all(map(str.isdecimal, data)) and are_records([*data.values()]):
+        rows = list(data.values())  # Rows under their numbers, unless the inner keys are those.
+        data = data if all(map(str.isdecimal, rows[0])) else rows
     if not (are_records(data) or _are_columns(data)):
         raise DataError(
             f"{content.title} is JSON, but not a table. Save an object for each row, on lines of "

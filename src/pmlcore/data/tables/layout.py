@@ -17,6 +17,9 @@ Record = tuple[int, Row]  # A row, and the line on which it starts.
 HEAD = 200  # The rows from which the layout is judged.
 _VALUE = re.compile(r"[-+(\u2212$€£]*[.,]?\d[-+\d.,:/ \xa0\u202f'eET%$€£)]*")
 _UNITS = re.compile(r"[-\u2013\u2014:= ]*|\(\D+\)|\[\D+\]")
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[ _.])?(id|name|code|subject|patient|participant|sample))|.*I[Dd]"
+)
 _NOTE = re.compile(r"(sources?|notes?|quelle) ?:", re.IGNORECASE)
 
 
@@ -147,7 +150,8 @@ def _lacks_corner(header: list[str], body: list[list[str]], quoted: bool, spaced
     worded = not any(map(is_value, names))
     counted = all(map(str.isdecimal, names)) and all(int(a) < int(b) for a, b in pairwise(names))
     signs = spaced + worded + all(map(is_value, ends))
-    return quoted or ((worded or counted) and signs >= 2)
+    named = _IDENTIFIER.fullmatch(header[0])  # Then the first name may be the first cell's own.
+    return quoted or ((worded or counted) and signs >= 2 and not named)
 
 
 def body_of(records: Iterable[Record], layout: Layout, title: str) -> Iterator[Record]:

@@ -14,7 +14,8 @@ from pmlcore.data.tables.sources import Source
 from pmlcore.errors import DataError
 
 _NO_ANSWER = re.compile(
-    r"(?i)refus|know|missing|applic|answer|respon|\b(n/?a|dk|iap|niu)\b|angabe|weiß nicht"
+    r"(?i)refus|missing|applicable|angabe|weiß nicht|\b(n/?a|dk|iap|niu)\b"
+    r"|(n.?t|no|non|un)\W?(know|answer|respon[ds])(n|ed|e)?\b"
 )
 
 

@@ -13,6 +13,8 @@ def widened(column: pd.Series) -> pd.Series:
 
     A value becomes the short decimal that rounds to it, if there is one, and else stays as it is.
     """
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "f":
+        return column.cat.rename_categories(widened(column.cat.categories.to_series()).to_numpy())
     if column.dtype.kind != "f" or column.dtype.itemsize >= 8:
         return column
     narrow = column.to_numpy(f"f{column.dtype.itemsize}", na_value=np.nan)

@@ -24,7 +24,8 @@ class Source:
     in `as_text` come as they were written. `lines(rows)` are the rows' lines, where files
     have lines. `head` is the top of the table, where that is cheaper to have than the whole.
     `value_labels` names the codes of some columns, in a statistics package's file.
-    `faults` says why some columns cannot be used.
+    `faults` says why some columns cannot be used. A text file could as well be in the `rivals` of
+    its `encoding`.
     """
 
     title: str
@@ -35,6 +36,7 @@ class Source:
     head: Callable[[], pd.DataFrame] | None = None
     delimiter: str | None = None
     encoding: str | None = None
+    rivals: Sequence[str] = ()
     value_labels: Mapping[int, Mapping[Any, str]] | None = None
     faults: Mapping[int, str] = field(default_factory=dict)
 

@@ -40,6 +40,10 @@ def from_workbook(content: Content, sheet: str | int | None) -> Source:
     body = list(body_of(records, layout, title))
     rows = [row for _, row in body]
     refuse_top_total(rows, lambda: iter(body), title)
+    # A row of nothing but formulas looks empty, so the table goes on for as long as they do.
+    end, formulas = body[-1][0] if body else layout.line, {row for row, _ in markup.uncomputed}
+    while end in formulas:
+        end += 1
     if may_be_summary(rows[-FOOT:], rows[:HEAD]):
         if foot := [cell for cell in markup.uncomputed if cell[0] + 1 == body[-1][0]]:
             raise DataError(_without_results(title, foot))
@@ -55,7 +59,7 @@ def from_workbook(content: Content, sheet: str | int | None) -> Source:
 
     faults: dict[int, list[Cell]] = {}
     for row, column in markup.uncomputed:
-        if body and layout.line <= row < body[-1][0]:
+        if layout.line <= row < end:
             faults.setdefault(column, []).append((row, column))
     messages = {column: _without_results(title, cells) for column, cells in faults.items()}
     return Source(title, layout.names, read, lines, layout.line, faults=messages)
