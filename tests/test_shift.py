@@ -131,6 +131,16 @@ def test_a_steady_correlation_is_rarely_flagged():
     assert flagged <= stats.binom.isf(0.01, len(sizes), 0.02)
 
 
+def test_weights_follow_a_shift_in_a_skewed_column():
+    rng = np.random.default_rng(0)
+    training, new = (pd.DataFrame({"x": rng.lognormal(mean, 2, 5000)}) for mean in (0, 1.5))
+    shift = pml.detect_shift(training, new)
+    share = np.average(training.x > 1, weights=shift.weights)
+    assert share == pytest.approx(
+        stats.norm.cdf(0.75), abs=SIGMAS * 0.5 / shift.effective_size**0.5
+    )
+
+
 def test_weights_restore_a_changed_correlation():
     rng = np.random.default_rng(0)
     training, new = correlated(20_000, 0, rng), correlated(20_000, 0.4, rng)

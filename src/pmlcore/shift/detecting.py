@@ -45,8 +45,8 @@ class Shift:
         """For each training row, p(new) / p(training) of the columns compared, with mean 1.
 
         They are the odds from a ridge logistic regression that tells the tables apart (Bickel,
-        Brueckner and Scheffer 2009), on each number, its square, each common level, and the
-        products of `pairs`.
+        Brueckner and Scheffer 2009), on each number, a skewed number's normal scores, their
+        squares, each common level, and the products of `pairs`.
         """
         return density_ratio(self.training, self.new, self.pairs)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from pmlcore import losses
 from pmlcore.classifiers.minimizing import minimize
@@ -12,6 +13,8 @@ from pmlcore.shift.differences import as_numbers
 
 # The weights are learned from at most so many rows of each table.
 LEARNED_ROWS = 50_000
+# A column is taken as it is if it has this correlation with its normal scores.
+NEARLY_NORMAL = 0.98
 
 
 def density_ratio(
@@ -44,6 +47,11 @@ def _features(column: pd.Series) -> Iterator[np.ndarray]:
     elif column.nunique() > 1:
         z = _standardized(column)
         yield from (z, z**2 / 2**0.5)
+        # A few far rows set a skewed column's sd, and leave all the others nearly equal in z.
+        ranks = pd.Series(as_numbers(column)).rank()
+        scores = np.nan_to_num(ndtri((ranks.to_numpy() - 0.5) / ranks.count()))
+        if np.corrcoef(z, scores)[0, 1] < NEARLY_NORMAL:
+            yield from (scores, scores**2 / 2**0.5)
 
 
 def _standardized(column: pd.Series) -> np.ndarray:
