@@ -18,6 +18,7 @@ def measure(quick: bool) -> Iterator[Row]:
     rows, columns = (50, 60) if quick else (200, 2000)
     X = standardize(rng.standard_normal((rows, columns)))
     data = frame(X, rng.normal(X[:, : len(EFFECTS)] @ EFFECTS))
-    options = {"prior": Horseshoe(), "scale_prior": SIGMA_PRIOR, "draws": 1000}
+    # The peer's density has no slab.
+    options = {"prior": Horseshoe(slab=False), "scale_prior": SIGMA_PRIOR, "draws": 1000}
     work, peers = f"horseshoe, {rows} x {columns:,}", ["NumPyro diagonal"]
     yield race(Case(work, "horseshoe", data, options, peers, Length(150, 250), 10, runs=1), quick)

@@ -189,6 +189,7 @@ def test_the_horseshoe_finds_a_few_signals_among_more_columns_than_rows():
     summary = fit.summary(level=0.999)[:81]
     assert ((summary["lower"] < [*beta, 0.5]) & (summary["upper"] > [*beta, 0.5])).all()
     assert summary["sd"].max() < 0.2
+    assert "sigma and its interval rest on the prior" in " ".join(fit.cautions)
 
 
 def test_rare_events_pass_the_checks():

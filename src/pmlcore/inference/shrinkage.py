@@ -30,6 +30,10 @@ ADVICE = (
     "The data leave the prior's scale, or the choice among similar columns, too open. "
     "Give the prior a `scale`, use Ridge(), or drop terms."
 )
+OPEN_SIGMA = (
+    "With more columns than rows, the data cannot tell noise from many small slopes, so sigma and "
+    'its interval rest on the prior. For the error in a new row, use predict(of="outcome").'
+)
 
 
 @dataclass
@@ -57,7 +61,11 @@ def mixture_gibbs(model: Model, settings: Settings) -> Result:
         _tune(model, chains, steps, rate)
     advice = ADVICE if model.linear else 'Data augmentation mixes slowly here. Use method="auto".'
     passes = 0 if model.linear else 1 + model.size / 10
-    return sample(model, [_sampler(model, chains, "gibbs", passes)], settings, advice)
+    result = sample(model, [_sampler(model, chains, "gibbs", passes)], settings, advice)
+    assert model.prior.shrinkage is not None
+    if model.linear and not model.linear.unexplained and model.prior.shrinkage.prior.sparse:
+        return replace(result, statistics=result.statistics | {"cautions": [OPEN_SIGMA]})
+    return result
 
 
 def mixture_hamiltonian(model: Model, settings: Settings) -> Result:

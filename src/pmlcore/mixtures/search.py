@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import methodcaller
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,6 +24,8 @@ FIRST_EFFORT, FIRST_STEPS = 4e6, (1, 30)
 LAST_STEPS, OUT_OF_REACH = 50, 0.3
 # The gain per row at which a run stops.
 ROUGH, FINE = 1e-4, 2e-5
+# The multiply-adds after which a run pauses, so that Ctrl-C is answered.
+STRIDE_EFFORT = 2e9
 
 
 class Candidate(NamedTuple):
@@ -82,22 +85,27 @@ class Search:
         return sorted((min(own, key=_Run.bic).candidate() for own in rivals), key=lambda c: c.bic)
 
     def _finalists(self, name: str, partitions: list[np.ndarray], components: int) -> list["_Run"]:
-        cost = len(self.X) * self.problems[name].cost(components)
-        steps = int(np.clip(FIRST_EFFORT / cost, *FIRST_STEPS))
+        """The best third get a second round. Two of them stay, or one if steps are costly."""
         runs = [_Run(self, name, labels, components) for labels in partitions]
+        steps = int(np.clip(FIRST_EFFORT / runs[0].cost, *FIRST_STEPS))
         runs = self._advance(runs, steps, ROUGH)[: 1 + len(runs) // 3]
         return self._advance(runs, steps + 3, ROUGH)[: 1 + (steps > 1)]
 
     def _advance(self, runs: list["_Run"], steps: int, tolerance: float) -> list["_Run"]:
         """Best first."""
-        map_threads(lambda run: run.em.advance(steps, tolerance), runs, self.threads)
+        stride = max(1, int(STRIDE_EFFORT / max((run.cost for run in runs), default=1)))
+        for done in range(0, steps, stride):
+            advance = methodcaller("advance", min(stride, steps - done), tolerance)
+            map_threads(advance, [run.em for run in runs], self.threads)
         return sorted(runs, key=_Run.bic)
 
 
 class _Run:
+    """A short run of EM in one form, from one partition."""
+
     def __init__(self, search: Search, name: str, labels: np.ndarray, components: int) -> None:
         self.problem, self.frame = search.problems[name], search.frames[name]
-        self.rows = search.rows
+        self.rows, self.cost = search.rows, len(labels) * self.problem.cost(components)
         self.em = ShortRun(
             self.problem.panels, len(labels), labels, components, *self.problem.structure
         )

@@ -41,7 +41,7 @@ def draw(ax: Axes, rows: np.ndarray, mixture: Mixture) -> None:
 
 
 def investigate(run: Run) -> Findings:
-    options, scores = {"starts": 3, "threads": 1}, []
+    options, scores = {"covariance": "full", "starts": 3, "threads": 1}, []
     for _ in range(run.replications(24)):
         rows, new = sample(run.rng, ROWS), sample(run.rng, 2000)
         fits = {k: pml.fit_mixture(rows, k, seed=run.seed(), **options) for k in TRIED}
