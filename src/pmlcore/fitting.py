@@ -12,6 +12,7 @@ import numpy as np
 
 from pmlcore import progress as progress_bar
 from pmlcore.data import Design, build_design, design_from_arrays
+from pmlcore.data.expressions import Call
 from pmlcore.data.partitioned import PartitionedDesign, may_be_numbers, survey_design
 from pmlcore.data.partitions import as_partitions, is_partitioned
 from pmlcore.errors import ConvergenceError, FitWarning, suggestion
@@ -178,7 +179,9 @@ def chosen_family(
         return Logit()
     any_family = PRIORS.resolve(prior or Default()).suits_any_family
     counts = any_family and not (scale_prior or group_prior or find_method(method).latent)
-    return default_family(design.response, design.row_weights(design.frequency), counts)
+    offset = design.encoder.expressions.get("offset")
+    exposed = isinstance(offset, Call) and offset.function == "log"
+    return default_family(design.response, design.row_weights(design.frequency), counts, exposed)
 
 
 def match_family(design: Design, family: Family, event: Any) -> tuple[Design, Family]:

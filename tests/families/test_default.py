@@ -44,8 +44,18 @@ def test_counts_are_never_predicted_below_zero(y):
         RNG.choice([1, 2, 3, 4, 5], 400, p=[0.5, 0.2, 0.1, 0.1, 0.1]),
         RNG.lognormal(8, 1, 400).round(),
         np.ceil(RNG.gamma(2, 20, 400)),
+        np.ceil(RNG.gamma(2, 200, 400)) * (X > 0),
     ],
-    ids=["negative", "halves", "far from zero", "percentages", "ratings", "prices", "distances"],
+    ids=[
+        "negative",
+        "halves",
+        "far from zero",
+        "percentages",
+        "ratings",
+        "prices",
+        "distances",
+        "amounts",
+    ],
 )
 def test_other_numbers_are_gaussian(y):
     assert family_of(y) == "gaussian"
@@ -57,6 +67,20 @@ def test_other_numbers_are_gaussian(y):
 def test_settings_made_for_numbers_keep_counts_gaussian(options):
     assert family_of(COUNTS, **options) == "gaussian"
     assert family_of(COUNTS, prior=Horseshoe()) == "negative_binomial"
+
+
+def test_large_counts_in_an_exposure_are_counts():
+    table = pd.DataFrame({"x": X, "years": np.linspace(20, 50, 400)})
+    table["y"] = np.random.default_rng(0).poisson(5 * table["years"] * np.exp(0.2 * X))
+    slope = pml.fit("y ~ x", table, offset="log(years)", seed=1).summary().loc["x"]
+    assert slope.estimate == pytest.approx(0.2, abs=4 * slope.sd)
+
+
+def test_means_that_overshoot_at_far_values_are_named():
+    x = np.exp(1.5 * X)
+    table = {"x": x, "y": np.random.default_rng(0).poisson(x)}
+    assert "log1p" in pml.fit("y ~ x", table, seed=1).cautions[0]
+    assert not pml.fit("y ~ log(x)", table, seed=1).cautions
 
 
 def test_the_mle_of_counts_that_vary_little_is_poissons():

@@ -6,9 +6,11 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 from scipy.special import expit, log_expit
-from support import SIGMAS, Quadrature
+from support import SIGMAS, Quadrature, assert_expectation, binary_log_posterior
 
 import pmlcore as pml
+from pmlcore.inference.mode import find_mode
+from pmlcore.inference.slices import Slices
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning:statsmodels")
 
@@ -165,10 +167,38 @@ def test_a_strong_effect_of_a_small_difference_is_followed():
     assert ((found.estimate - mle.estimate).abs() < 0.25 * mle.sd).all()
 
 
-@pytest.mark.parametrize("slope", [-0.3, 0, 0.15])
-def test_a_far_row_does_not_set_the_scale_of_a_weak_slope(slope):
+def test_a_skewed_columns_interaction_is_as_free_as_its_slope():
+    rng = np.random.default_rng(1)
+    x, g = rng.lognormal(2, 2, 1000), rng.choice(["a", "b"], 1000)
+    data = pd.DataFrame(
+        {"x": x, "g": g, "y": rng.logistic(size=1000) < x * (1 + (g == "b") / 2) - 2}
+    )
+    found, mle = (pml.fit("y ~ x * g", data, method=m).summary() for m in ("map", "mle"))
+    assert ((found.estimate - mle.estimate).abs() < 0.5 * mle.sd).all()
+    assert found.sd.to_numpy() == pytest.approx(mle.sd, rel=0.2)
+
+
+def test_slices_agree_with_quadrature_beside_a_wall():
+    data = table(np.append(1e7, NORMAL[:100]), 0).assign(y=lambda d: d.y | (d.x > 100))
+    model = pml.fit("y ~ x", data, prior=pml.priors.Normal(0, 1), method="map").model("this test")
+    mode, rng = find_mode(model), np.random.default_rng(0)
+    slices = Slices(model, mode.laplace(), np.tile(mode.point, (4, 1)), rng.spawn(4)).warm_up()
+    draws = model.report(slices.draw(1000, 1))
+    density = binary_log_posterior(
+        "logit", np.column_stack([np.ones(100), data.x[1:]]), data.y[1:], 1
+    )
+    slopes = np.linspace(-0.0995, 1.5005, 1601)  # The wall at 0 lies midway between two of them.
+    exact = Quadrature(
+        lambda b: np.where(b[..., 1] > 0, density(b), -np.inf), np.linspace(-1.5, 1.5, 40), slopes
+    )
+    for k in range(2):
+        assert_expectation(draws[..., k], exact.mean(k))
+
+
+@pytest.mark.parametrize(("far", "slope"), [(9999, -0.3), (9999, 0), (9999, 0.15), (1e7, -0.3)])
+def test_a_far_row_does_not_set_the_scale_of_a_weak_slope(far, slope):
     """The far row only rules out negative slopes."""
-    data = table(np.append(9999, NORMAL[:300]), slope).assign(y=lambda d: d.y | (d.x > 100))
+    data = table(np.append(far, NORMAL[:300]), slope).assign(y=lambda d: d.y | (d.x > 100))
     estimate, se = reference(data)
     wall = stats.truncnorm(-estimate[1] / se[1], np.inf, estimate[1], se[1])
     found = pml.fit("y ~ x", data, seed=1).summary().loc["x"]

@@ -11,7 +11,7 @@ from support import simulated
 import pmlcore as pml
 
 FAMILIES = ["gaussian", "probit", "logit"]
-FORMULA = "y ~ x * g + z + I(z ** 2) + flag + late + I(late ** 2) + skew"
+FORMULA = "y ~ x * g + z + I(z ** 2) + flag + late + I(late ** 2) + skew * g + I(skew ** 2)"
 quick = settings(derandomize=True, max_examples=12, deadline=None, database=None)
 units = st.builds(lambda sign, e: sign * 10.0**e, st.sampled_from([-1, 1]), st.integers(-6, 6))
 
@@ -19,7 +19,7 @@ units = st.builds(lambda sign, e: sign * 10.0**e, st.sampled_from([-1, 1]), st.i
 def small(family):
     """So few rows that the prior matters."""
     rows = np.arange(30)
-    more = {"flag": 1.0 * (rows % 7 == 0), "late": rows * (rows % 5 == 1), "skew": 1.5**rows}
+    more = {"flag": 1.0 * (rows % 7 == 0), "late": rows * (rows % 5 == 1), "skew": 1.25**rows}
     return simulated(family, 30).assign(**more)
 
 
@@ -35,7 +35,7 @@ def test_units_and_origins_change_no_prediction(family, x_unit, z_unit, origin):
         x=x_unit * (table["x"] + 1e3 * origin),
         z=z_unit * (table["z"] + origin),
         late=z_unit * (table["late"] + origin),
-        skew=x_unit * (table["skew"] + origin),
+        skew=z_unit * (table["skew"] + origin),
         flag=x_unit * (table["flag"] + origin),
     )
     assert_allclose(predictions(moved, family), predictions(table, family), atol=1e-6)
@@ -158,3 +158,16 @@ def test_more_numeric_columns_than_counts_still_get_ridge():
         fit = pml.fit_arrays(X, y, family="poisson", seed=seed)
         assert fit.prior_description.startswith("Ridge")
         assert fit.estimate[0] == pytest.approx(np.log(y.mean()), abs=0.05)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "logit"])
+def test_the_column_that_brings_ridge_changes_little(family):
+    """The held-out log densities differ by less than a tenth a row."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([np.ones(2040), rng.normal(size=(2040, 39))])
+    y = X[:, 1:6].sum(axis=1) + rng.logistic(size=2040)
+    table = pd.DataFrame(X[:, 1:]).add_prefix("x").assign(y=y if family == "gaussian" else y > 0)
+    fits = [pml.fit(formula, table[:40], seed=1) for formula in ("y ~ . - x38", "y ~ .")]
+    assert [fit.prior_description[:5] for fit in fits] == ["defau", "Ridge"]
+    before, after = (fit.log_density(table[40:]).mean() for fit in fits)
+    assert before == pytest.approx(after, abs=0.1)

@@ -12,3 +12,6 @@ class SplitHamiltonian(Chain):
     accepted: float
     divergences: int
     def __init__(self, z: np.ndarray, generator: np.random.Generator, density: Density) -> None: ...
+
+class CoordinateSlices(Chain):
+    def __init__(self, z: np.ndarray, generator: np.random.Generator, density: Density) -> None: ...

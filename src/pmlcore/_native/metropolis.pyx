@@ -1,4 +1,4 @@
-"""Hamiltonian transitions around a Gaussian approximation of the posterior."""
+"""Hamiltonian and slice transitions around a Gaussian approximation of the posterior."""
 
 from libc.math cimport ceil, cos, exp, sin
 from libc.string cimport memcpy
@@ -6,6 +6,7 @@ from numpy.random.c_distributions cimport random_standard_normal, random_standar
 
 from pmlcore._native.density cimport Density
 from pmlcore._native.simd cimport add_multiple, dot
+from pmlcore._native.slicing cimport slice_step
 from pmlcore._native.task cimport Chain, workspace
 
 
@@ -93,3 +94,30 @@ cdef class SplitHamiltonian(Chain):
             self.log_density = log_density
             for j in range(size):
                 self.state[j], self.kick[j] = z[j], kick[j]
+
+
+cdef class CoordinateSlices(Chain):
+    """A slice step (Neal 2003) along each coordinate of z in turn. It needs no smoothness."""
+
+    cdef Density density
+    cdef Py_ssize_t moving
+    cdef double log_density
+
+    def __init__(self, z, generator, Density density):
+        super().__init__(z, generator)
+        self.density, self.log_density = density, density.value(&self.state[0])
+
+    cdef void step(self) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.state.shape[0]):
+            if self.cancelled:
+                return
+            self.moving = j
+            self.state[j] = slice_step(
+                self.rng, slice_height, <void*> self, self.state[j], &self.log_density, 3
+            )
+
+
+cdef double slice_height(void* context, double value) noexcept nogil:
+    (<CoordinateSlices> context).state[(<CoordinateSlices> context).moving] = value
+    return (<CoordinateSlices> context).density.value(&(<CoordinateSlices> context).state[0])

@@ -33,6 +33,7 @@ class Slopes(Cells):
 
     factors: frozenset[str] = frozenset()
     interaction: bool = False
+    bare: bool = True  # whether its variables are the table's columns as they are
 
 
 def two_valued_codes(x: np.ndarray) -> np.ndarray | None:

@@ -186,7 +186,8 @@ def _cells(term: TermColumns, codes: Mapping[Expression, np.ndarray | None], row
     place = tuple(term.columns), crossed, frozenset(columns_of(*term.term))
     if len(discrete) == len(term.term):
         return Cells(*place)
-    return Slopes(*place, factors=frozenset(columns_of(*discrete)), interaction=len(term.term) > 1)
+    factors, bare = frozenset(columns_of(*discrete)), all(isinstance(v, Column) for v in term.term)
+    return Slopes(*place, factors=factors, interaction=len(term.term) > 1, bare=bare)
 
 
 def design_shape(formula: Formula, table: pd.DataFrame) -> tuple[int, int, int]:

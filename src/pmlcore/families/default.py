@@ -13,20 +13,26 @@ from pmlcore.families.poisson import Poisson
 from pmlcore.families.tallies import Moments
 
 LEAST_PILE = 10  # rows
+LARGEST_FEW = 50
 
 
 def default_family(
-    response: pd.Series, weights: np.ndarray | None = None, counts: bool = True
+    response: pd.Series,
+    weights: np.ndarray | None = None,
+    counts: bool = True,
+    exposed: bool = False,
 ) -> Family:
     """Logit for two values, ordinal or multinomial for other labels, and gaussian for numbers.
 
-    But numbers that look like `counts` get the negative binomial, unless that is turned off.
+    But numbers that look like `counts` get the negative binomial, unless that is turned off. If
+    the rows are `exposed`, by a logarithm as their offset, any whole numbers from 0 up are counts.
     """
     values = response.nunique()
     if response.dtype.kind in "iufmM" and values != 2:
-        numeric = counts and response.dtype.kind in "iuf"
-        if numeric and _piled_against_zero(response.to_numpy(dtype=float), weights):
-            return NegativeBinomial(limit=Poisson())
+        if counts and response.dtype.kind in "iuf":
+            y = response.to_numpy(dtype=float)
+            if (y == np.abs(np.floor(y))).all() and (exposed or _piled_against_zero(y, weights)):
+                return NegativeBinomial(limit=Poisson())
         return Gaussian()
     if values <= 2:
         return Logit()
@@ -34,15 +40,19 @@ def default_family(
 
 
 def _piled_against_zero(y: np.ndarray, weights: np.ndarray | None) -> bool:
-    """Whether these are whole numbers that start near 0, and trail off from a pile there.
+    """Whether whole numbers start near 0, and trail off from a pile there.
 
     A normal distribution's 95% interval would then reach below zero. Ratings from 1, percentages
     and prices in whole units do not pass.
     """
-    if (least := y.min()) not in (0, 1) or (y != np.floor(y)).any():
+    if (least := y.min()) > 1:
+        return False
+    # An amount, such as a gift or a balance, is either nothing or much more.
+    zeros, ones = (np.average(y == k, weights=weights) for k in (0, 1))
+    if y.max() > LARGEST_FEW and zeros > 0.05 and ones < zeros / 50:
         return False
     moments = Moments.of(y, weights)
     # Counts that cannot be 0, such as nights in hospital, pile up at 1.
-    reaches_zero = least == 0 or (moments.sd > 4 and np.average(y == 1, weights=weights) > 0.05)
+    reaches_zero = least == 0 or (moments.sd > 4 and ones > 0.05)
     trails_off = moments.mean < min(2 * moments.sd, 0.45 * y.max())
     return bool(reaches_zero and trails_off and moments.count >= LEAST_PILE)

@@ -1,14 +1,17 @@
 """Counts that vary more than Poisson's do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from pmlcore._native import counts
-from pmlcore.families.contract import Baseline, Extras, LogNormal
+from pmlcore.families.contract import Baseline, Extras, FittedRows, LogNormal
 from pmlcore.families.counts import Count, count_quantile, poisson_baseline
 from pmlcore.families.tallies import Tally
+
+OVERSHOOT = 2.0
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,21 @@ class NegativeBinomial(Count):
         a = mean / (mean + shape)
         recursion = np.exp(-shape * np.log1p(mean / shape)), a, (shape - 1) * a
         return count_quantile(u, mean + mean / shape, recursion, _distribution, shape, mean)
+
+    def symptoms(self, rows: FittedRows) -> Tally:
+        means = self.mean(np.minimum(rows.eta, 300), ())
+        return rows.frequency @ means, rows.frequency @ rows.y[:, 0]
+
+    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
+        """Unlike Poisson's, this likelihood hardly minds a mean that is far too large."""
+        fitted, observed = symptoms
+        if not fitted > OVERSHOOT * observed > 0:
+            return []
+        return [
+            f"The fitted means add up to {fitted / observed:,.3g} times the counts, because they "
+            "grow exponentially along a predictor that has far values. Enter its logarithm, as "
+            "log1p(x), or as an offset if it measures exposure."
+        ]
 
 
 def _distribution(k: np.ndarray, shape: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 METHOD_NAMES = {
     "independence": "independence Metropolis-Hastings",
+    "slice": "slice sampling",
     "hmc": "split Hamiltonian Monte Carlo",
     "gibbs": "Gibbs sampling",
     "groups": "joint sampling of coefficients and group effects",

@@ -52,6 +52,13 @@ class Approximation:
         inner = self.from_precision(shift, precision)
         return type(self)(self.points(shift), self.root @ inner.root)
 
+    def matched(self, points: np.ndarray) -> Self:
+        """The one with about the points' mean and covariance. The fewer they are, the less so."""
+        z = self.whiten(points.reshape(-1, size := len(self.mean)))
+        trust = len(z) / (len(z) + 10 * size)
+        covariance = trust * np.atleast_2d(np.cov(z.T)) + (1 - trust) * np.eye(size)
+        return self.refined(z.mean(axis=0), np.linalg.inv(covariance))
+
     def closed_form(self, model: Model) -> ClosedForm:
         """The same distribution over the model's reported parameters."""
         location = model.layout.unconstrain(model.report(self.mean))

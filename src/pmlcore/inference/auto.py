@@ -6,13 +6,14 @@ import numpy as np
 
 from pmlcore.inference.approximation import cubature, improve, maximize_elbo
 from pmlcore.inference.gibbs import gibbs
-from pmlcore.inference.hamiltonian import Hamiltonian, dispersed
+from pmlcore.inference.hamiltonian import MAX_DIVERGENT, Hamiltonian, dispersed
 from pmlcore.inference.independence import Independence, Proposal
 from pmlcore.inference.mode import ROUGH, Mode, find_mode
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import Sampler, sample
 from pmlcore.inference.scanning import sample_by_scans
 from pmlcore.inference.shrinkage import mixture_hamiltonian
+from pmlcore.inference.slices import Slices
 from pmlcore.inference.student import (
     STUDENT_ADVICE,
     has_rivals,
@@ -23,6 +24,8 @@ from pmlcore.inference.student import (
 from pmlcore.model import Model, ScannedModel
 
 WALLED_EFFICIENCY = 0.3
+LONG_WARM_UP = 25, 25, 50, 100, 200
+HOPELESS = 0.05  # a share of divergent paths in warm-up
 ADVICE = (
     "The data say too little about some coefficients for so wide a prior, or one row says too "
     "much. Use a tighter prior, merge rare levels or drop terms, and look for far values among "
@@ -48,13 +51,16 @@ def _ladder(model: Model, settings: Settings) -> Iterator[Sampler]:
     generators = rng.spawn(settings.chains)
     sampler = yield from _around_mode(model, find_mode(model, ROUGH), rng, generators)
 
-    # A far row can wall the posterior in. Paths diverge there, but a proposal is just rejected.
-    if (matched := Proposal(sampler.matched(), heavy=True)).suits(model, rng, WALLED_EFFICIENCY):
-        yield Independence(model, matched, generators)
+    if sampler.divergent <= MAX_DIVERGENT:
+        sampler = sampler.adapted(acceptance=0.9, effort=2e11).warm_up(LONG_WARM_UP)
+        if sampler.divergent < HOPELESS:
+            yield sampler
 
-    for acceptance, effort in ((0.9, 2e11), (0.98, 4e12)):
-        sampler = sampler.adapted(acceptance, effort)
-        yield sampler.warm_up((25, 25, 50, 100, 200))
+    slices = Slices(model, sampler.around, sampler.points[:, -1], generators).warm_up()
+    if (matched := Proposal(slices.around, heavy=True)).suits(model, rng, WALLED_EFFICIENCY):
+        yield Independence(model, matched, generators)
+    yield slices
+    yield sampler.adapted(acceptance=0.98, effort=4e12).warm_up(LONG_WARM_UP)
 
 
 def _student_ladder(model: Model, settings: Settings) -> Iterator[Sampler]:
@@ -79,5 +85,6 @@ def _around_mode(
         around, _, _ = maximize_elbo(model, laplace, z, 0.02 * model.size, steps=30)
     starts = dispersed(model, around, rng, len(generators))
     sampler = Hamiltonian(model, around, starts, generators, acceptance=0.8, effort=0)
-    yield sampler.warm_up((10, 15, 25, 50))
+    if sampler.warm_up((10, 15, 25, 50)).divergent < HOPELESS:
+        yield sampler
     return sampler

@@ -68,16 +68,14 @@ class Hamiltonian:
     def checks(self) -> list[Check]:
         return [divergence_check(self.chains, self.steps)]
 
-    def matched(self) -> Approximation:
-        """The Gaussian with about the mean and covariance of the last draws."""
-        z = self.around.whiten(self.points.reshape(-1, self.model.size))
-        trust = len(z) / (len(z) + 10 * self.model.size)
-        covariance = trust * np.atleast_2d(np.cov(z.T)) + (1 - trust) * np.eye(self.model.size)
-        return self.around.refined(z.mean(axis=0), np.linalg.inv(covariance))
+    @property
+    def divergent(self) -> float:
+        """The share of the last run's paths that diverged."""
+        return sum(chain.divergences for chain in self.chains) / self.steps
 
     def adapted(self, acceptance: float, effort: float) -> "Hamiltonian":
         """A sampler around the last draws, from where they ended."""
-        around, starts = self.matched(), self.points[:, -1]
+        around, starts = self.around.matched(self.points), self.points[:, -1]
         return Hamiltonian(self.model, around, starts, self.generators, acceptance, effort)
 
     def _tune_duration(self, points: np.ndarray) -> None:

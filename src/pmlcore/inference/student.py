@@ -24,7 +24,6 @@ from pmlcore.model.pilot import Pilot
 HIGH_LEVERAGE = 0.02
 NEGLIGIBLE = 6.0  # how far a mode may fall short of the heaviest in log mass, and still count
 OUTLIER = 3.0  # in sigmas
-LARGEST_CELL = 50  # in rows. Beyond it, the rows of a level would have to split almost evenly.
 
 STUDENT_ADVICE = (
     "The rows may split into groups that each have a fit of their own. Look for far values among "
@@ -119,11 +118,10 @@ def student_sweeps(
 
 
 def _members(model: Model) -> csr_array:
-    """A row for each small cell that has several rows, with a 1 for each of them."""
+    """A row for each cell that has several rows, with a 1 for each of them."""
     count = model.likelihood.count
     sizes = np.cumsum([0, *(int(cells.codes.max()) + 1 for cells in model.cells)])
     codes = [cells.codes + first for cells, first in zip(model.cells, sizes, strict=False)]
     places = np.array(codes, dtype=int).ravel(), np.tile(np.arange(count), len(codes))
     members = csr_array((np.ones(len(places[0])), places), (sizes[-1], count))
-    rows = members.sum(axis=1)
-    return members[(rows > 1) & (rows <= LARGEST_CELL)]
+    return members[members.sum(axis=1) > 1]

@@ -1,9 +1,10 @@
-"""How large a step of each numeric term is, where its sd over all rows says little.
+"""The scale of a numeric term, where its sd over all rows says little.
 
 A rare count has a tiny sd, though it steps by 1, and so has a slope within a rare level. A few far
 rows give a column a huge sd, though most rows differ by far less.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -11,17 +12,18 @@ from operator import add
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from pmlcore.data import Cells, Slopes
 from pmlcore.data.cells import compact, crossed_codes
 from pmlcore.model.factor import Factor
 from pmlcore.model.panels import pieces
 from pmlcore.model.redundancy import independent_columns
-from pmlcore.priors.contract import Step
 
 SAMPLE = 4096  # unweighted rows that are enough for a median
 TIE = 1e-9  # in sds: values that differ by rounding alone
 RARE = 0.5  # a share of the rows
+REACH = 3.0  # of the bulk, in median distances from the median. A normal sd is 1.5 of them.
 
 
 class _Departures(NamedTuple):
@@ -29,6 +31,15 @@ class _Departures(NamedTuple):
 
     medians: list[float]
     rows: np.ndarray
+    share: float
+
+
+class _Skew(NamedTuple):
+    """A column whose bulk lies within `reach` of its median, with a `share` of its variance."""
+
+    column: int
+    median: float
+    reach: float
     share: float
 
 
@@ -44,55 +55,59 @@ class NumericTerms:
     factor: Factor
 
     @cached_property
-    def steps(self) -> list[Step]:
-        """One for each term that is a single numeric column."""
-        steps = []
-        for term, (medians, rows, share) in self._departures.items():
-            if len(term.columns) == 1 and len(rows):
-                (column,), (median,) = term.columns, medians
-                typical = _median(np.abs(self.X[rows, column] - median), self._weights[rows])
-                steps.append(Step(self._places[column], median, typical, share))
-        return steps
+    def by_cell(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        shared: dict[frozenset[str], list[Slopes]] = {}
+        for term in self.slopes:
+            rare = (other.sources for other in self._rare if other.sources <= term.sources)
+            if sorters := term.factors.union(*rare):
+                shared.setdefault(sorters, []).append(term)
+        return [(self._columns(terms), self._effects(terms, 1)) for terms in shared.values()]
 
     @cached_property
-    def by_cell(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each set of cells that has slopes of its own: their columns, and `_cell_effects`."""
-        shared: dict[frozenset[str], list[tuple[Slopes, list[np.ndarray]]]] = {}
-        for term in self.slopes:
-            rare = [other for other in self._rare if other.sources <= term.sources]
-            if sorters := term.factors.union(*(other.sources for other in rare)):
-                codes = [term.codes, *(self._rare[other] for other in rare)]
-                shared.setdefault(sorters, []).append((term, codes))
-        return [self._cell_effects(members) for members in shared.values()]
+    def of_bulk(self) -> list[np.ndarray]:
+        effects = []
+        for sources in dict.fromkeys(term.sources for term in self.slopes if self._skews):
+            if skews := [skew for own, skew in self._skews.items() if own <= sources]:
+                distances = (np.abs(self.X[:, s.column] - s.median) / s.reach for s in skews)
+                nearness = np.prod([np.maximum(far, 1) ** -2 for far in distances], axis=0)
+                terms = [term for term in self.slopes if term.sources == sources]
+                lacking = 1 - np.prod([skew.share for skew in skews])
+                effects.append(lacking**0.5 * self._effects(terms, nearness))
+        return effects
 
-    def _cell_effects(
-        self, members: list[tuple[Slopes, list[np.ndarray]]]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Effects, in rows and as root @ beta, whose mean squares in the cells add up to 1.
+    @cached_property
+    def alone(self) -> np.ndarray:
+        uses = Counter(source for term in (*self.cells, *self.slopes) for source in term.sources)
+        single = (term for term in self.slopes if len(term.columns) == 1 and not term.interaction)
+        return self._columns(term for term in single if all(uses[s] == 1 for s in term.sources))
 
-        They are orthogonal under that measure, to each other and to the cells' own levels.
+    def _effects(self, terms: list[Slopes], weights: np.ndarray | float) -> np.ndarray:
+        """Slopes of the terms and of those within them, with a weighted mean square of 1 in a cell.
+
+        Under that measure they are orthogonal to each other, and to the cells' own levels.
         """
-        terms = [term for term, _ in members]
-        levels, slopes = (
-            self._columns(t for t in among if any(t.sources <= term.sources for term in terms))
-            for among in (self.cells, self.slopes)
-        )
+
+        def within(other: Cells) -> bool:
+            return any(other.sources <= term.sources for term in terms)
+
+        levels, slopes = (self._columns(filter(within, t)) for t in (self.cells, self.slopes))
         columns = np.concatenate([levels, slopes])
-        codes = crossed_codes([c for _, own in members for c in own], len(self.X))
-        # The rows at hand may be a sample, so the factor of all rows supplies 1 / rows of a weight.
-        excess = 1 / np.bincount(codes, self._weights)[codes] - 1 / self._weights.sum()
-        weights = self._weights * np.maximum(excess, 0)
-        parts = pieces(len(self.X), 100 * len(columns))
-        within = reduce(
-            add,
-            (Factor.of(self.X[part, self.kept[columns]], None, weights[part]) for part in parts),
+        rare = (codes for term, codes in self._rare.items() if within(term))
+        codes = crossed_codes([*(term.codes for term in terms), *rare], len(self.X))
+        weights = weights * self._weights / np.bincount(codes, self._weights)[codes]
+        parts = (
+            Factor.of(self.X[rows, self.kept[columns]], None, weights[rows])
+            for rows in pieces(len(self.X), 100 * len(columns))
         )
+        # The constant comes first. A sample may lack a direction that all the rows have.
         overall = self.factor.triangle[:, [-2, *columns]] / np.sqrt(self.factor.rows)
-        stacked = np.vstack([overall, within.triangle[:, [-2, *range(len(columns))]]])
+        weighted = reduce(add, parts).triangle[:, [-2, *range(len(columns))]]
         first = 0 if self.factor.spans_constant() else 1
-        needed = first + independent_columns(stacked[:, first:])
-        effects = np.linalg.qr(stacked[:, needed]).Q[: len(self.kept), needed > len(levels)]
-        return self._columns(terms), effects.T
+        needed = first + independent_columns(overall[:, first:])
+        if len(independent_columns(weighted[:, needed])) < len(needed):
+            weighted = np.vstack([weighted, overall])
+        root = np.linalg.qr(weighted[:, needed], mode="r")
+        return solve_triangular(root, overall[:-2, needed].T, trans="T")[needed > len(levels)]
 
     @cached_property
     def _departures(self) -> dict[Slopes, _Departures]:
@@ -122,6 +137,22 @@ class NumericTerms:
             for term, departures in self._departures.items()
             if departures.share < RARE
         }
+
+    @cached_property
+    def _skews(self) -> dict[frozenset[str], _Skew]:
+        """By their sources. A column speaks for its transforms, whose skew moves with its zero."""
+        speakers: dict[frozenset[str], Slopes] = {}
+        for term in sorted(self._departures, key=lambda term: not term.bare):
+            if len(term.columns) == 1 and len(self._departures[term].rows):
+                speakers.setdefault(term.sources, term)
+        skews, triangle = {}, self.factor.triangle
+        for sources, term in speakers.items():
+            (column,), ((median,), rows, share) = term.columns, self._departures[term]
+            reach = REACH * _median(np.abs(self.X[rows, column] - median), self._weights[rows])
+            squares = np.sum((triangle[:, self._places[column]] - median * triangle[:, -2]) ** 2)
+            if (bulk := reach**2 * share * self.factor.rows / squares) < 1:
+                skews[sources] = _Skew(column, median, reach, bulk)
+        return skews
 
     @cached_property
     def _weights(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -14,28 +14,27 @@ from pmlcore.priors.scales import ScalePrior
 WIDTH = 2.5
 
 
-class Step(NamedTuple):
-    """A column differs from its `median` in a `share` of the rows, typically by `size`."""
-
-    column: int
-    median: float
-    size: float
-    share: float
-
-
 class Numbers(Protocol):
-    """The scales of the numeric terms, which are measured only if they are asked for."""
+    """The scales of the numeric terms, which are measured only if they are asked for.
 
-    @property
-    def steps(self) -> list[Step]: ...
+    An effect is a row, in the coordinates root @ beta.
+    """
 
     @property
     def by_cell(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Columns whose slopes belong to some cells of the rows, with unit effects that span them.
 
-        An effect is a row, in the coordinates root @ beta. The cells are a factor's levels, or the
-        rows that have and that lack a variable's commonest value, if most have it.
+        The cells are a factor's levels, or the rows that have and that lack a variable's commonest
+        value, if most have it.
         """
+
+    @property
+    def of_bulk(self) -> list[np.ndarray]:
+        """Unit effects on the bulk of the rows, of terms whose sds a few far rows set."""
+
+    @property
+    def alone(self) -> np.ndarray:
+        """The numeric columns whose variables enter no other column."""
 
 
 @dataclass(frozen=True, eq=False)

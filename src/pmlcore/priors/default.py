@@ -9,8 +9,7 @@ from scipy.linalg import solve_triangular
 from pmlcore.priors.contract import WIDTH, GaussianForm, Geometry, Prior
 from pmlcore.priors.shrinkage import Ridge
 
-# A column's scale is at most this many of its typical steps. A normal column's sd is 1.5 of them.
-MOST_STEPS = 3.0
+CROWDED = 0.75  # columns for each row
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Default(Prior):
     numeric, since a rare level's effect can be many times the response's sd.
 
     If `adaptive`, slopes within cells and on rare or skewed columns are scaled by their own steps,
-    and a term's prior widens where it would overrule the data.
+    a term's prior widens where it would overrule the data, and many columns are shrunk together.
     """
 
     adaptive: bool = True
@@ -45,13 +44,19 @@ class Default(Prior):
         root, target = frame.root, geometry.baseline.centre * frame.constant
         effects = [*_cell_effects(geometry, frame), np.eye(len(root))[frame.orthogonal]]
         if self.adaptive:
-            effects += [each @ frame.rotation for _, each in _slopes_by_cell(geometry)]
-            effects += _effects_of_steps(geometry, frame)
+            own = [each for _, each in _slopes_by_cell(geometry)]
+            # Least squares follows far rows, so the linear model needs no scale for the bulk.
+            own += [] if geometry.family.linear else geometry.numbers.of_bulk
+            effects += [each @ frame.rotation for each in own]
         if len(effects) > 1:
             spread = np.linalg.qr(np.vstack(effects), mode="r")
             root, target = (solve_triangular(spread, part, trans="T") for part in (root, target))
+        root, target = root / sd, target / sd
+        if self.adaptive and len(ridge := _ridge(geometry)):
+            turn, root = np.linalg.qr(np.vstack([root, ridge]))
+            target = target @ turn[: len(target)]
         description = f"default (normal with sd {sd:.3g} on each standardized effect)"
-        return GaussianForm(root / sd, target / sd, description)
+        return GaussianForm(root, target, description)
 
     def frame(self, geometry: Geometry) -> "Frame":
         kinds = np.where(geometry.indicators & geometry.family.separable, 0, 1)
@@ -93,15 +98,15 @@ def _slopes_by_cell(geometry: Geometry) -> list[tuple[np.ndarray, np.ndarray]]:
     return geometry.numbers.by_cell if geometry.family.separable else []
 
 
-def _effects_of_steps(geometry: Geometry, frame: Frame) -> list[np.ndarray]:
-    """What a column needs beyond a unit slope for its spread, if a few far rows set that spread.
+def _ridge(geometry: Geometry) -> np.ndarray:
+    """Rows of a prior on standardized slopes, which fades in as the columns near the rows.
 
-    Least squares follows those rows, so the linear model needs nothing.
+    It ends as strong as `Ridge()` typically is, so that one more column changes little.
     """
-    effects = []
-    for step in () if geometry.family.linear else geometry.numbers.steps:
-        column = frame.root[:, step.column] - step.median * frame.constant
-        lacking = (MOST_STEPS * step.size) ** -2 - step.share / (column @ column)
-        if lacking > 0:
-            effects.append(lacking**0.5 * column)
-    return effects
+    size = len(geometry.terms)
+    fade = (size / geometry.rows - CROWDED) / (1 - CROWDED)
+    if fade <= 0 or not len(alone := geometry.numbers.alone):
+        return np.empty((0, size))
+    # Where the response shows eta itself, the slopes together cannot exceed its spread.
+    together = geometry.baseline.unit * (WIDTH if geometry.family.separable else 1)
+    return np.diag(geometry.spreads)[alone] * min(fade, 1) ** 2 * len(alone) ** 0.5 / together

@@ -46,13 +46,23 @@ class Widened(Prior):
 
 
 def spans(geometry: Geometry, root: np.ndarray) -> Iterator[Span]:
-    """Each term with those that it contains, the smallest first, and then all orthogonal columns.
+    """Each term with those that it contains, and then all orthogonal columns.
 
     `root` is the default prior's. Every span has the constant, so that a slope can turn about any
     value of its column. The last is for an effect of the small difference between similar columns.
+
+    The first span that can serve is the one to widen. So factors come from the smallest, which
+    keeps their rare cells moderate. Slopes come from the largest, since where a slope is huge, its
+    differences between levels may be too.
     """
     constant = root @ solve_triangular(geometry.root, geometry.constant)
-    for sources in sorted(dict.fromkeys(geometry.sources), key=len):
+    numeric = {
+        own for own, cell in zip(geometry.sources, geometry.indicators, strict=True) if not cell
+    }
+    terms = dict.fromkeys(geometry.sources)
+    for sources in sorted(
+        terms, key=lambda own: (1, -len(own)) if own in numeric else (0, len(own))
+    ):
         contained = [own <= sources for own in geometry.sources]
         name = ":".join(sorted(sources)) or "Intercept"
         yield Span(name, _orthonormal(root[:, contained], constant))
