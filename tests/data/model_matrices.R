@@ -42,6 +42,9 @@ rights <- c(
   "pmin(x, 5) + pmax(x - 5, 0, z)", "pmax(m, z)", "pmax(m, z, na.rm = TRUE)",
   "is.na(m) + ifelse(is.na(m), 0, m)", "0 + is.na(u)", "I(!is.na(m) & m > 0)", "I(m > 0 | f) + is.na(m)",
   "is.na(m) + m", "ifelse(is.na(u), 0, u == 'p')",
+  "factor(k, labels = c('w', 'x', 'y', 'z'))", "factor(f, labels = c('no', 'yes')):x",
+  "factor(g, labels = c('u', 'v', 'u'))", "I(k %in% 5:8)", "cut(x, c(-Inf, 4:5, Inf))",
+  "cut(x, seq(0, 10, by = 2.5))", "C(g, contr = contr.sum)", "C(factor(k), contr.treatment(4, base = 3))",
   "log(x, 2) + log(x, base = 10) + log(x, 3)", "sin(2 * pi * x / 12)", "x + offset(log(k)) + offset(z)"
 )
 
@@ -58,7 +61,7 @@ lines <- sapply(rights, function(right) {
   trained <- model.frame(as.formula(paste("~", right)), table, na.action = na.pass)
   terms <- terms(trained)
   # R works these out afresh for new rows, or loses their contrasts.
-  afresh <- grepl("C\\(|cut\\(z|as.numeric\\(factor\\(k|relevel\\(factor\\(k", right)
+  afresh <- grepl("factor\\([kg], labels|C\\(|cut\\(z|as.numeric\\(factor\\(k|relevel\\(factor\\(k", right)
   predicted <- if (afresh) "null" else rows(terms, new, xlev = .getXlevels(terms, trained))
   sprintf('"%s": [%s, %s]', right, rows(terms, table), predicted)
 })

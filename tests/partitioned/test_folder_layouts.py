@@ -1,5 +1,6 @@
 """However a table was laid out in a folder, it gives the fit of that table in memory."""
 
+import dask.dataframe
 import numpy as np
 import pandas as pd
 import polars
@@ -99,6 +100,12 @@ def test_types_that_differ_between_files(tmp_path, rows):
     first = first.astype({"x": "float32", "dose": "float32", "g": "category"})
     write(tmp_path, ["0.parquet", "1.parquet", "2.parquet"], [first, *rest])
     assert_same(tmp_path, rows, "y ~ x + g + C(code) + I(dose > 0.1):x")
+
+
+def test_categories_in_single_precision(rows):
+    rows = rows.assign(dose=pd.Categorical(np.float32([0.1, 0.3] * 45)))
+    fit = pml.fit("y ~ dose", dask.dataframe.from_pandas(rows, 3), method="mle", threads=1)
+    assert fit.terms == ["Intercept", "dose[T.0.3]"]
 
 
 def test_a_large_file_is_read_in_pieces_with_its_index(tmp_path, rows, monkeypatch):

@@ -27,7 +27,7 @@ from pmlcore.data.selection import Selection
 from pmlcore.data.tables.files import name_rows
 from pmlcore.data.transforms import TRANSFORMS, Positions, Transform
 from pmlcore.data.transforms.checks import require
-from pmlcore.errors import DataError, FormulaError, suggestion
+from pmlcore.errors import DataError, FormulaError, listing, suggestion
 
 Learned = dict[str, Transform]
 
@@ -202,7 +202,13 @@ def _as_numeric(call: Call, rows: Selection, learned: Learned) -> np.ndarray:
         learned.setdefault(call.name, Positions([]))
         return _numbers(values, argument, call)
     if call.name not in learned:
-        learned[call.name] = Positions(numbered_levels(argument, values, rows))
+        levels = numbered_levels(argument, values, rows)
+        if call.options.get("count", len(levels)) != len(levels):
+            raise FormulaError(
+                f"{argument.name} has the levels {listing(map(repr, levels), most=12)} in the rows "
+                "used. Give one label for each, or give `levels` too."
+            )
+        learned[call.name] = Positions(levels)
     positions: Any = learned[call.name]
     codes = level_codes(argument, values, rows, positions.levels)
     return np.where(codes < 0, np.nan, codes + 1.0)

@@ -10,7 +10,7 @@ from pmlcore.data.contrasts import CONTRASTS
 from pmlcore.data.limits import MAX_TERM_COLUMNS
 from pmlcore.data.transforms import TRANSFORMS
 from pmlcore.data.transforms.checks import are_labels, are_numbers, require
-from pmlcore.errors import near_miss
+from pmlcore.errors import FormulaError, near_miss
 
 Options = dict[str, Any]
 
@@ -107,7 +107,8 @@ def _c_options(x: Any, contrasts: Any = None, *, ref: Any = None, levels: Any = 
     kind = contrasts["kind"]
     require(kind == "treatment" or not references, f"{kind} contrasts have no reference level")
     ref = references[0] if references else None
-    return _factor(contrasts=kind, ref=ref, levels=levels, ordered=levels is not None)
+    first, ordered = contrasts.get("first"), levels is not None
+    return _factor(contrasts=kind, ref=ref, first=first, levels=levels, ordered=ordered)
 
 
 def contrast_options(name: str, /, reference: Any = None, base: Any = None) -> Options:
@@ -115,16 +116,28 @@ def contrast_options(name: str, /, reference: Any = None, base: Any = None) -> O
     kind = name.removeprefix("contr.").lower()
     offered = ", ".join(f"contr.{kind}" for kind in CONTRASTS)
     require(kind in CONTRASTS, f"the contrasts {name!r} are not offered. Choose from {offered}")
-    # R's contr.sum(3) repeats the number of levels.
+    # R's contr.sum(3) and contr.treatment(3, base = 2) repeat the number of levels.
+    if kind == "treatment" and type(reference) is type(base) is int:
+        return {"kind": kind, "references": [], "first": base}
     return {"kind": kind, "references": [reference, base] if kind == "treatment" else []}
+
+
+def sequence(start: Any, stop: Any, step: Any = None) -> list[float]:
+    """R's start:stop and seq(start, stop, step)."""
+    if are_numbers([start, stop]) and step is None:
+        step = 1 if start <= stop else -1
+    steps = (stop - start) / step if are_numbers([start, stop, step]) and step else -1
+    if not 0 <= steps < MAX_TERM_COLUMNS:
+        raise FormulaError(f"A sequence must reach its end within {MAX_TERM_COLUMNS:,} numbers.")
+    return [round(start + k * step, 12) for k in range(int(steps + 1e-10) + 1)]
 
 
 def _factor_options(
     x: Any, levels: Any = None, labels: Any = None, *, ordered: Any = False
 ) -> Options:
     options = _factor(levels=levels, labels=levels if labels is None else labels, ordered=ordered)
-    require(labels is None or levels is not None, "give `levels` too, for the labels to follow")
-    require(labels is None or len(labels) == len(levels), "give one label for each level")
+    matching = labels is None or levels is None or len(labels) == len(levels)
+    require(matching, "give one label for each level")
     return options
 
 
@@ -157,7 +170,7 @@ _HINTS = {
     **dict.fromkeys(("if_else", "where", "case_when"), "Write ifelse(test, yes, no)."),
     **dict.fromkeys(("as.integer", "as.double", "int", "float"), "Write as.numeric(x)."),
     **dict.fromkeys(("isna", "isnan", "isnull"), "Write is.na(x)."),
-    **dict.fromkeys(("seq", "list", "rep"), "List the values, as in c(0, 10, 20)."),
+    **dict.fromkeys(("list", "rep", "range"), "List the values, as in c(0, 10, 20)."),
     "ln": "log(x) is the natural logarithm.",
     "pol": "poly(x, 2) is a quadratic.",
     "standardize": "Write scale(x).",

@@ -29,7 +29,8 @@ class Spellings:
 
     @classmethod
     def of(cls, column: pd.Series) -> Self:
-        counts = widened(column).value_counts(sort=False).iloc[: MOST_SPELLINGS + 1]
+        column = widened(column)
+        counts = column.value_counts(sort=False).iloc[: MOST_SPELLINGS + 1]
         declared = column.dtype if isinstance(column.dtype, pd.CategoricalDtype) else None
         return cls(counts.set_axis(counts.index.astype(object)).astype(np.int64), declared)
 

@@ -173,6 +173,8 @@ class TermParser:
             hint = "Write 0 + outside all brackets to remove the intercept."
         elif token.text == "|":
             hint = USAGE
+        elif token.text in ("<", "<=", ">", ">=", "==", "!=", "!", "&"):
+            hint = "Put a test in I(), as in I(x > 0)."
         elif token.kind == "number":
             hint = "Put arithmetic in I(), as in I(2 * x), and a column's name in backticks."
         elif token.kind == "text":

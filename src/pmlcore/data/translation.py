@@ -7,8 +7,9 @@ compiled or executed, so a formula can do only what `functions` lists.
 import ast
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from inspect import signature
+from itertools import islice
 from typing import Any
 
 from pmlcore.data.expressions import NA, Call, Column, Constant, Expression, columns_of, walk
@@ -18,30 +19,30 @@ from pmlcore.data.functions import (
     NUMPY,
     OPERANDS,
     SIGNATURES,
+    Options,
     contrast_options,
     function_hint,
+    sequence,
 )
-from pmlcore.data.limits import MAX_OPERATIONS
+from pmlcore.data.limits import MAX_LENGTH, MAX_OPERATIONS
 from pmlcore.data.tokens import CONSTANTS, Token
 from pmlcore.data.transforms import TRANSFORMS
 from pmlcore.errors import FormulaError
 
-_IN_PYTHON = {"^": "**", "!": "~", "%in%": "in"}
+_IN_PYTHON = {"^": "**", "!": "~", "%in%": "in", ":": "@"}
 _LOGIC = {"BitAnd": "And", "BitOr": "Or", "Invert": "Not"}
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "%in%")
 _LOOSER = ("&", "|", ",", "=", "and", "or")
 _TAKE_FACTORS = ("", "C", "as.numeric", "as.character")
 _NAMED = ("column", "quoted", "function", "keyword", "constant", "contrast")
-_IN = re.compile(r"""(`[^`]*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")| in """)
+_IN = re.compile(r"""(`[^`]*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")| (in|@) """)
 
 
 def check_functions(tokens: Sequence[Token]) -> None:
     """Refuse a call of anything that is not listed."""
     for token in tokens:
-        if token.kind == "function" and (name := _unqualified(token.text)) not in (
-            *SIGNATURES,
-            "c",
-        ):
+        name = _unqualified(token.text)
+        if token.kind == "function" and name not in (*SIGNATURES, "c", "seq"):
             raise FormulaError(
                 f"A formula cannot call {token.text!r}. {function_hint(name.removeprefix('np.'))} "
                 "A column name that holds brackets goes in backticks."
@@ -57,8 +58,7 @@ def parse_expression(tokens: Sequence[Token]) -> Expression:
             tree = ast.parse(_in_python(tokens), mode="eval").body
         too_deep = _depth(tree) > MAX_OPERATIONS
     except (SyntaxError, ValueError):
-        ranged = any(token.text == ":" for token in tokens)
-        hint = " List values in full, as in c(1, 2, 3)." * ranged
+        hint = " Write % for R's %%, and // for %/%." * ("%%" in text or "%/%" in text)
         raise FormulaError(f"Cannot read {text!r} in the formula.{hint}") from None
     except (RecursionError, MemoryError):
         too_deep = True
@@ -131,7 +131,9 @@ def _depth(tree: ast.AST) -> int:
 
 
 def _name(node: ast.expr) -> str:
-    return _IN.sub(lambda found: found[1] or " %in% ", ast.unparse(node))
+    return _IN.sub(
+        lambda found: found[1] or {"in": " %in% ", "@": ":"}[found[2]], ast.unparse(node)
+    )
 
 
 def _unqualified(function: str) -> str:
@@ -159,7 +161,7 @@ def _translate(node: ast.expr) -> Expression:
             return Constant(float(number), name)
         case ast.Call(func=ast.Name(id=function)) if _unqualified(function) in SIGNATURES:
             return _translate_call(name, _unqualified(function), node)
-        case ast.Call(func=ast.Name(id="c")):
+        case ast.Call(func=ast.Name(id="c" | "seq")):
             raise FormulaError(f"{name} lists an option's values. For a factor, write C(g).")
         case ast.Compare() if len(node.ops) > 1 or _compares_negation(node):
             raise FormulaError(f"Put each comparison of {name!r} in brackets: (a > 0) & (b < 1).")
@@ -212,13 +214,24 @@ def _translate_call(name: str, function: str, node: ast.Call) -> Call:
         raise FormulaError(f"In {name}, {error}.") from None
     if not operands or (function in (*TRANSFORMS, *FACTORS) and not columns_of(*operands)):
         raise FormulaError(f"{name!r} uses no column. Write a column's name without quotes.")
+    if function == "factor" and options["labels"] and options["levels"] is None:
+        return _labelled_in_order(name, operands[0], options)
     return Call(name, "C" if function in FACTORS else function, operands, options)
+
+
+def _labelled_in_order(name: str, x: Expression, options: Options) -> Call:
+    """factor(x, labels) is factor(as.numeric(factor(x)), 1:n, labels), if x has n levels."""
+    count = len(options["labels"])
+    plain = Call(f"factor({x.name})", "C", (x,), SIGNATURES["as.factor"](x))
+    positions = Call(f"as.numeric({name})", "as.numeric", (plain,), {"count": count})
+    return Call(name, "C", (positions,), options | {"levels": sequence(1, count)})
 
 
 def _bind(name: str, receiver: Callable[..., Any], node: ast.Call, *first: Any) -> dict[str, Any]:
     """A call's arguments by the parameters of `receiver`. R's na.rm is na_rm there."""
     parameters = signature(receiver)
     named = {str(k.arg).replace(".", "_").lower(): k.value for k in node.keywords}
+    named = {"contrasts" if key == "contr" else key: value for key, value in named.items()}
     try:
         if len(named) == len(node.keywords):
             return dict(parameters.bind(*first, *node.args, **named).arguments)
@@ -229,6 +242,20 @@ def _bind(name: str, receiver: Callable[..., Any], node: ast.Call, *first: Any) 
     takes = f"It takes {', '.join(operands) if len(operands) > 1 else 'one argument'}."
     takes = f"Its options are {', '.join(allowed)}." if allowed else takes
     raise FormulaError(f"{name!r} has arguments that do not fit. {takes}")
+
+
+def _flattened(parts: Iterable[Any]) -> list[Any]:
+    """c(-Inf, 1:3) is one list, which may be no longer than a formula could spell out."""
+    values = (x for part in parts for x in (part if isinstance(part, list) else [part]))
+    if len(flat := list(islice(values, MAX_LENGTH))) == MAX_LENGTH:
+        raise FormulaError(f"A list is past the limit of {MAX_LENGTH:,} values.")
+    return flat
+
+
+def _are_in_order(items: list[ast.expr], named: list[ast.keyword]) -> bool:
+    """Whether these are the arguments of seq(from, to, by). To Python, `from` is no name."""
+    names = ["from", "to", "by"][: max(2, len(items) + len(named))]
+    return len(items) <= 3 and [keyword.arg for keyword in named] == names[len(items) :]
 
 
 def _literal(node: ast.expr) -> Any:
@@ -242,7 +269,11 @@ def _literal(node: ast.expr) -> Any:
         case ast.UnaryOp(ast.USub(), operand) if isinstance(size := _literal(operand), int | float):
             return -size
         case ast.List(items) | ast.Tuple(items) | ast.Call(ast.Name(id="c"), items, []):
-            return [_literal(item) for item in items]
+            return _flattened(map(_literal, items))
+        case ast.BinOp(left, ast.MatMult(), right):
+            return sequence(_literal(left), _literal(right))
+        case ast.Call(ast.Name(id="seq"), items, named) if _are_in_order(items, named):
+            return sequence(*map(_literal, [*items, *(keyword.value for keyword in named)]))
         case ast.Name(id=word) if _token(node).kind == "contrast":
             return contrast_options(word)
         case ast.Call(func=ast.Name(id=word) as function) if _token(function).kind == "contrast":

@@ -23,7 +23,7 @@ CHOICES: dict[str, tuple[object, object]] = {
 }
 YEARS = range(1100, 3000)
 
-_REGION = r"[A-Z]{2,5}|(?i:.*(europ|asia|africa|oceania|pacific|latam|(latin|south) america).*)"
+_REGION = r"[A-Z]{2,5}|(?i:.*\b(europ[ae]|asia|africa|oceania|(latin|south) america)\b.*)"
 
 
 @dataclass
