@@ -72,3 +72,12 @@ def test_groups_that_are_too_small_are_refused(q, sizes, needed):
     x, y = np.random.default_rng(0).standard_normal((2, len(g)))
     with pytest.raises(pml.ModelError, match=f"groups of g are too small .* about {needed} rows"):
         fit(pd.DataFrame({"g": g, "x": x, "y": y}), q)
+
+
+def test_a_median_among_tied_ratings_stays_on_them():
+    rng = np.random.default_rng(0)
+    y = rng.choice([2, 3, 4, 5, 6], 600, p=[0.05, 0.1, 0.2, 0.35, 0.3])
+    found = fit(
+        pd.DataFrame({"g": np.arange(600) % 12, "x": rng.integers(2, size=600), "y": y}), 0.5
+    )
+    assert found.estimate[:2] == pytest.approx([5, 0], abs=0.02)

@@ -99,8 +99,8 @@ class Residuals:
         larger variances (Cook and Stefanski 1994).
         """
         weights = softmax(rates / self.sigma * self.losses(), axis=0)
-        centre = np.vecdot(weights, self.values, axis=0)
-        sd = np.sqrt(np.vecdot(weights, (self.values - centre) ** 2, axis=0))
+        centre = np.sum(weights * self.values, axis=0)
+        sd = np.sqrt(np.sum(weights * (self.values - centre) ** 2, axis=0))
         scores = -centre / np.maximum(sd, 1e-9 * self.sigma)
         near, far = (ndtr(scores / np.sqrt(added)) for added in (BLUR, BLUR + 1))
         return (self.below - near - (1 + BLUR) * (near - far)) / self.sigma
@@ -127,14 +127,23 @@ def calibrate(record: Record, residuals: Residuals, rates: np.ndarray) -> None:
         reported = term.standardize @ follow[term.effects - model.fixed.size]
         effects -= np.tensordot(change[:, :: record.every], reported, (2, 2))
 
-    # The effects' share in the uncertainty of the predictors.
-    spread = np.atleast_2d(np.cov(residuals.states[:, : len(prior)].T, ddof=0))
-    share = 1 - np.sum(spread * (W.T @ W)) / max(residuals.values.var(axis=0).sum(), 1e-300)
     # Each row's part in a Newton step towards the estimate that known effects would give.
-    steps = np.linalg.solve((X.T * curvatures) @ X + prior, X.T) * rates
-    steps *= residuals.slope_errors(rates) * max(share, 0)
+    steps = np.linalg.solve((X.T * curvatures) @ X + prior, X.T)
+    steps *= rates * residuals.slope_errors(rates)
+    steps *= _step_length(residuals, W, X @ (steps @ residuals.counts))
     theta[...] = _debiased(theta, steps @ residuals.counts, (steps * residuals.counts) @ steps.T)
     record.mean[: len(prior)] = theta.mean(axis=(0, 1))
+
+
+def _step_length(residuals: Residuals, W: np.ndarray, shifts: np.ndarray) -> float:
+    """The effects' share in the predictors' variance, but no more than shifts them by their sd.
+
+    Ties in the response make the full step overshoot.
+    """
+    variance = max(residuals.values.var(axis=0).sum(), 1e-300)
+    covariance = np.cov(residuals.states[:, : W.shape[1]].T, ddof=0)
+    share = max(1 - np.sum(covariance * (W.T @ W)) / variance, 0)
+    return min(share, np.sqrt(variance / max(shifts @ shifts, variance)))
 
 
 def _effects_design(

@@ -22,7 +22,7 @@ ADVICE = (
     "Drop a term, or give `group_prior` a tighter prior."
 )
 # Sds on a link's scale at which classes count as separated: outright, and if a first run fails.
-WIDEST, WIDEST_UNMIXED = 50.0, 15.0
+WIDEST, WIDEST_UNMIXED = 100.0, 15.0
 
 
 def sample_groups(model: GroupedModel, settings: Settings, *, sweeps_only: bool = False) -> Result:
