@@ -52,6 +52,13 @@ def test_long_parallel_clusters_are_counted():
         assert pml.fit_mixture(X @ rng.normal(size=(8, 8)), range(1, 6), seed=1).components == 4
 
 
+def test_held_out_rows_overrule_the_bic_of_many_correlations():
+    X = np.random.default_rng(0).normal(size=(100, 10))
+    X[:50, 0] += 10
+    mixture = pml.fit_mixture(X, range(1, 4), covariance="full", seed=1)
+    assert (mixture.components, mixture.scores["bic"].idxmin()) == (2, 1)
+
+
 @pytest.mark.parametrize("truth", STRUCTURES)
 def test_the_true_covariance_is_chosen_and_named(truth):
     rng = np.random.default_rng(0)

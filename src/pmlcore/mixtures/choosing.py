@@ -16,8 +16,9 @@ from pmlcore.mixtures.structures import STRUCTURES
 FOLDS, SMALL_FOLDS, SMALL_ROWS = 5, 10, 300
 FULLY_SEARCHED_ROWS = 2000
 ROWS_PER_FACTOR = 5
-# A number must predict better than every smaller one by this many standard errors.
-CONVINCING = 1.0
+# A number must predict better than every smaller one by the first of these, in standard errors.
+# By the second, it rules the smaller ones out, whatever their BIC.
+SUPPORTING, DECISIVE = 1.0, 2.5
 
 
 def choose(
@@ -52,7 +53,13 @@ def choose(
 
     totals = logs.sum(axis=1)
     errors = np.array([(logs - own).std(axis=1) for own in logs]) * logs.shape[1] ** 0.5
-    supported = ~np.tril(totals[:, None] - totals <= CONVINCING * errors, -1).any(axis=1)
+    supported, decided = (
+        ~np.tril(totals[:, None] - totals <= margin * errors, -1).any(axis=1)
+        for margin in (SUPPORTING, DECISIVE)
+    )
+    # A diagonal fit's lead may come from components that stand in for correlations.
+    decided &= [not STRUCTURES[fit.covariance].diagonal for fit in fits]
+    supported[: max(np.flatnonzero(decided), default=0)] = False
     chosen = np.where(supported, bics, np.inf).argmin()
     scores = {
         "covariance": [fit.covariance for fit in fits],

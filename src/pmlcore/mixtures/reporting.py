@@ -132,7 +132,7 @@ def _choice(mixture: Mixture) -> list[Section]:
         }
         rule = (
             "The choice has the least BIC among the numbers that predict unseen rows better, by a "
-            "standard error, than every smaller one."
+            "standard error, than every smaller one. A decisive lead rules smaller ones out."
         )
         table = pd.DataFrame(cells).rename_axis("Clusters")
         blocks.append(Table(table, rule, words=["Covariance"]))
