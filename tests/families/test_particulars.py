@@ -291,3 +291,19 @@ def test_how_far_an_outlier_lies_changes_no_quantiles_error():
     tables = (pd.DataFrame({"x": x, "y": np.append(far, (x + noise)[1:])}) for far in (10, 1e6))
     near, far = (pml.fit("y ~ x", t, family="quantile", method="mle").summary() for t in tables)
     np.testing.assert_allclose(far["sd"][:2], near["sd"][:2], rtol=0.01)
+
+
+@pytest.mark.parametrize("method", ["auto", "mle"])
+def test_a_far_quantiles_intervals_cover(method):
+    """Four rows lie beyond it. Sixty tables give 120 intervals, which are nearly independent."""
+    rng, truth, covered = np.random.default_rng(0), np.array([np.log(100), 0]), 0
+    for seed in range(60):
+        table = {"x": rng.normal(size=400), "y": rng.exponential(size=400)}
+        found = pml.fit("y ~ x", table, family=Quantile(0.99), method=method, seed=seed).summary()
+        covered += ((found["lower"][:2] < truth) & (truth < found["upper"][:2])).sum()
+    assert covered >= stats.binom.ppf(1e-3, 120, 0.95)
+
+
+def test_a_quantile_with_too_few_rows_beyond_it_is_refused():
+    with pytest.raises(pml.ModelError, match="about 3 of the 300 rows lie beyond"):
+        fit(X + NOISE, Quantile(0.99))

@@ -1,6 +1,5 @@
 """Quantile regression, through the asymmetric Laplace likelihood (Yu and Moyeed 2001)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
@@ -9,12 +8,12 @@ from scipy.special import ndtri
 
 from pmlcore._native import continuous
 from pmlcore.errors import ModelError, shown
-from pmlcore.families.contract import Baseline, Extras, FittedRows
+from pmlcore.families.contract import Baseline, Extras
 from pmlcore.families.tallies import Ranks, Tally
 from pmlcore.families.working import WorkingLikelihood
 
-# With fewer rows beyond the quantile for each coefficient, the corrected intervals are doubtful.
-LEAST_BEYOND = 5
+# A quantile with a smaller tail needs so many rows beyond it, and one for each coefficient.
+FAR, LEAST_BEYOND = 0.25, 4
 TIED = 1e-6  # A residual of less than this share of sigma counts as zero.
 
 
@@ -62,22 +61,44 @@ class Quantile(WorkingLikelihood):
     def curvature(
         self, residuals: np.ndarray, counts: np.ndarray | None, extras: Extras, terms: int
     ) -> np.ndarray:
-        """The density at the quantile over sigma, by Powell's (1991) kernel estimate.
+        """The density at the quantile over sigma, shared out by a kernel on the residuals' ranks.
 
-        The kernel spans the residuals within Hall and Sheather's (1988) bandwidth of the level.
+        The density is Siddiqui's (1960), from the residuals within Hall and Sheather's (1988)
+        bandwidth of the level. A kernel on their values would reach from a far tail into the bulk.
         """
-        rows, z = len(residuals) if counts is None else counts.sum(), ndtri(self.q)
+        counts = np.ones(len(residuals)) if counts is None else counts
+        rows, z, sigma = counts.sum(), ndtri(self.q), extras[0]
         band = (
             ndtri(0.975) ** 2 * 1.5 * np.exp(-(z**2)) / (2 * np.pi) / (2 * z**2 + 1) / rows
         ) ** (1 / 3)
-        band += terms / rows  # So many residuals are zero by construction.
-        ends = np.clip([self.q - band, self.q + band], 0, 1)
-        low, high = Ranks(residuals, counts).quantiles(ends)
+        # Residuals that are zero by construction say nothing of the density.
+        sizes, least = np.abs(residuals), TIED * sigma / self.gain
+        fitted = min(terms, np.count_nonzero(sizes <= least))
+        band += fitted / rows / 2
+        ends = np.clip([self.q - band, self.q + band], 0.5 / rows, 1 - 0.5 / rows)
+        inside = max(np.ptp(ends) * rows - fitted, 1)
+
+        values, codes = np.unique(np.where(sizes > least, residuals, 0), return_inverse=True)
+        repeats = np.bincount(codes, counts)
+        ranks = (repeats.cumsum() - repeats / 2) / rows
+        span = np.ptp(Ranks(values, repeats).quantiles(ends))
         # Ties may leave no span at all. Sigma then stands in, unless outliers have inflated it.
-        sigma, sizes = extras[0] / self.gain, np.abs(residuals)
-        untied = Ranks(np.where(sizes > TIED * sigma, sizes, sigma), counts)
-        width = max((high - low) / 2, 2 * band * min(sigma, untied.quantiles(0.5)))
-        return np.exp(-((residuals / width) ** 2) / 2) / (np.sqrt(2 * np.pi) * width * sigma)
+        untied = Ranks(np.where(sizes > least, sizes, sigma / self.gain), counts)
+        span = max(span, 4 * band * min(sigma / self.gain, untied.quantiles(0.5)))
+
+        distances = np.maximum(np.abs(ranks - self.q) - repeats / rows / 2, 0)[codes]
+        kernel, trust = np.exp(-((distances / band) ** 2) / 2), inside / (inside + terms)
+        shares = trust * kernel / np.average(kernel, weights=counts) + 1 - trust
+        return shares * inside / (rows * span * sigma / self.gain)
+
+    def require_rows(self, rows: float, coefficients: int) -> None:
+        tail = min(self.q, 1 - self.q)
+        if tail < FAR and round(tail * rows, 6) < (needed := max(LEAST_BEYOND, coefficients)):
+            raise ModelError(
+                f"Only about {tail * rows:.2g} of the {rows:,.0f} rows lie beyond the {self.q:g} "
+                f"quantile, and its intervals need {needed:,}. Take a more central q or fewer "
+                'terms, or use family="student", whose predict(of="outcome") gives quantiles.'
+            )
 
     def variance(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
         return np.broadcast_to(extras[0] ** 2 * (self.q**-2 + (1 - self.q) ** -2), eta.shape)
@@ -86,16 +107,3 @@ class Quantile(WorkingLikelihood):
         q = self.q
         z = np.where(u < q, np.log(u / q) / (1 - q), -np.log((1 - u) / (1 - q)) / q)
         return eta + extras[0] * z
-
-    def symptoms(self, rows: FittedRows) -> Tally:
-        return (rows.frequency.sum(),)
-
-    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
-        beyond = min(self.q, 1 - self.q) * symptoms[0]
-        parameters = min(parameters, len(terms))  # Group effects have a rule of their own.
-        if beyond >= LEAST_BEYOND * parameters:
-            return []
-        return [
-            f"Only about {beyond:,.0f} rows lie beyond the {self.q:g} quantile, for {parameters:,} "
-            "coefficients, so the intervals may be too narrow. Use fewer terms or a more central q."
-        ]

@@ -35,5 +35,9 @@ class WorkingLikelihood(Resistant):
         """Each row's share in an estimate of the expected curvature in eta."""
 
     @abstractmethod
+    def require_rows(self, rows: float, coefficients: int) -> None:
+        """Refuse rows that are too few for the corrected intervals to cover."""
+
+    @abstractmethod
     def slope_variance(self, sigma: float) -> float:
         """The variance of a row's slope in eta, whatever the response's true distribution."""

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pmlcore.families import WorkingLikelihood
-from pmlcore.inference.mode import find_mode
-from pmlcore.inference.working import slope_covariance, stretch
+from pmlcore.inference.mode import Mode, find_mode
+from pmlcore.inference.working import expected_expansion, slope_covariance, stretch
 from pmlcore.model import Model
 
 
@@ -14,11 +14,18 @@ def corrected_points(model: Model, points: np.ndarray) -> np.ndarray:
         return points
     centre = mean = points.mean(axis=(0, 1))
     steps = (points - mean).reshape(-1, model.size)
-    covariance, laplace = steps.T @ steps / len(steps), None
-    if not model.prior.hierarchical and _is_biased(model, mean):
-        mode, size = find_mode(model), len(model.prior.root)
-        centre, laplace = np.append(mode.point[:size], mean[size:]), mode.laplace().root
-    return centre + (points - mean) @ stretch(model, mean, covariance, laplace).T
+    covariance, size = steps.T @ steps / len(steps), len(model.prior.root)
+    if model.prior.hierarchical:
+        return mean + (points - mean) @ stretch(model, mean, covariance).T
+    if biased := _is_biased(model, mean):
+        mode = find_mode(model)
+        centre = np.append(mode.point[:size], mean[size:])
+    else:
+        mode = Mode(mean, expected_expansion(model, mean))
+    # In a far tail the draws span a row or two, whose gaps may be small by chance.
+    expected = np.linalg.inv(mode.expansion.curvature[:size, :size])
+    matrix = stretch(model, mean, covariance, expected, only_wider=not biased)
+    return centre + (points - mean) @ matrix.T
 
 
 def _is_biased(model: Model, mean: np.ndarray) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from pmlcore.errors import ModelError, listing, shown, suggestion
+from pmlcore.families import WorkingLikelihood
 from pmlcore.inference.auto import auto
 from pmlcore.inference.bootstrap import bootstrap
 from pmlcore.inference.closed import exact, exact_obstacle
@@ -81,7 +82,9 @@ def require_partitioned_method(name: str, linear: bool) -> None:
 
 def infer(model: Model | GroupedModel, name: str, settings: Settings) -> Result:
     """Run a method. Its checks are in the result, and the caller decides what a failure means."""
-    method = find_method(name)
+    method, fixed = find_method(name), model.fixed if isinstance(model, GroupedModel) else model
+    if isinstance(fixed.family, WorkingLikelihood):
+        fixed.family.require_rows(fixed.rows, 1 if fixed.prior.shrinkage else len(fixed.prior.root))
     if isinstance(model, GroupedModel):
         if not method.with_groups:
             able = (repr(other) for other, m in METHODS.items() if m.with_groups)

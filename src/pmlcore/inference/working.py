@@ -6,6 +6,7 @@ precision P. The estimate really varies by S (J + P) S, where J is the variance 
 """
 
 import numpy as np
+from scipy import linalg
 
 from pmlcore.families import WorkingLikelihood
 from pmlcore.model import Expansion, Model
@@ -44,11 +45,16 @@ def slope_covariance(model: Model, point: np.ndarray) -> np.ndarray:
 
 
 def stretch(
-    model: Model, mean: np.ndarray, covariance: np.ndarray, other_root: np.ndarray | None = None
+    model: Model,
+    mean: np.ndarray,
+    covariance: np.ndarray,
+    other: np.ndarray | None = None,
+    only_wider: bool = False,
 ) -> np.ndarray:
     """The A with A C A' = S (J + P) S that is symmetric where C is white, and so ignores units.
 
-    S is the `covariance` C itself, unless it is given by an `other_root`.
+    S is the `covariance` C itself, unless an `other` one is given for theta. If `only_wider`,
+    that serves only in the directions where it gives the wider result.
     """
     size = len(model.prior.root)
     variances, axes = np.linalg.eigh(covariance[:size, :size])
@@ -59,9 +65,12 @@ def stretch(
     # A shrinkage prior's precision is only a typical one, and cannot exceed the posterior's.
     shares, turn = np.linalg.eigh((root.T * model.prior.curvature(mean)) @ root)
     target = root.T @ slope_covariance(model, mean) @ root + (turn * np.minimum(shares, 1)) @ turn.T
-    if other_root is not None:
-        other = whiten @ other_root[:size]
-        target = other @ other.T @ target @ other @ other.T
+    if other is not None:
+        own, other = target, whiten @ other @ whiten.T
+        target = other @ own @ other
+        if only_wider:
+            ratios, axes = linalg.eigh(target, own)
+            target = (own @ axes * np.maximum(ratios, 1)) @ (own @ axes).T
     scales, turn = np.linalg.eigh(target)
     matrix = np.eye(model.size)
     matrix[:size, :size] = root @ (turn * np.sqrt(np.maximum(scales, 0))) @ turn.T @ whiten

@@ -233,6 +233,7 @@ class Case:
     rows: int = ROWS
     groups: str = ""  # "1" or "1 + x0"
     group_scale: float = 1  # of the half-normal prior on their sds
+    far: bool = False  # whether one row's x0 is so far out that it walls the posterior in
     repeats: int = 1  # The control counts every row this many times, which is wrong.
 
     @property
@@ -240,6 +241,7 @@ class Case:
         parts = [self.family, self.prior * (self.prior != "normal")]
         parts += [self.method * (self.method != "auto"), f"{self.rows} rows" * (self.rows != ROWS)]
         parts += [self.groups and f"({self.groups} | g)", "control" * (self.repeats > 1)]
+        parts += ["a far row" * self.far]
         return ", ".join(filter(None, parts))
 
 
@@ -254,6 +256,7 @@ CASES = [
     Case("probit", rows=120),
     Case("student", rows=120),
     Case("probit", "wide normal"),
+    Case("logit", far=True),
     *(Case(family, method="gibbs") for family in ("probit", "logit", "known sd")),
     *(Case("logit", prior, method) for prior in SHRINKAGE for method in ("auto", "gibbs")),
     *(Case("gaussian", method=method, groups="1") for method in ("auto", "gibbs")),

@@ -45,6 +45,7 @@ def design(case: Case) -> pd.DataFrame:
     """Two columns that are centred, orthogonal and of sd 1, so that no prior rescales them."""
     angle = 2 * np.pi * np.arange(case.rows) / case.rows
     columns = {"x0": np.sqrt(2) * np.cos(angle + 0.3), "x1": np.sqrt(2) * np.sin(2 * angle + 0.5)}
+    columns["x0"][0] *= 1e6 if case.far else 1
     return pd.DataFrame(columns).assign(g=np.arange(case.rows) % LEVELS, trials=TRIALS, error=ERROR)
 
 
