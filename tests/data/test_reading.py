@@ -141,7 +141,26 @@ def two_labels(name, one, other, copies):
 
 @pytest.mark.parametrize(
     "label",
-    ["Genève", "España", "Tromsø", "Città", "Århus", "São", "don’t", "m²", "€ zone", "£", "à", "ñ"],
+    [
+        "Genève",
+        "España",
+        "Tromsø",
+        "Città",
+        "Århus",
+        "São",
+        "don’t",
+        "m²",
+        "€ zone",
+        "£",
+        "à",
+        "ñ",
+        "20°C or so",
+        "£10k–£20k",
+        "½ inch",
+        "5 × 4",
+        "Smith†",
+        "µg/m³",
+    ],
 )
 def test_windows_1252_with_one_letter_to_tell_by(save, label, copies):
     table = read_table(save(two_labels("city", label, "Bern", copies).encode("cp1252")))

@@ -10,18 +10,19 @@ import pmlcore as pml
 ODF = "urn:oasis:names:tc:opendocument:xmlns"
 
 
-def ods(path, *rows):
+def ods(path, *rows, styles="", columns=""):
     header = [f'<table:table-cell office:value-type="string"><text:p>{n}</text:p>' for n in "gx"]
     cells = ["</table:table-cell>".join([*header, ""]), *rows]
     body = "".join(f"<table:table-row>{row}</table:table-row>" for row in cells)
-    spaces = " ".join(f'xmlns:{name}="{ODF}:{name}:1.0"' for name in ("office", "table", "text"))
+    names = "office", "table", "text", "style", "datastyle"
+    spaces = " ".join(f'xmlns:{name}="{ODF}:{name}:1.0"' for name in names)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         archive.writestr("META-INF/manifest.xml", "<manifest/>")
         archive.writestr(
             "content.xml",
-            f"<office:document-content {spaces}><office:body><office:spreadsheet>"
-            f'<table:table table:name="S">{body}</table:table>'
+            f"<office:document-content {spaces}>{styles}<office:body><office:spreadsheet>"
+            f'<table:table table:name="S">{columns}{body}</table:table>'
             "</office:spreadsheet></office:body></office:document-content>",
         )
     return path
@@ -43,6 +44,16 @@ def test_ods_with_merged_cells_and_durations(tmp_path):
         number(8) + duration("-PT06H00M00S"),
     )
     assert pml.read_table(path).to_dict("list") == {"g": [7, 7, 8], "x": [1.25, 0.125, -0.25]}
+
+
+@pytest.mark.parametrize(("wraps", "expected"), [("true", "06:00:00"), ("false", 0.25)])
+def test_ods_tells_a_short_duration_from_a_time_of_day(tmp_path, wraps, expected):
+    styles = f'<datastyle:time-style style:name="N" datastyle:truncate-on-overflow="{wraps}"/>'
+    styles += '<style:style style:name="c" style:data-style-name="N"/>'
+    columns = '<table:table-column/><table:table-column table:default-cell-style-name="c"/>'
+    row = number(1) + duration("PT06H00M00S")
+    path = ods(tmp_path / "t.ods", row, styles=styles, columns=columns)
+    assert pml.read_table(path).x.tolist() == [expected]
 
 
 def test_ods_formula_without_a_result(tmp_path):

@@ -8,6 +8,9 @@ from collections.abc import Collection
 _WORD = re.compile(r"[^\x00-@\[-`{-\x7f]+")  # ASCII letters, and all that is not ASCII.
 _BEFORE, _AFTER = "€¥§©±÷¼½¾«»“„‘¿¡", "€¥¢§©®™ºª±÷¹²³¼½¾«»“”‘‰"  # The signs at a word's ends.
 _JOINS = re.compile("£(?!\\w{3})|[\xa0\xad’´–—·•…°µ×∕・\u3000-\u303f！％（），／：；？～]")
+# Between letters, the last few are as likely to be letters of another page.
+_PUNCTUATION = re.compile("[\xa0†•…’€™©®°×÷§¶¬«»µ·‰]|(?<![a-z])[–—±‘“”„]|[–—±‘“”„](?![a-z])")
+_UNIT = re.compile("[A-Za-z]{0,2}[²³ºª]|[£¼½¾][A-Za-z]{0,2}|£[mb]illion|[àØ]")
 _VOWEL = "[aeiouyáéíóúýäěůąęėįųūāēī]"
 
 
@@ -69,6 +72,12 @@ CODE_PAGES = tuple(_LANGUAGES)
 def foreign_words(text: str) -> set[str]:
     """The words that are not plain ASCII."""
     return {word for word in set(_WORD.findall(text)) if not word.isascii()}
+
+
+def are_signs(words: Collection[str]) -> bool:
+    """Whether words of a Western text leave ASCII only for punctuation, or as m² and £k do."""
+    parts = (part for word in words for part in _PUNCTUATION.split(word))
+    return all(part.isascii() or _UNIT.fullmatch(part) for part in parts)
 
 
 def well_spelt(words: Collection[str], code_page: str) -> float:

@@ -8,15 +8,14 @@ from itertools import chain, filterfalse, islice
 
 import pandas as pd
 
-from pmlcore.data.tables.alphabets import CODE_PAGES, foreign_words, well_spelt
+from pmlcore.data.tables.alphabets import CODE_PAGES, are_signs, foreign_words, well_spelt
 from pmlcore.data.tables.cells import Flaw
 from pmlcore.errors import DataError, shown
 
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _WESTERN = "cp1252"
 _CASED = ("cp1251", "koi8-r", "cp1253")  # chardet knows little of their capitals.
-_SYMBOL = re.compile("[A-Za-zµ]{0,2}[²³ºª°§£]|µ[a-z]?|à")
-_USE = {"cp1254": 1.5, "koi8-r": 0.2}
+_USE = {"cp1254": 1.5, "koi8-r": 0.2}  # Beside that of the other pages.
 _JUDGED = 500  # The most cells from which a code page is told.
 _WESTERN_ODDS = 1.4  # A lone Western word may score so much better as Czech or Lithuanian.
 _ICELANDIC = set("ðþý")  # Read as Western, Turkish and the Baltic languages pass for it.
@@ -39,7 +38,7 @@ def find_encodings(sample: bytes, expected: Expected) -> list[str]:
     for encoding in ("utf-8", expected.encoding):
         if encoding in candidates and _decodes(sample, encoding):
             return [encoding]
-    if all(map(_SYMBOL.fullmatch, foreign_words(sample.decode(_WESTERN, "replace")))):
+    if are_signs(foreign_words(sample.decode(_WESTERN, "replace"))):
         return [_WESTERN]
     cells = dict.fromkeys(c for c in re.split(rb'[\r\n\t,;"]', sample) if not c.isascii())
     pages = [name for name in CODE_PAGES if name in candidates and _decodes(sample, name)]

@@ -89,10 +89,8 @@ def _records(book: Any, name: str, markup: Markup, most: int | None = None) -> l
     except MergedCellsNotSupported:  # In ods files.
         sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), markup.merged
     rows = sheet.to_python(skip_empty_area=False, nrows=most)
-    # In ods a time of day is a duration too, so a column holds durations if any is beyond a day.
-    spans = {c for (r, c) in markup.durations if isinstance(rows[r][c], str)}
     for (row, column), duration in markup.durations.items():
-        if column in spans:
+        if column in markup.elapsed:
             rows[row][column] = pd.Timedelta(duration)
     # A cell merged down several rows is stored once, but is meant for each of them.
     for (top, left), (bottom, _) in merged:
