@@ -101,3 +101,11 @@ def test_modes_have_the_same_shares_when_crossed_terms_are_sampled_apart(monkeyp
     together = far(1)
     monkeypatch.setattr("pmlcore.inference.groups.blocks.BORDER_COST", -1e9)
     assert far(2) == pytest.approx(together, abs=SIGMAS * 0.015)  # Each share errs by about 0.01.
+
+
+def test_a_single_draw_still_gets_the_modes_shares():
+    table = small_table(10, 5, 1, [99, 100, 101])
+    with pytest.warns(pml.FitWarning):
+        fit = pml.fit("y ~ (1 | g)", table, family="student", draws=1, chains=1, seed=1, **PRIORS)
+    assert fit.draws["sd(g)"].shape == (1, 1)
+    assert fit.checks[-1].name == "Shares of the modes"

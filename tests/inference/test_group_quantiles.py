@@ -81,3 +81,17 @@ def test_a_median_among_tied_ratings_stays_on_them():
         pd.DataFrame({"g": np.arange(600) % 12, "x": rng.integers(2, size=600), "y": y}), 0.5
     )
     assert found.estimate[:2] == pytest.approx([5, 0], abs=0.02)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + (1 | g)"])
+def test_a_far_quantile_that_misses_a_curve_has_the_sandwich_sd(formula):
+    """By symmetry the best line through x^2 + noise is level."""
+    rows, x = 5000, normal_scores(5000)
+    level = optimize.brentq(lambda b: stats.norm.cdf(b - x**2).mean() - 0.9, 0, 10)
+    below, density = stats.norm.cdf(level - x**2), stats.norm.pdf(level - x**2)
+    expected = np.sqrt(x**2 @ (0.01 * below + 0.81 * (1 - below))) / (x**2 @ density)
+    y = x**2 + np.random.default_rng(0).standard_normal(rows)
+    table = pd.DataFrame({"g": np.arange(rows) % 10, "x": x, "y": y})
+    found = pml.fit(formula, table, family=Quantile(0.9), draws=500, chains=1, seed=1).summary()
+    # A variance of q (1 - q) in every row would give half of it.
+    assert found.sd["x"] == pytest.approx(expected, rel=2 * rows**-0.25)

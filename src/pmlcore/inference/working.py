@@ -38,10 +38,19 @@ def corrected_root(model: Model, mean: np.ndarray, root: np.ndarray) -> np.ndarr
 
 
 def slope_covariance(model: Model, point: np.ndarray) -> np.ndarray:
-    """J, the covariance of the log likelihood's gradient."""
-    assert isinstance(model.family, WorkingLikelihood)
-    sigma = np.exp(point[len(model.prior.root)])
-    return model.family.slope_variance(sigma) * model.likelihood.gram()
+    """J, the covariance of the log likelihood's gradient.
+
+    Where the formula misses a curve, rows beyond the quantile cluster, and that raises J.
+    They are too few to be trusted to lower it.
+    """
+    family, rows, size = model.family, model.likelihood, len(model.prior.root)
+    assert isinstance(family, WorkingLikelihood)
+    q, below = family.level, rows.response() < rows.linear_predictor(point[:size])
+    gram, seen = rows.gram(), rows.weighted((q - below) ** 2 / (q * (1 - q))).gram()
+    ridge = 1e-12 * np.trace(gram) * np.eye(size)
+    ratios, axes = linalg.eigh(seen, gram + ridge)
+    excess = gram @ (axes * np.maximum(ratios - 1, 0)) @ axes.T @ gram
+    return family.slope_variance(np.exp(point[size])) * (gram + excess)
 
 
 def stretch(

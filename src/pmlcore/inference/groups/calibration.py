@@ -71,7 +71,8 @@ class Residuals:
         few = self.values[:: -(-len(self.values) // STATES_FOR_DENSITY)] / spreads
         samples = few.reshape(1, -1) if pooled else few
         counts = np.resize(self.counts, samples.shape[1])
-        each = [self.family.curvature(sample, counts, [self.sigma], 0) for sample in samples]
+        extras = [np.array(self.sigma)]
+        each = [self.family.curvature(sample, counts, extras, 0) for sample in samples]
         curvatures = np.reshape(each, few.shape).mean(axis=0) / spreads
         return curvatures * min(1, MOST_WEIGHT / self._usual_rate(curvatures))
 

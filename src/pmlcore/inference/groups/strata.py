@@ -19,6 +19,7 @@ from pmlcore.inference.groups.sweeps import Sweeps
 
 MAX_ERROR = 0.03  # the standard error of a mode's share
 NEGLIGIBLE = 1e-4  # A mode whose share is surely less is not sampled again.
+LEAST_DRAWS = 1000  # of each mode, for the shares, however few are asked for
 STATES_FOR_FITTING, BATCH = 200, 200
 IMPOSSIBLE = 1e6  # It stands in for the infinite log ratio of a state that lands out of bounds.
 
@@ -47,14 +48,18 @@ class Strata:
         return self
 
     def draw(self, draws: int, thin: int) -> np.ndarray:
+        enough = max(draws, LEAST_DRAWS // len(self.parts[0].chains))
         for part in self.parts:
-            part.draw(draws, thin)
+            part.draw(enough, thin)
         first, *others = self.parts
         ratios = [Evidence(0.0, 0.0), *(_log_ratio(first, other, self.rng) for other in others)]
         logs, errors = np.transpose([(ratio.estimate, ratio.se) for ratio in ratios])
         self.shares = softmax(logs)
         ends = [softmax(logs + sign * 2 * np.diag(errors), axis=1) for sign in (-1, 1)]
         self.error = np.abs(ends[1] - ends[0]).max() / 4
+        if draws < enough:
+            for part in self.parts:
+                part.draw(draws, thin)
         self.record = _mixed([part.record for part in self.parts], self.shares, self.rng)
         most = np.maximum(self.shares, np.diag(ends[1]))
         self.parts = list(compress(self.parts, most > NEGLIGIBLE))
