@@ -20,7 +20,7 @@ LOSS_SLACK = 3.0
 def pull_in_far_rows(
     stand_in: StandIn, family: WorkingLikelihood, rng: np.random.Generator
 ) -> tuple[StandIn, float]:
-    """Tempering makes up for a sigma that outliers inflate tenfold, but not a thousandfold."""
+    """The rows' weights make up for a sigma that outliers inflate tenfold, not a thousandfold."""
     model = stand_in.model
     pilot, counts = Pilot.of(model.rows), row_weights(model)
     offset = model.rows.linear_predictor(np.zeros(model.rows.x.shape[1]))
