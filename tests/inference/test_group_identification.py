@@ -21,6 +21,8 @@ def table():
     return pd.DataFrame(
         {
             "row": row,
+            "nearly": row % 117,
+            "some": row % 100,
             "pair": row // 2,
             "visit": row % 2,
             "arm": np.array(["a", "b"])[row % 2],
@@ -50,9 +52,11 @@ def table():
     ],
     ids=str,
 )
-@pytest.mark.parametrize("term", ["(1 | row)", "(1 | pair/arm)"])
+@pytest.mark.parametrize("term", ["(1 | row)", "(1 | pair/arm)", "(1 | nearly)"])
 def test_one_row_in_each_group_is_refused(table, response, options, term):
-    with pytest.raises(pml.ModelError, match=r"Each level of (row|pair:arm) has only one row"):
+    with pytest.raises(
+        pml.ModelError, match=r"Each level of (row|pair:arm|nearly) has only one row"
+    ):
         pml.fit(f"{response} ~ x + {term}", table, **options, **QUICK)
 
 
@@ -72,6 +76,7 @@ def test_an_effect_for_each_row_of_a_group_is_refused(table, response, term):
         ("won ~ x + (1 | row)", {"trials": "nine"}),
         ("number ~ x + (1 | row)", {"family": Gaussian(known_sd="one")}),
         ("number ~ x + (0 + x | row)", {}),
+        ("number ~ x + (1 | some)", {}),
         ("number ~ x + (x | pair)", {}),
         ("number ~ x + (visit || pair)", {}),
         ("number ~ x + (1 | row)", {"group_prior": HalfNormal(0.3)}),

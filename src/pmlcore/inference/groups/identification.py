@@ -13,7 +13,9 @@ from pmlcore.families import WorkingLikelihood
 from pmlcore.inference.groups.surrogate import responses, row_weights
 from pmlcore.model.groups import GroupedModel, GroupTerm
 
-ROUNDING = 1e-9
+# The terms pass for noise if the identity's squared distance from them is below both this number
+# and this share of the rows. A level with a second row adds about 2.
+LEAST_DISTANCE, LEAST_SHARE = 20, 0.1
 # With less than this of rows x q (1 - q) in the mean level, a quantile's group sds are biased.
 LEAST_INFORMATION = 0.7
 LARGEST_COUNTED = 3  # times the rows needed, so that a few large levels cannot hide many small ones
@@ -67,12 +69,13 @@ def _mimicking_noise(terms: Sequence[GroupTerm], counts: np.ndarray) -> list[Gro
 
 
 def _spans_identity(terms: Sequence[GroupTerm], counts: np.ndarray) -> bool:
-    """Whether the identity is among the covariances of observations that the terms can make.
+    """Whether the identity is near the covariances of observations that the terms can make.
 
     Those are sums of matrices (z_a z_b' + z_b z_a') * same level, for pairs of a term's columns.
     The identity is projected on them, by inner products that need only sums over levels.
     """
-    if sum(term.effects.size for term in terms) < counts.sum():  # Their rank is too low.
+    needed = counts.sum() - min(LEAST_DISTANCE, LEAST_SHARE * counts.sum())
+    if sum(term.effects.size for term in terms) <= needed:  # Their rank is too low.
         return False
     columns: list[sparse.csc_array] = []
     pairs: list[tuple[int, int]] = []
@@ -87,7 +90,7 @@ def _spans_identity(terms: Sequence[GroupTerm], counts: np.ndarray) -> bool:
     gram = np.array([[inner(a, b, c, d) + inner(a, b, d, c) for c, d in pairs] for a, b in pairs])
     traces = np.array([cross[a][b].trace() for a, b in pairs])
     explained = traces @ np.linalg.lstsq(gram / 2, traces)[0]
-    return explained > (1 - ROUNDING) * counts.sum()
+    return explained > needed
 
 
 def _by_level(term: GroupTerm, counts: np.ndarray) -> list[sparse.csc_array]:
@@ -102,9 +105,10 @@ def _too_few_rows(terms: Sequence[GroupTerm]) -> ModelError:
     components = [component for term in terms for component in term.grouping.components]
     if len(components) == 1:
         return ModelError(
-            f"Each level of {name} has only one row, so its effect cannot be told from the noise. "
-            "Leave its term out, or group by a column whose labels repeat. If each row has a known "
-            "standard error, name that column in pml.families.Gaussian(known_sd=...)."
+            f"Each level of {name} has only one row, with few or no exceptions, so its effect "
+            "cannot be told from the noise. Leave its term out, or group by a column whose labels "
+            "repeat. If each row has a known standard error, name that column in "
+            "pml.families.Gaussian(known_sd=...)."
         )
     return ModelError(
         f"The levels of {name} have no more rows than effects ({listing(components)}), so those "
