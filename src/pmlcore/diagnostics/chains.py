@@ -39,29 +39,38 @@ def relative_efficiency(x: np.ndarray) -> np.ndarray:
     if x.shape[2] < 8:
         return np.ones(len(x))
     with np.errstate(divide="ignore", invalid="ignore"):
-        ess = _ess(x, min(FEW_LAGS, x.shape[2]))
-        if (unfinished := np.isnan(ess)).any():
-            ess[unfinished] = _ess(x[unfinished])
-    return np.nan_to_num(ess / x[0].size, nan=1.0)
+        return np.nan_to_num(_ess(x) / x[0].size, nan=1.0)
 
 
 def _diagnose(x: np.ndarray, scores: np.ndarray) -> np.ndarray:
     pooled = x.reshape(len(x), -1)
-    low, high = np.quantile(np.sort(pooled), [0.05, 0.95], axis=1)[..., None, None]
+    ordered = np.sort(pooled)
+    low, high = _quantile(ordered, 0.05), _quantile(ordered, 0.95)
     half = x.shape[2] // 2
     split = np.concatenate([x[..., :half], x[..., -half:]], axis=1)
     bulk = _normal_scores(split, scores)
-    folded = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)), scores)
+    median = _quantile(ordered if split.size == x.size else np.sort(split.reshape(len(x), -1)), 0.5)
+    folded = _normal_scores(np.abs(split - median), scores)
+    plain, ranked, *tails = np.split(
+        _ess(np.concatenate([split, bulk, split <= low, split <= high])), 4
+    )
     result = np.array(
         [
-            pooled.std(axis=1, ddof=1) / np.sqrt(_ess(split)),
-            _ess(bulk),
-            np.minimum(_ess(1.0 * (split <= low)), _ess(1.0 * (split <= high))),
+            pooled.std(axis=1, ddof=1) / np.sqrt(plain),
+            ranked,
+            np.minimum(*tails),
             np.maximum(_r_hat(bulk), _r_hat(folded)),
         ]
     )
     moves = (np.ptp(x, axis=2) > 0).all(axis=1) & np.isfinite(pooled).all(axis=1)
     return np.where(moves, result, np.nan)
+
+
+def _quantile(ordered: np.ndarray, q: float) -> np.ndarray:
+    """Of each sorted row, shaped to broadcast against the chains."""
+    place, part = divmod(q * (ordered.shape[1] - 1), 1)
+    below, above = ordered[:, int(place), None, None], ordered[:, int(place) + 1, None, None]
+    return below + part * (above - below)
 
 
 def _normal_scores(x: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -83,7 +92,15 @@ def _r_hat(x: np.ndarray) -> np.ndarray:
     return np.sqrt(1 - 1 / x.shape[2] + x.mean(axis=2).var(axis=1, ddof=1) / within)
 
 
-def _ess(x: np.ndarray, lags: int | None = None) -> np.ndarray:
+def _ess(x: np.ndarray) -> np.ndarray:
+    """Most chains forget within a few lags, and only the others need them all."""
+    ess = _ess_within(x, min(FEW_LAGS, x.shape[2]))
+    if (unfinished := np.isnan(ess)).any():
+        ess[unfinished] = _ess_within(x[unfinished], None)
+    return ess
+
+
+def _ess_within(x: np.ndarray, lags: int | None) -> np.ndarray:
     """Sum the autocorrelations by Geyer's initial monotone sequence, or NaN past `lags`."""
     size, chains, draws = x.shape
     means = x.mean(axis=2, keepdims=True)

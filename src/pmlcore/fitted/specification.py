@@ -43,21 +43,22 @@ class Specification:
         return find_method(self.method).exact
 
     def model(self, design: Design) -> Model | GroupedModel:
-        prior = self.prior.with_default(Widened(self.widths)) if self.widths else self.prior
-        return self._model_under(prior, design)
+        return self._model_under(self._widened_prior, design)
 
     def widened(self, design: Design) -> tuple[Self, Model | GroupedModel]:
         """The specification with the `widths` that a design calls for, and its model."""
         model, is_default = self._model_under(self.prior, design), self.prior == Default()
-        if not (self._adapts and self.prior.leans_on_default(design.encoder.terms)):
+        fixed = fixed_part(model)
+        if not (self._adapts and fixed.under and self.prior.leans_on_default(design.encoder.terms)):
             return self, model
-        default = fixed_part(model if is_default else self._model_under(Default(), design))
-        if default.prior.shrinkage:  # It learns its own width.
-            return self, model
+        default = fixed if is_default else fixed.under(Default())
         widths, mode = find_widening(default)
         widened = replace(self, widths=widths)
-        model = widened.model(design) if widths else model
-        return widened, _starting_at(model, default.report(mode)) if is_default else model
+        fixed = fixed.under(widened._widened_prior) if widths else fixed
+        fixed = replace(fixed, start=fixed.locate(default.report(mode))) if is_default else fixed
+        if isinstance(model, GroupedModel):
+            return widened, replace(model, fixed=fixed, rows=fixed.observed())
+        return widened, fixed
 
     def widened_by_draws(self, model: Model | GroupedModel, result: Result) -> Self | None:
         """The one with wider `widths`, if the draws of a model with groups call for them."""
@@ -66,6 +67,10 @@ class Specification:
         values = np.concatenate(result.values)[:, : model.fixed.size]
         widths = widening_by_draws(model.fixed, self.widths or (), model.fixed.locate(values))
         return replace(self, widths=widths) if widths else None
+
+    @property
+    def _widened_prior(self) -> Prior:
+        return self.prior.with_default(Widened(self.widths)) if self.widths else self.prior
 
     @property
     def _adapts(self) -> bool:
@@ -107,10 +112,3 @@ class Specification:
             group_prior=group_prior and SCALE_PRIORS.resolve(group_prior),
             widths=None if state["widths"] is None else tuple(state["widths"]),
         )
-
-
-def _starting_at(model: Model | GroupedModel, values: np.ndarray) -> Model | GroupedModel:
-    """The model whose searches start from these values of the fixed terms' parameters."""
-    fixed = fixed_part(model)
-    fixed = replace(fixed, start=fixed.locate(values))
-    return replace(model, fixed=fixed) if isinstance(model, GroupedModel) else fixed

@@ -16,6 +16,7 @@ from pmlcore.priors.widened import shrinking, spans
 
 NEAR = 1e-3  # the squared distance to each mode, in posterior sds
 SETTLED = 0.025  # a change in the logarithm of a factor that counts as none
+STRIDE = 0.4  # and one that is large
 WORTH_A_REFIT = 1.15  # the growth of a factor
 MAX_ROUNDS = 60
 VAGUE = 1e-30  # times the default's root: no prior, though it does not read as flat
@@ -47,8 +48,9 @@ def find_widening(model: Model) -> Widening:
         change = np.log(pull.least_variances(whitened, np.exp(2 * logs))) / 2 - logs
         if np.abs(change).max() < SETTLED:
             break
+        # A factor that keeps rising by much takes longer strides, and one that turns shorter ones.
         rates, last = np.where(change * last < 0, rates / 2, rates), change
-        logs += rates * change
+        logs += rates * change * np.where((rates == 1) & (change > STRIDE), 1.7, 1)
         shrink = shrinking(directions, np.exp(logs))
         mode = find_mode(_Rescaled.of(model, np.kron(each, shrink)), NEAR, mode.point)
     factors = np.where(logs > SETTLED, np.exp(logs), 1)

@@ -50,6 +50,21 @@ def build_model(
     factor, baseline = factor.select(redundancy.kept), family.baseline(tally)
     require_variation(design, baseline, prior)
     geometry = describe_geometry(design, block, cells, redundancy, factor, baseline)
+    return _assemble(block, rows, factor, redundancy, geometry, scale_prior, threads, prior)
+
+
+def _assemble(
+    block: Block,
+    rows: Block | Blocks,
+    factor: Factor,
+    redundancy: Redundancy,
+    geometry: Geometry,
+    scale_prior: ScalePrior | None,
+    threads: int,
+    prior: Prior,
+) -> Model:
+    """The model under a normal prior, once the sums over the rows are known."""
+    family, baseline = block.family, geometry.baseline
 
     # Each linear predictor has the same prior about its own centre.
     mixing, kernel = family.predictors(symmetric=not prior.literal)
@@ -118,6 +133,7 @@ def build_model(
         linear=linear,
         cells=block.cells,
         geometry=views[0],
+        under=partial(_assemble, block, rows, factor, redundancy, geometry, scale_prior, threads),
     )
 
 

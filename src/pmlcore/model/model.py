@@ -17,7 +17,7 @@ from pmlcore.model.linear import LinearSummary
 from pmlcore.model.panels import Panels
 from pmlcore.model.prior import ModelPrior
 from pmlcore.model.redundancy import Redundancy
-from pmlcore.priors.contract import Geometry
+from pmlcore.priors.contract import Geometry, Prior
 
 R = TypeVar("R")
 
@@ -54,6 +54,8 @@ class Model:
     linear: LinearSummary | None = None
     cells: tuple[Cells, ...] = ()  # of the rows at hand
     geometry: Geometry | None = None  # A shrinkage prior needs none.
+    # The same model under another normal prior that keeps the same columns.
+    under: "Callable[[Prior], Model] | None" = None
 
     @property
     def size(self) -> int:

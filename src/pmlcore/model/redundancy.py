@@ -9,6 +9,7 @@ from scipy.linalg import solve_triangular
 # A column is redundant when what is left of it is within rounding of the combination that explains
 # it. Raw powers up to the tenth, or timestamps a second apart, stay a thousand times above this.
 ROUNDING = 1e-13
+CLEAR = 1e-3  # With this share of it left, a column is surely not.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +29,13 @@ class Redundancy:
     def find(cls, root: np.ndarray, rows: int) -> Self:
         """Go through the columns of X's triangle in order, keeping those that add something."""
         work, norms = root.copy(), np.linalg.norm(root, axis=0)
+        if len(root) <= rows and (np.abs(np.diag(root)) > CLEAR * norms).all():
+            return cls.none(len(root))
         kept: list[int] = []
         for j in range(len(work)):
             k = len(kept)
             left = np.linalg.norm(work[k : j + 1, j])
-            if left <= 1e-3 * norms[j]:
+            if left <= CLEAR * norms[j]:
                 recipe = solve_triangular(work[:k, kept], work[:k, j])
                 if k == rows or left <= ROUNDING * (norms[j] + np.abs(recipe) @ norms[kept]):
                     continue
@@ -65,5 +68,5 @@ class Redundancy:
 
 def independent_columns(matrix: np.ndarray) -> np.ndarray:
     """The positions of the columns that add something to those before them."""
-    padded = np.pad(matrix, [(0, max(matrix.shape[1] - len(matrix), 0)), (0, 0)])
+    padded = np.vstack([matrix, np.zeros((matrix.shape[1],) * 2)])
     return Redundancy.find(np.asarray(np.linalg.qr(padded, mode="r")), len(matrix)).kept
