@@ -46,10 +46,10 @@ def find_widening(model: Model) -> Widening:
         pull = Pull.at(model, mode, np.kron(each, shrink) * model.prior.root)
         whitened = (np.kron(each, shrink @ span) for span in directions)
         change = np.log(pull.least_variances(whitened, np.exp(2 * logs))) / 2 - logs
-        if np.abs(change).max() < SETTLED:
-            break
         # A factor that keeps rising by much takes longer strides, and one that turns shorter ones.
         rates, last = np.where(change * last < 0, rates / 2, rates), change
+        if np.abs(rates * change).max() < SETTLED:
+            break
         logs += rates * change * np.where((rates == 1) & (change > STRIDE), 1.7, 1)
         shrink = shrinking(directions, np.exp(logs))
         mode = find_mode(_Rescaled.of(model, np.kron(each, shrink)), NEAR, mode.point)

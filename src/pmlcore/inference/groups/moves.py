@@ -8,8 +8,9 @@ from pmlcore.inference.groups.modes import has_torn_levels
 from pmlcore.inference.groups.surrogate import responses
 from pmlcore.model.groups import GroupedModel
 
-# In the family's units. Past this sd many levels have all their rows at one end of the response.
-WIDE = 2.0
+# For levels of so many rows, the sds, in the family's units, past which many of them have all their
+# rows at one end of the response.
+SIZES, WIDE = (3, 8), (2.0, 3.3)
 RARELY = 0.2  # the share of sweeps that try jumps, where no level is seen to need them
 
 
@@ -19,11 +20,12 @@ def extra_moves(model: GroupedModel, state: np.ndarray) -> list[Move]:
     moves: list[Move] = []
     for term, prior in zip(model.terms, model.effect_priors(), strict=True):
         shared = rows, prior, term.grouping.codes.astype(np.int32), size
+        wide = np.interp(model.fixed.rows / term.levels, SIZES, WIDE)
         if isinstance(family, Student):
             Z, noise = term.grouping.Z @ term.standardize, len(model.fixed.prior.root)
             rate = 1.0 if has_torn_levels(model, state) else RARELY
             moves.append(Jump(*shared, responses(model), Z, noise, rate))
-        elif family.separable and term.spread(state) > WIDE * model.unit:
+        elif family.separable and term.spread(state) > wide * model.unit:
             moves.append(Redraw(*shared))
     return [*moves, _rescale(model)] if moves and family.scores else moves
 
