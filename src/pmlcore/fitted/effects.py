@@ -102,7 +102,9 @@ class Change:
 
     @property
     def clarity(self) -> float:
-        return abs(self.estimate) / self.sd if self.sd > 0 else 0.0
+        """Its sds from zero. A probability's bound shrinks the sd, but not the side nearer zero."""
+        nearer = self.estimate - self.lower if self.estimate > 0 else self.upper - self.estimate
+        return abs(self.estimate) / max(self.sd, nearer / 1.96) if self.sd > 0 else 0.0
 
 
 def changes(fit: Fit, variables: Sequence[Variable]) -> list[Change]:

@@ -23,7 +23,6 @@ from pmlcore.inference.student import (
 )
 from pmlcore.model import Model, ScannedModel
 
-WALLED_EFFICIENCY = 0.3
 LONG_WARM_UP = 25, 25, 50, 100, 200
 HOPELESS = 0.05  # a share of divergent paths in warm-up
 ADVICE = (
@@ -56,10 +55,7 @@ def _ladder(model: Model, settings: Settings) -> Iterator[Sampler]:
         if sampler.divergent < HOPELESS:
             yield sampler
 
-    slices = Slices(model, sampler.around, sampler.points[:, -1], generators).warm_up()
-    if (matched := Proposal(slices.around, heavy=True)).suits(model, rng, WALLED_EFFICIENCY):
-        yield Independence(model, matched, generators)
-    yield slices
+    yield Slices(model, sampler.around, sampler.points[:, -1], generators).warm_up()
     yield sampler.adapted(acceptance=0.98, effort=4e12).warm_up(LONG_WARM_UP)
 
 

@@ -68,9 +68,9 @@ class Proposal:
         """Log importance weights, whose mean weight is the evidence."""
         return model.log_posterior(self.around.points(z)) - self.log_density(z)
 
-    def suits(self, model: Model, rng: np.random.Generator, least: float = MIN_EFFICIENCY) -> bool:
+    def suits(self, model: Model, rng: np.random.Generator) -> bool:
         """Whether a few trial weights are nearly even."""
-        return efficiency(self.log_weights(model, self.draw(rng, PILOT))) >= least
+        return efficiency(self.log_weights(model, self.draw(rng, PILOT))) >= MIN_EFFICIENCY
 
 
 @dataclass

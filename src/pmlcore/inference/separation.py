@@ -30,8 +30,8 @@ def separation_cautions(model: Model) -> list[str]:
             find_mode(replace(model, prior=flat), ROUGH, mode.point)
     except Separated as found:
         return [
-            f"{found.cause}. The data give the direction of that effect and a least size for it, "
-            "and the prior says how much larger it may be."
+            f"{found.cause}. The data put no bound on the size of that effect, so its estimate "
+            "rests on the prior."
         ]
     except (Unbounded, ConvergenceError):
         pass
