@@ -178,6 +178,13 @@ def test_a_skewed_columns_interaction_is_as_free_as_its_slope():
     assert found.sd.to_numpy() == pytest.approx(mle.sd, rel=0.2)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_far_row_under_a_doubly_exponential_tail_is_fitted(seed):
+    data = table(np.append(1e5, NORMAL[:200]), 0, seed=seed).assign(z=NORMAL[200:401])
+    fit = pml.fit("y ~ x + z", data, family="cloglog", seed=seed)
+    assert (fit.estimate[1] > 0) == data.y[0] and 0.01 < abs(fit.estimate[1]) < 0.3
+
+
 def test_slices_agree_with_quadrature_beside_a_wall():
     data = table(np.append(1e7, NORMAL[:100]), 0).assign(y=lambda d: d.y | (d.x > 100))
     model = pml.fit("y ~ x", data, prior=pml.priors.Normal(0, 1), method="map").model("this test")

@@ -162,3 +162,8 @@ def test_nearly_noiseless_rows_need_no_long_search(options):
     fit = pml.fit_arrays(design, y, family="student", seed=1, **options)
     assert all(check.passed for check in fit.checks)
     assert fit.estimate[:7] == pytest.approx(np.linalg.lstsq(design, y)[0], abs=1e-11)
+
+
+def test_terms_that_are_all_zero_are_named():
+    with pytest.raises(pml.ModelError, match="Every term is zero"):
+        pml.fit_arrays(np.zeros((20, 1)), np.arange(20.0), family="student")

@@ -12,6 +12,7 @@ from pmlcore.inference.working import corrected_root
 from pmlcore.model import Model
 
 LONGEST_SHIFT = 2.0  # of the mean in one step, as the root mean square of its sds
+STEEPEST = 1e8  # a slope in z, past which the rest of a curvature is rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ def improve(
     Archambeau 2009). By Stein's lemma that is -E[z gradient'], so only gradients are needed.
     """
     gradients = model.gradients(current.points(z)) @ current.root
-    if not np.isfinite(gradients).all():
+    if not (np.abs(gradients) < STEEPEST).all():  # Some points lie up a wall.
         return Approximation(current.mean, current.root / 2), np.inf
     curvature = -z.T @ gradients / len(z)
     scales, axes = np.linalg.eigh((curvature + curvature.T) / 2)

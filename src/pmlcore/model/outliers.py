@@ -31,7 +31,11 @@ def resist_outliers(block: Block, grouped: bool) -> Block:
     the sampler.
     """
     family, counts = block.family, block.counts
-    if not isinstance(family, Resistant) or 2 * block.X.shape[1] > len(block.X):
+    if (
+        not isinstance(family, Resistant)
+        or 2 * block.X.shape[1] > len(block.X)
+        or not block.X.any()
+    ):
         return block
     y = less_offset(block.y, block.offset)
     pilot = Pilot(_whitened(block), y)
