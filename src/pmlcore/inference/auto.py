@@ -24,7 +24,6 @@ from pmlcore.inference.student import (
 from pmlcore.model import Model, ScannedModel
 
 LONG_WARM_UP = 25, 25, 50, 100, 200
-HOPELESS = 0.05  # a share of divergent paths in warm-up
 ADVICE = (
     "The data say too little about some coefficients for so wide a prior, or one row says too "
     "much. Use a tighter prior, merge rare levels or drop terms, and look for far values among "
@@ -50,9 +49,9 @@ def _ladder(model: Model, settings: Settings) -> Iterator[Sampler]:
     generators = rng.spawn(settings.chains)
     sampler = yield from _around_mode(model, find_mode(model, ROUGH), rng, generators)
 
-    if sampler.divergent <= MAX_DIVERGENT:
+    if sampler.divergent <= MAX_DIVERGENT and not sampler.is_walled:
         sampler = sampler.adapted(acceptance=0.9, effort=2e11).warm_up(LONG_WARM_UP)
-        if sampler.divergent < HOPELESS:
+        if not sampler.is_walled:
             yield sampler
 
     yield Slices(model, sampler.around, sampler.points[:, -1], generators).warm_up()
@@ -81,6 +80,6 @@ def _around_mode(
         around, _, _ = maximize_elbo(model, laplace, z, 0.02 * model.size, steps=30)
     starts = dispersed(model, around, rng, len(generators))
     sampler = Hamiltonian(model, around, starts, generators, acceptance=0.8, effort=0)
-    if sampler.warm_up((10, 15, 25, 50)).divergent < HOPELESS:
+    if not sampler.warm_up((10, 15, 25, 50)).is_walled:
         yield sampler
     return sampler

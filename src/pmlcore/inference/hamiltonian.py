@@ -16,6 +16,7 @@ from pmlcore.model import Model
 QUARTER_TURN = np.pi / 2
 MAX_STEPS = 256  # in one path
 MAX_DIVERGENT = 0.01
+WALL_DIVERGENT, WALL_UNDERSTATED = 0.05, 8.0  # a share of the paths, and a ratio of sds
 
 
 class Hamiltonian:
@@ -73,6 +74,11 @@ class Hamiltonian:
         """The share of the last run's paths that diverged."""
         return sum(chain.divergences for chain in self.chains) / self.steps
 
+    @property
+    def is_walled(self) -> bool:
+        """Whether paths diverge at a wall, or its curvature hides the room beside it."""
+        return self.divergent > WALL_DIVERGENT or self.understated > WALL_UNDERSTATED
+
     def adapted(self, acceptance: float, effort: float) -> "Hamiltonian":
         """A sampler around the last draws, from where they ended."""
         around, starts = self.around.matched(self.points), self.points[:, -1]
@@ -82,7 +88,8 @@ class Hamiltonian:
         """Make a quarter turn in the parameter that the approximation most understates."""
         seen = self.model.directions(points.reshape(-1, self.model.size)).std(axis=0)
         expected = np.linalg.norm(self.model.directions(self.around.root.T), axis=0)
-        self.duration = QUARTER_TURN * np.clip((seen / expected).max(), 1, 4)
+        self.understated = (seen / expected).max()
+        self.duration = QUARTER_TURN * np.clip(self.understated, 1, 4)
         self.duration = min(self.duration, MAX_STEPS * self.step_size)
 
 
