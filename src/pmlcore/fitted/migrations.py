@@ -11,12 +11,11 @@ State = dict[str, Any]
 
 def _pin_columns(kind: str, state: State) -> None:
     """True and False were numbers, `x %in% a` meant `a / x`, and `!` bound as tightly as `~`."""
-    for fit in state["fits"].values() if kind == "labels" else [state]:
-        encoder = fit["encoder"]
-        if encoder["formula"] is not None:
-            # A column keeps the spelling of its first mention, though that may now come later.
-            tokens = resolve_columns(tokenize(encoder["formula"]), encoder["header"])[0]
-            encoder["pinned"], encoder["logicals"] = _respelt(tokens), []
+    encoder = state["encoder"]
+    if encoder["formula"] is not None:
+        # A column keeps the spelling of its first mention, though that may now come later.
+        tokens = resolve_columns(tokenize(encoder["formula"]), encoder["header"])[0]
+        encoder["pinned"], encoder["logicals"] = _respelt(tokens), []
 
 
 def _respelt(tokens: list[Token]) -> str:
@@ -37,10 +36,7 @@ def _respelt(tokens: list[Token]) -> str:
 
 def _add_ranges(kind: str, state: State) -> None:
     """Of the training ranges, format 1 holds only those that are the outer knots of a `bs`."""
-    if kind == "labels":
-        for part in state["fits"].values():
-            _add_ranges("regression", part)
-    elif kind == "regression":
+    if kind == "regression":
         types, state["ranges"] = state["encoder"]["types"], {}
         for name, learned in state["encoder"]["transforms"].items():
             found = re.match(r"bs\(`?(.+?)`?[,)]", name)
@@ -50,8 +46,7 @@ def _add_ranges(kind: str, state: State) -> None:
 
 def _keep_reading(kind: str, state: State) -> None:
     """Format 1 took single precision bit for bit, and never asked about NA or a two-digit year."""
-    for part in state["fits"].values() if kind == "labels" else [state]:
-        part["encoder"]["conventions"] |= {"single": "binary", "na": "missing", "last_year": 2049}
+    state["encoder"]["conventions"] |= {"single": "binary", "na": "missing", "last_year": 2049}
 
 
 def _pin_default_prior(kind: str, state: State) -> None:
@@ -59,8 +54,8 @@ def _pin_default_prior(kind: str, state: State) -> None:
 
     How it was widened was not saved, so what needs such a prior again is refused.
     """
-    for fit in {"regression": [state], "labels": state.get("fits", {}).values()}.get(kind, ()):
-        asked, used = fit["specification"], fit["prior_description"]
+    if kind == "regression":
+        asked, used = state["specification"], state["prior_description"]
         asked["widths"] = None if "widened" in used else []
         if "default" in asked["prior"] and used.startswith("Ridge"):
             asked["prior"] = {"ridge": {}}
@@ -70,12 +65,11 @@ def _pin_default_prior(kind: str, state: State) -> None:
 
 def _keep_shrinkage_tails(kind: str, state: State) -> None:
     """No shrinkage prior had a slab, and the intercept's prior was always normal."""
-    for fit in state["fits"].values() if kind == "labels" else [state]:
-        for name, arguments in fit.get("specification", {}).get("prior", {}).items():
-            if name in ("ridge", "laplace", "horseshoe", "student_t"):
-                arguments["heavy_intercept"] = False
-            if name in ("horseshoe", "student_t"):
-                arguments["slab"] = False
+    for name, arguments in state.get("specification", {}).get("prior", {}).items():
+        if name in ("ridge", "laplace", "horseshoe", "student_t"):
+            arguments["heavy_intercept"] = False
+        if name in ("horseshoe", "student_t"):
+            arguments["slab"] = False
 
 
 def _name_covariance(kind: str, state: State) -> None:
@@ -102,6 +96,10 @@ FORMAT = max(STEPS) + 1
 
 def migrated(kind: str, state: State, version: int) -> State:
     """The state of a fit that was saved in format `version`, as the current format has it."""
+    if kind == "labels":  # It holds a regression for each label, which the steps see one by one.
+        for fit in state["fits"].values():
+            migrated("regression", fit, version)
+        return state
     for older in range(version, FORMAT):
         for step in STEPS[older]:
             step(kind, state)
