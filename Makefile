@@ -7,7 +7,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-KERNELS := $(wildcard $(addprefix src/pmlcore/_native/*.,pyx pxd h))
+KERNELS := $(shell find src/pmlcore/_native -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 INSTALL := "$(BIN)/python" -m pip install --quiet --constraint constraints.txt
 
 .PHONY: all setup test lint docs gallery wheel sanitize slurm sweep bench clean

@@ -1,7 +1,7 @@
 """Build the Cython kernels. The package's metadata is in pyproject.toml.
 
 Each kernel is translated to C once and compiled once per instruction set, into
-`pmlcore/_native/<set>/`. `pmlcore._native` picks the folder when it is imported.
+a folder `<set>/` beside its source. `pmlcore._native` picks the folder when it is imported.
 
 PMLCORE_SANITIZE=<set> builds that set alone, with bounds checks, AddressSanitizer and UBSan.
 """
@@ -44,7 +44,10 @@ CHECKS = ["-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if
 def translate() -> dict[str, Path]:
     """Turn every .pyx file into C, with Cython's memoryview code in one shared module."""
     shared = "pmlcore._native._cyutility"
-    sources = [Extension(f"pmlcore._native.{x.stem}", [str(x)]) for x in NATIVE.glob("*.pyx")]
+    sources = [
+        Extension(".".join(path.with_suffix("").parts[1:]), [str(path)])
+        for path in NATIVE.rglob("*.pyx")
+    ]
     modules = cythonize(
         [*sources, Extension(shared, sources=[])],
         build_dir=str(GENERATED),
@@ -60,7 +63,7 @@ def translate() -> dict[str, Path]:
             "binding": False,
         },
     )
-    return {module.name.rpartition(".")[2]: Path(module.sources[0]) for module in modules}
+    return {module.name: Path(module.sources[0]) for module in modules}
 
 
 def extension(name: str, source: Path, instruction_set: str | None) -> Extension:
@@ -68,13 +71,14 @@ def extension(name: str, source: Path, instruction_set: str | None) -> Extension
     depends = [str(source), *map(str, NATIVE.glob("*.h"))]
     if instruction_set:
         # Object files are named after their sources, so each compilation needs its own.
-        name = f"{instruction_set}.{name}"
+        package, _, kernel = name.rpartition(".")
+        name = f"{package}.{instruction_set}.{kernel}"
         alias = GENERATED / f"{name}.c"
         if not alias.exists():
             alias.write_text(f'#include "{source.relative_to(GENERATED).as_posix()}"\n')
         source = alias
     return Extension(
-        f"pmlcore._native.{name}",
+        name,
         [str(source)],
         depends=depends,
         include_dirs=[str(NATIVE), numpy.get_include()],
@@ -89,7 +93,8 @@ def extension(name: str, source: Path, instruction_set: str | None) -> Extension
 def extensions() -> list[Extension]:
     """List every compilation. What runs before the set is chosen is compiled once, plainly."""
     kernels = translate()
-    plain = [extension(name, kernels.pop(name), None) for name in ("cpu", "_cyutility")]
+    first = "pmlcore._native.cpu", "pmlcore._native._cyutility"
+    plain = [extension(name, kernels.pop(name), None) for name in first]
     return plain + [extension(*kernel, s) for kernel in kernels.items() for s in INSTRUCTION_SETS]
 
 
@@ -104,8 +109,8 @@ class BuildKernels(build_ext):
             usual.finalize_options()
             self.build_lib = usual.build_platlib
         if self.inplace:
-            for instruction_set in INSTRUCTION_SETS:
-                (NATIVE / instruction_set).mkdir(exist_ok=True)
+            for kernel in self.extensions:
+                Path("src", *kernel.name.split(".")[:-1]).mkdir(exist_ok=True)
         super().run()
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 import pmlcore as pml
 from benchmarks.measuring import Row, isolated, peak_megabytes
-from pmlcore.data.partitions import Partitions
+from pmlcore.io.partitions import Partitions
 
 PREDICTORS, THREADS = 20, 2
 

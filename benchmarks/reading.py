@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import Row, isolated, peak_megabytes
-from pmlcore.data.reading import read_table
+from pmlcore.io.reading import read_table
 
 
 def numeric_table(rng: np.random.Generator, rows: int) -> pd.DataFrame:

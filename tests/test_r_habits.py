@@ -30,7 +30,7 @@ def mle(formula, table=TABLE, **options):
 @pytest.mark.parametrize("right", ["f / x", "f:x", "0 + f", "x + (0 + f | g)", "(0 + f:x || g)"])
 def test_true_and_false_give_the_columns_of_yes_and_no(right):
     designs = [
-        pml.data.build_design(f"y ~ {right}", table)
+        pml.design.build_design(f"y ~ {right}", table)
         for table in (TABLE, TABLE.assign(f=np.where(TABLE.f, "yes", "no")))
     ]
     columns = [np.column_stack([d.X, *(group.Z for group in d.groups)]) for d in designs]
@@ -53,7 +53,7 @@ def test_a_mixture_takes_true_and_false_for_one_number():
 
 def test_a_constant_gives_way_to_a_column_only_where_one_can_stand():
     table = TABLE.assign(pi=TABLE.x, F=TABLE.x)
-    X = pml.data.build_design("y ~ I(2 * pi) + log(T) + I(f == T) + poly(x, 1, raw=F)", table).X
+    X = pml.design.build_design("y ~ I(2 * pi) + log(T) + I(f == T) + poly(x, 1, raw=F)", table).X
     np.testing.assert_array_equal(X[:, 1:4].T, [2 * table.x, np.log(table.t), table.f])
 
 

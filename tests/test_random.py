@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from scipy import LowLevelCallable, special, stats
 
-from pmlcore._native import polya_gamma as native_polya_gamma
-from pmlcore._native import truncated as native_truncated
+from pmlcore._native.variates import polya_gamma as native_polya_gamma
+from pmlcore._native.variates import truncated as native_truncated
 from pmlcore.errors import PmlError
 from pmlcore.random import polya_gamma, truncated_normal
 

@@ -17,10 +17,10 @@ import xarray as xr
 
 import pmlcore as pml
 from pmlcore import cgroups, parallel
-from pmlcore.data import write_csv
-from pmlcore.data.limits import memory_bytes
-from pmlcore.data.partitions import as_partitions
 from pmlcore.files import replacing
+from pmlcore.io import write_csv
+from pmlcore.io.partitions import as_partitions
+from pmlcore.memory import memory_bytes
 
 TABLE = pd.DataFrame({"x": [1, 2, 3, 4], "y": [1.0, 3, 2, 5]})
 

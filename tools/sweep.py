@@ -57,7 +57,7 @@ def against_another_seed(fit: pml.Fit, again: pml.Fit, data: pd.DataFrame) -> It
     rows = data.loc[fit.design.table.index[:: max(1, fit.rows // 20)]]
     new = rows.assign(**{c: "new" for g in fit.encoder.parsed.bars for c in g.columns})
     questions = {"summary": pml.Fit.summary, "effects": pml.Fit.effects}
-    if not fit.family.equations:
+    if not fit.family.linear_predictors:
         questions["predictions"] = lambda each: each.predict(rows)
     if fit.groups and not set(fit.encoder.parsed.bars[0].columns) & set(fit.encoder.levels):
         questions["new groups"] = lambda each: each.predict(new)
@@ -113,7 +113,7 @@ def against_common_sense(fit: pml.Fit) -> Iterator[str]:
     y = fit.family.encode(fit.design.response)
     if fit.design.offset is not None:
         y = y / np.exp(fit.design.offset) * np.exp(fit.design.offset).mean()
-    span = 1 if fit.family.equations or fit.design.trials is not None else np.ptp(y)
+    span = 1 if fit.family.linear_predictors or fit.design.trials is not None else np.ptp(y)
     for change in Subject(fit, {}).leading:
         if abs(change.estimate) > span:
             yield f"{change.words} is said to add {change.estimate:.3g}, in a range of {span:.3g}"

@@ -21,11 +21,11 @@ if TYPE_CHECKING:
     from pmlcore import families, information, losses, priors, random
     from pmlcore import sklearn as sklearn  # An extra, so `import *` leaves it out.
     from pmlcore.classifiers import fit_baseline, fit_generative, fit_labels, minimize_risk
-    from pmlcore.data import read_table
     from pmlcore.fitted import Fit
     from pmlcore.fitted.tabulation import table
     from pmlcore.fitting import fit, fit_arrays
     from pmlcore.information import bayes_rule
+    from pmlcore.io import read_table
     from pmlcore.loading import load
     from pmlcore.losses import empirical_risk
     from pmlcore.mixtures import fit_mixture
@@ -48,7 +48,7 @@ _HOMES = {
     "fit_mixture": "mixtures",
     "load": "loading",
     "minimize_risk": "classifiers",
-    "read_table": "data",
+    "read_table": "io",
     "table": "fitted.tabulation",
 }
 

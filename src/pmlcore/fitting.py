@@ -11,29 +11,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmlcore import progress as progress_bar
-from pmlcore.data import Design, build_design, design_from_arrays
-from pmlcore.data.expressions import Call
-from pmlcore.data.partitioned import PartitionedDesign, may_be_numbers, survey_design
-from pmlcore.data.partitions import as_partitions, is_partitioned
+from pmlcore.design import Design, build_design, design_from_arrays
+from pmlcore.design.partitioned import PartitionedDesign, first_pass, may_be_numbers
 from pmlcore.errors import ConvergenceError, FitWarning, suggestion
 from pmlcore.families import FAMILIES, Family, Logit
-from pmlcore.families.contract import Extras, FittedRows
+from pmlcore.families.contract import FittedRows, Parameters
 from pmlcore.families.default import default_family
-from pmlcore.families.tallies import Tally
+from pmlcore.families.statistics import Statistics
 from pmlcore.fitted import Fit, Specification
 from pmlcore.fitted.groups import MEAN, GroupDraws, by_level, effective_count
 from pmlcore.fitted.novelty import curved_ranges
 from pmlcore.fitted.posterior import describe_prior, fixed_part
 from pmlcore.fitted.provenance import Provenance
 from pmlcore.fitted.summary import point_estimate
+from pmlcore.formula.expressions import Call
 from pmlcore.inference import Settings, find_method, infer
 from pmlcore.inference.methods import require_partitioned_method
 from pmlcore.inference.result import require_whole
 from pmlcore.inference.separation import separation_cautions
 from pmlcore.inference.unbounded import AtCeiling
+from pmlcore.io.partitions import as_partitions, is_partitioned
 from pmlcore.model import Model
-from pmlcore.model.blocks import Block
 from pmlcore.model.building import require_summable
+from pmlcore.model.observations import Observations
 from pmlcore.parallel import serial_blas, usable_cores
 from pmlcore.priors import PRIORS, SCALE_PRIORS, Default, Prior, ScalePrior
 
@@ -102,7 +102,7 @@ def fit(
         if table is not None:
             linear = family.linear if family else may_be_numbers(formula, table)
             _require_partitionable(family, linear, prior, method)
-            design: Design = survey_design(formula, table, roles, threads)
+            design: Design = first_pass(formula, table, roles, threads)
         elif isinstance(data, _Arrays):
             design = design_from_arrays(data.X, data.y, roles)
         else:
@@ -247,18 +247,25 @@ def _cautions(fit: Fit, design: Design) -> list[str]:
     if not family.has_cautions:
         return []
     estimate = fit.layout.natural(fit.estimate)
-    beta, extras = fit.redundancy.expand(estimate[:size]), estimate[size:][: len(family.extras)]
-    symptoms = design.total(partial(_symptoms, family, beta, list(extras), fit.groups))
-    parameters = size + round(effective_count(fit.groups, fit.draws))
-    return family.cautions(symptoms, parameters, fit.encoder.terms)
+    beta, parameters = (
+        fit.redundancy.expand(estimate[:size]),
+        estimate[size:][: len(family.parameters)],
+    )
+    diagnostics = design.total(partial(_symptoms, family, beta, list(parameters), fit.groups))
+    count = size + round(effective_count(fit.groups, fit.draws))
+    return family.cautions(diagnostics, count, fit.encoder.terms)
 
 
 def _symptoms(
-    family: Family, beta: np.ndarray, extras: Extras, groups: tuple[GroupDraws, ...], design: Design
-) -> Tally:
-    block = Block.of(design, family)
+    family: Family,
+    beta: np.ndarray,
+    parameters: Parameters,
+    groups: tuple[GroupDraws, ...],
+    design: Design,
+) -> Statistics:
+    block = Observations.of(design, family)
     eta = block.X @ beta + (0 if block.offset is None else block.offset)
     for group, rows in zip(groups, design.groups, strict=True):
         eta += group.known(rows, np.array([MEAN]))[:, 0]
     frequency = np.ones(len(eta)) if block.frequency is None else block.frequency
-    return family.symptoms(FittedRows(block.X, block.y, eta, extras, frequency))
+    return family.diagnostics(FittedRows(block.X, block.y, eta, parameters, frequency))

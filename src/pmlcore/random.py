@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pmlcore._native.polya_gamma import fill as fill_polya_gamma
-from pmlcore._native.truncated import fill as fill_truncated_normal
+from pmlcore._native.variates.polya_gamma import fill as fill_polya_gamma
+from pmlcore._native.variates.truncated import fill as fill_truncated_normal
 from pmlcore.errors import DataError, shown
 
 __all__ = ["polya_gamma", "truncated_normal"]

@@ -14,7 +14,7 @@ from support import Quadrature, assert_expectation
 import pmlcore as pml
 from pmlcore.families import FAMILIES, Gaussian, Ordinal, Quantile, Tobit
 from pmlcore.inference.methods import METHODS
-from pmlcore.model import Panels
+from pmlcore.model import RowBlocks
 
 ROWS = 150  # more than one block, and not a whole number of them
 RNG = np.random.default_rng(0)
@@ -31,19 +31,19 @@ class Case:
     family: Any
     y: np.ndarray
     density: Any
-    extras: tuple = ()
+    parameters: tuple = ()
     known: Any = None
     options: dict = field(default_factory=dict)
 
 
-def distribution(family, make, *extras, **rest):
-    def density(y, eta, *extras):
-        frozen = make(eta, *extras)
+def distribution(family, make, *parameters, **rest):
+    def density(y, eta, *parameters):
+        frozen = make(eta, *parameters)
         return (getattr(frozen, "logpmf", None) if hasattr(frozen.dist, "pmf") else frozen.logpdf)(
             y
         )
 
-    return Case(family, make(ETA, *extras).ppf(U), density, extras, **rest)
+    return Case(family, make(ETA, *parameters).ppf(U), density, parameters, **rest)
 
 
 def binary(family, noise, trials=None):
@@ -121,7 +121,9 @@ fitted = cache(fit)
 
 def predictors(family, X, beta):
     """eta (row), or (equation, row)."""
-    return (beta.reshape(len(family.equations), -1) if family.equations else beta) @ X.T
+    return (
+        beta.reshape(len(family.linear_predictors), -1) if family.linear_predictors else beta
+    ) @ X.T
 
 
 def at_a_point(name, size):
@@ -129,8 +131,8 @@ def at_a_point(name, size):
     case, family = CASES[name], fitted(name, method="mle").family
     design = np.column_stack([np.ones(ROWS), X, Z])
     beta = size * np.resize([0.2, -0.9, 0.4, 0.7], 3 * family.kernel().predictors)
-    rows = Panels.pack(family.kernel(), design, family.columns(case.y * 1.0, case.known))
-    return rows, np.append(beta, np.log(case.extras)), predictors(family, design, beta)
+    rows = RowBlocks.pack(family.kernel(), design, family.columns(case.y * 1.0, case.known))
+    return rows, np.append(beta, np.log(case.parameters)), predictors(family, design, beta)
 
 
 def test_the_cases_cover_every_family():
@@ -141,7 +143,7 @@ def test_the_cases_cover_every_family():
 @pytest.mark.parametrize("size", [1, 6])
 def test_the_log_likelihood_is_scipys(name, size):
     rows, point, eta = at_a_point(name, size)
-    expected = CASES[name].density(CASES[name].y, eta, *CASES[name].extras)
+    expected = CASES[name].density(CASES[name].y, eta, *CASES[name].parameters)
     np.testing.assert_allclose(rows.density().pointwise(point[None])[0], expected, 1e-9, 1e-11)
     assert rows.values(point[None])[0] == pytest.approx(expected.sum(), rel=1e-9)
 
@@ -151,7 +153,7 @@ def test_the_log_likelihood_is_scipys(name, size):
 def test_the_derivatives_match_differences(name, size):
     rows, point, _ = at_a_point(name, size)
     if name == "quantile":
-        rows = Panels(Quantile(0.3).rounded(0.2), rows.count, rows.x, rows.y)
+        rows = RowBlocks(Quantile(0.3).rounded(0.2), rows.count, rows.x, rows.y)
     steps = 1e-5 * np.eye(len(point))
     _, gradient, curvature = rows.expansion(point)
     slope = (rows.values(point + steps) - rows.values(point - steps)) / 2e-5
@@ -174,30 +176,30 @@ def test_absurd_points_give_no_nan_and_no_reward(name):
 @pytest.mark.parametrize("name", [name for name in CASES if name != "multinomial"])
 def test_quantiles_mean_and_variance_describe_the_likelihood(name):
     case, family = CASES[name], fitted(name, method="mle").family
-    extras = [
+    parameters = [
         np.array(6.0 if key == "df" else x)
-        for key, x in zip(family.extras, case.extras, strict=True)
+        for key, x in zip(family.parameters, case.parameters, strict=True)
     ]
     known = None if case.known is None else case.known[:, None]
-    extras += [] if known is None else [known]
+    parameters += [] if known is None else [known]
     u, eta = (np.arange(4000) + 0.5) / 4000, ETA[:, None]
     outcomes, mean, variance = (
-        family.quantile(u, eta, extras),
-        family.mean(eta, extras)[:, 0],
-        family.variance(eta, extras)[:, 0],
+        family.quantile(u, eta, parameters),
+        family.mean(eta, parameters)[:, 0],
+        family.variance(eta, parameters)[:, 0],
     )
     if name != "quantile":  # whose "mean" is the quantile that it estimates
         np.testing.assert_allclose(outcomes.mean(axis=1), mean, rtol=2e-3, atol=2e-3)
     np.testing.assert_allclose(outcomes.var(axis=1), variance, rtol=0.02, atol=2e-3)
     if name != "student":  # The rows were made from U by SciPy's quantiles.
-        again = family.quantile(U[:, None], eta, [np.array(1.0)] if name == "tobit" else extras)
+        again = family.quantile(U[:, None], eta, [np.array(1.0)] if name == "tobit" else parameters)
         np.testing.assert_allclose(again[:, 0], case.y, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in ("gaussian", "quantile")])
 def test_the_mle_is_scipys_maximum(name):
     case, ours = CASES[name], fitted(name, method="mle")
-    design, count = np.column_stack([np.ones(ROWS), X, Z]), len(case.extras)
+    design, count = np.column_stack([np.ones(ROWS), X, Z]), len(case.parameters)
     size = len(ours.estimate) - count
 
     def loss(free):
@@ -221,7 +223,7 @@ def test_the_posterior_matches_quadrature(name):
     )
     ours = fit(name, "y ~ 1", prior=pml.priors.Normal(0, 2), **sigma)
     free = ours.layout.unconstrain(ours.result.values)
-    size = free.shape[-1] - len(case.extras)
+    size = free.shape[-1] - len(case.parameters)
     priors = {"sigma": stats.halfnorm(0, 2), "df": stats.lognorm(1, 0, 10)}
     priors["shape"] = stats.lognorm(2 + np.log(y.mean() ** 2) / 16, 0, 2 * abs(y.mean()) ** 0.5)
     if name.startswith("ordinal"):
@@ -231,10 +233,10 @@ def test_the_posterior_matches_quadrature(name):
         )
 
     def log_posterior(points):
-        beta, extras = np.split(np.moveaxis(points, -1, 0)[..., None], [size])
+        beta, parameters = np.split(np.moveaxis(points, -1, 0)[..., None], [size])
         eta = beta if name == "multinomial" else beta[0]
-        total = case.density(y, eta, *np.exp(extras)).sum(axis=-1)
-        for key, log in zip(ours.family.extras, extras[..., 0], strict=True):
+        total = case.density(y, eta, *np.exp(parameters)).sum(axis=-1)
+        for key, log in zip(ours.family.parameters, parameters[..., 0], strict=True):
             total += priors[key].logpdf(np.exp(log)) + log
         return total + stats.norm.logpdf(beta[..., 0], 0, 2).sum(axis=0)
 

@@ -11,7 +11,7 @@ from support import SIGMAS
 
 import pmlcore as pml
 from pmlcore.families import Gaussian, Logit, NegativeBinomial, Ordinal, Poisson, Quantile, Tobit
-from pmlcore.model import Panels
+from pmlcore.model import RowBlocks
 
 ROWS = 300
 RNG = np.random.default_rng(0)
@@ -172,7 +172,7 @@ def test_the_negative_binomial_keeps_its_digits(shape, counts):
         return ways + r * mpmath.log(r / (r + 1)) - y * mpmath.log(r + 1)
 
     family, point = NegativeBinomial(), np.array([[0, np.log(shape)]])
-    rows = Panels.pack(
+    rows = RowBlocks.pack(
         family.kernel(), np.ones((4, 1)), family.columns(np.array(counts, float), None)
     )
     with mpmath.workdps(50):

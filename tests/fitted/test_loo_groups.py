@@ -98,8 +98,8 @@ def test_other_families_match_quadrature(table, family, grouping, simulate, dens
     fit = pml.fit("y ~ (1 | g)", rows, family=family, frequency="n", seed=1, threads=1)
     z, same, logs = np.linspace(-5, 5, 161), np.equal.outer(*[rows.g.to_numpy()] * 2), []
     draws = np.column_stack([fit.draws[key].ravel() for key in fit.draws])
-    for intercept, *extras, sd in draws[:: len(draws) // 500]:
-        each = np.log(density(y[:, None], intercept + sd * z, *extras) + 1e-300)
+    for intercept, *parameters, sd in draws[:: len(draws) // 500]:
+        each = np.log(density(y[:, None], intercept + sd * z, *parameters) + 1e-300)
         whole = (same * counts) @ each - z**2 / 2
         logs.append(special.logsumexp(whole, axis=1) - special.logsumexp(whole - each, axis=1))
     assert_close(fit, np.array(logs))

@@ -7,10 +7,10 @@ from scipy import special, stats
 from support import SIGMAS, Quadrature, assert_means, binary_log_posterior, table_t
 
 import pmlcore as pml
-from pmlcore._native.density import ScaleDensity
-from pmlcore._native.gibbs import LatentGibbs, LinearGibbs
+from pmlcore._native.densities.density import ScaleDensity
+from pmlcore._native.samplers.gibbs import LatentGibbs, LinearGibbs
 from pmlcore.families import Logit, Probit
-from pmlcore.model import Panels
+from pmlcore.model import RowBlocks
 from pmlcore.priors import HalfCauchy, HalfNormal, HalfStudentT, InverseGamma, Normal
 
 ROUNDS = 6000
@@ -30,7 +30,7 @@ def latent_uniforms(family, wrong):
     rng, theta, uniforms = np.random.default_rng(1), TARGET / ROOT, []
     for _ in range(ROUNDS):
         y = (rng.random(len(X)) < family.mean(X @ theta, [])).astype(float)
-        rows = Panels.pack(family.kernel(), X * (1.5 if wrong else 1), y).density()
+        rows = RowBlocks.pack(family.kernel(), X * (1.5 if wrong else 1), y).density()
         theta = LatentGibbs(theta, rng, rows=rows, root=ROOT, target=TARGET).run(1, 2)[0]
         uniforms.append(special.ndtr(ROOT * theta - TARGET))
     return uniforms

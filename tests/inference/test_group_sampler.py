@@ -11,9 +11,9 @@ from scipy.spatial.distance import squareform
 from support import SIGMAS, Quadrature, assert_expectation, assert_means, assert_quantile, reference
 
 import pmlcore as pml
-from pmlcore._native.density import Density
-from pmlcore._native.groups import Effects
-from pmlcore.data import build_design
+from pmlcore._native.densities.density import Density
+from pmlcore._native.densities.groups import Effects
+from pmlcore.design import build_design
 from pmlcore.families import Gaussian, Logit, Quantile, Tobit
 from pmlcore.inference.groups.blocks import partition
 from pmlcore.inference.groups.independence import Walker, fit_proposal

@@ -10,7 +10,7 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.metrics import adjusted_rand_score
 
 import pmlcore as pml
-from pmlcore._native.mixture_runs import ShortRun
+from pmlcore._native.learning.mixture_runs import ShortRun
 from pmlcore.mixtures.em import Problem
 from pmlcore.mixtures.gaussians import Gaussians
 from pmlcore.mixtures.structures import STRUCTURES

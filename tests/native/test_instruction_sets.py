@@ -12,7 +12,8 @@ from pmlcore._native.cpu import instruction_sets
 
 SCRIPT = """
 import json, numpy as np, pmlcore as pml
-from pmlcore._native import INSTRUCTION_SET, rows
+from pmlcore._native import INSTRUCTION_SET
+from pmlcore._native.likelihoods import rows
 assert INSTRUCTION_SET in rows.__file__
 rng = np.random.default_rng(0)
 X = rng.standard_normal((301, 6))

@@ -3,8 +3,8 @@ import pytest
 from scipy import special, stats
 from support import assert_expectation
 
-from pmlcore._native.mixture import Components, MixtureGibbs
-from pmlcore.model.panels import as_panels
+from pmlcore._native.learning.mixture import Components, MixtureGibbs
+from pmlcore.model.row_blocks import as_blocks
 
 
 @pytest.mark.parametrize("diagonal", [False, True])
@@ -19,8 +19,8 @@ def test_the_e_step_is_scipys(rows, columns, diagonal):
     logs += np.log(weights)[:, None]
 
     kernel = Components(weights, means, roots, diagonal)
-    np.testing.assert_allclose(kernel.log_joint(as_panels(X))[:, :rows], logs)
-    log_likelihood, moments = kernel.expect(as_panels(X), rows)
+    np.testing.assert_allclose(kernel.log_joint(as_blocks(X))[:, :rows], logs)
+    log_likelihood, moments = kernel.expect(as_blocks(X), rows)
     assert log_likelihood == pytest.approx(special.logsumexp(logs, axis=0).sum())
     centred = np.insert(X - means[:, None], 0, 1, axis=2)
     expected = (centred.mT * special.softmax(logs, axis=0)[:, None]) @ centred
@@ -37,7 +37,7 @@ def test_with_certain_allocations_the_sweeps_draw_from_the_conjugate_posterior(f
     chain = MixtureGibbs(
         np.concatenate([[0.5, 0.5], centres.ravel(), np.tile(np.eye(2).ravel(), 2)]),
         rng,
-        x=as_panels(np.vstack(parts)),
+        x=as_blocks(np.vstack(parts)),
         rows=32,
         centres=centres + 1,
         scales=np.array([scale, scale]),

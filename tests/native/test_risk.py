@@ -4,7 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from pmlcore._native import losses as kernels
+from pmlcore._native.learning import losses as kernels
 
 KEYS = np.array([0.0, 1.0])
 TABLE = np.array([[0.0, 1.0], [5.0, -2.0]])

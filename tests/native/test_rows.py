@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose
 from scipy import special
 from support import LOG_CDF
 
-from pmlcore._native import matrix
-from pmlcore._native.logit import Logit
-from pmlcore._native.probit import Probit
-from pmlcore.model import Panels
+from pmlcore._native.algebra import matrix
+from pmlcore._native.likelihoods.logit import Logit
+from pmlcore._native.likelihoods.probit import Probit
+from pmlcore.model import RowBlocks
 from pmlcore.model.factor import Factor
 
 KERNELS = {"probit": Probit, "logit": Logit}
@@ -27,12 +27,12 @@ def problem(rows, columns):
 
 @pytest.mark.parametrize("family", KERNELS)
 @pytest.mark.parametrize(("rows", "columns"), SHAPES)
-@pytest.mark.parametrize("extras", [False, True])
-def test_sums_over_rows(family, rows, columns, extras):
+@pytest.mark.parametrize("parameters", [False, True])
+def test_sums_over_rows(family, rows, columns, parameters):
     X, y, points, rng = problem(rows, columns)
-    weights, offset = rng.random((2, rows)) if extras else (np.ones(rows), np.zeros(rows))
-    panels = Panels.pack(KERNELS[family](), X, y, offset=offset if extras else None)
-    panels = panels.weighted(weights) if extras else panels
+    weights, offset = rng.random((2, rows)) if parameters else (np.ones(rows), np.zeros(rows))
+    panels = RowBlocks.pack(KERNELS[family](), X, y, offset=offset if parameters else None)
+    panels = panels.weighted(weights) if parameters else panels
 
     def each_row(points, shift=0.0):
         return LOG_CDF[family]((points @ X.T + offset + shift) * (2 * y - 1))
@@ -54,14 +54,14 @@ def test_sums_over_rows(family, rows, columns, extras):
 
 
 def test_no_rows():
-    panels = Panels.pack(Logit(), np.empty((0, 2)), np.empty(0))
+    panels = RowBlocks.pack(Logit(), np.empty((0, 2)), np.empty(0))
     assert panels.log_mean(np.ones((3, 2))).shape == (0,)
     assert list(panels.density().values(np.ones((3, 2)))) == [0, 0, 0]
 
 
 @pytest.mark.parametrize("eta", [-1e6, -300, -40, -8, -0.1, 0, 2, 8, 30])
 def test_log_phi_keeps_its_digits_in_both_tails(eta):
-    panels = Panels.pack(Probit(), np.ones((256, 1)), np.ones(256))
+    panels = RowBlocks.pack(Probit(), np.ones((256, 1)), np.ones(256))
     with mpmath.workdps(250):
         expected = float(mpmath.log(mpmath.ncdf(eta)))
         hazard = float(mpmath.npdf(eta) / mpmath.ncdf(eta))
@@ -79,7 +79,7 @@ def test_factor_and_packed_product(rows, columns, order):
     whole, triangle = np.column_stack([X, np.ones(rows), y]), Factor.of(X, y).triangle
     assert_allclose(triangle.T @ triangle, whole.T @ whole, atol=1e-11)
     assert not np.tril(triangle, -1).any()
-    packed = Panels.pack(Logit(), X, y, basis.T).x.transpose(0, 2, 1).reshape(-1, 7)
+    packed = RowBlocks.pack(Logit(), X, y, basis.T).x.transpose(0, 2, 1).reshape(-1, 7)
     assert_allclose(packed[:rows], X @ basis.T, atol=1e-13)
     assert not packed[rows:].any()
 

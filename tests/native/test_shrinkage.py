@@ -5,13 +5,13 @@ import pytest
 from scipy import special, stats
 from support import SIGMAS
 
-from pmlcore._native.density import Density, ScaleDensity
-from pmlcore._native.logit import Logit
-from pmlcore._native.shrinkage import LatentMixtureGibbs, MixtureGibbs
-from pmlcore._native.shrinkage_hamiltonian import MixtureHamiltonian
-from pmlcore._native.shrinkage_regression import regression
-from pmlcore._native.slab import Slab
-from pmlcore.model import Panels
+from pmlcore._native.algebra.shrinkage_regression import regression
+from pmlcore._native.densities.density import Density, ScaleDensity
+from pmlcore._native.densities.slab import Slab
+from pmlcore._native.likelihoods.logit import Logit
+from pmlcore._native.samplers.shrinkage import LatentMixtureGibbs, MixtureGibbs
+from pmlcore._native.samplers.shrinkage_hamiltonian import MixtureHamiltonian
+from pmlcore.model import RowBlocks
 from pmlcore.priors import HalfNormal, Horseshoe, Laplace
 
 
@@ -74,9 +74,9 @@ def geweke(kind, rows, size, local_prior, replicates=1500, width=None, assumed_w
         else:
             y = 1.0 * (X @ theta + rng.logistic(size=rows) > 0)
             columns, aim = 0.4 * X.T.copy(), 2 * y - 1
-            make, own = LatentMixtureGibbs, {"rows": Panels.pack(Logit(), X, y).density()}
+            make, own = LatentMixtureGibbs, {"rows": RowBlocks.pack(Logit(), X, y).density()}
             if kind == "hamiltonian":
-                make, own = MixtureHamiltonian, own | {"extras_prior": Density()}
+                make, own = MixtureHamiltonian, own | {"parameters_prior": Density()}
         before = features(start, local, y)
         chain = make(
             start,

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pmlcore.data import survey
+from pmlcore.design import first_pass as survey
 
 ROWS = 3000
 

@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import pmlcore as pml
-from pmlcore.data.tables import folders
+from pmlcore.io import folders
 
 
 @pytest.fixture

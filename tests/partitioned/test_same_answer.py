@@ -7,7 +7,7 @@ from support import SIGMAS, Quadrature, assert_means, binary_log_posterior
 
 import pmlcore as pml
 from pmlcore.families import Gaussian, Tobit
-from pmlcore.families.tallies import MOST_RANKS, Ranks
+from pmlcore.families.statistics import MOST_RANKS, Ranks
 from pmlcore.inference import scanning
 from pmlcore.priors import Jeffreys, Normal, ZellnerG
 

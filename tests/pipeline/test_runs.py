@@ -15,7 +15,7 @@ import pytest
 from support import simulated
 
 import pmlcore as pml
-from pmlcore.data import csv_text
+from pmlcore.io import csv_text
 from pmlcore.pipeline.bundle import ROOT
 
 GOOD = """\

@@ -8,7 +8,7 @@ from scipy import stats
 from support import simulated
 
 import pmlcore as pml
-from pmlcore._native.density import ScaleDensity
+from pmlcore._native.densities.density import ScaleDensity
 from pmlcore.priors import (
     PRIORS,
     Flat,

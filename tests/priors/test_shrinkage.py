@@ -9,8 +9,8 @@ from scipy import integrate, stats
 from support import SIGMAS, simulated
 
 import pmlcore as pml
-from pmlcore._native.density import ScaleDensity
-from pmlcore._native.slab import Slab
+from pmlcore._native.densities.density import ScaleDensity
+from pmlcore._native.densities.slab import Slab
 from pmlcore.priors import Flat, Horseshoe, Laplace, Normal, Ridge, StudentT, ZellnerG
 
 MIXTURES = [StudentT(2.5), Laplace(), Horseshoe()]

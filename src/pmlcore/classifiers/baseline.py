@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.classifiers.learner import Learner, intercept_of, shared_from_design
-from pmlcore.data import Classes, build_design, numeric_response
+from pmlcore.design import Classes, build_design, numeric_response
 from pmlcore.errors import FormulaError, ModelError, suggestion
 from pmlcore.files import PathLike
 from pmlcore.fitting import chosen_seed

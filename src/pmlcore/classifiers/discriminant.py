@@ -11,7 +11,7 @@ from scipy.special import expit, log_expit
 from pmlcore import losses
 from pmlcore.classifiers.learner import Learner, intercept_of, shared_from_design, shared_from_state
 from pmlcore.classifiers.minimizing import Separated, minimize
-from pmlcore.data import Classes, Design, build_design, numeric_response
+from pmlcore.design import Classes, Design, build_design, numeric_response
 from pmlcore.errors import DataError, ModelError, listing, shown
 from pmlcore.files import PathLike
 from pmlcore.fitted import storage

@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from pmlcore.data import Encoder
-from pmlcore.data.contrasts import indicator
-from pmlcore.data.formula import term_name
-from pmlcore.data.labels import Label
+from pmlcore.design import Encoder
 from pmlcore.errors import FormulaError
+from pmlcore.formula.contrasts import indicator
+from pmlcore.formula.parsing import term_name
+from pmlcore.io.labels import Label
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 
 from pmlcore.classifiers.features import Features
 from pmlcore.classifiers.learner import Learner, shared_from_state
-from pmlcore.data import Classes, build_design
+from pmlcore.design import Classes, build_design
 from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.files import PathLike
 from pmlcore.fitted import storage

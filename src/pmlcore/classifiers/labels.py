@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from pmlcore import losses
-from pmlcore.data import Design, Encoder, as_table, as_written, build_design, formula_columns
-from pmlcore.data.formula import parse_formula
-from pmlcore.data.roles import ARRAY_COLUMNS
-from pmlcore.data.tokens import tokenize
+from pmlcore.design import Design, Encoder, build_design, formula_columns
+from pmlcore.design.roles import ARRAY_COLUMNS
 from pmlcore.errors import DataError, FormulaError, ModelError, listing
 from pmlcore.files import PathLike
 from pmlcore.fitted import Fit, display, saving, storage
 from pmlcore.fitting import chosen_seed, fit
+from pmlcore.formula.parsing import parse_formula
+from pmlcore.formula.tokens import tokenize
+from pmlcore.io import as_table, as_written
 
 KIND = "labels"
 

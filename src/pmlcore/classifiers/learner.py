@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore import losses
-from pmlcore.data import Classes, Design, Encoder, Rows
+from pmlcore.design import Classes, Design, Encoder, Rows
 from pmlcore.errors import ModelError
 from pmlcore.files import PathLike
 from pmlcore.fitted import display

@@ -109,8 +109,8 @@ def fit(
       pmlcore fit loans.xlsx "amount ~ zip" --sheet 2024 --types zip=factor
       pmlcore fit loans.csv "default ~ age" --prior "normal(mean=0, sd=2.5)"
     """
-    from pmlcore.data import csv_text, write_csv
     from pmlcore.files import replacing
+    from pmlcore.io import csv_text, write_csv
     from pmlcore.pipeline.outputs import summary_table
     from pmlcore.pipeline.tables import fit_model
 

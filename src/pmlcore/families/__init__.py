@@ -2,7 +2,7 @@
 
 from pmlcore.families.binary import Logit, Probit
 from pmlcore.families.cloglog import Cloglog
-from pmlcore.families.contract import Baseline, Family
+from pmlcore.families.contract import Family, NullModel
 from pmlcore.families.gaussian import Gaussian
 from pmlcore.families.multinomial import Multinomial
 from pmlcore.families.negative_binomial import NegativeBinomial
@@ -16,13 +16,13 @@ from pmlcore.families.working import WorkingLikelihood
 from pmlcore.registry import Registry
 
 __all__ = [
-    "Baseline",
     "Cloglog",
     "Family",
     "Gaussian",
     "Logit",
     "Multinomial",
     "NegativeBinomial",
+    "NullModel",
     "Ordinal",
     "Poisson",
     "Probit",

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmlcore._native import counts, logit, probit
-from pmlcore._native.likelihood import Likelihood
-from pmlcore.data import Classes, count_response
-from pmlcore.data.labels import Label, present_labels
+from pmlcore._native.likelihoods import counts, logit, probit
+from pmlcore._native.likelihoods.likelihood import Likelihood
+from pmlcore.design import Classes, count_response
 from pmlcore.errors import DataError, ModelError, listing
-from pmlcore.families.contract import Baseline, Extras, Family, FittedRows
+from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
 from pmlcore.families.counts import count_quantile, overdispersion
-from pmlcore.families.tallies import Moments, Tally
+from pmlcore.families.statistics import Moments, Statistics
+from pmlcore.io.labels import Label, present_labels
 
 
 @dataclass(frozen=True)
@@ -105,33 +105,33 @@ class Binary(Family):
         outcomes = rng.standard_gamma(y[:, :2] * frequency[:, None])
         return np.column_stack([outcomes, np.zeros(len(y))]), np.ones(len(y))
 
-    def tally(
+    def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
-    ) -> Tally:
+    ) -> Statistics:
         weights = self.observations(y, frequency)
         shares = y[:, 0] / (y[:, 0] + y[:, 1]) if self.binomial else y
         return Moments.of(shares, weights), Moments.of(offset, weights)
 
-    def baseline(self, tally: Tally) -> Baseline:
+    def null_model(self, statistics: Statistics) -> NullModel:
         """Where every trial ended one way, half a trial is taken to have ended the other."""
-        shares, offset = tally
+        shares, offset = statistics
         eta = self.link(np.clip(shares.mean, half := 0.5 / shares.count, 1 - half))
         information = float(self.information(np.array(eta)))
         alike = self.classes and shares.mean in (0, 1)
         only_value = [*self.scores][int(shares.mean)] if alike else None
-        return Baseline(eta - offset.mean, self.unit, information, only_value=only_value)
+        return NullModel(eta - offset.mean, self.unit, information, only_value=only_value)
 
-    def mean(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        return extras[0] * self.probability(eta) if extras else self.probability(eta)
+    def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return parameters[0] * self.probability(eta) if parameters else self.probability(eta)
 
-    def variance(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        return self.mean(eta, extras) * (1 - self.probability(eta))
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return self.mean(eta, parameters) * (1 - self.probability(eta))
 
-    def quantile(self, u: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         p = self.probability(eta)
-        if not extras:
+        if not parameters:
             return (u > 1 - p).astype(float)
-        trials, odds = extras[0], p / np.maximum(1 - p, 1e-100)
+        trials, odds = parameters[0], p / np.maximum(1 - p, 1e-100)
         recursion = (1 - p) ** trials, -odds, (trials + 1) * odds
         return np.minimum(count_quantile(u, trials * p, recursion, _at_most, trials, p), trials)
 
@@ -139,7 +139,7 @@ class Binary(Family):
     def has_cautions(self) -> bool:
         return self.binomial
 
-    def symptoms(self, rows: FittedRows) -> Tally:
+    def diagnostics(self, rows: FittedRows) -> Statistics:
         successes, trials = rows.y[:, 0], rows.y[:, 0] + rows.y[:, 1]
         p, weights = np.clip(self.probability(rows.eta), 1e-12, 1 - 1e-12), rows.frequency
         residual = successes - trials * p
@@ -147,12 +147,14 @@ class Binary(Family):
         pearson = residual**2 / (trials * p * (1 - p))
         return tuple(np.sum(weights * x) for x in (1, excess, trials * (trials - 1), pearson))
 
-    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
+    def cautions(
+        self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
+    ) -> list[str]:
         """Pearson's dispersion, if the beta-binomial score test (Dean 1992) finds it real."""
-        rows, excess, pairs, pearson = symptoms
+        rows, excess, pairs, pearson = diagnostics
         score = excess / np.sqrt(2 * pairs) if pairs else 0
         advice = "Number the rows in a column `row`, and add (1 | row) to the formula."
-        return overdispersion(pearson, rows - parameters, score, "the binomial", advice)
+        return overdispersion(pearson, rows - fitted_parameters, score, "the binomial", advice)
 
 
 def _at_most(k: np.ndarray, trials: np.ndarray, p: np.ndarray) -> np.ndarray:
@@ -179,7 +181,7 @@ class Probit(Binary):
         log_variance = special.log_ndtr(eta) + special.log_ndtr(-eta)
         return np.exp(-(eta**2) - log_variance) / (2 * np.pi)
 
-    def latent_weights(self, y: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def latent_weights(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return np.ones_like(eta) * _trials(y)
 
 
@@ -203,7 +205,7 @@ class Logit(Binary):
     def information(self, eta: np.ndarray) -> np.ndarray:
         return special.expit(eta) * special.expit(-eta)
 
-    def latent_weights(self, y: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def latent_weights(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """E PG(1, eta) = tanh(eta / 2) / (2 eta)."""
         size = np.maximum(np.abs(eta), 1e-8)
         return _trials(y) * np.tanh(size / 2) / (2 * size)

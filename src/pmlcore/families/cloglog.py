@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmlcore._native import cloglog
+from pmlcore._native.likelihoods import cloglog
 from pmlcore.families.binary import Binary
 
 

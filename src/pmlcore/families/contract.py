@@ -8,19 +8,19 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from pmlcore._native.likelihood import Likelihood
-from pmlcore.data import Classes, numeric_response
-from pmlcore.data.labels import Label
+from pmlcore._native.likelihoods.likelihood import Likelihood
+from pmlcore.design import Classes, numeric_response
 from pmlcore.errors import DataError, ModelError
-from pmlcore.families.tallies import Tally
+from pmlcore.families.statistics import Statistics
+from pmlcore.io.labels import Label
 
-# The family's extra parameters in their own units, each shaped to broadcast against eta. The
+# The family's parameters in their own units, each shaped to broadcast against eta. The
 # rows' trials or known sd follow them, where an outcome is asked about.
-Extras = Sequence[np.ndarray]
+Parameters = Sequence[np.ndarray]
 
 
 class LogNormal(NamedTuple):
-    """A prior on an extra parameter, by its median and the sd of its logarithm."""
+    """A prior on an distributional parameter, by its median and the sd of its logarithm."""
 
     median: float
     sd: float
@@ -32,19 +32,19 @@ class FittedRows(NamedTuple):
     X: np.ndarray
     y: np.ndarray
     eta: np.ndarray
-    extras: Extras
+    parameters: Parameters
     frequency: np.ndarray
 
 
 @dataclass(frozen=True)
-class Baseline:
+class NullModel:
     """The model without predictors, on which priors centre and from which searches start."""
 
     centre: Any  # the linear predictor, or an array of one for each equation
     unit: float  # the size of a large change in it
     information: float  # in one row, about the linear predictor
-    extras: tuple[float, ...] = ()
-    extra_priors: tuple[LogNormal, ...] = ()  # for each extra parameter but sigma
+    parameters: tuple[float, ...] = ()
+    parameter_priors: tuple[LogNormal, ...] = ()  # for each distributional parameter but sigma
     # The response's only value, if it then gives no centre or unit, so that those are made up.
     only_value: Label | None = None
 
@@ -65,7 +65,7 @@ class Family(ABC):
     mean_of_eta_alone: ClassVar[bool] = True
     # Whether some rows can gain for ever as eta runs off, as a level without events does.
     separable: ClassVar[bool] = True
-    # Why the likelihood would have no maximum in some {terms}, or in the last extra parameter.
+    # Why the likelihood would have no maximum in some {terms}, or in the last parameter.
     unbounded: ClassVar[str] = (
         "The data show separation: {terms} can predict the response perfectly in some rows"
     )
@@ -76,7 +76,7 @@ class Family(ABC):
     limit: "Family | None" = field(default=None, kw_only=True, repr=False, compare=False)
 
     @property
-    def extras(self) -> tuple[str, ...]:
+    def parameters(self) -> tuple[str, ...]:
         """Positive parameters beside the coefficients. Kernels and methods see their logarithms.
 
         One called "sigma" comes first, and takes `scale_prior`.
@@ -84,7 +84,7 @@ class Family(ABC):
         return ()
 
     @property
-    def equations(self) -> tuple[str, ...]:
+    def linear_predictors(self) -> tuple[str, ...]:
         """The names of the linear predictors, if there are several."""
         return ()
 
@@ -92,7 +92,7 @@ class Family(ABC):
     def cutpoints(self) -> tuple[str, ...]:
         """Their names, if they are reported in place of the intercept.
 
-        The first is minus the intercept, and the extra parameters are the gaps between them.
+        The first is minus the intercept, and the family's parameters are the gaps between them.
         """
         return ()
 
@@ -148,7 +148,7 @@ class Family(ABC):
     @abstractmethod
     def kernel(self) -> Likelihood: ...
 
-    def predictors(self, symmetric: bool) -> tuple[np.ndarray, Likelihood]:
+    def contrasts(self, symmetric: bool) -> tuple[np.ndarray, Likelihood]:
         """A kernel, and the matrix that turns its linear predictors into the reported ones.
 
         If `symmetric`, equal and independent priors on the kernel's treat all classes alike.
@@ -166,26 +166,26 @@ class Family(ABC):
         return y, rng.standard_gamma(frequency)
 
     @abstractmethod
-    def tally(
+    def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
-    ) -> Tally:
-        """Summarize some rows for `baseline`, which takes the sum over all sets of rows."""
+    ) -> Statistics:
+        """Summarize some rows for `null_model`, which takes the sum over all sets of rows."""
 
     @abstractmethod
-    def baseline(self, tally: Tally) -> Baseline: ...
+    def null_model(self, statistics: Statistics) -> NullModel: ...
 
     @abstractmethod
-    def mean(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """E y, which is the event's probability for a binary response. It rises with eta.
 
-        With several `equations`, they are eta's first axis, and the classes are the result's.
+        Several `linear_predictors` are eta's first axis, and the classes are then the result's.
         """
 
     @abstractmethod
-    def variance(self, eta: np.ndarray, extras: Extras) -> np.ndarray: ...
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray: ...
 
     @abstractmethod
-    def quantile(self, u: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """The inverse distribution function, which turns uniform u into outcomes."""
 
     def events(self, y: np.ndarray) -> float:
@@ -196,7 +196,7 @@ class Family(ABC):
         return 0
 
     def ceiling(self, mean: float) -> float:
-        """Past this the last extra parameter has no effect, on responses that average `mean`."""
+        """Past this the last parameter has no effect, on responses that average `mean`."""
         return np.inf
 
     def information(self, eta: np.ndarray) -> np.ndarray:
@@ -205,20 +205,24 @@ class Family(ABC):
             f"Jeffreys() is not offered for this {self.name} model. Use the default or Flat()."
         )
 
-    def latent_weights(self, y: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray | None:
+    def latent_weights(
+        self, y: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray | None:
         """The expected precision of eta given the latent variables, for EM, if there are any."""
         return None
 
     @property
     def has_cautions(self) -> bool:
-        """Whether `symptoms` is worth a pass over the rows."""
+        """Whether `diagnostics` is worth a pass over the rows."""
         return type(self).cautions is not Family.cautions
 
-    def symptoms(self, rows: FittedRows) -> Tally:
+    def diagnostics(self, rows: FittedRows) -> Statistics:
         """The sums that `cautions` needs of some rows."""
         return ()
 
-    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
+    def cautions(
+        self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
+    ) -> list[str]:
         """Sentences on where the rows contradict the family. `terms` names the columns of X."""
         return []
 

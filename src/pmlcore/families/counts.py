@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmlcore._native import counts
-from pmlcore.data import count_response
-from pmlcore.families.contract import Baseline, Extras, Family
-from pmlcore.families.tallies import LogTotal, Moments, Tally
+from pmlcore._native.likelihoods import counts
+from pmlcore.design import count_response
+from pmlcore.families.contract import Family, NullModel, Parameters
+from pmlcore.families.statistics import LogTotal, Moments, Statistics
 
 # Up to this mean or sd, adding up probabilities from zero is quicker than a search.
 SHORT_WALK = 500
@@ -36,27 +36,27 @@ class Count(Family):
     def events(self, y: np.ndarray) -> float:
         return y[:, 0].sum()
 
-    def tally(
+    def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
-    ) -> Tally:
+    ) -> Statistics:
         exposure = LogTotal.of(np.zeros(len(y)) if offset is None else offset, frequency)
         return Moments.of(y[:, 0], frequency), exposure, int(offset is not None)
 
-    def mean(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         with np.errstate(over="ignore"):
             return np.exp(eta)
 
 
-def poisson_baseline(tally: Tally) -> Baseline:
+def poisson_null_model(statistics: Statistics) -> NullModel:
     """Centred on all the counts over all the exposure. Its information is the mean count.
 
     No events in a known exposure still bound the rate, and count as half an event.
     """
-    counted, exposure, offsets = tally
+    counted, exposure, offsets = statistics
     total = max(counted.mean * counted.count, 0.5)
     only_value = None if counted.mean or offsets else 0
     centre = np.log(total) - exposure.value
-    return Baseline(centre, 1.0, total / counted.count, only_value=only_value)
+    return NullModel(centre, 1.0, total / counted.count, only_value=only_value)
 
 
 def count_quantile(

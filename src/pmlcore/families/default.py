@@ -10,7 +10,7 @@ from pmlcore.families.multinomial import Multinomial
 from pmlcore.families.negative_binomial import NegativeBinomial
 from pmlcore.families.ordinal import Ordinal, is_ordered
 from pmlcore.families.poisson import Poisson
-from pmlcore.families.tallies import Moments
+from pmlcore.families.statistics import Moments
 
 LEAST_PILE = 10  # rows
 LARGEST_FEW = 50

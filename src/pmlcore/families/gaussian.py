@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc, ndtri
 
-from pmlcore._native import gaussian
-from pmlcore._native.likelihood import Likelihood
+from pmlcore._native.likelihoods import gaussian
+from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore.errors import ModelError
-from pmlcore.families.contract import Baseline, Extras, Family, FittedRows
-from pmlcore.families.tallies import Moments, Tally, less_offset
+from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
+from pmlcore.families.statistics import Moments, Statistics, less_offset
 
 # Estimates disagree when their variance is this many times what is stated, and that is this rare.
 LEAST_DISPERSION, FALSE_ALARMS = 1.2, 0.01
@@ -30,7 +30,7 @@ class Gaussian(Family):
             raise ModelError("`known_sd` must be the name of a column. Add the sds to the table.")
 
     @property
-    def extras(self) -> tuple[str, ...]:
+    def parameters(self) -> tuple[str, ...]:
         return ("sigma",) if self.linear else ()
 
     @property
@@ -53,45 +53,47 @@ class Gaussian(Family):
     def events(self, y: np.ndarray) -> float:
         return 0 if self.linear else np.inf
 
-    def tally(
+    def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
-    ) -> Tally:
+    ) -> Statistics:
         response, precisions = (y, None) if self.linear else (y[:, 0], y[:, 1])
         response = less_offset(response, offset)
         return Moments.of(response, frequency), Moments.of(precisions, frequency)
 
-    def baseline(self, tally: Tally) -> Baseline:
-        mean, sd, precision = tally[0].mean, tally[0].sd, tally[1].mean
+    def null_model(self, statistics: Statistics) -> NullModel:
+        mean, sd, precision = statistics[0].mean, statistics[0].sd, statistics[1].mean
         if self.linear and not sd > 4e-16 * abs(mean):
-            return Baseline(mean, 1.0, 1.0, extras=(1.0,), only_value=mean)
+            return NullModel(mean, 1.0, 1.0, parameters=(1.0,), only_value=mean)
         if self.linear:
-            return Baseline(mean, unit=sd, information=sd**-2, extras=(sd,))
+            return NullModel(mean, unit=sd, information=sd**-2, parameters=(sd,))
         # Values that agree by chance must not make the prior narrower than one row's noise.
-        return Baseline(mean, max(sd, precision**-0.5), precision)
+        return NullModel(mean, max(sd, precision**-0.5), precision)
 
-    def mean(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return eta
 
-    def variance(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        return np.broadcast_to(extras[0] ** 2, eta.shape)
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return np.broadcast_to(parameters[0] ** 2, eta.shape)
 
-    def quantile(self, u: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        return eta + extras[0] * ndtri(u)
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return eta + parameters[0] * ndtri(u)
 
-    def latent_weights(self, y: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        return 1 / self.variance(eta, extras) if self.linear else y[:, 1]
+    def latent_weights(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return 1 / self.variance(eta, parameters) if self.linear else y[:, 1]
 
     @property
     def has_cautions(self) -> bool:
         return not self.linear
 
-    def symptoms(self, rows: FittedRows) -> Tally:
+    def diagnostics(self, rows: FittedRows) -> Statistics:
         squares = (rows.y[:, 0] - rows.eta) ** 2 * rows.y[:, 1]
         return rows.frequency.sum(), rows.frequency @ squares
 
-    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
+    def cautions(
+        self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
+    ) -> list[str]:
         """Cochran's Q test of heterogeneity."""
-        df, q = symptoms[0] - parameters, symptoms[1]
+        df, q = diagnostics[0] - fitted_parameters, diagnostics[1]
         if df < 1 or q < LEAST_DISPERSION * df or chdtrc(df, q) > FALSE_ALARMS:
             return []
         return [

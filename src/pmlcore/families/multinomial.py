@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import helmert
 
-from pmlcore._native import classes
-from pmlcore.data import Classes
+from pmlcore._native.likelihoods import classes
+from pmlcore.design import Classes
 from pmlcore.errors import DataError, ModelError
-from pmlcore.families.contract import Baseline, Extras, Family
-from pmlcore.families.tallies import Tally
+from pmlcore.families.contract import Family, NullModel, Parameters
+from pmlcore.families.statistics import Statistics
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Multinomial(Family):
     mean_of_eta_alone = False
 
     @property
-    def equations(self) -> tuple[str, ...]:
+    def linear_predictors(self) -> tuple[str, ...]:
         return tuple(map(str, self.scores))[1:]
 
     def describe(self, response: str | None) -> str:
@@ -34,17 +34,17 @@ class Multinomial(Family):
         return replace(self, classes=learn_classes(response, self.name))
 
     def kernel(self) -> classes.Multinomial:
-        return self.predictors(symmetric=False)[1]
+        return self.contrasts(symmetric=False)[1]
 
-    def predictors(self, symmetric: bool) -> tuple[np.ndarray, classes.Multinomial]:
+    def contrasts(self, symmetric: bool) -> tuple[np.ndarray, classes.Multinomial]:
         """Orthogonal contrasts give the log odds of every pair of classes the same prior."""
         count = len(self.scores)
         contrasts = -helmert(count).T / np.sqrt(2) if symmetric else np.eye(count)[:, 1:]
         return contrasts[1:] - contrasts[0], classes.Multinomial(np.ascontiguousarray(contrasts))
 
-    def tally(
+    def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
-    ) -> Tally:
+    ) -> Statistics:
         if offset is not None:
             raise ModelError(
                 "The multinomial family has a linear predictor for each class, so one offset has "
@@ -52,23 +52,23 @@ class Multinomial(Family):
             )
         return (np.bincount(y.astype(int), frequency, len(self.scores)),)
 
-    def baseline(self, tally: Tally) -> Baseline:
-        (counts,) = tally
+    def null_model(self, statistics: Statistics) -> NullModel:
+        (counts,) = statistics
         shares = counts / counts.sum()
-        return Baseline(np.log(shares[1:] / shares[0]), 1.0, np.mean(shares * (1 - shares)))
+        return NullModel(np.log(shares[1:] / shares[0]), 1.0, np.mean(shares * (1 - shares)))
 
-    def mean(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         scores = np.concatenate([np.zeros_like(eta[:1]), eta])
         weights = np.exp(scores - scores.max(axis=0))
         return weights / weights.sum(axis=0)
 
-    def variance(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        probabilities = self.mean(eta, extras)
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        probabilities = self.mean(eta, parameters)
         return probabilities * (1 - probabilities)
 
-    def quantile(self, u: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """Of the classes' codes."""
-        below = self.mean(eta, extras).cumsum(axis=0)[:-1]
+        below = self.mean(eta, parameters).cumsum(axis=0)[:-1]
         return np.sum([u > share for share in below], axis=0, dtype=float)
 
 

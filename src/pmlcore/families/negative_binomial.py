@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from pmlcore._native import counts
-from pmlcore.families.contract import Baseline, Extras, FittedRows, LogNormal
-from pmlcore.families.counts import Count, count_quantile, poisson_baseline
-from pmlcore.families.tallies import Tally
+from pmlcore._native.likelihoods import counts
+from pmlcore.families.contract import FittedRows, LogNormal, NullModel, Parameters
+from pmlcore.families.counts import Count, count_quantile, poisson_null_model
+from pmlcore.families.statistics import Statistics
 
 OVERSHOOT = 2.0
 
@@ -25,7 +25,7 @@ class NegativeBinomial(Count):
     )
 
     @property
-    def extras(self) -> tuple[str, ...]:
+    def parameters(self) -> tuple[str, ...]:
         return ("shape",)
 
     def describe(self, response: str | None) -> str:
@@ -34,33 +34,37 @@ class NegativeBinomial(Count):
     def kernel(self) -> counts.NegativeBinomial:
         return counts.NegativeBinomial()
 
-    def baseline(self, tally: Tally) -> Baseline:
+    def null_model(self, statistics: Statistics) -> NullModel:
         """The prior spans shapes from below 1 to beyond the mean, where the counts are Poisson."""
-        poisson = poisson_baseline(tally)
+        poisson = poisson_null_model(statistics)
         size = max(mean := poisson.information, 1.0)
         prior = LogNormal(2 * size**0.5, 2 + np.log(size) / 8)
-        return replace(poisson, information=mean / (1 + mean), extras=(1.0,), extra_priors=(prior,))
+        return replace(
+            poisson, information=mean / (1 + mean), parameters=(1.0,), parameter_priors=(prior,)
+        )
 
     def ceiling(self, mean: float) -> float:
         return 1e4 * max(mean, 1.0)
 
-    def variance(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        mean = self.mean(eta, extras)
-        return mean + mean**2 / extras[0]
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        mean = self.mean(eta, parameters)
+        return mean + mean**2 / parameters[0]
 
-    def quantile(self, u: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        mean, shape = self.mean(np.minimum(eta, 300), extras), extras[0]
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        mean, shape = self.mean(np.minimum(eta, 300), parameters), parameters[0]
         a = mean / (mean + shape)
         recursion = np.exp(-shape * np.log1p(mean / shape)), a, (shape - 1) * a
         return count_quantile(u, mean + mean / shape, recursion, _distribution, shape, mean)
 
-    def symptoms(self, rows: FittedRows) -> Tally:
+    def diagnostics(self, rows: FittedRows) -> Statistics:
         means = self.mean(np.minimum(rows.eta, 300), ())
         return rows.frequency @ means, rows.frequency @ rows.y[:, 0]
 
-    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
+    def cautions(
+        self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
+    ) -> list[str]:
         """Unlike Poisson's, this likelihood hardly minds a mean that is far too large."""
-        fitted, observed = symptoms
+        fitted, observed = diagnostics
         if not fitted > OVERSHOOT * observed > 0:
             return []
         return [

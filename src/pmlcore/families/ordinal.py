@@ -8,14 +8,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pmlcore._native import classes
-from pmlcore.data.labels import Label, plain
+from pmlcore._native.likelihoods import classes
 from pmlcore.errors import DataError, ModelError, listing, shown, suggestion
 from pmlcore.families.binary import Binary, Logit, Probit
-from pmlcore.families.contract import Baseline, Extras, Family, FittedRows, LogNormal
+from pmlcore.families.contract import Family, FittedRows, LogNormal, NullModel, Parameters
 from pmlcore.families.multinomial import learn_classes
 from pmlcore.families.proportional import MOST_ROWS, MOST_SPLITS, split_sums, uneven_terms
-from pmlcore.families.tallies import Moments, Tally
+from pmlcore.families.statistics import Moments, Statistics
+from pmlcore.io.labels import Label, plain
 
 LINKS = {"logit": (Logit(), classes.OrdinalLogit), "probit": (Probit(), classes.OrdinalProbit)}
 GAP_SD = 1.5  # of the prior on a gap's logarithm
@@ -46,7 +46,7 @@ class Ordinal(Family):
         return self._binary.ratio
 
     @property
-    def extras(self) -> tuple[str, ...]:
+    def parameters(self) -> tuple[str, ...]:
         return tuple(f"gap {k}" for k in range(1, len(self.scores) - 1))
 
     @property
@@ -84,41 +84,43 @@ class Ordinal(Family):
     def kernel(self) -> classes.Ordinal:
         return LINKS[self.link][1](len(self.scores))
 
-    def tally(
+    def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
-    ) -> Tally:
+    ) -> Statistics:
         counts = np.bincount(y.astype(int), frequency, len(self.scores))
         return counts, Moments.of(offset, frequency)
 
-    def baseline(self, tally: Tally) -> Baseline:
-        counts, offset = tally
+    def null_model(self, statistics: Statistics) -> NullModel:
+        counts, offset = statistics
         shares = counts / counts.sum()
         cuts = np.array([self._binary.link(share) for share in shares.cumsum()[:-1]])
         gaps, unit = tuple(np.diff(cuts)), self._binary.unit
         information = (1 - np.sum(shares**3)) / 3 / unit**2  # exact for logit
         priors = tuple(LogNormal(gap, GAP_SD) for gap in gaps)
-        return Baseline(-cuts[0] - offset.mean, unit, information, gaps, priors)
+        return NullModel(-cuts[0] - offset.mean, unit, information, gaps, priors)
 
-    def mean(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        return self._expect(self._values, eta, extras)
+    def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return self._expect(self._values, eta, parameters)
 
-    def variance(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         values = self._values - self._values[0]
-        second = self._expect(values**2, eta, extras)
-        return np.maximum(second - self._expect(values, eta, extras) ** 2, 0)
+        second = self._expect(values**2, eta, parameters)
+        return np.maximum(second - self._expect(values, eta, parameters) ** 2, 0)
 
-    def quantile(self, u: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        return self._values[sum(u > 1 - above for above in self._above(eta, extras))]
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return self._values[sum(u > 1 - above for above in self._above(eta, parameters))]
 
-    def latent_weights(self, y: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray | None:
+    def latent_weights(
+        self, y: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray | None:
         return np.ones_like(eta) if self.link == "probit" else None
 
     @property
     def has_cautions(self) -> bool:
         return len(self.scores) > 2
 
-    def symptoms(self, rows: FittedRows) -> Tally:
-        cuts = np.cumsum([0, *rows.extras])
+    def diagnostics(self, rows: FittedRows) -> Statistics:
+        cuts = np.cumsum([0, *rows.parameters])
         splits = np.linspace(0, len(cuts) - 1, min(len(cuts), MOST_SPLITS)).round().astype(int)
         count = len(rows.eta)
         some = np.sort(np.random.default_rng(0).choice(count, min(count, MOST_ROWS), replace=False))
@@ -127,8 +129,10 @@ class Ordinal(Family):
         densities = np.sqrt(self._binary.information(eta) * chances * (1 - chances))
         return split_sums(rows.X[some], passed, chances, densities, rows.frequency[some])
 
-    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
-        if not (uneven := [terms[j] for j in uneven_terms(symptoms, self._binary.unit)]):
+    def cautions(
+        self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
+    ) -> list[str]:
+        if not (uneven := [terms[j] for j in uneven_terms(diagnostics, self._binary.unit)]):
             return []
         return [
             f"The odds are not proportional: the effect of {listing(uneven)} differs from one "
@@ -144,14 +148,14 @@ class Ordinal(Family):
     def _values(self) -> np.ndarray:
         return np.array([*self.scores.values()])
 
-    def _above(self, eta: np.ndarray, extras: Extras) -> Iterator[np.ndarray]:
+    def _above(self, eta: np.ndarray, parameters: Parameters) -> Iterator[np.ndarray]:
         """The probability of passing each cutpoint."""
         return (
-            self._binary.mean(eta - cut, ()) for cut in accumulate(extras, initial=np.zeros(()))
+            self._binary.mean(eta - cut, ()) for cut in accumulate(parameters, initial=np.zeros(()))
         )
 
-    def _expect(self, values: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        steps = zip(np.diff(values), self._above(eta, extras), strict=True)
+    def _expect(self, values: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        steps = zip(np.diff(values), self._above(eta, parameters), strict=True)
         return values[0] + sum(step * above for step, above in steps)
 
 

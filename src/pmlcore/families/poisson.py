@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from pmlcore._native import counts
-from pmlcore.families.contract import Baseline, Extras, FittedRows
-from pmlcore.families.counts import Count, count_quantile, overdispersion, poisson_baseline
-from pmlcore.families.tallies import Tally
+from pmlcore._native.likelihoods import counts
+from pmlcore.families.contract import FittedRows, NullModel, Parameters
+from pmlcore.families.counts import Count, count_quantile, overdispersion, poisson_null_model
+from pmlcore.families.statistics import Statistics
 
 
 @dataclass(frozen=True)
@@ -21,30 +21,32 @@ class Poisson(Count):
     def kernel(self) -> counts.Poisson:
         return counts.Poisson()
 
-    def baseline(self, tally: Tally) -> Baseline:
-        return poisson_baseline(tally)
+    def null_model(self, statistics: Statistics) -> NullModel:
+        return poisson_null_model(statistics)
 
-    def variance(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        return self.mean(eta, extras)
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return self.mean(eta, parameters)
 
-    def quantile(self, u: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        mean = self.mean(eta, extras)
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        mean = self.mean(eta, parameters)
         return count_quantile(u, mean, (np.exp(-mean), 0.0, mean), special.pdtr, mean)
 
     def information(self, eta: np.ndarray) -> np.ndarray:
         return self.mean(eta, ())
 
-    def symptoms(self, rows: FittedRows) -> Tally:
+    def diagnostics(self, rows: FittedRows) -> Statistics:
         count, mean = rows.y[:, 0], np.maximum(self.mean(rows.eta, ()), 1e-100)
         squares = (count - mean) ** 2
         parts = 1, count > 1, squares - count, mean**2, squares / mean
         return tuple(np.sum(rows.frequency * x) for x in parts)
 
-    def cautions(self, symptoms: Tally, parameters: int, terms: Sequence[str]) -> list[str]:
+    def cautions(
+        self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
+    ) -> list[str]:
         """Pearson's dispersion, if the score test of Dean and Lawless (1989) finds it real."""
-        rows, repeated, excess, squared_means, pearson = symptoms
+        rows, repeated, excess, squared_means, pearson = diagnostics
         if not repeated:  # Zeros and ones, such as deaths over follow-up times, have no dispersion.
             return []
         score = excess / np.sqrt(2 * squared_means)
         advice = 'Use family="negative_binomial".'
-        return overdispersion(pearson, rows - parameters, score, "Poisson", advice)
+        return overdispersion(pearson, rows - fitted_parameters, score, "Poisson", advice)

@@ -7,7 +7,7 @@ each split, and a chi-square test compares those. The work is linear in the rows
 import numpy as np
 from scipy import special
 
-from pmlcore.families.tallies import Tally
+from pmlcore.families.statistics import Statistics
 
 MOST_SPLITS, MOST_ROWS = 5, 20_000
 FALSE_ALARMS = 0.005  # over all the terms
@@ -22,7 +22,7 @@ def split_sums(
     chances: np.ndarray,
     densities: np.ndarray,
     counts: np.ndarray,
-) -> Tally:
+) -> Statistics:
     """Sums of 1, x and x^2 as (power, term, ...): alone, and times what the test needs of a row.
 
     `passed` says (row, split) whether the class lay above the split, `chances` how likely that was,
@@ -48,7 +48,7 @@ def split_sums(
     return plain[..., 0], scores, weights, covariances
 
 
-def uneven_terms(sums: Tally, unit: float) -> np.ndarray:
+def uneven_terms(sums: Statistics, unit: float) -> np.ndarray:
     """The positions of the terms whose slopes differ, the clearest first."""
     plain, scores, weights, covariances = sums
     centres = weights[1] / np.maximum(weights[0], 1e-300)

@@ -6,10 +6,10 @@ from numbers import Real
 import numpy as np
 from scipy.special import ndtri
 
-from pmlcore._native import continuous
+from pmlcore._native.likelihoods import continuous
 from pmlcore.errors import ModelError, shown
-from pmlcore.families.contract import Baseline, Extras
-from pmlcore.families.tallies import Ranks, Tally
+from pmlcore.families.contract import NullModel, Parameters
+from pmlcore.families.statistics import Ranks, Statistics
 from pmlcore.families.working import WorkingLikelihood
 
 # A quantile with a smaller tail needs so many rows beyond it, and one for each coefficient.
@@ -34,7 +34,7 @@ class Quantile(WorkingLikelihood):
         return self.q
 
     @property
-    def extras(self) -> tuple[str, ...]:
+    def parameters(self) -> tuple[str, ...]:
         return ("sigma",)
 
     def describe(self, response: str | None) -> str:
@@ -46,11 +46,11 @@ class Quantile(WorkingLikelihood):
     def rounded(self, width: float) -> continuous.AsymmetricLaplace:
         return continuous.AsymmetricLaplace(self.q, width, self.gain)
 
-    def baseline(self, tally: Tally) -> Baseline:
-        moments, ranks = tally
+    def null_model(self, statistics: Statistics) -> NullModel:
+        moments, ranks = statistics
         centre = ranks.quantiles(self.q)
         sigma = self.gain * self.mean_loss(ranks.values - centre, ranks.counts)
-        return Baseline(centre, self.unit(moments), self.slope_variance(sigma), (sigma,))
+        return NullModel(centre, self.unit(moments), self.slope_variance(sigma), (sigma,))
 
     def mean_loss(self, residuals: np.ndarray, counts: np.ndarray | None) -> float:
         return float(np.average(residuals * (self.q - (residuals < 0)), weights=counts))
@@ -59,7 +59,7 @@ class Quantile(WorkingLikelihood):
         return self.q * (1 - self.q) * (self.gain / sigma) ** 2
 
     def curvature(
-        self, residuals: np.ndarray, counts: np.ndarray | None, extras: Extras, terms: int
+        self, residuals: np.ndarray, counts: np.ndarray | None, parameters: Parameters, terms: int
     ) -> np.ndarray:
         """The density at the quantile over sigma, shared out by a kernel on the residuals' ranks.
 
@@ -67,7 +67,7 @@ class Quantile(WorkingLikelihood):
         bandwidth of the level. A kernel on their values would reach from a far tail into the bulk.
         """
         counts = np.ones(len(residuals)) if counts is None else counts
-        rows, z, sigma = counts.sum(), ndtri(self.q), extras[0]
+        rows, z, sigma = counts.sum(), ndtri(self.q), parameters[0]
         band = (
             ndtri(0.975) ** 2 * 1.5 * np.exp(-(z**2)) / (2 * np.pi) / (2 * z**2 + 1) / rows
         ) ** (1 / 3)
@@ -100,10 +100,10 @@ class Quantile(WorkingLikelihood):
                 'terms, or use family="student", whose predict(of="outcome") gives quantiles.'
             )
 
-    def variance(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        return np.broadcast_to(extras[0] ** 2 * (self.q**-2 + (1 - self.q) ** -2), eta.shape)
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return np.broadcast_to(parameters[0] ** 2 * (self.q**-2 + (1 - self.q) ** -2), eta.shape)
 
-    def quantile(self, u: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         q = self.q
         z = np.where(u < q, np.log(u / q) / (1 - q), -np.log((1 - u) / (1 - q)) / q)
-        return eta + extras[0] * z
+        return eta + parameters[0] * z

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pmlcore.families.contract import Extras, Family, nothing_to_explain
-from pmlcore.families.tallies import Moments, Ranks, Tally, less_offset
+from pmlcore.families.contract import Family, Parameters, nothing_to_explain
+from pmlcore.families.statistics import Moments, Ranks, Statistics, less_offset
 
 
 @dataclass(frozen=True)
@@ -28,15 +28,15 @@ class Resistant(Family):
             raise nothing_to_explain(response.name, values[0])
         return super().learn(response, event)
 
-    def tally(
+    def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
-    ) -> Tally:
+    ) -> Statistics:
         y = less_offset(y, offset)
         return Moments.of(y, frequency), Ranks(y, frequency)
 
     def unit(self, moments: Moments) -> float:
         return min(moments.sd, self.widest)
 
-    def mean(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """The quantile at `level`, since a mean need not exist."""
         return eta

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from pmlcore._native import continuous
-from pmlcore.families.contract import Baseline, Extras, LogNormal
+from pmlcore._native.likelihoods import continuous
+from pmlcore.families.contract import LogNormal, NullModel, Parameters
 from pmlcore.families.resistant import Resistant
-from pmlcore.families.tallies import Tally
+from pmlcore.families.statistics import Statistics
 
 DF_PRIOR = LogNormal(10, 1)  # 95% of it lies between 1.4 and 71.
 
@@ -24,30 +24,33 @@ class Student(Resistant):
     )
 
     @property
-    def extras(self) -> tuple[str, ...]:
+    def parameters(self) -> tuple[str, ...]:
         return ("sigma", "df")
 
     def kernel(self) -> continuous.Student:
         return continuous.Student()
 
-    def baseline(self, tally: Tally) -> Baseline:
-        unit, (low, median, high) = self.unit(tally[0]), tally[1].quantiles([0.25, 0.5, 0.75])
+    def null_model(self, statistics: Statistics) -> NullModel:
+        unit, (low, median, high) = (
+            self.unit(statistics[0]),
+            statistics[1].quantiles([0.25, 0.5, 0.75]),
+        )
         scale = (high - low) / 1.5 or unit
-        return Baseline(median, unit, scale**-2, (scale, 4.0), (DF_PRIOR,))
+        return NullModel(median, unit, scale**-2, (scale, 4.0), (DF_PRIOR,))
 
     def ceiling(self, mean: float) -> float:
         return 1e4
 
-    def variance(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        sigma, df = extras
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        sigma, df = parameters
         with np.errstate(divide="ignore"):
             return np.broadcast_to(sigma**2 * df / np.maximum(df - 2, 0), eta.shape)
 
-    def quantile(self, u: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        sigma, df = extras
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        sigma, df = parameters
         return eta + sigma * stdtrit(df, u)
 
-    def latent_weights(self, y: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def latent_weights(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """The t is a Gaussian with a gamma precision (Lange, Little and Taylor 1989)."""
-        sigma, df = extras
+        sigma, df = parameters
         return (df + 1) / (df * sigma**2 + (y - eta) ** 2)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from pmlcore._native import continuous
+from pmlcore._native.likelihoods import continuous
 from pmlcore.errors import DataError, ModelError
-from pmlcore.families.contract import Baseline, Extras, Family
-from pmlcore.families.tallies import Moments, Tally, less_offset
+from pmlcore.families.contract import Family, NullModel, Parameters
+from pmlcore.families.statistics import Moments, Statistics, less_offset
 
 FAR = 40.0  # So many sds out, a normal density is zero in floating point.
 
@@ -41,7 +41,7 @@ class Tobit(Family):
         return -np.inf if lower is None else lower, np.inf if upper is None else upper
 
     @property
-    def extras(self) -> tuple[str, ...]:
+    def parameters(self) -> tuple[str, ...]:
         return ("sigma",)
 
     def describe(self, response: str | None) -> str:
@@ -70,41 +70,41 @@ class Tobit(Family):
     def kernel(self) -> continuous.Tobit:
         return continuous.Tobit()
 
-    def tally(
+    def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
-    ) -> Tally:
+    ) -> Statistics:
         values, side = less_offset(y[:, 0], offset), y[:, 1]
         seen = Moments.of(values[side == 0], None if frequency is None else frequency[side == 0])
         return seen, np.bincount(side.astype(int) + 1, frequency, minlength=3)
 
-    def baseline(self, tally: Tally) -> Baseline:
+    def null_model(self, statistics: Statistics) -> NullModel:
         """Match the uncensored rows to the same band of a normal's quantiles.
 
         Under heavy censoring, the sd of y itself would be far less than sigma.
         """
-        seen, sides = tally
+        seen, sides = statistics
         below, _, above = sides / sides.sum()
         a, b = np.clip([ndtri(below), -ndtri(above)], -FAR, FAR)
         share = 1 - below - above
         shift = (_density(a) - _density(b)) / share
         variance = 1 + (a * _density(a) - b * _density(b)) / share - shift**2
         sigma = seen.sd / variance**0.5
-        return Baseline(seen.mean - sigma * shift, sigma, share / sigma**2, (sigma,))
+        return NullModel(seen.mean - sigma * shift, sigma, share / sigma**2, (sigma,))
 
-    def mean(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
+    def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """That of the recorded response, which stays within the limits."""
-        first, _ = self._moments(eta, extras[0])
-        return np.clip(eta + extras[0] * first, *self.limits)
+        first, _ = self._moments(eta, parameters[0])
+        return np.clip(eta + parameters[0] * first, *self.limits)
 
-    def variance(self, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        first, second = self._moments(eta, extras[0])
-        return extras[0] ** 2 * np.maximum(second - first**2, 0)
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        first, second = self._moments(eta, parameters[0])
+        return parameters[0] ** 2 * np.maximum(second - first**2, 0)
 
-    def quantile(self, u: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        return np.clip(eta + extras[0] * ndtri(u), *self.limits)
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return np.clip(eta + parameters[0] * ndtri(u), *self.limits)
 
-    def latent_weights(self, y: np.ndarray, eta: np.ndarray, extras: Extras) -> np.ndarray:
-        return np.full_like(eta, extras[0] ** -2)
+    def latent_weights(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return np.full_like(eta, parameters[0] ** -2)
 
     def _moments(self, eta: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The first two of the standardized noise, once it is censored."""

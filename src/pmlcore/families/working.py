@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pmlcore._native.likelihood import Likelihood
-from pmlcore.families.contract import Extras
+from pmlcore._native.likelihoods.likelihood import Likelihood
+from pmlcore.families.contract import Parameters
 from pmlcore.families.resistant import Resistant
 
 
@@ -30,7 +30,7 @@ class WorkingLikelihood(Resistant):
 
     @abstractmethod
     def curvature(
-        self, residuals: np.ndarray, counts: np.ndarray | None, extras: Extras, terms: int
+        self, residuals: np.ndarray, counts: np.ndarray | None, parameters: Parameters, terms: int
     ) -> np.ndarray:
         """Each row's share in an estimate of the expected curvature in eta."""
 

@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmlcore.data.labels import Label
 from pmlcore.diagnostics import diagnose_chains
 from pmlcore.fitted.groups import MEAN
 from pmlcore.fitted.outlying import fenced
@@ -24,6 +23,7 @@ from pmlcore.fitted.predictor import paired_values
 from pmlcore.fitted.summary import COLUMNS, summarize, tails
 from pmlcore.fitted.training import observations, responses, sample_rows
 from pmlcore.inference import ClosedForm, Result
+from pmlcore.io.labels import Label
 from pmlcore.model.layout import Layout, Parameter
 from pmlcore.parallel import serial_blas, sum_threads
 
@@ -53,7 +53,7 @@ class Quantities:
 
 def outcomes(fit: Fit) -> list[Label | None]:
     """The classes, if a prediction is a probability for each, and otherwise just None."""
-    return [*fit.family.scores] if fit.family.equations else [None]
+    return [*fit.family.scores] if fit.family.linear_predictors else [None]
 
 
 def average(

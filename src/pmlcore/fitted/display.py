@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from pmlcore.data.roles import ARRAY_COLUMNS
+from pmlcore.design.roles import ARRAY_COLUMNS
 from pmlcore.diagnostics import Check
 from pmlcore.errors import listing
 from pmlcore.fitted.digits import format_summary

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.labels import Label
 from pmlcore.errors import FitWarning, listing
 from pmlcore.fitted.averages import Quantities, average, outcomes
 from pmlcore.fitted.pieces import Piece
@@ -22,6 +21,7 @@ from pmlcore.fitted.population import require_choice
 from pmlcore.fitted.training import observations
 from pmlcore.fitted.variables import Variable, as_dates, variables_of
 from pmlcore.fitted.wording import is_survival
+from pmlcore.io.labels import Label
 
 if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit
@@ -42,7 +42,7 @@ def effects(fit: Fit, level: float, groups: str | None) -> pd.DataFrame:
     variables, counts = variables_of(fit), observations(fit)
     wanted = [_slope(v, counts) if v.levels is None else _contrasts(v) for v in variables]
     table = average(fit, wanted, level, groups if fit.groups else "own", BUDGET)
-    if fit.family.equations:
+    if fit.family.linear_predictors:
         names = [name for each in wanted for name in each.names]
         table.index = [f"{label}: {name}" for label in outcomes(fit) for name in names]
     if len(unknown := table.index[table["estimate"].isna()]):

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmlcore.data.limits import memory_bytes
 from pmlcore.errors import ModelError
 from pmlcore.fitted.predictor import Predictor, paired_values
 from pmlcore.fitted.saving import posterior_dataset, variable_name
 from pmlcore.fitted.training import responses
+from pmlcore.memory import memory_bytes
 from pmlcore.model import Model
 
 if TYPE_CHECKING:

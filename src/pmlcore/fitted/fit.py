@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore import losses
-from pmlcore.data import Design, Encoder
+from pmlcore.design import Design, Encoder
 from pmlcore.diagnostics import Check
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families import Family

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pmlcore.data import Grouping
-from pmlcore.data.groups import NEW, GroupEncoder
+from pmlcore.design import Grouping
+from pmlcore.design.groups import NEW, GroupEncoder
 from pmlcore.errors import ModelError
 from pmlcore.fitted.summary import COLUMNS, tails
 from pmlcore.inference import Result

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pmlcore.data import match_names
-from pmlcore.data.partitions import Partitions, as_partitions, is_partitioned
 from pmlcore.errors import DataError
+from pmlcore.io import match_names
+from pmlcore.io.partitions import Partitions, as_partitions, is_partitioned
 
 if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pmlcore._native.matrix import BLOCK_ROWS
-from pmlcore.data import Design, name_rows
-from pmlcore.data.roles import Beside
+from pmlcore._native.algebra.matrix import BLOCK_ROWS
+from pmlcore.design import Design
+from pmlcore.design.roles import Beside
 from pmlcore.diagnostics.weights import harmonic_mean, trusted_shape
 from pmlcore.errors import ConvergenceError, FitWarning, ModelError
 from pmlcore.fitted.groups import by_level
@@ -44,7 +44,8 @@ from pmlcore.inference.refits import (
     row_log_likelihood,
     sample_again,
 )
-from pmlcore.model import Model, Panels
+from pmlcore.io import name_rows
+from pmlcore.model import Model, RowBlocks
 from pmlcore.model.groups import GroupedModel
 from pmlcore.parallel import map_threads, serial_blas
 
@@ -241,7 +242,7 @@ def _in_closed_form(fit: Fit, design: Design) -> np.ndarray:
     return np.concatenate(at.in_pieces(X, piece, y, design.beside))
 
 
-def _reweight(rows: Panels, points: np.ndarray) -> np.ndarray:
+def _reweight(rows: RowBlocks, points: np.ndarray) -> np.ndarray:
     """What `harmonic_mean` gives for every row, with one block of rows in memory per thread."""
     chains, points = len(points), np.concatenate(points)
     step = max(1, CELLS // len(points))

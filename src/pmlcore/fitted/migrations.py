@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from pmlcore.data.tokens import Token, resolve_columns, tokenize
+from pmlcore.formula.tokens import Token, resolve_columns, tokenize
 
 State = dict[str, Any]
 

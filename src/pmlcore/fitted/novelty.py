@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pmlcore.data import Design, Rows
-from pmlcore.data.evaluation import evaluate
-from pmlcore.data.expressions import Call, Column, Constant, Expression, columns_of, walk
-from pmlcore.data.groups import NEW
-from pmlcore.data.selection import Selection
+from pmlcore.design import Design, Rows
+from pmlcore.design.evaluation import evaluate
+from pmlcore.design.groups import NEW
+from pmlcore.design.selection import Selection
 from pmlcore.errors import ExtrapolationWarning, NewGroupWarning, listing
 from pmlcore.fitted.variables import as_dates
+from pmlcore.formula.expressions import Call, Column, Constant, Expression, columns_of, walk
 
 if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pmlcore.data.roles import Beside
+from pmlcore.design.roles import Beside
 from pmlcore.fitted.population import population_mean, regrouped
 from pmlcore.fitted.predictive import OverDraws
 from pmlcore.fitted.predictor import AtPoints
@@ -31,10 +31,10 @@ class OnAllColumns(AtPoints):
     moves: np.ndarray | float = 0.0
 
     @cached_property
-    def parameters(self) -> tuple[np.ndarray, list[np.ndarray]]:
-        kept, extras = AtPoints(self.fit, False, self.points, self.chosen).parameters
+    def coefficients(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        kept, parameters = AtPoints(self.fit, False, self.points, self.chosen).coefficients
         every = self.fit.redundancy.expand(np.moveaxis(kept, -2, 0))
-        return np.moveaxis(every, 0, -2) + self.moves, extras
+        return np.moveaxis(every, 0, -2) + self.moves, parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,14 +112,14 @@ class Piece:
 
     def _expected(self, eta: np.ndarray, varying: Mapping[int, np.ndarray]) -> np.ndarray:
         """The expected response. `varying` has other values of Z for some of the group terms."""
-        family, extras = self.at.fit.family, self._predictive.extras
+        family, parameters = self.at.fit.family, self._predictive.parameters
         if self.at.scale == "link":
             return eta
         if not self._integrates:
-            return family.mean(eta, extras)
+            return family.mean(eta, parameters)
         new = regrouped(self._beside, "population").groups
         terms = [replace(rows, Z=varying.get(k, rows.Z)) for k, rows in enumerate(new)]
-        return population_mean(family, eta, np.sqrt(self.at.population.variance(terms)), extras)
+        return population_mean(family, eta, np.sqrt(self.at.population.variance(terms)), parameters)
 
     @property
     def _pooling(self) -> np.ndarray | None:
@@ -131,7 +131,9 @@ class Piece:
         family, eta = self.at.fit.family, self._predictive.eta
         if family.linear:
             return [np.ones_like(eta)]
-        nudges = NUDGE * np.eye(len(family.equations) or 1).reshape(-1, *eta.shape[:-2], 1, 1)
+        nudges = NUDGE * np.eye(len(family.linear_predictors) or 1).reshape(
+            -1, *eta.shape[:-2], 1, 1
+        )
         return [
             (self._expected(eta + nudge, {}) - self._expected(eta - nudge, {})) / (2 * NUDGE)
             for nudge in nudges
@@ -142,7 +144,7 @@ class Piece:
         return np.ones(1) if self.at.fit.family.linear else self.weights
 
     def _beta(self, variable: Variable) -> np.ndarray:
-        return self.at.parameters[0][..., variable.columns, :]
+        return self.at.coefficients[0][..., variable.columns, :]
 
     def _part(self, variable: Variable, columns: np.ndarray) -> np.ndarray:
         # A product is several times as fast as matmul's loop for a single column.

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.labels import Label
 from pmlcore.errors import ModelError, listing, shown, suggestion
 from pmlcore.fitted.effects import Curves, clearest_variables, curves
 from pmlcore.fitted.posterior import is_proper
@@ -27,6 +26,7 @@ from pmlcore.fitted.wording import (
     target,
     without_outcomes,
 )
+from pmlcore.io.labels import Label
 from pmlcore.report import Panel, as_figure, panels
 
 if TYPE_CHECKING:

@@ -8,14 +8,14 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri, softmax
 
-from pmlcore._native.pointwise import log_likelihoods
-from pmlcore.data import Beside, Grouping
-from pmlcore.data.groups import NEW
+from pmlcore._native.likelihoods.pointwise import log_likelihoods
+from pmlcore.design import Beside, Grouping
+from pmlcore.design.groups import NEW
 from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.families import Family
-from pmlcore.families.contract import Extras
+from pmlcore.families.contract import Parameters
 from pmlcore.fitted.outlying import LARGEST_LOG
-from pmlcore.model.panels import as_panels
+from pmlcore.model.row_blocks import as_blocks
 
 GRID, ZOOMS = np.linspace(-12, 12, 49), 12
 WIDENING = 1.3
@@ -38,19 +38,21 @@ def regrouped(beside: Beside, groups: str) -> Beside:
     return replace(beside, groups=tuple(terms))
 
 
-def population_mean(family: Family, eta: np.ndarray, sd: np.ndarray, extras: Extras) -> np.ndarray:
+def population_mean(
+    family: Family, eta: np.ndarray, sd: np.ndarray, parameters: Parameters
+) -> np.ndarray:
     """The expected response, averaged over normal effects with this sd.
 
     The mean bends over about one sigma, or else one unit of eta. The trapezoid rule's nodes are
     closer than that.
     """
     if family.log_link:
-        return family.mean(np.minimum(eta + sd**2 / 2, LARGEST_LOG), extras)
-    bends = sd / extras[0] if "sigma" in family.extras else sd
+        return family.mean(np.minimum(eta + sd**2 / 2, LARGEST_LOG), parameters)
+    bends = sd / parameters[0] if "sigma" in family.parameters else sd
     spacing = max(LEAST_SPACING, 1 / max(1, 1.5 * np.sqrt(np.mean(bends**2)))) if sd.size else 1
     nodes = spacing * np.arange(-(REACH // spacing), REACH // spacing + 1)
     pairs = zip(nodes, softmax(-(nodes**2) / 2), strict=True)
-    return reduce(np.add, (weight * family.mean(eta + z * sd, extras) for z, weight in pairs))
+    return reduce(np.add, (weight * family.mean(eta + z * sd, parameters) for z, weight in pairs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +61,17 @@ class RowLikelihood:
 
     family: Family
     columns: np.ndarray
-    extras: np.ndarray  # logarithms, as (draw, parameter)
+    parameters: np.ndarray  # logarithms, as (draw, parameter)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return replace(self, columns=self.columns[rows])
 
     def at_draws(self, eta: np.ndarray) -> np.ndarray:
-        return log_likelihoods(self.family.kernel(), as_panels(self.columns), eta, self.extras)
+        return log_likelihoods(self.family.kernel(), as_blocks(self.columns), eta, self.parameters)
 
     def at_estimate(self, eta: np.ndarray) -> np.ndarray:
-        typical = np.tile(self.extras.mean(axis=0), (eta.shape[1], 1))
-        return replace(self, extras=typical).at_draws(eta)
+        typical = np.tile(self.parameters.mean(axis=0), (eta.shape[1], 1))
+        return replace(self, parameters=typical).at_draws(eta)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pmlcore.data import Beside, Rows
+from pmlcore.design import Beside, Rows
 from pmlcore.errors import ModelError, shown
 from pmlcore.families import Family, WorkingLikelihood
 from pmlcore.fitted.novelty import novelties
@@ -39,7 +39,7 @@ def predict(
         _require_outcome(fit.family)
     ends, (X, rows) = tails(level), encode(fit, data, groups, known=of == "outcome", given=given)
     spread, centre = Predictor(fit, plug_in), Predictor.of(fit, plug_in)
-    if fit.family.equations:
+    if fit.family.linear_predictors:
         return on_all_rows(_likeliest_class(spread, centre, X, rows.beside, ends), rows)
     optimized = centre.plug_in and not plug_in
     wald = optimized and of == "mean" and fit.result.closed_form and not spread.is_student
@@ -61,7 +61,7 @@ def predict(
 
 
 def _require_outcome(family: Family) -> None:
-    if family.equations:
+    if family.linear_predictors:
         raise ModelError("Classes without an order have no interval. Use predict_proba.")
     if isinstance(family, WorkingLikelihood):
         raise ModelError(
@@ -123,7 +123,7 @@ def decide(
     def piece(X: np.ndarray, beside: Beside) -> np.ndarray:
         at = predictor.at(X, beside)
         if isinstance(family, WorkingLikelihood):
-            sigma = predictor.parameters[1][0].mean()
+            sigma = predictor.coefficients[1][0].mean()
             return loss.decide(OneQuantile(family.level, at.mean(), sigma)).to_numpy()
         return loss.decide(at).to_numpy()
 

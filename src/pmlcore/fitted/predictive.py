@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 from scipy import special
 
-from pmlcore.data import Grouping
+from pmlcore.design import Grouping
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
 from pmlcore.fitted.outlying import fenced, order_statistic
@@ -26,33 +26,33 @@ class OverDraws:
 
     family: Family
     eta: np.ndarray
-    extras: list[np.ndarray]
+    parameters: list[np.ndarray]
     uniforms: np.ndarray
 
     @cached_property
     def means(self) -> np.ndarray:
-        return self.family.mean(self.eta, self.extras)
+        return self.family.mean(self.eta, self.parameters)
 
     @cached_property
     def outcomes(self) -> np.ndarray:
-        return self.family.quantile(self.uniforms, self.eta, self.extras)
+        return self.family.quantile(self.uniforms, self.eta, self.parameters)
 
     def mean(self) -> np.ndarray:
         return self._fenced_means.mean(axis=-1)
 
     def variance(self) -> np.ndarray:
-        within = self.family.variance(self._fenced_eta, self.extras).mean(axis=-1)
+        within = self.family.variance(self._fenced_eta, self.parameters).mean(axis=-1)
         return within + self._fenced_means.var(axis=-1)
 
     def quantile(self, q: float) -> np.ndarray:
         if self.eta.shape[-1] == 1:
-            return self.family.quantile(np.array(q), self.eta, self.extras)[:, 0]
+            return self.family.quantile(np.array(q), self.eta, self.parameters)[:, 0]
         return order_statistic(self.outcomes, q)
 
     def pinball(self, q: float, action: np.ndarray) -> np.ndarray:
         outcomes = self.outcomes
         if self._fenced_eta is not self.eta:
-            outcomes = self.family.quantile(self.uniforms, self._fenced_eta, self.extras)
+            outcomes = self.family.quantile(self.uniforms, self._fenced_eta, self.parameters)
         residual = outcomes - action[:, None]
         return np.maximum(q * residual, (q - 1) * residual).mean(axis=1)
 
@@ -93,7 +93,7 @@ class InNewGroups(OverDraws):
     @cached_property
     def population_means(self) -> np.ndarray:
         sd = np.sqrt(self.source.variance(self.groups))
-        return population_mean(self.family, self._centre, sd, self.extras)
+        return population_mean(self.family, self._centre, sd, self.parameters)
 
     def mean(self) -> np.ndarray:
         if not self.family.log_link:
@@ -210,5 +210,5 @@ def wald_interval(at: OverDraws, error: np.ndarray, ends: np.ndarray) -> np.ndar
     """Carry the linear predictor's normal interval through the link. The sd is first-order."""
     step = 1e-4
     z = np.array([-step, step, *special.ndtri(ends)])
-    behind, ahead, *interval = at.family.mean(at.eta + error[:, None] * z, at.extras).T
+    behind, ahead, *interval = at.family.mean(at.eta + error[:, None] * z, at.parameters).T
     return np.column_stack([at.mean(), (ahead - behind) / (2 * step), *interval])

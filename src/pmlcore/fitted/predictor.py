@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from pmlcore.data import Beside, Grouping
-from pmlcore.data.groups import NEW
+from pmlcore.design import Beside, Grouping
+from pmlcore.design.groups import NEW
 from pmlcore.fitted.groups import MEAN
 from pmlcore.fitted.population import Population, RowLikelihood
 from pmlcore.fitted.predictive import ClosedFormT, InNewGroups, OverDraws
-from pmlcore.model import Panels
+from pmlcore.model import RowBlocks
 from pmlcore.parallel import map_threads, serial_blas
 
 if TYPE_CHECKING:
@@ -71,12 +71,14 @@ class Predictor:
         return not self.plug_in and form is not None and bool(np.isfinite(form.df))
 
     @cached_property
-    def parameters(self) -> tuple[np.ndarray, list[np.ndarray]]:
+    def coefficients(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """The coefficients (..., term, draw) of the design's kept columns, and the extras."""
         family, layout = self.fit.family, self.fit.layout
         shape = (*layout.parameters[0].shape[:-1], len(layout.design_terms))
         natural, size = np.ascontiguousarray(layout.natural(self.values).T), math.prod(shape)
-        return natural[:size].reshape(*shape, -1), list(natural[size : size + len(family.extras)])
+        return natural[:size].reshape(*shape, -1), list(
+            natural[size : size + len(family.parameters)]
+        )
 
     def at(self, X: np.ndarray, beside: Beside = NOTHING) -> OverDraws | ClosedFormT:
         return self.student(X, beside) if self.is_student else self.over_draws(X, beside)
@@ -88,7 +90,7 @@ class Predictor:
 
         If X is the mean of some rows by `weights`, their group effects are averaged likewise.
         """
-        beta, extras = self.parameters
+        beta, parameters = self.coefficients
         eta = X @ beta
         if (offset := self._offset(beside)) is not None:
             eta += offset[:, None]
@@ -96,7 +98,7 @@ class Predictor:
         for term, rows in enumerate(beside.groups):
             eta += self.shift(term, rows, weights)
         known = [] if beside.known is None else [beside.known[:, None]]
-        parts = self.fit.family, eta, [*extras, *known], self.uniforms
+        parts = self.fit.family, eta, [*parameters, *known], self.uniforms
         if weights is not None or all((rows.codes != NEW).all() for rows in beside.groups):
             return OverDraws(*parts)
         terms = zip(self.fit.groups, beside.groups, strict=True)
@@ -134,14 +136,14 @@ class Predictor:
             return np.concatenate(means)
         family, threads = self.fit.family, self.fit.specification.threads
         columns = family.columns(y, beside.known)
-        panels = Panels.pack(family.kernel(), X, columns, None, threads, self._offset(beside))
+        panels = RowBlocks.pack(family.kernel(), X, columns, None, threads, self._offset(beside))
         return panels.log_mean(self.fit.layout.unconstrain(self.values))
 
     def pointwise(self, X: np.ndarray, y: np.ndarray, beside: Beside) -> np.ndarray:
         """The log likelihoods (row, draw), for a family with one linear predictor."""
         at, family = self.over_draws(X, beside), self.fit.family
-        extras = np.log(np.column_stack(self.parameters[1] or [np.ones(len(self.values))]))
-        likelihood = RowLikelihood(family, family.columns(y, beside.known), extras)
+        parameters = np.log(np.column_stack(self.coefficients[1] or [np.ones(len(self.values))]))
+        likelihood = RowLikelihood(family, family.columns(y, beside.known), parameters)
         logs = likelihood.at_draws(at.eta)
         if beside.known is None and family.scores:  # One class's likelihood is never narrow.
             return logs

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmlcore.data.limits import memory_bytes
 from pmlcore.errors import ModelError
 from pmlcore.fitted.posterior import model_and_prior, own_stream, require_proper, sample_prior
 from pmlcore.fitted.predictor import CELLS, Predictor
 from pmlcore.inference import Result
 from pmlcore.inference.result import require_whole
+from pmlcore.memory import memory_bytes
 from pmlcore.model import Model
 from pmlcore.model.groups import GroupedModel
 from pmlcore.parallel import serial_blas

@@ -10,9 +10,9 @@ import pandas as pd
 import scipy
 
 from pmlcore._native import INSTRUCTION_SET
-from pmlcore.data import Design, Encoder, build_design, design_from_arrays
-from pmlcore.data.partitioned import PartitionedDesign
-from pmlcore.data.roles import ARRAY_COLUMNS
+from pmlcore.design import Design, Encoder, build_design, design_from_arrays
+from pmlcore.design.partitioned import PartitionedDesign
+from pmlcore.design.roles import ARRAY_COLUMNS
 from pmlcore.errors import DataError
 
 

@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmlcore.data.labels import Label
 from pmlcore.fitted.digits import round_number
 from pmlcore.fitted.posterior import own_stream
 from pmlcore.fitted.predictor import AtPoints, Predictor
 from pmlcore.fitted.training import observations, responses, sample_rows
 from pmlcore.fitted.wording import has_classes, is_survival
+from pmlcore.io.labels import Label
 
 if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit
@@ -65,12 +65,12 @@ class Replicates:
         predictive = at.over_draws(X, design.beside[rows])
         predicted = predictive.mean()
         if fit.groups or len(fit.estimate) * len(rows) ** 0.5 > MOST_OVERFIT * fit.rows:
-            extras = [extra[..., :1] for extra in predictive.extras]
-            predictive = replace(predictive, eta=predictive.eta[..., :1], extras=extras)
+            parameters = [extra[..., :1] for extra in predictive.parameters]
+            predictive = replace(predictive, eta=predictive.eta[..., :1], parameters=parameters)
         uniforms = own_stream(fit, "tables").uniform(np.finfo(float).tiny, 1, (len(rows), TABLES))
         simulated = replace(predictive, uniforms=uniforms).outcomes.T
         y, fitted, focus = responses(fit, "a predictive check")[rows], predictive.mean(), None
-        if fit.family.equations:
+        if fit.family.linear_predictors:
             focus = int(np.bincount(y.astype(int)).argmax())
             predicted, fitted = predicted[focus], fitted[focus]
         rates = None

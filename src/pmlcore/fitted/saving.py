@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from pmlcore.data import Encoder
+from pmlcore.design import Encoder
 from pmlcore.diagnostics import Check
 from pmlcore.fitted.evidence import evidence_to_save
 from pmlcore.fitted.provenance import Provenance

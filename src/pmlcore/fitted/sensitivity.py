@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from pmlcore._native.density import ScaleDensity
+from pmlcore._native.densities.density import ScaleDensity
 from pmlcore.diagnostics import diagnose_chains, efficiency, pareto_smooth
 from pmlcore.errors import ModelError
 from pmlcore.fitted.posterior import (

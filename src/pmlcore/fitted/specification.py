@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pmlcore.data import Classes, Design
+from pmlcore.design import Classes, Design
 from pmlcore.errors import ModelError
 from pmlcore.families import FAMILIES, Family
 from pmlcore.fitted.posterior import fixed_part

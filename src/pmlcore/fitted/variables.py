@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.evaluation import evaluate, is_missing
-from pmlcore.data.expressions import Call, Column, Expression, calls_to, columns_of, walk
-from pmlcore.data.factors import is_factor, level_codes, reference_level
-from pmlcore.data.gaps import typical_for_missing
-from pmlcore.data.groups import GroupEncoder
-from pmlcore.data.layout import Layout, TermColumns
-from pmlcore.data.selection import Selection
+from pmlcore.design.columns import ColumnPlan, TermColumns
+from pmlcore.design.evaluation import evaluate, is_missing
+from pmlcore.design.factors import is_factor, level_codes, reference_level
+from pmlcore.design.gaps import typical_for_missing
+from pmlcore.design.groups import GroupEncoder
+from pmlcore.design.selection import Selection
 from pmlcore.fitted.digits import round_number
+from pmlcore.formula.expressions import Call, Column, Expression, calls_to, columns_of, walk
 
 if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit
@@ -141,7 +141,7 @@ def _parts(terms: Sequence[TermColumns]) -> list[Expression]:
 def _from_terms(
     name: str,
     terms: list[TermColumns],
-    layout: Layout,
+    layout: ColumnPlan,
     table: Selection,
     first: int,
     groups: Sequence[GroupEncoder],
@@ -195,7 +195,7 @@ def _missingness(variable: Variable, raw: Any) -> Variable:
 
 
 def _with_values(
-    variable: Variable, raw: Any, parts: list[Expression], layout: Layout, table: Selection
+    variable: Variable, raw: Any, parts: list[Expression], layout: ColumnPlan, table: Selection
 ) -> Variable:
     name = variable.name
     factors = [c for c in calls_to("C", *parts) if name in columns_of(c) and not _jumps(c)]
@@ -221,14 +221,14 @@ def _number(variable: Variable) -> Variable:
 
 
 def _reference_first(
-    levels: Any, name: str, factor: Expression, layout: Layout, table: Selection
+    levels: Any, name: str, factor: Expression, layout: ColumnPlan, table: Selection
 ) -> Any:
     rows, labels = _rows({name: levels}, table), layout.levels[factor.name]
     codes = level_codes(factor, evaluate(factor, rows, layout.learned), rows, labels)
     return levels.take(np.lexsort([codes, codes != reference_level(factor, labels)]))
 
 
-def _filler(layout: Layout, table: Selection, name: str, kept: np.ndarray | slice) -> Fill:
+def _filler(layout: ColumnPlan, table: Selection, name: str, kept: np.ndarray | slice) -> Fill:
     others = [other for other in columns_of(*_parts(layout.terms)) if other != name]
     parts = _parts(layout.terms)
     gappy = [other for other in others if pd.isna(table.columns[other]).any()]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.labels import Label
 from pmlcore.families import WorkingLikelihood
 from pmlcore.fitted.training import responses
+from pmlcore.io.labels import Label
 
 if TYPE_CHECKING:
     from pmlcore.fitted.fit import Fit
@@ -28,7 +28,9 @@ def event_name(fit: Fit, label: Label | None = None) -> str:
 
 
 def is_binary(fit: Fit) -> bool:
-    return len(fit.family.scores) == 2 and not (fit.family.equations or fit.family.cutpoints)
+    return len(fit.family.scores) == 2 and not (
+        fit.family.linear_predictors or fit.family.cutpoints
+    )
 
 
 def is_survival(fit: Fit) -> bool:
@@ -39,7 +41,7 @@ def is_survival(fit: Fit) -> bool:
 
 def predicts_probability(fit: Fit) -> bool:
     """An ordinal fit has probabilities too, but what it predicts is a score."""
-    return is_binary(fit) or bool(fit.family.equations)
+    return is_binary(fit) or bool(fit.family.linear_predictors)
 
 
 def target(fit: Fit) -> str:
@@ -47,7 +49,7 @@ def target(fit: Fit) -> str:
     family, name = fit.family, str(fit.encoder.response_name)
     if is_binary(fit):
         return f"probability of {event_name(fit)}"
-    if family.equations:
+    if family.linear_predictors:
         return f"probability of each class of {name}"
     if is_survival(fit):
         return f"count of {name} over each row's exposure"
@@ -66,7 +68,7 @@ def without_outcomes(fit: Fit) -> str | None:
 
 def slope_names(fit: Fit) -> list[str]:
     """The summary's rows for the coefficients, but for intercepts."""
-    terms = fit.terms * (len(fit.family.equations) or 1)
+    terms = fit.terms * (len(fit.family.linear_predictors) or 1)
     return [name for name, t in zip(fit.layout.names, terms, strict=False) if t != "Intercept"]
 
 

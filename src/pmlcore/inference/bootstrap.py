@@ -15,7 +15,7 @@ from pmlcore.inference.optimizing import CONVERGED
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.unbounded import AtCeiling
 from pmlcore.model import Model
-from pmlcore.model.panels import as_panels
+from pmlcore.model.row_blocks import as_blocks
 from pmlcore.parallel import map_threads
 
 TOLERANCE = 1e-5
@@ -32,7 +32,7 @@ def bootstrap(model: Model, settings: Settings) -> Result:
         rng = np.random.default_rng(np.random.SeedSequence(settings.seed, spawn_key=(number,)))
         columns, weights = model.family.resample(y, frequency, rng)
         weights *= frequency.sum() / weights.sum()
-        drawn = replace(rows, y=as_panels(columns), weights=as_panels(weights), threads=1)
+        drawn = replace(rows, y=as_blocks(columns), weights=as_blocks(weights), threads=1)
         try:
             with progress.showing(False):
                 return find_mode(

@@ -10,19 +10,19 @@ from typing import Self
 
 import numpy as np
 
-from pmlcore._native.density import ScaleDensity
+from pmlcore._native.densities.density import ScaleDensity
 from pmlcore.diagnostics import Check
 from pmlcore.inference.pooling import WARM_UP, walk
 from pmlcore.model import Model
 from pmlcore.model.linear import LinearSummary
-from pmlcore.model.panels import pieces
 from pmlcore.model.prior import ModelPrior
+from pmlcore.model.row_blocks import pieces
 
 SURVEY = np.arange(-12, 30, 0.1)  # of log sigma, about its start
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class SigmaProfile:
     """A model in coordinates w that make the data and the prior diagonal. theta = basis @ w."""
 
     linear: LinearSummary
@@ -78,16 +78,16 @@ class Survey:
 
 def best_start(model: Model) -> np.ndarray:
     """A point from which a climb reaches the highest mode."""
-    if not (survey := Survey.of(model)) or (logs := survey.grid(integrated=False)) is None:
+    if not (profile := SigmaProfile.of(model)) or (logs := profile.grid(integrated=False)) is None:
         return model.start
-    return survey.points(logs[[survey.log_density(logs, integrated=False).argmax()]], 0)[0]
+    return profile.points(logs[[profile.log_density(logs, integrated=False).argmax()]], 0)[0]
 
 
 @dataclass(frozen=True, eq=False)
 class Collapsed:
     """Log sigma by independence Metropolis from a histogram of its marginal, and then theta."""
 
-    survey: Survey
+    profile: SigmaProfile
     grid: np.ndarray
     generators: list[np.random.Generator]
     name: str = "gibbs"
@@ -96,15 +96,17 @@ class Collapsed:
 
     def draw(self, draws: int, thin: int) -> np.ndarray:
         """The weights are nearly even, so there is nothing to thin."""
-        survey, grid = self.survey, self.grid
-        heights = survey.log_density(grid)
+        profile, grid = self.profile, self.grid
+        heights = profile.log_density(grid)
         chances = np.exp(heights - heights.max())
         chains = []
         for rng in self.generators:
             cells = rng.choice(len(grid), WARM_UP + draws, p=chances / chances.sum())
             logs = grid[cells] + (grid[1] - grid[0]) * rng.uniform(-0.5, 0.5, len(cells))
-            logs = logs[walk(survey.log_density(logs) - heights[cells], draws, rng)]
-            chains.append(survey.points(logs, rng.standard_normal((draws, len(survey.prior.root)))))
+            logs = logs[walk(profile.log_density(logs) - heights[cells], draws, rng)]
+            chains.append(
+                profile.points(logs, rng.standard_normal((draws, len(profile.prior.root))))
+            )
         return np.stack(chains)
 
     def checks(self) -> list[Check]:

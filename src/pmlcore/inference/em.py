@@ -111,8 +111,8 @@ def _shortened(model: Model, point: np.ndarray, step: np.ndarray) -> np.ndarray:
 def _latent_weights(model: Model, point: np.ndarray) -> np.ndarray | None:
     rows, size = model.likelihood, len(model.prior.root)
     eta = rows.linear_predictor(point[: rows.x.shape[1]])
-    extras = list(np.exp(point[size:]))
-    return model.family.latent_weights(rows.response(), eta, extras)
+    parameters = list(np.exp(point[size:]))
+    return model.family.latent_weights(rows.response(), eta, parameters)
 
 
 def _height(model: Model, point: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from pmlcore.inference.result import ClosedForm, Result, Settings
 from pmlcore.model import Expansion, Model
 from pmlcore.model.prior import ModelPrior
 
-# How far the logarithms of the extra parameters, and of the scale, may move from their starts.
+# How far the logarithms of the distributional parameters, and of the scale, may move from their starts.
 EXTRAS_REACH, SCALE_REACH = 8.0, 16.0
 NOISELESS = 4.0  # a fall of log sigma that only an interpolating fit makes
 COLLAPSED = 0.05  # an effective number of slopes that counts as none
@@ -23,7 +23,7 @@ TOLERANCE = 1e-2  # the largest slope of the log evidence that still counts as l
 
 
 class Evidence:
-    """p(y | extra parameters, scale) by Laplace's approximation, which is exact if linear.
+    """p(y | distributional parameters, scale) by Laplace's approximation, which is exact if linear.
 
     The slopes are confined to the span of the rows, since the data say nothing about the rest.
     """
@@ -46,7 +46,7 @@ class Evidence:
     def __call__(self, logs: np.ndarray) -> float:
         value, _, curvature = self.peak(logs)
         # Without their priors, df and shape could run off to infinity.
-        priors = self.model.prior.extra_priors
+        priors = self.model.prior.parameter_priors
         for log, (median, sd) in zip(logs[-1 - len(priors) : -1], priors, strict=True):
             value -= ((log - np.log(median)) / sd) ** 2 / 2
         return value - np.linalg.slogdet(curvature / (2 * np.pi))[1] / 2
@@ -73,7 +73,7 @@ class Evidence:
 def maximize_evidence(model: Model, settings: Settings) -> Result:
     """Climb by quasi-Newton steps from the best scale on a grid. No step lowers the evidence.
 
-    The family's extra parameters maximize it too, and the coefficients' sds take all as known.
+    The family's parameters maximize it too, and the coefficients' sds take all as known.
     """
     from scipy.optimize import minimize
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pmlcore._native.gibbs import LatentGibbs, LinearGibbs
-from pmlcore.inference.conflict import Collapsed, Survey
+from pmlcore._native.samplers.gibbs import LatentGibbs, LinearGibbs
+from pmlcore.inference.conflict import Collapsed, SigmaProfile
 from pmlcore.inference.mode import ROUGH, find_mode
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import VARIATE_COST, Sweeps, sample
@@ -31,9 +31,9 @@ def gibbs_obstacle(model: Model) -> str | None:
 
 def gibbs(model: Model, settings: Settings) -> Result:
     generators = settings.generator().spawn(settings.chains)
-    if (survey := Survey.of(model)) and (grid := survey.grid()) is not None:
+    if (profile := SigmaProfile.of(model)) and (grid := profile.grid()) is not None:
         advice = "The prior contradicts the data, and the posterior has two modes. Widen the prior."
-        return sample(model, [Collapsed(survey, grid, generators)], settings, advice)
+        return sample(model, [Collapsed(profile, grid, generators)], settings, advice)
     if model.prior.shrinkage:
         return mixture_gibbs(model, settings)
     if model.linear:

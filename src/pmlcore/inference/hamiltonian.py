@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pmlcore import progress
-from pmlcore._native.metropolis import SplitHamiltonian, Whitened
+from pmlcore._native.samplers.metropolis import SplitHamiltonian, Whitened
 from pmlcore.diagnostics import Check
 from pmlcore.inference.approximation import Approximation
 from pmlcore.inference.sampling import run_chains

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from pmlcore.model import Model
-from pmlcore.model.panels import BLOCK_ROWS
+from pmlcore.model.row_blocks import BLOCK_ROWS
 
 CANCELLED = 1e-9  # A difference that is this small a share of its terms may be mostly rounding.
 

@@ -15,9 +15,9 @@ from pmlcore.inference.conflict import best_start
 from pmlcore.inference.unbounded import (
     Unbounded,
     check_limits,
-    extra_limits,
     falls_beyond,
     flat_part,
+    parameter_limits,
     raise_unbounded,
 )
 from pmlcore.inference.working import expected_expansion
@@ -63,7 +63,7 @@ def find_mode(model: Model, tolerance: float = PRECISE, start: np.ndarray | None
         rounded = replace(model.likelihood, kernel=model.family.rounded(width))
         point = _climb(replace(model, likelihood=rounded), point, 1e-3 * width, bounded=True).point
         kink = width * np.exp(point[len(model.prior.root)]) / model.family.gain
-        if kink < extra_limits(model)[0]:
+        if kink < parameter_limits(model)[0]:
             break  # A sharper one would lie within the rounding of y.
     return Mode(point, expected_expansion(model, point))
 
@@ -98,7 +98,7 @@ def _climb(model: Model, point: np.ndarray, tolerance: float, bounded: bool) -> 
     Near a maximum, Newton's steps and their gains vanish together. Under separation the gains
     vanish while the steps do not, and the step is then the direction that separates.
     """
-    size, origin, limits = len(model.prior.root), point, extra_limits(model)
+    size, origin, limits = len(model.prior.root), point, parameter_limits(model)
     here, gain = model.expansion(point), np.inf
     for _ in range(MAX_STEPS):
         check_limits(model, point, here, *limits)

@@ -26,7 +26,7 @@ class Pull:
     point: np.ndarray
     basis: np.ndarray
     gaps: np.ndarray  # w at the mode
-    covariance: np.ndarray  # of w and the extra parameters, with w
+    covariance: np.ndarray  # of w and the distributional parameters, with w
     has_maximum: bool = False  # whether the likelihood is known to
 
     @classmethod
@@ -89,7 +89,7 @@ class Pull:
         np.log1p(logs, out=logs, where=logs > 0)  # Gaps between cutpoints grow as the slopes do.
         gaps -= np.outer(gaps @ direction, direction)
         points, model = self.point + steps @ self.basis.T, self.model
-        values = model.log_likelihood(points) + model.prior.extras_density().values(points)
+        values = model.log_likelihood(points) + model.prior.parameters_density().values(points)
         peak, beyond = np.nan_to_num(values, nan=-1e300, neginf=-1e300) - np.vecdot(gaps, gaps) / 2
         return peak - beyond
 

@@ -12,9 +12,9 @@ from pmlcore.errors import ConvergenceError, ModelError
 from pmlcore.inference.evidence import bridge, integrate
 from pmlcore.inference.methods import infer
 from pmlcore.inference.result import DEFAULT_DRAWS, Result, Settings
-from pmlcore.model import Model, Panels
+from pmlcore.model import Model, RowBlocks
 from pmlcore.model.groups import GroupedModel
-from pmlcore.model.panels import BLOCK_ROWS
+from pmlcore.model.row_blocks import BLOCK_ROWS
 
 # Refits may spend so many multiply-adds a draw, and as much again as ten passes over the rows.
 REFIT_EFFORT, MOST_REFITS = 2e7, 100
@@ -26,7 +26,7 @@ FOLDS = 10
 FITTING_DRAWS = 10  # the least effective number behind a row's mean likelihood
 
 
-def affordable_refits(rows: Panels, cost: float) -> float:
+def affordable_refits(rows: RowBlocks, cost: float) -> float:
     """Given the cost of a draw, which is counted and not timed, so that a seed repeats."""
     return min((REFIT_EFFORT + 10 * rows.cost) / cost, MOST_REFITS)
 
@@ -78,7 +78,7 @@ def in_folds(
                         yield row, logsumexp(logs) - math.log(len(logs))
 
 
-def row_log_likelihood(rows: Panels, row: int, points: np.ndarray) -> np.ndarray:
+def row_log_likelihood(rows: RowBlocks, row: int, points: np.ndarray) -> np.ndarray:
     """That of one row, at points along the last axis."""
     block, place = divmod(row, BLOCK_ROWS)
     up_to_row = rows.density(slice(block * BLOCK_ROWS, row + 1))

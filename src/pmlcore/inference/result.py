@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from pmlcore.data.limits import memory_bytes
 from pmlcore.diagnostics import Check
 from pmlcore.errors import ModelError, shown
+from pmlcore.memory import memory_bytes
 
 DEFAULT_DRAWS = 1000
 MAX_CHAINS = 1000

@@ -25,8 +25,10 @@ def separation_cautions(model: Model) -> list[str]:
         spread = prior.root[:, None] * mode.laplace().root[:size]
         if np.linalg.norm(spread, 2) ** 2 > LEAST_SHARE:
             # The gaps between cutpoints must be free too, or they would hold the slopes in.
-            extras = () if model.family.cutpoints else prior.extra_priors
-            flat = replace(prior, root=np.zeros(size), target=np.zeros(size), extra_priors=extras)
+            parameters = () if model.family.cutpoints else prior.parameter_priors
+            flat = replace(
+                prior, root=np.zeros(size), target=np.zeros(size), parameter_priors=parameters
+            )
             find_mode(replace(model, prior=flat), ROUGH, mode.point)
     except Separated as found:
         return [

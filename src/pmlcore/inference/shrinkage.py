@@ -9,10 +9,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from pmlcore import progress
-from pmlcore._native.density import ScaleDensity
-from pmlcore._native.shrinkage import LatentMixtureGibbs, MixtureChain, MixtureGibbs
-from pmlcore._native.shrinkage_hamiltonian import MixtureHamiltonian, mean_derivatives
-from pmlcore._native.shrinkage_regression import Regression, regression
+from pmlcore._native.algebra.shrinkage_regression import Regression, regression
+from pmlcore._native.densities.density import ScaleDensity
+from pmlcore._native.samplers.shrinkage import LatentMixtureGibbs, MixtureChain, MixtureGibbs
+from pmlcore._native.samplers.shrinkage_hamiltonian import MixtureHamiltonian, mean_derivatives
 from pmlcore.diagnostics import Check
 from pmlcore.errors import ConvergenceError
 from pmlcore.inference.approximation import Approximation
@@ -110,7 +110,7 @@ def hamiltonian_chain(
         start,
         rng,
         rows=model.likelihood.density(),
-        extras_prior=model.prior.extras_density(),
+        parameters_prior=model.prior.parameters_density(),
         **_mixture(model, start, columns, aim),
     )
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from pmlcore import progress
-from pmlcore._native.metropolis import CoordinateSlices, Whitened
+from pmlcore._native.samplers.metropolis import CoordinateSlices, Whitened
 from pmlcore.diagnostics import Check
 from pmlcore.inference.approximation import Approximation
 from pmlcore.inference.sampling import run_chains

@@ -11,15 +11,20 @@ from itertools import cycle
 import numpy as np
 from scipy.sparse import csr_array
 
-from pmlcore._native.student import StudentGibbs
+from pmlcore._native.samplers.student import StudentGibbs
 from pmlcore.errors import ConvergenceError
 from pmlcore.families import Student
 from pmlcore.inference.mode import ROUGH, Mode, find_mode
 from pmlcore.inference.sampling import VARIATE_COST, Sweeps
-from pmlcore.inference.unbounded import ROWS_FOR_A_MODE, Unbounded, extra_limits, vanishing_sigma
+from pmlcore.inference.unbounded import (
+    ROWS_FOR_A_MODE,
+    Unbounded,
+    parameter_limits,
+    vanishing_sigma,
+)
 from pmlcore.model import Model
-from pmlcore.model.panels import from_panels
 from pmlcore.model.pilot import Pilot
+from pmlcore.model.row_blocks import from_blocks
 
 HIGH_LEVERAGE = 0.02
 NEGLIGIBLE = 6.0  # how far a mode may fall short of the heaviest in log mass, and still count
@@ -67,8 +72,8 @@ def median_start(model: Model) -> np.ndarray:
 
 def has_rivals(model: Model, mode: Mode) -> bool:
     """Whether outliers all but outvote the other rows of a level, which gives it another mode."""
-    rows, (theta, extras) = model.likelihood, np.split(mode.point, [len(model.prior.root)])
-    far = np.abs(rows.response() - rows.linear_predictor(theta)) > OUTLIER * np.exp(extras[0])
+    rows, (theta, parameters) = model.likelihood, np.split(mode.point, [len(model.prior.root)])
+    far = np.abs(rows.response() - rows.linear_predictor(theta)) > OUTLIER * np.exp(parameters[0])
     counts = ((np.bincount(cells.codes, far), np.bincount(cells.codes)) for cells in model.cells)
     return any(((outliers > 0) & (2 * outliers + 1 >= sizes)).any() for outliers, sizes in counts)
 
@@ -89,7 +94,10 @@ def student_sweeps(
 ) -> Sweeps:
     """The chains take turns to start from the `modes`, so the checks fail if they cannot cross."""
     rows, prior = model.likelihood, model.prior
-    X, floor = from_panels(rows.x, rows.count), np.log(max(100 * extra_limits(model)[0], 1e-150))
+    X, floor = (
+        from_blocks(rows.x, rows.count),
+        np.log(max(100 * parameter_limits(model)[0], 1e-150)),
+    )
     inverse = np.linalg.pinv(replace(rows, weights=None).gram(), hermitian=True)
     starts = [mode.point for mode in modes] or [median_start(model)]
 
@@ -105,7 +113,7 @@ def student_sweeps(
             rows=rows.density(),
             root=prior.root,
             target=prior.target,
-            extras_prior=prior.extras_density(),
+            parameters_prior=prior.parameters_density(),
             directions=directions[spanned],
             starts=members.indptr.astype(np.intp),
             members=members.indices.astype(np.intp),

@@ -45,11 +45,11 @@ def flat_part(path: np.ndarray, here: Expansion) -> np.ndarray | None:
     return part if part @ part > 1 else None
 
 
-def extra_limits(model: Model) -> tuple[float, float]:
-    """The least sigma that is more than rounding, and the ceiling of the last extra parameter."""
+def parameter_limits(model: Model) -> tuple[float, float]:
+    """The least sigma that is more than rounding, and the ceiling of the last parameter."""
     family, y = model.family, model.likelihood.y[:, 0]
-    floor = 0 if family.linear or "sigma" not in family.extras else _rounding(y)
-    capped = family.at_ceiling and not model.prior.extra_priors
+    floor = 0 if family.linear or "sigma" not in family.parameters else _rounding(y)
+    capped = family.at_ceiling and not model.prior.parameter_priors
     return floor, family.ceiling(y.sum() / model.likelihood.count) if capped else np.inf
 
 
@@ -62,7 +62,7 @@ def _rounding(y: np.ndarray) -> float:
 def check_limits(
     model: Model, point: np.ndarray, here: Expansion, floor: float, ceiling: float
 ) -> None:
-    """Stop a search whose extra parameters have left the range of `extra_limits`."""
+    """Stop a search whose distributional parameters have left the range of `parameter_limits`."""
     if floor and point[len(model.prior.root)] < np.log(floor):
         raise vanishing_sigma(crowded=model.rows < ROWS_FOR_A_MODE * len(model.prior.root))
     if point[-1] > np.log(ceiling) and here.gradient[-1] > 0:

@@ -83,7 +83,7 @@ def _spans(model: Model) -> tuple[np.ndarray, list[np.ndarray]]:
     Those are in the coordinates that make the model's own prior standard normal.
     """
     assert model.geometry is not None
-    mixing, _ = model.family.predictors(symmetric=True)
+    mixing, _ = model.family.contrasts(symmetric=True)
     size = len(model.prior.root) // len(mixing)
     inverse = model.coordinates.inverse[:size] @ np.kron(mixing[:, :1], np.eye(size))
     root = Default().form(model.geometry).root

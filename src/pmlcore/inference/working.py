@@ -22,8 +22,8 @@ def expected_expansion(model: Model, point: np.ndarray) -> Expansion:
     # One bandwidth for all rows would find no residuals near the kink where they spread widely.
     spreads = Pilot.of(rows).spreads(residuals)
     spreads /= spreads.min()
-    extras = list(np.exp(point[size:]))
-    weights = family.curvature(residuals / spreads, counts, extras, size) / spreads
+    parameters = list(np.exp(point[size:]))
+    weights = family.curvature(residuals / spreads, counts, parameters, size) / spreads
     value, gradient, curvature = model.expansion(point)
     curvature[:size] = curvature[:, :size] = 0
     curvature[:size, :size] = rows.weighted(weights).gram() + np.diag(model.prior.curvature(point))

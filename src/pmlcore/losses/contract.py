@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol, runtime_checkab
 import numpy as np
 import pandas as pd
 
-from pmlcore._native.risk import Kernel
+from pmlcore._native.learning.risk import Kernel
 from pmlcore.errors import DataError, ModelError
 from pmlcore.losses.arguments import Argument, Sample
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.labels import Label, find_label, plain
-from pmlcore.data.response import Classes
+from pmlcore.design.response import Classes
 from pmlcore.errors import DataError, FitWarning, ModelError, listing
+from pmlcore.io.labels import Label, find_label, plain
 from pmlcore.losses.arguments import Argument
 
 # A column of numbers, and the keys of the classes.

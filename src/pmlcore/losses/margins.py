@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr, expit
 
-from pmlcore._native import losses as kernels
+from pmlcore._native.learning import losses as kernels
 from pmlcore.losses.arguments import Sample
 from pmlcore.losses.contract import Compiled, Decision, Derivatives, Loss, Prediction, rounded_kink
 from pmlcore.losses.labels import binary, other_and_event

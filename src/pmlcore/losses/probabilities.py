@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from pmlcore._native import losses as kernels
+from pmlcore._native.learning import losses as kernels
 from pmlcore.errors import DataError
 from pmlcore.losses.arguments import SLACK, Sample
 from pmlcore.losses.contract import Compiled, Decision, Loss, Prediction

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from pmlcore._native import losses as kernels
+from pmlcore._native.learning import losses as kernels
 from pmlcore.errors import ModelError, listing, shown
 from pmlcore.losses.arguments import Sample
 from pmlcore.losses.contract import (

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmlcore._native.matrix import BLOCK_ROWS
+from pmlcore._native.algebra.matrix import BLOCK_ROWS
 from pmlcore.mixtures.gaussians import Gaussians
 from pmlcore.mixtures.structures import STRUCTURES, Structure
-from pmlcore.model.panels import as_panels, pieces
+from pmlcore.model.row_blocks import as_blocks, pieces
 from pmlcore.parallel import sum_threads
 
 # Rows that a component keeps, so that an abandoned one still has a mean and a weight.
@@ -40,7 +40,7 @@ class Problem:
 
     @cached_property
     def panels(self) -> np.ndarray:
-        return as_panels(self.Z)
+        return as_blocks(self.Z)
 
     def cost(self, components: int) -> int:
         """About the multiply-adds that one row takes in an E step."""

@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 
 from pmlcore import progress as progress_bar
-from pmlcore.data import Design, as_table, build_design, design_from_arrays
-from pmlcore.data.arrays import as_matrix
-from pmlcore.data.formula import PinnedFormula
+from pmlcore.design import Design, build_design, design_from_arrays
+from pmlcore.design.arrays import as_matrix
 from pmlcore.diagnostics import Check
 from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.fitting import enforce_checks
+from pmlcore.formula.parsing import PinnedFormula
 from pmlcore.inference import Settings
 from pmlcore.inference.result import require_whole
+from pmlcore.io import as_table
 from pmlcore.mixtures.choosing import choose
 from pmlcore.mixtures.em import Climb, Problem
 from pmlcore.mixtures.floor import Floors, on_the_floor

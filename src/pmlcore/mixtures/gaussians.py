@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from pmlcore._native.mixture import Components
+from pmlcore._native.learning.mixture import Components
 from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.mixtures.frame import Frame
-from pmlcore.model.panels import as_panels
+from pmlcore.model.row_blocks import as_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class Gaussians:
 
     def log_joint(self, Z: np.ndarray) -> np.ndarray:
         """log(weight * density), as (row, component)."""
-        return self.compiled(self.diagonal).log_joint(as_panels(Z))[:, : len(Z)].T
+        return self.compiled(self.diagonal).log_joint(as_blocks(Z))[:, : len(Z)].T
 
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A row from each of the given components."""

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from pmlcore import progress
-from pmlcore._native.matrix import BLOCK_ROWS
-from pmlcore._native.mixture import MixtureGibbs
+from pmlcore._native.algebra.matrix import BLOCK_ROWS
+from pmlcore._native.learning.mixture import MixtureGibbs
 from pmlcore.diagnostics import Check, diagnose_chains
 from pmlcore.inference import Settings
 from pmlcore.inference.sampling import mixing_checks, run_chains

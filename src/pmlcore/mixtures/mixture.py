@@ -11,8 +11,7 @@ import pandas as pd
 from scipy.special import logsumexp, softmax
 
 from pmlcore import losses
-from pmlcore.data import Encoder, Rows
-from pmlcore.data.tables.sources import are_records
+from pmlcore.design import Encoder, Rows
 from pmlcore.diagnostics import Check, diagnose_chains
 from pmlcore.errors import listing
 from pmlcore.files import PathLike
@@ -20,6 +19,7 @@ from pmlcore.fitted import display, storage
 from pmlcore.fitted.prediction import on_all_rows
 from pmlcore.fitted.summary import COLUMNS, tails
 from pmlcore.inference.result import require_whole
+from pmlcore.io.sources import are_records
 from pmlcore.mixtures.frame import Frame
 from pmlcore.mixtures.gaussians import Gaussians, from_arrays, to_arrays
 from pmlcore.mixtures.parameters import Parameters

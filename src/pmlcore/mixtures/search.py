@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pmlcore._native.mixture_runs import ShortRun
+from pmlcore._native.learning.mixture_runs import ShortRun
 from pmlcore.mixtures.em import Problem
 from pmlcore.mixtures.frame import Frame
 from pmlcore.mixtures.gaussians import Gaussians

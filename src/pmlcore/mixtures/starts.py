@@ -8,8 +8,8 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from pmlcore._native.mixture_runs import k_means
-from pmlcore.model.panels import as_panels
+from pmlcore._native.learning.mixture_runs import k_means
+from pmlcore.model.row_blocks import as_blocks
 
 # The pursuit of bimodal directions follows so many at once, for so many steps, on so many rows.
 PURSUED, STEPS, PURSUIT_ROWS = 16, 12, 2000
@@ -27,7 +27,7 @@ class Views:
             columns = standardized[:, _unimodality(sample).argsort()[:3]]
             views = [standardized, bimodal[:, :1], floored, bimodal[:, :2], columns[:, :1]]
             views += [standardized, bimodal, floored, columns, standardized]
-        self.panels = [as_panels(view) for view in views]
+        self.panels = [as_blocks(view) for view in views]
 
     def partitions(self, count: int, starts: int, rng: np.random.Generator) -> list[np.ndarray]:
         """Labels from so many starts, less those that repeat an earlier partition."""

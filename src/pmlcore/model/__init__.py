@@ -3,7 +3,7 @@
 from pmlcore.model.building import build_model
 from pmlcore.model.layout import Layout
 from pmlcore.model.model import Expansion, Model, ScannedModel
-from pmlcore.model.panels import Panels
 from pmlcore.model.redundancy import Redundancy
+from pmlcore.model.row_blocks import RowBlocks
 
-__all__ = ["Expansion", "Layout", "Model", "Panels", "Redundancy", "ScannedModel", "build_model"]
+__all__ = ["Expansion", "Layout", "Model", "Redundancy", "RowBlocks", "ScannedModel", "build_model"]

@@ -7,12 +7,11 @@ from functools import cache, partial
 import numpy as np
 
 from pmlcore import progress
-from pmlcore.data import Design
-from pmlcore.data.partitioned import PartitionedDesign
+from pmlcore.design import Design
+from pmlcore.design.partitioned import PartitionedDesign
 from pmlcore.errors import ModelError
 from pmlcore.families import Family, WorkingLikelihood
-from pmlcore.families.tallies import Tally
-from pmlcore.model.blocks import Block, Blocks
+from pmlcore.families.statistics import Statistics
 from pmlcore.model.building_shrunk import build_shrunk
 from pmlcore.model.coordinates import Diagonalized, diagonalize, stack
 from pmlcore.model.factor import Factor
@@ -20,10 +19,11 @@ from pmlcore.model.geometry import CellSums, describe_geometry, sum_cells
 from pmlcore.model.layout import Layout
 from pmlcore.model.linear import LinearSummary
 from pmlcore.model.model import Model, ScannedModel, refuse_partitions
+from pmlcore.model.observations import Observations, PartitionedObservations
 from pmlcore.model.outliers import resist_outliers
-from pmlcore.model.panels import Panels
 from pmlcore.model.prior import ModelPrior, require_variation, sigma_prior
 from pmlcore.model.redundancy import Redundancy
+from pmlcore.model.row_blocks import RowBlocks
 from pmlcore.priors import Prior, ScalePrior
 from pmlcore.priors.contract import GaussianForm, Geometry
 from pmlcore.priors.reference import Jeffreys, NoPrior
@@ -34,9 +34,11 @@ def build_model(
     design: Design, family: Family, prior: Prior, scale_prior: ScalePrior | None, threads: int
 ) -> Model:
     """Build the model of a family that has learned from the design's response."""
-    block = resist_outliers(Block.of(design, family), grouped=bool(design.groups))
+    block = resist_outliers(Observations.of(design, family), grouped=bool(design.groups))
     family = block.family
-    rows = Blocks(design, family) if isinstance(design, PartitionedDesign) else block
+    rows = (
+        PartitionedObservations(design, family) if isinstance(design, PartitionedDesign) else block
+    )
     if too_wide := _is_too_wide(design, block):
         prior = prior.for_wide_design()
     if rows is not block:
@@ -45,17 +47,17 @@ def build_model(
         return build_shrunk(design, block, prior, scale_prior, threads)
     by_cell = family.separable and not isinstance(prior, NoPrior)
     progress.stage("Factorizing the design")
-    factor, tally, cells = rows.total(partial(_sums, by_cell))
+    factor, statistics, cells = rows.total(partial(_sums, by_cell))
     redundancy = _redundancy(design, factor, prior, too_wide)
-    factor, baseline = factor.select(redundancy.kept), family.baseline(tally)
-    require_variation(design, baseline, prior)
-    geometry = describe_geometry(design, block, cells, redundancy, factor, baseline)
+    factor, null_model = factor.select(redundancy.kept), family.null_model(statistics)
+    require_variation(design, null_model, prior)
+    geometry = describe_geometry(design, block, cells, redundancy, factor, null_model)
     return _assemble(block, rows, factor, redundancy, geometry, scale_prior, threads, prior)
 
 
 def _assemble(
-    block: Block,
-    rows: Block | Blocks,
+    block: Observations,
+    rows: Observations | PartitionedObservations,
     factor: Factor,
     redundancy: Redundancy,
     geometry: Geometry,
@@ -64,12 +66,12 @@ def _assemble(
     prior: Prior,
 ) -> Model:
     """The model under a normal prior, once the sums over the rows are known."""
-    family, baseline = block.family, geometry.baseline
+    family, null_model = block.family, geometry.null_model
 
     # Each linear predictor has the same prior about its own centre.
-    mixing, kernel = family.predictors(symmetric=not prior.literal)
-    centres = np.linalg.solve(mixing, np.atleast_1d(baseline.centre))
-    views = [replace(geometry, baseline=replace(baseline, centre=centre)) for centre in centres]
+    mixing, kernel = family.contrasts(symmetric=not prior.literal)
+    centres = np.linalg.solve(mixing, np.atleast_1d(null_model.centre))
+    views = [replace(geometry, null_model=replace(null_model, centre=centre)) for centre in centres]
     forms = [prior.form(view) for view in views]
     parts = [_diagonalize(factor, *pair) for pair in zip(views, forms, strict=True)]
     form, diagonal = forms[0], stack(parts, mixing)
@@ -81,9 +83,9 @@ def _assemble(
         diagonal.log_determinant + form.log_weight,
         form.description,
         form.noise_scaled,
-        sigma_prior(scale_prior, family, baseline, form),
+        sigma_prior(scale_prior, family, null_model, form),
         form.penalty(block.X @ basis, block.counts, block.offset) if form.penalty else None,
-        () if isinstance(prior, NoPrior) else baseline.extra_priors,
+        () if isinstance(prior, NoPrior) else null_model.parameter_priors,
     )
 
     if family.linear:
@@ -102,21 +104,21 @@ def _assemble(
         linear = LinearSummary(diagonal.data, residual, squares, factor.rows, factor.fits_exactly())
         start = np.append(np.zeros_like(theta), np.log(linear.squares / factor.rows) / 2)
     else:
-        linear, start = None, np.concatenate([theta, np.log(baseline.extras)])
+        linear, start = None, np.concatenate([theta, np.log(null_model.parameters)])
 
     @cache
-    def observed() -> Panels:
+    def observed() -> RowBlocks:
         if rows is not block:
             refuse_partitions("work on single rows")
         y = block.y - block.X @ redundancy.expand(coordinates.origin) if linear else block.y
-        return replace(block, y=y).panels(kernel, basis, threads)
+        return replace(block, y=y).row_blocks(kernel, basis, threads)
 
     make: Callable[..., Model] = Model
     if linear:
         likelihood = linear.as_rows(family, threads)
-    elif isinstance(rows, Blocks):
-        likelihood = block.panels(kernel, basis, threads).weighted(rows.design.weights)
-        make = partial(ScannedModel, scan=partial(rows.panel_total, not prior.literal, basis))
+    elif isinstance(rows, PartitionedObservations):
+        likelihood = block.row_blocks(kernel, basis, threads).weighted(rows.design.weights)
+        make = partial(ScannedModel, scan=partial(rows.block_total, not prior.literal, basis))
     else:
         likelihood = observed()
     return make(
@@ -147,7 +149,7 @@ def require_summable(family: Family | None, linear: bool, prior: Prior) -> None:
         refuse_partitions("Jeffreys' prior for a family other than gaussian")
 
 
-def _is_too_wide(design: Design, block: Block) -> bool:
+def _is_too_wide(design: Design, block: Observations) -> bool:
     """Whether the columns outnumber what the rows can tell.
 
     With a column for each row, that depends on how much each row tells. A table of counts with a
@@ -161,9 +163,9 @@ def _is_too_wide(design: Design, block: Block) -> bool:
     return columns >= max(rows, block.family.events(block.y)) or (columns > rows and not tabulated)
 
 
-def _sums(by_cell: bool, block: Block) -> tuple[Factor, Tally, CellSums]:
+def _sums(by_cell: bool, block: Observations) -> tuple[Factor, Statistics, CellSums]:
     factor = Factor.of(block.X, block.y if block.family.linear else None, block.counts)
-    return factor, block.tally(), sum_cells(block) if by_cell else {}
+    return factor, block.statistics(), sum_cells(block) if by_cell else {}
 
 
 def _diagonalize(factor: Factor, geometry: Geometry, form: GaussianForm) -> Diagonalized:
@@ -171,11 +173,11 @@ def _diagonalize(factor: Factor, geometry: Geometry, form: GaussianForm) -> Diag
 
     The solution is the least-squares compromise between the prior and y, or else the baseline.
     """
-    baseline = geometry.baseline
+    null_model = geometry.null_model
     if geometry.family.linear:
-        noise, aim = factor.residual_sd() or baseline.unit, factor.response
+        noise, aim = factor.residual_sd() or null_model.unit, factor.response
     else:
-        noise, aim = baseline.information**-0.5, baseline.centre * factor.ones
+        noise, aim = null_model.information**-0.5, null_model.centre * factor.ones
     return diagonalize(factor.root, aim, noise, form)
 
 

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from pmlcore._native import matrix
+from pmlcore._native.algebra import matrix
 from pmlcore.errors import DataError
-from pmlcore.model.panels import pieces
+from pmlcore.model.row_blocks import pieces
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csc_array
 
-from pmlcore.data import Design
-from pmlcore.families import Baseline
-from pmlcore.model.blocks import Block
+from pmlcore.design import Design
+from pmlcore.families import NullModel
 from pmlcore.model.factor import Factor
-from pmlcore.model.panels import pieces
+from pmlcore.model.observations import Observations
 from pmlcore.model.redundancy import Redundancy
+from pmlcore.model.row_blocks import pieces
 from pmlcore.model.steps import NumericTerms
 from pmlcore.priors.contract import Geometry
 
@@ -20,11 +20,11 @@ CellSums = dict[tuple[int, ...], dict[int, np.ndarray]]
 
 def describe_geometry(
     design: Design,
-    block: Block,
+    block: Observations,
     cells: CellSums,
     redundancy: Redundancy,
     factor: Factor,
-    baseline: Baseline,
+    null_model: NullModel,
 ) -> Geometry:
     """`block` has the rows at hand, and `factor` is that of the kept columns in all rows."""
     rows, indicators, weights = factor.rows, _indicators(design), design.row_weights(block.counts)
@@ -32,7 +32,7 @@ def describe_geometry(
     sources = {column: term.sources for term in terms for column in term.columns}
     return Geometry(
         family=block.family,
-        baseline=baseline,
+        null_model=null_model,
         terms=tuple(design.encoder.terms[j] for j in redundancy.kept),
         rows=rows,
         root=factor.root / np.sqrt(rows),
@@ -47,7 +47,7 @@ def describe_geometry(
     )
 
 
-def sum_cells(block: Block) -> CellSums:
+def sum_cells(block: Observations) -> CellSums:
     if not (varying := [cells for cells in block.cells if cells.codes.any()]):
         return {}
     columns, terms = _indicators(block), [cells.codes for cells in varying]
@@ -66,7 +66,7 @@ def sum_cells(block: Block) -> CellSums:
     }
 
 
-def _indicators(rows: Design | Block) -> list[int]:
+def _indicators(rows: Design | Observations) -> list[int]:
     return [column for cells in rows.cells for column in cells.columns]
 
 

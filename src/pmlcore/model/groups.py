@@ -10,15 +10,15 @@ from functools import cached_property
 
 import numpy as np
 
-from pmlcore._native.density import Density, ScaleDensity
-from pmlcore._native.groups import Effects, GroupedRows
-from pmlcore.data import Design, Grouping
+from pmlcore._native.densities.density import Density, ScaleDensity
+from pmlcore._native.densities.groups import Effects, GroupedRows
+from pmlcore.design import Design, Grouping
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
 from pmlcore.model.building import build_model
 from pmlcore.model.layout import Layout, Parameter
 from pmlcore.model.model import Model
-from pmlcore.model.panels import Panels, as_panels
+from pmlcore.model.row_blocks import RowBlocks, as_blocks
 from pmlcore.priors import HalfStudentT, Prior, ScalePrior
 from pmlcore.priors.contract import WIDTH
 
@@ -106,7 +106,7 @@ class GroupedModel:
     sd_prior: ScalePrior
     description: str
     unit: float  # the size of a large change in the linear predictor
-    rows: Panels
+    rows: RowBlocks
     prior_is_given: bool  # whether `sd_prior` is a proper one of the user's own
     region: Density = field(default_factory=Density)  # a log indicator that confines the log sds
 
@@ -135,10 +135,10 @@ class GroupedModel:
 
     @cached_property
     def slots(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each row and component, as panels: its effect's position, and what multiplies it."""
+        """For each row and component, as row_blocks: its effect's position, and what multiplies it."""
         index = np.hstack([term.effects[term.grouping.codes] for term in self.terms])
         values = np.hstack([term.grouping.Z @ term.standardize for term in self.terms])
-        return as_panels(index).astype(np.int32), as_panels(values)
+        return as_blocks(index).astype(np.int32), as_blocks(values)
 
     def likelihood(self) -> GroupedRows:
         """The compiled log likelihood of a state, for one thread."""
@@ -204,7 +204,7 @@ def build_grouped_model(
     threads: int,
 ) -> GroupedModel:
     """A given `group_prior` is on each sd as reported. The default ignores units and origins."""
-    if family.equations:
+    if family.linear_predictors:
         raise ModelError(f"The {family.name} family has no group effects. Enter a factor instead.")
     if len(design.groups) > MAX_TERMS:
         raise ModelError(f"The formula is past the limit of {MAX_TERMS} group terms.")
@@ -216,7 +216,7 @@ def build_grouped_model(
         )
     assert design.response is not None
     y = family.columns(family.encode(design.response), design.beside.known)
-    unit = family.baseline(family.tally(y, design.frequency, design.offset)).unit
+    unit = family.null_model(family.statistics(y, design.frequency, design.offset)).unit
     counts = family.observations(y, design.frequency)
     sd_prior = group_prior or HalfStudentT(3, WIDTH * unit)
 

@@ -43,8 +43,8 @@ class Layout:
         if family.cutpoints:
             slopes = Parameter("beta", {"term": terms[1:]})
             return cls((slopes, Parameter(CUTPOINT, {"between": family.cutpoints})))
-        axes = {"equation": family.equations} if family.equations else {}
-        scalars = (Parameter(name, {}, positive=True) for name in family.extras)
+        axes = {"equation": family.linear_predictors} if family.linear_predictors else {}
+        scalars = (Parameter(name, {}, positive=True) for name in family.parameters)
         return cls((Parameter("beta", {**axes, "term": terms}), *scalars))
 
     def with_scale(self, key: str) -> Self:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pmlcore.families import Family
-from pmlcore.model.panels import Panels
+from pmlcore.model.row_blocks import RowBlocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class LinearSummary:
     def curvature(self) -> np.ndarray:
         return np.vecdot(self.data.T, self.data.T)
 
-    def as_rows(self, family: Family, threads: int) -> Panels:
+    def as_rows(self, family: Family, threads: int) -> RowBlocks:
         """A few rows with exactly the likelihood of the real ones.
 
         One more row holds what is unexplained, and a last one makes up the number of rows.
@@ -44,4 +44,4 @@ class LinearSummary:
         X = np.vstack([self.data, np.zeros((2, size))])
         y = np.append(self.residual, [np.sqrt(self.unexplained), 0])
         weights = np.append(np.ones(size + 1), self.rows - size - 1)
-        return Panels.pack(family.kernel(), X, y, threads=threads).weighted(weights)
+        return RowBlocks.pack(family.kernel(), X, y, threads=threads).weighted(weights)

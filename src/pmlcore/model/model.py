@@ -7,16 +7,16 @@ from typing import Any, NamedTuple, NoReturn, Self, TypeVar
 
 import numpy as np
 
-from pmlcore._native.density import Density
-from pmlcore.data import Cells
+from pmlcore._native.densities.density import Density
+from pmlcore.design import Cells
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
 from pmlcore.model.coordinates import Coordinates
 from pmlcore.model.layout import Layout
 from pmlcore.model.linear import LinearSummary
-from pmlcore.model.panels import Panels
 from pmlcore.model.prior import ModelPrior
 from pmlcore.model.redundancy import Redundancy
+from pmlcore.model.row_blocks import RowBlocks
 from pmlcore.priors.contract import Geometry, Prior
 
 R = TypeVar("R")
@@ -32,7 +32,7 @@ class Expansion(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A posterior over points: theta, and then the logarithms of the family's extra parameters.
+    """A posterior over points: theta, and then the logarithms of the family's parameters.
 
     The logarithm of a prior's own scale, if it learns one, comes last.
 
@@ -49,8 +49,8 @@ class Model:
     rows: int  # the observations, counting every repeat and every trial
 
     # A linear model's likelihood has about one row for each term. `observed` gives the real rows.
-    likelihood: Panels
-    observed: Callable[[], Panels]
+    likelihood: RowBlocks
+    observed: Callable[[], RowBlocks]
     linear: LinearSummary | None = None
     cells: tuple[Cells, ...] = ()  # of the rows at hand
     geometry: Geometry | None = None  # A shrinkage prior needs none.
@@ -83,12 +83,12 @@ class Model:
                 'method="mle" gives the coefficients.'
             )
 
-    def total(self, work: Callable[[Panels], R]) -> R:
-        """The sum of `work` over panels that hold the whole likelihood between them."""
+    def total(self, work: Callable[[RowBlocks], R]) -> R:
+        """The sum of `work` over row_blocks that hold the whole likelihood between them."""
         return work(self.likelihood)
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
-        return self.total(partial(Panels.values, points=points))
+        return self.total(partial(RowBlocks.values, points=points))
 
     def log_prior(self, points: np.ndarray) -> np.ndarray:
         return self.prior.density().values(points)
@@ -99,7 +99,7 @@ class Model:
         return np.where(np.isnan(values), -np.inf, values)
 
     def gradients(self, points: np.ndarray) -> np.ndarray:
-        slopes = self.total(partial(Panels.gradients, points=points))
+        slopes = self.total(partial(RowBlocks.gradients, points=points))
         return slopes + self.prior.density().gradients(points)
 
     def expansion(self, point: np.ndarray) -> Expansion:
@@ -126,8 +126,8 @@ class Model:
 
     def reweighted(self, weights: np.ndarray) -> Self:
         """The model in which each row counts `weights` times. A weight of 0 leaves a row out."""
-        panels = self.observed().weighted(weights)
-        return replace(self, likelihood=panels, observed=lambda: panels, linear=None)
+        row_blocks = self.observed().weighted(weights)
+        return replace(self, likelihood=row_blocks, observed=lambda: row_blocks, linear=None)
 
     def directions(self, steps: np.ndarray) -> np.ndarray:
         """Turn changes of a point, along the last axis, into changes of beta and the logarithms."""
@@ -155,9 +155,9 @@ class ScannedModel(Model):
     `likelihood` holds only a weighted sample. That guides a search, and enters no result.
     """
 
-    scan: Callable[[Callable[[Panels], Any]], Any]
+    scan: Callable[[Callable[[RowBlocks], Any]], Any]
 
-    def total(self, work: Callable[[Panels], R]) -> R:
+    def total(self, work: Callable[[RowBlocks], R]) -> R:
         return self.scan(work)
 
     def density(self) -> NoReturn:
@@ -175,5 +175,5 @@ def refuse_partitions(purpose: str) -> NoReturn:
     )
 
 
-def _derivatives(point: np.ndarray, nearby: np.ndarray, rows: Panels) -> tuple:
+def _derivatives(point: np.ndarray, nearby: np.ndarray, rows: RowBlocks) -> tuple:
     return rows.expansion(point), rows.gradients(nearby) if len(nearby) else None

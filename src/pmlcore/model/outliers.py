@@ -11,19 +11,19 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from pmlcore.families import Resistant, WorkingLikelihood
-from pmlcore.families.tallies import Moments, less_offset
-from pmlcore.model.blocks import Block
+from pmlcore.families.statistics import Moments, less_offset
 from pmlcore.model.factor import Factor
-from pmlcore.model.panels import Panels
+from pmlcore.model.observations import Observations
 from pmlcore.model.pilot import FAR, Pilot
 from pmlcore.model.redundancy import Redundancy
+from pmlcore.model.row_blocks import RowBlocks
 
 # Outliers may raise the priors' unit, and the mean loss, by these factors before anything is done.
 UNIT_SLACK, LOSS_SLACK = 2.0, 1.25
 MAX_ROUNDS = 40
 
 
-def resist_outliers(block: Block, grouped: bool) -> Block:
+def resist_outliers(block: Observations, grouped: bool) -> Observations:
     """The block with a family that knows the response's spread without its outliers.
 
     A working likelihood gets the pulled-in response too, since its posterior is as wide as the
@@ -73,10 +73,10 @@ def pull_in(
     return y, fit(y)
 
 
-def _whitened(block: Block) -> Panels:
+def _whitened(block: Observations) -> RowBlocks:
     """The rows, with orthonormal columns in place of the design's."""
     factor = Factor.of(block.X, None, block.counts)
     redundancy = Redundancy.find(factor.root, factor.rows)
     root = factor.select(redundancy.kept).root
     basis = redundancy.expand(solve_triangular(root, np.eye(len(root))))
-    return replace(block, offset=None).panels(block.family.kernel(), basis, threads=1)
+    return replace(block, offset=None).row_blocks(block.family.kernel(), basis, threads=1)

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pmlcore.model.panels import Panels, as_panels
+from pmlcore.model.row_blocks import RowBlocks, as_blocks
 
 FAR = 6.0  # An outlier's residual is over this many times its row's spread.
 MAX_STEPS = 100
@@ -18,11 +18,11 @@ ROUGH, PRECISE = 0.1, 1e-7  # in usual residuals
 class Pilot:
     """A regression of y on the columns of `rows`."""
 
-    rows: Panels
+    rows: RowBlocks
     y: np.ndarray
 
     @classmethod
-    def of(cls, rows: Panels) -> Self:
+    def of(cls, rows: RowBlocks) -> Self:
         """That of the rows' own response, less their offset."""
         offset = rows.linear_predictor(np.zeros(rows.x.shape[1]))
         return cls(replace(rows, offset=None), rows.response() - offset)
@@ -102,8 +102,8 @@ def _inside(values: np.ndarray, step: np.ndarray) -> float:
     return 0.99 / max(np.max(-step / values), 0.99)
 
 
-def _least_squares(rows: Panels, values: np.ndarray) -> np.ndarray:
-    packed = as_panels(values) if rows.weights is None else rows.weights * as_panels(values)
+def _least_squares(rows: RowBlocks, values: np.ndarray) -> np.ndarray:
+    packed = as_blocks(values) if rows.weights is None else rows.weights * as_blocks(values)
     gram = rows.gram()
     gram += 1e-14 * np.trace(gram) * np.eye(len(gram))
     return np.linalg.solve(gram, (rows.x @ packed.mT).sum(axis=0)[:, 0])

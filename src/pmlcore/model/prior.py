@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmlcore._native.density import Callback, Density, NormalDensity, ScaleDensity
-from pmlcore.data import Design
+from pmlcore._native.densities.density import Callback, Density, NormalDensity, ScaleDensity
+from pmlcore.design import Design
 from pmlcore.errors import ModelError
-from pmlcore.families import Baseline, Family
+from pmlcore.families import Family, NullModel
 from pmlcore.families.contract import LogNormal, nothing_to_explain
 from pmlcore.model.intercept import HeavyIntercept
 from pmlcore.model.shrinkage import Shrinkage
@@ -19,8 +19,8 @@ from pmlcore.priors.contract import GaussianForm, Penalty
 class ModelPrior:
     """root * theta ~ N(target, v), flat where `root` is 0, with v = sigma^2 if `noise_scaled`.
 
-    `scale_prior` is on sigma, whose logarithm follows theta in a point. `extra_priors` are on the
-    family's other extra parameters, which come next. With `shrinkage`, the slopes' `root` only
+    `scale_prior` is on sigma, whose logarithm follows theta in a point. `parameter_priors` are on the
+    family's other parameters, which come next. With `shrinkage`, the slopes' `root` only
     tells their typical size, and theta's columns are not orthogonal. An `intercept` likewise
     takes the place of its `root`.
     """
@@ -32,7 +32,7 @@ class ModelPrior:
     noise_scaled: bool = False
     scale_prior: ScalePrior | None = None
     penalty: Penalty | None = None
-    extra_priors: tuple[LogNormal, ...] = ()
+    parameter_priors: tuple[LogNormal, ...] = ()
     shrinkage: Shrinkage | None = None
     intercept: HeavyIntercept | None = None
 
@@ -60,11 +60,11 @@ class ModelPrior:
     def density(self) -> Density:
         """The compiled log density of a point. Local scales are integrated out."""
         size, root, log_determinant = len(self.root), self.root, self.log_determinant
-        density = self.extras_density()
+        density = self.parameters_density()
         if self.hierarchical and (shrinkage := self.shrinkage):
             root = np.where(shrinkage.shrunk | bool(self.intercept), 0, root)
             log_determinant = np.log(root[root > 0]).sum()
-            end = size + (self.scale_prior is not None) + len(self.extra_priors)
+            end = size + (self.scale_prior is not None) + len(self.parameter_priors)
             end += shrinkage.scale_prior is not None
             density += Callback(shrinkage.value, shrinkage.gradient, end)
         if self.intercept:
@@ -75,11 +75,11 @@ class ModelPrior:
         noise = size if self.noise_scaled else None
         return NormalDensity(root, self.target * (root != 0), constant, noise) + density
 
-    def extras_density(self) -> Density:
-        """The part of `density` that is on the family's extra parameters."""
+    def parameters_density(self) -> Density:
+        """The part of `density` that is on the family's parameters."""
         density = self.scale_density() if self.scale_prior else Density()
-        if self.extra_priors:
-            median, sd = np.transpose(self.extra_priors)
+        if self.parameter_priors:
+            median, sd = np.transpose(self.parameter_priors)
             before = np.zeros(len(self.root) + (self.scale_prior is not None))
             root, target = np.append(before, 1 / sd), np.append(before, np.log(median) / sd)
             density += NormalDensity(root, target, -np.log(2 * np.pi * sd**2).sum() / 2)
@@ -93,7 +93,7 @@ class ModelPrior:
                 "from it. Use the default prior, or another proper one such as Normal(mean, sd)."
             )
         scales = [self.scale_prior.sample(rng, count)] if self.scale_prior else []
-        scales += [rng.lognormal(np.log(median), sd, count) for median, sd in self.extra_priors]
+        scales += [rng.lognormal(np.log(median), sd, count) for median, sd in self.parameter_priors]
         spread = scales[0][:, None] if self.noise_scaled else 1
         theta = (self.target + spread * rng.standard_normal((count, len(self.root)))) / self.root
         if shrinkage := self.shrinkage:
@@ -115,22 +115,25 @@ class ModelPrior:
         return self.root**2 * (np.exp(-2 * point[len(self.root)]) if self.noise_scaled else 1)
 
 
-def require_variation(design: Design, baseline: Baseline, prior: Prior) -> None:
+def require_variation(design: Design, null_model: NullModel, prior: Prior) -> None:
     """Refuse a response with one value, unless the prior has a centre and a scale of its own."""
-    if baseline.only_value is not None and not prior.identifies(design.encoder.terms):
+    if null_model.only_value is not None and not prior.identifies(design.encoder.terms):
         assert design.response is not None
         advice = " If that is no mistake, give a prior of your own, such as Normal(mean, sd)."
-        raise nothing_to_explain(design.response.name, baseline.only_value, advice)
+        raise nothing_to_explain(design.response.name, null_model.only_value, advice)
 
 
 def sigma_prior(
-    given: ScalePrior | None, family: Family, baseline: Baseline, form: GaussianForm | None = None
+    given: ScalePrior | None,
+    family: Family,
+    null_model: NullModel,
+    form: GaussianForm | None = None,
 ) -> ScalePrior | None:
     """The user's, or else the one that the coefficients' prior brings, or else the default."""
-    if "sigma" not in family.extras:
+    if "sigma" not in family.parameters:
         if given:
             raise ModelError(f"The {family.name} family has no sigma. Leave `scale_prior` out.")
         return None
     if given and form and form.insists:
         raise ModelError(f"{form.description} sets sigma's prior too. Leave `scale_prior` out.")
-    return given or (form and form.scale_prior) or HalfStudentT(3, baseline.unit)
+    return given or (form and form.scale_prior) or HalfStudentT(3, null_model.unit)

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from pmlcore._native.density import ScaleDensity
-from pmlcore._native.slab import Slab
-from pmlcore.families import Baseline
+from pmlcore._native.densities.density import ScaleDensity
+from pmlcore._native.densities.slab import Slab
+from pmlcore.families import NullModel
 from pmlcore.priors import HalfStudentT, ScalePrior
 from pmlcore.priors.contract import WIDTH
 from pmlcore.priors.shrinkage import HeavyTailed, ScaleMixture
@@ -36,23 +36,23 @@ class Shrinkage:
 
     @classmethod
     def of(
-        cls, prior: ScaleMixture, shrunk: np.ndarray, baseline: Baseline, rows: int, linear: bool
+        cls, prior: ScaleMixture, shrunk: np.ndarray, null_model: NullModel, rows: int, linear: bool
     ) -> Self:
         """A learned scale is half-t, of the size that gives all the slopes together a weak sd.
 
         For a sparse prior it is the size that lets a few escape shrinkage (Piironen and Vehtari
         2017). A wider one would take the noise for many small slopes, and leave sigma too small.
         """
-        width = prior.slab_width(baseline.unit)
+        width = prior.slab_width(null_model.unit)
         if prior.scale is not None:
             return cls(prior, shrunk, prior.scale, None, slab_width=width)
         slopes = max(int(shrunk.sum()), 1)
         if not prior.sparse:
-            size = WIDTH * baseline.unit / slopes**0.5
+            size = WIDTH * null_model.unit / slopes**0.5
             return cls(prior, shrunk, size / 4, HalfStudentT(3, size), slab_width=width)
         signals = min(SIGNALS, slopes / 2)
         ratio = signals / (slopes - signals) / rows**0.5
-        size = ratio / baseline.information**0.5
+        size = ratio / null_model.information**0.5
         return cls(prior, shrunk, size, HalfStudentT(3, ratio if linear else size), linear, width)
 
     def __str__(self) -> str:

@@ -13,8 +13,8 @@ from pmlcore.errors import DataError, ModelError
 from pmlcore.model.coordinates import Coordinates
 from pmlcore.model.factor import Factor
 from pmlcore.model.linear import LinearSummary
-from pmlcore.model.panels import pieces
 from pmlcore.model.redundancy import ROUNDING, Redundancy
+from pmlcore.model.row_blocks import pieces
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from pmlcore.data import Cells, Slopes
-from pmlcore.data.cells import compact, crossed_codes
+from pmlcore.design import Cells, Slopes
+from pmlcore.design.cells import compact, crossed_codes
 from pmlcore.model.factor import Factor
-from pmlcore.model.panels import pieces
 from pmlcore.model.redundancy import independent_columns
+from pmlcore.model.row_blocks import pieces
 
 SAMPLE = 4096  # unweighted rows that are enough for a median
 TIE = 1e-9  # in sds: values that differ by rounding alone

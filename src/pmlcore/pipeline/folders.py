@@ -6,9 +6,9 @@ from functools import partial
 
 import pandas as pd
 
-from pmlcore.data.formula import Formula
-from pmlcore.data.partitions import Partitions
-from pmlcore.data.schema import Schema
+from pmlcore.formula.parsing import Formula
+from pmlcore.io.partitions import Partitions
+from pmlcore.io.schema import Schema
 from pmlcore.parallel import usable_cores
 
 

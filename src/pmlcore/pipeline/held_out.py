@@ -10,13 +10,13 @@ import pandas as pd
 
 from pmlcore import losses
 from pmlcore.classifiers import Discriminant, MultiLabel
-from pmlcore.data import Classes
-from pmlcore.data.labels import Label, plain
+from pmlcore.design import Classes
 from pmlcore.families import Gaussian, Student, WorkingLikelihood
 from pmlcore.families.counts import Count
 from pmlcore.files import replacing
 from pmlcore.fitted import Fit
 from pmlcore.information import entropy
+from pmlcore.io.labels import Label, plain
 from pmlcore.losses import Loss, Pinball
 from pmlcore.pipeline.kinds import named_loss
 from pmlcore.selection import CrossValidation, cross_validate

@@ -8,11 +8,11 @@ from contextlib import suppress
 
 import pandas as pd
 
-from pmlcore.data.design import design_shape
-from pmlcore.data.formula import Formula
-from pmlcore.data.groups import read_with_ids
+from pmlcore.design.design import design_shape
+from pmlcore.design.groups import read_with_ids
 from pmlcore.errors import PmlError
 from pmlcore.families import FAMILIES, Multinomial
+from pmlcore.formula.parsing import Formula
 from pmlcore.inference.groups.record import MOST_EFFECTS
 from pmlcore.inference.result import COPIES_OF_DRAWS, DEFAULT_DRAWS
 from pmlcore.pipeline.config import Analysis

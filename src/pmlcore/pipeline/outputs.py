@@ -10,14 +10,14 @@ import pandas as pd
 
 from pmlcore import losses
 from pmlcore.classifiers import Learner, MultiLabel
-from pmlcore.data import as_table, as_written, csv_text
-from pmlcore.data.expressions import columns_of
-from pmlcore.data.labels import Label
-from pmlcore.data.roles import KNOWN
+from pmlcore.design.roles import KNOWN
 from pmlcore.errors import ModelError
 from pmlcore.files import replacing
 from pmlcore.fitted import Fit
 from pmlcore.fitted.wording import has_classes, is_binary
+from pmlcore.formula.expressions import columns_of
+from pmlcore.io import as_table, as_written, csv_text
+from pmlcore.io.labels import Label
 from pmlcore.mixtures import Mixture
 from pmlcore.pipeline.kinds import Fitted
 from pmlcore.pipeline.tables import Table

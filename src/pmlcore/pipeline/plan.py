@@ -17,8 +17,8 @@ import pandas as pd
 import scipy
 
 from pmlcore.classifiers import BASELINES
-from pmlcore.data import match_names
 from pmlcore.errors import PmlError
+from pmlcore.io import match_names
 from pmlcore.pipeline import memory, state
 from pmlcore.pipeline.bundle import PACKAGE
 from pmlcore.pipeline.config import Analysis, Config

@@ -31,7 +31,7 @@ class Simulation:
                 f"This {family.name} family needs more than `truth` can say. Make the table "
                 "yourself, and give it as `data`."
             )
-        for name in family.extras:
+        for name in family.parameters:
             if not self.truth.get(name, 0) > 0:
                 raise ModelError(f"The {family.name} family needs a positive {name!r} in `truth`.")
         if RESPONSE in self.truth:
@@ -41,7 +41,7 @@ class Simulation:
 
     @property
     def predictors(self) -> list[str]:
-        others = ("Intercept", *FAMILIES.resolve(self.family).extras)
+        others = ("Intercept", *FAMILIES.resolve(self.family).parameters)
         return [name for name in self.truth if name not in others]
 
     def header(self) -> list[str]:
@@ -52,6 +52,6 @@ class Simulation:
         columns = {name: rng.standard_normal(self.rows) for name in self.predictors}
         intercept = np.full(self.rows, float(self.truth.get("Intercept", 0)))
         eta = sum((self.truth[name] * x for name, x in columns.items()), intercept)
-        extras = [np.array(self.truth[name]) for name in family.extras]
-        y = family.quantile(rng.random(self.rows), eta, extras)
+        parameters = [np.array(self.truth[name]) for name in family.parameters]
+        y = family.quantile(rng.random(self.rows), eta, parameters)
         return pd.DataFrame({RESPONSE: y.astype(int) if (y % 1 == 0).all() else y, **columns})

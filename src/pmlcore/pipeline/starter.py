@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from pmlcore.data import kind_of, match_names
-from pmlcore.data.tables.contents import STANDARD_INPUT
 from pmlcore.errors import DataError
 from pmlcore.files import replacing
+from pmlcore.io import kind_of, match_names
+from pmlcore.io.contents import STANDARD_INPUT
 from pmlcore.pipeline.tables import Table
 
 MAX_LEVELS, MAX_CLASSES = 20, 5

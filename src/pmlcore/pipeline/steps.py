@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from pmlcore.data import kind_of, write_csv
-from pmlcore.data.labels import find_label
 from pmlcore.errors import DataError, listing
 from pmlcore.files import replacing
+from pmlcore.io import kind_of, write_csv
+from pmlcore.io.labels import find_label
 from pmlcore.loading import load
 from pmlcore.pipeline.folders import describe_columns
 from pmlcore.pipeline.held_out import HeldOut, hold_out

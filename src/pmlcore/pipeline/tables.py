@@ -9,16 +9,17 @@ from typing import Any
 import pandas as pd
 
 from pmlcore.classifiers.labels import one_sided
-from pmlcore.data import Classes, Design, as_table, build_design, column_names, match_names
-from pmlcore.data.formula import Formula, parse_formula
-from pmlcore.data.groups import read_with_ids
-from pmlcore.data.labels import Label
-from pmlcore.data.partitioned import survey_design
-from pmlcore.data.partitions import Partitions, as_partitions, is_partitioned
-from pmlcore.data.tables.folders import parquet_files
+from pmlcore.design import Classes, Design, build_design
+from pmlcore.design.groups import read_with_ids
+from pmlcore.design.partitioned import first_pass
 from pmlcore.errors import ModelError
 from pmlcore.families import FAMILIES
 from pmlcore.fitting import chosen_family, match_family
+from pmlcore.formula.parsing import Formula, parse_formula
+from pmlcore.io import as_table, column_names, match_names
+from pmlcore.io.folders import parquet_files
+from pmlcore.io.labels import Label
+from pmlcore.io.partitions import Partitions, as_partitions, is_partitioned
 from pmlcore.pipeline import folders
 from pmlcore.pipeline.kinds import Options, fit_kind, model_kind
 
@@ -114,7 +115,7 @@ def response_labels(table: Table, model: Options, limiting: Sequence[str]) -> Se
     """The classes of a model's response, found without fitting it."""
     rows, _ = model_rows(table, model, limiting)
     make: Callable[..., Design] = (
-        partial(survey_design, threads=1) if table.is_folder else build_design
+        partial(first_pass, threads=1) if table.is_folder else build_design
     )
     design = make(model["formula"], rows, roles=_roles(model))
     assert design.response is not None

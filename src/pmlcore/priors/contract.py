@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from pmlcore.families import Baseline, Family
+from pmlcore.families import Family, NullModel
 from pmlcore.priors.scales import ScalePrior
 
 # A weak prior's sd, in the family's units.
@@ -42,7 +42,7 @@ class Geometry:
     """The design as a prior sees it: through summaries of its rows, never the rows themselves."""
 
     family: Family
-    baseline: Baseline
+    null_model: NullModel
     terms: tuple[str, ...]
     rows: int
 

@@ -40,8 +40,8 @@ class Default(Prior):
         return self.adaptive
 
     def form(self, geometry: Geometry) -> GaussianForm:
-        sd, frame = WIDTH * geometry.baseline.unit, self.frame(geometry)
-        root, target = frame.root, geometry.baseline.centre * frame.constant
+        sd, frame = WIDTH * geometry.null_model.unit, self.frame(geometry)
+        root, target = frame.root, geometry.null_model.centre * frame.constant
         effects = [*_cell_effects(geometry, frame), np.eye(len(root))[frame.orthogonal]]
         if self.adaptive:
             own = [each for _, each in _slopes_by_cell(geometry)]
@@ -108,5 +108,5 @@ def _ridge(geometry: Geometry) -> np.ndarray:
     if fade <= 0 or not len(alone := geometry.numbers.alone):
         return np.empty((0, size))
     # Where the response shows eta itself, the slopes together cannot exceed its spread.
-    together = geometry.baseline.unit * (WIDTH if geometry.family.separable else 1)
+    together = geometry.null_model.unit * (WIDTH if geometry.family.separable else 1)
     return np.diag(geometry.spreads)[alone] * min(fade, 1) ** 2 * len(alone) ** 0.5 / together

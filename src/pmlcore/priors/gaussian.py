@@ -141,14 +141,14 @@ class ZellnerG(Prior):
             require_positive(self, "g")
 
     def form(self, geometry: Geometry) -> GaussianForm:
-        g, baseline, linear = self.g or geometry.rows, geometry.baseline, geometry.family.linear
-        weight = np.sqrt(geometry.rows / g * (1 if linear else baseline.information))
+        g, null_model, linear = self.g or geometry.rows, geometry.null_model, geometry.family.linear
+        weight = np.sqrt(geometry.rows / g * (1 if linear else null_model.information))
         return GaussianForm(
             weight * geometry.root,
-            weight * baseline.centre * geometry.constant,
+            weight * null_model.centre * geometry.constant,
             f"ZellnerG(g={g:g})",
             noise_scaled=linear,
-            scale_prior=InverseGamma(0.5, baseline.unit**2 / 2) if linear else None,
+            scale_prior=InverseGamma(0.5, null_model.unit**2 / 2) if linear else None,
         )
 
 

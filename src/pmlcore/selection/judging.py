@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.classifiers import MultiLabel
-from pmlcore.data import Classes
+from pmlcore.design import Classes
 from pmlcore.errors import ExtrapolationWarning, ModelError, NewGroupWarning
 from pmlcore.losses import Loss
 from pmlcore.selection.recipe import Recipe

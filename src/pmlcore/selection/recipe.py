@@ -11,15 +11,15 @@ import pandas as pd
 
 from pmlcore import fitting
 from pmlcore.classifiers import MultiLabel, fit_baseline
-from pmlcore.data import Design, build_design, design_from_arrays
-from pmlcore.data.evaluation import evaluate
-from pmlcore.data.expressions import columns_of
-from pmlcore.data.formula import parse_formula
-from pmlcore.data.roles import ARRAY_COLUMNS
-from pmlcore.data.selection import Selection
+from pmlcore.design import Design, build_design, design_from_arrays
+from pmlcore.design.evaluation import evaluate
+from pmlcore.design.roles import ARRAY_COLUMNS
+from pmlcore.design.selection import Selection
 from pmlcore.errors import ModelError, PmlError, suggestion
 from pmlcore.families import FAMILIES
 from pmlcore.fitted import Fit
+from pmlcore.formula.expressions import columns_of
+from pmlcore.formula.parsing import parse_formula
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from pmlcore import losses
-from pmlcore.data import Design, as_table, name_rows, without_file
+from pmlcore.design import Design
 from pmlcore.errors import DataError, PmlError
 from pmlcore.fitting import chosen_seed
 from pmlcore.inference.result import require_whole
+from pmlcore.io import as_table, name_rows, without_file
 from pmlcore.selection.folds import deal, strata_of
 from pmlcore.selection.judging import judge
 from pmlcore.selection.recipe import recipe_for

@@ -66,11 +66,11 @@ def even_classes(count: int) -> Callable[[np.ndarray], np.ndarray]:
 
 @dataclass(frozen=True)
 class Family:
-    """`distribution` is that of y given eta (draw, row) and the `extras`, each (draw, 1)."""
+    """`distribution` is that of y given eta (draw, row) and the `parameters`, each (draw, 1)."""
 
     options: dict[str, Any]
     distribution: Callable[[np.ndarray, Draws], Any]
-    extras: dict[str, Any] = field(default_factory=dict)
+    parameters: dict[str, Any] = field(default_factory=dict)
     keep: Callable[[np.ndarray], np.ndarray] = both_values
     equations: tuple[int, ...] = ()
 
@@ -85,8 +85,10 @@ def binomial(link: str, trials: int) -> Family:
 
 
 def ordinal(link: str, gap: float) -> Family:
-    extras = {"gap": stats.lognorm(1.5, scale=gap)}
-    return Family({"family": families.Ordinal(link)}, ordered(LINKS[link]), extras, even_classes(3))
+    parameters = {"gap": stats.lognorm(1.5, scale=gap)}
+    return Family(
+        {"family": families.Ordinal(link)}, ordered(LINKS[link]), parameters, even_classes(3)
+    )
 
 
 FAMILIES = {

@@ -51,9 +51,9 @@ def design(case: Case) -> pd.DataFrame:
 
 def draw_prior(case: Case, count: int, rng: np.random.Generator) -> Draws:
     family, prior = FAMILIES[case.family], PRIORS[case.prior]
-    scales = family.extras | prior.scales
+    scales = family.parameters | prior.scales
     d = {name: x.rvs(size=(count, 1), random_state=rng) for name, x in scales.items()}
-    shape = count, *family.equations, 2 + prior.intercept
+    shape = count, *family.linear_predictors, 2 + prior.intercept
     spread = prior.spread(d)
     if prior.local:
         spread = slab_sds(prior.local, np.broadcast_to(spread, shape), prior.slab, rng)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.errors import listing
-from pmlcore.families.tallies import Moments
+from pmlcore.families.statistics import Moments
 from pmlcore.fitted.sections.subject import Subject, counted, rounded
 from pmlcore.fitted.training import observations
 from pmlcore.fitted.variables import as_dates

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pmlcore.data.labels import Label
 from pmlcore.errors import PmlError
 from pmlcore.fitted import effects, wording
 from pmlcore.fitted.digits import format_number
@@ -18,6 +17,7 @@ from pmlcore.fitted.effects import Change, Curves
 from pmlcore.fitted.replicates import Calibration, Replicates
 from pmlcore.fitted.training import responses
 from pmlcore.fitted.variables import Variable
+from pmlcore.io.labels import Label
 from pmlcore.priors import Jeffreys
 from pmlcore.report import Text
 

@@ -84,7 +84,7 @@ def _block(model: GroupedModel, forest: list[int], border: list[int]) -> Block:
         ends[:] = -1 if holder is None else places[k + 1] + terms[k + 1].width * holder
 
     prior, noise = model.fixed.prior, noise_position(model)
-    median, sd = np.reshape(prior.extra_priors, (-1, 2)).T
+    median, sd = np.reshape(prior.parameter_priors, (-1, 2)).T
     fixed = np.setdiff1d(np.arange(model.fixed.size), noise)
     unknown = np.zeros(len(fixed) - len(prior.root) - len(sd))  # sigma's prior is not Gaussian
     effects = np.concatenate([term.effects.ravel() for term in terms])

@@ -19,8 +19,8 @@ from pmlcore.inference.groups.record import Record
 from pmlcore.inference.groups.spreads import group_spreads
 from pmlcore.inference.groups.surrogate import effect_columns, responses, row_weights
 from pmlcore.model.groups import GroupedModel
-from pmlcore.model.panels import from_panels
 from pmlcore.model.pilot import Pilot
+from pmlcore.model.row_blocks import from_blocks
 
 MOST_WEIGHT = 20.0  # Ties at the quantile have an infinite density.
 STATES_FOR_DENSITY = 8
@@ -41,7 +41,7 @@ class Residuals:
     def values(self) -> np.ndarray:
         """(state, row)."""
         y, likelihood = responses(self.model), self.model.likelihood()
-        return np.array([y - likelihood.row_slopes(state)[0] for state in self.states])
+        return np.array([y - likelihood.row_scores(state)[0] for state in self.states])
 
     @cached_property
     def sigma(self) -> float:
@@ -71,8 +71,8 @@ class Residuals:
         few = self.values[:: -(-len(self.values) // STATES_FOR_DENSITY)] / spreads
         samples = few.reshape(1, -1) if pooled else few
         counts = np.resize(self.counts, samples.shape[1])
-        extras = [np.array(self.sigma)]
-        each = [self.family.curvature(sample, counts, extras, 0) for sample in samples]
+        parameters = [np.array(self.sigma)]
+        each = [self.family.curvature(sample, counts, parameters, 0) for sample in samples]
         curvatures = np.reshape(each, few.shape).mean(axis=0) / spreads
         return curvatures * min(1, MOST_WEIGHT / self._usual_rate(curvatures))
 
@@ -110,7 +110,7 @@ class Residuals:
 def calibrate(record: Record, residuals: Residuals, rates: np.ndarray) -> None:
     """Change in place the draws that were made with the rows weighted by `rates`."""
     model = residuals.model
-    X, prior = from_panels(model.rows.x, model.rows.count), np.diag(model.fixed.prior.root**2)
+    X, prior = from_blocks(model.rows.x, model.rows.count), np.diag(model.fixed.prior.root**2)
     curvatures = rates * residuals.counts * residuals.curvatures(pooled=False)
     variances = rates**2 * residuals.counts * residuals.slope_variances()
 

@@ -11,14 +11,14 @@ from functools import partial
 
 import numpy as np
 
-from pmlcore._native.pointwise import log_likelihoods
+from pmlcore._native.likelihoods.pointwise import log_likelihoods
 from pmlcore.diagnostics.weights import harmonic_mean, trusted_shape
 from pmlcore.inference.evidence import Evidence, bridge
 from pmlcore.inference.groups.record import drawn_states
 from pmlcore.inference.groups.surrogate import row_curvatures, row_weights
 from pmlcore.inference.result import Result
 from pmlcore.model.groups import GroupedModel
-from pmlcore.model.panels import as_panels, from_panels
+from pmlcore.model.row_blocks import as_blocks, from_blocks
 from pmlcore.parallel import map_threads
 
 NODES = 16
@@ -65,9 +65,9 @@ class HeldOut:
         self.drawn, states = len(states), np.vstack([states, *others])
         rows, coefficients = model.rows, len(model.fixed.prior.root)
         self.model, self.table = model, np.ascontiguousarray(states.T)
-        self.extras = np.ascontiguousarray(states[:, coefficients : model.fixed.size + 1])
-        self.X, self.y = from_panels(rows.x, rows.count), from_panels(rows.y, rows.count)
-        self.index, self.values = (from_panels(part, rows.count) for part in model.slots)
+        self.parameters = np.ascontiguousarray(states[:, coefficients : model.fixed.size + 1])
+        self.X, self.y = from_blocks(rows.x, rows.count), from_blocks(rows.y, rows.count)
+        self.index, self.values = (from_blocks(part, rows.count) for part in model.slots)
         self.offset, self.weights = (
             rows.linear_predictor(np.zeros(coefficients)),
             row_weights(model),
@@ -138,10 +138,12 @@ class HeldOut:
     def _at(self, rows: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """The log likelihoods at linear predictors (row, node, draw)."""
         y, flat = (
-            as_panels(self.y[rows].repeat(eta.shape[1], axis=0)),
+            as_blocks(self.y[rows].repeat(eta.shape[1], axis=0)),
             eta.reshape(-1, eta.shape[2]),
         )
-        logs = log_likelihoods(self.model.rows.kernel, y, np.ascontiguousarray(flat), self.extras)
+        logs = log_likelihoods(
+            self.model.rows.kernel, y, np.ascontiguousarray(flat), self.parameters
+        )
         return np.fmax(logs, -1e200).reshape(eta.shape)
 
 

@@ -24,7 +24,7 @@ LARGEST_COUNTED = 3  # times the rows needed, so that a few large levels cannot 
 def require_identified(model: GroupedModel) -> None:
     """The variance of a count, or a known sd, tells the noise from the effects by itself."""
     family, frequency = model.fixed.family, row_weights(model)
-    has_sigma = "sigma" in family.extras
+    has_sigma = "sigma" in family.parameters
     if not (has_sigma or family.scores):
         return
     counts = family.observations(model.rows.response(), frequency)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pmlcore._native.groups import Nearest
+from pmlcore._native.densities.groups import Nearest
 from pmlcore.inference.groups.stand_in import StandIn, climb
 from pmlcore.inference.groups.surrogate import responses
 from pmlcore.model.groups import GroupedModel
@@ -94,7 +94,7 @@ def _typical_state(mode: StandIn, positions: np.ndarray, rng: np.random.Generato
 
 def _far_levels(model: GroupedModel, state: np.ndarray, share: float = 0.5) -> pd.Series:
     """In sigmas, how far off the levels are that have over this share of their rows far off."""
-    residuals = responses(model) - model.likelihood().row_slopes(state)[0]
+    residuals = responses(model) - model.likelihood().row_scores(state)[0]
     sizes = pd.Series(np.abs(residuals) / np.exp(state[len(model.fixed.prior.root)]))
     by_level = [sizes.groupby(term.grouping.codes) for term in model.terms]
     ranked = [rows.quantile(1 - share, interpolation="lower") for rows in by_level]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmlcore._native.moves import Jump, Move, Redraw, Rescale
+from pmlcore._native.samplers.moves import Jump, Move, Redraw, Rescale
 from pmlcore.families import Student
 from pmlcore.inference.groups.modes import has_torn_levels
 from pmlcore.inference.groups.surrogate import responses

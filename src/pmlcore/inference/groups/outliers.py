@@ -9,8 +9,8 @@ from pmlcore.inference.groups.stand_in import StandIn, climb
 from pmlcore.inference.groups.surrogate import row_weights
 from pmlcore.model.groups import GroupedModel
 from pmlcore.model.outliers import pull_in
-from pmlcore.model.panels import as_panels
 from pmlcore.model.pilot import Pilot
+from pmlcore.model.row_blocks import as_blocks
 
 # In spreads. It is generous, since the residuals of small groups are too small at the mode.
 FAR = 30.0
@@ -26,7 +26,7 @@ def pull_in_far_rows(
     offset = model.rows.linear_predictor(np.zeros(model.rows.x.shape[1]))
 
     def predictor(found: StandIn) -> np.ndarray:
-        return found.model.likelihood().row_slopes(found.centre)[0] - offset
+        return found.model.likelihood().row_scores(found.centre)[0] - offset
 
     def refit(y: np.ndarray) -> StandIn:
         sigma = family.mean_loss(y - np.median(y), counts)
@@ -45,7 +45,7 @@ def pull_in_far_rows(
 
 
 def _with_responses(model: GroupedModel, y: np.ndarray, sigma: float) -> GroupedModel:
-    rows, start = replace(model.rows, y=as_panels(y)), model.fixed.start.copy()
+    rows, start = replace(model.rows, y=as_blocks(y)), model.fixed.start.copy()
     start[len(model.fixed.prior.root)] = np.log(sigma)
     fixed = replace(model.fixed, likelihood=rows, observed=lambda: rows, start=start)
     return replace(model, fixed=fixed, rows=rows)

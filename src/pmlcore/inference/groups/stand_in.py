@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from pmlcore import progress
-from pmlcore._native.density import Density
-from pmlcore._native.moves import Move
-from pmlcore._native.transport import GroupSweeps
+from pmlcore._native.densities.density import Density
+from pmlcore._native.samplers.moves import Move
+from pmlcore._native.samplers.transport import GroupSweeps
 from pmlcore.errors import ModelError
 from pmlcore.inference.groups.blocks import Block, partition
 from pmlcore.inference.groups.surrogate import Quadratic, Surrogate
@@ -100,7 +100,7 @@ def climb(
     fixed, blocks, widths = model.fixed, partition(model), np.ones(model.state_size)
     state, density = np.zeros(model.state_size), model.density()
     state[: fixed.size] = _without_groups(fixed)
-    noise = [len(fixed.prior.root)] * ("sigma" in fixed.family.extras)
+    noise = [len(fixed.prior.root)] * ("sigma" in fixed.family.parameters)
     unexplained = np.exp(state[noise]).min(initial=model.unit)
     for term in model.terms:
         state[term.log_sds] = np.log(unexplained / term.sizes)

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from pmlcore._native.groups import GroupedRows
+from pmlcore._native.densities.groups import GroupedRows
 from pmlcore.inference.groups.blocks import Block, noise_position
 from pmlcore.model.groups import GroupedModel
-from pmlcore.model.panels import from_panels
+from pmlcore.model.row_blocks import from_blocks
 
 STATES_FOR_CURVATURE = 6
 LEAST_CHORD = 0.25  # The share of `_chord` that a row's curvature keeps once the climb is over.
@@ -92,20 +92,20 @@ class Surrogate:
 
 
 def responses(model: GroupedModel) -> np.ndarray:
-    return from_panels(model.rows.y, model.rows.count)[:, 0]
+    return from_blocks(model.rows.y, model.rows.count)[:, 0]
 
 
 def row_weights(model: GroupedModel) -> np.ndarray:
     rows = model.rows
     return (
-        np.ones(rows.count) if rows.weights is None else from_panels(rows.weights, rows.count)[:, 0]
+        np.ones(rows.count) if rows.weights is None else from_blocks(rows.weights, rows.count)[:, 0]
     )
 
 
 def effect_columns(model: GroupedModel) -> sparse.csr_array:
     """What multiplies each position after the fixed parameters, as (row, position)."""
     rows, size = model.rows.count, model.fixed.size
-    index, values = (from_panels(part, rows) for part in model.slots)
+    index, values = (from_blocks(part, rows) for part in model.slots)
     pointers = np.arange(0, index.size + 1, index.shape[1])
     shape = rows, model.state_size - size
     return sparse.csr_array((values.ravel(), index.ravel() - size, pointers), shape)
@@ -115,7 +115,7 @@ def row_curvatures(model: GroupedModel, states: np.ndarray) -> np.ndarray:
     """Each row's unweighted curvature in its linear predictor, on average over some states."""
     likelihood, states = model.likelihood(), _few(states)
     secants = np.mean([_secant(likelihood, state, model.unit) for state in states], axis=0)
-    if model.fixed.linear or "sigma" not in model.fixed.family.extras:
+    if model.fixed.linear or "sigma" not in model.fixed.family.parameters:
         return secants
     chords = np.mean([_chord(model, likelihood, state) for state in states], axis=0)
     return np.maximum(secants, chords if len(states) == 1 else LEAST_CHORD * chords)
@@ -132,26 +132,26 @@ def _curvature(
     rows, size, terms = model.rows.count, model.fixed.size, len(model.fixed.prior.root)
     weights, climbing = row_curvatures(model, states), len(states) == 1
     columns = np.zeros((rows, size))
-    columns[:, :terms] = from_panels(model.rows.x, rows)
+    columns[:, :terms] = from_blocks(model.rows.x, rows)
 
-    # An extra parameter's column is the change in eta that would move the row's slope as much.
-    extras = np.setdiff1d(np.arange(terms, size), noise_position(model))
-    centre, own = states.mean(axis=0), np.zeros((len(extras), len(extras)))
-    for k, j in enumerate(extras):
+    # A distributional parameter's column is the change in eta that would move the row's slope as much.
+    parameters = np.setdiff1d(np.arange(terms, size), noise_position(model))
+    centre, own = states.mean(axis=0), np.zeros((len(parameters), len(parameters)))
+    for k, j in enumerate(parameters):
         pair = np.array([centre, centre])
         pair[:, j] += -0.05, 0.05
-        behind, ahead = (likelihood.row_slopes(state)[1] for state in pair)
+        behind, ahead = (likelihood.row_scores(state)[1] for state in pair)
         columns[:, j] = (behind - ahead) / 0.1 / np.maximum(weights, weights.mean() / 100)
-        own[k] = np.subtract(*likelihood.gradients(pair)[:, extras]) / 0.1
+        own[k] = np.subtract(*likelihood.gradients(pair)[:, parameters]) / 0.1
 
     weights *= row_weights(model)
     weighted = weights[:, None] * columns
     fixed = columns.T @ weighted
     # What those columns leave of the extras' own curvature.
-    scales, axes = np.linalg.eigh((own + own.T) / 2 - fixed[np.ix_(extras, extras)])
+    scales, axes = np.linalg.eigh((own + own.T) / 2 - fixed[np.ix_(parameters, parameters)])
     # With as much curvature as slope, a step changes their logarithms by about 1 at most.
-    least = np.abs(likelihood.gradients(states)[0, extras] @ axes) if climbing else 0
-    fixed[np.ix_(extras, extras)] += (axes * np.maximum(scales, least)) @ axes.T
+    least = np.abs(likelihood.gradients(states)[0, parameters] @ axes) if climbing else 0
+    fixed[np.ix_(parameters, parameters)] += (axes * np.maximum(scales, least)) @ axes.T
 
     Z = effect_columns(model)
     cross = sparse.csr_array(Z.T @ weighted)
@@ -161,9 +161,9 @@ def _curvature(
 
 def _secant(likelihood: GroupedRows, state: np.ndarray, unit: float) -> np.ndarray:
     """Each row's fall in slope over a fraction of its noise, which serves a kink as well."""
-    noise = np.median(np.abs(likelihood.row_slopes(state)[1]))
+    noise = np.median(np.abs(likelihood.row_scores(state)[1]))
     step = 0.3 * min(unit, 1 / noise) if noise else 0.3 * unit
-    behind, ahead = (likelihood.row_slopes(state, shift)[1] for shift in (-step, step))
+    behind, ahead = (likelihood.row_scores(state, shift)[1] for shift in (-step, step))
     return np.maximum(behind - ahead, 0) / (2 * step)
 
 
@@ -173,6 +173,6 @@ def _chord(model: GroupedModel, likelihood: GroupedRows, state: np.ndarray) -> n
     Away from a kink, or in a heavy tail, a row has a slope but no curvature. A group of such rows
     would gain without bound under the stand-in, and take its sd to infinity.
     """
-    eta, slopes = likelihood.row_slopes(state)
+    eta, slopes = likelihood.row_scores(state)
     sigma = np.exp(state[len(model.fixed.prior.root)])
     return np.abs(slopes) / np.maximum(np.abs(responses(model) - eta), sigma)

@@ -1,0 +1,5 @@
+"""Log priors, and the sum that makes a log posterior."""
+
+from pmlcore._native import compiled_folder
+
+__path__.insert(0, compiled_folder(__file__))

@@ -1,4 +1,0 @@
-class Likelihood:
-    predictors: int
-    extras: int
-    has_latent_form: bool

@@ -1,0 +1,5 @@
+"""Each family's log likelihood, and its sum over rows."""
+
+from pmlcore._native import compiled_folder
+
+__path__.insert(0, compiled_folder(__file__))

@@ -1,0 +1,144 @@
+"""Counts. The last column of y holds the part of the log likelihood that no parameter changes."""
+
+import numpy as np
+
+from libc.math cimport fabs
+
+from pmlcore._native.likelihoods.gamma cimport digamma_step, log_rising, moderate
+from pmlcore._native.likelihoods.likelihood cimport RowBlock, Likelihood
+from pmlcore._native.simd cimport BLOCK
+from pmlcore._native.special cimport exp, log1p
+
+
+cdef class Poisson(Likelihood):
+    """y ~ Poisson(exp(eta))."""
+
+    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(rows.count):
+            value[i] = rows.y[i] * rows.eta[i] - exp(min(rows.eta[i], 600.0)) + rows.y[BLOCK + i]
+
+    cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
+        cdef double mean
+        cdef Py_ssize_t i
+        for i in range(rows.count):
+            mean = exp(min(rows.eta[i], 600.0))
+            score[i], curvature[i] = rows.y[i] - mean, mean
+
+
+cdef class NegativeBinomial(Likelihood):
+    """Mean exp(eta) and variance mean + mean^2 / r, with log r as the distributional parameter.
+
+    Every formula is in the log odds t = eta - log r.
+    """
+
+    def __cinit__(self):
+        self.parameters = 1
+
+    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
+        cdef double y, t, log_r = moderate(rows.parameter[0]), r = exp(log_r)
+        cdef Py_ssize_t i
+        gamma_terms(rows, r, False, value)
+        for i in range(rows.count):
+            y, t = rows.y[i], rows.eta[i] - log_r
+            value[i] += (
+                rows.y[BLOCK + i] + (y * log_r - r * t if t > 0 else y * rows.eta[i])
+                - (y + r) * log1p(exp(-fabs(t)))
+            )
+
+    cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
+        cdef double log_r = moderate(rows.parameter[0]), r = exp(log_r)
+        cdef double t, odds, larger, pull
+        cdef double step[BLOCK]
+        cdef Py_ssize_t i
+        gamma_terms(rows, r, True, step)
+        for i in range(rows.count):
+            t = rows.eta[i] - log_r
+            odds = exp(-fabs(t))
+            larger = 1 / (1 + odds)
+            pull = larger * (rows.y[i] * odds - r if t > 0 else rows.y[i] - r * odds)
+            score[i] = pull
+            score[BLOCK + i] = r * (step[i] - (t if t > 0 else 0) - log1p(odds)) - pull
+            curvature[i] = (rows.y[i] + r) * odds * larger * larger
+
+
+cdef void gamma_terms(RowBlock rows, double r, bint slopes, double* out) noexcept nogil:
+    """`log_rising` of each count, or `digamma_step`. Small counts look theirs up in a table."""
+    cdef int place[BLOCK]
+    cdef double table[BLOCK]
+    cdef int i, largest = 0, count = rows.count
+    cdef bint small
+    for i in range(count):
+        place[i] = <int> min(rows.y[i], <double> BLOCK)
+        largest = max(largest, place[i])
+    small = largest < BLOCK
+    if small:
+        count = (largest | 7) + 1  # whole vectors
+    for i in range(count):
+        table[i] = i if small else rows.y[i]
+    if slopes:
+        for i in range(count):
+            table[i] = digamma_step(table[i], r)
+    else:
+        for i in range(count):
+            table[i] = log_rising(table[i], r)
+    for i in range(rows.count):
+        out[i] = table[place[i] if small else i]
+
+
+cdef class Binomial(Likelihood):
+    """Any binary likelihood over several trials. y holds the successes, and then the failures."""
+
+    cdef Likelihood trial
+    cdef double ones[BLOCK]
+    cdef double zeros[BLOCK]
+
+    def __init__(self, Likelihood trial):
+        self.trial = trial
+        for i in range(BLOCK):
+            self.ones[i], self.zeros[i] = 1, 0
+
+    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
+        cdef double failure[BLOCK]
+        cdef Py_ssize_t i
+        self.trial.values(showing(rows, self.ones), value)
+        self.trial.values(showing(rows, self.zeros), failure)
+        add_up(rows, value, failure)
+        for i in range(rows.count):
+            value[i] += rows.y[2 * BLOCK + i]
+
+    cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
+        cdef double failure_score[BLOCK]
+        cdef double failure_curvature[BLOCK]
+        self.trial.derivatives(showing(rows, self.ones), score, curvature)
+        self.trial.derivatives(showing(rows, self.zeros), failure_score, failure_curvature)
+        add_up(rows, score, failure_score)
+        add_up(rows, curvature, failure_curvature)
+
+
+cdef inline RowBlock showing(RowBlock rows, const double* y) noexcept nogil:
+    rows.y = y
+    return rows
+
+
+cdef inline void add_up(RowBlock rows, double* success, const double* failure) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(rows.count):
+        success[i] = rows.y[i] * success[i] + rows.y[BLOCK + i] * failure[i]
+
+
+def walk(const double[::1] u, const double[::1] zero, const double[::1] a, const double[::1] b):
+    """The u quantiles of counts with P(0) = zero, P(k) = (a + b / k) P(k - 1) (Panjer 1981)."""
+    result = np.empty(u.shape[0])
+    cdef double[::1] out = result
+    cdef double k, mass, below
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(u.shape[0]):
+            k, mass, below = 0, zero[i], zero[i]
+            while below < u[i] and mass > 1e-17 * below:
+                k += 1
+                mass *= a[i] + b[i] / k
+                below += mass
+            out[i] = k
+    return result

@@ -1,0 +1,58 @@
+"""y ~ N(eta, sigma^2), with log sigma as the distributional parameter."""
+
+from libc.math cimport exp
+from numpy.random cimport bitgen_t
+
+from pmlcore._native.likelihoods.likelihood cimport RowBlock, Likelihood
+from pmlcore._native.simd cimport BLOCK
+
+
+cdef class Gaussian(Likelihood):
+    def __cinit__(self):
+        self.parameters = 1
+
+    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
+        cdef double z, inverse_sd = exp(-rows.parameter[0])
+        cdef double constant = -0.9189385332046728 - rows.parameter[0]
+        cdef Py_ssize_t i
+        for i in range(rows.count):
+            z = (rows.y[i] - rows.eta[i]) * inverse_sd
+            value[i] = constant - 0.5 * z * z
+
+    cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
+        cdef double residual, precision = exp(-2 * rows.parameter[0])
+        cdef Py_ssize_t i
+        for i in range(rows.count):
+            residual = rows.y[i] - rows.eta[i]
+            score[i] = residual * precision
+            score[BLOCK + i] = residual * residual * precision - 1
+            curvature[i] = precision
+
+
+cdef class KnownSd(Likelihood):
+    """Each row has a sigma of its own. y is followed by its precision and the log constant."""
+
+    def __cinit__(self):
+        self.has_latent_form = True
+
+    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
+        cdef double residual
+        cdef Py_ssize_t i
+        for i in range(rows.count):
+            residual = rows.y[i] - rows.eta[i]
+            value[i] = rows.y[2 * BLOCK + i] - 0.5 * residual * residual * rows.y[BLOCK + i]
+
+    cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(rows.count):
+            score[i] = (rows.y[i] - rows.eta[i]) * rows.y[BLOCK + i]
+            curvature[i] = rows.y[BLOCK + i]
+
+    cdef void augment(
+        self, RowBlock rows, bitgen_t* rng, double* weight, double* shift
+    ) noexcept nogil:
+        """The likelihood is Gaussian as it stands."""
+        cdef Py_ssize_t i
+        for i in range(rows.count):
+            weight[i] = rows.y[BLOCK + i]
+            shift[i] = weight[i] * rows.y[i]

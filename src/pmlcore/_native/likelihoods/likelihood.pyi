@@ -1,0 +1,4 @@
+class Likelihood:
+    predictors: int
+    parameters: int
+    has_latent_form: bool

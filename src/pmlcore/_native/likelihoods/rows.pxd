@@ -1,0 +1,22 @@
+from pmlcore._native.densities.density cimport Density
+from pmlcore._native.likelihoods.likelihood cimport RowBlock, Likelihood
+
+# Points whose linear predictors come out of one matrix product.
+cdef enum:
+    BATCH = 4
+
+
+cdef class RowSum(Density):
+    cdef Likelihood likelihood
+    cdef const double[:, :, ::1] x, y, weights, offset
+    cdef Py_ssize_t count, blocks, columns, coefficients
+    cdef double[::1] eta, score, curvature
+
+    cdef void predict(
+        self, Py_ssize_t block, const double* points, Py_ssize_t stride, Py_ssize_t count
+    ) noexcept nogil
+    cdef RowBlock view(self, Py_ssize_t block, const double* point, Py_ssize_t slot) noexcept nogil
+    cdef double block_total(self, Py_ssize_t block, RowBlock rows) noexcept nogil
+    cdef void add_block_gradient(
+        self, Py_ssize_t block, RowBlock rows, double* gradient
+    ) noexcept nogil

@@ -1,0 +1,175 @@
+"""The log likelihood as a sum over blocks of rows: the one loop behind every method."""
+
+import numpy as np
+
+from libc.math cimport INFINITY
+
+from pmlcore._native.algebra.products cimport add_cross, add_gram, combine
+from pmlcore._native.simd cimport BLOCK, add_multiple, dot, total
+from pmlcore._native.special cimport exp, log
+from pmlcore._native.task cimport workspace
+
+
+cdef class RowSum(Density):
+    """Rows packed as panels, with working space for one thread.
+
+    A point is the coefficients of each linear predictor in turn, then the family's extra
+    parameters. Anything after those is ignored. `weights` and `offset` may be None.
+    """
+
+    def __init__(self, Likelihood likelihood, Py_ssize_t count, x, y, weights, offset):
+        self.likelihood, self.count = likelihood, count
+        self.x, self.y, self.weights, self.offset = x, y, weights, offset
+        self.blocks, self.columns = self.x.shape[0], self.x.shape[1]
+        self.coefficients = likelihood.predictors * self.columns
+        self.eta = workspace(BATCH * likelihood.predictors * BLOCK)
+        self.score = workspace((likelihood.predictors + likelihood.parameters) * BLOCK)
+        self.curvature = workspace(BLOCK)
+
+    cdef void predict(
+        self, Py_ssize_t block, const double* points, Py_ssize_t stride, Py_ssize_t count
+    ) noexcept nogil:
+        """Fill the first `count` slots of `eta` with the block's linear predictors."""
+        cdef Py_ssize_t k, predictors = self.likelihood.predictors
+        for k in range(predictors):
+            combine(
+                &self.x[block, 0, 0], self.columns, points + k * self.columns, stride, count,
+                &self.eta[k * BLOCK], predictors * BLOCK,
+            )
+        if self.offset is not None:
+            for k in range(count * predictors):
+                add_multiple(&self.eta[k * BLOCK], 1, &self.offset[block, 0, 0], BLOCK)
+
+    cdef RowBlock view(self, Py_ssize_t block, const double* point, Py_ssize_t slot) noexcept nogil:
+        cdef RowBlock rows
+        rows.count = min(<Py_ssize_t> BLOCK, self.count - block * BLOCK)
+        rows.y = &self.y[block, 0, 0]
+        rows.eta = &self.eta[slot * self.likelihood.predictors * BLOCK]
+        rows.parameter = point + self.coefficients
+        return rows
+
+    cdef double block_total(self, Py_ssize_t block, RowBlock rows) noexcept nogil:
+        cdef double value[BLOCK]
+        if self.weights is None:
+            return self.likelihood.total(rows)
+        self.likelihood.values(rows, value)
+        return dot(value, &self.weights[block, 0, 0], rows.count)
+
+    cdef void add_block_gradient(
+        self, Py_ssize_t block, RowBlock rows, double* gradient
+    ) noexcept nogil:
+        """Add to the gradient, and leave the rows' weighted curvatures in `curvature`."""
+        cdef Py_ssize_t k, predictors = self.likelihood.predictors
+        cdef double* score = &self.score[0]
+        self.likelihood.derivatives(rows, score, &self.curvature[0])
+        if self.weights is not None:
+            multiply(&self.curvature[0], &self.weights[block, 0, 0])
+            for k in range(predictors + self.likelihood.parameters):
+                multiply(score + k * BLOCK, &self.weights[block, 0, 0])
+        for k in range(predictors):
+            add_cross(
+                &self.x[block, 0, 0], self.columns, score + k * BLOCK, 1,
+                gradient + k * self.columns, 0,
+            )
+        for k in range(self.likelihood.parameters):
+            gradient[self.coefficients + k] += total(score + (predictors + k) * BLOCK, rows.count)
+
+    cdef double value(self, const double* point) noexcept nogil:
+        cdef double result = 0
+        cdef Py_ssize_t block
+        for block in range(self.blocks):
+            self.predict(block, point, 0, 1)
+            result += self.block_total(block, self.view(block, point, 0))
+        return result
+
+    cdef void add_gradient(self, const double* point, double* gradient) noexcept nogil:
+        cdef Py_ssize_t block
+        for block in range(self.blocks):
+            self.predict(block, point, 0, 1)
+            self.add_block_gradient(block, self.view(block, point, 0), gradient)
+
+    def values(self, const double[:, ::1] points):
+        """The log likelihood at many points, with each block read from memory once."""
+        result = np.zeros(points.shape[0])
+        cdef double[::1] out = result
+        cdef Py_ssize_t block, m
+        with nogil:
+            for block in range(self.blocks):
+                for m in range(points.shape[0]):
+                    out[m] += self.block_total(block, visit(self, block, points, m))
+        return result
+
+    def gradients(self, const double[:, ::1] points):
+        result = np.zeros((points.shape[0], points.shape[1]))
+        cdef double[:, ::1] out = result
+        cdef Py_ssize_t block, m
+        with nogil:
+            for block in range(self.blocks):
+                for m in range(points.shape[0]):
+                    self.add_block_gradient(block, visit(self, block, points, m), &out[m, 0])
+        return result
+
+    def expansion(self, const double[::1] point):
+        """The value, the gradient, and the lower triangle of the first predictor's curvature."""
+        gradient, curvature = np.zeros(point.shape[0]), np.zeros((self.columns, self.columns))
+        cdef double[::1] slopes = gradient
+        cdef double[:, ::1] gram = curvature
+        cdef double value = 0
+        cdef Py_ssize_t block
+        with nogil:
+            for block in range(self.blocks):
+                self.predict(block, &point[0], 0, 1)
+                value += self.block_total(block, self.view(block, &point[0], 0))
+                self.add_block_gradient(block, self.view(block, &point[0], 0), &slopes[0])
+                add_gram(&self.x[block, 0, 0], self.columns, &self.curvature[0], &gram[0, 0])
+        return value, gradient, curvature
+
+    def pointwise(self, const double[:, ::1] points):
+        """Each row's log likelihood, unweighted, as an array (point, row)."""
+        result = np.empty((points.shape[0], self.count))
+        cdef double[:, ::1] out = result
+        cdef Py_ssize_t block, m
+        with nogil:
+            for block in range(self.blocks):
+                for m in range(points.shape[0]):
+                    self.likelihood.values(visit(self, block, points, m), &out[m, block * BLOCK])
+        return result
+
+    def log_mean(self, const double[:, ::1] points):
+        """The logarithm of each row's likelihood averaged over the points, as a running sum."""
+        result = np.empty(self.blocks * BLOCK)
+        cdef double[::1] out = result, value = workspace(BLOCK)
+        cdef double largest[BLOCK]
+        cdef double mass[BLOCK]
+        cdef double ratio
+        cdef Py_ssize_t block, m, i
+        with nogil:
+            for block in range(self.blocks):
+                for i in range(BLOCK):
+                    largest[i], mass[i] = -1e308, 0
+                for m in range(points.shape[0]):
+                    self.likelihood.values(visit(self, block, points, m), &value[0])
+                    for i in range(BLOCK):
+                        ratio = exp(-abs(value[i] - largest[i]))
+                        mass[i] = mass[i] * ratio + 1 if value[i] > largest[i] else mass[i] + ratio
+                        largest[i] = max(largest[i], value[i])
+                for i in range(BLOCK):
+                    ratio = mass[i] / points.shape[0]
+                    out[block * BLOCK + i] = largest[i] + log(ratio) if ratio > 0 else -INFINITY
+        return result[:self.count]
+
+
+cdef inline RowBlock visit(
+    RowSum rows, Py_ssize_t block, const double[:, ::1] points, Py_ssize_t m
+) noexcept nogil:
+    """The block at point m, where points are visited in order and predicted a batch at a time."""
+    cdef Py_ssize_t left = points.shape[0] - m
+    if m % BATCH == 0:
+        rows.predict(block, &points[m, 0], points.shape[1], min(<Py_ssize_t> BATCH, left))
+    return rows.view(block, &points[m, 0], m % BATCH)
+
+
+cdef inline void multiply(double* values, const double* weights) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(BLOCK):
+        values[i] *= weights[i]

@@ -1,3 +1,0 @@
-from pmlcore._native.likelihood import Likelihood
-
-class Logit(Likelihood): ...

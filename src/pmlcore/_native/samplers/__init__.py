@@ -1,0 +1,5 @@
+"""The transitions of Markov chains."""
+
+from pmlcore._native import compiled_folder
+
+__path__.insert(0, compiled_folder(__file__))

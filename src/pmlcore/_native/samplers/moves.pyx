@@ -1,0 +1,194 @@
+"""Exact moves on group effects that need no Gaussian approximation, for where that one fails."""
+
+import numpy as np
+
+from libc.math cimport exp, fabs, log
+from numpy.random cimport bitgen_t
+from numpy.random.c_distributions cimport (
+    random_standard_exponential,
+    random_standard_normal,
+    random_standard_uniform,
+)
+
+from pmlcore._native.densities.density cimport Density
+from pmlcore._native.densities.groups cimport Effects, GroupedRows
+from pmlcore._native.samplers.slicing cimport slice_step
+from pmlcore._native.task cimport workspace
+
+# In sigmas. Hamiltonian paths make the shorter jumps.
+cdef double SHORTEST_JUMP = 3
+
+
+cdef class Move:
+    """An update of a state that leaves the posterior invariant."""
+
+    cdef bint apply(self, bitgen_t* rng, double[::1] point) noexcept nogil:
+        """Return whether the point may have changed."""
+        return False
+
+
+cdef class LevelMove(Move):
+    """A proposal for each level of a term. They share no rows, so two passes score them all."""
+
+    cdef GroupedRows rows
+    cdef Effects term
+    cdef const int[::1] codes
+    cdef double[::1] trial, gains
+
+    def __init__(self, GroupedRows rows, Effects term, codes, size):
+        self.rows, self.term, self.codes = rows, term, codes
+        self.trial, self.gains = workspace(size), workspace(term.levels)
+
+    cdef void find_gains(self, const double* point) noexcept nogil:
+        """What each level's log likelihood gains from `point` to `trial`."""
+        self.gains[:] = 0
+        self.rows.add_by_level(point, -1, &self.codes[0], &self.gains[0])
+        self.rows.add_by_level(&self.trial[0], 1, &self.codes[0], &self.gains[0])
+
+
+cdef class Redraw(LevelMove):
+    """Propose each level's effects from their population.
+
+    That suits a level whose likelihood is flat on one side of a wall, as when its rows all agree.
+    """
+
+    cdef bint apply(self, bitgen_t* rng, double[::1] point) noexcept nogil:
+        cdef Py_ssize_t level, i, k, width = self.term.width
+        cdef double* u
+        self.trial[:] = point
+        self.term.prepare(&point[0])
+        for level in range(self.term.levels):
+            u = &self.trial[self.term.start + level * width]
+            for i in range(width):
+                u[i] = random_standard_normal(rng)
+                for k in range(i):
+                    u[i] -= self.term.factor[i, k] * u[k]
+                u[i] /= self.term.factor[i, i]
+        self.find_gains(&point[0])
+        for level in range(self.term.levels):
+            if self.gains[level] > -random_standard_exponential(rng):
+                k = self.term.start + level * width
+                for i in range(k, k + width):
+                    point[i] = self.trial[i]
+        return True
+
+
+cdef class Jump(LevelMove):
+    """Move one component of each level's effect between its modes under heavy-tailed errors.
+
+    A mode lies where the effect fits one of the level's rows, or at zero. The proposal adds the gap
+    between two such places. That does not depend on the effect, and so is symmetric. The
+    component's sd keeps its ratio to the effects' root mean square, which lets a far effect in.
+    """
+
+    cdef const double[::1] y
+    cdef const double[:, ::1] Z
+    cdef const Py_ssize_t[::1] order, starts
+    cdef double[::1] saved
+    cdef Py_ssize_t noise
+    cdef double rate
+
+    def __init__(self, GroupedRows rows, Effects term, codes, size, y, Z, noise, rate):
+        """`Z` multiplies the effects, `noise` locates log sigma, and `rate` is per sweep."""
+        super().__init__(rows, term, codes, size)
+        self.y, self.Z, self.noise, self.rate = y, Z, noise, rate
+        self.order = np.argsort(codes, kind="stable")
+        self.starts = np.append(0, np.cumsum(np.bincount(codes, minlength=term.levels)))
+        self.saved = workspace(term.width)
+
+    cdef bint apply(self, bitgen_t* rng, double[::1] point) noexcept nogil:
+        if random_standard_uniform(rng) > self.rate:
+            return False
+        cdef Py_ssize_t level, j, width = self.term.width
+        cdef Py_ssize_t component = <Py_ssize_t> (width * random_standard_uniform(rng))
+        cdef const double* eta = self.rows.predictors(&point[0])
+        cdef double gap, leverage, shortest = SHORTEST_JUMP * exp(point[self.noise])
+        self.trial[:] = point
+        for level in range(self.term.levels):
+            j, leverage = self.term.start + level * width + component, 0
+            gap = self.distance(rng, eta, level, component, point[j], &leverage)
+            gap -= self.distance(rng, eta, level, component, point[j], &leverage)
+            if fabs(gap) * leverage > shortest:
+                self.trial[j] += gap
+        self.find_gains(&point[0])
+        cdef double prior = self.term.value(&point[0])
+        for level in range(self.term.levels):
+            j = self.term.start + level * width
+            if self.trial[j + component] != point[j + component]:
+                prior = self.decide(rng, &point[0], j, component, self.gains[level], prior)
+        return True
+
+    cdef double distance(
+        self, bitgen_t* rng, const double* eta, Py_ssize_t level, Py_ssize_t component,
+        double effect, double* leverage,
+    ) noexcept nogil:
+        """From the effect to zero, a third of the time, and otherwise to where it fits some row."""
+        cdef Py_ssize_t row, first = self.starts[level], count = self.starts[level + 1] - first
+        cdef Py_ssize_t pick = <Py_ssize_t> (1.5 * count * random_standard_uniform(rng))
+        if pick >= count or self.Z[self.order[first + pick], component] == 0:
+            return -effect
+        row = self.order[first + pick]
+        leverage[0] = max(leverage[0], fabs(self.Z[row, component]))
+        return (self.y[row] - eta[row]) / self.Z[row, component]
+
+    cdef double decide(
+        self, bitgen_t* rng, double* point, Py_ssize_t first, Py_ssize_t c, double gain,
+        double prior,
+    ) noexcept nogil:
+        """Accept or reject the jump of point[first + c]. Take and return the term's log density."""
+        cdef Py_ssize_t i, scale = self.term.hyper + c
+        cdef double log_sd = point[scale], gap = self.trial[first + c] - point[first + c]
+        for i in range(self.term.width):
+            self.saved[i] = self.term.scatter[c, i]
+            self.term.scatter[c, i] += gap * (point[first + i] + (i == c) * self.trial[first + c])
+            self.term.scatter[i, c] = self.term.scatter[c, i]
+        point[scale] += log(self.term.scatter[c, c] / self.saved[c]) / 2
+        cdef double proposed = self.term.given_scatter(point)
+        if gain + proposed - prior > -random_standard_exponential(rng):
+            point[first + c] = self.trial[first + c]
+            return proposed
+        point[scale] = log_sd
+        for i in range(self.term.width):
+            self.term.scatter[c, i] = self.term.scatter[i, c] = self.saved[i]
+        return prior
+
+
+cdef class Rescale(Move):
+    """Multiply the whole linear predictor by one factor, drawn by a slice step (Liu and Wu 1999).
+
+    The `linear` positions are stretched about `origin`, and the `logarithmic` ones shifted.
+    """
+
+    cdef Density posterior
+    cdef const Py_ssize_t[::1] linear, logarithmic
+    cdef const double[::1] origin
+    cdef double[::1] start, trial
+    cdef double width
+
+    def __init__(self, Density posterior, linear, logarithmic, origin, width):
+        self.posterior, self.linear, self.logarithmic = posterior, linear, logarithmic
+        self.origin, self.width = origin, width
+        self.start, self.trial = workspace(len(origin)), workspace(len(origin))
+
+    cdef bint apply(self, bitgen_t* rng, double[::1] point) noexcept nogil:
+        self.start[:] = point
+        self.trial[:] = point
+        cdef double height = self.posterior.value(&point[0])
+        slice_step(rng, rescaled_height, <void*> self, 0, &height, self.width)
+        point[:] = self.trial
+        return True
+
+    cdef double height(self, double log_factor) noexcept nogil:
+        cdef double factor = exp(log_factor)
+        cdef Py_ssize_t j, k
+        for k in range(self.linear.shape[0]):
+            j = self.linear[k]
+            self.trial[j] = self.origin[j] + factor * (self.start[j] - self.origin[j])
+        for k in range(self.logarithmic.shape[0]):
+            j = self.logarithmic[k]
+            self.trial[j] = self.start[j] + log_factor
+        return self.posterior.value(&self.trial[0]) + self.linear.shape[0] * log_factor
+
+
+cdef double rescaled_height(void* move, double log_factor) noexcept nogil:
+    return (<Rescale> move).height(log_factor)

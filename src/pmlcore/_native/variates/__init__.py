@@ -1,0 +1,5 @@
+"""Random variates that NumPy lacks."""
+
+from pmlcore._native import compiled_folder
+
+__path__.insert(0, compiled_folder(__file__))

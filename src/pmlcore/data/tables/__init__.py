@@ -1,1 +1,0 @@
-"""The parts of reading: where a file holds its table, and what its cells mean."""

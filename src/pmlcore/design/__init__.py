@@ -1,0 +1,24 @@
+"""A parsed formula and a table, or arrays, to a design matrix and its response."""
+
+from pmlcore.design.cells import Cells, Slopes
+from pmlcore.design.design import Design, build_design, design_from_arrays, formula_columns
+from pmlcore.design.encoder import Encoder, Rows
+from pmlcore.design.groups import Grouping
+from pmlcore.design.response import Classes, count_response, numeric_response
+from pmlcore.design.roles import Beside
+
+__all__ = [
+    "Beside",
+    "Cells",
+    "Classes",
+    "Design",
+    "Encoder",
+    "Grouping",
+    "Rows",
+    "Slopes",
+    "build_design",
+    "count_response",
+    "design_from_arrays",
+    "formula_columns",
+    "numeric_response",
+]

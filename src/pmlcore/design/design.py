@@ -1,0 +1,292 @@
+"""From a formula and a table, or from arrays, to a design matrix and its response."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.design.arrays import (
+    after_ones,
+    as_matrix,
+    as_response,
+    column_labels,
+    complete_array_rows,
+    row_labels,
+)
+from pmlcore.design.cells import Cells, Slopes, compact, crossed_codes, two_valued_codes
+from pmlcore.design.columns import TermColumns, lay_out
+from pmlcore.design.encoder import Encoder
+from pmlcore.design.evaluation import evaluate, learn_transform
+from pmlcore.design.factors import as_numbers, is_factor, is_logical, learn_levels, level_codes
+from pmlcore.design.gaps import usable_rows
+from pmlcore.design.groups import Grouping, group_encoders, learn_groups, read_with_ids
+from pmlcore.design.magnitudes import require_moderate
+from pmlcore.design.response import evaluate_response
+from pmlcore.design.roles import Beside, array_column, occurring, role_values, split_roles
+from pmlcore.design.selection import Selection
+from pmlcore.errors import DataError, FormulaError, listing
+from pmlcore.formula.expressions import Call, Column, Expression, columns_of
+from pmlcore.formula.limits import MAX_TERM_COLUMNS
+from pmlcore.formula.parsing import Formula, PinnedFormula, parse_formula
+from pmlcore.formula.transforms import BASES, Transform
+from pmlcore.io.columns import kind_of
+from pmlcore.io.digests import column_bytes, sha256, table_digest
+from pmlcore.io.labels import Label, present_labels
+from pmlcore.io.reading import column_names
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """The rows of a fit.
+
+    `X` has a row for each kept row and a column for each of `encoder.terms`. `kept` marks those
+    rows among the input's, and `dropped` counts the missing values by column. `cells` lists the
+    terms made only of factors and two-valued numbers, and `slopes` the others. A row with no
+    trials, or a frequency of 0, is not kept. `groups` has an entry for each group term.
+    """
+
+    X: np.ndarray
+    response: pd.Series | None
+    kept: np.ndarray
+    dropped: dict[str, int]
+    encoder: Encoder
+    cells: tuple[Cells, ...]
+    _make_table: Callable[[], pd.DataFrame] = field(repr=False)
+    frequency: np.ndarray | None = None
+    trials: np.ndarray | None = None
+    known_sd: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    groups: tuple[Grouping, ...] = ()
+    slopes: tuple[Slopes, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return len(self.X)
+
+    def total(self, work: Callable[["Design"], R]) -> R:
+        """The sum of `work` over designs that hold each row once. In memory there is only one."""
+        return work(self)
+
+    def row_weights(self, counts: np.ndarray | None) -> np.ndarray | None:
+        """The observations that each row at hand stands for, if it holds `counts` itself."""
+        return counts
+
+    @property
+    def beside(self) -> Beside:
+        """What predicting these rows needs beside X."""
+        known = self.known_sd if self.trials is None else self.trials
+        return Beside(self.offset, known, self.groups)
+
+    def with_intercept(self) -> Self:
+        """The design with an intercept for its first term, whether or not one was asked for."""
+        if self.encoder.adds_intercept or (self.encoder.parsed and () in self.encoder.parsed.terms):
+            return self
+        ones = Cells((0,), crossed_codes([], len(self.X)))
+        return replace(
+            self,
+            X=after_ones(self.X),
+            encoder=self.encoder.with_intercept(),
+            cells=(ones, *(term.shifted() for term in self.cells)),
+            slopes=tuple(term.shifted() for term in self.slopes),
+        )
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The used columns and kept rows, on the user's index. Each call may make a copy."""
+        return self._make_table()
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the used columns' names and kept values."""
+        return table_digest(self.table)
+
+    @cached_property
+    def response_digest(self) -> str:
+        """SHA-256 of the kept rows' index labels and of what was observed there, however named."""
+        index = self.table.index if self.response is None else self.response.index
+        rows = pd.util.hash_pandas_object(index).to_numpy().tobytes()
+        response = [] if self.response is None else column_bytes("", self.response)
+        counts = (part.tobytes() for part in (self.frequency, self.trials) if part is not None)
+        return sha256([rows, *response, *counts])
+
+
+def formula_columns(
+    formula: str, data: Any, *, roles: Mapping[str, Any] | None = None, **read_options: Any
+) -> list[str]:
+    """The columns of `data` that a formula and its `roles` use, the response's first."""
+    named = {role: text for role, text in (roles or {}).items() if isinstance(text, str)}
+    header = column_names(data, **read_options)
+    return list(parse_formula(formula, header, response=None, roles=named).columns)
+
+
+def build_design(
+    formula: str,
+    data: Any,
+    *,
+    response: bool = True,
+    groups: bool = True,
+    roles: Mapping[str, Any] | None = None,
+    learned: Mapping[str, Transform] | None = None,
+    **read_options: Any,
+) -> Design:
+    """Evaluate a formula on a table's complete rows. `response=False` is for "~ a + b".
+
+    `roles` may give "frequency", "trials", "known_sd" and "offset", each as text or an array.
+    `groups=False` is for a model that cannot have group terms or an offset. Transforms that are
+    already `learned` do not learn again.
+    """
+    texts, arrays = split_roles(roles or {})
+    header = list(dict.fromkeys([*column_names(data, **read_options), *arrays]))
+    parsed = parse_formula(formula, header, response=response, roles=texts)
+    if parsed.bars and not (groups and response):
+        raise FormulaError(
+            f"This model cannot have group terms such as (1 | {parsed.bars[0].name}). Use "
+            f"pml.fit or, if the groups are few, a factor: C({parsed.bars[0].columns[0]})."
+        )
+    if "offset" in parsed.roles and not groups:
+        raise FormulaError("This model cannot have an offset(...). Leave it out, or use pml.fit.")
+    columns = [name for name in parsed.columns if name not in arrays]
+    table = read_with_ids(parsed, data, columns, **read_options)
+    for name, values in arrays.items():
+        table[name] = array_column(name, values, table.index)
+    table = table[list(parsed.columns)]
+    learned = dict(learned or {})
+    rows, kept, dropped = usable_rows(table, parsed.needs, learned, training=True)
+    require_rows(len(kept), int(kept.sum()), dropped)
+    rows, kept = occurring(parsed.roles, rows, kept)
+
+    levels, logicals = _levels_of_operands(parsed, rows), list[str]()
+    observed = evaluate_response(parsed.response, rows, learned) if parsed.response else None
+    codes = {v: _learn(v, rows, levels, logicals, learned) for v in parsed.variables}
+    beside: dict[str, Any] = role_values(parsed.roles, rows, learned)
+    conventions = table.attrs.get("conventions", {})
+    labels = learn_groups(parsed, rows)
+    coded = formula.logicals if isinstance(formula, PinnedFormula) else tuple(logicals)
+    layout = lay_out(parsed, levels, learned, coded)
+    encoder = Encoder.for_formula(parsed, dict(rows.kinds), layout, conventions, labels)
+    encoder = replace(encoder, roles=texts)
+    X = layout.fill(rows)
+
+    terms = [_cells(term, codes, len(rows)) for term in layout.terms if term.columns]
+    cells = tuple(term for term in terms if not isinstance(term, Slopes))
+    beside["slopes"] = tuple(term for term in terms if isinstance(term, Slopes))
+    make_table = partial(_kept_rows, table, kept)
+    beside["groups"] = tuple(group.encode(rows) for group in encoder.groups)
+    return Design(X, observed, kept, dropped, encoder, cells, make_table, **beside)
+
+
+def _cells(term: TermColumns, codes: Mapping[Expression, np.ndarray | None], rows: int) -> Cells:
+    discrete = {variable: c for variable in term.term if (c := codes[variable]) is not None}
+    crossed = crossed_codes(list(discrete.values()), rows)
+    place = tuple(term.columns), crossed, frozenset(columns_of(*term.term))
+    if len(discrete) == len(term.term):
+        return Cells(*place)
+    factors, bare = frozenset(columns_of(*discrete)), all(isinstance(v, Column) for v in term.term)
+    return Slopes(*place, factors=factors, interaction=len(term.term) > 1, bare=bare)
+
+
+def design_shape(formula: Formula, table: pd.DataFrame) -> tuple[int, int, int]:
+    """The rows, columns and group effects of a typed table's design, which is not allocated."""
+    learned, levels, logicals = dict[str, Transform](), dict[str, tuple[Label, ...]](), list[str]()
+    rows, kept, dropped = usable_rows(table, formula.needs, learned, training=True)
+    require_rows(len(kept), len(rows), dropped)
+    for variable in formula.variables:
+        _learn(variable, rows, levels, logicals, learned)
+    layout = lay_out(formula, levels, learned, tuple(logicals))
+    groups = group_encoders(formula, learn_groups(formula, rows), layout)
+    return len(rows), len(layout.names), sum(len(g.levels) * len(g.components) for g in groups)
+
+
+def design_from_arrays(
+    X: Any,
+    y: Any,
+    roles: Mapping[str, Any] | None = None,
+    conventions: Mapping[str, Any] | None = None,
+) -> Design:
+    """Use X as given, with no intercept added and the terms x0, x1, and so on."""
+    X, labels, names = as_matrix(X), row_labels(X), column_labels(X)
+    y = as_response(y, len(X), labels, conventions=conventions)
+    texts, arrays = split_roles(roles or {})
+    if named := [role for role, text in texts.items() if text not in arrays]:
+        raise DataError(
+            f"Arrays have no column {texts[named[0]]!r} for `{named[0]}`. Use a formula."
+        )
+    encoder = replace(Encoder.for_arrays(X.shape[1], kind_of(y)), roles=texts, header=names)
+    rows, kept, dropped = complete_array_rows(X, y, arrays, labels)
+    require_rows(len(kept), int(kept.sum()), dropped)
+    rows, kept = occurring(encoder.expressions, rows, kept)
+    if not kept.all():
+        X, y = X[kept], y[kept]
+    require_moderate(X, encoder.terms, y)
+    if y.dtype.kind == "f":
+        require_moderate(y.to_numpy(), ["y"], y)
+    beside: dict[str, Any] = role_values(encoder.expressions, rows, {})
+    one_cell, codes = crossed_codes([], len(X)), list(map(two_valued_codes, X.T))
+    sources = [frozenset([name]) for name in encoder.terms]
+    cells = tuple(Cells((j,), c, sources[j]) for j, c in enumerate(codes) if c is not None)
+    slopes = tuple(Slopes((j,), one_cell, sources[j]) for j, c in enumerate(codes) if c is None)
+    make_table = partial(_array_table, X, y, encoder.terms, beside)
+    return Design(X, y, kept, dropped, encoder, cells, make_table, slopes=slopes, **beside)
+
+
+def _kept_rows(table: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:
+    return table.copy(deep=False) if kept.all() else table[kept]
+
+
+def _array_table(
+    X: np.ndarray, y: pd.Series, terms: tuple[str, ...], beside: dict[str, np.ndarray]
+) -> pd.DataFrame:
+    table = pd.DataFrame(X, index=y.index, columns=list(terms), copy=False)
+    table.insert(0, "y", y)
+    return table.assign(**beside)
+
+
+def require_rows(total: int, complete: int, dropped: dict[str, int]) -> None:
+    if total == 0:
+        raise DataError("The table has no rows.")
+    if complete == 0:
+        worst = sorted(dropped, key=lambda name: -dropped[name])
+        counts = listing(f"{name!r} in {dropped[name]:,}" for name in worst)
+        raise DataError(
+            f"All {total:,} rows have a missing value: {counts}. "
+            "Leave out the columns that are mostly missing."
+        )
+
+
+def _levels_of_operands(formula: Formula, rows: Selection) -> dict[str, tuple[Label, ...]]:
+    """The labels in the response and within calls, so that new data can be respelled to match."""
+    calls = [variable for variable in formula.variables if isinstance(variable, Call)]
+    levels = {}
+    for name in columns_of(*calls, formula.response, *formula.roles.values()):
+        if is_factor(Column(name), rows.columns[name]):
+            labels = present_labels(rows.column(name))
+            if 0 < len(labels) <= MAX_TERM_COLUMNS:
+                levels[name] = tuple(labels)
+    return levels
+
+
+def _learn(
+    variable: Expression,
+    rows: Selection,
+    levels: dict[str, tuple[Label, ...]],
+    logicals: list[str],
+    learned: dict[str, Transform],
+) -> np.ndarray | None:
+    """Add what a variable learns from the rows. Give its codes if it sorts them into cells."""
+    if isinstance(variable, Call) and variable.function in BASES:
+        if variable.name not in learned:
+            learn_transform(variable, rows, learned)
+        return None
+    values = evaluate(variable, rows, learned)
+    if is_factor(variable, values):
+        levels[variable.name] = learn_levels(variable, values, rows)
+        return compact(level_codes(variable, values, rows, levels[variable.name]))
+    if is_logical(variable, values):
+        logicals.append(variable.name)
+    numbers = as_numbers(values, variable, "The model")
+    return two_valued_codes(numbers) if numbers.ndim == 1 else None

@@ -1,0 +1,144 @@
+"""Columns that are neither response nor predictor: frequency, trials, known_sd and offset.
+
+Each is given as an expression in the table's columns, or as an array. An array joins the table
+as a column named for its role, such as "(offset)", and from there on is treated like any other.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.design.evaluation import evaluate
+from pmlcore.design.factors import as_numbers
+from pmlcore.design.groups import Grouping
+from pmlcore.design.magnitudes import require_moderate
+from pmlcore.design.selection import Selection
+from pmlcore.errors import DataError, FormulaError
+from pmlcore.formula.expressions import Expression
+from pmlcore.formula.transforms import Transform
+from pmlcore.io.files import Labelled, name_rows
+
+COUNTS = ("frequency", "trials")
+KNOWN = ("trials", "known_sd")  # what a family needs in order to speak of a row's outcome
+ARRAY_COLUMNS = {role: f"({role})" for role in ("frequency", *KNOWN, "offset")}
+MAX_COUNT = 1e15  # Beyond it a float cannot tell whole numbers apart.
+
+
+@dataclass(frozen=True, eq=False)
+class Beside:
+    """What prediction needs beside rows of the design. Index it as those rows are indexed."""
+
+    offset: np.ndarray | None = None
+    known: np.ndarray | None = None  # the trials, or the known sd
+    groups: tuple[Grouping, ...] = ()
+
+    @classmethod
+    def of(cls, values: Mapping[str, np.ndarray], groups: tuple[Grouping, ...] = ()) -> Self:
+        return cls(values.get("offset"), values.get("trials", values.get("known_sd")), groups)
+
+    def __getitem__(self, rows: Any) -> Self:
+        offset, known = (None if v is None else v[rows] for v in (self.offset, self.known))
+        return type(self)(offset, known, tuple(grouping[rows] for grouping in self.groups))
+
+
+def split_roles(given: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:
+    """The text of each role that was given, and the arrays by their columns' names."""
+    texts, arrays = {}, {}
+    for role, value in given.items():
+        if isinstance(value, str):
+            texts[role] = value
+        elif value is not None:
+            texts[role], arrays[ARRAY_COLUMNS[role]] = ARRAY_COLUMNS[role], value
+    return texts, arrays
+
+
+def by_label(values: Any, index: pd.Index | None, name: str) -> Any:
+    """A Series or a DataFrame in the order of the rows' `index`. All else goes by position."""
+    if index is None or not isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    own = values.index
+    if own.equals(index):
+        return values
+    if own.is_unique and index.isin(own).all():
+        return values.loc[index]
+    if len(own) != len(index) or any(i.equals(pd.RangeIndex(len(i))) for i in (own, index)):
+        return values  # One side's rows are only counted, or the caller reports the length.
+    raise DataError(
+        f"The index of `{name}` does not match that of the rows. To pair them by position, give "
+        f"{name}.to_numpy()."
+    )
+
+
+def array_column(name: str, values: Any, index: pd.Index) -> np.ndarray:
+    """A number for each row. A Series that holds the index's labels is matched by them."""
+    role, rows = name.strip("()"), len(index)
+    values = by_label(values, index, role)
+    if np.shape(values) not in ((), (rows,), (rows, 1)):
+        raise DataError(
+            f"`{role}` needs a value for each of the {rows:,} rows, but has the shape "
+            f"{np.shape(values)}."
+        )
+    try:
+        values = pd.Series(np.ravel(values) if np.ndim(values) != 1 else values)
+        return np.resize(values.to_numpy(dtype=float, na_value=np.nan), rows)
+    except (TypeError, ValueError):
+        raise DataError(f"`{role}` must be a column's name, or numbers.") from None
+
+
+def occurring(
+    roles: Mapping[str, Expression], rows: Selection, kept: np.ndarray
+) -> tuple[Selection, np.ndarray]:
+    """Leave out the rows that stand for no observation, so that they bring in no level."""
+    for role in COUNTS:
+        if role in roles and not (counts := _values(role, roles[role], rows, {})).all():
+            if rows.training and not counts.any():
+                raise DataError(f"`{role}` is 0 in every row used, so there is nothing to fit.")
+            rows = replace(rows, positions=np.flatnonzero(kept)[counts > 0])
+            kept = np.isin(np.arange(len(kept)), rows.positions, kind="table")
+    return rows, kept
+
+
+def role_values(
+    roles: Mapping[str, Expression], rows: Selection, learned: dict[str, Transform]
+) -> dict[str, np.ndarray]:
+    return {role: _values(role, expression, rows, learned) for role, expression in roles.items()}
+
+
+def whole_numbers(values: np.ndarray, rows: Labelled, subject: str, advice: str) -> np.ndarray:
+    """Counts, less the rounding that arithmetic such as share * trials leaves."""
+    whole = np.round(values)
+    faulty = (whole < 0) | (whole > MAX_COUNT) | (np.abs(values - whole) > 1e-9 + 1e-14 * whole)
+    if faulty.any():
+        raise DataError(
+            f"{subject} must hold whole numbers from 0 up, but fails to in "
+            f"{name_rows(rows, faulty)}, starting with {values[faulty][0]:.10g}. {advice}"
+        )
+    return whole
+
+
+_ADVICE = {
+    "frequency": (
+        "A frequency says how many times a row occurred. Survey weights are a different thing: "
+        "they say how many people a row represents, and used as frequencies they would claim "
+        "data that were never collected, and make every interval too narrow."
+    ),
+    "trials": "Give the number of tries in each row, and the successes as the response.",
+}
+
+
+def _values(
+    role: str, expression: Expression, rows: Selection, learned: dict[str, Transform]
+) -> np.ndarray:
+    values = as_numbers(evaluate(expression, rows, learned), expression, f"`{role}`")
+    subject = f"`{role}`" + f" ({expression.name})" * (expression.name != ARRAY_COLUMNS[role])
+    if values.ndim != 1:
+        raise FormulaError(f"{subject} must be one column.")
+    if role in COUNTS:
+        return whole_numbers(values, rows, subject, _ADVICE[role])
+    if role == "known_sd" and (values <= 0).any():
+        raise DataError(f"{subject} must be above 0, and is not in {name_rows(rows, values <= 0)}.")
+    require_moderate(values, [subject], rows, rows.training and role == "known_sd")
+    return values.copy()

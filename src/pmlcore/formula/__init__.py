@@ -1,0 +1,1 @@
+"""A formula's text to its terms. It is parsed, and never executed."""

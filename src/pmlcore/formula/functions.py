@@ -1,0 +1,191 @@
+"""All that a formula may call, and the arguments that each function takes."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from pmlcore.errors import FormulaError, near_miss
+from pmlcore.formula.contrasts import CONTRASTS
+from pmlcore.formula.limits import MAX_TERM_COLUMNS
+from pmlcore.formula.transforms import TRANSFORMS
+from pmlcore.formula.transforms.checks import are_labels, are_numbers, require
+
+Options = dict[str, Any]
+
+NUMPY = ("log", "exp", "sqrt", "log2", "log10", "log1p", "abs", "sin", "cos")
+COMPARISONS: dict[str, Callable[..., Any]] = {
+    "Eq": np.equal,
+    "NotEq": np.not_equal,
+    "Lt": np.less,
+    "LtE": np.less_equal,
+    "Gt": np.greater,
+    "GtE": np.greater_equal,
+}
+
+
+def _log(x: np.ndarray, base: float | None) -> np.ndarray:
+    if base is None:
+        return np.log(x)
+    return np.log10(x) if base == 10 else np.log2(x) / np.log2(base)
+
+
+# What each operator, and each function of numbers alone, does to its operands.
+ARITHMETIC: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in NUMPY},
+    **COMPARISONS,
+    "log": _log,
+    "pmin": lambda *x, na_rm: reduce(np.fmin if na_rm else np.minimum, x),
+    "pmax": lambda *x, na_rm: reduce(np.fmax if na_rm else np.maximum, x),
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mult": np.multiply,
+    "Div": np.divide,
+    "FloorDiv": np.floor_divide,
+    "Mod": np.mod,
+    "Pow": np.power,
+    "USub": np.negative,
+    "UAdd": np.positive,
+    "And": lambda *sides: reduce(np.logical_and, sides, np.True_),
+    "Or": lambda *sides: reduce(np.logical_or, sides, np.False_),
+    "Not": np.logical_not,
+}
+
+
+def _no_options(x: Any) -> Options:
+    return {}
+
+
+def _log_options(x: Any, base: Any = None) -> Options:
+    valid = base is None or (are_numbers([base]) and base > 0 and base != 1)
+    require(valid, "the base must be a number above 0, other than 1")
+    return {"base": base}
+
+
+def _extreme_options(*x: Any, na_rm: Any = False) -> Options:
+    require(isinstance(na_rm, bool), "na.rm must be TRUE or FALSE")
+    return {"na_rm": na_rm}
+
+
+def _ifelse_options(test: Any, yes: Any, no: Any) -> Options:
+    return {}
+
+
+def _factor(
+    *,
+    contrasts: str = "treatment",
+    ref: Any = None,
+    first: Any = None,
+    levels: Any = None,
+    labels: Any = None,
+    ordered: Any = False,
+) -> Options:
+    """The options of any spelling of a factor.
+
+    `ref` is the reference, which keeps its place among the levels. `first` is moved to the front,
+    and as a number it is a position from 1. With `labels`, the `levels` are renamed.
+    """
+    require(all(x is None or are_labels([x]) for x in (ref, first)), "give one reference level")
+    require(isinstance(ordered, bool), "ordered must be TRUE or FALSE")
+    for name, values in {"levels": levels, "labels": labels}.items():
+        require(values is None or are_labels(values), f"{name} must be a list, like c('a', 'b')")
+        most = MAX_TERM_COLUMNS
+        require(len(values or ()) <= most, f"{name}= is past the limit of {most:,} levels")
+    options = {"contrasts": contrasts, "ref": ref, "first": first, "ordered": ordered}
+    return options | {"levels": levels, "labels": labels}
+
+
+def _c_options(x: Any, contrasts: Any = None, *, ref: Any = None, levels: Any = None) -> Options:
+    if not isinstance(contrasts, dict | None):
+        known = isinstance(contrasts, str) and contrasts.startswith("contr.")
+        require(known, f"give the reference level as ref={contrasts!r}")
+        contrasts = contrast_options(contrasts)
+    contrasts = contrasts or contrast_options("treatment")
+    references = [value for value in (ref, *contrasts["references"]) if value is not None]
+    require(len(references) < 2, "give one reference level")
+    kind = contrasts["kind"]
+    require(kind == "treatment" or not references, f"{kind} contrasts have no reference level")
+    ref = references[0] if references else None
+    first, ordered = contrasts.get("first"), levels is not None
+    return _factor(contrasts=kind, ref=ref, first=first, levels=levels, ordered=ordered)
+
+
+def contrast_options(name: str, /, reference: Any = None, base: Any = None) -> Options:
+    """Contrasts as R, formulaic or patsy name them: sum, contr.sum or Sum."""
+    kind = name.removeprefix("contr.").lower()
+    offered = ", ".join(f"contr.{kind}" for kind in CONTRASTS)
+    require(kind in CONTRASTS, f"the contrasts {name!r} are not offered. Choose from {offered}")
+    # R's contr.sum(3) and contr.treatment(3, base = 2) repeat the number of levels.
+    if kind == "treatment" and type(reference) is type(base) is int:
+        return {"kind": kind, "references": [], "first": base}
+    return {"kind": kind, "references": [reference, base] if kind == "treatment" else []}
+
+
+def sequence(start: Any, stop: Any, step: Any = None) -> list[float]:
+    """R's start:stop and seq(start, stop, step)."""
+    if are_numbers([start, stop]) and step is None:
+        step = 1 if start <= stop else -1
+    steps = (stop - start) / step if are_numbers([start, stop, step]) and step else -1
+    if not 0 <= steps < MAX_TERM_COLUMNS:
+        raise FormulaError(f"A sequence must reach its end within {MAX_TERM_COLUMNS:,} numbers.")
+    return [round(start + k * step, 12) for k in range(int(steps + 1e-10) + 1)]
+
+
+def _factor_options(
+    x: Any, levels: Any = None, labels: Any = None, *, ordered: Any = False
+) -> Options:
+    options = _factor(levels=levels, labels=levels if labels is None else labels, ordered=ordered)
+    matching = labels is None or levels is None or len(labels) == len(levels)
+    require(matching, "give one label for each level")
+    return options
+
+
+def _relevel_options(x: Any, ref: Any) -> Options:
+    return _factor(first=ref)
+
+
+# Each function's parameters. Those in OPERANDS take expressions, and the others plain values.
+SIGNATURES: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys((*NUMPY, "I", "offset", "is.na", "as.character"), _no_options),
+    "log": _log_options,
+    "pmin": _extreme_options,
+    "pmax": _extreme_options,
+    "ifelse": _ifelse_options,
+    "C": _c_options,
+    "factor": _factor_options,
+    "as.factor": lambda x: _factor(),
+    "relevel": _relevel_options,
+    **{name: transform.learn for name, transform in TRANSFORMS.items()},
+}
+OPERANDS = ("x", "test", "yes", "no")
+FACTORS = ("C", "factor", "as.factor", "relevel")
+
+_SPLINE = "ns(x, df=4) is a natural cubic spline."
+_HINTS = {
+    **dict.fromkeys(("rcs", "s", "te", "lo", "pspline", "nsk"), _SPLINE),
+    **dict.fromkeys(("ordered", "as.ordered"), "factor(x, ordered=TRUE) is an ordered factor."),
+    **dict.fromkeys(("min", "minimum", "fmin"), "pmin(a, b) is the lesser in each row."),
+    **dict.fromkeys(("max", "maximum", "fmax"), "pmax(a, b) is the greater in each row."),
+    **dict.fromkeys(("if_else", "where", "case_when"), "Write ifelse(test, yes, no)."),
+    **dict.fromkeys(("as.integer", "as.double", "int", "float"), "Write as.numeric(x)."),
+    **dict.fromkeys(("isna", "isnan", "isnull"), "Write is.na(x)."),
+    **dict.fromkeys(("list", "rep", "range"), "List the values, as in c(0, 10, 20)."),
+    "ln": "log(x) is the natural logarithm.",
+    "pol": "poly(x, 2) is a quadratic.",
+    "standardize": "Write scale(x).",
+    "cens": "For a response that is censored at a limit, use the tobit family.",
+    "trials": 'Give the trials beside the formula, as in trials="n".',
+    "cbind": "cbind(successes, failures) stands on the left of ~, by itself.",
+}
+# These are one letter from a function that is offered, and are no slips of the finger.
+_OTHER_FUNCTIONS = ("sign", "sinh", "cosh", "asin", "acos", "cot", "cor", "cov", "lag", "logb")
+
+
+def function_hint(name: str) -> str:
+    """What to write in place of a function that is not offered."""
+    if hint := _HINTS.get(name):
+        return hint
+    if name not in _OTHER_FUNCTIONS and (meant := near_miss(name, SIGNATURES)):
+        return f"Did you mean {meant!r}?"
+    return f"It can call {', '.join(sorted(SIGNATURES, key=str.lower))}."

@@ -1,0 +1,160 @@
+"""Rows packed for the kernels, and sums over them in pieces.
+
+The pieces depend on the size of the job alone, and are added in order, so the number of threads
+never changes a result.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+
+import numpy as np
+
+from pmlcore._native.algebra import matrix
+from pmlcore._native.algebra.matrix import BLOCK_ROWS
+from pmlcore._native.likelihoods.likelihood import Likelihood
+from pmlcore._native.likelihoods.rows import RowSum
+from pmlcore._native.task import aligned_zeros
+from pmlcore.parallel import map_threads, sum_threads
+
+R = TypeVar("R")
+
+# Multiply-adds in a piece: enough to be worth a thread, and few enough to answer Ctrl-C.
+SMALLEST_PIECE, LARGEST_PIECE = 2e7, 1e9
+# A row's log likelihood costs about as much as this many of them.
+LIKELIHOOD_COST = 40
+
+
+def pieces(rows: int, cost_per_row: float) -> list[slice]:
+    """Split rows into runs of whole blocks."""
+    cost = min(max(rows * cost_per_row / 32, SMALLEST_PIECE), LARGEST_PIECE)
+    size = BLOCK_ROWS * max(1, round(cost / cost_per_row / BLOCK_ROWS))
+    return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+
+
+@dataclass(frozen=True, eq=False)
+class RowBlocks:
+    """A likelihood and its rows. Each array is (block, column, row within the block)."""
+
+    kernel: Likelihood
+    count: int
+    x: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    threads: int = 1
+
+    @classmethod
+    def pack(
+        cls,
+        kernel: Likelihood,
+        X: np.ndarray,
+        y: np.ndarray,
+        basis: np.ndarray | None = None,
+        threads: int = 1,
+        offset: np.ndarray | None = None,
+    ) -> Self:
+        """Pack X @ basis, or X itself, without making that product in one piece."""
+        x = as_blocks(X) if basis is None else _product_blocks(X, basis, threads)
+        known = None if offset is None else as_blocks(offset)
+        return cls(kernel, len(X), x, as_blocks(y), None, known, threads)
+
+    @property
+    def cost(self) -> float:
+        """Multiply-adds for one evaluation of the log likelihood."""
+        return self.count * self.kernel.predictors * (self.x.shape[1] + LIKELIHOOD_COST)
+
+    def weighted(self, weights: np.ndarray) -> Self:
+        """The same rows, not copied, each counting `weights` times as much."""
+        packed = as_blocks(weights)
+        return replace(self, weights=packed if self.weights is None else self.weights * packed)
+
+    def density(self, rows: slice | None = None) -> RowSum:
+        """The compiled log likelihood of one piece, or of all rows. It serves one thread."""
+        rows = rows or slice(0, self.count)
+        x, y, weights, offset = (
+            None if part is None else part[_blocks(rows)]
+            for part in (self.x, self.y, self.weights, self.offset)
+        )
+        assert x is not None and y is not None
+        return RowSum(self.kernel, rows.stop - rows.start, x, y, weights, offset)
+
+    def total(self, work: Callable[[RowSum], R], evaluations: float) -> R:
+        """The sum over all pieces of `work`, which costs about so many evaluations of a row."""
+        parts = self._pieces(evaluations) or [slice(0, 0)]
+        return sum_threads(lambda rows: work(self.density(rows)), parts, self.threads)
+
+    def _pieces(self, evaluations: float) -> list[slice]:
+        return pieces(self.count, evaluations * self.cost / max(self.count, 1) or 1)
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        return self.total(lambda rows: rows.values(points), len(points))
+
+    def gradients(self, points: np.ndarray) -> np.ndarray:
+        return self.total(lambda rows: rows.gradients(points), 2 * len(points))
+
+    def expansion(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The value, the gradient, and the curvature in the first predictor's coefficients."""
+        columns = self.x.shape[1]
+        evaluations = 4 + columns**2 / (columns + 40) / 2
+        value, gradient, lower = self.total(lambda rows: rows.expansion(point), evaluations)
+        return value, gradient, np.tril(lower) + np.tril(lower, -1).T
+
+    def log_mean(self, points: np.ndarray) -> np.ndarray:
+        """Each row's log likelihood, averaged over the points before the logarithm is taken."""
+        parts = self._pieces(len(points))
+        means = map_threads(lambda rows: self.density(rows).log_mean(points), parts, self.threads)
+        return np.concatenate([[], *means])
+
+    def response(self) -> np.ndarray:
+        """y as it was packed: a vector, or (row, column)."""
+        columns = from_blocks(self.y, self.count)
+        return columns[:, 0] if columns.shape[1] == 1 else columns
+
+    def linear_predictor(self, coefficients: np.ndarray) -> np.ndarray:
+        eta = coefficients @ self.x
+        return (eta if self.offset is None else eta + self.offset[:, 0]).ravel()[: self.count]
+
+    def gram(self) -> np.ndarray:
+        """X' diag(weights) X."""
+        weights = np.ones_like(self.x[:, :1]) if self.weights is None else self.weights
+        lower = sum(
+            matrix.gram(self.x[_blocks(rows)], weights[_blocks(rows)])
+            for rows in pieces(self.count, self.x.shape[1] ** 2)
+        )
+        return np.tril(lower) + np.tril(lower, -1).T
+
+
+def as_blocks(values: np.ndarray) -> np.ndarray:
+    """Copy a vector or a matrix into row_blocks."""
+    columns = values if values.ndim == 2 else values[:, None]
+    row_blocks = _empty_blocks(*columns.shape)
+    whole, rest = divmod(len(columns), BLOCK_ROWS)
+    by_row = row_blocks.transpose(0, 2, 1)
+    by_row[:whole] = columns[: whole * BLOCK_ROWS].reshape(by_row[:whole].shape)
+    by_row[whole:, :rest] = columns[whole * BLOCK_ROWS :]
+    return row_blocks
+
+
+def from_blocks(row_blocks: np.ndarray, rows: int) -> np.ndarray:
+    """The inverse of `as_blocks`, as (row, column)."""
+    return row_blocks.transpose(0, 2, 1).reshape(-1, row_blocks.shape[1])[:rows]
+
+
+def _product_blocks(X: np.ndarray, basis: np.ndarray, threads: int) -> np.ndarray:
+    row_blocks, directions = _empty_blocks(len(X), basis.shape[1]), np.ascontiguousarray(basis.T)
+    map_threads(
+        lambda rows: matrix.pack(X[rows], directions, row_blocks[_blocks(rows)]),
+        pieces(len(X), basis.size + 8 * X.shape[1]),
+        threads,
+    )
+    return row_blocks
+
+
+def _empty_blocks(rows: int, columns: int) -> np.ndarray:
+    blocks = -(-rows // BLOCK_ROWS)
+    return aligned_zeros(blocks * columns * BLOCK_ROWS).reshape(blocks, columns, BLOCK_ROWS)
+
+
+def _blocks(rows: slice) -> slice:
+    return slice(rows.start // BLOCK_ROWS, -(-rows.stop // BLOCK_ROWS))

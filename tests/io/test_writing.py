@@ -1,0 +1,51 @@
+import csv
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pmlcore.errors import DataError
+from pmlcore.io.reading import read_table
+from pmlcore.io.writing import csv_text, write_csv
+
+
+def cells(frame, **options):
+    return list(csv.reader(io.StringIO(csv_text(frame, **options), newline="")))
+
+
+@pytest.mark.parametrize("text", ["=SUM(A1)", "+A1", "-2+3", "@x", " =1", "\t=1", "-x", "-1-1"])
+@pytest.mark.parametrize("dtype", ["str", "category", object])
+def test_formulas_stay_text_everywhere(text, dtype):
+    frame = pd.DataFrame({text: [text]}, pd.Index([text], name=text), dtype=dtype)
+    assert cells(frame, index=True) == [[f"'{text}"] * 2] * 2
+    assert frame.iloc[0, 0] == frame.columns[0] == frame.index.name == text
+
+
+@pytest.mark.parametrize(
+    "text", ["-3", "-1,234.5", "+4e-3", "-12%", "-", "-Inf", 'a,"b"\nc', "收入"]
+)
+def test_harmless_text_is_unchanged(text):
+    assert cells(pd.DataFrame({"x": [text]})) == [["x"], [text]]
+
+
+def test_a_carriage_return_starts_no_row():
+    assert cells(pd.DataFrame({"x": ["a\r=1"]})) == [["x"], ["a\n=1"]]
+
+
+def test_values_read_back_exactly(tmp_path):
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal(300) * 10.0 ** rng.integers(-300, 300, 300)
+    write_csv(pd.DataFrame({"x": values, "âge": "é"}), tmp_path / "new" / "t.csv")
+    table = read_table(tmp_path / "new" / "t.csv")
+    assert table.to_dict("list") == {"x": values.tolist(), "âge": ["é"] * 300}
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("old")
+    with pytest.raises(UnicodeError):
+        write_csv(pd.DataFrame({"x": ["a", "\udc80"]}, dtype=object), path)
+    with pytest.raises(DataError, match="Cannot write"):
+        write_csv(pd.DataFrame({"x": [1]}), path / "below.csv")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
