@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import simulated, table_t
 
 import pmlcore as pml
-from pmlcore.fitted.digits import format_number
 from pmlcore.priors import HalfNormal
+from pmlcore.report.digits import format_number
 
 
 def test_a_fit_prints_what_was_done():

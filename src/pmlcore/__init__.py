@@ -22,13 +22,13 @@ if TYPE_CHECKING:
     from pmlcore import sklearn as sklearn  # An extra, so `import *` leaves it out.
     from pmlcore.classifiers import fit_baseline, fit_generative, fit_labels, minimize_risk
     from pmlcore.fitted import Fit
-    from pmlcore.fitted.tabulation import table
     from pmlcore.fitting import fit, fit_arrays
     from pmlcore.information import bayes_rule
     from pmlcore.io import read_table
     from pmlcore.loading import load
     from pmlcore.losses import empirical_risk
     from pmlcore.mixtures import fit_mixture
+    from pmlcore.pages.tabulation import table
     from pmlcore.selection import compare, cross_validate
     from pmlcore.shift import detect_shift
 
@@ -49,7 +49,7 @@ _HOMES = {
     "load": "loading",
     "minimize_risk": "classifiers",
     "read_table": "io",
-    "table": "fitted.tabulation",
+    "table": "pages.tabulation",
 }
 
 __all__ = [

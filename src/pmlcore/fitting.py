@@ -18,12 +18,7 @@ from pmlcore.families import FAMILIES, Family, Logit
 from pmlcore.families.contract import FittedRows, Parameters
 from pmlcore.families.default import default_family
 from pmlcore.families.statistics import Statistics
-from pmlcore.fitted import Fit, Specification
-from pmlcore.fitted.groups import MEAN, GroupDraws, by_level, effective_count
-from pmlcore.fitted.novelty import curved_ranges
-from pmlcore.fitted.posterior import describe_prior, fixed_part
-from pmlcore.fitted.provenance import Provenance
-from pmlcore.fitted.summary import point_estimate
+from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import Call
 from pmlcore.inference import Settings, find_method, infer
 from pmlcore.inference.methods import require_partitioned_method
@@ -35,6 +30,12 @@ from pmlcore.model import Model
 from pmlcore.model.building import require_summable
 from pmlcore.model.observations import Observations
 from pmlcore.parallel import serial_blas, usable_cores
+from pmlcore.posterior import Specification
+from pmlcore.posterior.groups import MEAN, GroupDraws, by_level, effective_count
+from pmlcore.posterior.models import describe_prior, fixed_part
+from pmlcore.posterior.provenance import Provenance
+from pmlcore.posterior.summary import point_estimate
+from pmlcore.prediction.novelty import curved_ranges
 from pmlcore.priors import PRIORS, SCALE_PRIORS, Default, Prior, ScalePrior
 
 

@@ -7,8 +7,9 @@ from typing import Any
 from pmlcore.classifiers import discriminant, generative, labels
 from pmlcore.errors import DataError
 from pmlcore.files import PathLike
-from pmlcore.fitted import Fit, saving, storage
+from pmlcore.fitted import Fit
 from pmlcore.mixtures import mixture
+from pmlcore.posterior import saving, storage
 
 LOADERS: dict[str, Callable[[storage.Stored, Any], Any]] = {
     saving.KIND: Fit.from_stored,

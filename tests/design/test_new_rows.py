@@ -12,7 +12,7 @@ import pmlcore as pml
 from pmlcore.pipeline.outputs import prediction_table
 from pmlcore.pipeline.tables import Table
 
-SAVED = Path(__file__).parents[1] / "fitted" / "saved"
+SAVED = Path(__file__).parents[1] / "posterior" / "saved"
 CITIES = ["Москва", "Казань", "Омск", "Уфа"]
 
 

@@ -128,7 +128,7 @@ def test_a_short_run_takes_the_steps_of_em_on_the_floor_too(covariance):
 
 
 def test_a_mixture_of_format_1_keeps_its_full_covariance():
-    saved = pml.load(Path(__file__).parents[1] / "fitted" / "saved" / "mixture.nc")
+    saved = pml.load(Path(__file__).parents[1] / "posterior" / "saved" / "mixture.nc")
     rows = np.random.default_rng(0).normal(size=(100, len(saved.columns)))
     again = saved.refit(pd.DataFrame(rows, columns=saved.columns))
     assert saved.covariance == again.covariance == "full"

@@ -85,7 +85,7 @@ def test_a_slab_that_would_do_nothing_is_refused():
 
 
 def test_a_horseshoe_of_format_1_has_no_slab():
-    saved = Path(__file__).parents[1] / "fitted" / "saved"
+    saved = Path(__file__).parents[1] / "posterior" / "saved"
     old = {"slab": False, "heavy_intercept": False}
     assert pml.load(saved / "horseshoe.nc").specification.prior == Horseshoe(**old)
     labels = pml.load(saved / "cauchy_labels.nc").fits.values()

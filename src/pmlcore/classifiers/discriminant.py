@@ -14,9 +14,9 @@ from pmlcore.classifiers.minimizing import Separated, minimize
 from pmlcore.design import Classes, Design, build_design, numeric_response
 from pmlcore.errors import DataError, ModelError, listing, shown
 from pmlcore.files import PathLike
-from pmlcore.fitted import storage
 from pmlcore.losses import Convex, Loss, Pinball
 from pmlcore.parallel import serial_blas
+from pmlcore.posterior import storage
 
 KIND = "discriminant"
 # Beside a value this many typical distances from the median, rounding would hide the other rows.

@@ -15,12 +15,12 @@ from pmlcore.classifiers.learner import Learner, shared_from_state
 from pmlcore.design import Classes, build_design
 from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.files import PathLike
-from pmlcore.fitted import storage
 from pmlcore.inference.result import require_whole
 from pmlcore.mixtures.frame import Frame
 from pmlcore.mixtures.gaussians import Gaussians, from_arrays, require_choice, to_arrays
 from pmlcore.mixtures.mixture import as_columns
 from pmlcore.parallel import serial_blas
+from pmlcore.posterior import storage
 
 KIND = "generative"
 COVARIANCES = ("shared", "class", "diagonal")

@@ -11,11 +11,14 @@ from pmlcore.design import Design, Encoder, build_design, formula_columns
 from pmlcore.design.roles import ARRAY_COLUMNS
 from pmlcore.errors import DataError, FormulaError, ModelError, listing
 from pmlcore.files import PathLike
-from pmlcore.fitted import Fit, display, saving, storage
+from pmlcore.fitted import Fit
 from pmlcore.fitting import chosen_seed, fit
 from pmlcore.formula.parsing import parse_formula
 from pmlcore.formula.tokens import tokenize
 from pmlcore.io import as_table, as_written
+from pmlcore.pages import printout
+from pmlcore.posterior import saving, storage
+from pmlcore.report import display
 
 KIND = "labels"
 
@@ -96,18 +99,18 @@ class MultiLabel(display.Shown):
         return {
             "Model": self.formula,
             "Events": listing((f"{k} = {f.event}" for k, f in self.fits.items()), most=30),
-            "Rows": display.describe_rows(self.rows, self.dropped),
+            "Rows": printout.describe_rows(self.rows, self.dropped),
         }
 
     def _page(self) -> display.Page:
-        estimates = {k: display.rounded_summary(f)["estimate"] for k, f in self.fits.items()}
+        estimates = {k: printout.rounded_summary(f)["estimate"] for k, f in self.fits.items()}
         table = pd.concat(estimates, axis=1)
         failed = [check for f in self.fits.values() for check in f.checks if not check.passed]
         return display.Page(self.describe(), table, "Estimates; each fit is in .fits", failed)
 
     def report(self, path: PathLike, *, title: str | None = None) -> None:
         """Write one self-contained HTML page, with a chapter for each label."""
-        from pmlcore.fitted.reporting import write_report
+        from pmlcore.pages.regression import write_report
 
         write_report(self.fits, path, title=title)
 
@@ -115,7 +118,7 @@ class MultiLabel(display.Shown):
         """Write all the fits in one file, with each one's position before its arrays' names."""
         import xarray as xr
 
-        parts = list(map(saving.to_stored, self.fits.values()))
+        parts = [each.to_stored() for each in self.fits.values()]
         state = {"formula": self.formula, "dropped": self.dropped, "seed": self.seed}
         state["fits"] = {label: part.state for label, part in zip(self.fits, parts, strict=True)}
         arrays = {f"{k}.{name}": x for k, p in enumerate(parts) for name, x in p.arrays.items()}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,13 @@ from pmlcore import losses
 from pmlcore.design import Classes, Design, Encoder, Rows
 from pmlcore.errors import ModelError
 from pmlcore.files import PathLike
-from pmlcore.fitted import display
-from pmlcore.fitted.prediction import on_all_rows
 from pmlcore.losses import Loss
+from pmlcore.pages import printout
+from pmlcore.prediction.predicting import on_all_rows
+from pmlcore.report import display
+
+if TYPE_CHECKING:
+    from pmlcore.pages.chapters import Chapter
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,17 +106,31 @@ class Learner(display.Shown, ABC):
 
     def report(self, path: PathLike, *, title: str | None = None) -> None:
         """Write one self-contained HTML page on the model and its estimates."""
-        from pmlcore.classifiers.reporting import chapter
-        from pmlcore.fitted.reporting import write_chapters
+        from pmlcore.pages.chapters import write_chapters
 
-        write_chapters({"model": chapter(self)}, path, title)
+        write_chapters({"model": self.chapter()}, path, title)
+
+    def chapter(self) -> "Chapter":
+        """What a report says of the model."""
+        from pmlcore.pages.learner import LearnerRecord, chapter
+
+        record = LearnerRecord(
+            kind=type(self).__name__.lower(),
+            formula=self.formula,
+            response_name=self.encoder.response_name,
+            rows=self.rows,
+            has_probabilities=self.has_probabilities,
+            description=self.describe(),
+            summary=self.summary(),
+        )
+        return chapter(record)
 
     def describe(self) -> dict[str, str]:
         """What was fitted to what, and how, as labelled lines."""
         lines = {"Model": self.formula, "Method": self._name}
         if self.event is not None:
             lines["Event"] = f"{self.encoder.response_name} = {self.event}"
-        lines["Rows"] = display.describe_rows(self.rows, self.dropped)
+        lines["Rows"] = printout.describe_rows(self.rows, self.dropped)
         return lines | self._details()
 
     def _page(self) -> display.Page:

@@ -11,7 +11,7 @@ def show(result: str) -> None:
 
 
 def tell(*lines: str) -> None:
-    from pmlcore.fitted.display import printable
+    from pmlcore.report.display import printable
 
     print(*map(printable, lines), sep="\n", file=sys.stderr)
 

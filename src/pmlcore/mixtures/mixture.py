@@ -15,21 +15,27 @@ from pmlcore.design import Encoder, Rows
 from pmlcore.diagnostics import Check, diagnose_chains
 from pmlcore.errors import listing
 from pmlcore.files import PathLike
-from pmlcore.fitted import display, storage
-from pmlcore.fitted.prediction import on_all_rows
-from pmlcore.fitted.summary import COLUMNS, tails
 from pmlcore.inference.result import require_whole
 from pmlcore.io.sources import are_records
 from pmlcore.mixtures.frame import Frame
 from pmlcore.mixtures.gaussians import Gaussians, from_arrays, to_arrays
 from pmlcore.mixtures.parameters import Parameters
 from pmlcore.mixtures.structures import STRUCTURES
+from pmlcore.pages import printout
+from pmlcore.posterior import storage
+from pmlcore.posterior.summary import COLUMNS, tails
+from pmlcore.prediction.predicting import on_all_rows
+from pmlcore.report import display
+from pmlcore.report.digits import format_summary
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from pmlcore.pages.chapters import Chapter
+
 KIND = "mixture"
 PREDICTIVE_DRAWS = 200
+SIMULATED_ROWS = 4000  # on which a report measures how far the clusters overlap
 CELLS = 2**20  # rows x Gaussians in one piece of a prediction
 
 
@@ -165,7 +171,7 @@ class Mixture(display.Shown):
         lines = {
             "Model": f"Gaussian mixture with {form} covariance{picked}",
             "Components": f"{self.components}{chosen}",
-            "Rows": display.describe_rows(self.rows, self.dropped),
+            "Rows": printout.describe_rows(self.rows, self.dropped),
             "Columns": listing(self.columns, most=30),
         }
         if self.redundant:
@@ -180,7 +186,7 @@ class Mixture(display.Shown):
         return lines
 
     def _page(self) -> display.Page:
-        table = self.summary() if self.method == "em" else display.format_summary(self.summary())
+        table = self.summary() if self.method == "em" else format_summary(self.summary())
         note = f"log likelihood {self.log_likelihood:,.2f}"
         return display.Page(self.describe(), table, note, self.checks)
 
@@ -188,10 +194,32 @@ class Mixture(display.Shown):
 
     def report(self, path: PathLike, *, title: str | None = None) -> None:
         """Write one self-contained HTML page: what sets each cluster apart, and why so many."""
-        from pmlcore.fitted.reporting import write_chapters
-        from pmlcore.mixtures.reporting import chapter
+        from pmlcore.pages.chapters import write_chapters
 
-        write_chapters({"model": chapter(self)}, path, title)
+        write_chapters({"model": self.chapter()}, path, title)
+
+    def chapter(self) -> Chapter:
+        """What a report says of the mixture."""
+        from pmlcore.pages.mixture import MixtureRecord, chapter
+
+        record = MixtureRecord(
+            columns=self.columns,
+            redundant=self.redundant,
+            dates=[name for name, kind in self.encoder.types.items() if kind == "date"],
+            varies=np.any(self.frame.loadings, axis=0),
+            rows=self.rows,
+            method=self.method,
+            covariance=self.covariance,
+            weights=self.weights,
+            means=self.means,
+            covariances=self.covariances,
+            scores=self.scores,
+            checks=self.checks,
+            certainty=self.predict(self.sample(SIMULATED_ROWS, self.seed))["probability"].mean(),
+            description=self.describe(),
+            summary=self.summary,
+        )
+        return chapter(record)
 
     def save(self, path: PathLike) -> None:
         """Write a NetCDF file that holds none of the rows, and that `pml.load` reads."""

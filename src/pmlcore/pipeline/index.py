@@ -9,7 +9,7 @@ from pmlcore.pipeline.plan import Job, Plan
 from pmlcore.pipeline.studies import FOLDER
 
 if TYPE_CHECKING:
-    from pmlcore.fitted.reporting import Chapter
+    from pmlcore.pages.chapters import Chapter
 
 # A model's files, and the steps that write each.
 FILES = {

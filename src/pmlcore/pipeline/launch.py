@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from pmlcore.errors import PmlError
-from pmlcore.fitted.display import printable
 from pmlcore.parallel import usable_cores
 from pmlcore.pipeline import state
 from pmlcore.pipeline.bundle import ROOT
 from pmlcore.pipeline.config import read_config
+from pmlcore.report.display import printable
 
 # Names the config to the Snakefile, and says that the working directory is the results folder.
 CONFIG_VARIABLE = "PMLCORE_CONFIG"

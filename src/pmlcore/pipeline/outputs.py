@@ -14,13 +14,13 @@ from pmlcore.design.roles import KNOWN
 from pmlcore.errors import ModelError
 from pmlcore.files import replacing
 from pmlcore.fitted import Fit
-from pmlcore.fitted.wording import has_classes, is_binary
 from pmlcore.formula.expressions import columns_of
 from pmlcore.io import as_table, as_written, csv_text
 from pmlcore.io.labels import Label
 from pmlcore.mixtures import Mixture
 from pmlcore.pipeline.kinds import Fitted
 from pmlcore.pipeline.tables import Table
+from pmlcore.posterior.training import has_classes, is_binary
 
 
 def summary_table(fit: Fitted) -> pd.DataFrame:

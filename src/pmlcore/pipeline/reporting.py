@@ -6,11 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from pmlcore.classifiers import Learner, MultiLabel
-from pmlcore.classifiers import reporting as classifier_reporting
-from pmlcore.fitted import reporting
-from pmlcore.fitted.reporting import Chapter
 from pmlcore.mixtures import Mixture
-from pmlcore.mixtures import reporting as mixture_reporting
+from pmlcore.pages import regression
+from pmlcore.pages.chapters import Chapter, write_chapters
 from pmlcore.pipeline.config import Analysis
 from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.kinds import Fitted
@@ -39,16 +37,16 @@ def write_analysis(
         training = (rows[name][list(m.encoder.predictors)] for name, m in models.items())
         extra.append(new_rows.section(training, (read_new_rows(m, table) for m in models.values())))
     every = {heading: chapter for own in chapters.values() for heading, chapter in own.items()}
-    reporting.write_chapters(every, path, analysis.title, list(filter(None, extra)))
+    write_chapters(every, path, analysis.title, list(filter(None, extra)))
     return {name: list(own.values()) for name, own in chapters.items()}
 
 
 def _chapters(name: str, model: Fitted, truth: Mapping[str, float] | None) -> dict[str, Chapter]:
     match model:
         case MultiLabel():
-            return {f"{name}: {label}": reporting.chapter(fit) for label, fit in model.fits.items()}
-        case Mixture():
-            return {name: mixture_reporting.chapter(model)}
-        case Learner():
-            return {name: classifier_reporting.chapter(model)}
-    return {name: reporting.chapter(model, truth)}
+            return {
+                f"{name}: {label}": regression.chapter(fit) for label, fit in model.fits.items()
+            }
+        case Mixture() | Learner():
+            return {name: model.chapter()}
+    return {name: regression.chapter(model, truth)}

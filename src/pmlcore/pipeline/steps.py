@@ -67,7 +67,7 @@ def baseline(job: Job, threads: int) -> None:
 
 def diagnostics(job: Job, threads: int, checks: Path, figure: Path) -> None:
     """List the checks, and draw every figure that the fit has beside the one that all have."""
-    from pmlcore.fitted.plots import KINDS, available
+    from pmlcore.pages.plots import KINDS, available
     from pmlcore.report.canvas import write_png
 
     fitted = _fitted(job, _rows(job))

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from pmlcore.criticism.loo import Loo, sum_with_error
 from pmlcore.errors import ModelError
 from pmlcore.fitted import Fit
-from pmlcore.fitted.display import Legible
-from pmlcore.fitted.loo import Loo, sum_with_error
-from pmlcore.fitted.predictor import Predictor
-from pmlcore.fitted.training import responses
+from pmlcore.posterior.training import responses
+from pmlcore.prediction.predictor import Predictor
+from pmlcore.report.display import Legible
 
 
 def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.errors import DataError
-from pmlcore.fitted.display import printable
 from pmlcore.io import as_table, column_names, kind_of, match_levels, match_names, without_file
+from pmlcore.report.display import printable
 from pmlcore.shift.differences import Difference, compare_column, compare_pairs
 from pmlcore.shift.weights import density_ratio
 

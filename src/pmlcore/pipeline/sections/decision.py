@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.errors import ModelError, listing
-from pmlcore.fitted.sections.subject import with_error, with_minus
 from pmlcore.pipeline.decisions import Decisions
 from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.sections.ranking import CLEAR
 from pmlcore.report import Block, Figures, Section, Table, Text, Verdict, curves
+from pmlcore.report.digits import with_error, with_minus
 
 
 def section(held: Mapping[str, HeldOut], costs: pd.DataFrame | None) -> Section | None:

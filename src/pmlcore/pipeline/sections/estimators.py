@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from pmlcore.fitted import Fit
-from pmlcore.fitted.sections.subject import rounded
 from pmlcore.report import Block, Section, Table, Verdict
+from pmlcore.report.digits import rounded
 
 MOST_ROWS = 30
 # Estimators agree within this many of the widest one's sds, and this ratio between their sds.

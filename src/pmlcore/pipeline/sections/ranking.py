@@ -8,9 +8,10 @@ import pandas as pd
 
 from pmlcore.errors import PmlError, listing
 from pmlcore.fitted import Fit
-from pmlcore.fitted.sections.subject import MOST_CELLS, rounded, with_error
+from pmlcore.pages.sections.subject import MOST_CELLS
 from pmlcore.pipeline.held_out import DENSITY, HeldOut
 from pmlcore.report import Block, Figures, Section, Table, Text, Verdict, panels
+from pmlcore.report.digits import rounded, with_error
 from pmlcore.selection import compare
 
 # A gap is clear beyond this many standard errors. Under a few units of elpd, that error is itself

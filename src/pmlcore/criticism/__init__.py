@@ -1,0 +1,1 @@
+"""Model criticism: leave-one-out, the evidence, prior sensitivity and predictive checks."""

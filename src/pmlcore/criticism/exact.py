@@ -1,0 +1,74 @@
+"""What the evidence, leave-one-out and sensitivity start from: draws of the exact posterior."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pmlcore.errors import ConvergenceError, ModelError
+from pmlcore.families import WorkingLikelihood
+from pmlcore.inference import Result, Settings, infer
+from pmlcore.model import Model
+from pmlcore.model.groups import GroupedModel
+from pmlcore.posterior import Posterior
+
+R = TypeVar("R")
+
+
+def once_per_fit(work: Callable[..., R]) -> Callable[..., R]:
+    """Remember the answer for as long as the fit, which is the first argument, lives."""
+    answers: WeakKeyDictionary[Posterior, R] = WeakKeyDictionary()
+
+    @wraps(work)
+    def remembering(fit: Posterior, *rest: object) -> R:
+        if fit not in answers:
+            answers[fit] = work(fit, *rest)
+        return answers[fit]
+
+    return remembering
+
+
+def bayesian_model(fit: Posterior, purpose: str, otherwise: str = "") -> Model | GroupedModel:
+    """The fit's model, unless its method used no prior. `otherwise` is what serves that method."""
+    if isinstance(fit.family, WorkingLikelihood):
+        raise ModelError(
+            f"This fit claims only one quantile of the response, and {purpose} needs all of its "
+            f"distribution. Use pml.cross_validate with losses.Pinball({fit.family.level:g})."
+        )
+    if not fit.specification.uses_prior:
+        raise ModelError(
+            f"A fit by method={fit.specification.method!r} has no prior, and {purpose} needs one. "
+            f'Fit with method="auto"{otherwise and ", or " + otherwise}.'
+        )
+    return fit.model(purpose)
+
+
+def model_and_prior(fit: Posterior, purpose: str, otherwise: str = "") -> Model | GroupedModel:
+    """The `bayesian_model`, for a purpose that needs the very prior behind the draws."""
+    if fit.specification.widths is None:
+        raise ModelError(
+            f"An earlier pmlcore widened this fit's prior in a way that it did not save, and "
+            f"{purpose} needs that prior. Fit the model again."
+        )
+    return bayesian_model(fit, purpose, otherwise)
+
+
+def posterior_values(fit: Posterior, model: Model | GroupedModel) -> np.ndarray:
+    """(chain, draw, parameter)."""
+    return posterior_result(fit, model).values
+
+
+@once_per_fit
+def posterior_result(fit: Posterior, model: Model | GroupedModel) -> Result:
+    """If the fit only approximated the posterior, it is sampled now."""
+    if fit.specification.is_exact:
+        return fit.result
+    result = infer(model, "auto", Settings(fit.seed))
+    if result.failures:
+        raise ConvergenceError(
+            f"A fit by method={fit.method!r} has no draws of the exact posterior, and sampling it "
+            f"failed the checks. {result.advice}"
+        )
+    return result

@@ -1,0 +1,263 @@
+"""Leave-one-out cross-validation from one fit (Vehtari, Gelman and Gabry 2017).
+
+Dividing the posterior by a row's likelihood leaves that row out. Where those importance weights
+cannot be trusted, the model is sampled again without the row.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pmlcore._native.algebra.matrix import BLOCK_ROWS
+from pmlcore.criticism.exact import bayesian_model, once_per_fit, posterior_values
+from pmlcore.design import Design
+from pmlcore.design.roles import Beside
+from pmlcore.diagnostics.weights import harmonic_mean, trusted_shape
+from pmlcore.errors import ConvergenceError, FitWarning, ModelError
+from pmlcore.inference import Result
+from pmlcore.inference.groups.held_out import compare_refit, integrate_effects
+from pmlcore.inference.leverage import CANCELLED, has_leverages, held_out_given_scales
+from pmlcore.inference.refits import (
+    EFFECT_COST,
+    GROUPED_PASSES,
+    affordable_refits,
+    in_folds,
+    refit_without,
+    row_log_likelihood,
+    sample_again,
+)
+from pmlcore.io import name_rows
+from pmlcore.model import Model, RowBlocks
+from pmlcore.model.groups import GroupedModel
+from pmlcore.parallel import map_threads, serial_blas
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.groups import by_level
+from pmlcore.posterior.models import fixed_part
+from pmlcore.posterior.record import own_stream
+from pmlcore.posterior.training import responses
+from pmlcore.prediction.predictive import ClosedFormT
+from pmlcore.prediction.predictor import Predictor
+
+# Pareto k ignores scale, so it says nothing while no weight is this many times the mean.
+EVEN_ENOUGH = 5
+CELLS = 2**16  # rows x draws smoothed at once, which then stay in cache
+MIN_DRAWS = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Loo:
+    """The expected log predictive density of new rows like these, and its standard error.
+
+    Attributes:
+        pointwise: each row's log density given the others. A row with a `frequency` is that many
+            observations, of which one is left out, and it counts that many times in `elpd`.
+        pareto_k: the shape of each row's importance weights. A high one marks an influential row.
+        p_loo: how much better the rows fit when they are not left out: the effective parameters.
+        refitted: the rows whose weights could not be trusted, and whose value is from a refit.
+        unreliable: those that could not be refitted. They make `elpd` too optimistic.
+    """
+
+    elpd: float
+    se: float
+    p_loo: float
+    pointwise: pd.Series
+    pareto_k: pd.Series
+    frequency: pd.Series
+    refitted: pd.Index
+    unreliable: pd.Index
+
+    def __repr__(self) -> str:
+        text = f"Loo(elpd={self.elpd:.2f}, se={self.se:.2f}, p_loo={self.p_loo:.1f}"
+        counts = {"refitted": len(self.refitted), "unreliable": len(self.unreliable)}
+        return text + "".join(f", {n:,} {name}" for name, n in counts.items() if n) + ")"
+
+
+def loo(fit: Posterior) -> Loo:
+    result = _leave_out_each(fit)
+    if count := len(result.unreliable):
+        warnings.warn(
+            f"Leave-one-out is too optimistic for {fit.formula or 'this fit'}: {count:,} of the "
+            f"{len(result.pointwise):,} rows move the posterior too far for importance weights, "
+            'and could not all be refitted. Use pml.cross_validate(fit, data, loss="log").',
+            FitWarning,
+            stacklevel=3,
+        )
+    return result
+
+
+def sum_with_error(values: np.ndarray, frequency: np.ndarray) -> tuple[float, float]:
+    """The sum over observations, and its standard error if they are independent."""
+    count, total = frequency.sum(), frequency @ values
+    squares = frequency @ (values - total / count) ** 2
+    return float(total), math.sqrt(squares * count / (count - 1)) if count > 1 else math.nan
+
+
+class _Ways(NamedTuple):
+    """The ways to leave a row out of one model, and how many `refits` are affordable."""
+
+    draws: int
+    reweight: Callable[[], np.ndarray]
+    refits: float
+    refit: Callable[[int, np.ndarray, np.random.Generator], float | None]
+    # Some rows' log likelihoods (row, draw) under another result.
+    pointwise: Callable[[np.ndarray, Result], np.ndarray]
+
+
+@once_per_fit
+def _leave_out_each(fit: Posterior) -> Loo:
+    with serial_blas():
+        model = bayesian_model(fit, "leave-one-out", 'use pml.cross_validate with loss="log"')
+        design = fit.training_rows("leave-one-out")
+        ways = _plain_ways(fit, model) if isinstance(model, Model) else _grouped_ways(fit, model)
+        assert design.response is not None
+        index = design.response.index
+        if ways.draws < MIN_DRAWS:
+            raise ModelError(f"Leave-one-out needs at least {MIN_DRAWS} draws. Ask for more.")
+        frequency = np.ones(len(index)) if design.frequency is None else design.frequency
+        left_out, within, shape, largest = ways.reweight()
+
+        heavy = (shape > trusted_shape(ways.draws)) & (largest > EVEN_ENOUGH)
+        doubtful = heavy | (_alone(design, frequency) & (shape > 0.3))
+        if fit.specification.method == "exact":
+            closed = _in_closed_form(fit, design)
+            left_out = np.where(np.isnan(closed), left_out, closed)
+            doubtful &= np.isnan(closed)
+        refitted, rng = np.zeros_like(doubtful), own_stream(fit, "loo")
+        if doubtful.sum() > ways.refits and isinstance(model, Model) and has_leverages(model):
+            for row, value in _given_scales(fit, model, np.flatnonzero(doubtful)):
+                left_out[row], doubtful[row] = value, False
+        if doubtful.sum() > ways.refits:
+            folds = in_folds(model, np.flatnonzero(doubtful), frequency, ways.pointwise, rng)
+            for row, value in folds:
+                left_out[row], refitted[row] = value, True
+        else:
+            for row in np.flatnonzero(doubtful).tolist():
+                weights = np.ones(len(index))
+                weights[row] = 1 - 1 / frequency[row]
+                try:
+                    exact = ways.refit(row, weights, rng)
+                except (ModelError, ConvergenceError, np.linalg.LinAlgError):
+                    exact = None
+                if exact is None and fixed_part(model).prior.flat:
+                    raise _undetermined(index, row)
+                if exact is None:
+                    break  # The total cannot be trusted now, whatever the other refits give.
+                left_out[row], refitted[row] = exact, True
+
+    return Loo(
+        *sum_with_error(left_out, frequency),
+        p_loo=float(frequency @ (within - left_out)),
+        pointwise=pd.Series(left_out, index, name="elpd"),
+        pareto_k=pd.Series(shape, index, name="pareto_k"),
+        frequency=pd.Series(frequency, index, name="frequency"),
+        refitted=index[refitted],
+        unreliable=index[doubtful & ~refitted],
+    )
+
+
+def _plain_ways(fit: Posterior, model: Model) -> _Ways:
+    points, rows = model.locate(posterior_values(fit, model)), model.observed()
+    pooled = points.reshape(-1, model.size)
+    cost = rows.cost + model.size * min(model.size, rows.count) ** 2  # It may factor the design.
+    reweight, refit = partial(_reweight, rows, points), partial(refit_without, model, points)
+
+    def pointwise(places: np.ndarray, result: Result) -> np.ndarray:
+        at = model.locate(np.concatenate(result.values))
+        return np.array([row_log_likelihood(rows, row, at) for row in places.tolist()])
+
+    return _Ways(len(pooled), reweight, affordable_refits(rows, cost), refit, pointwise)
+
+
+def _grouped_ways(fit: Posterior, model: GroupedModel) -> _Ways:
+    """A row is predicted from the other rows of its groups, so their effects are left uncertain."""
+    design, at = fit.training_rows("leave-one-out"), Predictor(fit, plug_in=False)
+    X, y = fit.redundancy.select(design.X), responses(fit, "leave-one-out")
+
+    def reweight() -> np.ndarray:
+        def piece(*rows: Any) -> np.ndarray:
+            return harmonic_mean(at.pointwise(*rows), chains=len(fit.result.values))
+
+        plain = np.hstack(at.in_pieces(X, piece, y, design.beside))
+        return integrate_effects(model, fit.result, plain)
+
+    def refit(row: int, weights: np.ndarray, rng: np.random.Generator) -> float | None:
+        if (result := sample_again(model.weighted(weights), rng)) is None:
+            return None
+        ratio = compare_refit(model, fit.result, result, row)
+        return ratio.estimate if ratio.reliable else None
+
+    def pointwise(places: np.ndarray, result: Result) -> np.ndarray:
+        under = Predictor(replace(fit, result=by_level(result)), plug_in=False)
+        return under.pointwise(X[places], y[places], design.beside[places])
+
+    cost = GROUPED_PASSES * model.rows.cost + EFFECT_COST * model.state_size
+    return _Ways(len(at.values), reweight, affordable_refits(model.rows, cost), refit, pointwise)
+
+
+def _given_scales(fit: Posterior, model: Model, rows: np.ndarray) -> Iterator[tuple[int, float]]:
+    """A linear model's coefficients can be integrated out, which leaves only scales to reweight."""
+    points = model.locate(posterior_values(fit, model))
+    chains, draws = points.shape[:2]
+    log_densities = held_out_given_scales(model, np.concatenate(points))
+    for part in np.array_split(rows, -(-len(rows) // 256)):
+        logs = log_densities(part)
+        if (known := np.isfinite(logs).all(axis=1)).any():
+            values, _, shape, largest = harmonic_mean(logs[known], chains)
+            trusted = (shape <= trusted_shape(chains * draws)) | (largest <= EVEN_ENOUGH)
+            yield from zip(part[known][trusted], values[trusted], strict=True)
+
+
+def _in_closed_form(fit: Posterior, design: Design) -> np.ndarray:
+    """A conjugate linear model predicts a row from the rest by a Student t, given its leverage.
+
+    That takes two differences, and a row is NaN if either has lost its digits.
+    """
+    at = Predictor(fit, plug_in=False)
+
+    def piece(X: np.ndarray, y: np.ndarray, beside: Beside) -> np.ndarray:
+        t = at.student(X, beside)
+        spare, squares = 1 - (t.error / t.noise) ** 2, t.df * t.noise**2
+        spare = np.where((spare > CANCELLED) & (t.df > 1), spare, np.nan)
+        residual = (y - t.centre) / spare
+        rest = squares - spare * residual**2
+        rest = np.where(rest > CANCELLED * squares, rest, np.nan)
+        scale = np.sqrt(rest / spare / (t.df - 1))
+        return ClosedFormT(y - residual, scale, 0.0, t.df - 1, integrated=True).log_density(y)
+
+    X, y = fit.redundancy.select(design.X), responses(fit, "leave-one-out")
+    return np.concatenate(at.in_pieces(X, piece, y, design.beside))
+
+
+def _reweight(rows: RowBlocks, points: np.ndarray) -> np.ndarray:
+    """What `harmonic_mean` gives for every row, with one block of rows in memory per thread."""
+    chains, points = len(points), np.concatenate(points)
+    step = max(1, CELLS // len(points))
+
+    def block(start: int) -> np.ndarray:
+        logs = rows.density(slice(start, min(start + BLOCK_ROWS, rows.count))).pointwise(points).T
+        starts = range(0, len(logs), step)
+        return np.hstack([harmonic_mean(logs[k : k + step], chains) for k in starts])
+
+    return np.hstack(map_threads(block, range(0, rows.count, BLOCK_ROWS), rows.threads))
+
+
+def _alone(design: Design, frequency: np.ndarray) -> np.ndarray:
+    """The only observations of their level, whose k is near 1 even if its estimate is not."""
+    alone = np.zeros(len(frequency), dtype=bool)
+    for cells in design.cells:
+        alone |= np.bincount(cells.codes, frequency)[cells.codes] == 1
+    return alone
+
+
+def _undetermined(index: pd.Index, row: int) -> ModelError:
+    where = name_rows(index, np.arange(len(index)) == row)
+    return ModelError(
+        f"Without {where} the data leave a coefficient undetermined, and an improper prior cannot "
+        "predict that row. Use the default prior, or merge rare levels."
+    )

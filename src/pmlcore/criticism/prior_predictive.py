@@ -1,0 +1,60 @@
+"""What the prior expects of the training rows' responses, before it has seen them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pmlcore.criticism.exact import model_and_prior
+from pmlcore.errors import ModelError
+from pmlcore.inference import Result
+from pmlcore.inference.result import require_whole
+from pmlcore.memory import memory_bytes
+from pmlcore.model import Model
+from pmlcore.model.groups import GroupedModel
+from pmlcore.parallel import serial_blas
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.models import require_proper, sample_prior
+from pmlcore.posterior.record import own_stream
+from pmlcore.prediction.predictor import CELLS, Predictor
+
+PURPOSE = "the prior predictive distribution"
+
+
+def prior_predictive(fit: Posterior, draws: int, seed: int | None) -> np.ndarray:
+    require_whole("draws", draws, 1)
+    if seed is not None:
+        require_whole("seed", seed, 0)
+    rng = own_stream(fit, "prior predictive") if seed is None else np.random.default_rng(seed)
+    with serial_blas():
+        model = model_and_prior(fit, PURPOSE)
+        require_proper(model, PURPOSE)
+        design = fit.training_rows(PURPOSE)
+        X = fit.redundancy.select(design.X)
+        size = model.size + sum(len(group.table) for group in fit.groups)
+        if draws > (most := memory_bytes() // (16 * (len(X) + size))):
+            raise ModelError(
+                f"{draws:,} draws of {len(X):,} rows would not fit in memory. "
+                f"Set `draws` to at most {most:,}."
+            )
+        result = _prior_result(model, draws, rng)
+        predictor = Predictor(replace(fit, result=result), plug_in=False)
+        outcomes, step = np.empty((draws, len(X))), max(1, CELLS // draws)
+        for start in range(0, len(X), step):
+            rows = slice(start, start + step)
+            # Unlike a prediction's, each row's uniforms are its own, so that a draw is a data set.
+            uniforms = rng.random((len(X[rows]), draws))
+            predictive = predictor.over_draws(X[rows], design.beside[rows])
+            outcomes[:, rows] = replace(predictive, uniforms=uniforms).outcomes.T
+    return outcomes
+
+
+def _prior_result(model: Model | GroupedModel, draws: int, rng: np.random.Generator) -> Result:
+    """Every level of every group term gets an effect in each draw of the parameters."""
+    points = sample_prior(model, rng, draws)[None]
+    result = Result("prior", model.report(points))
+    if isinstance(model, GroupedModel):
+        roots = model.roots(points)
+        normals = (rng.standard_normal((draws, *term.effects.shape)) for term in model.terms)
+        effects = tuple(z @ root.mT for z, root in zip(normals, roots, strict=True))
+        return replace(result, effects=effects, roots=roots)
+    return result

@@ -1,0 +1,216 @@
+"""Tables simulated from a fit, and how the real one differs from them.
+
+These are posterior predictive checks (Gelman, Meng and Stern 1996). A large table is sampled, so
+that neither time nor memory grows with it, and only groups of rows are ever shown.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pmlcore.io.labels import Label
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.record import own_stream
+from pmlcore.posterior.training import (
+    has_classes,
+    is_survival,
+    observations,
+    responses,
+    sample_rows,
+)
+from pmlcore.prediction.predictor import AtPoints, Predictor
+from pmlcore.report.digits import round_number
+
+ROWS, TABLES = 5000, 200
+CALIBRATION_ROWS, MOST_CLASSES, PURPOSE = 200_000, 6, "calibration"
+GROUPS, LEAST_IN_GROUP = 12, 10
+# A statistic is flagged beyond every simulated table and this many of their sds from their mean.
+SURPRISE = 3.5
+# Fitting p parameters to n rows shrinks the residuals by about p / sqrt(n) of those sds.
+MOST_OVERFIT = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """The response and its prediction (row), and responses simulated for those rows (table, row).
+
+    Residuals are taken from `fitted`. It is `predicted`, unless that follows the real rows so
+    closely that they would stand out from any simulated ones. Then one draw gives both `fitted` and
+    the tables (Johnson 2007), and under it the real table is one more of them.
+
+    Classes without an order have no residuals, so there those are of the class coded `focus`.
+
+    Rows are grouped by `fitted`, unless they are survival times. A row's exposure then ends with
+    its event, which no simulation can copy. Its residual still has the mean and the variance of a
+    simulated count's, among rows that are grouped by their `rates`.
+    """
+
+    observed: np.ndarray
+    predicted: np.ndarray
+    fitted: np.ndarray
+    simulated: np.ndarray
+    has_classes: bool
+    focus: int | None
+    rates: np.ndarray | None
+
+    @classmethod
+    def of(cls, fit: Posterior) -> Self:
+        design = fit.training_rows("a predictive check")
+        rows = sample_rows(fit, ROWS, design.frequency)
+        at = AtPoints.spread_over(Predictor(fit, plug_in=False), TABLES)
+        X = fit.redundancy.select(design.X[rows])
+        predictive = at.over_draws(X, design.beside[rows])
+        predicted = predictive.mean()
+        if fit.groups or len(fit.estimate) * len(rows) ** 0.5 > MOST_OVERFIT * fit.rows:
+            parameters = [extra[..., :1] for extra in predictive.parameters]
+            predictive = replace(predictive, eta=predictive.eta[..., :1], parameters=parameters)
+        uniforms = own_stream(fit, "tables").uniform(np.finfo(float).tiny, 1, (len(rows), TABLES))
+        simulated = replace(predictive, uniforms=uniforms).outcomes.T
+        y, fitted, focus = responses(fit, "a predictive check")[rows], predictive.mean(), None
+        if fit.family.linear_predictors:
+            focus = int(np.bincount(y.astype(int)).argmax())
+            predicted, fitted = predicted[focus], fitted[focus]
+        rates = None
+        if is_survival(fit):
+            unit = replace(design.beside[rows], offset=np.zeros(len(rows)))
+            rates = at.over_draws(X, unit).means[:, : predictive.eta.shape[-1]].mean(axis=1)
+        return cls(y, predicted, fitted, simulated, has_classes(fit), focus, rates)
+
+    @property
+    def order(self) -> np.ndarray:
+        """What the rows are grouped by."""
+        return self.fitted if self.rates is None else self.rates
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """(row, group): weights that average over rows with like predictions."""
+        codes = group_codes(self.order, GROUPS)
+        members = codes[:, None] == np.arange(codes.max() + 1)
+        return members / members.sum(axis=0)
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """(table, row), with the real table first."""
+        values = np.vstack([self.observed, self.simulated])
+        return (values if self.focus is None else values == self.focus) - self.fitted
+
+    def statistics(self) -> pd.DataFrame:
+        """Each statistic's `observed` value, its simulated `lower` and `upper`, and a verdict."""
+        values, measured = np.vstack([self.observed, self.simulated]), {}
+        centred = self.residuals - self.residuals.mean(axis=1, keepdims=True)
+        sd = centred.std(axis=1)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            z = centred / sd[:, None]
+            if self.groups.shape[1] > 2:
+                measured["Pattern in the residuals"] = self._bends(centred)
+            if self.rates is None:
+                measured["Spread of the residuals"] = sd
+            if self.rates is None and not self.has_classes:
+                measured["Skewness of the residuals"] = (z * z * z).mean(axis=1)
+                measured["Kurtosis of the residuals"] = np.square(z * z).mean(axis=1)
+                if self.groups.shape[1] > 1:
+                    measured["Unevenness of the spread"] = (np.abs(z) @ self.groups).std(axis=1)
+                if np.any(self.simulated == 0):
+                    measured["Share of zeros"] = np.mean(values == 0, axis=1)
+        table = pd.DataFrame(measured, range(len(values)))
+        real, others = table.iloc[0], table.iloc[1:]
+        beyond = (real < others.min()) | (real > others.max())
+        differs = beyond & ((real - others.mean()).abs() > SURPRISE * others.std())
+        ends = {"lower": others.quantile(0.025), "upper": others.quantile(0.975)}
+        return pd.DataFrame({"observed": real, **ends, "differs": differs})
+
+    def _bends(self, residuals: np.ndarray) -> np.ndarray:
+        """The sd of the groups' means about a line. A mere tilt comes of the prior's width."""
+        means, x = residuals @ self.groups, self.order @ self.groups
+        x -= x.mean()
+        return (means - np.outer(means @ x / (x @ x), x)).std(axis=1)
+
+
+def binned_shares(observed: np.ndarray, simulated: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Round bin edges, and the share of rows in each bin: observed, and (table, bin) simulated."""
+    ends = [np.quantile(values, [0.005, 0.995]) for values in (observed, simulated)]
+    low, high = np.min(ends), np.max(ends)
+    whole = bool(np.all(observed == observed.round()))
+    width = round_number((high - low) / np.clip(2 * len(observed) ** (1 / 3), 6, 24) or 1.0)
+    width = max(width, 1.0) if whole else width
+    edges = width * np.arange(low // width, high // width + 3) - (0.5 if whole else 0.0)
+    edges = edges[: np.searchsorted(edges, high, side="right") + 1]
+    counts = np.array([np.histogram(values, edges)[0] for values in (observed, *simulated)])
+    return edges, counts[0] / len(observed), counts[1:] / simulated.shape[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A class's predicted probability for each observation, and whether it happened."""
+
+    probability: np.ndarray
+    happened: np.ndarray
+
+    @classmethod
+    def by_class(cls, fit: Posterior) -> dict[Label, Self]:
+        """For the event or, if there are more than two classes, for the commonest of them."""
+        design, y, scores = fit.training_rows(PURPOSE), responses(fit, PURPOSE), fit.family.scores
+        most = CALIBRATION_ROWS if len(scores) == 2 else CALIBRATION_ROWS // len(scores)
+        rows = sample_rows(fit, most, observations(fit))
+        y = y[rows] if design.trials is None else _single_trials(fit, y, rows)
+        common = sorted(scores, key=lambda label: -np.sum(y == scores[label]))[:MOST_CLASSES]
+        labels = [fit.event] if len(scores) == 2 else [x for x in scores if x in common]
+        predictor = Predictor.of(fit, plug_in=False)
+        at = AtPoints.spread_over(predictor, min(TABLES, len(predictor.values)))
+
+        def probability(rows: np.ndarray, score: float) -> np.ndarray:
+            X = fit.redundancy.select(design.X[rows])
+            beside = replace(design.beside[rows], known=None)
+            return np.exp(at.log_density(X, np.full(len(rows), score), beside))
+
+        pieces = np.array_split(rows, len(rows) // ROWS + 1)
+        return {
+            x: cls(np.concatenate([probability(r, scores[x]) for r in pieces]), y == scores[x])
+            for x in labels
+        }
+
+    def table(self) -> pd.DataFrame:
+        """The share of events and its 95% Wilson interval, by a group's mean probability."""
+        codes = group_codes(self.probability, 10)
+        rows, z = np.bincount(codes), special.ndtri(0.975)
+        share = np.bincount(codes, self.happened) / rows
+        centre = (rows * share + z**2 / 2) / (rows + z**2)
+        half = z * np.sqrt(rows * share * (1 - share) + z**2 / 4) / (rows + z**2)
+        columns = {"estimate": share, "lower": centre - half, "upper": centre + half, "rows": rows}
+        return pd.DataFrame(columns, np.bincount(codes, self.probability) / rows)
+
+    def brier(self) -> float:
+        return float(np.mean((self.probability - self.happened) ** 2))
+
+    def auc(self) -> float:
+        """The chance that a row with the event is ranked above one without it."""
+        ranks = pd.Series(self.probability).rank().to_numpy()[self.happened]
+        pairs = len(ranks) * (len(self.happened) - len(ranks))
+        return (ranks.sum() - len(ranks) * (len(ranks) + 1) / 2) / pairs if pairs else np.nan
+
+
+def group_codes(values: np.ndarray, most: int) -> np.ndarray:
+    """Number groups of about equal size in rising order. Ties stay together, and none is tiny."""
+    ordered, least = np.sort(values), max(LEAST_IN_GROUP, len(values) // most)
+    cuts: list[float] = []
+    start = 0
+    while start + least <= len(values):
+        start = int(np.searchsorted(ordered, ordered[start + least - 1], side="right"))
+        if len(values) - start < LEAST_IN_GROUP or len(cuts) + 1 == most:
+            break
+        cuts.append(ordered[start])
+    return np.searchsorted(cuts, values, side="right")
+
+
+def _single_trials(fit: Posterior, successes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Ones and zeros for the trials in `rows`, which is sorted, in each row's own proportion."""
+    distinct, first, counts = np.unique(rows, return_index=True, return_counts=True)
+    trials = fit.training_rows(PURPOSE).trials
+    assert trials is not None
+    expected = counts * successes[distinct] / trials[distinct]
+    events = np.floor(expected + own_stream(fit, "trials").random(len(distinct)))
+    return 1.0 * (np.arange(len(rows)) < np.repeat(first + events, counts))

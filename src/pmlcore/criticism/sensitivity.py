@@ -1,0 +1,143 @@
+"""How much the estimates owe to the prior, by power-scaling it (Kallioinen et al. 2023).
+
+Raising the prior to a power a reweights the draws by prior^(a - 1). At a = 1 the derivative of any
+posterior mean in a is its covariance with the log prior.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from pmlcore._native.densities.density import ScaleDensity
+from pmlcore.criticism.exact import model_and_prior, posterior_values
+from pmlcore.diagnostics import diagnose_chains, efficiency, pareto_smooth
+from pmlcore.errors import ModelError
+from pmlcore.model import Model
+from pmlcore.model.groups import GroupedModel
+from pmlcore.parallel import serial_blas
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.models import fixed_part, is_proper, sample_prior
+from pmlcore.posterior.record import own_stream
+
+POWERS = {"weaker": 0.8, "stronger": 1.25}
+MIN_EFFICIENCY = 0.5
+# A conflict: the prior and the data are this many of their joint sds apart, and it moves the
+# estimate by at least this many posterior sds.
+CONFLICT, LEAST_PULL = 3.0, 0.25
+# A diagnosis must hold by this many Monte Carlo errors.
+MARGIN = 3.0
+# The normal scores at which a prior's quantiles are taken, and the values drawn to find them.
+KNOTS, PRIOR_CELLS = np.array([-3, -1.5, -0.75, 0, 0.75, 1.5, 3]), 4_000_000
+
+
+def sensitivity(fit: Posterior) -> pd.DataFrame:
+    with serial_blas():
+        model = model_and_prior(fit, "the sensitivity to the prior")
+        chains = posterior_values(fit, model)
+        values = chains.reshape(-1, chains.shape[-1])
+        if not np.ptp(values, axis=0).all():
+            raise ModelError(
+                "The sensitivity to the prior needs draws that vary. Ask for more `draws`."
+            )
+        free, log_prior = _unbounded(model, values), _log_prior(fixed_part(model), values)
+        if isinstance(model, GroupedModel):
+            log_prior += _log_prior_of_sds(model, fit.result.roots)
+        log_prior -= log_prior.mean()
+
+        # A closed form or a mode is the fit's own estimate, and the draws say how that moves.
+        table = {"estimate": fit.estimate}
+        moves = {name: _move(values, log_prior, power) for name, power in POWERS.items()}
+        table |= {name: fit.estimate + move for name, move in moves.items()}
+        table |= {f"{name}_sds": move / values.std(axis=0) for name, move in moves.items()}
+        share, diagnosis = _diagnose(free, log_prior, model, len(chains))
+        table |= {"prior_share": share, "bits": _bits_gained(fit, model, free)}
+    index = pd.Index(model.layout.names, name="parameter")
+    return pd.DataFrame(table | {"diagnosis": diagnosis}, index)
+
+
+def _unbounded(model: Model | GroupedModel, values: np.ndarray) -> np.ndarray:
+    return np.log(values, out=values.copy(), where=model.layout.positive)
+
+
+def _log_prior(model: Model, values: np.ndarray) -> np.ndarray:
+    """The density with positive parameters as logarithms, so that a power keeps a scale's centre.
+
+    Of a hierarchy only the top is scaled. The lower levels are the model, and a power of theirs
+    would be a stronger statement about the learned scale the more terms there are.
+    """
+    points, shrinkage = model.locate(values[:, : len(model.layout.names)]), model.prior.shrinkage
+    lower = list(map(shrinkage.value, points)) if shrinkage and shrinkage.scale_prior else 0
+    return model.log_prior(points) - lower
+
+
+def _log_prior_of_sds(model: GroupedModel, roots: tuple[np.ndarray, ...]) -> np.ndarray:
+    """The prior is on the sds of standardized effects. That of their correlations is uniform.
+
+    Its density is that of the sd itself. A few groups leave the logarithm so uncertain that the
+    Jacobian alone would pass for a conflict.
+    """
+    density, logs = ScaleDensity(0, *model.sd_prior.scale_form()), []
+    for term, root in zip(model.terms, roots, strict=True):
+        scales = term.locate(np.concatenate(root))
+        logs += [scales[:, [k]] for k in range(term.width)]
+    return np.sum([density.values(log) - log[:, 0] for log in logs], axis=0)
+
+
+def _move(values: np.ndarray, log_prior: np.ndarray, power: float) -> np.ndarray:
+    """The change in the means. Under a gross conflict no draw lies there, so it is first-order."""
+    log_weights, centred = (power - 1) * log_prior, values - values.mean(axis=0)
+    if efficiency(log_weights) < MIN_EFFICIENCY:
+        return log_weights @ centred / len(values)
+    return np.exp(pareto_smooth(log_weights)[0]) @ centred
+
+
+def _diagnose(
+    free: np.ndarray, log_prior: np.ndarray, model: Model | GroupedModel, chains: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The prior's share of each parameter's precision, and a verdict.
+
+    If a normal prior supplies the share s, and its mean is z joint sds from the likelihood's, the
+    power's derivatives are -s for the log variance and z sqrt(s (1 - s)) sds for the mean.
+
+    A prior that is flat in a scale rises in its logarithm, and the reverse, though neither says
+    anything. So the pull on a scale is the lesser of those that the two densities give.
+    """
+
+    def mean_and_margin(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        terms = terms * log_prior[:, None]
+        error = diagnose_chains(terms.reshape(chains, -1, terms.shape[1]), model.threads)["mcse"]
+        return terms.mean(axis=0), MARGIN * np.nan_to_num(error)
+
+    z = (free - free.mean(axis=0)) / free.std(axis=0)
+    (pull, pull_margin), (share, share_margin) = mean_and_margin(z), mean_and_margin(1 - z**2)
+    positive = np.flatnonzero(fixed_part(model).layout.positive)
+    without_jacobian = pull - free[:, positive].sum(axis=1) @ z / len(z)
+    pull = np.median([pull, without_jacobian, np.zeros_like(pull)], axis=0)
+    nearest_half = np.clip(0.5, share - share_margin, share + share_margin).clip(0, 1)
+    expected = np.sqrt(nearest_half * (1 - nearest_half))
+    conflict = np.abs(pull) - pull_margin > np.maximum(CONFLICT * expected, LEAST_PULL)
+    dominates = share - share_margin > 0.5
+    return share.clip(0, 1), np.select([conflict, dominates], ["conflict", "prior dominates"], "")
+
+
+def _bits_gained(fit: Posterior, model: Model | GroupedModel, free: np.ndarray) -> np.ndarray:
+    """KL(posterior || prior) of each marginal, or NaN under an improper prior.
+
+    It does not depend on the scale, so it is taken on the one that makes the prior standard normal,
+    where the posterior is treated as normal.
+    """
+    if not is_proper(model):
+        return np.full(free.shape[1], np.nan)
+    count = int(np.clip(PRIOR_CELLS / model.size, 4000, 40_000))
+    with np.errstate(all="ignore"):  # A very wide prior on a scale overflows.
+        drawn = model.report(sample_prior(model, own_stream(fit, "prior"), count))
+        quantiles = np.nanquantile(_unbounded(model, drawn), ndtr(KNOTS), axis=0)
+        scores = np.array(list(map(_normal_scores, free.T, quantiles.T)))
+        mean, variance = scores.mean(axis=1), scores.var(axis=1)
+        return (mean**2 + variance - 1 - np.log(variance)) / (2 * np.log(2))
+
+
+def _normal_scores(x: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """Interpolate between the knots, and continue the outermost pieces beyond them."""
+    piece = np.searchsorted(quantiles[1:-1], x)
+    return KNOTS[piece] + (x - quantiles[piece]) * (np.diff(KNOTS) / np.diff(quantiles))[piece]

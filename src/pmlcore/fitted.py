@@ -1,0 +1,148 @@
+"""A fitted regression model: a `Posterior` whose methods hand their work to the layers below."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pmlcore import losses
+from pmlcore.criticism.evidence import evidence_to_save, log_evidence
+from pmlcore.criticism.exporting import to_arviz
+from pmlcore.criticism.loo import Loo, loo
+from pmlcore.criticism.prior_predictive import prior_predictive
+from pmlcore.criticism.sensitivity import sensitivity
+from pmlcore.files import PathLike
+from pmlcore.inference.evidence import Evidence
+from pmlcore.pages import printout
+from pmlcore.posterior import Posterior, saving, storage
+from pmlcore.prediction import predicting
+from pmlcore.prediction.lazy import by_partition
+from pmlcore.report.display import Legible, Page, Shown
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Posterior, Shown):
+    """What `fit` returns and `load` reads back.
+
+    Attributes:
+        rows: the number of rows used.
+        dropped: the rows left out for a missing value, counted by column.
+        log_likelihood: the total over the rows at the estimate, with all constants. It is
+            conditional on any group effects, at their posterior means.
+        ranges: the least and greatest training value of each column in a polynomial or in `bs`.
+        timings: seconds spent on "design", "inference" and "checks".
+    """
+
+    def effects(self, level: float = 0.95, *, groups: str | None = None) -> pd.DataFrame:
+        """Average marginal effects on the response's scale, with the columns of `summary`.
+
+        A number's row is its mean slope, and a level's is its mean difference from the reference.
+        One that the rows do not determine is NaN. `groups` is as in `predict`. By default it is
+        "population" if any slope varies by group, and otherwise "own".
+        """
+        from pmlcore.prediction.effects import effects
+
+        return Legible(effects(self, level, groups))
+
+    def describe(self) -> dict[str, str]:
+        """What was fitted to what, and how, as the labelled lines that head the printed fit."""
+        return printout.describe(self)
+
+    def _page(self) -> Page:
+        return printout.fit_page(self)
+
+    # New rows. A row with a missing predictor gives NaN. `plug_in=True` treats the estimate as
+    # the truth, where the default averages over the posterior. `offset=` and `trials=` give the
+    # new rows' values where the fit had arrays for them. A partitioned table gives a lazy one.
+    # `groups` gives each row its "own" group's effects, those of a "typical" group, which are zero,
+    # or the average over the "population" of groups. The last two need no group column.
+
+    def predict(
+        self,
+        data: Any,
+        of: str = "mean",
+        level: float = 0.95,
+        *,
+        groups: str = "own",
+        plug_in: bool = False,
+        **given: Any,
+    ) -> pd.DataFrame:
+        """`estimate`, `sd`, `lower` and `upper` of the expected response, or of an "outcome"."""
+        return by_partition(predicting.predict, self, data, of, level, groups, plug_in, given=given)
+
+    def predict_proba(
+        self, data: Any, *, groups: str = "own", plug_in: bool = False, **given: Any
+    ) -> pd.DataFrame:
+        """A column of probabilities for each class, named by its label."""
+        return by_partition(predicting.predict_proba, self, data, groups, plug_in, given=given)
+
+    def log_density(self, data: Any, *, plug_in: bool = False, **given: Any) -> pd.Series:
+        """The log predictive density of each row's response, as the formula transforms it."""
+        return by_partition(predicting.log_density, self, data, plug_in, given=given)
+
+    def decide(
+        self, data: Any, loss: Any, *, groups: str = "own", plug_in: bool = False, **given: Any
+    ) -> pd.DataFrame:
+        """The `action` with the least `expected_loss`, for each row."""
+        loss = losses.resolve(loss)
+        return by_partition(predicting.decide, self, data, loss, groups, plug_in, given=given)
+
+    # The model and its prior. After "map", "em" or "vb", the exact posterior is sampled for these.
+
+    def log_evidence(self) -> Evidence:
+        """The log marginal likelihood's `estimate`, and its Monte Carlo error `se`."""
+        return log_evidence(self)
+
+    def loo(self) -> Loo:
+        """Leave-one-out cross-validation: `elpd`, `se`, `pointwise` and `pareto_k`."""
+        return loo(self)
+
+    def sensitivity(self) -> pd.DataFrame:
+        """How each estimate moves under a `weaker` and a `stronger` prior, with a `diagnosis`."""
+        return Legible(sensitivity(self))
+
+    def prior_predictive(self, draws: int = 200, seed: int | None = None) -> np.ndarray:
+        """Responses (draw, row) that the prior expects of the training rows; classes as codes."""
+        return prior_predictive(self, draws, seed)
+
+    # Figures and files
+
+    def plot(self, kind: str = "coefficients") -> Figure:
+        """Draw a figure.
+
+        It is "coefficients", "trace", "predictive", "calibration", "effects", "groups" or "prior".
+        """
+        from pmlcore.pages import plots
+
+        return plots.plot(self, kind)
+
+    def report(self, path: PathLike, *, title: str | None = None) -> None:
+        """Write one self-contained HTML page: findings, checks, estimates and figures."""
+        from pmlcore.pages.regression import write_report
+
+        write_report({"model": self}, path, title=title)
+
+    def to_arviz(self, *, log_likelihood: bool = False) -> xr.DataTree:
+        """The draws as a DataTree that ArviZ takes. Its `loo` needs the rows' `log_likelihood`."""
+        return to_arviz(self, log_likelihood)
+
+    def save(self, path: PathLike) -> None:
+        """Write a NetCDF file that holds none of the rows, and that `pml.load` reads."""
+        storage.write(path, self.to_stored())
+
+    def to_stored(self) -> storage.Stored:
+        return saving.to_stored(self, evidence_to_save(self))
+
+    @classmethod
+    def from_stored(cls, stored: storage.Stored, data: Any = None) -> Self:
+        fit = cls(**saving.fields_from_stored(stored))
+        if data is None:
+            return fit
+        return replace(fit, design=fit.provenance.rebuild_design(fit.encoder, data))

@@ -1,0 +1,1 @@
+"""What printouts, plots and reports say, from plain records. `report` renders it."""

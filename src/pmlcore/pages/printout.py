@@ -1,0 +1,74 @@
+"""What a printed fit says: its labelled lines, its rounded summary and its measures of fit."""
+
+import pandas as pd
+
+from pmlcore.design.roles import ARRAY_COLUMNS
+from pmlcore.errors import listing
+from pmlcore.posterior import Posterior
+from pmlcore.report.digits import format_summary
+from pmlcore.report.display import Page
+
+METHOD_NAMES = {
+    "independence": "independence Metropolis-Hastings",
+    "slice": "slice sampling",
+    "hmc": "split Hamiltonian Monte Carlo",
+    "gibbs": "Gibbs sampling",
+    "groups": "joint sampling of coefficients and group effects",
+    "exact": "the posterior in closed form",
+    "mle": "maximum likelihood",
+    "map": "the posterior mode, with Laplace uncertainty",
+    "em": "the posterior mode by EM, with Laplace uncertainty",
+    "vb": "variational Bayes",
+    "bootstrap": "maximum likelihood, with bootstrap uncertainty",
+}
+
+
+def describe(fit: Posterior) -> dict[str, str]:
+    """What was fitted to what, and how, as labelled lines."""
+    lines = {"Model": fit.formula or f"{len(fit.encoder.terms):,} columns of an array"}
+    lines["Family"] = fit.family.describe(fit.encoder.response_name)
+    lines["Rows"] = describe_rows(fit.rows, fit.dropped)
+    for role, expression in fit.encoder.expressions.items():
+        given = "an array" if expression.name == ARRAY_COLUMNS[role] else expression.name
+        lines[role.replace("_", " ").capitalize()] = given
+    if sizes := {term.name: len(term.levels) for term in fit.encoder.groups}:
+        lines["Groups"] = listing((f"{name} ({n:,} levels)" for name, n in sizes.items()), most=30)
+    if fit.formula:
+        kinds = (f"{name} ({kind})" for name, kind in fit.encoder.types.items())
+        lines["Columns"] = listing(kinds, most=30)
+    if fit.redundant:
+        lines["Redundant"] = f"{listing(fit.redundant, most=30)} (dropped)"
+    lines["Prior"] = fit.prior_description
+    lines["Method"] = METHOD_NAMES.get(fit.method, fit.method)
+    if fit.result.closed_form is None:
+        chains, draws = fit.result.values.shape[:2]
+        runs = f"{chains} chains of {draws:,}" if fit.result.diagnostics else f"{chains * draws:,}"
+        lines["Method"] += f", {runs} draws, seed {fit.seed}"
+    if fit.groups and fit.result.effects_every > 1:
+        lines["Method"] += f"; group effects kept in 1 draw of {fit.result.effects_every:,}"
+    return lines
+
+
+def describe_rows(rows: int, dropped: dict[str, int]) -> str:
+    counts = listing((f"{name} in {count:,}" for name, count in dropped.items()), most=10)
+    return f"{rows:,} used" + (f"; left out for a missing value: {counts}" if dropped else "")
+
+
+def rounded_summary(
+    fit: Posterior, level: float = 0.95, exponentiate: bool = False
+) -> pd.DataFrame:
+    summary = fit.summary(level, exponentiate=exponentiate)
+    return format_summary(summary, simulated=fit.result.closed_form is None)
+
+
+def criteria(fit: Posterior) -> dict[str, str]:
+    """The measures of fit that the method gives."""
+    name = "log likelihood" + " conditional on the group effects" * bool(fit.groups)
+    found = {name: fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic, "ELBO": fit.elbo}
+    return {name: f"{x:,.2f}" for name, x in found.items() if x is not None}
+
+
+def fit_page(fit: Posterior) -> Page:
+    figures = ", ".join(map(" ".join, criteria(fit).items()))
+    note = f"95% intervals; {figures}"
+    return Page(describe(fit), rounded_summary(fit), note, fit.checks, fit.cautions)

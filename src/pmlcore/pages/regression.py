@@ -1,0 +1,61 @@
+"""The report on a regression fit."""
+
+from collections.abc import Callable, Mapping
+
+from pmlcore.files import PathLike
+from pmlcore.pages import printout
+from pmlcore.pages.chapters import Chapter, write_chapters
+from pmlcore.pages.sections import (
+    checks,
+    data,
+    effects,
+    estimates,
+    findings,
+    groups,
+    model,
+    prior,
+    reproduction,
+)
+from pmlcore.pages.sections.subject import Subject
+from pmlcore.posterior import Posterior
+from pmlcore.report import Section
+
+# What follows a model's findings, in order.
+SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
+    data.section,
+    model.section,
+    effects.section,
+    groups.section,
+    estimates.section,
+    prior.section,
+    checks.computation,
+    checks.predictive,
+    checks.calibration,
+    reproduction.section,
+)
+
+
+def chapter(fit: Posterior, truth: Mapping[str, float] | None = None) -> Chapter:
+    """`truth` has the parameters of a simulated table. Those that the model lacks are ignored."""
+    subject = Subject(fit, truth or {})
+    return Chapter(
+        title=f"What predicts {fit.encoder.response_name}",
+        formula=printout.describe(fit)["Model"],
+        family=fit.family.name,
+        method=printout.METHOD_NAMES.get(fit.method, fit.method),
+        rows=fit.rows,
+        passed=not fit.result.failures,
+        findings=findings.section(subject).blocks,
+        details=[section for make in SECTIONS if (section := make(subject))],
+    )
+
+
+def write_report(
+    fits: Mapping[str, Posterior],
+    path: PathLike,
+    *,
+    title: str | None = None,
+    truth: Mapping[str, float] | None = None,
+) -> None:
+    """Write one self-contained page on fits, which are given by name."""
+    write_chapters({name: chapter(fit, truth) for name, fit in fits.items()}, path, title)

@@ -1,0 +1,56 @@
+"""The parameters, as a plot and a table."""
+
+import pandas as pd
+
+from pmlcore.pages import plots, wording
+from pmlcore.pages.sections.subject import Subject
+from pmlcore.report import Block, Figures, Folded, Section, Table
+from pmlcore.report.digits import format_summary, with_minus
+
+MOST_ROWS, MOST_FOLDED = 40, 5000
+HEADINGS = {
+    "estimate": "Estimate",
+    "sd": "SD",
+    "lower": "2.5%",
+    "upper": "97.5%",
+    "mcse": "MCSE",
+    "ess_bulk": "Bulk ESS",
+    "ess_tail": "Tail ESS",
+    "r_hat": "R-hat",
+    "p_value": "p-value",
+}
+
+
+def section(subject: Subject) -> Section:
+    summary = subject.summary
+    caption = (
+        f"Coefficients with {subject.intervals}, in grey where those include zero. Each is per "
+        "unit of its own term, so a larger one need not matter more."
+    )
+    blocks: list[Block] = [Figures(plots.coefficients(subject.fit, subject.truth), caption)]
+    if len(summary) <= MOST_ROWS:
+        return Section("Estimates", [*blocks, _table(subject, summary)])
+    note = f"The {MOST_ROWS} of {len(summary):,} parameters that lie the most SDs from zero."
+    blocks.append(_table(subject, wording.clearest(summary, MOST_ROWS), note))
+    if len(summary) <= MOST_FOLDED:
+        blocks.append(Folded(f"All {len(summary):,} parameters", [_table(subject, summary)]))
+    return Section("Estimates", blocks)
+
+
+def _table(subject: Subject, summary: pd.DataFrame, note: str = "") -> Table:
+    cells = format_summary(summary).rename(columns=HEADINGS).rename_axis("Parameter")
+    notes = [note]
+    if "p_value" in summary:
+        cells.loc[summary["p_value"] < 1e-4, "p-value"] = "< 0.0001"
+    if not subject.uses_prior:
+        cells = cells.rename(columns={"SD": "Standard error"})
+    if "mcse" in summary:
+        notes.append(
+            "MCSE is the error in an estimate that comes from sampling, ESS the number of "
+            "independent draws that the chains are worth, and R-hat is 1 when they agree."
+        )
+    if len(held := subject.holds_truth):
+        true = [f"{subject.truth[name]:.4g}" if name in held else "" for name in summary.index]
+        cells.insert(4, "Truth", true)
+        cells.insert(5, "Inside", held.map({True: "yes", False: "no"}).reindex(summary.index))
+    return Table(cells.fillna("").replace("nan", "").map(with_minus), " ".join(notes).strip())

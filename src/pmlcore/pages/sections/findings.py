@@ -1,0 +1,232 @@
+"""What was found, in plain words, and whether to trust it."""
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.errors import listing
+from pmlcore.information import entropy
+from pmlcore.pages import wording
+from pmlcore.pages.sections import groups, prior
+from pmlcore.pages.sections.subject import MOST_FINDINGS, Subject
+from pmlcore.posterior.training import has_classes, is_binary, responses
+from pmlcore.prediction.effects import Change, default_groups, in_ratios, why_undetermined
+from pmlcore.report import Block, Finding, Findings, Section, Text, Verdict
+from pmlcore.report.digits import counted, interval, ratios
+
+WORSE_THAN_AVERAGE = -0.05  # an R² that no prior's pull or sampling error explains
+MISFITS = {
+    "Pattern in the residuals": "the residuals follow a pattern, so a curve or an interaction "
+    "may be missing",
+    "Spread of the residuals": "the response is {} spread out than the model allows",
+    "Skewness of the residuals": "the residuals lean to one side in a way that the model does not",
+    "Kurtosis of the residuals": "extreme values are {} common than the model expects",
+    "Unevenness of the spread": "the spread changes with the prediction in a way that the model "
+    "misses",
+    "Share of zeros": "zeros are {} common than the model expects",
+}
+
+
+def section(subject: Subject) -> Section:
+    blocks: list[Block] = [verdict(subject), *_cautions(subject), *_misfit(subject)]
+    blocks += prior.warnings(subject)
+    found = _from_effects(subject) if subject.has_rows else _from_coefficients(subject)
+    if found:
+        blocks.append(Text(_lead(subject)))
+    scores = [*_accuracy(subject), *_information(subject), *_recovery(subject)]
+    if items := [*found, *groups.findings(subject), *scores]:
+        blocks.append(Findings(items))
+    if found:
+        blocks.append(Text(_caveat(subject), "quiet"))
+    elif not subject.fit.groups:
+        blocks.append(Text("The model has no predictors, so see its estimates below."))
+    return Section("Findings", blocks)
+
+
+def verdict(subject: Subject) -> Verdict:
+    result = subject.fit.result
+    if result.failures:
+        faults = " ".join(f"{check.name}: {check.detail}." for check in result.failures)
+        headline = "The fit failed its checks, so do not rely on the numbers below."
+        return Verdict("bad", headline, f"{faults} {result.advice}")
+    if (
+        not subject.simulates
+        or subject.statistics.empty
+        or subject.fit.cautions
+        or _misfit(subject)
+    ):
+        return Verdict("good", "The computation passed its checks.")
+    how = "It converged" if result.checks else "It has a closed form"
+    detail = f"{how}, and tables simulated from it look like the real one."
+    return Verdict("good", "The fit passed its checks.", detail)
+
+
+def _cautions(subject: Subject) -> list[Verdict]:
+    cautions = subject.fit.cautions
+    return [Verdict("warning", "Take care.", " ".join(cautions))] if cautions else []
+
+
+def _misfit(subject: Subject) -> list[Verdict]:
+    if not subject.simulates or subject.fit.result.failures:
+        return []
+    flagged = subject.statistics[subject.statistics["differs"]]
+    faults = "; ".join(
+        MISFITS[row.Index].format("more" if row.observed > row.upper else "less")
+        for row in flagged.itertuples()
+    )
+    detail = f"{faults[:1].upper()}{faults[1:]}. Its intervals and predictions may be off."
+    return [Verdict("warning", "The model misses something in the data.", detail)] if faults else []
+
+
+def _lead(subject: Subject) -> str:
+    if not subject.has_rows:
+        return f"The clearest coefficients, on the {subject.fit.family.name} model's own scale:"
+    groups = " and the population of groups" * (default_groups(subject.fit) == "population")
+    how = f"averaged over the rows{groups}, with the other variables as they are"
+    what = wording.target(subject.fit)
+    if in_ratios(subject.fit):
+        what = f"rate of {subject.fit.encoder.response_name}"
+    return f"What each variable does to the predicted {what}, {how}:"
+
+
+def _caveat(subject: Subject) -> str:
+    text = (
+        f"Brackets give {subject.intervals}. These are associations in the data: they show causes "
+        "only if the study's design does, as a randomized experiment's would."
+    )
+    total = subject.variables.total if subject.has_rows else len(wording.slope_names(subject.fit))
+    if total > MOST_FINDINGS:
+        text += f" These are the {MOST_FINDINGS} clearest of {total:,}"
+        text += ", and among so many some stand out by chance." if total >= 20 else "."
+    return text
+
+
+def _from_effects(subject: Subject) -> list[Finding]:
+    return [_finding(subject, change) for change in subject.leading]
+
+
+def _finding(subject: Subject, change: Change) -> Finding:
+    if not change.is_determined:
+        text = f"The effect of {change.variable.name} is unknown. {why_undetermined(subject.fit)}"
+        return Finding("?", text, "quiet")
+    if not subject.is_plausible(change):
+        text = (
+            f"The model gives no sound figure for {change.variable.name}. Changing it and nothing "
+            "else moves the predictions by more than the whole range of "
+            f"{subject.fit.encoder.response_name}, since they run off where rows are few. Use "
+            "fewer terms or interactions, or the logarithm of a column that has a long tail."
+        )
+        return Finding("?", text, "quiet")
+    figure, text = (_ratio if in_ratios(subject.fit) else _difference)(subject, change)
+    text += "." if change.is_clear else ", so its direction is unclear."
+    turns = change.variable.levels is None and _turns(
+        subject.curves[change.variable][change.outcome]
+    )
+    if turns:
+        text += " That average hides a curve that goes both up and down: see the effects below."
+    elif change.variable.is_factor and (others := len(change.variable.levels) - 2):
+        text += f" The effects below give {counted(others, 'more level')}."
+    return Finding(figure, text, "plain" if change.is_clear or turns else "quiet")
+
+
+def _ratio(subject: Subject, change: Change) -> tuple[str, str]:
+    """The figure and the sentence for a change in a log rate."""
+    estimate, lower, upper = ratios([change.estimate, change.lower, change.upper])
+    text = f"{change.words} multiplies the rate by {estimate} ({lower} to {upper})"
+    return f"\N{MULTIPLICATION SIGN}{estimate}", text
+
+
+def _difference(subject: Subject, change: Change) -> tuple[str, str]:
+    points = wording.predicts_probability(subject.fit)
+    what = "the probability" if points else "the prediction"
+    if change.outcome is not None:
+        what += f" of {change.outcome}"
+    scale, unit = (100, " points") if points else (1, "")
+    values = scale * np.array([change.estimate, change.lower, change.upper])
+    estimate, lower, upper = interval(*values)
+    figure = f"{'+' * bool(change.estimate > 0)}{estimate}{' pts' * points}"
+    if change.is_clear:
+        size, *ends = interval(abs(values[0]), *sorted(np.abs(values[1:])))
+        verb = "raises" if change.lower > 0 else "lowers"
+        return figure, f"{change.words} {verb} {what} by {size}{unit} ({' to '.join(ends)})"
+    return figure, f"{change.words} changes {what} by {estimate}{unit} ({lower} to {upper})"
+
+
+def _turns(curve: pd.DataFrame) -> bool:
+    """Whether the curve both rises and falls by more than its intervals can explain."""
+    rises = (curve["lower"] > curve["upper"].cummin()).any()
+    return bool(rises and (curve["upper"] < curve["lower"].cummax()).any())
+
+
+def _from_coefficients(subject: Subject) -> list[Finding]:
+    slopes = subject.summary.loc[wording.slope_names(subject.fit)]
+    findings = []
+    for row in wording.clearest(slopes, MOST_FINDINGS).itertuples():
+        estimate, lower, upper = interval(row.estimate, row.lower, row.upper)
+        text = f"The coefficient of {row.Index} is {estimate} ({lower} to {upper})."
+        clear = row.lower > 0 or row.upper < 0
+        findings.append(Finding(estimate, text, "plain" if clear else "quiet"))
+    return findings
+
+
+def _percent(share: float) -> str:
+    """Only the whole is called 100%."""
+    return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def _accuracy(subject: Subject) -> list[Finding]:
+    if not subject.simulates or not subject.changes:
+        return []
+    flatters = "in the rows it was fitted to. Expect less in new rows."
+    if is_binary(subject.fit):
+        if np.isnan(auc := subject.calibration[subject.fit.event].auc()):
+            return []
+        text = (
+            f"Of two cases, one with {wording.event_name(subject.fit)} and one without, the model "
+            f"gives the first the higher probability {_percent(auc)} of the time, {flatters}"
+        )
+        return [Finding(f"AUC {auc:.2f}", text)]
+    replicates = subject.replicates
+    if (
+        replicates.has_classes
+        or replicates.rates is not None
+        or not (variance := replicates.observed.var())
+    ):
+        return []
+    share = 1 - np.mean((replicates.observed - replicates.predicted) ** 2) / variance
+    name = subject.fit.encoder.response_name
+    if share < WORSE_THAN_AVERAGE:
+        text = (
+            f"Some rows' predictions are so far off that the plain average of {name} has a smaller "
+            "squared error. If a column has a long tail, try its logarithm."
+        )
+        return [Finding("R² < 0", text, "warning")]
+    share = max(0, share)
+    text = f"The model accounts for {_percent(share)} of the variance of {name}, {flatters}"
+    return [Finding(f"R² {share:.2f}", text)]
+
+
+def _information(subject: Subject) -> list[Finding]:
+    """The entropy of the classes, less the model's log loss."""
+    fit = subject.fit
+    if fit.design is None or not has_classes(fit) or not subject.changes:
+        return []
+    counts = np.bincount(pd.factorize(responses(fit, "a report"))[0], fit.design.frequency)
+    whole = entropy(counts, base=2)
+    learned = max(0, whole + fit.log_likelihood / counts.sum() / np.log(2))
+    text = (
+        f"Without the model, {fit.encoder.response_name} holds {whole:.2f} bits of uncertainty per "
+        f"row. The model removes {_percent(learned / whole)} of that, in the rows it was "
+        "fitted to."
+    )
+    return [Finding(f"{learned:.2f} bits", text)]
+
+
+def _recovery(subject: Subject) -> list[Finding]:
+    held = subject.holds_truth
+    if held.empty:
+        return []
+    text = f"The table was simulated, and {held.sum():,} of {counted(len(held), 'interval')} "
+    text += f"{'holds' if held.sum() == 1 else 'hold'} the true value."
+    if not held.all():
+        text += f" Missed: {listing(held.index[~held])}. About 1 in 20 should miss by chance."
+    return [Finding(f"{held.sum():,} of {len(held):,}", text, "good" if held.all() else "plain")]

@@ -1,0 +1,74 @@
+"""Several fits side by side, for a paper."""
+
+import math
+from collections.abc import Mapping
+
+from pmlcore.errors import ModelError, shown, suggestion
+from pmlcore.pages import printout
+from pmlcore.posterior import Posterior
+from pmlcore.report.grids import WRITERS, Grid, Row
+
+
+def table(
+    fits: Mapping[str, Posterior],
+    format: str = "markdown",
+    *,
+    level: float = 0.95,
+    exponentiate: bool = False,
+) -> str:
+    """Set fits side by side: each estimate with its interval below, then what was fitted and how.
+
+    Digits are those that the Monte Carlo error supports. A fit that failed a check is marked.
+
+    Args:
+        fits: by the name that heads each column.
+        format: "markdown", "latex" (which needs the booktabs package) or "html".
+        level: of the intervals.
+        exponentiate: whether to give the coefficients as odds ratios or rate ratios.
+    """
+    if not isinstance(format, str) or format not in WRITERS:
+        raise ModelError(f"There is no format {shown(format)}. {suggestion(format, WRITERS)}")
+    if not (
+        isinstance(fits, Mapping) and fits and all(isinstance(f, Posterior) for f in fits.values())
+    ):
+        raise ModelError('table takes results of pml.fit by name, such as {"small": fit}.')
+    ratios = dict.fromkeys(f"{fit.family.ratio}s" for fit in fits.values() if exponentiate)
+    note = f"Estimates, with {100 * level:g}% intervals."
+    note += f" Coefficients are {' or '.join(ratios)}." if ratios else ""
+    estimates = _estimates(list(fits.values()), level, exponentiate)
+    return WRITERS[format](Grid(["", *map(str, fits)], estimates, _facts([*fits.values()]), note))
+
+
+def _estimates(fits: list[Posterior], level: float, exponentiate: bool) -> list[Row]:
+    """Every fit's coefficients come before any other parameter, even one of the same name."""
+    cells: dict[tuple[bool, str], tuple[Row, Row]] = {}
+    for column, fit in enumerate(fits, start=1):
+        coefficients = math.prod(fit.layout.parameters[0].shape)
+        for k, row in enumerate(printout.rounded_summary(fit, level, exponentiate).itertuples()):
+            blank = [row.Index, *[""] * len(fits)], [""] * (len(fits) + 1)
+            above, below = cells.setdefault((k >= coefficients, row.Index), blank)
+            above[column], below[column] = row.estimate, f"({row.lower} to {row.upper})"
+    return [row for key in sorted(cells, key=lambda key: key[0]) for row in cells[key]]
+
+
+def _facts(fits: list[Posterior]) -> list[Row]:
+    """A fact that no fit has is left out."""
+    columns = [
+        {
+            "Response": _response(fit),
+            "Family": fit.family.name,
+            "Method": "posterior" if fit.result.diagnostics else fit.method,
+            "Rows": f"{fit.rows:,}",
+            "AIC": "" if fit.aic is None else f"{fit.aic:,.1f}",
+            "FAILED checks": ", ".join(check.name for check in fit.result.failures),
+        }
+        for fit in fits
+    ]
+    rows = ([label, *(column[label] for column in columns)] for label in columns[0])
+    return [row for row in rows if any(row[1:])]
+
+
+def _response(fit: Posterior) -> str:
+    name = fit.encoder.response_name or "y"
+    counted = "trials" in fit.encoder.expressions
+    return name if fit.event is None or counted else f"{name} = {fit.event}"

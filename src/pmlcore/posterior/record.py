@@ -1,0 +1,196 @@
+"""The record of a fitted regression model."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.design import Design, Encoder
+from pmlcore.diagnostics import Check
+from pmlcore.errors import DataError, ModelError
+from pmlcore.families import Family
+from pmlcore.inference import Result
+from pmlcore.model import Layout, Model, Redundancy
+from pmlcore.model.groups import GroupedModel
+from pmlcore.model.model import refuse_partitions
+from pmlcore.posterior.groups import GroupDraws, group_effects
+from pmlcore.posterior.provenance import Provenance
+from pmlcore.posterior.specification import Specification
+from pmlcore.posterior.summary import as_ratios, point_estimate, summarize
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior:
+    """What was fitted, the encoder of its rows, and the draws or the estimate that were found.
+
+    It is all that `prediction`, `criticism` and `pages` read. `Fit` describes the public fields.
+    """
+
+    specification: Specification
+    encoder: Encoder
+    layout: Layout
+    redundancy: Redundancy
+    result: Result
+    rows: int
+    dropped: dict[str, int]
+    prior_description: str
+    log_likelihood: float
+    timings: dict[str, float]
+    ranges: dict[str, list[float]] = field(default_factory=dict)
+    design: Design | None = None
+    saved_provenance: Provenance | None = None
+    kept_model: Model | None = None  # that of a partitioned table, which is small and dear to build
+
+    # What was fitted
+
+    @property
+    def formula(self) -> str | None:
+        """The formula as it was written, or None for arrays."""
+        return self.encoder.formula
+
+    @property
+    def family(self) -> Family:
+        """The family, with the response's classes if it has any."""
+        return self.specification.family
+
+    @property
+    def event(self) -> Any:
+        """The label whose probability a binary model gives."""
+        labels = list(self.family.scores)
+        return labels[-1] if len(labels) == 2 else None
+
+    @property
+    def has_probabilities(self) -> bool:
+        """Whether `predict_proba` can answer."""
+        return bool(self.family.scores)
+
+    @property
+    def terms(self) -> list[str]:
+        """The coefficients' names, along the last axis of `draws["beta"]`."""
+        return list(self.layout.terms)
+
+    @property
+    def redundant(self) -> list[str]:
+        """The terms that were dropped because earlier ones already account for them."""
+        return [self.encoder.terms[j] for j in self.redundancy.dropped]
+
+    @property
+    def method(self) -> str:
+        """The algorithm that ran, which "auto" chooses."""
+        return self.result.method
+
+    @property
+    def seed(self) -> int:
+        """The seed that gives these draws again."""
+        return self.specification.settings.seed
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments of `pml.fit`, besides the formula and the data, that give this again."""
+        given = vars(self.specification) | vars(self.specification.settings) | self.encoder.roles
+        return {
+            name: x for name, x in given.items() if name not in ("settings", "known_sd", "widths")
+        }
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        """Digests of the data, and the versions of the software."""
+        return self.saved_provenance or Provenance.of(self.training_rows("its digest"))
+
+    @property
+    def partitioned(self) -> bool:
+        """Whether the table was read in partitions, so that the fit holds none of its rows."""
+        return self.saved_provenance is not None and self.saved_provenance.partitioned
+
+    # What was found
+
+    @property
+    def draws(self) -> dict[str, np.ndarray]:
+        """Arrays (chain, draw, ...) by name. A closed form gives independent draws from itself."""
+        return self.layout.split(self.result.values)
+
+    @cached_property
+    def groups(self) -> tuple[GroupDraws, ...]:
+        """The draws of each group term's effects."""
+        terms = enumerate(self.encoder.groups)
+        return tuple(GroupDraws.of(term, self.result.effects[k]) for k, term in terms)
+
+    @cached_property
+    def estimate(self) -> np.ndarray:
+        """The first column of `summary()`."""
+        return point_estimate(self.result, self.layout)
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """Each test that the fit was put to, with its `name`, `passed` and `detail`."""
+        return self.result.checks
+
+    @property
+    def cautions(self) -> list[str]:
+        """Where the rows contradict the family, as overdispersed counts do Poisson."""
+        return self.result.statistics.get("cautions", [])
+
+    @property
+    def aic(self) -> float | None:
+        """Akaike's criterion under "mle". Sigma counts as a parameter."""
+        return self.result.statistics.get("aic")
+
+    @property
+    def bic(self) -> float | None:
+        """Schwarz's criterion under "mle"."""
+        return self.result.statistics.get("bic")
+
+    @property
+    def elbo(self) -> float | None:
+        """The lower bound on the log evidence under "vb"."""
+        return self.result.statistics.get("elbo")
+
+    @property
+    def trace(self) -> list[float] | None:
+        """The objective after each cycle of "em". It never falls."""
+        return self.result.statistics.get("trace")
+
+    def summary(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
+        """A row for each parameter: `estimate`, `sd`, and the central interval `lower`, `upper`.
+
+        Samplers add `mcse`, `ess_bulk`, `ess_tail` and `r_hat`, and "mle" adds `p_value`.
+        `exponentiate` turns the coefficients into odds ratios or rate ratios.
+        """
+        table = summarize(self.result, self.layout, level, tests=self.aic is not None)
+        return as_ratios(table, self.layout, self.family) if exponentiate else table
+
+    def group_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """Each group's departure from the coefficients, indexed by `grouping`, `term` and `level`.
+
+        The columns are `estimate`, `sd`, `lower` and `upper`.
+        """
+        return group_effects(self.groups, level)
+
+    # The training rows
+
+    def training_rows(self, purpose: str) -> Design:
+        """The design, which a loaded fit has only if it was given its data."""
+        if self.partitioned:
+            refuse_partitions(purpose)
+        if self.design is None:
+            raise DataError(
+                f"A saved fit holds none of the rows, and {purpose} needs them. "
+                "Load it with pml.load(path, data=...)."
+            )
+        return self.design
+
+    def model(self, purpose: str) -> Model | GroupedModel:
+        """Build the model again. A fit does not keep it, since it is as large as the design."""
+        if self.partitioned and not self.kept_model:
+            raise ModelError(
+                f"A fit of a partitioned table is saved without its model, and {purpose} needs "
+                "that. Fit the table again."
+            )
+        return self.kept_model or self.specification.model(self.training_rows(purpose))
+
+
+def own_stream(fit: Posterior, name: str) -> np.random.Generator:
+    """Random numbers that follow from the fit's seed, and are independent of its draws."""
+    return np.random.default_rng(np.random.SeedSequence(fit.seed, spawn_key=tuple(name.encode())))

@@ -1,0 +1,45 @@
+"""The rows that a fit was made from: their responses, their counts, and samples of them."""
+
+import numpy as np
+
+from pmlcore.posterior.record import Posterior, own_stream
+
+
+def sample_rows(fit: Posterior, most: int, counts: np.ndarray | None) -> np.ndarray:
+    """Each training row's position as often as it `counts`, or a seeded sample of those."""
+    rows = len(fit.training_rows("a sample of its rows").X)
+    total = rows if counts is None else int(counts.sum())
+    rng = own_stream(fit, "rows")
+    chosen = np.arange(total) if total <= most else np.sort(rng.choice(total, most, replace=False))
+    return chosen if counts is None else np.searchsorted(counts.cumsum(), chosen, side="right")
+
+
+def observations(fit: Posterior) -> np.ndarray | None:
+    """How many observations each training row stands for, or None for one each."""
+    design = fit.training_rows("a count of its observations")
+    parts = [part for part in (design.frequency, design.trials) if part is not None]
+    return np.prod(parts, axis=0) if parts else None
+
+
+def responses(fit: Posterior, purpose: str) -> np.ndarray:
+    """The training rows' responses, on the scale of the family's outcomes."""
+    response = fit.training_rows(purpose).response
+    assert response is not None
+    return fit.family.encode(response)
+
+
+def has_classes(fit: Posterior) -> bool:
+    """Whether each row's response is a class, which a count of successes is not."""
+    return bool(fit.family.scores) and "trials" not in fit.encoder.expressions
+
+
+def is_binary(fit: Posterior) -> bool:
+    return len(fit.family.scores) == 2 and not (
+        fit.family.linear_predictors or fit.family.cutpoints
+    )
+
+
+def is_survival(fit: Posterior) -> bool:
+    """Whether counts with an offset are all 0 or 1, as events at the end of a follow-up are."""
+    has_exposure = fit.family.log_link and fit.design is not None and fit.design.offset is not None
+    return has_exposure and responses(fit, "a report").max() <= 1

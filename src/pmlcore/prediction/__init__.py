@@ -1,0 +1,1 @@
+"""Predictions, decisions and marginal effects, from a `Posterior` and rows of a table."""

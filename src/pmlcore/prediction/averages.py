@@ -1,0 +1,204 @@
+"""Predictions and their slopes, averaged over the training rows, with their uncertainty.
+
+The average at the estimate always takes every row. How it varies with the parameters is found on
+all the rows too if that fits the budget, and otherwise on a sample. The sample's error then enters
+only through a difference, f(draw) - f(estimate), so it is small beside the interval.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pmlcore.diagnostics import diagnose_chains
+from pmlcore.inference import ClosedForm, Result
+from pmlcore.io.labels import Label
+from pmlcore.model.layout import Layout, Parameter
+from pmlcore.parallel import serial_blas, sum_threads
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.groups import MEAN
+from pmlcore.posterior.summary import COLUMNS, summarize, tails
+from pmlcore.posterior.training import observations, responses, sample_rows
+from pmlcore.prediction.outlying import fenced
+from pmlcore.prediction.pieces import OnAllColumns, Piece
+from pmlcore.prediction.predictor import paired_values
+
+CELLS = 2**18  # rows x points in one piece
+DESIGN_CELLS = 2**20  # rows x columns in one piece
+LEAST_ROWS = 500
+# A sample of rows adds its own groups' uncertainty, up to levels / rows of the variance. So with
+# many levels it is the draws that are thinned to meet the budget.
+ROWS_PER_LEVEL, LEAST_DRAWS = 10, 200
+NODES = 15  # the predictions that an average over the population of groups usually takes
+DELTA = 1e-2  # of a standard error, to take a derivative
+# A quantity is undetermined if it moves by this many sds while no row's prediction does.
+SLACK = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Quantities:
+    """`measure` gives an array for each name. `cost` counts its predictions for each row."""
+
+    names: Sequence[str]
+    measure: Callable[[Piece], Sequence[np.ndarray]]
+    cost: float
+
+
+def outcomes(fit: Posterior) -> list[Label | None]:
+    """The classes, if a prediction is a probability for each, and otherwise just None."""
+    return [*fit.family.scores] if fit.family.linear_predictors else [None]
+
+
+def average(
+    fit: Posterior,
+    wanted: Sequence[Quantities],
+    level: float,
+    groups: str,
+    budget: float,
+    draws: int | None = None,
+    of: str = "mean",
+) -> pd.DataFrame:
+    """A table like `summary`, with the quantities repeated for each of `outcomes`.
+
+    `groups` is as in `predict`. `budget` bounds the predictions made, and `draws` those that it
+    uses. A quantity that the training rows do not determine is NaN.
+    """
+    ends, form = tails(level), fit.result.closed_form
+    names = tuple(name for quantities in wanted for name in quantities.names) * len(outcomes(fit))
+    if not names:
+        return fit.summary().iloc[:0]
+    at = OnAllColumns(fit, False, fit.estimate[None], np.array([MEAN]), groups, of)
+    if form and (fit.result.estimate is not None or fit.family.linear):
+        steps = DELTA * form.root.T
+        points = fit.layout.constrain(form.location + np.vstack([steps, -steps]))
+        centre, around = _measure(at, wanted, points, np.arange(len(points)), budget)
+        ahead, behind = np.split(around, 2)
+        error = np.linalg.norm(ahead - behind, axis=0) / (2 * DELTA)
+        table = _delta_method(fit, form, centre, error, ends).set_axis(names)
+    else:
+        table = _over_draws(at, wanted, names, level, budget, draws)
+    if len(fit.redundancy.dropped):
+        table.loc[_undetermined(at, wanted, table["sd"].to_numpy())] = np.nan
+    return table
+
+
+def _over_draws(
+    at: OnAllColumns,
+    wanted: Sequence[Quantities],
+    names: tuple[str, ...],
+    level: float,
+    budget: float,
+    draws: int | None,
+) -> pd.DataFrame:
+    fit, result, values = at.fit, at.fit.result, paired_values(at.fit)
+    chains, kept, size = values.shape
+    most = draws or chains * kept
+    if fit.groups and not fit.family.linear:
+        rows = min(fit.rows, _least_rows(at))
+        most = min(most, max(LEAST_DRAWS, int(budget / (_cost(at, wanted) * rows))))
+    chosen = np.arange(chains * kept).reshape(chains, kept)[:, :: max(1, chains * kept // most)]
+    chosen = chosen.ravel()
+    centre, around = _measure(at, wanted, values.reshape(-1, size)[chosen], chosen, budget)
+    moderate = (fenced(around.T).T if fit.family.log_link else around).reshape(
+        chains, -1, len(names)
+    )
+    checked = result.diagnostics and not draws
+    measured = Result(
+        result.method,
+        moderate,
+        estimate=None if result.estimate is None else centre,
+        diagnostics=diagnose_chains(moderate, fit.specification.threads) if checked else {},
+    )
+    table = summarize(measured, Layout((Parameter("beta", {"term": names}),)), level, tests=False)
+    table[["lower", "upper"]] = np.quantile(around, tails(level), axis=0).T
+    if fit.family.log_link and at.groups == "population":  # There is no mean: see `InNewGroups`.
+        table["estimate"] = np.median(around, axis=0)
+    return table
+
+
+def _undetermined(at: OnAllColumns, wanted: Sequence[Quantities], sds: np.ndarray) -> np.ndarray:
+    """Which quantities move when weight passes from the kept columns to those that repeat them.
+
+    One random direction among such moves finds every quantity that any of them would change.
+    """
+    fit, redundancy = at.fit, at.fit.redundancy
+    spans = np.ptp(fit.training_rows("effects").X[:, redundancy.dropped], axis=0)
+    spans = np.where(spans > 1e-9 * redundancy.sizes, spans, redundancy.sizes)
+    steps = np.random.default_rng(0).uniform(1, 2, len(spans)) / np.where(spans > 0, spans, 1)
+    if not (fit.family.log_link or fit.family.scores):  # Then eta is in the response's units.
+        steps *= responses(fit, "effects").std()
+    move = redundancy.expand(-redundancy.recipes @ steps)
+    move[redundancy.dropped] = steps
+    pair = replace(at, points=at.points[[0, 0]], chosen=at.chosen[[0, 0]])
+    pair = replace(pair, moves=np.outer(move, [0, 1]))
+    with np.errstate(over="ignore", invalid="ignore"):
+        before, after = _mean_over(pair, wanted, np.arange(fit.rows), observations(fit))
+        slack = SLACK * np.nan_to_num(sds, posinf=0) + 1e-7 * np.abs(before)
+        return ~(np.abs(after - before) <= slack)
+
+
+def _delta_method(
+    fit: Posterior, form: ClosedForm, centre: np.ndarray, error: np.ndarray, ends: np.ndarray
+) -> pd.DataFrame:
+    """Exact for a linear model, whose posterior reports the sd of its Student t."""
+    inflation = 1.0
+    if fit.result.estimate is None and np.isfinite(form.df):
+        inflation = np.sqrt(form.df / (form.df - 2)) if form.df > 2 else np.inf
+    interval = centre + special.stdtrit(form.df, ends)[:, None] * error
+    with np.errstate(divide="ignore", invalid="ignore"):
+        table = pd.DataFrame(np.vstack([centre, inflation * error, interval]).T, columns=COLUMNS)
+        if fit.aic is not None:
+            table["p_value"] = 2 * special.stdtr(form.df, -np.abs(centre / error))
+    return table
+
+
+def _cost(at: OnAllColumns, wanted: Sequence[Quantities]) -> float:
+    """The predictions made for one row at one point."""
+    cost = 2 + len(at.fit.terms) / 50 + sum(each.cost for each in wanted)
+    nodes = NODES if at.groups == "population" and not at.fit.family.log_link else 1
+    return cost * nodes * max(1, len(at.fit.family.scores) - 1)
+
+
+def _least_rows(at: OnAllColumns) -> int:
+    terms = at.fit.encoder.groups if at.groups == "own" else ()
+    return max([LEAST_ROWS, *(ROWS_PER_LEVEL * len(term.levels) for term in terms)])
+
+
+def _measure(
+    centre: OnAllColumns,
+    wanted: Sequence[Quantities],
+    points: np.ndarray,
+    chosen: np.ndarray,
+    budget: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The quantities at the `centre`, and (point, quantity) at the points."""
+    fit, most = centre.fit, int(budget / (_cost(centre, wanted) * len(points)))
+    most = max(_least_rows(centre), most)
+    at = replace(centre, points=np.vstack([centre.points, points]), chosen=np.append(MEAN, chosen))
+    everyone, counts = np.arange(fit.rows), observations(fit)
+    if fit.family.linear or fit.rows <= most:
+        values = _mean_over(at, wanted, everyone, counts)
+    else:
+        values = _mean_over(at, wanted, sample_rows(fit, most, counts), None)
+        values += _mean_over(centre, wanted, everyone, counts) - values[0]
+    return values[0], values[1:]
+
+
+def _mean_over(
+    at: OnAllColumns, wanted: Sequence[Quantities], rows: np.ndarray, counts: np.ndarray | None
+) -> np.ndarray:
+    fit, points, threads = at.fit, at.points, at.fit.specification.threads
+    weights = np.full(len(rows), 1 / len(rows)) if counts is None else counts / counts.sum()
+    across = 8 if fit.family.linear else max(8, len(points) * len(outcomes(fit)))
+    size = max(64, min(CELLS // across, max(4096, DESIGN_CELLS // len(fit.encoder.terms))))
+
+    def total(start: int) -> np.ndarray:
+        share = (own := weights[start : start + size]).sum()
+        piece = Piece(at, rows[start : start + size], own / share)
+        return share * np.array([x for each in wanted for x in each.measure(piece)])
+
+    with serial_blas():
+        result = sum_threads(total, range(0, len(rows), size), threads)
+    return result.T.reshape(len(points), -1)

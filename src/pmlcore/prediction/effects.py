@@ -1,0 +1,241 @@
+"""What a change in one variable does to the expected response, averaged over the training rows.
+
+The other variables keep each row's own values, as in Stata's `margins` (Williams 2012).
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress, product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.errors import FitWarning, listing
+from pmlcore.io.labels import Label
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.training import is_survival, observations
+from pmlcore.prediction.averages import Quantities, average, outcomes
+from pmlcore.prediction.pieces import Piece
+from pmlcore.prediction.population import require_choice
+from pmlcore.prediction.variables import Variable, as_dates, variables_of
+
+# Predictions to spend on the uncertainty. Words and figures need fewer digits than a table.
+BUDGET, REPORT_BUDGET = 4e8, 5e7
+STEP_BUDGET, STEP_DRAWS = 1e7, 200
+CURVE_POINTS, CURVE_DRAWS = 24, 400
+MOST_LEVELS = 12
+BEND = 0.15  # the share by which a step's change may differ from the step times the mean slope
+
+Curves = dict[Label | None, pd.DataFrame]  # by outcome
+
+
+def effects(fit: Posterior, level: float, groups: str | None) -> pd.DataFrame:
+    """The mean slope of each number, and each level's mean difference from its reference."""
+    require_choice(groups := default_groups(fit) if groups is None else groups)
+    variables, counts = variables_of(fit), observations(fit)
+    wanted = [_slope(v, counts) if v.levels is None else _contrasts(v) for v in variables]
+    table = average(fit, wanted, level, groups if fit.groups else "own", BUDGET)
+    if fit.family.linear_predictors:
+        names = [name for each in wanted for name in each.names]
+        table.index = [f"{label}: {name}" for label in outcomes(fit) for name in names]
+    if len(unknown := table.index[table["estimate"].isna()]):
+        message = f"The effect of {listing(unknown)} is NaN. {why_undetermined(fit)}"
+        warnings.warn(message, FitWarning, stacklevel=3)
+    return table.rename_axis("variable")
+
+
+def default_groups(fit: Posterior) -> str:
+    """Where a slope varies, the groups at hand are only a sample of the effects that it has."""
+    varies = any(term.components != ("Intercept",) for term in fit.encoder.groups)
+    return "population" if varies else "own"
+
+
+def in_ratios(fit: Posterior) -> bool:
+    """Whether a report gives the factors by which a rate changes, in place of differences.
+
+    Survival times' exposures would change too. And a difference in counts over the population of
+    groups mostly shows how far above the known groups the highest ones may lie.
+    """
+    return is_survival(fit) or (fit.family.log_link and default_groups(fit) == "population")
+
+
+def curve_groups(fit: Posterior) -> str:
+    """As in `predict`. A typical group's curve has the ratios of the population."""
+    groups = default_groups(fit)
+    return "typical" if groups == "population" and in_ratios(fit) else groups
+
+
+def why_undetermined(fit: Posterior) -> str:
+    return (
+        "The rows do not determine it: some variables always change together, or a combination of "
+        f"levels never occurs, which makes {listing(fit.redundant, most=3)} redundant. Leave out "
+        "a term, or make a nested factor a group effect."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """A change in a variable, in words, and the mean change in the prediction that it brings."""
+
+    outcome: Label | None  # the class whose probability changes, if there are several
+    variable: Variable
+    words: str
+    estimate: float
+    sd: float
+    lower: float
+    upper: float
+
+    @property
+    def is_determined(self) -> bool:
+        return not np.isnan(self.estimate)
+
+    @property
+    def is_clear(self) -> bool:
+        return self.lower > 0 or self.upper < 0
+
+    @property
+    def clarity(self) -> float:
+        """Its sds from zero. A probability's bound shrinks the sd, but not the side nearer zero."""
+        nearer = self.estimate - self.lower if self.estimate > 0 else self.upper - self.estimate
+        return abs(self.estimate) / max(self.sd, nearer / 1.96) if self.sd > 0 else 0.0
+
+
+def changes(fit: Posterior, variables: Sequence[Variable]) -> list[Change]:
+    """Like `effects`, but a number moves by a round step around each row, within the data.
+
+    If the report is `in_ratios`, they are changes in the log rate.
+    """
+    of = "link" if in_ratios(fit) else "mean"
+    steps = _steps(fit, [v for v in variables if v.levels is None], of)
+    wanted = [_step(v, steps[v]) if v in steps else _switches(v) for v in variables]
+    owners = [v for v, each in zip(variables, wanted, strict=True) for _ in each.names]
+    table = average(fit, wanted, 0.95, default_groups(fit), REPORT_BUDGET, draws=4000, of=of)
+    pairs = zip(product(outcomes(fit), owners), table.itertuples(), strict=True)
+    return [Change(outcome, variable, *row[:5]) for (outcome, variable), row in pairs]
+
+
+def curves(fit: Posterior, variables: Sequence[Variable]) -> dict[Variable, Curves]:
+    """The mean prediction if every row had a given value or level of a variable."""
+    grids = {v: _grid(v) if v.levels is None else v.levels for v in variables}
+    wanted = [_predictions(*pair) for pair in grids.items()]
+    table, start = average(fit, wanted, 0.95, curve_groups(fit), REPORT_BUDGET, CURVE_DRAWS), 0
+    found: dict[Variable, Curves] = {variable: {} for variable in variables}
+    for outcome, (variable, grid) in product(outcomes(fit), grids.items()):
+        if variable.levels is not None:
+            grid = list(map(variable.label, range(len(grid))))
+        elif variable.kind == "date":
+            grid = as_dates(grid)
+        found[variable][outcome] = table.iloc[start : (start := start + len(grid))].set_axis(grid)
+    return found
+
+
+class Clearest(NamedTuple):
+    """Some of a fit's `total` variables, each with the most sds that a term of it is from zero."""
+
+    clarity: dict[Variable, float]
+    total: int
+
+
+def clearest_variables(fit: Posterior, most: int) -> Clearest:
+    summary, variables = fit.summary(), variables_of(fit)
+    sds = (summary["estimate"] / summary["sd"]).abs().fillna(0).to_numpy()
+    by_term = np.atleast_2d(fit.layout.split(sds[None])["beta"][0]).max(axis=0)
+    kept = np.pad(by_term, (len(fit.layout.design_terms) - len(by_term), 0))
+    by_column = fit.redundancy.expand(kept)
+    clarity = np.array([by_column[variable.columns].max(initial=0) for variable in variables])
+    chosen = np.sort(np.argsort(-clarity, kind="stable")[:most])
+    found = {variables[j].commonest(MOST_LEVELS): clarity[j] for j in chosen}
+    return Clearest(found, len(variables))
+
+
+def _slope(variable: Variable, counts: np.ndarray | None) -> Quantities:
+    """Where the formula jumps, the slope is that of a step which is centred on each row."""
+    if variable.smooth:
+        return Quantities([variable.name], lambda piece: [piece.slope(variable)], cost=0.1)
+    half = variable.step / 2
+    low, high = (np.clip(variable.values + shift, *variable.bounds) for shift in (-half, half))
+    return _difference(
+        variable.name, variable, low, high, per=np.average(high - low, weights=counts)
+    )
+
+
+def _steps(fit: Posterior, numbers: Sequence[Variable], of: str) -> dict[Variable, float]:
+    """Each number's step, shortened until the change that it brings agrees with `effects`.
+
+    A quarter of the change's sd is allowed too, or a slope near zero would never agree.
+    """
+    steps, bent = {v: v.step for v in numbers}, [v for v in numbers if v.smooth]
+    while bent := [v for v in bent if v.shorter(steps[v]) < steps[v]]:
+        wanted = [each for v in bent for each in (_step(v, steps[v]), _slope(v, None))]
+        table = average(fit, wanted, 0.95, default_groups(fit), STEP_BUDGET, STEP_DRAWS, of)
+        found = table[["estimate", "sd"]].to_numpy().reshape(-1, len(bent), 2, 2)
+        (change, slope), (sd, _) = found.transpose(3, 2, 0, 1)
+        gaps = np.abs(slope * [steps[v] for v in bent] - change)
+        allowed = (BEND * np.abs(change) + sd / 4).max(axis=0)
+        bent = list(compress(bent, gaps.max(axis=0) > allowed))
+        steps |= {v: v.shorter(steps[v]) for v in bent}
+    return steps
+
+
+def _step(variable: Variable, step: float) -> Quantities:
+    days = "day" if step == 1 else "days"
+    more = f"{days} later" if variable.kind == "date" else "more"
+    return _difference(f"{step:,.12g} {more} in {variable.name}", variable, *variable.around(step))
+
+
+def _difference(
+    name: str, variable: Variable, before: np.ndarray, after: np.ndarray, per: float = 1.0
+) -> Quantities:
+    def measure(piece: Piece) -> list[np.ndarray]:
+        rest = piece.without(variable)
+        start, end = (piece.mean(variable, x[piece.rows], rest) for x in (before, after))
+        return [(end - start) / per]
+
+    return Quantities([name], measure, cost=3)
+
+
+def _contrasts(variable: Variable) -> Quantities:
+    if variable.is_factor:
+        others = range(1, len(variable.levels))
+        return _from_reference(
+            [f"{variable.name}[T.{variable.label(k)}]" for k in others], variable
+        )
+    gap = np.ptp(variable.levels) if isinstance(variable.levels, np.ndarray) else 1.0
+    return _from_reference([variable.name], variable, per=gap)
+
+
+def _switches(variable: Variable) -> Quantities:
+    reference, *others = map(variable.label, range(len(variable.levels)))
+    names = [f"{variable.name} = {label} rather than {reference}" for label in others]
+    return _from_reference(names, variable)
+
+
+def _from_reference(names: list[str], variable: Variable, per: float = 1.0) -> Quantities:
+    at_levels = _predictions(variable, variable.levels)
+
+    def measure(piece: Piece) -> list[np.ndarray]:
+        reference, *others = at_levels.measure(piece)
+        return [(other - reference) / per for other in others]
+
+    return Quantities(names, measure, at_levels.cost)
+
+
+def _predictions(variable: Variable, grid: np.ndarray) -> Quantities:
+    def measure(piece: Piece) -> list[np.ndarray]:
+        rest = piece.without(variable)
+        return [piece.mean(variable, grid[k : k + 1], rest) for k in range(len(grid))]
+
+    return Quantities([variable.name] * len(grid), measure, cost=1 + len(grid))
+
+
+def _grid(variable: Variable) -> np.ndarray:
+    """Values over the middle 96% of the rows. A formula that jumps is tried only on values seen."""
+    if not variable.smooth:
+        shares = np.linspace(0.02, 0.98, 2 * CURVE_POINTS)
+        return np.unique(np.quantile(variable.values, shares, method="nearest"))
+    # Half are spread evenly, and half go where the rows are, which is where log(x) bends.
+    dense = np.quantile(variable.values, np.linspace(0.02, 0.98, CURVE_POINTS // 2))
+    low, high = dense[[0, -1]] if np.ptp(dense) else variable.bounds
+    return np.union1d(dense, np.linspace(low, high, CURVE_POINTS // 2))

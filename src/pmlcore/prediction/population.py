@@ -1,0 +1,167 @@
+"""Groups that a fit has not seen, whose effects are drawn from the population of groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri, softmax
+
+from pmlcore._native.likelihoods.pointwise import log_likelihoods
+from pmlcore.design import Beside, Grouping
+from pmlcore.design.groups import NEW
+from pmlcore.errors import ModelError, shown, suggestion
+from pmlcore.families import Family
+from pmlcore.families.contract import Parameters
+from pmlcore.model.row_blocks import as_blocks
+from pmlcore.prediction.outlying import LARGEST_LOG
+
+GRID, ZOOMS = np.linspace(-12, 12, 49), 12
+WIDENING = 1.3
+# Which effects a row gets: its own group's, none, or those of all groups on average.
+CHOICES = ("own", "typical", "population")
+REACH, LEAST_SPACING = 6, 0.1  # of the nodes over a standard normal effect
+
+
+def require_choice(groups: object) -> None:
+    if not isinstance(groups, str) or groups not in CHOICES:
+        raise ModelError(f"`groups` cannot be {shown(groups)}. {suggestion(groups, CHOICES)}")
+
+
+def regrouped(beside: Beside, groups: str) -> Beside:
+    """The rows as they are, without group effects, or each in a new group of every term."""
+    if groups == "own":
+        return beside
+    size = float(groups == "population")
+    terms = (replace(g, codes=np.full_like(g.codes, NEW), Z=size * g.Z) for g in beside.groups)
+    return replace(beside, groups=tuple(terms))
+
+
+def population_mean(
+    family: Family, eta: np.ndarray, sd: np.ndarray, parameters: Parameters
+) -> np.ndarray:
+    """The expected response, averaged over normal effects with this sd.
+
+    The mean bends over about one sigma, or else one unit of eta. The trapezoid rule's nodes are
+    closer than that.
+    """
+    if family.log_link:
+        return family.mean(np.minimum(eta + sd**2 / 2, LARGEST_LOG), parameters)
+    bends = sd / parameters[0] if "sigma" in family.parameters else sd
+    spacing = max(LEAST_SPACING, 1 / max(1, 1.5 * np.sqrt(np.mean(bends**2)))) if sd.size else 1
+    nodes = spacing * np.arange(-(REACH // spacing), REACH // spacing + 1)
+    pairs = zip(nodes, softmax(-(nodes**2) / 2), strict=True)
+    return reduce(np.add, (weight * family.mean(eta + z * sd, parameters) for z, weight in pairs))
+
+
+@dataclass(frozen=True, eq=False)
+class RowLikelihood:
+    """Some rows' log likelihoods, as functions of their linear predictors. Index it by rows."""
+
+    family: Family
+    columns: np.ndarray
+    parameters: np.ndarray  # logarithms, as (draw, parameter)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return replace(self, columns=self.columns[rows])
+
+    def at_draws(self, eta: np.ndarray) -> np.ndarray:
+        return log_likelihoods(self.family.kernel(), as_blocks(self.columns), eta, self.parameters)
+
+    def at_estimate(self, eta: np.ndarray) -> np.ndarray:
+        typical = np.tile(self.parameters.mean(axis=0), (eta.shape[1], 1))
+        return replace(self, parameters=typical).at_draws(eta)
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """One new level of each term for each draw, which every row in a new level shares.
+
+    The normals behind them are evenly spread, so that a row's answer is accurate.
+    """
+
+    roots: Sequence[np.ndarray]  # of each term's covariance, as (draw, component, component)
+    seed: int
+
+    def shift(self, term: int, rows: Grouping) -> np.ndarray:
+        """What new levels add to the linear predictor (row, draw). It is 0 for a known level."""
+        return _where_new(rows) @ self._effects[term].T
+
+    def variance(self, groups: Sequence[Grouping]) -> np.ndarray:
+        """That of what new levels add to the linear predictor (row, draw), over all the terms."""
+        terms = zip(map(_where_new, groups), self.roots, strict=True)
+        return reduce(np.add, ((Z @ column) ** 2 for Z, root in terms for column in root.T))
+
+    def refine(
+        self,
+        logs: np.ndarray,
+        likelihood: RowLikelihood,
+        eta: np.ndarray,
+        groups: Sequence[Grouping],
+    ) -> np.ndarray:
+        """Improve the log likelihoods (row, draw) at `eta` as estimates of their population mean.
+
+        A likelihood that is narrow, or far out, has few of the new effects under it. So as many
+        again are drawn around its peak, and the two sets are weighted by the balance heuristic
+        (Veach and Guibas 1995).
+        """
+        new = are_new(groups)
+        if not new.any():
+            return logs
+        likelihood, eta, groups = likelihood[new], eta[new], [rows[new] for rows in groups]
+        mean = eta - sum(self.shift(term, rows) for term, rows in enumerate(groups))
+        variance = self.variance(groups) + 1e-200
+        overall = variance.mean(axis=1, keepdims=True) + mean.var(axis=1, keepdims=True)
+        peak, width = _peak(likelihood, mean.mean(axis=1, keepdims=True), overall)
+
+        def log_share(at: np.ndarray) -> np.ndarray:
+            odds = _log_normal(at, peak, width**2) - _log_normal(at, mean, variance)
+            return -np.logaddexp(0, odds)
+
+        near = peak + width * self._normals[-1][:, 0]
+        second = likelihood.at_draws(near) + log_share(near)
+        logs[new] = np.logaddexp(logs[new] + log_share(eta), second)
+        return logs
+
+    @cached_property
+    def _normals(self) -> list[np.ndarray]:
+        """(draw, component) for each term, and one more column."""
+        rng, count = np.random.default_rng([self.seed, 1]), len(self.roots[0])
+        scores = ndtri((np.arange(count) + 0.5) / count)
+        widths = [*(root.shape[1] for root in self.roots), 1]
+        return [rng.permuted(np.tile(scores[:, None], width), axis=0) for width in widths]
+
+    @cached_property
+    def _effects(self) -> list[np.ndarray]:
+        return [np.vecdot(root, self._normals[k][:, None]) for k, root in enumerate(self.roots)]
+
+
+def are_new(groups: Sequence[Grouping]) -> np.ndarray:
+    """Which rows get an effect from a new level of some term."""
+    return np.any([_where_new(rows).any(axis=1) for rows in groups], axis=0)
+
+
+def _where_new(rows: Grouping) -> np.ndarray:
+    return rows.Z * (rows.codes == NEW)[:, None]
+
+
+def _peak(
+    likelihood: RowLikelihood, mean: np.ndarray, variance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where the integrand lies and how wide it is, from grids that close in on it."""
+    peak, width = mean, np.sqrt(variance)
+    for _ in range(ZOOMS):
+        eta = peak + width * GRID
+        logs = np.fmax(likelihood.at_estimate(eta), -1e300) + _log_normal(eta, mean, variance)
+        shares = softmax(logs, axis=1)
+        peak = np.vecdot(shares, eta)[:, None]
+        spread = np.sqrt(np.vecdot(shares, (eta - peak) ** 2))[:, None]
+        beyond = shares[:, :1] + shares[:, -1:] > 0.1
+        width = np.where(beyond, 4 * width, np.maximum(spread, width / 8))
+    return peak, WIDENING * width
+
+
+def _log_normal(x: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Less its constant."""
+    return -((x - mean) ** 2 / variance + np.log(variance)) / 2

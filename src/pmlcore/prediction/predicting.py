@@ -1,0 +1,149 @@
+"""Predictions, densities and decisions for the rows of a table.
+
+A fit that integrates averages over its posterior. One that optimizes predicts at its estimate,
+though the intervals of `predict` still carry that estimate's uncertainty.
+"""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.design import Beside, Rows
+from pmlcore.errors import ModelError, shown
+from pmlcore.families import Family, WorkingLikelihood
+from pmlcore.losses import Loss
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.summary import COLUMNS, tails
+from pmlcore.prediction.novelty import novelties
+from pmlcore.prediction.population import are_new, regrouped, require_choice
+from pmlcore.prediction.predictive import InNewGroups, OneQuantile, describe_draws, wald_interval
+from pmlcore.prediction.predictor import Predictor
+
+Given = Mapping[str, Any] | None  # numbers for the new rows' offset or trials
+
+
+def predict(
+    fit: Posterior,
+    data: Any,
+    of: str,
+    level: float,
+    groups: str,
+    plug_in: bool,
+    given: Given = None,
+) -> pd.DataFrame:
+    if str(of) not in ("mean", "outcome"):
+        raise ModelError(f'`of` must be "mean" or "outcome", not {shown(of)}.')
+    if of == "outcome":
+        _require_outcome(fit.family)
+    ends, (X, rows) = tails(level), encode(fit, data, groups, known=of == "outcome", given=given)
+    spread, centre = Predictor(fit, plug_in), Predictor.of(fit, plug_in)
+    if fit.family.linear_predictors:
+        return on_all_rows(_likeliest_class(spread, centre, X, rows.beside, ends), rows)
+    optimized = centre.plug_in and not plug_in
+    wald = optimized and of == "mean" and fit.result.closed_form and not spread.is_student
+
+    def piece(X: np.ndarray, beside: Beside) -> np.ndarray:
+        if wald and fit.family.mean_of_eta_alone:
+            return wald_interval(centre.over_draws(X, beside), centre.errors(X), ends)
+        at = spread.at(X, beside)
+        if of == "mean" and groups == "population" and isinstance(at, InNewGroups):
+            return at.population(ends)
+        table = at.expected(ends) if of == "mean" else at.outcome(ends)
+        if optimized:
+            table[:, 0] = centre.at(X, beside).mean()
+        return table
+
+    split = 4 if fit.family.log_link and are_new(rows.beside.groups).any() else 1
+    table = np.vstack(spread.in_pieces(X, piece, rows.beside, split=split))
+    return on_all_rows(pd.DataFrame(table, columns=COLUMNS), rows)
+
+
+def _require_outcome(family: Family) -> None:
+    if family.linear_predictors:
+        raise ModelError("Classes without an order have no interval. Use predict_proba.")
+    if isinstance(family, WorkingLikelihood):
+        raise ModelError(
+            f"This fit knows only the {family.level:g} quantile of an outcome. For an interval, "
+            "fit the quantile at each of its ends."
+        )
+
+
+def _likeliest_class(
+    spread: Predictor, centre: Predictor, X: np.ndarray, beside: Beside, ends: np.ndarray
+) -> pd.DataFrame:
+    """Each row's likeliest `class`, and the interval of its probability."""
+
+    def piece(X: np.ndarray, beside: Beside) -> np.ndarray:
+        at, every = spread.over_draws(X, beside), np.arange(len(X))
+        estimates = (centre.over_draws(X, beside) if centre.plug_in else at).mean()
+        best = estimates.argmax(axis=0)
+        interval = describe_draws(at.means[best, every], ends)[:, 1:]
+        return np.column_stack([estimates[best, every], interval, best])
+
+    table = pd.DataFrame(np.vstack(spread.in_pieces(X, piece, beside)), columns=[*COLUMNS, "class"])
+    table["class"] = pd.Categorical.from_codes(
+        table["class"].astype(int), [*spread.fit.family.scores]
+    )
+    return table
+
+
+def predict_proba(
+    fit: Posterior, data: Any, groups: str, plug_in: bool, given: Given = None
+) -> pd.DataFrame:
+    if not (scores := fit.family.scores):
+        raise ModelError(
+            f"The {fit.family.name} family has no classes. Use predict, or log_density."
+        )
+    (X, rows), predictor = encode(fit, data, groups, given=given), Predictor.of(fit, plug_in)
+    columns = [predictor.log_density(X, np.full(len(X), y), rows.beside) for y in scores.values()]
+    probabilities = np.exp(np.column_stack(columns))
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    return on_all_rows(pd.DataFrame(probabilities, columns=list(scores)), rows)
+
+
+def log_density(fit: Posterior, data: Any, plug_in: bool, given: Given = None) -> pd.Series:
+    X, rows = encode(fit, data, "own", response=True, given=given)
+    assert rows.response is not None
+    y = fit.family.encode(rows.response)
+    values = Predictor.of(fit, plug_in).log_density(X, y, rows.beside)
+    return on_all_rows(pd.DataFrame({"log_density": values}), rows)["log_density"]
+
+
+def decide(
+    fit: Posterior, data: Any, loss: Loss, groups: str, plug_in: bool, given: Given = None
+) -> pd.DataFrame:
+    family = fit.family
+    if family.scores:
+        return loss.decide(predict_proba(fit, data, groups, plug_in, given), event=fit.event)
+    X, rows = encode(fit, data, groups, known=True, given=given)
+    predictor = Predictor.of(fit, plug_in)
+
+    def piece(X: np.ndarray, beside: Beside) -> np.ndarray:
+        at = predictor.at(X, beside)
+        if isinstance(family, WorkingLikelihood):
+            sigma = predictor.coefficients[1][0].mean()
+            return loss.decide(OneQuantile(family.level, at.mean(), sigma)).to_numpy()
+        return loss.decide(at).to_numpy()
+
+    table = np.vstack(predictor.in_pieces(X, piece, rows.beside))
+    return on_all_rows(pd.DataFrame(table, columns=["action", "expected_loss"]), rows)
+
+
+def encode(fit: Posterior, data: Any, groups: str, **needs: Any) -> tuple[np.ndarray, Rows]:
+    """The complete rows' kept columns, with warnings for rows that go beyond the training rows."""
+    require_choice(groups)
+    rows = fit.encoder.encode(data, grouped=groups == "own", **needs)
+    for warning in novelties(fit, rows, own_groups=groups == "own"):
+        warnings.warn(warning, stacklevel=5)
+    return fit.redundancy.select(rows.X), replace(rows, beside=regrouped(rows.beside, groups))
+
+
+def on_all_rows(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
+    """Put NaN in the rows that had a missing value."""
+    if not rows.complete.all():
+        table = table.set_axis(np.flatnonzero(rows.complete)).reindex(range(len(rows.index)))
+    return table.set_axis(rows.index)

@@ -1,0 +1,214 @@
+"""The predictive distribution of a few rows. Intervals come as (estimate, sd, lower, upper)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import count
+
+import numpy as np
+from scipy import special
+
+from pmlcore.design import Grouping
+from pmlcore.errors import ModelError
+from pmlcore.families import Family
+from pmlcore.prediction.outlying import fenced, order_statistic
+from pmlcore.prediction.population import Population, are_new, population_mean
+
+
+@dataclass(frozen=True, eq=False)
+class OverDraws:
+    """The family's distribution averaged over draws. One draw makes it the plug-in distribution.
+
+    `eta` is (row, draw). Every row makes its outcomes from the same `uniforms`, which are evenly
+    spread, so that a row's answer is accurate and does not depend on its companions. With several
+    equations `eta` is (equation, row, draw), and the means are probabilities (class, row, draw).
+    """
+
+    family: Family
+    eta: np.ndarray
+    parameters: list[np.ndarray]
+    uniforms: np.ndarray
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        return self.family.mean(self.eta, self.parameters)
+
+    @cached_property
+    def outcomes(self) -> np.ndarray:
+        return self.family.quantile(self.uniforms, self.eta, self.parameters)
+
+    def mean(self) -> np.ndarray:
+        return self._fenced_means.mean(axis=-1)
+
+    def variance(self) -> np.ndarray:
+        within = self.family.variance(self._fenced_eta, self.parameters).mean(axis=-1)
+        return within + self._fenced_means.var(axis=-1)
+
+    def quantile(self, q: float) -> np.ndarray:
+        if self.eta.shape[-1] == 1:
+            return self.family.quantile(np.array(q), self.eta, self.parameters)[:, 0]
+        return order_statistic(self.outcomes, q)
+
+    def pinball(self, q: float, action: np.ndarray) -> np.ndarray:
+        outcomes = self.outcomes
+        if self._fenced_eta is not self.eta:
+            outcomes = self.family.quantile(self.uniforms, self._fenced_eta, self.parameters)
+        residual = outcomes - action[:, None]
+        return np.maximum(q * residual, (q - 1) * residual).mean(axis=1)
+
+    def expected(self, ends: np.ndarray) -> np.ndarray:
+        """Of the expected response."""
+        interval = (order_statistic(self.means, q) for q in ends)
+        return np.column_stack([self.mean(), self._fenced_means.std(axis=1), *interval])
+
+    def outcome(self, ends: np.ndarray) -> np.ndarray:
+        """Of a new observation."""
+        return np.column_stack([self.mean(), np.sqrt(self.variance()), *map(self.quantile, ends)])
+
+    @cached_property
+    def _fenced_means(self) -> np.ndarray:
+        return fenced(self.means) if self.family.log_link else self.means
+
+    @cached_property
+    def _fenced_eta(self) -> np.ndarray:
+        if self._fenced_means is self.means:
+            return self.eta
+        return np.log(np.maximum(self._fenced_means, np.finfo(float).tiny))
+
+
+@dataclass(frozen=True, eq=False)
+class InNewGroups(OverDraws):
+    """Rows of which some are in new groups, whose effects in `eta` were drawn from `source`.
+
+    Under a log link the average over groups grows as exp(sd^2 / 2), which has no posterior mean
+    unless the prior on the sd has very short tails. Its posterior median stands in. Where the
+    groups are few or far apart, even that is made by groups far beyond any that were seen. So it is
+    not put above the `highest` known group, nor a new group's above 95% of its own draws.
+    """
+
+    source: Population
+    groups: Sequence[Grouping]
+    highest: np.ndarray
+
+    @cached_property
+    def population_means(self) -> np.ndarray:
+        sd = np.sqrt(self.source.variance(self.groups))
+        return population_mean(self.family, self._centre, sd, self.parameters)
+
+    def mean(self) -> np.ndarray:
+        if not self.family.log_link:
+            return super().mean()
+        estimate = np.minimum(self._population_count(), order_statistic(self.means, 0.95))
+        return np.where(are_new(self.groups), estimate, super().mean())
+
+    def _population_count(self) -> np.ndarray:
+        highest = np.exp(order_statistic(self._centre, 0.5) + self.highest)
+        return np.minimum(order_statistic(self.population_means, 0.5), highest)
+
+    @cached_property
+    def _centre(self) -> np.ndarray:
+        return self.eta - reduce(np.add, map(self.source.shift, count(), self.groups))
+
+    def population(self, ends: np.ndarray) -> np.ndarray:
+        """Of the expected response, averaged over the population of groups."""
+        table = describe_draws(means := self.population_means, ends)
+        if self.family.log_link:
+            table[:, 0] = np.maximum(self._population_count(), table[:, 2])
+            table[:, 1] = fenced(means).std(axis=1)
+        return table
+
+
+@dataclass(frozen=True, eq=False)
+class ClosedFormT:
+    """The linear model's closed form: the mean is centre + error t, and noise adds to its scale.
+
+    A posterior reports the sd of that t, and an estimate its standard error.
+    """
+
+    centre: np.ndarray
+    error: np.ndarray
+    noise: float
+    df: float
+    integrated: bool
+
+    @property
+    def scale(self) -> np.ndarray:
+        return np.hypot(self.error, self.noise)
+
+    @property
+    def _inflation(self) -> float:
+        if not self.integrated:
+            return 1.0
+        return self.df / (self.df - 2) if self.df > 2 else np.inf
+
+    def mean(self) -> np.ndarray:
+        return self.centre
+
+    def variance(self) -> np.ndarray:
+        return self._inflation * self.scale**2
+
+    def quantile(self, q: float) -> np.ndarray:
+        return self.centre + self.scale * special.stdtrit(self.df, q)
+
+    def pinball(self, q: float, action: np.ndarray) -> np.ndarray:
+        if self.df <= 1:
+            return np.full(len(action), np.inf)
+        t = (action - self.centre) / self.scale
+        upper_mean = (self.df + t**2) / (self.df - 1) * np.exp(self._log_density(t))
+        return self.scale * (upper_mean + t * (special.stdtr(self.df, t) - q))
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        return self._log_density((y - self.centre) / self.scale) - np.log(self.scale)
+
+    def expected(self, ends: np.ndarray) -> np.ndarray:
+        interval = (self.centre + self.error * t for t in special.stdtrit(self.df, ends))
+        return np.column_stack([self.centre, self._inflation**0.5 * self.error, *interval])
+
+    def outcome(self, ends: np.ndarray) -> np.ndarray:
+        return np.column_stack([self.centre, np.sqrt(self.variance()), *map(self.quantile, ends)])
+
+    def _log_density(self, t: np.ndarray) -> np.ndarray:
+        constant = -special.betaln(self.df / 2, 0.5) - np.log(self.df) / 2
+        return constant - (self.df + 1) / 2 * np.log1p(t**2 / self.df)
+
+
+@dataclass(frozen=True, eq=False)
+class OneQuantile:
+    """What a working likelihood knows: the quantile at `level`, and its mean pinball loss."""
+
+    level: float
+    value: np.ndarray
+    loss: float
+
+    def mean(self) -> np.ndarray:
+        raise self._unknown()
+
+    variance = mean
+
+    def quantile(self, q: float) -> np.ndarray:
+        if q != self.level:
+            raise self._unknown()
+        return self.value
+
+    def pinball(self, q: float, action: np.ndarray) -> np.ndarray:
+        return np.full(len(action), self.loss)
+
+    def _unknown(self) -> ModelError:
+        return ModelError(
+            f"This fit knows only the {self.level:g} quantile of an outcome, so the one loss that "
+            f"it can decide under is losses.Pinball({self.level:g})."
+        )
+
+
+def describe_draws(values: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The intervals of values (row, draw)."""
+    interval = [order_statistic(values, q) for q in ends]
+    return np.column_stack([values.mean(axis=1), values.std(axis=1), *interval])
+
+
+def wald_interval(at: OverDraws, error: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Carry the linear predictor's normal interval through the link. The sd is first-order."""
+    step = 1e-4
+    z = np.array([-step, step, *special.ndtri(ends)])
+    behind, ahead, *interval = at.family.mean(at.eta + error[:, None] * z, at.parameters).T
+    return np.column_stack([at.mean(), (ahead - behind) / (2 * step), *interval])

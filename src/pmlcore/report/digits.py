@@ -1,0 +1,86 @@
+"""Numbers as text, to the digits that their errors support."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+# Columns whose digits do not depend on the row.
+FORMATS = {
+    "mcse": "{:.1g}",
+    "ess_bulk": "{:,.0f}",
+    "ess_tail": "{:,.0f}",
+    "r_hat": "{:.3f}",
+    "p_value": "{:.2g}",
+    **dict.fromkeys(["elpd", "se", "elpd_diff", "se_diff", "p_loo", "bits"], "{:z,.1f}"),
+    **dict.fromkeys(["log_evidence", "weight", "prior_share"], "{:,.2f}"),
+    **dict.fromkeys(["weaker_sds", "stronger_sds"], "{:z.2f}"),
+    "se_evidence": "{:.1g}",
+}
+
+
+def format_summary(summary: pd.DataFrame, *, simulated: bool = False) -> pd.DataFrame:
+    """Round each row to the digits that its Monte Carlo error, or else its sd, supports.
+
+    `simulated` says that the rows have such an error though they do not state it, as a bootstrap's.
+    """
+    numbers, cells = summary.select_dtypes("float"), pd.DataFrame(summary)
+    sd = numbers.get("sd", pd.Series(math.nan, summary.index))
+    precision = numbers["mcse"] * 3 if "mcse" in numbers else sd / (10 if simulated else 100)
+    precision = precision.fillna(sd / 10).clip(upper=sd / 10)
+    for name, column in numbers.items():
+        if name in FORMATS:
+            cells[name] = ["" if math.isnan(x) else FORMATS[name].format(x) for x in column]
+        else:
+            cells[name] = list(map(format_number, column, precision))
+    return cells
+
+
+def format_number(value: float, precision: float) -> str:
+    """Write a number down to the digit in which `precision` lies."""
+    if not (math.isfinite(value) and 0 < precision < math.inf):
+        return f"{value:.4g}"
+    place, magnitude = math.floor(math.log10(precision)), max(abs(value), precision)
+    if 1e-5 <= magnitude < 1e9 and place >= -8:
+        return f"{round(value, -place):z,.{max(0, -place)}f}"
+    return f"{value:.{min(12, math.floor(math.log10(magnitude)) - place)}e}"
+
+
+def round_number(size: float) -> float:
+    """The nearest of 1, 2, 5, 10, 20 and so on, or of their tenths."""
+    power = int(np.floor(np.log10(size)))
+    choices = np.array([float(f"{digit}e{power}") for digit in (1, 2, 5, 10)])
+    return float(choices[np.abs(np.log(choices / size)).argmin()])
+
+
+def rounded(values: list[float], width: float) -> list[str]:
+    """Numbers to about two digits of an interval's width, with true minus signs."""
+    if width < 1e-12 * max(map(abs, values)):  # Only rounding error, as from a chain that stuck.
+        width = 0
+    return [with_minus(format_number(value, width / 20)) for value in values]
+
+
+def interval(estimate: float, lower: float, upper: float) -> list[str]:
+    """The three `rounded`. If the interval is lopsided, its shorter side sets the digits."""
+    width = min(upper - lower, 4 * abs(estimate - lower), 4 * abs(upper - estimate))
+    return rounded([estimate, lower, upper], width)
+
+
+def ratios(logs: list[float]) -> list[str]:
+    """The exponentials of an estimate and its interval, to the digits that those support."""
+    values = np.exp(np.clip(logs, -700, 700))
+    precision = values[0] * min(np.ptp(logs), 2) / 20
+    return [format_number(value, min(precision, value / 2)) for value in values]
+
+
+def with_error(value: float, error: float) -> str:
+    sign = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}"
+    return sign.join(rounded([value, error], 4 * error)) if error > 0 else f"{value:z.3g}"
+
+
+def with_minus(number: str) -> str:
+    return number.replace("-", "\N{MINUS SIGN}")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
