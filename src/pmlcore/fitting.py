@@ -244,16 +244,13 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
 
 
 def _cautions(fit: Fit, design: Design) -> list[str]:
-    family, size = fit.family, len(fit.redundancy.kept)
+    family = fit.family
     if not family.has_cautions:
         return []
-    estimate = fit.layout.natural(fit.estimate)
-    beta, parameters = (
-        fit.redundancy.expand(estimate[:size]),
-        estimate[size:][: len(family.parameters)],
-    )
-    diagnostics = design.total(partial(_symptoms, family, beta, list(parameters), fit.groups))
-    count = size + round(effective_count(fit.groups, fit.draws))
+    kept, parameters = fit.unpack(fit.estimate)
+    beta = fit.redundancy.expand(kept)
+    diagnostics = design.total(partial(_symptoms, family, beta, parameters, fit.groups))
+    count = len(kept) + round(effective_count(fit.groups, fit.draws))
     return family.cautions(diagnostics, count, fit.encoder.terms)
 
 

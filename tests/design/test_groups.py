@@ -43,7 +43,7 @@ def test_terms_expand_as_in_lme4_and_survive_saving(table, right, fixed, groups)
     assert " ".join(design.encoder.terms) == fixed
     assert [" ".join([g.name, *g.components]) for g in design.groups] == groups
     again = Encoder.from_dict(json.loads(json.dumps(design.encoder.to_dict()))).encode(table)
-    for one, other in zip(design.groups, again.beside.groups, strict=True):
+    for one, other in zip(design.groups, again.inputs.groups, strict=True):
         assert one.levels == other.levels
         np.testing.assert_array_equal(one.codes, other.codes)
         np.testing.assert_array_equal(one.Z, other.Z)
@@ -64,9 +64,9 @@ def test_new_rows_find_their_levels_however_they_are_typed(table):
     encoder = build_design("y ~ (1 | a/b) + (1 | b)", table).encoder
     rows = encoder.encode(pd.DataFrame({"a": ["Q", "q", "z", "p"], "b": [10.0, 2, 3, np.nan]}))
     assert rows.complete.tolist() == [True, True, True, False]
-    assert [g.codes.tolist() for g in rows.beside.groups] == [[1, 1, -1], [2, -1, -1], [1, 0, -1]]
+    assert [g.codes.tolist() for g in rows.inputs.groups] == [[1, 1, -1], [2, -1, -1], [1, 0, -1]]
     nothing = encoder.encode(pd.DataFrame({"a": ["p"], "b": [np.nan]}))
-    assert [len(g.codes) for g in nothing.beside.groups] == [0, 0, 0]
+    assert [len(g.codes) for g in nothing.inputs.groups] == [0, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_ids_in_a_file_are_labels(tmp_path, ids, levels):
     path.write_text("y,g\n" + "".join(f"{i},{label}\n" for i, label in enumerate(ids)))
     design = build_design("y ~ (1 | g)", path)
     assert set(design.groups[0].levels) == levels
-    codes = design.encoder.encode(path).beside.groups[0].codes
+    codes = design.encoder.encode(path).inputs.groups[0].codes
     np.testing.assert_array_equal(codes, design.groups[0].codes)
 
 
@@ -93,7 +93,7 @@ def test_dates_label_groups_in_a_frame_and_in_a_file_alike(tmp_path):
     days.to_csv(tmp_path / "days.csv", index=False)
     encoder = build_design("y ~ (1 | day)", days).encoder
     for data in (tmp_path / "days.csv", days.astype({"day": "datetime64[s]"})):
-        assert encoder.encode(data).beside.groups[0].codes.tolist() == [0, 1, 2]
+        assert encoder.encode(data).inputs.groups[0].codes.tolist() == [0, 1, 2]
 
 
 def test_the_limits_of_factors_do_not_bind_groups():

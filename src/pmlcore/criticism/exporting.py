@@ -12,7 +12,7 @@ from pmlcore.model import Model
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.saving import posterior_dataset, variable_name
 from pmlcore.posterior.training import responses
-from pmlcore.prediction.predictor import Predictor, paired_values
+from pmlcore.prediction.draws import PosteriorDraws, paired_values
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -59,8 +59,8 @@ def _observed_groups(fit: Posterior) -> dict[str, xr.Dataset]:
         points = model.locate(fit.result.values).reshape(-1, model.size)
         logs = model.observed().density().pointwise(points)
     else:
-        at, X = Predictor(fit, plug_in=False), fit.redundancy.select(design.X)
-        logs = np.vstack(at.in_pieces(X, at.pointwise, y, design.beside)).T
+        at, inputs = PosteriorDraws(fit, plug_in=False), fit.kept_columns(design.inputs)
+        logs = np.vstack(at.in_pieces(inputs, at.pointwise, y)).T
     logs = logs.reshape(chains, draws, -1)
     if design.frequency is not None:
         logs, y = (np.repeat(part, design.frequency.astype(int), axis=-1) for part in (logs, y))

@@ -16,8 +16,7 @@ import pandas as pd
 
 from pmlcore._native.algebra.matrix import BLOCK_ROWS
 from pmlcore.criticism.exact import bayesian_model, once_per_fit, posterior_values
-from pmlcore.design import Design
-from pmlcore.design.roles import Beside
+from pmlcore.design import Design, DesignRows
 from pmlcore.diagnostics.weights import harmonic_mean, trusted_shape
 from pmlcore.errors import ConvergenceError, FitWarning, ModelError
 from pmlcore.inference import Result
@@ -41,8 +40,8 @@ from pmlcore.posterior.groups import by_level
 from pmlcore.posterior.models import fixed_part
 from pmlcore.posterior.record import own_stream
 from pmlcore.posterior.training import responses
+from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.predictive import ClosedFormT
-from pmlcore.prediction.predictor import Predictor
 
 # Pareto k ignores scale, so it says nothing while no weight is this many times the mean.
 EVEN_ENOUGH = 5
@@ -176,14 +175,14 @@ def _plain_ways(fit: Posterior, model: Model) -> _Ways:
 
 def _grouped_ways(fit: Posterior, model: GroupedModel) -> _Ways:
     """A row is predicted from the other rows of its groups, so their effects are left uncertain."""
-    design, at = fit.training_rows("leave-one-out"), Predictor(fit, plug_in=False)
-    X, y = fit.redundancy.select(design.X), responses(fit, "leave-one-out")
+    design, at = fit.training_rows("leave-one-out"), PosteriorDraws(fit, plug_in=False)
+    inputs, y = fit.kept_columns(design.inputs), responses(fit, "leave-one-out")
 
     def reweight() -> np.ndarray:
         def piece(*rows: Any) -> np.ndarray:
             return harmonic_mean(at.pointwise(*rows), chains=len(fit.result.values))
 
-        plain = np.hstack(at.in_pieces(X, piece, y, design.beside))
+        plain = np.hstack(at.in_pieces(inputs, piece, y))
         return integrate_effects(model, fit.result, plain)
 
     def refit(row: int, weights: np.ndarray, rng: np.random.Generator) -> float | None:
@@ -193,8 +192,8 @@ def _grouped_ways(fit: Posterior, model: GroupedModel) -> _Ways:
         return ratio.estimate if ratio.reliable else None
 
     def pointwise(places: np.ndarray, result: Result) -> np.ndarray:
-        under = Predictor(replace(fit, result=by_level(result)), plug_in=False)
-        return under.pointwise(X[places], y[places], design.beside[places])
+        under = PosteriorDraws(replace(fit, result=by_level(result)), plug_in=False)
+        return under.pointwise(inputs[places], y[places])
 
     cost = GROUPED_PASSES * model.rows.cost + EFFECT_COST * model.state_size
     return _Ways(len(at.values), reweight, affordable_refits(model.rows, cost), refit, pointwise)
@@ -218,10 +217,10 @@ def _in_closed_form(fit: Posterior, design: Design) -> np.ndarray:
 
     That takes two differences, and a row is NaN if either has lost its digits.
     """
-    at = Predictor(fit, plug_in=False)
+    at = PosteriorDraws(fit, plug_in=False)
 
-    def piece(X: np.ndarray, y: np.ndarray, beside: Beside) -> np.ndarray:
-        t = at.student(X, beside)
+    def piece(rows: DesignRows, y: np.ndarray) -> np.ndarray:
+        t = at.student(rows)
         spare, squares = 1 - (t.error / t.noise) ** 2, t.df * t.noise**2
         spare = np.where((spare > CANCELLED) & (t.df > 1), spare, np.nan)
         residual = (y - t.centre) / spare
@@ -230,8 +229,8 @@ def _in_closed_form(fit: Posterior, design: Design) -> np.ndarray:
         scale = np.sqrt(rest / spare / (t.df - 1))
         return ClosedFormT(y - residual, scale, 0.0, t.df - 1, integrated=True).log_density(y)
 
-    X, y = fit.redundancy.select(design.X), responses(fit, "leave-one-out")
-    return np.concatenate(at.in_pieces(X, piece, y, design.beside))
+    inputs, y = fit.kept_columns(design.inputs), responses(fit, "leave-one-out")
+    return np.concatenate(at.in_pieces(inputs, piece, y))
 
 
 def _reweight(rows: RowBlocks, points: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from pmlcore.parallel import serial_blas
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.models import require_proper, sample_prior
 from pmlcore.posterior.record import own_stream
-from pmlcore.prediction.predictor import CELLS, Predictor
+from pmlcore.prediction.draws import CELLS, PosteriorDraws
 
 PURPOSE = "the prior predictive distribution"
 
@@ -28,23 +28,22 @@ def prior_predictive(fit: Posterior, draws: int, seed: int | None) -> np.ndarray
     with serial_blas():
         model = model_and_prior(fit, PURPOSE)
         require_proper(model, PURPOSE)
-        design = fit.training_rows(PURPOSE)
-        X = fit.redundancy.select(design.X)
+        inputs = fit.kept_columns(fit.training_rows(PURPOSE).inputs)
         size = model.size + sum(len(group.table) for group in fit.groups)
-        if draws > (most := memory_bytes() // (16 * (len(X) + size))):
+        if draws > (most := memory_bytes() // (16 * (len(inputs) + size))):
             raise ModelError(
-                f"{draws:,} draws of {len(X):,} rows would not fit in memory. "
+                f"{draws:,} draws of {len(inputs):,} rows would not fit in memory. "
                 f"Set `draws` to at most {most:,}."
             )
         result = _prior_result(model, draws, rng)
-        predictor = Predictor(replace(fit, result=result), plug_in=False)
-        outcomes, step = np.empty((draws, len(X))), max(1, CELLS // draws)
-        for start in range(0, len(X), step):
-            rows = slice(start, start + step)
+        prior = PosteriorDraws(replace(fit, result=result), plug_in=False)
+        outcomes, step = np.empty((draws, len(inputs))), max(1, CELLS // draws)
+        for start in range(0, len(inputs), step):
+            rows = inputs[start : start + step]
             # Unlike a prediction's, each row's uniforms are its own, so that a draw is a data set.
-            uniforms = rng.random((len(X[rows]), draws))
-            predictive = predictor.over_draws(X[rows], design.beside[rows])
-            outcomes[:, rows] = replace(predictive, uniforms=uniforms).outcomes.T
+            uniforms = rng.random((len(rows), draws))
+            predictive = prior.over_draws(rows)
+            outcomes[:, start : start + step] = replace(predictive, uniforms=uniforms).outcomes.T
     return outcomes
 
 

@@ -22,7 +22,7 @@ from pmlcore.posterior.training import (
     responses,
     sample_rows,
 )
-from pmlcore.prediction.predictor import AtPoints, Predictor
+from pmlcore.prediction.draws import ParameterPoints, PosteriorDraws
 from pmlcore.report.digits import round_number
 
 ROWS, TABLES = 5000, 200
@@ -61,9 +61,9 @@ class Replicates:
     def of(cls, fit: Posterior) -> Self:
         design = fit.training_rows("a predictive check")
         rows = sample_rows(fit, ROWS, design.frequency)
-        at = AtPoints.spread_over(Predictor(fit, plug_in=False), TABLES)
-        X = fit.redundancy.select(design.X[rows])
-        predictive = at.over_draws(X, design.beside[rows])
+        at = ParameterPoints.spread_over(PosteriorDraws(fit, plug_in=False), TABLES)
+        inputs = fit.kept_columns(design.inputs[rows])
+        predictive = at.over_draws(inputs)
         predicted = predictive.mean()
         if fit.groups or len(fit.estimate) * len(rows) ** 0.5 > MOST_OVERFIT * fit.rows:
             parameters = [extra[..., :1] for extra in predictive.parameters]
@@ -76,8 +76,8 @@ class Replicates:
             predicted, fitted = predicted[focus], fitted[focus]
         rates = None
         if is_survival(fit):
-            unit = replace(design.beside[rows], offset=np.zeros(len(rows)))
-            rates = at.over_draws(X, unit).means[:, : predictive.eta.shape[-1]].mean(axis=1)
+            unit = replace(inputs, offset=np.zeros(len(rows)))
+            rates = at.over_draws(unit).means[:, : predictive.eta.shape[-1]].mean(axis=1)
         return cls(y, predicted, fitted, simulated, has_classes(fit), focus, rates)
 
     @property
@@ -159,13 +159,12 @@ class Calibration:
         y = y[rows] if design.trials is None else _single_trials(fit, y, rows)
         common = sorted(scores, key=lambda label: -np.sum(y == scores[label]))[:MOST_CLASSES]
         labels = [fit.event] if len(scores) == 2 else [x for x in scores if x in common]
-        predictor = Predictor.of(fit, plug_in=False)
-        at = AtPoints.spread_over(predictor, min(TABLES, len(predictor.values)))
+        draws = PosteriorDraws.of(fit, plug_in=False)
+        at = ParameterPoints.spread_over(draws, min(TABLES, len(draws.values)))
 
         def probability(rows: np.ndarray, score: float) -> np.ndarray:
-            X = fit.redundancy.select(design.X[rows])
-            beside = replace(design.beside[rows], known=None)
-            return np.exp(at.log_density(X, np.full(len(rows), score), beside))
+            one_trial = replace(fit.kept_columns(design.inputs[rows]), known=None)
+            return np.exp(at.log_density(one_trial, np.full(len(rows), score)))
 
         pieces = np.array_split(rows, len(rows) // ROWS + 1)
         return {

@@ -5,13 +5,13 @@ from pmlcore.design.design import Design, build_design, design_from_arrays, form
 from pmlcore.design.encoder import Encoder, Rows
 from pmlcore.design.groups import Grouping
 from pmlcore.design.response import Classes, count_response, numeric_response
-from pmlcore.design.roles import Beside
+from pmlcore.design.rows import DesignRows
 
 __all__ = [
-    "Beside",
     "Cells",
     "Classes",
     "Design",
+    "DesignRows",
     "Encoder",
     "Grouping",
     "Rows",

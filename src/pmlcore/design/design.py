@@ -25,7 +25,8 @@ from pmlcore.design.gaps import usable_rows
 from pmlcore.design.groups import Grouping, group_encoders, learn_groups, read_with_ids
 from pmlcore.design.magnitudes import require_moderate
 from pmlcore.design.response import evaluate_response
-from pmlcore.design.roles import Beside, array_column, occurring, role_values, split_roles
+from pmlcore.design.roles import array_column, occurring, role_values, split_roles
+from pmlcore.design.rows import DesignRows
 from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FormulaError, listing
 from pmlcore.formula.expressions import Call, Column, Expression, columns_of
@@ -77,10 +78,12 @@ class Design:
         return counts
 
     @property
-    def beside(self) -> Beside:
-        """What predicting these rows needs beside X."""
+    def inputs(self) -> DesignRows:
+        """What the model predicts these rows from."""
         known = self.known_sd if self.trials is None else self.trials
-        return Beside(self.offset, known, self.groups)
+        return DesignRows(self.X, self.offset, known, self.groups)
+
+    beside = inputs  # the name that `model` reads
 
     def with_intercept(self) -> Self:
         """The design with an intercept for its first term, whether or not one was asked for."""

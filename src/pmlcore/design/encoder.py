@@ -24,11 +24,11 @@ from pmlcore.design.response import evaluate_response
 from pmlcore.design.roles import (
     ARRAY_COLUMNS,
     KNOWN,
-    Beside,
     array_column,
     role_values,
     split_roles,
 )
+from pmlcore.design.rows import DesignRows
 from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, ModelError, near_miss
 from pmlcore.formula.expressions import Column, Expression, columns_of
@@ -43,12 +43,15 @@ from pmlcore.io.reading import as_table, column_names
 class Rows:
     """Encoded rows. `complete` and `index` cover all, and the rest only the complete ones."""
 
-    X: np.ndarray
+    inputs: DesignRows
     complete: np.ndarray
     index: pd.Index
     response: pd.Series | None
-    beside: Beside = field(default_factory=Beside)
     table: Selection | None = None  # None for arrays
+
+    @property
+    def X(self) -> np.ndarray:
+        return self.inputs.X
 
 
 @dataclass(frozen=True)
@@ -152,7 +155,9 @@ class Encoder:
             rows = self._encode_arrays(data, response, roles, arrays)
         else:
             rows = self._encode_table(data, response, grouped, roles, arrays, read_options)
-        return replace(rows, X=after_ones(rows.X)) if self.adds_intercept else rows
+        if self.adds_intercept:
+            return replace(rows, inputs=replace(rows.inputs, X=after_ones(rows.X)))
+        return rows
 
     def _roles(
         self, needed: tuple[str, ...], given: Mapping[str, Any], data: Any
@@ -218,8 +223,9 @@ class Encoder:
         rows, complete, _ = usable_rows(table, needs, self.layout.learned)
         observed = evaluate_response(left, rows, self.layout.learned) if left else None
         groups = tuple(group.encode(rows, grouped) for group in self.groups)
-        beside = Beside.of(role_values(roles, rows, self.layout.learned), groups)
-        return Rows(self.layout.fill(rows), complete, table.index, observed, beside, rows)
+        values = role_values(roles, rows, self.layout.learned)
+        inputs = DesignRows.of(self.layout.fill(rows), values, groups)
+        return Rows(inputs, complete, table.index, observed, rows)
 
     def _encode_arrays(
         self, data: Any, response: bool, roles: dict[str, Expression], arrays: dict[str, Any]
@@ -241,7 +247,7 @@ class Encoder:
         if not complete.all():
             X, y = X[complete], None if y is None else y[complete]
         require_moderate(X, self.predictors, index[complete], training=False)
-        return Rows(X, complete, index, y, Beside.of(role_values(roles, rows, {})))
+        return Rows(DesignRows.of(X, role_values(roles, rows, {})), complete, index, y)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, as docs/files.md describes them."""

@@ -5,15 +5,14 @@ as a column named for its role, such as "(offset)", and from there on is treated
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pmlcore.design.evaluation import evaluate
 from pmlcore.design.factors import as_numbers
-from pmlcore.design.groups import Grouping
 from pmlcore.design.magnitudes import require_moderate
 from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FormulaError
@@ -25,23 +24,6 @@ COUNTS = ("frequency", "trials")
 KNOWN = ("trials", "known_sd")  # what a family needs in order to speak of a row's outcome
 ARRAY_COLUMNS = {role: f"({role})" for role in ("frequency", *KNOWN, "offset")}
 MAX_COUNT = 1e15  # Beyond it a float cannot tell whole numbers apart.
-
-
-@dataclass(frozen=True, eq=False)
-class Beside:
-    """What prediction needs beside rows of the design. Index it as those rows are indexed."""
-
-    offset: np.ndarray | None = None
-    known: np.ndarray | None = None  # the trials, or the known sd
-    groups: tuple[Grouping, ...] = ()
-
-    @classmethod
-    def of(cls, values: Mapping[str, np.ndarray], groups: tuple[Grouping, ...] = ()) -> Self:
-        return cls(values.get("offset"), values.get("trials", values.get("known_sd")), groups)
-
-    def __getitem__(self, rows: Any) -> Self:
-        offset, known = (None if v is None else v[rows] for v in (self.offset, self.known))
-        return type(self)(offset, known, tuple(grouping[rows] for grouping in self.groups))
 
 
 def split_roles(given: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Any]]:

@@ -24,8 +24,8 @@ from pmlcore.pages.wording import (
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.models import is_proper
 from pmlcore.posterior.training import has_classes, is_binary, responses, sample_rows
+from pmlcore.prediction.draws import thinned
 from pmlcore.prediction.effects import Curves, clearest_variables, curves
-from pmlcore.prediction.predictor import thinned
 from pmlcore.prediction.variables import Variable, variables_of
 from pmlcore.report import Panel, as_figure, panels
 

@@ -56,14 +56,14 @@ def _numbers(model: Options, formula: Formula, table: pd.DataFrame, new: tuple[i
     """`new` is the shape of the table to predict, all of whose columns are written out again."""
     rows, columns, effects = design_shape(formula, table)
     response = table.get(formula.response.name) if formula.response else None
-    equations = 1
+    linear_predictors = 1
     if response is not None and (response.dtype == "category" or _is_multinomial(model)):
-        equations = min(max(response.nunique() - 1, 1), MOST_CLASSES)
+        linear_predictors = min(max(response.nunique() - 1, 1), MOST_CLASSES)
     draws = model.get("chains", 4) * model.get("draws", DEFAULT_DRAWS)
 
-    row = PER_ROW * equations + PER_DESIGN_CELL * columns
-    kept = draws * columns * equations + min(draws * effects, MOST_EFFECTS)
-    pairs = (columns * equations) ** 2
+    row = PER_ROW * linear_predictors + PER_DESIGN_CELL * columns
+    kept = draws * columns * linear_predictors + min(draws * effects, MOST_EFFECTS)
+    pairs = (columns * linear_predictors) ** 2
     cells = max(table.size, new[0] * new[1])
     return (
         max(rows, new[0]) * row + PER_TABLE_CELL * cells + PER_PAIR * pairs + COPIES_OF_DRAWS * kept

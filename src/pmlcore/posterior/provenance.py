@@ -56,7 +56,7 @@ class Provenance:
                 "levels or order differ. To predict for new rows, load without it and call predict."
             )
         if encoder.groups:  # The same labels may have come in another order of categories.
-            design = replace(design, groups=encoder.encode(design.table).beside.groups)
+            design = replace(design, groups=encoder.encode(design.table).inputs.groups)
         return design
 
 

@@ -1,13 +1,14 @@
 """The record of a fitted regression model."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pmlcore.design import Design, Encoder
+from pmlcore.design import Design, DesignRows, Encoder
 from pmlcore.diagnostics import Check
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families import Family
@@ -167,6 +168,23 @@ class Posterior:
         The columns are `estimate`, `sd`, `lower` and `upper`.
         """
         return group_effects(self.groups, level)
+
+    # The two factors of the linear predictor, X @ beta
+
+    def kept_columns(self, rows: DesignRows) -> DesignRows:
+        """The rows without the design's redundant columns."""
+        return replace(rows, X=self.redundancy.select(rows.X))
+
+    def unpack(self, values: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The kept columns' coefficients, and the family's parameters, from reported values.
+
+        `values` is (parameter) or (draw, parameter), and in the answers any draws come last. The
+        coefficients are (column), or (linear predictor, column) if the family has several.
+        """
+        shape = (*self.layout.parameters[0].shape[:-1], len(self.layout.design_terms))
+        natural, size = np.ascontiguousarray(self.layout.natural(values).T), math.prod(shape)
+        beta = natural[:size].reshape(*shape, *values.shape[:-1])
+        return beta, list(natural[size : size + len(self.family.parameters)])
 
     # The training rows
 

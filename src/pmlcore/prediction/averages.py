@@ -21,9 +21,9 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.groups import MEAN
 from pmlcore.posterior.summary import COLUMNS, summarize, tails
 from pmlcore.posterior.training import observations, responses, sample_rows
+from pmlcore.prediction.averaged_rows import AveragedRows, ExpandedPoints
+from pmlcore.prediction.draws import paired_values
 from pmlcore.prediction.outlying import fenced
-from pmlcore.prediction.pieces import OnAllColumns, Piece
-from pmlcore.prediction.predictor import paired_values
 
 CELLS = 2**18  # rows x points in one piece
 DESIGN_CELLS = 2**20  # rows x columns in one piece
@@ -42,7 +42,7 @@ class Quantities:
     """`measure` gives an array for each name. `cost` counts its predictions for each row."""
 
     names: Sequence[str]
-    measure: Callable[[Piece], Sequence[np.ndarray]]
+    measure: Callable[[AveragedRows], Sequence[np.ndarray]]
     cost: float
 
 
@@ -69,7 +69,7 @@ def average(
     names = tuple(name for quantities in wanted for name in quantities.names) * len(outcomes(fit))
     if not names:
         return fit.summary().iloc[:0]
-    at = OnAllColumns(fit, False, fit.estimate[None], np.array([MEAN]), groups, of)
+    at = ExpandedPoints(fit, False, fit.estimate[None], np.array([MEAN]), groups, of)
     if form and (fit.result.estimate is not None or fit.family.linear):
         steps = DELTA * form.root.T
         points = fit.layout.constrain(form.location + np.vstack([steps, -steps]))
@@ -85,7 +85,7 @@ def average(
 
 
 def _over_draws(
-    at: OnAllColumns,
+    at: ExpandedPoints,
     wanted: Sequence[Quantities],
     names: tuple[str, ...],
     level: float,
@@ -118,7 +118,7 @@ def _over_draws(
     return table
 
 
-def _undetermined(at: OnAllColumns, wanted: Sequence[Quantities], sds: np.ndarray) -> np.ndarray:
+def _undetermined(at: ExpandedPoints, wanted: Sequence[Quantities], sds: np.ndarray) -> np.ndarray:
     """Which quantities move when weight passes from the kept columns to those that repeat them.
 
     One random direction among such moves finds every quantity that any of them would change.
@@ -154,20 +154,20 @@ def _delta_method(
     return table
 
 
-def _cost(at: OnAllColumns, wanted: Sequence[Quantities]) -> float:
+def _cost(at: ExpandedPoints, wanted: Sequence[Quantities]) -> float:
     """The predictions made for one row at one point."""
     cost = 2 + len(at.fit.terms) / 50 + sum(each.cost for each in wanted)
     nodes = NODES if at.groups == "population" and not at.fit.family.log_link else 1
     return cost * nodes * max(1, len(at.fit.family.scores) - 1)
 
 
-def _least_rows(at: OnAllColumns) -> int:
+def _least_rows(at: ExpandedPoints) -> int:
     terms = at.fit.encoder.groups if at.groups == "own" else ()
     return max([LEAST_ROWS, *(ROWS_PER_LEVEL * len(term.levels) for term in terms)])
 
 
 def _measure(
-    centre: OnAllColumns,
+    centre: ExpandedPoints,
     wanted: Sequence[Quantities],
     points: np.ndarray,
     chosen: np.ndarray,
@@ -187,7 +187,7 @@ def _measure(
 
 
 def _mean_over(
-    at: OnAllColumns, wanted: Sequence[Quantities], rows: np.ndarray, counts: np.ndarray | None
+    at: ExpandedPoints, wanted: Sequence[Quantities], rows: np.ndarray, counts: np.ndarray | None
 ) -> np.ndarray:
     fit, points, threads = at.fit, at.points, at.fit.specification.threads
     weights = np.full(len(rows), 1 / len(rows)) if counts is None else counts / counts.sum()
@@ -196,7 +196,7 @@ def _mean_over(
 
     def total(start: int) -> np.ndarray:
         share = (own := weights[start : start + size]).sum()
-        piece = Piece(at, rows[start : start + size], own / share)
+        piece = AveragedRows(at, rows[start : start + size], own / share)
         return share * np.array([x for each in wanted for x in each.measure(piece)])
 
     with serial_blas():

@@ -16,8 +16,8 @@ from pmlcore.errors import FitWarning, listing
 from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_survival, observations
+from pmlcore.prediction.averaged_rows import AveragedRows
 from pmlcore.prediction.averages import Quantities, average, outcomes
-from pmlcore.prediction.pieces import Piece
 from pmlcore.prediction.population import require_choice
 from pmlcore.prediction.variables import Variable, as_dates, variables_of
 
@@ -140,10 +140,8 @@ class Clearest(NamedTuple):
 
 def clearest_variables(fit: Posterior, most: int) -> Clearest:
     summary, variables = fit.summary(), variables_of(fit)
-    sds = (summary["estimate"] / summary["sd"]).abs().fillna(0).to_numpy()
-    by_term = np.atleast_2d(fit.layout.split(sds[None])["beta"][0]).max(axis=0)
-    kept = np.pad(by_term, (len(fit.layout.design_terms) - len(by_term), 0))
-    by_column = fit.redundancy.expand(kept)
+    sds = np.nan_to_num((summary["estimate"] / summary["sd"]).abs().to_numpy())
+    by_column = fit.redundancy.expand(np.atleast_2d(fit.unpack(sds)[0]).max(axis=0))
     clarity = np.array([by_column[variable.columns].max(initial=0) for variable in variables])
     chosen = np.sort(np.argsort(-clarity, kind="stable")[:most])
     found = {variables[j].commonest(MOST_LEVELS): clarity[j] for j in chosen}
@@ -153,7 +151,7 @@ def clearest_variables(fit: Posterior, most: int) -> Clearest:
 def _slope(variable: Variable, counts: np.ndarray | None) -> Quantities:
     """Where the formula jumps, the slope is that of a step which is centred on each row."""
     if variable.smooth:
-        return Quantities([variable.name], lambda piece: [piece.slope(variable)], cost=0.1)
+        return Quantities([variable.name], lambda rows: [rows.slope(variable)], cost=0.1)
     half = variable.step / 2
     low, high = (np.clip(variable.values + shift, *variable.bounds) for shift in (-half, half))
     return _difference(
@@ -188,9 +186,9 @@ def _step(variable: Variable, step: float) -> Quantities:
 def _difference(
     name: str, variable: Variable, before: np.ndarray, after: np.ndarray, per: float = 1.0
 ) -> Quantities:
-    def measure(piece: Piece) -> list[np.ndarray]:
-        rest = piece.without(variable)
-        start, end = (piece.mean(variable, x[piece.rows], rest) for x in (before, after))
+    def measure(rows: AveragedRows) -> list[np.ndarray]:
+        rest = rows.without(variable)
+        start, end = (rows.mean(variable, x[rows.positions], rest) for x in (before, after))
         return [(end - start) / per]
 
     return Quantities([name], measure, cost=3)
@@ -215,17 +213,17 @@ def _switches(variable: Variable) -> Quantities:
 def _from_reference(names: list[str], variable: Variable, per: float = 1.0) -> Quantities:
     at_levels = _predictions(variable, variable.levels)
 
-    def measure(piece: Piece) -> list[np.ndarray]:
-        reference, *others = at_levels.measure(piece)
+    def measure(rows: AveragedRows) -> list[np.ndarray]:
+        reference, *others = at_levels.measure(rows)
         return [(other - reference) / per for other in others]
 
     return Quantities(names, measure, at_levels.cost)
 
 
 def _predictions(variable: Variable, grid: np.ndarray) -> Quantities:
-    def measure(piece: Piece) -> list[np.ndarray]:
-        rest = piece.without(variable)
-        return [piece.mean(variable, grid[k : k + 1], rest) for k in range(len(grid))]
+    def measure(rows: AveragedRows) -> list[np.ndarray]:
+        rest = rows.without(variable)
+        return [rows.mean(variable, grid[k : k + 1], rest) for k in range(len(grid))]
 
     return Quantities([variable.name] * len(grid), measure, cost=1 + len(grid))
 

@@ -80,7 +80,7 @@ def _beyond_ranges(fit: Posterior, rows: Rows) -> Iterator[Warning]:
 
 def _new_groups(fit: Posterior, rows: Rows) -> Iterator[Warning]:
     """A label that is nearly a known one is a reason for doubt, and any other is only news."""
-    terms = zip(fit.encoder.groups, rows.beside.groups, strict=True)
+    terms = zip(fit.encoder.groups, rows.inputs.groups, strict=True)
     for term, grouping in {term.name: (term, grouping) for term, grouping in terms}.values():
         if not (new := grouping.codes == NEW).any():
             continue

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri, softmax
 
 from pmlcore._native.likelihoods.pointwise import log_likelihoods
-from pmlcore.design import Beside, Grouping
+from pmlcore.design import DesignRows, Grouping
 from pmlcore.design.groups import NEW
 from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.families import Family
@@ -29,13 +29,13 @@ def require_choice(groups: object) -> None:
         raise ModelError(f"`groups` cannot be {shown(groups)}. {suggestion(groups, CHOICES)}")
 
 
-def regrouped(beside: Beside, groups: str) -> Beside:
+def regrouped(rows: DesignRows, groups: str) -> DesignRows:
     """The rows as they are, without group effects, or each in a new group of every term."""
     if groups == "own":
-        return beside
+        return rows
     size = float(groups == "population")
-    terms = (replace(g, codes=np.full_like(g.codes, NEW), Z=size * g.Z) for g in beside.groups)
-    return replace(beside, groups=tuple(terms))
+    terms = (replace(g, codes=np.full_like(g.codes, NEW), Z=size * g.Z) for g in rows.groups)
+    return replace(rows, groups=tuple(terms))
 
 
 def population_mean(

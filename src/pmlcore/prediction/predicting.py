@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlcore.design import Beside, Rows
+from pmlcore.design import DesignRows, Rows
 from pmlcore.errors import ModelError, shown
 from pmlcore.families import Family, WorkingLikelihood
 from pmlcore.losses import Loss
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS, tails
+from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.novelty import novelties
 from pmlcore.prediction.population import are_new, regrouped, require_choice
 from pmlcore.prediction.predictive import InNewGroups, OneQuantile, describe_draws, wald_interval
-from pmlcore.prediction.predictor import Predictor
 
 Given = Mapping[str, Any] | None  # numbers for the new rows' offset or trials
 
@@ -39,26 +39,26 @@ def predict(
         raise ModelError(f'`of` must be "mean" or "outcome", not {shown(of)}.')
     if of == "outcome":
         _require_outcome(fit.family)
-    ends, (X, rows) = tails(level), encode(fit, data, groups, known=of == "outcome", given=given)
-    spread, centre = Predictor(fit, plug_in), Predictor.of(fit, plug_in)
+    ends, rows = tails(level), encode(fit, data, groups, known=of == "outcome", given=given)
+    spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
     if fit.family.linear_predictors:
-        return on_all_rows(_likeliest_class(spread, centre, X, rows.beside, ends), rows)
+        return on_all_rows(_likeliest_class(spread, centre, rows.inputs, ends), rows)
     optimized = centre.plug_in and not plug_in
     wald = optimized and of == "mean" and fit.result.closed_form and not spread.is_student
 
-    def piece(X: np.ndarray, beside: Beside) -> np.ndarray:
+    def piece(inputs: DesignRows) -> np.ndarray:
         if wald and fit.family.mean_of_eta_alone:
-            return wald_interval(centre.over_draws(X, beside), centre.errors(X), ends)
-        at = spread.at(X, beside)
+            return wald_interval(centre.over_draws(inputs), centre.errors(inputs.X), ends)
+        at = spread.at(inputs)
         if of == "mean" and groups == "population" and isinstance(at, InNewGroups):
             return at.population(ends)
         table = at.expected(ends) if of == "mean" else at.outcome(ends)
         if optimized:
-            table[:, 0] = centre.at(X, beside).mean()
+            table[:, 0] = centre.at(inputs).mean()
         return table
 
-    split = 4 if fit.family.log_link and are_new(rows.beside.groups).any() else 1
-    table = np.vstack(spread.in_pieces(X, piece, rows.beside, split=split))
+    split = 4 if fit.family.log_link and are_new(rows.inputs.groups).any() else 1
+    table = np.vstack(spread.in_pieces(rows.inputs, piece, split=split))
     return on_all_rows(pd.DataFrame(table, columns=COLUMNS), rows)
 
 
@@ -73,18 +73,18 @@ def _require_outcome(family: Family) -> None:
 
 
 def _likeliest_class(
-    spread: Predictor, centre: Predictor, X: np.ndarray, beside: Beside, ends: np.ndarray
+    spread: PosteriorDraws, centre: PosteriorDraws, inputs: DesignRows, ends: np.ndarray
 ) -> pd.DataFrame:
     """Each row's likeliest `class`, and the interval of its probability."""
 
-    def piece(X: np.ndarray, beside: Beside) -> np.ndarray:
-        at, every = spread.over_draws(X, beside), np.arange(len(X))
-        estimates = (centre.over_draws(X, beside) if centre.plug_in else at).mean()
+    def piece(inputs: DesignRows) -> np.ndarray:
+        at, every = spread.over_draws(inputs), np.arange(len(inputs))
+        estimates = (centre.over_draws(inputs) if centre.plug_in else at).mean()
         best = estimates.argmax(axis=0)
         interval = describe_draws(at.means[best, every], ends)[:, 1:]
         return np.column_stack([estimates[best, every], interval, best])
 
-    table = pd.DataFrame(np.vstack(spread.in_pieces(X, piece, beside)), columns=[*COLUMNS, "class"])
+    table = pd.DataFrame(np.vstack(spread.in_pieces(inputs, piece)), columns=[*COLUMNS, "class"])
     table["class"] = pd.Categorical.from_codes(
         table["class"].astype(int), [*spread.fit.family.scores]
     )
@@ -98,18 +98,18 @@ def predict_proba(
         raise ModelError(
             f"The {fit.family.name} family has no classes. Use predict, or log_density."
         )
-    (X, rows), predictor = encode(fit, data, groups, given=given), Predictor.of(fit, plug_in)
-    columns = [predictor.log_density(X, np.full(len(X), y), rows.beside) for y in scores.values()]
+    rows, draws = encode(fit, data, groups, given=given), PosteriorDraws.of(fit, plug_in)
+    columns = [draws.log_density(rows.inputs, np.full(len(rows.X), y)) for y in scores.values()]
     probabilities = np.exp(np.column_stack(columns))
     probabilities /= probabilities.sum(axis=1, keepdims=True)
     return on_all_rows(pd.DataFrame(probabilities, columns=list(scores)), rows)
 
 
 def log_density(fit: Posterior, data: Any, plug_in: bool, given: Given = None) -> pd.Series:
-    X, rows = encode(fit, data, "own", response=True, given=given)
+    rows = encode(fit, data, "own", response=True, given=given)
     assert rows.response is not None
     y = fit.family.encode(rows.response)
-    values = Predictor.of(fit, plug_in).log_density(X, y, rows.beside)
+    values = PosteriorDraws.of(fit, plug_in).log_density(rows.inputs, y)
     return on_all_rows(pd.DataFrame({"log_density": values}), rows)["log_density"]
 
 
@@ -119,27 +119,27 @@ def decide(
     family = fit.family
     if family.scores:
         return loss.decide(predict_proba(fit, data, groups, plug_in, given), event=fit.event)
-    X, rows = encode(fit, data, groups, known=True, given=given)
-    predictor = Predictor.of(fit, plug_in)
+    rows = encode(fit, data, groups, known=True, given=given)
+    draws = PosteriorDraws.of(fit, plug_in)
 
-    def piece(X: np.ndarray, beside: Beside) -> np.ndarray:
-        at = predictor.at(X, beside)
+    def piece(inputs: DesignRows) -> np.ndarray:
+        at = draws.at(inputs)
         if isinstance(family, WorkingLikelihood):
-            sigma = predictor.coefficients[1][0].mean()
+            sigma = draws.coefficients[1][0].mean()
             return loss.decide(OneQuantile(family.level, at.mean(), sigma)).to_numpy()
         return loss.decide(at).to_numpy()
 
-    table = np.vstack(predictor.in_pieces(X, piece, rows.beside))
+    table = np.vstack(draws.in_pieces(rows.inputs, piece))
     return on_all_rows(pd.DataFrame(table, columns=["action", "expected_loss"]), rows)
 
 
-def encode(fit: Posterior, data: Any, groups: str, **needs: Any) -> tuple[np.ndarray, Rows]:
+def encode(fit: Posterior, data: Any, groups: str, **needs: Any) -> Rows:
     """The complete rows' kept columns, with warnings for rows that go beyond the training rows."""
     require_choice(groups)
     rows = fit.encoder.encode(data, grouped=groups == "own", **needs)
     for warning in novelties(fit, rows, own_groups=groups == "own"):
         warnings.warn(warning, stacklevel=5)
-    return fit.redundancy.select(rows.X), replace(rows, beside=regrouped(rows.beside, groups))
+    return replace(rows, inputs=regrouped(fit.kept_columns(rows.inputs), groups))
 
 
 def on_all_rows(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:

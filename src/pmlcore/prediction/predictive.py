@@ -21,7 +21,8 @@ class OverDraws:
 
     `eta` is (row, draw). Every row makes its outcomes from the same `uniforms`, which are evenly
     spread, so that a row's answer is accurate and does not depend on its companions. With several
-    equations `eta` is (equation, row, draw), and the means are probabilities (class, row, draw).
+    linear predictors `eta` is (linear predictor, row, draw), and the means are probabilities
+    (class, row, draw).
     """
 
     family: Family

@@ -12,7 +12,7 @@ from pmlcore.criticism.loo import Loo, sum_with_error
 from pmlcore.errors import ModelError
 from pmlcore.fitted import Fit
 from pmlcore.posterior.training import responses
-from pmlcore.prediction.predictor import Predictor
+from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.report.display import Legible
 
 
@@ -91,8 +91,8 @@ def _discrete_rows(fit: Fit) -> np.ndarray:
     """
     design, y = fit.training_rows("compare"), responses(fit, "compare")
     ends = [y.argmin(), y.argmax()]
-    X = fit.redundancy.select(design.X[ends])
-    low, high = np.sort(Predictor(fit, plug_in=False).over_draws(X, design.beside[ends]).outcomes)
+    rows = fit.kept_columns(design.inputs[ends])
+    low, high = np.sort(PosteriorDraws(fit, plug_in=False).over_draws(rows).outcomes)
     if fit.family.scores or not np.any(np.append(low, high) % 1):
         return np.ones(len(y), dtype=bool)
     return ((y <= low[0]) & (low[0] == low[1])) | ((y >= high[-1]) & (high[-1] == high[-2]))

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from pmlcore.design.roles import Beside
+from pmlcore.design import DesignRows
+from pmlcore.prediction.draws import ParameterPoints
 from pmlcore.prediction.population import population_mean, regrouped
 from pmlcore.prediction.predictive import OverDraws
-from pmlcore.prediction.predictor import AtPoints
 from pmlcore.prediction.variables import Variable
 
 NUDGE = 1e-4  # of a variable's spread, or of the linear predictor, to take a derivative
 
 
 @dataclass(frozen=True, eq=False)
-class OnAllColumns(AtPoints):
-    """Points with a coefficient for each column of the design, which is 0 for a redundant one.
+class ExpandedPoints(ParameterPoints):
+    """Parameter values with a coefficient for every design column, which is 0 if it is redundant.
 
     `groups` is as in `predict`. The `scale` of predictions is "mean" or "link". `moves`
     (column, point) are added to the coefficients.
@@ -30,48 +30,49 @@ class OnAllColumns(AtPoints):
 
     @cached_property
     def coefficients(self) -> tuple[np.ndarray, list[np.ndarray]]:
-        kept, parameters = AtPoints(self.fit, False, self.points, self.chosen).coefficients
+        kept, parameters = self.fit.unpack(self.points)
         every = self.fit.redundancy.expand(np.moveaxis(kept, -2, 0))
         return np.moveaxis(every, 0, -2) + self.moves, parameters
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
-    """Some training rows, whose `weights` sum to 1, at some points of the parameters.
+class AveragedRows:
+    """The weighted mean prediction of the training rows at `positions`, and its derivatives.
 
-    Its answers are arrays (point) or, if each class has an equation, (class, point).
+    The `weights` sum to 1. Each answer has a value for each of the parameter values `at`: it is an
+    array (point) or, if each class has a linear predictor, (class, point).
     """
 
-    at: OnAllColumns
-    rows: np.ndarray
+    at: ExpandedPoints
+    positions: np.ndarray
     weights: np.ndarray
 
     def mean(self, variable: Variable, values: Any, rest: np.ndarray) -> np.ndarray:
         """The mean prediction if the variable had other values. `rest` is from `without`."""
-        eta = rest + self._part(variable, variable.design(self.rows, values))
-        varying = variable.varying(self.rows, values)
+        eta = rest + self._part(variable, variable.design(self.positions, values))
+        varying = variable.varying(self.positions, values)
         for term, Z in varying.items():
-            eta += self._shift(term, Z - self._beside.groups[term].Z)
+            eta += self._shift(term, Z - self._inputs.groups[term].Z)
         return self._shares @ self._expected(eta, varying)
 
     def without(self, variable: Variable) -> np.ndarray:
         """The linear predictor, less the fixed terms that the variable has a part in."""
-        return self._predictive.eta - self._part(variable, self._X[:, variable.columns])
+        return self._predictive.eta - self._part(variable, self._inputs.X[:, variable.columns])
 
     def slope(self, variable: Variable) -> np.ndarray:
         """The mean derivative. The nudge stays among the values seen, where the design exists."""
-        x, (least, most) = variable.values[self.rows], variable.bounds
+        x, (least, most) = variable.values[self.positions], variable.bounds
         scale = np.minimum(variable.spread, x) if least > 0 else variable.spread
         nudge = np.maximum(NUDGE * scale, np.spacing(np.abs(x)))
         low, high = np.maximum(x - nudge, least), np.minimum(x + nudge, most)
         width = (high - low)[:, None]
-        change = variable.design(self.rows, high) - variable.design(self.rows, low)
+        change = variable.design(self.positions, high) - variable.design(self.positions, low)
         rates = self._shares * self._pooled(change / width).T
         beta = self._beta(variable).reshape(len(self._steepness), len(rates), len(self.at.values))
         parts = [(rates @ steep) * b for steep, b in zip(self._steepness, beta, strict=True)]
         total = np.sum(parts, axis=(0, -2))
 
-        below, above = variable.varying(self.rows, low), variable.varying(self.rows, high)
+        below, above = variable.varying(self.positions, low), variable.varying(self.positions, high)
         for term, Z in above.items():
             own = self._shift(term, (Z - below[term]) / width)
             total += self._shares @ (self._steepness[0] * own)
@@ -81,28 +82,26 @@ class Piece:
         return total
 
     @cached_property
-    def _X(self) -> np.ndarray:
-        rows = self.rows
-        run = slice(rows[0], rows[-1] + 1) if np.all(np.diff(rows) == 1) else rows
-        return self._pooled(self.at.fit.training_rows("effects").X[run])
-
-    @cached_property
-    def _beside(self) -> Beside:
-        return self.at.fit.training_rows("effects").beside[self.rows]
+    def _inputs(self) -> DesignRows:
+        """Consecutive rows are not copied. X and the offset are `_pooled`."""
+        at = self.positions
+        run = slice(at[0], at[-1] + 1) if np.all(np.diff(at) == 1) else at
+        rows = self.at.fit.training_rows("effects").inputs[run]
+        offset = None if rows.offset is None else self._pooled(rows.offset)
+        return DesignRows(self._pooled(rows.X), offset, None, rows.groups)
 
     @cached_property
     def _predictive(self) -> OverDraws:
         """In the rows' own groups, or else in a typical one."""
-        offset = None if self._beside.offset is None else self._pooled(self._beside.offset)
-        groups = self._beside.groups
+        rows = self._inputs
         if self.at.groups != "own":
-            groups = tuple(replace(rows, Z=0 * rows.Z) for rows in groups)
-        return self.at.over_draws(self._X, Beside(offset, None, groups), self._pooling)
+            rows = replace(rows, groups=tuple(replace(term, Z=0 * term.Z) for term in rows.groups))
+        return self.at.over_draws(rows, self._pooling)
 
     def _shift(self, term: int, Z: np.ndarray) -> np.ndarray | float:
         if self.at.groups != "own":
             return 0.0
-        return self.at.shift(term, replace(self._beside.groups[term], Z=Z), self._pooling)
+        return self.at.shift(term, replace(self._inputs.groups[term], Z=Z), self._pooling)
 
     @property
     def _integrates(self) -> bool:
@@ -115,7 +114,7 @@ class Piece:
             return eta
         if not self._integrates:
             return family.mean(eta, parameters)
-        new = regrouped(self._beside, "population").groups
+        new = regrouped(self._inputs, "population").groups
         terms = [replace(rows, Z=varying.get(k, rows.Z)) for k, rows in enumerate(new)]
         return population_mean(family, eta, np.sqrt(self.at.population.variance(terms)), parameters)
 
@@ -125,7 +124,7 @@ class Piece:
 
     @cached_property
     def _steepness(self) -> list[np.ndarray]:
-        """d mean / d eta, for each equation."""
+        """d mean / d eta, for each linear predictor."""
         family, eta = self.at.fit.family, self._predictive.eta
         if family.linear:
             return [np.ones_like(eta)]

@@ -1,8 +1,10 @@
-"""A fit's draws meeting rows of the design, a few at a time so that memory never holds them all."""
+"""Linear predictors and predictive distributions of design rows, under a fit's draws.
+
+Rows are taken in pieces, so that memory never holds an array of every row at every draw.
+"""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from pmlcore.design import Beside, Grouping
+from pmlcore.design import DesignRows, Grouping
 from pmlcore.design.groups import NEW
 from pmlcore.model import RowBlocks
 from pmlcore.parallel import map_threads, serial_blas
@@ -22,18 +24,21 @@ from pmlcore.prediction.predictive import ClosedFormT, InNewGroups, OverDraws
 R = TypeVar("R")
 CELLS = 2**17  # rows x draws in one piece, which then stays in cache
 PLUG_IN_OUTCOMES = 4000
-NOTHING = Beside()
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
-    """A fit's draws or, with `plug_in`, its estimate alone, ready to meet rows of the design."""
+class PosteriorDraws:
+    """The parameter values that a prediction averages over: the draws, or the estimate alone.
+
+    Its methods take rows that have only the kept columns, as `Posterior.kept_columns` gives them,
+    and compute eta = X @ beta + offset + Z @ effects for each draw.
+    """
 
     fit: Posterior
     plug_in: bool
 
     @classmethod
-    def of(cls, fit: Posterior, plug_in: bool) -> Predictor:
+    def of(cls, fit: Posterior, plug_in: bool) -> PosteriorDraws:
         """The one behind a prediction's `estimate`. A fit that optimizes always plugs in."""
         return cls(fit, plug_in or fit.result.estimate is not None)
 
@@ -70,38 +75,32 @@ class Predictor:
 
     @cached_property
     def coefficients(self) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The coefficients (..., term, draw) of the design's kept columns, and the extras."""
-        family, layout = self.fit.family, self.fit.layout
-        shape = (*layout.parameters[0].shape[:-1], len(layout.design_terms))
-        natural, size = np.ascontiguousarray(layout.natural(self.values).T), math.prod(shape)
-        return natural[:size].reshape(*shape, -1), list(
-            natural[size : size + len(family.parameters)]
-        )
+        """The coefficients (..., term, draw) of the kept columns, and the family's parameters."""
+        return self.fit.unpack(self.values)
 
-    def at(self, X: np.ndarray, beside: Beside = NOTHING) -> OverDraws | ClosedFormT:
-        return self.student(X, beside) if self.is_student else self.over_draws(X, beside)
+    def at(self, rows: DesignRows) -> OverDraws | ClosedFormT:
+        """The rows' predictive distribution, in closed form if the fit has one."""
+        return self.student(rows) if self.is_student else self.over_draws(rows)
 
-    def over_draws(
-        self, X: np.ndarray, beside: Beside = NOTHING, weights: np.ndarray | None = None
-    ) -> OverDraws:
-        """Without the rows' trials, it is that of a single trial.
+    def over_draws(self, rows: DesignRows, weights: np.ndarray | None = None) -> OverDraws:
+        """The rows' predictive distribution. Without their trials, it is that of a single trial.
 
         If X is the mean of some rows by `weights`, their group effects are averaged likewise.
         """
         beta, parameters = self.coefficients
-        eta = X @ beta
-        if (offset := self._offset(beside)) is not None:
+        eta = rows.X @ beta
+        if (offset := self._offset(rows)) is not None:
             eta += offset[:, None]
-        assert len(beside.groups) == len(self.fit.groups), "no groups"
-        for term, rows in enumerate(beside.groups):
-            eta += self.shift(term, rows, weights)
-        known = [] if beside.known is None else [beside.known[:, None]]
+        assert len(rows.groups) == len(self.fit.groups), "no groups"
+        for term, grouping in enumerate(rows.groups):
+            eta += self.shift(term, grouping, weights)
+        known = [] if rows.known is None else [rows.known[:, None]]
         parts = self.fit.family, eta, [*parameters, *known], self.uniforms
-        if weights is not None or all((rows.codes != NEW).all() for rows in beside.groups):
+        if weights is not None or all((grouping.codes != NEW).all() for grouping in rows.groups):
             return OverDraws(*parts)
-        terms = zip(self.fit.groups, beside.groups, strict=True)
-        highest = [draws.highest(rows.Z) * (rows.codes == NEW) for draws, rows in terms]
-        return InNewGroups(*parts, self.population, beside.groups, np.sum(highest, axis=0))
+        terms = zip(self.fit.groups, rows.groups, strict=True)
+        highest = [draws.highest(grouping.Z) * (grouping.codes == NEW) for draws, grouping in terms]
+        return InNewGroups(*parts, self.population, rows.groups, np.sum(highest, axis=0))
 
     def shift(self, term: int, rows: Grouping, weights: np.ndarray | None = None) -> np.ndarray:
         """What a group term adds to the linear predictor (row, draw), or to its weighted mean."""
@@ -111,13 +110,14 @@ class Predictor:
         new = self.population.shift(term, rows)
         return known + (new if weights is None else weights @ new)
 
-    def student(self, X: np.ndarray, beside: Beside = NOTHING) -> ClosedFormT:
+    def student(self, rows: DesignRows) -> ClosedFormT:
         form = self.fit.result.closed_form
         assert form is not None
-        centre, noise = X @ form.location[:-1], np.exp(form.location[-1])
-        if (offset := self._offset(beside)) is not None:
+        centre, noise = rows.X @ form.location[:-1], np.exp(form.location[-1])
+        if (offset := self._offset(rows)) is not None:
             centre += offset
-        return ClosedFormT(centre, self.errors(X), noise, form.df, self.fit.result.estimate is None)
+        integrated = self.fit.result.estimate is None
+        return ClosedFormT(centre, self.errors(rows.X), noise, form.df, integrated)
 
     def errors(self, X: np.ndarray) -> np.ndarray:
         """The scale of each row's linear predictor, under the closed form."""
@@ -125,52 +125,52 @@ class Predictor:
         assert form is not None
         return np.linalg.norm(X @ form.root[: X.shape[1]], axis=1)
 
-    def log_density(self, X: np.ndarray, y: np.ndarray, beside: Beside = NOTHING) -> np.ndarray:
+    def log_density(self, rows: DesignRows, y: np.ndarray) -> np.ndarray:
         """`y` is the response as the family encodes it."""
         if self.is_student:
-            return self.student(X, beside).log_density(y)
+            return self.student(rows).log_density(y)
         if self.fit.groups:
-            means = self.in_pieces(X, lambda *rows: log_mean(self.pointwise(*rows)), y, beside)
+            means = self.in_pieces(rows, lambda *piece: log_mean(self.pointwise(*piece)), y)
             return np.concatenate(means)
         family, threads = self.fit.family, self.fit.specification.threads
-        columns = family.columns(y, beside.known)
-        panels = RowBlocks.pack(family.kernel(), X, columns, None, threads, self._offset(beside))
+        columns = family.columns(y, rows.known)
+        panels = RowBlocks.pack(family.kernel(), rows.X, columns, None, threads, self._offset(rows))
         return panels.log_mean(self.fit.layout.unconstrain(self.values))
 
-    def pointwise(self, X: np.ndarray, y: np.ndarray, beside: Beside) -> np.ndarray:
+    def pointwise(self, rows: DesignRows, y: np.ndarray) -> np.ndarray:
         """The log likelihoods (row, draw), for a family with one linear predictor."""
-        at, family = self.over_draws(X, beside), self.fit.family
+        at, family = self.over_draws(rows), self.fit.family
         parameters = np.log(np.column_stack(self.coefficients[1] or [np.ones(len(self.values))]))
-        likelihood = RowLikelihood(family, family.columns(y, beside.known), parameters)
+        likelihood = RowLikelihood(family, family.columns(y, rows.known), parameters)
         logs = likelihood.at_draws(at.eta)
-        if beside.known is None and family.scores:  # One class's likelihood is never narrow.
+        if rows.known is None and family.scores:  # One class's likelihood is never narrow.
             return logs
-        return self.population.refine(logs, likelihood, at.eta, beside.groups)
+        return self.population.refine(logs, likelihood, at.eta, rows.groups)
 
     def in_pieces(
-        self, X: np.ndarray, work: Callable[..., R], *more: Any, split: int = 1
+        self, rows: DesignRows, work: Callable[..., R], *more: Any, split: int = 1
     ) -> list[R]:
-        """Apply `work` to successive rows of X and of `more`. No rows make one empty piece.
+        """Apply `work` to successive pieces of `rows` and of `more`. No rows make one empty piece.
 
         Work that holds many arrays at once can `split` each piece into several.
         """
         size = max(16, CELLS // len(self.uniforms)) // split
-        pieces = [slice(start, start + size) for start in range(0, max(len(X), 1), size)]
+        pieces = [slice(start, start + size) for start in range(0, max(len(rows), 1), size)]
         with serial_blas():
             return map_threads(
-                lambda rows: work(X[rows], *(part[rows] for part in more)),
+                lambda piece: work(rows[piece], *(part[piece] for part in more)),
                 pieces,
                 self.fit.specification.threads,
             )
 
-    def _offset(self, beside: Beside) -> np.ndarray | None:
-        assert beside.offset is not None or "offset" not in self.fit.encoder.expressions
-        return beside.offset
+    def _offset(self, rows: DesignRows) -> np.ndarray | None:
+        assert rows.offset is not None or "offset" not in self.fit.encoder.expressions
+        return rows.offset
 
 
 @dataclass(frozen=True, eq=False)
-class AtPoints(Predictor):
-    """A predictor whose draws are the given `points` (point, parameter).
+class ParameterPoints(PosteriorDraws):
+    """Given parameter values, `points` (point, parameter), in place of the fit's draws.
 
     `chosen` gives the position of each among the draws of any group effects.
     """
@@ -179,10 +179,10 @@ class AtPoints(Predictor):
     chosen: np.ndarray
 
     @classmethod
-    def spread_over(cls, predictor: Predictor, count: int) -> Self:
-        """Evenly spaced draws of a predictor, which repeat if it has too few."""
-        chosen = np.resize(thinned(np.arange(len(predictor.values)), count), count)
-        return cls(predictor.fit, False, predictor.values[chosen], chosen)
+    def spread_over(cls, draws: PosteriorDraws, count: int) -> Self:
+        """`count` evenly spaced draws, which repeat if there are too few."""
+        chosen = np.resize(thinned(np.arange(len(draws.values)), count), count)
+        return cls(draws.fit, False, draws.values[chosen], chosen)
 
     @property
     def positions(self) -> np.ndarray:
