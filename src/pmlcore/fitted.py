@@ -74,7 +74,11 @@ class Fit(Posterior, Shown):
         plug_in: bool = False,
         **given: Any,
     ) -> pd.DataFrame:
-        """`estimate`, `sd`, `lower` and `upper` of the expected response, or of an "outcome"."""
+        """`estimate`, `sd`, `lower` and `upper` of the expected response, or of an "outcome".
+
+        "link" gives those of the linear predictor. A multinomial fit then has a row for each row
+        and class but the reference.
+        """
         return by_partition(predicting.predict, self, data, of, level, groups, plug_in, given=given)
 
     def predict_proba(

@@ -158,7 +158,8 @@ def predict(
     table: TablePath,
     out: Annotated[Path | None, text("FILE", "Write the CSV here. Default: print it.")] = None,
     of: Annotated[
-        Literal["mean", "outcome"], Option(help="The expected response, or a new observation.")
+        Literal["mean", "outcome", "link"],
+        Option(help="The expected response, a new observation, or the linear predictor."),
     ] = "mean",
     level: Level = 0.95,
     sheet: Sheet = None,

@@ -58,7 +58,8 @@ def prediction_table(
 ) -> pd.DataFrame:
     """The user's own columns as they were written, then the predictions and any actions."""
     if of != "mean" and not isinstance(fit, Fit):
-        raise ModelError("Only a regression model can predict an outcome. Leave `--of` out.")
+        what = "an outcome" if of == "outcome" else "on the link scale"
+        raise ModelError(f"Only a regression model can predict {what}. Leave `--of` out.")
     rows = read_new_rows(fit, table, outcomes=of == "outcome")
     rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
     found = _predictions(fit, rows, of, level)
@@ -97,7 +98,11 @@ def _predictions(fit: Fitted, rows: pd.DataFrame, of: str, level: float) -> pd.D
                 return _naming_event(found, "P" if fit.has_probabilities else "score", fit.event)
             return _shares(fit, rows).join(found["class"]) if fit.has_probabilities else found
     found = fit.predict(rows, of, level)
-    if not has_classes(fit):
+    if of == "link" and fit.family.linear_predictors:
+        labels = [*fit.family.scores][1:]
+        names = [f"{label}_{column}" for label in labels for column in found]
+        return pd.DataFrame(found.to_numpy().reshape(len(rows), len(names)), rows.index, names)
+    if of == "link" or not has_classes(fit):
         return found
     if is_binary(fit):
         return _naming_event(found, "P", fit.event)

@@ -5,6 +5,7 @@ Rows are taken in pieces, so that memory never holds an array of every row at ev
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -120,10 +121,11 @@ class PosteriorDraws:
         return ClosedFormT(centre, self.errors(rows.X), noise, form.df, integrated)
 
     def errors(self, X: np.ndarray) -> np.ndarray:
-        """The scale of each row's linear predictor, under the closed form."""
+        """The scale of the linear predictors (..., row), under the closed form."""
         form = self.fit.result.closed_form
         assert form is not None
-        return np.linalg.norm(X @ form.root[: X.shape[1]], axis=1)
+        shape = self.fit.unpack(self.fit.estimate)[0].shape
+        return np.linalg.norm(X @ form.root[: math.prod(shape)].reshape(*shape, -1), axis=-1)
 
     def log_density(self, rows: DesignRows, y: np.ndarray) -> np.ndarray:
         """`y` is the response as the family encodes it."""

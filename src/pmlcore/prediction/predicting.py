@@ -19,6 +19,7 @@ from pmlcore.losses import Loss
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS, tails
 from pmlcore.prediction.draws import PosteriorDraws
+from pmlcore.prediction.link import by_class, link_intervals
 from pmlcore.prediction.novelty import novelties
 from pmlcore.prediction.population import are_new, regrouped, require_choice
 from pmlcore.prediction.predictive import InNewGroups, OneQuantile, describe_draws, wald_interval
@@ -35,11 +36,19 @@ def predict(
     plug_in: bool,
     given: Given = None,
 ) -> pd.DataFrame:
-    if str(of) not in ("mean", "outcome"):
-        raise ModelError(f'`of` must be "mean" or "outcome", not {shown(of)}.')
+    if str(of) not in ("mean", "outcome", "link"):
+        raise ModelError(f'`of` must be "mean", "outcome" or "link", not {shown(of)}.')
     if of == "outcome":
         _require_outcome(fit.family)
+    require_choice(groups)
+    if of == "link" and groups == "population":  # The effects have a mean of zero.
+        groups = "typical"
     ends, rows = tails(level), encode(fit, data, groups, known=of == "outcome", given=given)
+    if of == "link":
+        wide = on_all_rows(pd.DataFrame(link_intervals(fit, rows.inputs, ends, plug_in)), rows)
+        return (
+            by_class(fit, wide) if fit.family.linear_predictors else wide.set_axis(COLUMNS, axis=1)
+        )
     spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
     if fit.family.linear_predictors:
         return on_all_rows(_likeliest_class(spread, centre, rows.inputs, ends), rows)
