@@ -13,7 +13,7 @@ import numpy as np
 from pmlcore import progress as progress_bar
 from pmlcore.design import Design, build_design, design_from_arrays
 from pmlcore.design.partitioned import PartitionedDesign, first_pass, may_be_numbers
-from pmlcore.errors import ConvergenceError, FitWarning, suggestion
+from pmlcore.errors import ConvergenceError, FitWarning, listing, suggestion
 from pmlcore.families import FAMILIES, Family, Logit
 from pmlcore.families.contract import FittedRows, Parameters
 from pmlcore.families.default import default_family
@@ -21,22 +21,24 @@ from pmlcore.families.statistics import Statistics
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import Call
 from pmlcore.inference import Settings, find_method, infer
-from pmlcore.inference.methods import require_partitioned_method
+from pmlcore.inference.methods import require_partitioned_method, require_served
+from pmlcore.inference.resolution import try_bases
 from pmlcore.inference.result import require_whole
 from pmlcore.inference.separation import separation_cautions
 from pmlcore.inference.unbounded import AtCeiling
 from pmlcore.io.partitions import as_partitions, is_partitioned
 from pmlcore.model import Model
-from pmlcore.model.building import require_summable
 from pmlcore.model.observations import Observations
+from pmlcore.model.regression import require_summable
 from pmlcore.parallel import serial_blas, usable_cores
 from pmlcore.posterior import Specification
 from pmlcore.posterior.groups import MEAN, GroupDraws, by_level, effective_count
-from pmlcore.posterior.models import describe_prior, fixed_part
 from pmlcore.posterior.provenance import Provenance
 from pmlcore.posterior.summary import point_estimate
 from pmlcore.prediction.novelty import curved_ranges
 from pmlcore.priors import PRIORS, SCALE_PRIORS, Default, Prior, ScalePrior
+
+MOST_REFINEMENTS = 6  # of the smooths' bases
 
 
 def fit(
@@ -61,15 +63,15 @@ def fit(
     """Fit a regression model to a table.
 
     Args:
-        formula: such as "default ~ log(income) + region + (1 | branch)".
+        formula: such as "default ~ log(income) + s(age) + region + (1 | branch)".
         data: a pandas, Polars or Arrow table, or the path of a file. A Dask DataFrame, or a
             folder of Parquet files, is read one partition at a time.
         family: a name, or an object of `pml.families`. By default it follows from the response.
         prior: on the coefficients, from `pml.priors`. The default is weak and ignores units.
         scale_prior: on the residual standard deviation.
         group_prior: on each standard deviation between groups.
-        method: "auto" samples the posterior. The others are "gibbs", "exact", "mle", "map", "em",
-            "vb" and "bootstrap". "mle" and "bootstrap" use no prior.
+        method: "auto" samples the posterior. The others are "gibbs", "exact", "mle", "reml",
+            "map", "em", "vb" and "bootstrap". "mle", "reml" and "bootstrap" use no prior.
         draws: to keep in each chain. By default 1,000, and more until the checks pass.
         chains: the number of independent chains.
         seed: the same seed gives the same draws on one machine, whatever `threads` is.
@@ -200,29 +202,29 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
     specification.settings.require_room(design.X.shape[1] + 1)
     with serial_blas():
         specification, model = specification.widened(design)
+        design, model, coarse = _with_fine_bases(design, specification, model)
         result = infer(model, specification.method, specification.settings)
-        separation = separation_cautions(fixed_part(model))
+        separation = separation_cautions(model.regression)
         if not separation and (wider := specification.widened_by_draws(model, result)):
             specification, model = wider, wider.model(design)
             result = infer(model, specification.method, specification.settings)
         result = by_level(result) if design.groups else result
         log_likelihood = result.statistics.get("log_likelihood")
         if log_likelihood is None:
-            assert isinstance(model, Model)
             progress_bar.stage("Scoring the estimate")
             estimate = point_estimate(result, model.layout)
-            log_likelihood = model.log_likelihood(model.locate(estimate[None]))[0]
+            log_likelihood = model.log_likelihood(model.unconstrain(estimate[None]))[0]
 
-    fixed, uses_prior = fixed_part(model), specification.uses_prior
+    uses_prior = specification.uses_prior
     fitted = Fit(
         specification=specification,
         encoder=design.encoder,
         layout=model.layout,
-        redundancy=fixed.redundancy,
+        redundancy=model.redundancy,
         result=result,
         rows=design.rows,
         dropped=design.dropped,
-        prior_description=describe_prior(model) if uses_prior else fixed.prior.description,
+        prior_description=model.describe_prior() if uses_prior else model.prior.description,
         log_likelihood=float(log_likelihood),
         timings={
             "design": seconds_designing,
@@ -234,27 +236,47 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
     )
     if isinstance(design, PartitionedDesign):
         provenance = Provenance.of(design)
-        fitted = replace(fitted, design=None, saved_provenance=provenance, kept_model=fixed)
+        fitted = replace(fitted, design=None, saved_provenance=provenance, kept_model=model)
     with serial_blas():
-        cautions = separation + _cautions(fitted, design)
+        cautions = separation + coarse + _cautions(fitted, design)
     if cautions:
         statistics = result.statistics | {"cautions": fitted.cautions + cautions}
         result = replace(result, statistics=statistics)
     return replace(fitted, result=result)
 
 
+def _with_fine_bases(
+    design: Design, specification: Specification, model: Model
+) -> tuple[Design, Model, list[str]]:
+    """Refine each smooth's basis until it resolves the curve, with a caution for any that cannot."""
+    if not model.smooths:
+        return design, model, []
+    require_served(model, specification.method)
+    for left in reversed(range(MOST_REFINEMENTS + 1)):
+        model, finer, coarse = try_bases(model, design)
+        if not (finer and left):
+            break
+        model = specification.model(design := design.with_bases(finer))
+    caution = (
+        f"The rows have finer detail than the largest default basis of {listing([*coarse, *finer])} "
+        "can follow. Give it a larger k, or transform its input so that the detail is spread out."
+    )
+    return design, model, [caution] if coarse or finer else []
+
+
 def _cautions(fit: Fit, design: Design) -> list[str]:
     family = fit.family
     if not family.has_cautions:
         return []
-    kept, parameters = fit.unpack(fit.estimate)
+    kept, parameters = fit.unpack(fit.centre)
     beta = fit.redundancy.expand(kept)
-    diagnostics = design.total(partial(_symptoms, family, beta, parameters, fit.groups))
-    count = len(kept) + round(effective_count(fit.groups, fit.draws))
+    diagnostics = design.total(partial(_diagnostics, family, beta, parameters, fit.groups))
+    bends = sum(fit.edf[curve.name] - curve.lines for curve in fit.encoder.curves)
+    count = len(fit.layout.design_terms) + round(bends + effective_count(fit.groups, fit.draws))
     return family.cautions(diagnostics, count, fit.encoder.terms)
 
 
-def _symptoms(
+def _diagnostics(
     family: Family,
     beta: np.ndarray,
     parameters: Parameters,
@@ -262,7 +284,7 @@ def _symptoms(
     design: Design,
 ) -> Statistics:
     block = Observations.of(design, family)
-    eta = block.X @ beta + (0 if block.offset is None else block.offset)
+    eta = design.X @ beta + (0 if block.offset is None else block.offset)
     for group, rows in zip(groups, design.groups, strict=True):
         eta += group.known(rows, np.array([MEAN]))[:, 0]
     frequency = np.ones(len(eta)) if block.frequency is None else block.frequency

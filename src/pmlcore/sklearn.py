@@ -73,7 +73,7 @@ class _Estimator(BaseEstimator):
         )
         # An estimator is pickled and passed around, so it must not carry the training rows.
         self.fit_ = replace(fit, design=None, saved_provenance=fit.provenance)
-        beta = fit.redundancy.expand(np.atleast_2d(fit.layout.split(fit.estimate)["beta"]).T).T
+        beta = fit.redundancy.expand(np.atleast_2d(fit.layout.split(fit.centre)["beta"]).T).T
         return beta if self.fit_intercept else np.column_stack([np.zeros(len(beta)), beta])
 
 

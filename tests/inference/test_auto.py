@@ -16,7 +16,7 @@ from support import (
 )
 
 import pmlcore as pml
-from pmlcore.inference.approximation import Approximation
+from pmlcore.inference.gaussian.dense import DenseGaussian
 from pmlcore.inference.independence import Independence, Proposal
 from pmlcore.inference.mode import find_mode
 from pmlcore.inference.sampling import mixing_checks
@@ -81,7 +81,7 @@ def test_weights_expose_a_proposal_that_is_too_narrow():
     laplace = find_mode(model).laplace()
 
     def passes(width):
-        proposal = Proposal(Approximation(laplace.mean, width * laplace.root))
+        proposal = Proposal(DenseGaussian(laplace.mean, width * laplace.root))
         sampler = Independence(model, proposal, np.random.default_rng(1).spawn(4))
         sampler.draw(1000, 1)
         return sampler.checks()[0].passed

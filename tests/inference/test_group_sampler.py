@@ -6,6 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pmlcore.inference.groups.blocks import partition
+from pmlcore.inference.groups.independence import Walker, fit_proposal
+from pmlcore.inference.groups.stand_in import climb
+from pmlcore.model.groups import build_grouped_model
 from scipy import special, stats
 from scipy.spatial.distance import squareform
 from support import SIGMAS, Quadrature, assert_expectation, assert_means, assert_quantile, reference
@@ -15,10 +19,6 @@ from pmlcore._native.densities.density import Density
 from pmlcore._native.densities.groups import Effects
 from pmlcore.design import build_design
 from pmlcore.families import Gaussian, Logit, Quantile, Tobit
-from pmlcore.inference.groups.blocks import partition
-from pmlcore.inference.groups.independence import Walker, fit_proposal
-from pmlcore.inference.groups.stand_in import climb
-from pmlcore.model.groups import build_grouped_model
 from pmlcore.priors import Flat, HalfCauchy, HalfNormal, Normal
 
 PRIORS = {"prior": Normal(0, 2), "group_prior": HalfNormal(1)}
@@ -182,7 +182,7 @@ def test_three_effects_have_the_normal_density_under_uniform_correlations():
     gaps = [gap(rng.normal(0, 0.5, 6), rng.standard_normal((5, 3))) for _ in range(4)]
     # The 3 x 3 correlation matrices fill a volume of pi^2 / 2.
     assert_allclose(gaps, -np.log(np.pi**2 / 2), atol=1e-4)
-    correlations = model.report(model.sample_prior(rng, 5000))[:, -3:]
+    correlations = model.constrain(model.sample_prior(rng, 5000))[:, -3:]
     for column in correlations.T:
         assert stats.kstest(column, stats.beta(1.5, 1.5, -1, 2).cdf).pvalue > 1e-4
 
@@ -246,7 +246,7 @@ def test_the_kernel_scores_any_number_of_states(rows, count):
     design = build_design("event ~ 1 + (1 + x | g) + (1 | h)", table)
     model = build_grouped_model(design, Logit(), Normal(0, 2), None, HalfNormal(1), 1)
     states = np.random.default_rng(0).standard_normal((count, model.state_size))
-    eta = model.fixed.report(states[:, :1]).T
+    eta = model.fixed.constrain(states[:, :1]).T
     for term in model.terms:
         effects = states[:, term.effects[term.grouping.codes]]
         eta = eta + np.vecdot(effects, term.grouping.Z).T

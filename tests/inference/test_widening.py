@@ -190,7 +190,7 @@ def test_slices_agree_with_quadrature_beside_a_wall():
     model = pml.fit("y ~ x", data, prior=pml.priors.Normal(0, 1), method="map").model("this test")
     mode, rng = find_mode(model), np.random.default_rng(0)
     slices = Slices(model, mode.laplace(), np.tile(mode.point, (4, 1)), rng.spawn(4)).warm_up()
-    draws = model.report(slices.draw(1000, 1))
+    draws = model.constrain(slices.draw(1000, 1))
     density = binary_log_posterior(
         "logit", np.column_stack([np.ones(100), data.x[1:]]), data.y[1:], 1
     )

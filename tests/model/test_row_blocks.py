@@ -16,7 +16,9 @@ def test_a_sum_holds_few_of_its_pieces_at_once(monkeypatch, threads):
     monkeypatch.setattr(row_blocks, "LARGEST_PIECE", 1)
     rng = np.random.default_rng(0)
     X, y = rng.normal(0, 0.1, (100 * row_blocks.BLOCK_ROWS, 100)), rng.poisson(1, 12_800)
-    rows = row_blocks.RowBlocks.pack(Poisson().kernel(), X, Poisson().columns(y, None), threads=threads)
+    rows = row_blocks.RowBlocks.pack(
+        Poisson().kernel(), X, Poisson().columns(y, None), threads=threads
+    )
     points = rng.normal(0, 0.1, (200, 100))
     tracemalloc.start()
     found = rows.gradients(points)

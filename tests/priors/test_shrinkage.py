@@ -56,7 +56,7 @@ def test_density_and_draws_under_a_slab_are_as_documented(prior, local, scale):
     expected = np.sum(weights * stats.norm.pdf(z, 0, sds), axis=0)
     np.testing.assert_allclose(np.exp(found), expected, rtol=1e-5)
 
-    drawn = prior.sample_under_slab(np.random.default_rng(0), np.full((20_000, 1), scale), 2)
+    drawn = prior.sample_slopes(np.random.default_rng(0), np.full((20_000, 1), scale), 2)
     shares = np.sum(weights * stats.halfnorm.cdf(z, 0, sds), axis=0)
     counts = np.sum(np.abs(drawn) < scale * z, axis=0)
     assert stats.binom.cdf(counts, 20_000, shares).min() > 1e-6

@@ -24,6 +24,10 @@ def aligned_zeros(Py_ssize_t size):
 cdef class Task:
     """A kernel counts its steps in `done`, and looks at `cancelled` between blocks of rows."""
 
+    @property
+    def stopped(self):
+        return bool(self.cancelled)
+
     def cancel(self):
         self.cancelled = True
 

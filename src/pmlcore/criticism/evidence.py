@@ -2,22 +2,13 @@
 
 from contextlib import suppress
 
-from pmlcore.criticism.exact import (
-    model_and_prior,
-    once_per_fit,
-    posterior_result,
-    posterior_values,
-)
+from pmlcore.criticism.exact import model_and_prior, once_per_fit, posterior_draws, posterior_result
 from pmlcore.errors import ModelError, PmlError
 from pmlcore.inference import Result
 from pmlcore.inference.closed import conjugate_posterior, exact_obstacle
 from pmlcore.inference.evidence import MAX_ERROR, UNKNOWN, Evidence, integrate
-from pmlcore.inference.groups import integrate_groups
-from pmlcore.model import ScannedModel
-from pmlcore.model.groups import GroupedModel
 from pmlcore.parallel import serial_blas
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.models import require_proper
 from pmlcore.posterior.record import own_stream
 
 
@@ -27,19 +18,15 @@ def log_evidence(fit: Posterior) -> Evidence:
         return known  # A loaded fit then needs no rows.
     with serial_blas():
         model = model_and_prior(fit, "the evidence", "compare by `aic` or `bic`")
-        require_proper(model, "the evidence")
-        if isinstance(model, GroupedModel):
-            evidence = integrate_groups(model, fit.result, own_stream(fit, "evidence"))
-        elif not exact_obstacle(model):
+        model.require_proper("the evidence")
+        if not exact_obstacle(model):
             return Evidence(conjugate_posterior(model)[1], 0.0)
-        elif isinstance(model, ScannedModel):
+        if model.rows.scanned:
             evidence = _reported(posterior_result(fit, model)) or UNKNOWN
         else:
-            points = model.locate(posterior_values(fit, model))
-            evidence = integrate(model, points, own_stream(fit, "evidence"))
+            evidence = integrate(model, posterior_draws(fit, model), own_stream(fit, "evidence"))
     if not evidence.reliable:
-        chains, draws, size = posterior_values(fit, model).shape
-        size += sum(len(group.table) for group in fit.groups)
+        (chains, draws, _), size = posterior_result(fit, model).values.shape, model.index.size
         raise ModelError(
             f"The log evidence cannot be estimated to within {MAX_ERROR} from {chains * draws:,} "
             f"draws of {size:,} parameters. Ask for more `draws`, or compare models by loo() or "
@@ -50,7 +37,7 @@ def log_evidence(fit: Posterior) -> Evidence:
 
 def evidence_to_save(fit: Posterior) -> dict[str, float]:
     """A partitioned fit cannot be given its rows back, so it keeps what needs no further scan."""
-    if fit.kept_model and not isinstance(fit.kept_model, ScannedModel):
+    if fit.kept_model and not fit.kept_model.rows.scanned:
         with suppress(PmlError):
             evidence = log_evidence(fit)
             return {"log_evidence": evidence.estimate, "log_evidence_se": evidence.se}

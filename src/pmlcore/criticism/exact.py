@@ -5,13 +5,10 @@ from functools import wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
 from pmlcore.errors import ConvergenceError, ModelError
-from pmlcore.families import WorkingLikelihood
 from pmlcore.inference import Result, Settings, infer
+from pmlcore.inference.draws import Draws
 from pmlcore.model import Model
-from pmlcore.model.groups import GroupedModel
 from pmlcore.posterior import Posterior
 
 R = TypeVar("R")
@@ -30,12 +27,12 @@ def once_per_fit(work: Callable[..., R]) -> Callable[..., R]:
     return remembering
 
 
-def bayesian_model(fit: Posterior, purpose: str, otherwise: str = "") -> Model | GroupedModel:
+def bayesian_model(fit: Posterior, purpose: str, otherwise: str = "") -> Model:
     """The fit's model, unless its method used no prior. `otherwise` is what serves that method."""
-    if isinstance(fit.family, WorkingLikelihood):
+    if loss := fit.family.working:
         raise ModelError(
             f"This fit claims only one quantile of the response, and {purpose} needs all of its "
-            f"distribution. Use pml.cross_validate with losses.Pinball({fit.family.level:g})."
+            f"distribution. Use pml.cross_validate with losses.Pinball({loss.level:g})."
         )
     if not fit.specification.uses_prior:
         raise ModelError(
@@ -45,7 +42,7 @@ def bayesian_model(fit: Posterior, purpose: str, otherwise: str = "") -> Model |
     return fit.model(purpose)
 
 
-def model_and_prior(fit: Posterior, purpose: str, otherwise: str = "") -> Model | GroupedModel:
+def model_and_prior(fit: Posterior, purpose: str, otherwise: str = "") -> Model:
     """The `bayesian_model`, for a purpose that needs the very prior behind the draws."""
     if fit.specification.widths is None:
         raise ModelError(
@@ -55,13 +52,13 @@ def model_and_prior(fit: Posterior, purpose: str, otherwise: str = "") -> Model 
     return bayesian_model(fit, purpose, otherwise)
 
 
-def posterior_values(fit: Posterior, model: Model | GroupedModel) -> np.ndarray:
-    """(chain, draw, parameter)."""
-    return posterior_result(fit, model).values
+def posterior_draws(fit: Posterior, model: Model) -> Draws:
+    """In the model's own coordinates."""
+    return Draws.of(model, posterior_result(fit, model))
 
 
 @once_per_fit
-def posterior_result(fit: Posterior, model: Model | GroupedModel) -> Result:
+def posterior_result(fit: Posterior, model: Model) -> Result:
     """If the fit only approximated the posterior, it is sampled now."""
     if fit.specification.is_exact:
         return fit.result

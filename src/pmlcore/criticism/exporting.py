@@ -8,7 +8,6 @@ import numpy as np
 
 from pmlcore.errors import ModelError
 from pmlcore.memory import memory_bytes
-from pmlcore.model import Model
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.saving import posterior_dataset, variable_name
 from pmlcore.posterior.training import responses
@@ -37,9 +36,11 @@ def _posterior_with_effects(fit: Posterior) -> xr.Dataset:
     for group, effects in zip(fit.groups, fit.result.effects, strict=True):
         axis = variable_name(f"level({group.term.name})")
         posterior = posterior.assign_coords({axis: list(group.term.levels)})
-        for k, key in enumerate(group.sd_keys):
+        width, classes = len(group.term.components), ["equation"] * bool(group.predictors)
+        for k, key in enumerate(group.sd_keys[:width]):
             name = variable_name("effect" + key.removeprefix("sd"))
-            posterior[name] = (["chain", "draw", axis], effects[..., k])
+            own = effects[..., k::width] if classes else effects[..., k]
+            posterior[name] = (["chain", "draw", axis, *classes], own)
     return posterior
 
 
@@ -54,10 +55,11 @@ def _observed_groups(fit: Posterior) -> dict[str, xr.Dataset]:
             f"The log likelihood of {count:,} rows at {chains * draws:,} draws would need "
             f"{size / 1e9:,.0f} GB of memory. Use the fit's own loo(), which works in blocks."
         )
-    model, y = fit.model(PURPOSE), responses(fit, PURPOSE)
-    if isinstance(model, Model):
-        points = model.locate(fit.result.values).reshape(-1, model.size)
-        logs = model.observed().density().pointwise(points)
+    y = responses(fit, PURPOSE)
+    if not fit.groups:
+        model = fit.model(PURPOSE)
+        points = model.unconstrain(fit.result.values).reshape(-1, model.size)
+        logs = model.rows.observed().density().pointwise(points)
     else:
         at, inputs = PosteriorDraws(fit, plug_in=False), fit.kept_columns(design.inputs)
         logs = np.vstack(at.in_pieces(inputs, at.pointwise, y)).T

@@ -9,17 +9,18 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pmlcore._native.algebra.matrix import BLOCK_ROWS
-from pmlcore.criticism.exact import bayesian_model, once_per_fit, posterior_values
+from pmlcore.criticism.exact import bayesian_model, once_per_fit, posterior_draws, posterior_result
 from pmlcore.design import Design, DesignRows
 from pmlcore.diagnostics.weights import harmonic_mean, trusted_shape
 from pmlcore.errors import ConvergenceError, FitWarning, ModelError
 from pmlcore.inference import Result
+from pmlcore.inference.evidence import bridge
 from pmlcore.inference.groups.held_out import compare_refit, integrate_effects
 from pmlcore.inference.leverage import CANCELLED, has_leverages, held_out_given_scales
 from pmlcore.inference.refits import (
@@ -33,11 +34,9 @@ from pmlcore.inference.refits import (
 )
 from pmlcore.io import name_rows
 from pmlcore.model import Model, RowBlocks
-from pmlcore.model.groups import GroupedModel
 from pmlcore.parallel import map_threads, serial_blas
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.groups import by_level
-from pmlcore.posterior.models import fixed_part
 from pmlcore.posterior.record import own_stream
 from pmlcore.posterior.training import responses
 from pmlcore.prediction.draws import PosteriorDraws
@@ -113,7 +112,7 @@ def _leave_out_each(fit: Posterior) -> Loo:
     with serial_blas():
         model = bayesian_model(fit, "leave-one-out", 'use pml.cross_validate with loss="log"')
         design = fit.training_rows("leave-one-out")
-        ways = _plain_ways(fit, model) if isinstance(model, Model) else _grouped_ways(fit, model)
+        ways = _grouped_ways(fit, model) if model.groups else _plain_ways(fit, model)
         assert design.response is not None
         index = design.response.index
         if ways.draws < MIN_DRAWS:
@@ -128,7 +127,7 @@ def _leave_out_each(fit: Posterior) -> Loo:
             left_out = np.where(np.isnan(closed), left_out, closed)
             doubtful &= np.isnan(closed)
         refitted, rng = np.zeros_like(doubtful), own_stream(fit, "loo")
-        if doubtful.sum() > ways.refits and isinstance(model, Model) and has_leverages(model):
+        if doubtful.sum() > ways.refits and has_leverages(model):
             for row, value in _given_scales(fit, model, np.flatnonzero(doubtful)):
                 left_out[row], doubtful[row] = value, False
         if doubtful.sum() > ways.refits:
@@ -143,7 +142,7 @@ def _leave_out_each(fit: Posterior) -> Loo:
                     exact = ways.refit(row, weights, rng)
                 except (ModelError, ConvergenceError, np.linalg.LinAlgError):
                     exact = None
-                if exact is None and fixed_part(model).prior.flat:
+                if exact is None and model.flat:
                     raise _undetermined(index, row)
                 if exact is None:
                     break  # The total cannot be trusted now, whatever the other refits give.
@@ -161,47 +160,57 @@ def _leave_out_each(fit: Posterior) -> Loo:
 
 
 def _plain_ways(fit: Posterior, model: Model) -> _Ways:
-    points, rows = model.locate(posterior_values(fit, model)), model.observed()
+    points, rows = posterior_draws(fit, model).points, model.rows.observed()
     pooled = points.reshape(-1, model.size)
     cost = rows.cost + model.size * min(model.size, rows.count) ** 2  # It may factor the design.
     reweight, refit = partial(_reweight, rows, points), partial(refit_without, model, points)
 
     def pointwise(places: np.ndarray, result: Result) -> np.ndarray:
-        at = model.locate(np.concatenate(result.values))
+        at = model.unconstrain(np.concatenate(result.values))
         return np.array([row_log_likelihood(rows, row, at) for row in places.tolist()])
 
     return _Ways(len(pooled), reweight, affordable_refits(rows, cost), refit, pointwise)
 
 
-def _grouped_ways(fit: Posterior, model: GroupedModel) -> _Ways:
-    """A row is predicted from the other rows of its groups, so their effects are left uncertain."""
-    design, at = fit.training_rows("leave-one-out"), PosteriorDraws(fit, plug_in=False)
+def _grouped_ways(fit: Posterior, model: Model) -> _Ways:
+    """A row is predicted from the other rows of its groups, so their effects are left uncertain.
+
+    With one linear predictor, those effects are also integrated out.
+    """
+    design, whole = fit.training_rows("leave-one-out"), posterior_result(fit, model)
     inputs, y = fit.kept_columns(design.inputs), responses(fit, "leave-one-out")
+    integrates, chains = not fit.family.linear_predictors, len(whole.values)
 
-    def reweight() -> np.ndarray:
-        def piece(*rows: Any) -> np.ndarray:
-            return harmonic_mean(at.pointwise(*rows), chains=len(fit.result.values))
-
-        plain = np.hstack(at.in_pieces(inputs, piece, y))
-        return integrate_effects(model, fit.result, plain)
-
-    def refit(row: int, weights: np.ndarray, rng: np.random.Generator) -> float | None:
-        if (result := sample_again(model.weighted(weights), rng)) is None:
-            return None
-        ratio = compare_refit(model, fit.result, result, row)
-        return ratio.estimate if ratio.reliable else None
+    def under(result: Result) -> PosteriorDraws:
+        return PosteriorDraws(replace(fit, result=by_level(result)), plug_in=False)
 
     def pointwise(places: np.ndarray, result: Result) -> np.ndarray:
-        under = PosteriorDraws(replace(fit, result=by_level(result)), plug_in=False)
-        return under.pointwise(inputs[places], y[places])
+        return under(result).pointwise(inputs[places], y[places])
 
-    cost = GROUPED_PASSES * model.rows.cost + EFFECT_COST * model.state_size
-    return _Ways(len(at.values), reweight, affordable_refits(model.rows, cost), refit, pointwise)
+    def reweight() -> np.ndarray:
+        parts = at.in_pieces(inputs, lambda *rows: harmonic_mean(at.pointwise(*rows), chains), y)
+        return integrate_effects(model, whole, np.hstack(parts)) if integrates else np.hstack(parts)
+
+    def refit(row: int, weights: np.ndarray, rng: np.random.Generator) -> float | None:
+        if (result := sample_again(model.reweighted(weights), rng)) is None:
+            return None
+        if integrates:
+            ratio = compare_refit(model, whole, result, row)
+        else:
+            logs = (
+                pointwise(np.array([row]), x).reshape(len(x.values), -1) for x in (whole, result)
+            )
+            ratio = bridge(*logs)
+        return ratio.estimate if ratio.reliable else None
+
+    at, rows = under(whole), model.likelihood
+    cost = GROUPED_PASSES * rows.cost + EFFECT_COST * model.index.size
+    return _Ways(len(at.values), reweight, affordable_refits(rows, cost), refit, pointwise)
 
 
 def _given_scales(fit: Posterior, model: Model, rows: np.ndarray) -> Iterator[tuple[int, float]]:
     """A linear model's coefficients can be integrated out, which leaves only scales to reweight."""
-    points = model.locate(posterior_values(fit, model))
+    points = posterior_draws(fit, model).points
     chains, draws = points.shape[:2]
     log_densities = held_out_given_scales(model, np.concatenate(points))
     for part in np.array_split(rows, -(-len(rows) // 256)):

@@ -10,10 +10,8 @@ from pmlcore.inference import Result
 from pmlcore.inference.result import require_whole
 from pmlcore.memory import memory_bytes
 from pmlcore.model import Model
-from pmlcore.model.groups import GroupedModel
 from pmlcore.parallel import serial_blas
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.models import require_proper, sample_prior
 from pmlcore.posterior.record import own_stream
 from pmlcore.prediction.draws import CELLS, PosteriorDraws
 
@@ -27,10 +25,9 @@ def prior_predictive(fit: Posterior, draws: int, seed: int | None) -> np.ndarray
     rng = own_stream(fit, "prior predictive") if seed is None else np.random.default_rng(seed)
     with serial_blas():
         model = model_and_prior(fit, PURPOSE)
-        require_proper(model, PURPOSE)
+        model.require_proper(PURPOSE)
         inputs = fit.kept_columns(fit.training_rows(PURPOSE).inputs)
-        size = model.size + sum(len(group.table) for group in fit.groups)
-        if draws > (most := memory_bytes() // (16 * (len(inputs) + size))):
+        if draws > (most := memory_bytes() // (16 * (len(inputs) + model.index.size))):
             raise ModelError(
                 f"{draws:,} draws of {len(inputs):,} rows would not fit in memory. "
                 f"Set `draws` to at most {most:,}."
@@ -47,13 +44,9 @@ def prior_predictive(fit: Posterior, draws: int, seed: int | None) -> np.ndarray
     return outcomes
 
 
-def _prior_result(model: Model | GroupedModel, draws: int, rng: np.random.Generator) -> Result:
+def _prior_result(model: Model, draws: int, rng: np.random.Generator) -> Result:
     """Every level of every group term gets an effect in each draw of the parameters."""
-    points = sample_prior(model, rng, draws)[None]
-    result = Result("prior", model.report(points))
-    if isinstance(model, GroupedModel):
-        roots = model.roots(points)
-        normals = (rng.standard_normal((draws, *term.effects.shape)) for term in model.terms)
-        effects = tuple(z @ root.mT for z, root in zip(normals, roots, strict=True))
-        return replace(result, effects=effects, roots=roots)
-    return result
+    roots = model.roots(points := model.sample_prior(rng, draws)[None])
+    normals = (rng.standard_normal((draws, *term.coefficients.shape)) for term in model.groups)
+    effects = tuple(z @ root.mT for z, root in zip(normals, roots, strict=True))
+    return Result("prior", model.constrain(points), effects=effects, roots=roots)

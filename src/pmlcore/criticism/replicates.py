@@ -65,7 +65,7 @@ class Replicates:
         inputs = fit.kept_columns(design.inputs[rows])
         predictive = at.over_draws(inputs)
         predicted = predictive.mean()
-        if fit.groups or len(fit.estimate) * len(rows) ** 0.5 > MOST_OVERFIT * fit.rows:
+        if fit.groups or len(fit.centre) * len(rows) ** 0.5 > MOST_OVERFIT * fit.rows:
             parameters = [extra[..., :1] for extra in predictive.parameters]
             predictive = replace(predictive, eta=predictive.eta[..., :1], parameters=parameters)
         uniforms = own_stream(fit, "tables").uniform(np.finfo(float).tiny, 1, (len(rows), TABLES))

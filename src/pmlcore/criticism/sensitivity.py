@@ -1,22 +1,22 @@
 """How much the estimates owe to the prior, by power-scaling it (Kallioinen et al. 2023).
 
 Raising the prior to a power a reweights the draws by prior^(a - 1). At a = 1 the derivative of any
-posterior mean in a is its covariance with the log prior.
+posterior mean in a is its covariance with the log prior. That is the density of positive parameters'
+logarithms, so that a power keeps a scale's centre. Of a hierarchy only the top is scaled: a power of
+the lower levels would say more about the learned scale the more coefficients there are.
 """
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from pmlcore._native.densities.density import ScaleDensity
-from pmlcore.criticism.exact import model_and_prior, posterior_values
+from pmlcore.criticism.exact import model_and_prior, posterior_draws, posterior_result
 from pmlcore.diagnostics import diagnose_chains, efficiency, pareto_smooth
 from pmlcore.errors import ModelError
 from pmlcore.model import Model
-from pmlcore.model.groups import GroupedModel
+from pmlcore.model.index import positions
 from pmlcore.parallel import serial_blas
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.models import fixed_part, is_proper, sample_prior
 from pmlcore.posterior.record import own_stream
 
 POWERS = {"weaker": 0.8, "stronger": 1.25}
@@ -33,15 +33,14 @@ KNOTS, PRIOR_CELLS = np.array([-3, -1.5, -0.75, 0, 0.75, 1.5, 3]), 4_000_000
 def sensitivity(fit: Posterior) -> pd.DataFrame:
     with serial_blas():
         model = model_and_prior(fit, "the sensitivity to the prior")
-        chains = posterior_values(fit, model)
+        chains = posterior_result(fit, model).values[..., model.layout.listed]
         values = chains.reshape(-1, chains.shape[-1])
         if not np.ptp(values, axis=0).all():
             raise ModelError(
                 "The sensitivity to the prior needs draws that vary. Ask for more `draws`."
             )
-        free, log_prior = _unbounded(model, values), _log_prior(fixed_part(model), values)
-        if isinstance(model, GroupedModel):
-            log_prior += _log_prior_of_sds(model, fit.result.roots)
+        points = np.concatenate(posterior_draws(fit, model).points)
+        free, log_prior = _unbounded(model, values), model.top_log_prior(points)
         log_prior -= log_prior.mean()
 
         # A closed form or a mode is the fit's own estimate, and the draws say how that moves.
@@ -55,32 +54,10 @@ def sensitivity(fit: Posterior) -> pd.DataFrame:
     return pd.DataFrame(table | {"diagnosis": diagnosis}, index)
 
 
-def _unbounded(model: Model | GroupedModel, values: np.ndarray) -> np.ndarray:
-    return np.log(values, out=values.copy(), where=model.layout.positive)
-
-
-def _log_prior(model: Model, values: np.ndarray) -> np.ndarray:
-    """The density with positive parameters as logarithms, so that a power keeps a scale's centre.
-
-    Of a hierarchy only the top is scaled. The lower levels are the model, and a power of theirs
-    would be a stronger statement about the learned scale the more terms there are.
-    """
-    points, shrinkage = model.locate(values[:, : len(model.layout.names)]), model.prior.shrinkage
-    lower = list(map(shrinkage.value, points)) if shrinkage and shrinkage.scale_prior else 0
-    return model.log_prior(points) - lower
-
-
-def _log_prior_of_sds(model: GroupedModel, roots: tuple[np.ndarray, ...]) -> np.ndarray:
-    """The prior is on the sds of standardized effects. That of their correlations is uniform.
-
-    Its density is that of the sd itself. A few groups leave the logarithm so uncertain that the
-    Jacobian alone would pass for a conflict.
-    """
-    density, logs = ScaleDensity(0, *model.sd_prior.scale_form()), []
-    for term, root in zip(model.terms, roots, strict=True):
-        scales = term.locate(np.concatenate(root))
-        logs += [scales[:, [k]] for k in range(term.width)]
-    return np.sum([density.values(log) - log[:, 0] for log in logs], axis=0)
+def _unbounded(model: Model, values: np.ndarray) -> np.ndarray:
+    """The listed parameters, with logarithms for the positive ones."""
+    values, positive = values[:, model.layout.listed], model.layout.positive[model.layout.listed]
+    return np.log(values, out=values.copy(), where=positive)
 
 
 def _move(values: np.ndarray, log_prior: np.ndarray, power: float) -> np.ndarray:
@@ -92,7 +69,7 @@ def _move(values: np.ndarray, log_prior: np.ndarray, power: float) -> np.ndarray
 
 
 def _diagnose(
-    free: np.ndarray, log_prior: np.ndarray, model: Model | GroupedModel, chains: int
+    free: np.ndarray, log_prior: np.ndarray, model: Model, chains: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The prior's share of each parameter's precision, and a verdict.
 
@@ -110,7 +87,8 @@ def _diagnose(
 
     z = (free - free.mean(axis=0)) / free.std(axis=0)
     (pull, pull_margin), (share, share_margin) = mean_and_margin(z), mean_and_margin(1 - z**2)
-    positive = np.flatnonzero(fixed_part(model).layout.positive)
+    own = np.append(positions(model.index.parameters), model.unpenalized.scales)
+    positive = np.intersect1d(model.reported(own), np.flatnonzero(model.layout.positive))
     without_jacobian = pull - free[:, positive].sum(axis=1) @ z / len(z)
     pull = np.median([pull, without_jacobian, np.zeros_like(pull)], axis=0)
     nearest_half = np.clip(0.5, share - share_margin, share + share_margin).clip(0, 1)
@@ -120,17 +98,17 @@ def _diagnose(
     return share.clip(0, 1), np.select([conflict, dominates], ["conflict", "prior dominates"], "")
 
 
-def _bits_gained(fit: Posterior, model: Model | GroupedModel, free: np.ndarray) -> np.ndarray:
+def _bits_gained(fit: Posterior, model: Model, free: np.ndarray) -> np.ndarray:
     """KL(posterior || prior) of each marginal, or NaN under an improper prior.
 
     It does not depend on the scale, so it is taken on the one that makes the prior standard normal,
     where the posterior is treated as normal.
     """
-    if not is_proper(model):
+    if not model.proper:
         return np.full(free.shape[1], np.nan)
     count = int(np.clip(PRIOR_CELLS / model.size, 4000, 40_000))
     with np.errstate(all="ignore"):  # A very wide prior on a scale overflows.
-        drawn = model.report(sample_prior(model, own_stream(fit, "prior"), count))
+        drawn = model.constrain(model.sample_prior(own_stream(fit, "prior"), count))
         quantiles = np.nanquantile(_unbounded(model, drawn), ndtr(KNOTS), axis=0)
         scores = np.array(list(map(_normal_scores, free.T, quantiles.T)))
         mean, variance = scores.mean(axis=1), scores.var(axis=1)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from pmlcore.design.indexed import IndexedMatrix
 from pmlcore.design.roles import array_column, by_label
 from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, listing
@@ -146,5 +147,7 @@ def _complete_rows(X: np.ndarray, y: pd.Series | None) -> tuple[np.ndarray, dict
     return kept, {name: count for name, count in missing.items() if count}
 
 
-def after_ones(X: np.ndarray) -> np.ndarray:
+def after_ones(X: Any) -> Any:
+    if isinstance(X, IndexedMatrix):
+        return X.after_ones()
     return np.column_stack([np.ones(len(X)), X])

@@ -7,25 +7,28 @@ logical variable is a factor whose one contrast has the variable's own name.
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import combinations, product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pmlcore.design.evaluation import evaluate, refuse_undefined
 from pmlcore.design.factors import as_numbers, contrasts_of, level_codes, reference_level
+from pmlcore.design.indexed import WIDE_CELLS, WIDE_LEVELS, IndexedMatrix
 from pmlcore.design.magnitudes import require_moderate
 from pmlcore.design.selection import Selection
+from pmlcore.design.smooths import Curve, curve_labels, require_few_curves
 from pmlcore.errors import DataError, FormulaError
 from pmlcore.formula.contrasts import indicator
 from pmlcore.formula.expressions import Call, Column, Expression
 from pmlcore.formula.limits import MAX_COLUMNS, MAX_TERM_COLUMNS
 from pmlcore.formula.parsing import Formula, term_name
+from pmlcore.formula.smooths import Smooth
 from pmlcore.formula.terms import Term
-from pmlcore.formula.transforms import Basis, BSpline, Transform
+from pmlcore.formula.transforms import Basis, BSpline, SmoothBasis, Transform
 from pmlcore.io.labels import Label
 from pmlcore.memory import memory_bytes
 
@@ -66,53 +69,89 @@ class TermColumns:
 
 @dataclass(frozen=True)
 class ColumnPlan:
-    """All that is needed to turn rows into a design matrix."""
+    """All that is needed to turn rows into a design matrix.
+
+    The `curves` have the last columns. The factors that are `indexed` are kept as indices.
+    """
 
     terms: tuple[TermColumns, ...]
     names: tuple[str, ...]
     levels: Levels
     learned: dict[str, Transform]
     logicals: tuple[str, ...]
+    curves: tuple[Curve, ...] = ()
+    indexed: tuple[str, ...] = ()
 
-    def fill(self, rows: Selection) -> np.ndarray:
-        """The design matrix of the rows, in Fortran order."""
-        size, available = 8 * len(rows) * len(self.names), memory_bytes()
+    @property
+    def unpenalized(self) -> int:
+        return len(self.names) - sum(len(curve.columns) for curve in self.curves)
+
+    def wide_factors(self, rows: int) -> tuple[str, ...]:
+        """Those that stand by themselves as indicators, and have many levels for so many rows."""
+        return tuple(
+            term.term[0].name
+            for term in self.terms
+            if len(term.term) == 1 and len(term.picks) >= max(WIDE_LEVELS, WIDE_CELLS / rows)
+            if term.term[0].name in self.levels and term.picks[0][0].coding is indicator
+        )
+
+    def is_indexed(self, term: TermColumns) -> bool:
+        return len(term.term) == 1 and term.term[0].name in self.indexed
+
+    def fill(self, rows: Selection) -> Any:
+        """The design matrix of the rows: an array in Fortran order, or an `IndexedMatrix`."""
+        dense = [term for term in self.terms if not self.is_indexed(term)]
+        places = np.array([j for term in dense for j in term.columns], dtype=int)
+        size, available = 8 * len(rows) * len(places), memory_bytes()
         if size > available:
             raise DataError(
-                f"A design of {len(rows):,} rows and {len(self.names):,} columns needs "
+                f"A design of {len(rows):,} rows and {len(places):,} columns needs "
                 f"{size / 1e9:,.1f} GB, and this process may use {available / 1e9:,.1f} GB. "
-                f"The widest term is {_widest(self.terms)}; if it is an ID, use a group effect."
+                f"The widest term is {_widest(dense)}; if it is an ID, use a group effect."
             )
-        X = np.empty((len(rows), len(self.names)), order="F")
+        X = np.empty((len(rows), len(places)), order="F")
         for place, block in rows.blocks():
-            for term in self.terms:
+            values, start = cache(partial(self.values, rows=block)), 0
+            for term in dense:
                 try:
-                    self._fill_term(term, block, X[place, term.start : term.columns.stop])
+                    out = X[place, start : (start := start + len(term.picks))]
+                    _fill_term(term, list(map(values, term.term)), block, out)
                 except DataError:
                     # The same error again, but counting the faulty rows of the whole table.
                     for variable in term.term:
-                        self._values(variable, rows)
+                        self.values(variable, rows)
                     raise
-        require_moderate(X, self.names, rows, rows.training)
-        return X
+        require_moderate(X, [self.names[j] for j in places], rows, rows.training)
+        if not (ones := [self._ones(term, rows) for term in self.terms if self.is_indexed(term)]):
+            return X
+        return IndexedMatrix(X, places, np.column_stack(ones), len(self.names))
 
-    def _values(self, variable: Expression, rows: Selection) -> np.ndarray:
+    def _ones(self, term: TermColumns, rows: Selection) -> np.ndarray:
+        """Each row's column of a factor, or -1 for its reference level."""
+        columns = np.full(len(self.levels[term.term[0].name]), -1, dtype=np.int32)
+        columns[[pick[0].position for pick in term.picks]] = term.columns
+        return columns[self.values(term.term[0], rows)]
+
+    def values(self, variable: Expression, rows: Selection) -> np.ndarray:
+        """A factor's codes, or a matrix of numbers."""
         values = evaluate(variable, rows, self.learned)
         if variable.name in self.levels:
             return level_codes(variable, values, rows, self.levels[variable.name])
         numbers = as_numbers(values, variable, "The model")
         return numbers if variable.name in self.logicals else numbers.reshape(len(rows), -1)
 
-    def _fill_term(self, term: TermColumns, rows: Selection, out: np.ndarray) -> None:
-        values = [self._values(variable, rows) for variable in term.term]
-        for column, pick in zip(out.T, term.picks, strict=True):
-            first, *others = [choice.of(values[i]) for i, choice in pick.items()] or [np.ones(1)]
-            column[:] = first
-            if others:
-                with np.errstate(all="ignore"):
-                    for other in others:
-                        column *= other
-                refuse_undefined(~np.isfinite(column), Column(term_name(term.term)), rows)
+
+def _fill_term(
+    term: TermColumns, values: list[np.ndarray], rows: Selection, out: np.ndarray
+) -> None:
+    for column, pick in zip(out.T, term.picks, strict=True):
+        first, *others = [choice.of(values[i]) for i, choice in pick.items()] or [np.ones(1)]
+        column[:] = first
+        if others:
+            with np.errstate(all="ignore"):
+                for other in others:
+                    column *= other
+            refuse_undefined(~np.isfinite(column), Column(term_name(term.term)), rows)
 
 
 def lay_out(
@@ -123,6 +162,16 @@ def lay_out(
     spanned: set[frozenset[str]] = set()
     terms: list[TermColumns] = []
     names: list[str] = []
+
+    def add(term: Term, parts: list[dict[int, list[Choice]]]) -> range:
+        start, picks = len(names), []
+        for part in parts:
+            for backwards in product(*reversed(part.values())):
+                picks.append(dict(zip(part, backwards[::-1], strict=True)))
+                names.append(":".join(choice.name for choice in backwards[::-1]) or "Intercept")
+        terms.append(TermColumns(term, start, tuple(picks)))
+        return terms[-1].columns
+
     for term in formula.terms:
         coding = [coding_of(variable) for variable in term]
         optional = [i for i, (full, reduced) in enumerate(coding) if reduced is not full]
@@ -133,16 +182,37 @@ def lay_out(
         count = sum(prod(map(len, part.values())) for part in parts)
         if count > MAX_TERM_COLUMNS or len(names) + count > MAX_COLUMNS:
             raise _too_wide(term, count, terms)
-        start, picks = len(names), []
-        for part in parts:
-            for backwards in product(*reversed(part.values())):
-                picks.append(dict(zip(part, backwards[::-1], strict=True)))
-                names.append(":".join(choice.name for choice in backwards[::-1]) or "Intercept")
-        terms.append(TermColumns(term, start, tuple(picks)))
+        add(term, parts)
+    penalized = []
+    for smooth in formula.smooths:
+        basis, labels = _basis(smooth, learned), curve_labels(smooth, levels, logicals)
+        written = enumerate(basis.column_names(smooth.inputs))
+        own = [Choice(f"{smooth.name}[{label}]", k) for k, label in written]
+        by = [{1: [choice]} for choice in coding_of(smooth.by)[0]] if smooth.by else [{}]
+        if len(by) > max(len(labels), 1):
+            raise FormulaError(f"In {smooth.name}, by must be one column.")
+        first = Curve(smooth.name, smooth, basis, 0 if labels else None, range(0))
+        lines = own[basis.unpenalized - first.lines : basis.unpenalized]
+        add(smooth.term, [{0: lines, **level} for level in by])
+        for k, level in enumerate(by if basis.size > basis.unpenalized else []):
+            curve = replace(first, name=f"{smooth.name}: {labels[k]}", level=k) if labels else first
+            penalized.append((curve, {0: own[basis.unpenalized :], **level}))
+    if not names:
+        raise FormulaError("A model of these smooths needs an intercept. Leave the 0 out.")
+    curves: list[Curve] = []
+    for curve, part in penalized:
+        curves.append(replace(curve, columns=add(curve.smooth.term, [part])))
+        require_few_curves(curves)
     for group in (names, [variable.name for variable in formula.variables]):
         if repeated := [name for name, times in Counter(group).items() if times > 1]:
             raise FormulaError(f"Two terms would be named {repeated[0]!r}. Rename the column.")
-    return ColumnPlan(tuple(terms), tuple(names), levels, learned, logicals)
+    return ColumnPlan(tuple(terms), tuple(names), levels, learned, logicals, tuple(curves))
+
+
+def _basis(smooth: Smooth, learned: Mapping[str, Transform]) -> SmoothBasis:
+    basis = learned[smooth.name]
+    assert isinstance(basis, SmoothBasis)
+    return basis
 
 
 def _coding(

@@ -19,7 +19,7 @@ from pmlcore.design.arrays import (
 from pmlcore.design.cells import Cells, Slopes, compact, crossed_codes, two_valued_codes
 from pmlcore.design.columns import TermColumns, lay_out
 from pmlcore.design.encoder import Encoder
-from pmlcore.design.evaluation import evaluate, learn_transform
+from pmlcore.design.evaluation import evaluate, known_operand, learn_transform
 from pmlcore.design.factors import as_numbers, is_factor, is_logical, learn_levels, level_codes
 from pmlcore.design.gaps import usable_rows
 from pmlcore.design.groups import Grouping, group_encoders, learn_groups, read_with_ids
@@ -28,11 +28,12 @@ from pmlcore.design.response import evaluate_response
 from pmlcore.design.roles import array_column, occurring, role_values, split_roles
 from pmlcore.design.rows import DesignRows
 from pmlcore.design.selection import Selection
+from pmlcore.design.smooths import Curve
 from pmlcore.errors import DataError, FormulaError, listing
 from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.formula.limits import MAX_TERM_COLUMNS
 from pmlcore.formula.parsing import Formula, PinnedFormula, parse_formula
-from pmlcore.formula.transforms import BASES, Transform
+from pmlcore.formula.transforms import BASES, SmoothBasis, Transform
 from pmlcore.io.columns import kind_of
 from pmlcore.io.digests import column_bytes, sha256, table_digest
 from pmlcore.io.labels import Label, present_labels
@@ -45,8 +46,10 @@ R = TypeVar("R")
 class Design:
     """The rows of a fit.
 
-    `X` has a row for each kept row and a column for each of `encoder.terms`. `kept` marks those
-    rows among the input's, and `dropped` counts the missing values by column. `cells` lists the
+    `X` has a row for each kept row, and a column for each of `encoder.terms` and then for each
+    penalized function of a smooth. With a wide factor it is an `IndexedMatrix`. `kept` marks the
+    rows among the input's, and `dropped` counts the missing values by column.
+    `cells` lists the
     terms made only of factors and two-valued numbers, and `slopes` the others. A row with no
     trials, or a frequency of 0, is not kept. `groups` has an entry for each group term.
     """
@@ -83,7 +86,26 @@ class Design:
         known = self.known_sd if self.trials is None else self.trials
         return DesignRows(self.X, self.offset, known, self.groups)
 
-    beside = inputs  # the name that `model` reads
+    def smooth_inputs(self, curve: Curve) -> np.ndarray:
+        """(row, input)."""
+        assert self.encoder.layout is not None
+        learned = self.encoder.layout.learned
+        return known_operand(curve.smooth.call, Selection.of(self.table), learned)
+
+    def by_values(self, curve: Curve) -> np.ndarray:
+        """What multiplies a curve in each row: 1, a level's indicator, or a number."""
+        if curve.smooth.by is None:
+            return np.ones(len(self.X))
+        assert self.encoder.layout is not None
+        values = self.encoder.layout.values(curve.smooth.by, Selection.of(self.table)).ravel()
+        return values if curve.level is None else 1.0 * (values == curve.level)
+
+    def with_bases(self, bases: Mapping[str, SmoothBasis]) -> Self:
+        """The design in which some smooths, by name, have other bases."""
+        encoder = self.encoder.with_learned(bases)
+        assert encoder.layout is not None
+        X = encoder.layout.fill(Selection.of(self.table))
+        return replace(self, X=after_ones(X) if encoder.adds_intercept else X, encoder=encoder)
 
     def with_intercept(self) -> Self:
         """The design with an intercept for its first term, whether or not one was asked for."""
@@ -135,13 +157,15 @@ def build_design(
     groups: bool = True,
     roles: Mapping[str, Any] | None = None,
     learned: Mapping[str, Transform] | None = None,
+    indexed: tuple[str, ...] | None = None,
     **read_options: Any,
 ) -> Design:
     """Evaluate a formula on a table's complete rows. `response=False` is for "~ a + b".
 
     `roles` may give "frequency", "trials", "known_sd" and "offset", each as text or an array.
-    `groups=False` is for a model that cannot have group terms or an offset. Transforms that are
-    already `learned` do not learn again.
+    `groups=False` is for a model that cannot have group terms, smooths or an offset. Transforms
+    that are already `learned` do not learn again. The factors that are `indexed` are by default
+    the wide ones of a regression.
     """
     texts, arrays = split_roles(roles or {})
     header = list(dict.fromkeys([*column_names(data, **read_options), *arrays]))
@@ -150,6 +174,11 @@ def build_design(
         raise FormulaError(
             f"This model cannot have group terms such as (1 | {parsed.bars[0].name}). Use "
             f"pml.fit or, if the groups are few, a factor: C({parsed.bars[0].columns[0]})."
+        )
+    if parsed.smooths and not (groups and response):
+        raise FormulaError(
+            f"This model cannot learn how wiggly {parsed.smooths[0].name} is. Use pml.fit, or a "
+            f"spline of a fixed size: ns({parsed.smooths[0].inputs[0]}, df=4)."
         )
     if "offset" in parsed.roles and not groups:
         raise FormulaError("This model cannot have an offset(...). Leave it out, or use pml.fit.")
@@ -171,11 +200,15 @@ def build_design(
     labels = learn_groups(parsed, rows)
     coded = formula.logicals if isinstance(formula, PinnedFormula) else tuple(logicals)
     layout = lay_out(parsed, levels, learned, coded)
+    if indexed is None and groups and response:
+        indexed = layout.wide_factors(len(rows))
+    layout = replace(layout, indexed=indexed or ())
     encoder = Encoder.for_formula(parsed, dict(rows.kinds), layout, conventions, labels)
     encoder = replace(encoder, roles=texts)
     X = layout.fill(rows)
 
-    terms = [_cells(term, codes, len(rows)) for term in layout.terms if term.columns]
+    unpenalized = (term for term in layout.terms if term.start < layout.unpenalized)
+    terms = [_cells(term, codes, len(rows)) for term in unpenalized if term.columns]
     cells = tuple(term for term in terms if not isinstance(term, Slopes))
     beside["slopes"] = tuple(term for term in terms if isinstance(term, Slopes))
     make_table = partial(_kept_rows, table, kept)

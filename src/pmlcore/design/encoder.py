@@ -30,9 +30,11 @@ from pmlcore.design.roles import (
 )
 from pmlcore.design.rows import DesignRows
 from pmlcore.design.selection import Selection
+from pmlcore.design.smooths import Curve
 from pmlcore.errors import DataError, ModelError, near_miss
 from pmlcore.formula.expressions import Column, Expression, columns_of
 from pmlcore.formula.parsing import Formula, PinnedFormula
+from pmlcore.formula.transforms import Transform
 from pmlcore.formula.transforms.checks import require
 from pmlcore.io.columns import Kind
 from pmlcore.io.labels import Label, match_levels
@@ -58,7 +60,7 @@ class Rows:
 class Encoder:
     """Turns a table, or an array for a fit on arrays, into rows of the design.
 
-    `terms` names the design's columns, and `types` gives the kind of each table column used.
+    `terms` names the unpenalized columns, and `types` gives the kind of each table column used.
     `levels` holds the labels of each column of labels, and of each C(...) under that name.
     `conventions` says how the fit's table wrote numbers and dates, should new data not show it.
     `roles` holds the text of the offset, the trials and the like. With `adds_intercept`, a column
@@ -87,7 +89,8 @@ class Encoder:
         groups: GroupLevels,
     ) -> Self:
         """The encoder of a formula whose levels and transforms have been learned."""
-        encoder = cls(layout.names, types, dict(layout.levels), dict(conventions), formula, layout)
+        terms = layout.names[: layout.unpenalized]
+        encoder = cls(terms, types, dict(layout.levels), dict(conventions), formula, layout)
         return replace(encoder, groups=group_encoders(formula, groups, layout))
 
     @classmethod
@@ -95,6 +98,26 @@ class Encoder:
         """The encoder of a matrix that is used as given."""
         terms = tuple(f"x{j}" for j in range(columns))
         return cls(terms, {"y": response, **dict.fromkeys(terms, "number")})
+
+    def with_learned(self, learned: Mapping[str, Transform]) -> Self:
+        """The encoder with other transforms, which give the same unpenalized columns."""
+        old = self.layout
+        assert self.parsed is not None and old is not None
+        layout = lay_out(self.parsed, old.levels, {**old.learned, **learned}, old.logicals)
+        return replace(self, layout=replace(layout, indexed=old.indexed))
+
+    @property
+    def curves(self) -> tuple[Curve, ...]:
+        return self.layout.curves if self.layout else ()
+
+    @property
+    def indexed(self) -> tuple[str, ...]:
+        return self.layout.indexed if self.layout else ()
+
+    @property
+    def width(self) -> int:
+        """The number of the design's columns."""
+        return len(self.terms) + sum(len(curve.columns) for curve in self.curves)
 
     def with_intercept(self) -> Self:
         return replace(self, terms=("Intercept", *self.terms), adds_intercept=True)
@@ -262,6 +285,7 @@ class Encoder:
             "transforms": {name: asdict(transform) for name, transform in learned.items()},
             "terms": list(self.terms),
             **({"logicals": list(logicals)} if logicals else {}),
+            **({"indexed": list(self.indexed)} if self.indexed else {}),
             **({"pinned": self.formula.meaning} if isinstance(self.formula, PinnedFormula) else {}),
             **({"roles": dict(self.roles)} if self.roles else {}),
             **({"groups": {g.name: dict(g.labels) for g in self.groups}} if self.groups else {}),
@@ -282,10 +306,11 @@ class Encoder:
             else:
                 formula = saved.formula(state)
                 levels, learned = saved.levels(state, formula), saved.transforms(state, formula)
+                layout = lay_out(formula, levels, learned, saved.logicals(state))
                 encoder = cls.for_formula(
                     formula,
                     saved.types(state, formula.columns),
-                    lay_out(formula, levels, learned, saved.logicals(state)),
+                    replace(layout, indexed=saved.indexed(state, levels)),
                     saved.conventions(state),
                     saved.groups(state),
                 )

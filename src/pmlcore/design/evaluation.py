@@ -24,7 +24,7 @@ from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FormulaError, listing, suggestion
 from pmlcore.formula.expressions import NA, Call, Column, Constant, Expression
 from pmlcore.formula.functions import ARITHMETIC, COMPARISONS
-from pmlcore.formula.transforms import TRANSFORMS, Positions, Transform
+from pmlcore.formula.transforms import SMOOTHS, TRANSFORMS, Positions, Transform
 from pmlcore.formula.transforms.checks import require
 from pmlcore.io.files import name_rows
 from pmlcore.io.labels import find_label, plain
@@ -113,12 +113,18 @@ def refuse_undefined(faulty: np.ndarray, expression: Expression, rows: Selection
 
 
 def known_operand(call: Call, rows: Selection, learned: Learned) -> np.ndarray:
-    """The numbers that a transform learns from: its argument, in the rows where that has one."""
-    argument = call.arguments[0]
-    x = _numbers(evaluate(argument, rows, learned), argument, call)
-    known = np.isfinite(x) & ~is_missing(argument, rows, learned)
-    require_moderate(np.where(known, x, 0), [argument.name], rows)
+    """The numbers that a transform learns from: its arguments, in the rows that have them."""
+    columns, known = [], np.ones(len(rows), dtype=bool)
+    for argument in call.arguments:
+        columns.append(x := _numbers(evaluate(argument, rows, learned), argument, call))
+        known &= np.isfinite(x) & ~is_missing(argument, rows, learned)
+        require_moderate(np.where(known, x, 0), [argument.name], rows)
+    x = _operand(call, columns)
     return x if known.all() else x[known]
+
+
+def _operand(call: Call, columns: list[np.ndarray]) -> np.ndarray:
+    return np.column_stack(columns) if call.function in SMOOTHS else columns[0]
 
 
 def learn_transform(call: Call, rows: Selection, learned: Learned) -> None:
@@ -151,7 +157,7 @@ def _apply(call: Call, rows: Selection, learned: Learned) -> Values:
     if call.name not in learned:
         learn_transform(call, rows, learned)
     with blaming(call):
-        return learned[call.name](numbers[0])
+        return learned[call.name](_operand(call, numbers))
 
 
 def _single(values: Values, call: Call) -> Values:

@@ -15,7 +15,7 @@ from pmlcore.errors import FormulaError
 from pmlcore.formula.expressions import Call, Constant, Expression, walk
 from pmlcore.formula.limits import MAX_DEGREE, MAX_TERM_COLUMNS
 from pmlcore.formula.parsing import Formula
-from pmlcore.formula.transforms import TRANSFORMS, Center, Polynomial, Scale, Transform
+from pmlcore.formula.transforms import SMOOTHS, TRANSFORMS, Center, Polynomial, Scale, Transform
 from pmlcore.formula.transforms.moments import recurrence
 
 SAMPLE_CELLS, LEAST_SAMPLE = 1_000_000, 5000
@@ -150,17 +150,19 @@ class Digest:
 
 
 def require_one_scan(formula: Formula) -> None:
-    """Refuse the terms that could not learn what they need in the survey."""
+    """Refuse the terms that could not learn what they need in the first pass."""
     if formula.bars:
         raise FormulaError(
             f"Group terms such as (1 | {formula.bars[0].name}) cannot be fitted to a partitioned "
             f"table. If the groups are few, use a factor: C({formula.bars[0].columns[0]})."
         )
     for call in (part for part in formula.parts if isinstance(part, Call)):
-        # The survey itself must find the levels, and the rows that are used.
+        # The first pass itself must find the levels, and the rows that are used.
         early = _learns(call) or call.function in ("C", "cut", "ifelse")
         sides = call.arguments if call.function in ("And", "Or") and formula.guarded else ()
-        if inner := _transforms(*call.arguments[:early], *sides):
+        if inner := _transforms(
+            *call.arguments[: len(call.arguments) if call.function in SMOOTHS else early], *sides
+        ):
             problem = (
                 f"it would have to wait for {inner[0].name}. Add that to the table as a column"
             )

@@ -109,7 +109,10 @@ def group_encoders(
     encoders = []
     for bar in formula.bars:
         layout = lay_out(
-            replace(formula, terms=bar.terms), fixed.levels, fixed.learned, fixed.logicals
+            replace(formula, terms=bar.terms, smooths=()),
+            fixed.levels,
+            fixed.learned,
+            fixed.logicals,
         )
         if len(layout.names) > MAX_COMPONENTS:
             raise FormulaError(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from pmlcore.design.cells import Cells
 from pmlcore.design.columns import ColumnPlan
 from pmlcore.design.design import Design, build_design, require_rows
 from pmlcore.design.encoder import Encoder
-from pmlcore.design.evaluation import evaluate
+from pmlcore.design.evaluation import evaluate, known_operand
 from pmlcore.design.factors import as_numbers, is_declared_factor, level_codes
 from pmlcore.design.first_pass import Digest, Quadrature, Witnesses, quadratures, require_one_scan
 from pmlcore.design.gaps import usable_rows
@@ -23,8 +23,9 @@ from pmlcore.design.response import evaluate_response
 from pmlcore.design.roles import occurring, role_values, split_roles
 from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError
-from pmlcore.formula.expressions import Column, Expression, columns_of
+from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.formula.parsing import Formula, parse_formula
+from pmlcore.formula.transforms import SmoothBasis
 from pmlcore.io.digests import table_digest
 from pmlcore.io.partitions import Partitions
 from pmlcore.io.schema import Schema
@@ -63,6 +64,16 @@ class PartitionedDesign(Design):
     def row_weights(self, counts: np.ndarray | None) -> np.ndarray:
         return self.weights if counts is None else self.weights * counts
 
+    def with_bases(self, bases: Mapping[str, SmoothBasis]) -> Self:
+        """The bases are those of the rows at hand, so one more scan centres them on all rows."""
+        formula = self.encoder.parsed
+        assert formula is not None
+        if centred := {s.call: bases[s.name] for s in formula.smooths if s.name in bases}:
+            work = partial(_on_used_rows, formula, self.schema, partial(_column_sums, centred))
+            sums = self.partitions.scan(work, formula.columns, self.threads)
+            bases = {c.name: basis.centred(sums[c] / self.count) for c, basis in centred.items()}
+        return super().with_bases(bases)
+
     def total(self, work: Callable[[Design], R]) -> R:
         reader = _Reader(self.schema, self.encoder, self.floors)
         return self.partitions.scan(partial(reader.total, work), [*self.schema.types], self.threads)
@@ -82,8 +93,8 @@ def first_pass(
 
     progress.stage("Reading the labels")
     schema = Schema.learn(table, parsed.columns, threads)
-    progress.stage("Surveying the rows")
-    found = table.scan(partial(_survey, parsed, schema), parsed.columns, threads)
+    progress.stage("Looking over the rows")
+    found = table.scan(partial(_first_look, parsed, schema), parsed.columns, threads)
     total, complete, missing, used = found or (0, 0, dict[str, int](), None)
     dropped = {name: missing[name] for name in [*parsed.columns, *missing] if name in missing}
     require_rows(total, complete, dropped)
@@ -101,8 +112,8 @@ def first_pass(
         return table.scan(partial(_on_used_rows, parsed, schema, work), parsed.columns, threads)
 
     learned |= splines_at_quantiles(parsed, Selection.of(witnesses.table), scan)
-    design = build_design(formula, sample, roles=texts, learned=learned)
-    return PartitionedDesign(
+    design = build_design(formula, sample, roles=texts, learned=learned, indexed=())
+    partitioned = PartitionedDesign(
         **vars(replace(design, dropped=dropped)),
         partitions=table,
         schema=schema,
@@ -111,6 +122,10 @@ def first_pass(
         digests=tuple(digest.text for digest in digests),
         threads=threads,
         floors=_floors(design),
+    )
+    curves = design.encoder.curves
+    return (
+        partitioned.with_bases({c.smooth.name: c.basis for c in curves}) if curves else partitioned
     )
 
 
@@ -123,7 +138,7 @@ def may_be_numbers(formula: str, table: Partitions) -> bool:
     return not is_declared_factor(response)
 
 
-def _survey(formula: Formula, schema: Schema, partition: pd.DataFrame, number: int) -> tuple:
+def _first_look(formula: Formula, schema: Schema, partition: pd.DataFrame, number: int) -> tuple:
     """The counts of all rows, of the complete and of the missing, and what the used rows show."""
     table = schema.read(partition)
     rows, complete, dropped = usable_rows(table, formula.needs, {})
@@ -148,6 +163,10 @@ def _on_used_rows(
 ) -> R | None:
     rows = _used_rows(formula, schema.read(partition))
     return work(rows) if len(rows) else None
+
+
+def _column_sums(bases: Mapping[Call, SmoothBasis], rows: Selection) -> dict[Call, np.ndarray]:
+    return {call: basis.sums(known_operand(call, rows, {})) for call, basis in bases.items()}
 
 
 def _used_rows(formula: Formula, table: pd.DataFrame) -> Selection:
@@ -179,7 +198,7 @@ class _Reader:
         table = self.schema.read(partition)
         assert self.encoder.parsed is not None
         rows = _used_rows(self.encoder.parsed, table)
-        size = max(1024, RUN_CELLS // len(self.encoder.terms))
+        size = max(1024, RUN_CELLS // self.encoder.width)
         starts = range(0, len(rows), size)
         runs = (replace(rows, positions=rows.positions[k : k + size]) for k in starts)
         return reduce(add, (work(self._design(table, run)) for run in runs), None)

@@ -58,6 +58,12 @@ def logicals(state: State) -> tuple[str, ...]:
     return tuple(names)
 
 
+def indexed(state: State, factors: Levels) -> tuple[str, ...]:
+    names = state.get("indexed", [])
+    require(_are_distinct(names, str) and factors.keys() >= set(names), "it indexes no factor")
+    return tuple(names)
+
+
 def header(state: State, width: int) -> tuple[str, ...]:
     names = state["header"]
     require(_are_distinct(names, str) and len(names) in (0, width), "its header does not fit")

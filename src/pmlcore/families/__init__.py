@@ -9,10 +9,8 @@ from pmlcore.families.negative_binomial import NegativeBinomial
 from pmlcore.families.ordinal import Ordinal
 from pmlcore.families.poisson import Poisson
 from pmlcore.families.quantile import Quantile
-from pmlcore.families.resistant import Resistant
 from pmlcore.families.student import Student
 from pmlcore.families.tobit import Tobit
-from pmlcore.families.working import WorkingLikelihood
 from pmlcore.registry import Registry
 
 __all__ = [
@@ -27,10 +25,8 @@ __all__ = [
     "Poisson",
     "Probit",
     "Quantile",
-    "Resistant",
     "Student",
     "Tobit",
-    "WorkingLikelihood",
 ]
 
 FAMILIES: Registry[Family] = Registry(

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore.design import Classes, numeric_response
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families.statistics import Statistics
+from pmlcore.families.working import WorkingLoss
 from pmlcore.io.labels import Label
 
 # The family's parameters in their own units, each shaped to broadcast against eta. The
@@ -49,6 +50,17 @@ class NullModel:
     only_value: Label | None = None
 
 
+class Resistance(Protocol):
+    """A family that outliers cannot drag."""
+
+    @property
+    def level(self) -> float:
+        """The share of responses that lie below the linear predictor."""
+
+    def narrowed(self, widest: float) -> "Family":
+        """The family whose priors' unit is at most `widest`."""
+
+
 @dataclass(frozen=True)
 class Family(ABC):
     """The distribution of one row's response, given its linear predictor eta.
@@ -70,6 +82,8 @@ class Family(ABC):
         "The data show separation: {terms} can predict the response perfectly in some rows"
     )
     at_ceiling: ClassVar[str] = ""
+    # Whether its errors are Student's t, under which a far row or group makes a second mode.
+    heavy_tailed: ClassVar[bool] = False
 
     classes: Classes | None = field(default=None, kw_only=True, repr=False)
     # What serves instead if the likelihood peaks past the `ceiling` and the user chose no family.
@@ -111,6 +125,16 @@ class Family(ABC):
     def linear(self) -> bool:
         """Whether y = eta + Gaussian noise, so that a QR factor can stand for all the rows."""
         return False
+
+    @property
+    def resistant(self) -> "Resistance | None":
+        """What it tells a model that must keep outliers from setting its scales."""
+        return None
+
+    @property
+    def working(self) -> "WorkingLoss | None":
+        """Its loss, if it is only a working likelihood, whose intervals must be calibrated."""
+        return None
 
     def describe(self, response: str | None) -> str:
         """The family in words, with whatever a reader needs to make sense of the coefficients."""
@@ -198,6 +222,10 @@ class Family(ABC):
     def ceiling(self, mean: float) -> float:
         """Past this the last parameter has no effect, on responses that average `mean`."""
         return np.inf
+
+    @property
+    def has_information(self) -> bool:
+        return type(self).information is not Family.information
 
     def information(self, eta: np.ndarray) -> np.ndarray:
         """A row's Fisher information about eta, for Jeffreys' prior."""

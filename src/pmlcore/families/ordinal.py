@@ -127,7 +127,8 @@ class Ordinal(Family):
         eta, passed = rows.eta[some, None] - cuts[splits], rows.y[some, None] > splits
         chances = self._binary.probability(eta)
         densities = np.sqrt(self._binary.information(eta) * chances * (1 - chances))
-        return split_sums(rows.X[some], passed, chances, densities, rows.frequency[some])
+        X = np.asarray(rows.X[some])
+        return split_sums(X, passed, chances, densities, rows.frequency[some])
 
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]

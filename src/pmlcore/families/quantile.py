@@ -1,7 +1,8 @@
 """Quantile regression, through the asymmetric Laplace likelihood (Yu and Moyeed 2001)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from numbers import Real
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -9,8 +10,8 @@ from scipy.special import ndtri
 from pmlcore._native.likelihoods import continuous
 from pmlcore.errors import ModelError, shown
 from pmlcore.families.contract import NullModel, Parameters
+from pmlcore.families.resistant import Resistant
 from pmlcore.families.statistics import Ranks, Statistics
-from pmlcore.families.working import WorkingLikelihood
 
 # A quantile with a smaller tail needs so many rows beyond it, and one for each coefficient.
 FAR, LEAST_BEYOND = 0.25, 4
@@ -18,16 +19,24 @@ TIED = 1e-6  # A residual of less than this share of sigma counts as zero.
 
 
 @dataclass(frozen=True)
-class Quantile(WorkingLikelihood):
+class Quantile(Resistant):
     """eta is the response's `q` quantile, and sigma the mean pinball loss."""
 
     name = "quantile"
 
     q: float = 0.5
+    gain: float = field(default=1.0, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if not (isinstance(self.q, Real) and 0 < self.q < 1):
             raise ModelError(f"`q` must lie between 0 and 1, such as 0.9, not {shown(self.q)}.")
+
+    @property
+    def working(self) -> Self:
+        return self
+
+    def with_gain(self, gain: float) -> Self:
+        return replace(self, gain=gain)
 
     @property
     def level(self) -> float:
@@ -50,12 +59,12 @@ class Quantile(WorkingLikelihood):
         moments, ranks = statistics
         centre = ranks.quantiles(self.q)
         sigma = self.gain * self.mean_loss(ranks.values - centre, ranks.counts)
-        return NullModel(centre, self.unit(moments), self.slope_variance(sigma), (sigma,))
+        return NullModel(centre, self.unit(moments), self.score_variance(sigma), (sigma,))
 
     def mean_loss(self, residuals: np.ndarray, counts: np.ndarray | None) -> float:
         return float(np.average(residuals * (self.q - (residuals < 0)), weights=counts))
 
-    def slope_variance(self, sigma: float) -> float:
+    def score_variance(self, sigma: float) -> float:
         return self.q * (1 - self.q) * (self.gain / sigma) ** 2
 
     def curvature(

@@ -1,6 +1,6 @@
 """The contract of a family that outliers cannot drag."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,13 @@ class Resistant(Family):
     separable = False
 
     widest: float = field(default=np.inf, kw_only=True, repr=False)
+
+    @property
+    def resistant(self) -> Self:
+        return self
+
+    def narrowed(self, widest: float) -> Self:
+        return replace(self, widest=widest)
 
     @property
     def level(self) -> float:

@@ -18,6 +18,7 @@ class Student(Resistant):
     """(y - eta) / sigma has Student's t distribution, whose degrees of freedom df are learned."""
 
     name = "student"
+    heavy_tailed = True
     at_ceiling = (
         "The residuals' tails are no heavier than a Gaussian's, so the estimate of df is infinite. "
         'Use family="gaussian", which is that limit, or a method that uses the prior.'

@@ -8,9 +8,10 @@ import numpy as np
 
 from pmlcore.errors import FormulaError, near_miss
 from pmlcore.formula.contrasts import CONTRASTS
-from pmlcore.formula.limits import MAX_TERM_COLUMNS
+from pmlcore.formula.limits import MAX_KNOTS, MAX_TERM_COLUMNS
 from pmlcore.formula.transforms import TRANSFORMS
-from pmlcore.formula.transforms.checks import are_labels, are_numbers, require
+from pmlcore.formula.transforms.checks import are_labels, are_numbers, is_whole, require
+from pmlcore.formula.transforms.processes import KERNELS
 
 Options = dict[str, Any]
 
@@ -145,6 +146,27 @@ def _relevel_options(x: Any, ref: Any) -> Options:
     return _factor(first=ref)
 
 
+def _spline_options(
+    *x: Any, by: Any = None, k: Any = None, period: Any = None, bs: Any = None
+) -> Options:
+    """mgcv's usual bases all give about this one's curve."""
+    require(len(x) < 3, "a smooth has one or two inputs. Add further ones as s() of their own")
+    valid = k is None or is_whole(k, 3, MAX_KNOTS)
+    require(valid, f"k must be a whole number from 3 to the limit of {MAX_KNOTS}")
+    require(period is None or (are_numbers([period]) and period > 0), "period must be above 0")
+    require(bs != "re", "a random effect is written (1 | g)")
+    require(bs not in ("cc", "cp"), "a cycle is given by its length, as in period=24")
+    require(bs in (None, "tp", "cr", "ps"), "the basis is always a cubic spline. Leave bs out")
+    return {"k": k, "period": period}
+
+
+def _process_options(*x: Any, by: Any = None, kernel: Any = "squared_exponential") -> Options:
+    require(len(x) < 3, "a Gaussian process has one or two inputs")
+    known = isinstance(kernel, str) and kernel in KERNELS
+    require(known, f"kernel must be one of {', '.join(map(repr, KERNELS))}")
+    return {"kernel": kernel}
+
+
 # Each function's parameters. Those in OPERANDS take expressions, and the others plain values.
 SIGNATURES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys((*NUMPY, "I", "offset", "is.na", "as.character"), _no_options),
@@ -157,13 +179,17 @@ SIGNATURES: dict[str, Callable[..., Any]] = {
     "as.factor": lambda x: _factor(),
     "relevel": _relevel_options,
     **{name: transform.learn for name, transform in TRANSFORMS.items()},
+    "s": _spline_options,
+    "gp": _process_options,
 }
 OPERANDS = ("x", "test", "yes", "no")
 FACTORS = ("C", "factor", "as.factor", "relevel")
 
-_SPLINE = "ns(x, df=4) is a natural cubic spline."
 _HINTS = {
-    **dict.fromkeys(("rcs", "s", "te", "lo", "pspline", "nsk"), _SPLINE),
+    **dict.fromkeys(("rcs", "nsk"), "ns(x, df=4) is a natural cubic spline."),
+    **dict.fromkeys(("lo", "pspline", "smooth"), "s(x) is a penalized spline."),
+    **dict.fromkeys(("te", "ti", "t2"), "s(x, z) is a surface, whatever the two columns' units."),
+    "hsgp": "gp(x) is a Gaussian process.",
     **dict.fromkeys(("ordered", "as.ordered"), "factor(x, ordered=TRUE) is an ordered factor."),
     **dict.fromkeys(("min", "minimum", "fmin"), "pmin(a, b) is the lesser in each row."),
     **dict.fromkeys(("max", "maximum", "fmax"), "pmax(a, b) is the greater in each row."),

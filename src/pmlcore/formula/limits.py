@@ -11,6 +11,8 @@ MAX_IDENTIFIED_ROWS = 100  # rows of a table in which a factor has a level for e
 MAX_COMPONENTS = 20  # columns that vary in one group term
 MAX_DEGREE = 30  # of a polynomial or of a spline's pieces
 MAX_KNOTS = 500  # of a spline
+MAX_CURVES = 100  # of all smooths together, where by= gives one for each level
+MAX_PENALIZED = 3_000  # columns of all smooths together
 MAX_MAGNITUDE = 1e60  # of a column's largest value, which is also at least the inverse of this
 
 # Rows that are transformed at once, so that temporaries stay small beside the design.

@@ -1,4 +1,4 @@
-"""R-style formulas: from text to a response, terms, group terms and roles."""
+"""R-style formulas: from text to a response, terms, smooths, group terms and roles."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +17,7 @@ from pmlcore.formula.expressions import (
     guarded_parts,
     walk,
 )
+from pmlcore.formula.smooths import Smooth, split_smooths
 from pmlcore.formula.terms import END, Term, TermParser
 from pmlcore.formula.tokens import Token, resolve_columns, tokenize
 from pmlcore.formula.translation import check_functions, parse_expression
@@ -67,11 +68,12 @@ class Formula:
     mentioned: tuple[str, ...]
     roles: dict[str, Expression] = field(default_factory=dict, hash=False)
     bars: tuple[Bar, ...] = ()
+    smooths: tuple[Smooth, ...] = ()
 
     @cached_property
     def variables(self) -> tuple[Expression, ...]:
         """The distinct expressions on the right side, apart from what follows a bar."""
-        terms = chain(self.terms, *(bar.terms for bar in self.bars))
+        terms = chain(self.terms, (s.term for s in self.smooths), *(b.terms for b in self.bars))
         return tuple(dict.fromkeys(chain.from_iterable(terms)))
 
     @cached_property
@@ -172,12 +174,15 @@ def parse_formula(
     terms, bars = parser.right_side(), _parse_bars(bar_tokens, slopes)
     elsewhere = [left, *parts.values(), *(v for slope in slopes for v in slope.numbers)]
     terms, offsets = _split_offsets(terms, list(parser.numbers), [*filter(None, elsewhere)])
+    terms, smooths = split_smooths(terms, [*filter(None, elsewhere)])
     if offsets:
         parts["offset"] = reduce(_sum, filter(None, [*offsets, parts.get("offset")]))
-    if not terms:
+    if not (terms or smooths):
         raise FormulaError("The formula leaves no terms. For an intercept alone, write 'y ~ 1'.")
     mentioned = {*taken, *columns_of(*chain(parser.numbers, *(p.numbers for p in slopes)))}
-    formula = Formula(text, left, terms, tuple(n for n in header if n in mentioned), parts, bars)
+    mentioned.update(columns_of(*(smooth.by for smooth in smooths)))
+    used = tuple(name for name in header if name in mentioned)
+    formula = Formula(text, left, terms, used, parts, bars, smooths)
     if left and left in (*formula.variables, *map(Column, formula.grouping_columns)):
         raise FormulaError(f"The response {left.name!r} cannot also be a predictor.")
     return formula

@@ -27,7 +27,7 @@ from pmlcore.formula.functions import (
 )
 from pmlcore.formula.limits import MAX_LENGTH, MAX_OPERATIONS
 from pmlcore.formula.tokens import CONSTANTS, Token
-from pmlcore.formula.transforms import TRANSFORMS
+from pmlcore.formula.transforms import SMOOTHS, TRANSFORMS
 
 _IN_PYTHON = {"^": "**", "!": "~", "%in%": "in", ":": "@"}
 _LOGIC = {"BitAnd": "And", "BitOr": "Or", "Invert": "Not"}
@@ -85,7 +85,7 @@ def _check_nesting(whole: Call) -> None:
         if NA in call.arguments and call.function != "ifelse":
             raise FormulaError(f"NA cannot stand in {call.name}. To find it, write is.na(x).")
         for part in (argument for argument in call.arguments if isinstance(argument, Call)):
-            if part.function == "offset" and call is not whole:
+            if part.function in ("offset", *SMOOTHS) and call is not whole:
                 raise FormulaError(f"{part.name} is a term, and cannot stand inside {call.name}.")
             if part.function == "C" and call.function not in _TAKE_FACTORS:
                 raise FormulaError(f"{part.name} is a factor, and cannot stand inside {call.name}.")
@@ -204,9 +204,10 @@ def _translate_call(name: str, function: str, node: ast.Call) -> Call:
     given = _bind(name, receiver, node)
     nodes = [given.pop(key) for key in OPERANDS if key in given]
     operands = tuple(map(_translate, nodes[0] if nodes and isinstance(nodes[0], tuple) else nodes))
+    by = {"by": _translate(given.pop("by"))} if "by" in given else {}
     try:
         options = {key: _literal(value) for key, value in given.items()}
-        if function not in TRANSFORMS:
+        if function not in TRANSFORMS or function in SMOOTHS:
             options = receiver(*operands, **options)
     except FormulaError:
         raise
@@ -216,7 +217,7 @@ def _translate_call(name: str, function: str, node: ast.Call) -> Call:
         raise FormulaError(f"{name!r} uses no column. Write a column's name without quotes.")
     if function == "factor" and options["labels"] and options["levels"] is None:
         return _labelled_in_order(name, operands[0], options)
-    return Call(name, "C" if function in FACTORS else function, operands, options)
+    return Call(name, "C" if function in FACTORS else function, operands, options | by)
 
 
 def _labelled_in_order(name: str, x: Expression, options: Options) -> Call:

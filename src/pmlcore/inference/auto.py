@@ -4,11 +4,14 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from pmlcore.inference.approximation import cubature, improve, maximize_elbo
+from pmlcore.inference.chains import MAX_DIVERGENT
+from pmlcore.inference.gaussian.dense import cubature, improve, maximize_elbo
 from pmlcore.inference.gibbs import gibbs
-from pmlcore.inference.hamiltonian import MAX_DIVERGENT, Hamiltonian, dispersed
-from pmlcore.inference.independence import Independence, Proposal
+from pmlcore.inference.hamiltonian import Hamiltonian, dispersed
+from pmlcore.inference.independence import Independence
 from pmlcore.inference.mode import ROUGH, Mode, find_mode
+from pmlcore.inference.multilevel import sample_terms
+from pmlcore.inference.proposals import MIN_EFFICIENCY, Proposal
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import Sampler, sample
 from pmlcore.inference.scanning import sample_by_scans
@@ -21,7 +24,7 @@ from pmlcore.inference.student import (
     student_modes,
     student_sweeps,
 )
-from pmlcore.model import Model, ScannedModel
+from pmlcore.model import Model
 
 LONG_WARM_UP = 25, 25, 50, 100, 200
 ADVICE = (
@@ -32,10 +35,13 @@ ADVICE = (
 
 
 def auto(model: Model, settings: Settings) -> Result:
+    """The one place where a model's structure chooses its samplers."""
+    if model.rows.scanned:
+        return sample_by_scans(model, settings)
+    if not model.is_regression:
+        return sample_terms(model, settings)
     if model.linear:
         return gibbs(model, settings)
-    if isinstance(model, ScannedModel):
-        return sample_by_scans(model, settings)
     if model.prior.shrinkage:
         return mixture_hamiltonian(model, settings)
     if has_student_sweeps(model):
@@ -54,7 +60,8 @@ def _ladder(model: Model, settings: Settings) -> Iterator[Sampler]:
         if not sampler.is_walled:
             yield sampler
 
-    yield Slices(model, sampler.around, sampler.points[:, -1], generators).warm_up()
+    slices = Slices(model, sampler.around, sampler.points[:, -1], generators)
+    yield slices.warm_up(slices.windows)
     yield sampler.adapted(acceptance=0.98, effort=4e12).warm_up(LONG_WARM_UP)
 
 
@@ -73,7 +80,7 @@ def _around_mode(
     # A skewed posterior's mean is not its mode, and that gap is most of Laplace's error.
     z, laplace = cubature(model.size, max(1, 32 // model.size), rng), mode.laplace()
     around, change = improve(model, laplace, z)
-    if Proposal(around).suits(model, rng):
+    if Proposal(around).efficiency(model, rng) >= MIN_EFFICIENCY:
         yield Independence(model, Proposal(around), generators)
 
     if change > 0.02 * model.size:

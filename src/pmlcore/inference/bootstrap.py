@@ -23,9 +23,9 @@ TOLERANCE = 1e-5
 
 def bootstrap(model: Model, settings: Settings) -> Result:
     centre = find_mode(model).point
-    rows = model.observed()
+    rows = model.rows.observed()
     y = rows.response()
-    frequency = np.ones(rows.count) if rows.weights is None else rows.weights.ravel()[: rows.count]
+    frequency = rows.frequencies()
     chains, draws = settings.shape
 
     def replicate(number: int) -> np.ndarray:
@@ -35,9 +35,7 @@ def bootstrap(model: Model, settings: Settings) -> Result:
         drawn = replace(rows, y=as_blocks(columns), weights=as_blocks(weights), threads=1)
         try:
             with progress.showing(False):
-                return find_mode(
-                    replace(model, likelihood=drawn, linear=None), TOLERANCE, centre
-                ).point
+                return find_mode(model.on(drawn), TOLERANCE, centre).point
         except AtCeiling as limit:  # The other parameters have their values in that limit.
             return limit.point
 
@@ -45,4 +43,6 @@ def bootstrap(model: Model, settings: Settings) -> Result:
     # On few rows a replicate is mostly Python, which threads would only slow down.
     threads = model.threads if rows.cost > 2e5 else 1
     points = np.reshape(map_threads(replicate, range(chains * draws), threads), (chains, draws, -1))
-    return Result("bootstrap", model.report(points), model.report(centre), checks=(CONVERGED,))
+    return Result(
+        "bootstrap", model.constrain(points), model.constrain(centre), checks=(CONVERGED,)
+    )

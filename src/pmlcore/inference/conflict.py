@@ -2,7 +2,7 @@
 
 Its posterior can have two modes: one believes the data, and one believes the prior and calls the
 gap noise. Neither Gibbs sweeps nor Newton steps cross between them. But given sigma, theta is
-normal with a diagonal precision, so the whole posterior can be surveyed along log sigma.
+normal with a diagonal precision, so the whole posterior can be profiled along log sigma.
 """
 
 from dataclasses import dataclass, replace
@@ -12,11 +12,13 @@ import numpy as np
 
 from pmlcore._native.densities.density import ScaleDensity
 from pmlcore.diagnostics import Check
+from pmlcore.inference.draws import Draws
 from pmlcore.inference.pooling import WARM_UP, walk
 from pmlcore.model import Model
 from pmlcore.model.linear import LinearSummary
-from pmlcore.model.prior import ModelPrior
 from pmlcore.model.row_blocks import pieces
+from pmlcore.model.terms.fixed import Fixed
+from pmlcore.priors import ScalePrior
 
 SURVEY = np.arange(-12, 30, 0.1)  # of log sigma, about its start
 
@@ -26,24 +28,26 @@ class SigmaProfile:
     """A model in coordinates w that make the data and the prior diagonal. theta = basis @ w."""
 
     linear: LinearSummary
-    prior: ModelPrior
+    prior: Fixed
+    sigma_prior: ScalePrior
     basis: np.ndarray | None
     start: float
 
     @classmethod
     def of(cls, model: Model) -> Self | None:
         """None where the prior cannot conflict in this way, or is not normal."""
-        linear, prior = model.linear, model.prior
-        if not linear or prior.hierarchical or prior.noise_scaled or prior.flat:
+        linear, prior, sigma = model.linear, model.prior, model.parameter_prior.sigma
+        if not (linear and sigma) or prior.hierarchical or prior.noise_scaled or prior.flat:
             return None
+        start = float(model.start[model.index.sigma])
         if not prior.shrinkage:
-            return cls(linear, prior, None, model.start[-1])
+            return cls(linear, prior, sigma, None, start)
         if not linear.unexplained:  # Ridge on a wide table has no mode at the least-squares sigma.
             return None
         axes = np.linalg.svd(linear.data / prior.root).Vh.T
         basis = axes / prior.root[:, None]
         prior = replace(prior, root=np.ones(len(axes)), target=prior.target @ axes)
-        return cls(replace(linear, data=linear.data @ basis), prior, basis, model.start[-1])
+        return cls(replace(linear, data=linear.data @ basis), prior, sigma, basis, start)
 
     def grid(self, integrated: bool = True) -> np.ndarray | None:
         """Log sigma over several modes and their tails, a third of an sd apart. None for one."""
@@ -56,8 +60,7 @@ class SigmaProfile:
 
     def log_density(self, logs: np.ndarray, integrated: bool = True) -> np.ndarray:
         """That of log sigma, up to a constant, with theta integrated out or else at its best."""
-        assert self.prior.scale_prior is not None
-        values = ScaleDensity(0, *self.prior.scale_prior.scale_form()).values(logs[:, None].copy())
+        values = ScaleDensity(0, *self.sigma_prior.scale_form()).values(logs[:, None].copy())
         values -= self.linear.rows * logs + self.linear.squares * np.exp(-2 * logs) / 2
         for part in pieces(len(logs), 1000 * len(self.prior.root)):
             mean, precision = self._given_sigma(logs[part])
@@ -77,7 +80,7 @@ class SigmaProfile:
 
 
 def best_start(model: Model) -> np.ndarray:
-    """A point from which a climb reaches the highest mode."""
+    """A point from which Newton's steps reach the highest mode."""
     if not (profile := SigmaProfile.of(model)) or (logs := profile.grid(integrated=False)) is None:
         return model.start
     return profile.points(logs[[profile.log_density(logs, integrated=False).argmax()]], 0)[0]
@@ -94,7 +97,7 @@ class Collapsed:
     cost: float = 1.0
     effort: float = 0.0
 
-    def draw(self, draws: int, thin: int) -> np.ndarray:
+    def draw(self, draws: int, thin: int) -> Draws:
         """The weights are nearly even, so there is nothing to thin."""
         profile, grid = self.profile, self.grid
         heights = profile.log_density(grid)
@@ -107,7 +110,7 @@ class Collapsed:
             chains.append(
                 profile.points(logs, rng.standard_normal((draws, len(profile.prior.root))))
             )
-        return np.stack(chains)
+        return Draws(np.stack(chains))
 
     def checks(self) -> list[Check]:
         return []

@@ -6,7 +6,6 @@ import numpy as np
 
 from pmlcore import progress
 from pmlcore.diagnostics import Check
-from pmlcore.families import WorkingLikelihood
 from pmlcore.inference.empirical_bayes import maximize_evidence
 from pmlcore.inference.mode import (
     LONGEST_LOG_STEP,
@@ -25,10 +24,14 @@ TOLERANCE = 1e-4  # the squared distance to the mode, in posterior sds, that sti
 
 
 def em_obstacle(model: Model) -> str | None:
+    if model.multilevel:
+        return "its joint mode would put the sds of smooths and group effects at zero"
     if model.prior.hierarchical and (shrinkage := model.prior.shrinkage):
-        if model.family.cutpoints or isinstance(model.family, WorkingLikelihood):
+        if model.family.cutpoints or model.family.working:
             return f"maximizing the evidence would misstate the {model.family.name} family's errors"
-        return None if shrinkage.normal else f"the evidence under {shrinkage.prior} has no formula"
+        return (
+            None if shrinkage.normal else f"the evidence under {shrinkage.mixture} has no formula"
+        )
     if _latent_weights(model, model.start) is None:
         return f"the {model.family.name} family has no latent Gaussian form"
     return mode_obstacle(model)
@@ -37,9 +40,9 @@ def em_obstacle(model: Model) -> str | None:
 def em(model: Model, settings: Settings) -> Result:
     if model.prior.hierarchical:
         return maximize_evidence(model, settings)
-    if model.prior.flat:
+    if model.flat:
         find_mode(model, ROUGH)  # EM would crawl after a separated mode for ever.
-    point, trace = climb(model, starting_point(model))
+    point, trace = iterate(model, starting_point(model))
     mode = Mode(point, model.expansion(point))
     result = laplace_result("em", mode, model, settings, {"trace": trace})
     distance = mode.expansion.gradient @ newton_step(mode.expansion)[0]
@@ -49,7 +52,7 @@ def em(model: Model, settings: Settings) -> Result:
     return replace(result, checks=(check,), advice='method="map" finds it by Newton steps.')
 
 
-def climb(model: Model, point: np.ndarray) -> tuple[np.ndarray, list[float]]:
+def iterate(model: Model, point: np.ndarray) -> tuple[np.ndarray, list[float]]:
     """Return the mode, and the log posterior after each cycle.
 
     A cycle extrapolates from two EM steps (Varadhan and Roland 2008), and keeps the result only if
@@ -86,18 +89,19 @@ def _step(model: Model, point: np.ndarray) -> np.ndarray:
     By Fisher's identity that expectation has the log posterior's own gradient, and its curvature
     comes from the latent variables' expected weights.
     """
-    size, weights = len(model.prior.root), _latent_weights(model, point)
+    theta, others = model.index.coefficients, model.index.parameters
+    weights = _latent_weights(model, point)
     assert weights is not None
-    curvature = model.likelihood.weighted(weights).gram() + np.diag(model.prior.curvature(point))
+    curvature = model.likelihood.weighted(weights).gram() + np.diag(model.prior_precision(point))
     step = np.zeros_like(point)
-    step[:size] = np.linalg.solve(curvature, model.gradients(point[None])[0, :size])
+    step[theta] = np.linalg.solve(curvature, model.gradients(point[None])[0, theta])
     if model.prior.penalty:  # The guarantee of a rise covers only Gaussian priors.
         step = _shortened(model, point, step)
     point = point + step
-    if size < model.size:
+    if model.family.parameters:
         value, gradient, curvature = model.expansion(point)
-        step[:size] = 0
-        step[size:], _ = newton_step(Expansion(value, gradient[size:], curvature[size:, size:]))
+        step[theta] = 0
+        step[others], _ = newton_step(Expansion(value, gradient[others], curvature[others, others]))
         point += _shortened(model, point, step)
     return point
 
@@ -109,9 +113,9 @@ def _shortened(model: Model, point: np.ndarray, step: np.ndarray) -> np.ndarray:
 
 
 def _latent_weights(model: Model, point: np.ndarray) -> np.ndarray | None:
-    rows, size = model.likelihood, len(model.prior.root)
+    rows = model.likelihood
     eta = rows.linear_predictor(point[: rows.x.shape[1]])
-    parameters = list(np.exp(point[size:]))
+    parameters = list(np.exp(point[model.index.parameters]))
     return model.family.latent_weights(rows.response(), eta, parameters)
 
 

@@ -13,13 +13,17 @@ from scipy.optimize import brentq
 from scipy.special import log_expit, logsumexp
 
 from pmlcore.diagnostics import diagnose_chains
-from pmlcore.inference.approximation import Approximation
-from pmlcore.inference.independence import Proposal
+from pmlcore.inference.draws import Draws
+from pmlcore.inference.gaussian.arrow import ArrowGaussian
+from pmlcore.inference.gaussian.blocks import joint_block, partition
+from pmlcore.inference.gaussian.dense import DenseGaussian
+from pmlcore.inference.proposals import CELLS, Proposal
 from pmlcore.model import Model
 
 # Beyond this the two samples hardly overlap, and the error itself is understated.
 MAX_ERROR = 0.25
 MIN_DRAWS = 50  # in a chain
+STATES_FOR_FITTING = 100
 
 
 @dataclass(frozen=True)
@@ -40,31 +44,53 @@ class Evidence:
 UNKNOWN = Evidence(math.nan, math.inf)
 
 
-def integrate(model: Model, points: np.ndarray, rng: np.random.Generator) -> Evidence:
-    """The log integral of likelihood times prior, from posterior points (chain, draw, coordinate).
+def integrate(model: Model, draws: Draws, rng: np.random.Generator) -> Evidence:
+    """The log integral of likelihood times prior.
 
     The proposal is fitted to the first half of each chain and bridged to the second, since using
     the same draws for both biases the estimate downwards.
     """
-    chains, draws, size = points.shape
-    early, late = (half.reshape(-1, size) for half in np.array_split(points, 2, axis=1))
-    if draws < MIN_DRAWS or len(early) < 2 * size:
+    early, late = np.array_split(draws.kept, 2, axis=1)
+    if draws.kept.shape[1] < MIN_DRAWS:
         return UNKNOWN
     try:
-        gaussians = _gaussians(model, early)
+        proposals = _proposals(model, draws, early.ravel())
     except np.linalg.LinAlgError:  # The chains have not moved in every direction.
         return UNKNOWN
-    log_posterior = model.log_posterior(late)
-    ratios = log_posterior - gaussians[-1].log_density(gaussians[-1].whiten(late))
-    if np.ptp(ratios) < 1e-6:  # The posterior is that Gaussian, as it is when the noise is known.
-        return Evidence(float(ratios.mean()), 0.0)
+    if not proposals:
+        return UNKNOWN
+    heights, densities = [], []
+    for numbers in np.array_split(late.ravel(), -(-late.size * model.index.size // CELLS)):
+        states = draws.states(model, numbers)
+        heights.append(model.log_posterior(states))
+        densities.append([proposal.log_density(states) for proposal in proposals])
+    gaussian, some = proposals[-1].around, draws.states(model, late[0])
+    if not proposals[-1].scales:
+        z, narrowness = gaussian.scores(some)
+        ratios = model.log_posterior(some) - narrowness + np.vecdot(z, z) / 2
+        if np.ptp(ratios) < 1e-6:  # The posterior is that Gaussian, as when the noise is known.
+            return Evidence(float(ratios.mean() + gaussian.size * math.log(2 * math.pi) / 2), 0.0)
+    best = np.hstack(densities).mean(axis=1).argmax()
+    ours = np.concatenate(heights) - np.hstack(densities)[best]
+    return bridge(
+        ours.reshape(late.shape), proposals[best].log_weights(model, rng, late.size)[1][None]
+    )
 
-    proposals = list(map(Proposal, gaussians))
-    densities = [proposal.log_density(proposal.around.whiten(late)) for proposal in proposals]
-    best = np.argmax(np.mean(densities, axis=1))
-    ours = log_posterior - densities[best]
-    theirs = proposals[best].log_weights(model, proposals[best].draw(rng, len(late)))
-    return bridge(ours.reshape(chains, -1), theirs[None])
+
+def _proposals(model: Model, draws: Draws, numbers: np.ndarray) -> list[Proposal]:
+    """Those that might serve, fitted to some of the draws."""
+    if model.is_regression:
+        enough = len(numbers) >= 2 * model.size
+        return (
+            list(map(Proposal, _gaussians(model, draws.states(model, numbers)))) if enough else []
+        )
+    blocks = partition(model) if model.groups else [joint_block(model, model.terms, True)]
+    if len(blocks) > 1:
+        return []
+    few = draws.states(model, numbers[:: -(-len(numbers) // STATES_FOR_FITTING)])
+    proposal = Proposal.of(ArrowGaussian.around(model, blocks, few))
+    points = draws.points[:, :: draws.every].reshape(-1, model.size)[numbers]
+    return [proposal.matched(points, np.full(len(points), 1 / len(points)))]
 
 
 def bridge(upper: np.ndarray, lower: np.ndarray) -> Evidence:
@@ -102,13 +128,13 @@ def _relative_variance(logs: np.ndarray) -> float:
     return float(np.nan_to_num(error / terms.mean(), nan=np.inf)) ** 2
 
 
-def _gaussians(model: Model, points: np.ndarray) -> list[Approximation]:
+def _gaussians(model: Model, points: np.ndarray) -> list[DenseGaussian]:
     """One with the points' moments, and one that also matches the gradients there.
 
     The second's precision is the geometric mean of the points' precision and the gradients'
     covariance. For a Gaussian posterior that is exact, where moments alone lose size^2 / 4n nats.
     """
-    moments = Approximation.from_points(points)
+    moments = DenseGaussian.from_points(points)
     few = points[:: max(1, len(points) // (200 + 8 * model.size))]
     z, gradients = moments.whiten(few), model.gradients(np.ascontiguousarray(few)) @ moments.root
     if not np.isfinite(gradients).all():

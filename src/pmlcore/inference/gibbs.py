@@ -3,10 +3,12 @@
 import numpy as np
 
 from pmlcore._native.samplers.gibbs import LatentGibbs, LinearGibbs
+from pmlcore.inference.chains import GibbsChains
 from pmlcore.inference.conflict import Collapsed, SigmaProfile
 from pmlcore.inference.mode import ROUGH, find_mode
+from pmlcore.inference.multilevel import sample_terms
 from pmlcore.inference.result import Result, Settings
-from pmlcore.inference.sampling import VARIATE_COST, Sweeps, sample
+from pmlcore.inference.sampling import VARIATE_COST, sample
 from pmlcore.inference.shrinkage import mixture_gibbs
 from pmlcore.inference.student import (
     STUDENT_ADVICE,
@@ -18,6 +20,8 @@ from pmlcore.model import Model
 
 
 def gibbs_obstacle(model: Model) -> str | None:
+    if not model.is_regression:
+        return None
     if model.prior.penalty:
         return "the prior is not Gaussian"
     if has_student_sweeps(model):
@@ -30,6 +34,8 @@ def gibbs_obstacle(model: Model) -> str | None:
 
 
 def gibbs(model: Model, settings: Settings) -> Result:
+    if not model.is_regression:
+        return sample_terms(model, settings, sweeps_only=True)
     generators = settings.generator().spawn(settings.chains)
     if (profile := SigmaProfile.of(model)) and (grid := profile.grid()) is not None:
         advice = "The prior contradicts the data, and the posterior has two modes. Widen the prior."
@@ -37,9 +43,9 @@ def gibbs(model: Model, settings: Settings) -> Result:
     if model.prior.shrinkage:
         return mixture_gibbs(model, settings)
     if model.linear:
-        sweeps = Sweeps(
+        sweeps = GibbsChains(
+            model,
             [linear_chain(model, rng) for rng in generators],
-            model.threads,
             VARIATE_COST * (model.size + 10),
         )
         advice = "The prior may contradict the data. Widen it, or give `scale_prior` a tighter one."
@@ -48,10 +54,10 @@ def gibbs(model: Model, settings: Settings) -> Result:
     else:
         laplace = find_mode(model, ROUGH).laplace()
         starts = (laplace.points(2 * rng.standard_normal(model.size)) for rng in generators)
-        sweeps = Sweeps(
+        sweeps = GibbsChains(
+            model,
             [latent_chain(model, *pair) for pair in zip(starts, generators, strict=True)],
-            model.threads,
-            model.rows * (VARIATE_COST + model.size**2) + model.size**3,
+            model.rows.observations * (VARIATE_COST + model.size**2) + model.size**3,
         )
         advice = (
             'Data augmentation hardly moves on rare events or near separation. Use method="auto".'
@@ -73,7 +79,7 @@ def linear_chain(model: Model, rng: np.random.Generator) -> LinearGibbs:
         root=prior.root,
         target=prior.target,
         noise_scaled=prior.noise_scaled,
-        scale_prior=prior.scale_density(),
+        scale_prior=model.parameter_prior.sigma_density(model.index),
     )
 
 

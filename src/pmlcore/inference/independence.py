@@ -1,108 +1,74 @@
-"""Independence Metropolis-Hastings, for a posterior that is close to Gaussian.
+"""Independence Metropolis-Hastings, for a posterior that is close to its Gaussian approximation.
 
-Proposals do not depend on the chain, so all are scored in one pass over the rows.
+Proposals do not depend on the chain, so many are scored in one pass over the rows.
 """
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pmlcore.diagnostics import Check, efficiency, pareto_smooth
-from pmlcore.inference.approximation import Approximation
+from pmlcore import progress
+from pmlcore.diagnostics import Check, pareto_smooth
+from pmlcore.inference.draws import Draws
 from pmlcore.inference.pooling import WARM_UP, walk
+from pmlcore.inference.proposals import CELLS, Proposal
 from pmlcore.model import Model
-
-PILOT = 128
-# Below this, Hamiltonian steps are the better buy.
-MIN_EFFICIENCY = 0.6
-
-
-@dataclass(frozen=True)
-class Spherical:
-    """A standard Student t in `size` dimensions.
-
-    Its tails outlast those of any log-concave posterior, so the weights are bounded. Its degrees of
-    freedom grow with the dimension, since otherwise its radius alone would make them uneven.
-    `heavy` tails give up some of that evenness to cover a skewed posterior.
-    """
-
-    size: int
-    heavy: bool = False
-
-    @property
-    def df(self) -> int:
-        return self.size // 2 + 4 if self.heavy else 4 * self.size + 8
-
-    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        z = rng.standard_normal((count, self.size))
-        return z * np.sqrt(self.df / rng.chisquare(self.df, (count, 1)))
-
-    def log_density(self, z: np.ndarray) -> np.ndarray:
-        size, df = self.size, self.df
-        constant = math.lgamma((df + size) / 2) - math.lgamma(df / 2)
-        constant -= size * math.log(df * math.pi) / 2
-        return constant - (df + size) / 2 * np.log1p(np.vecdot(z, z) / df)
-
-
-@dataclass(frozen=True, eq=False)
-class Proposal:
-    """A Student t around a Gaussian approximation."""
-
-    around: Approximation
-    heavy: bool = False
-
-    @property
-    def standard(self) -> Spherical:
-        return Spherical(len(self.around.mean), self.heavy)
-
-    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Draw in the approximation's z."""
-        return self.standard.draw(rng, count)
-
-    def log_density(self, z: np.ndarray) -> np.ndarray:
-        """The log density of the points that belong to z."""
-        return self.standard.log_density(z) - self.around.log_determinant
-
-    def log_weights(self, model: Model, z: np.ndarray) -> np.ndarray:
-        """Log importance weights, whose mean weight is the evidence."""
-        return model.log_posterior(self.around.points(z)) - self.log_density(z)
-
-    def suits(self, model: Model, rng: np.random.Generator) -> bool:
-        """Whether a few trial weights are nearly even."""
-        return efficiency(self.log_weights(model, self.draw(rng, PILOT))) >= MIN_EFFICIENCY
+from pmlcore.parallel import map_threads
 
 
 @dataclass
 class Independence:
+    """`proposed` has the points of the last batch, and `log_weights` the whole last run's."""
+
     model: Model
     proposal: Proposal
     generators: list[np.random.Generator]
     name: str = "independence"
     effort: float = 0.0
-    proposed: np.ndarray = field(init=False)  # the last run's z, in the order of their weights
+    proposed: np.ndarray = field(init=False)
     log_weights: np.ndarray = field(init=False)
 
     @property
     def cost(self) -> float:
         return self.model.likelihood.cost
 
-    def draw(self, draws: int, thin: int) -> np.ndarray:
-        steps = WARM_UP + draws * thin
-        z = np.stack([self.proposal.draw(rng, steps) for rng in self.generators])
-        z[:, 0] *= 2  # Chains start far out, and stay there if the posterior's tail is the heavier.
-        flat = self.proposal.log_weights(self.model, z.reshape(-1, self.model.size))
-        weights = flat.reshape(z.shape[:2])
-        self.proposed = z[:, 1:].reshape(-1, self.model.size)
-        self.log_weights = weights[:, 1:].ravel()
-        kept = [
-            path[walk(weight, draws, rng)]
-            for path, weight, rng in zip(z, weights, self.generators, strict=True)
-        ]
-        return self.proposal.around.points(np.stack(kept))
+    def draw(self, draws: int, thin: int) -> Draws:
+        """Each batch of proposals is pooled with the chain's state, and the first with a warm-up."""
+        model, kept = self.model, Draws.empty(self.model, len(self.generators), draws)
+        room = max(8, CELLS // (model.index.size * thin * kept.every)) * kept.every
+        batch, weighed = draws if model.rows.scanned else room, []
+        ends: list[tuple[np.ndarray, float]] = []
+        for start in range(0, draws, batch):
+            count = min(batch, draws - start)
+            states, log_weights = self._propose(count * thin, WARM_UP * (not start))
+            weighed.append(log_weights[:, not start :].ravel())
+            self.proposed = states[:, not start :, model.index.point].reshape(-1, model.size)
+            pools = list(zip(states, log_weights, strict=True))
+            for k, (state, weight) in enumerate(ends):
+                pools[k] = np.vstack([state, pools[k][0]]), np.append(weight, pools[k][1])
+            ends = []
+            for k, ((pool, weights), rng) in enumerate(zip(pools, self.generators, strict=True)):
+                path = walk(weights, count, rng, 1 if start else WARM_UP)
+                kept.put(model, k, start, pool[path])
+                ends.append((pool[path[-1]], weights[path[-1]]))
+            progress.advance((start + count) / draws)
+        self.log_weights = np.concatenate(weighed)
+        return kept
 
     def checks(self) -> list[Check]:
         return [weights_check(self.log_weights)]
+
+    def _propose(self, count: int, warm_up: int) -> tuple[np.ndarray, np.ndarray]:
+        """Chains start far out, and stay there if the posterior's tail is the heavier."""
+        spread = np.ones((warm_up + count, 1))
+        spread[0] += bool(warm_up)
+        threads = 1 if self.model.is_regression else self.model.threads
+        drawn = map_threads(
+            lambda rng: self.proposal.draw(rng, len(spread), spread), self.generators, threads
+        )
+        states, densities = (np.stack(part) for part in zip(*drawn, strict=True))
+        heights = self.model.log_posterior(states.reshape(-1, states.shape[-1]))
+        return states, np.fmax(heights.reshape(densities.shape) - densities, -np.inf)
 
 
 def weights_check(log_weights: np.ndarray) -> Check:

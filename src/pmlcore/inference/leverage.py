@@ -23,7 +23,7 @@ def held_out_given_scales(model: Model, points: np.ndarray) -> Callable[[np.ndar
     With the leverage h and the residual r at the conditional mean, r / (1 - h) is normal with the
     variance sigma^2 / (1 - h).
     """
-    prior, observed, size = model.prior, model.observed(), len(model.prior.root)
+    prior, observed, size = model.prior, model.rows.observed(), model.coefficients
     assert model.linear is not None
     basis, data, root, target = np.eye(size), model.linear.data, prior.root, prior.target
     if shrinkage := prior.shrinkage:
@@ -31,11 +31,11 @@ def held_out_given_scales(model: Model, points: np.ndarray) -> Callable[[np.ndar
         shrunk, order = shrinkage.shrunk, np.argsort(shrinkage.shrunk, kind="stable")
         axes = np.linalg.svd(data[:, shrunk], full_matrices=False).Vh.T
         basis = block_diag(np.eye(size - len(axes)), axes)[np.argsort(order)]
-        scales = np.exp([[shrinkage.log_scale(point)] for point in points])
+        scales = np.exp(shrinkage.log_scales(model.unpenalized, points))[:, None]
         root = np.where(shrunk @ basis**2 > 0.5, 1 / scales, root @ basis)
         data, target = data @ basis, target @ basis
 
-    log_sigmas = points[:, size]
+    log_sigmas = points[:, model.index.sigma]
     weight = np.exp(-2 * log_sigmas)[:, None]
     prior_weight = weight if prior.noise_scaled else 1.0
     precision = weight * np.vecdot(data.T, data.T) + prior_weight * root**2

@@ -5,30 +5,32 @@ from dataclasses import dataclass
 from functools import partial
 
 from pmlcore.errors import ModelError, listing, shown, suggestion
-from pmlcore.families import WorkingLikelihood
 from pmlcore.inference.auto import auto
 from pmlcore.inference.bootstrap import bootstrap
-from pmlcore.inference.closed import exact, exact_obstacle
+from pmlcore.inference.closed import exact, exact_obstacle, require_proper_sigma
 from pmlcore.inference.em import em, em_obstacle
 from pmlcore.inference.gibbs import gibbs, gibbs_obstacle
-from pmlcore.inference.groups import sample_groups
+from pmlcore.inference.groups.identification import require_identified
+from pmlcore.inference.marginal_estimates import marginal_estimate, marginal_obstacle
 from pmlcore.inference.optimizing import maximum_likelihood, mode_obstacle, posterior_mode
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.variational import variational
 from pmlcore.model import Model
-from pmlcore.model.groups import GroupedModel
+
+Run = Callable[[Model, Settings], Result]
 
 
 @dataclass(frozen=True)
 class Method:
     """`obstacle` says why the method cannot serve a model, or None if it can."""
 
-    run: Callable[[Model, Settings], Result]
+    run: Run
     obstacle: Callable[[Model], str | None] = lambda model: None
     uses_prior: bool = True
     # Whether it claims the exact posterior, so that a failed check is an error by default.
     exact: bool = False
-    with_groups: Callable[[GroupedModel, Settings], Result] | None = None
+    # Whether a wide factor can do without its columns: alone, and beside smooths or groups.
+    indexed: tuple[bool, bool] = (False, False)
     # On a partitioned table: whether it can work from a linear model's summary, and from scans.
     summarized: bool = True
     scanning: bool = False
@@ -36,28 +38,67 @@ class Method:
     latent: bool = False
 
 
-def _gaussian_obstacle(model: Model) -> str | None:
-    """For methods that put one Gaussian on the whole posterior."""
+def _optimum(name: str, of_regression: Run) -> Run:
+    """A model's smooths and group effects are integrated out."""
+
+    def run(model: Model, settings: Settings) -> Result:
+        return (partial(marginal_estimate, name) if model.multilevel else of_regression)(
+            model, settings
+        )
+
+    return run
+
+
+def _mle_obstacle(model: Model) -> str | None:
+    return marginal_obstacle(model) if model.multilevel else None
+
+
+def _reml_obstacle(model: Model) -> str | None:
+    return marginal_obstacle(model) or mode_obstacle(model)
+
+
+def _map_obstacle(model: Model) -> str | None:
     if model.prior.hierarchical:
         return "the prior's unknown scales make the posterior far from Gaussian"
+    return _mle_obstacle(model) or mode_obstacle(model)
+
+
+def _vb_obstacle(model: Model) -> str | None:
+    if model.multilevel:
+        return "one Gaussian cannot follow coefficients whose spread is itself unknown"
+    return _map_obstacle(model)
+
+
+def _bootstrap_obstacle(model: Model) -> str | None:
+    if model.multilevel:
+        return "reweighted rows are noisier than real ones, which the terms' sds would take up"
     return mode_obstacle(model)
 
 
 METHODS = {
-    "auto": Method(auto, exact=True, with_groups=sample_groups, scanning=True),
-    "gibbs": Method(
-        gibbs,
-        gibbs_obstacle,
-        exact=True,
-        with_groups=partial(sample_groups, sweeps_only=True),
-        latent=True,
-    ),
+    "auto": Method(auto, exact=True, indexed=(True, True), scanning=True),
+    "gibbs": Method(gibbs, gibbs_obstacle, exact=True, indexed=(True, True), latent=True),
     "exact": Method(exact, exact_obstacle, exact=True, latent=True),
-    "mle": Method(maximum_likelihood, uses_prior=False, scanning=True),
-    "map": Method(posterior_mode, _gaussian_obstacle, scanning=True),
+    "mle": Method(
+        _optimum("mle", maximum_likelihood),
+        _mle_obstacle,
+        uses_prior=False,
+        indexed=(True, False),
+        scanning=True,
+    ),
+    "reml": Method(
+        partial(marginal_estimate, "reml"),
+        _reml_obstacle,
+        uses_prior=False,
+        indexed=(True, True),
+        scanning=True,
+    ),
+    "map": Method(
+        _optimum("map", posterior_mode), _map_obstacle, indexed=(True, False), scanning=True
+    ),
     "em": Method(em, em_obstacle, latent=True),
-    "vb": Method(variational, _gaussian_obstacle),
-    "bootstrap": Method(bootstrap, mode_obstacle, uses_prior=False, summarized=False),
+    "vb": Method(variational, _vb_obstacle),
+    "bootstrap": Method(bootstrap, _bootstrap_obstacle, uses_prior=False, summarized=False),
 }
 
 
@@ -80,21 +121,19 @@ def require_partitioned_method(name: str, linear: bool) -> None:
         )
 
 
-def infer(model: Model | GroupedModel, name: str, settings: Settings) -> Result:
+def infer(model: Model, name: str, settings: Settings) -> Result:
     """Run a method. Its checks are in the result, and the caller decides what a failure means."""
-    method, fixed = find_method(name), model.fixed if isinstance(model, GroupedModel) else model
-    if isinstance(fixed.family, WorkingLikelihood):
-        fixed.family.require_rows(fixed.rows, 1 if fixed.prior.shrinkage else len(fixed.prior.root))
-    if isinstance(model, GroupedModel):
-        if not method.with_groups:
-            able = (repr(other) for other, m in METHODS.items() if m.with_groups)
-            raise ModelError(
-                f"method={shown(name)} is not offered with group effects, which it would have to "
-                f"integrate out. These can: {listing(able)}."
-            )
-        return method.with_groups(model, settings)
-    if reason := method.obstacle(model):
-        spare_rows = model.rows > len(model.layout.terms)
+    require_served(model, name)
+    return find_method(name).run(model, settings)
+
+
+def require_served(model: Model, name: str) -> None:
+    """Refuse a model that the method cannot fit, or that the rows cannot determine."""
+    rows, regression = model.rows.observations, model.regression
+    if loss := model.family.working:
+        loss.require_rows(rows, 1 if model.prior.shrinkage else regression.coefficients)
+    if reason := find_method(name).obstacle(model):
+        spare_rows = rows > len(model.layout.terms)
         able = (
             repr(other)
             for other, m in METHODS.items()
@@ -104,6 +143,7 @@ def infer(model: Model | GroupedModel, name: str, settings: Settings) -> Result:
             f"method={name!r} cannot serve this model, because {reason}. "
             f"These can: {listing(able, most=len(METHODS))}."
         )
-    if method.run is not maximum_likelihood:
-        model.require_proper_sigma()
-    return method.run(model, settings)
+    if name != "mle" or model.multilevel:
+        require_proper_sigma(regression)
+    if model.groups:
+        require_identified(model)

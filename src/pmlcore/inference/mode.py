@@ -9,9 +9,9 @@ from scipy.linalg.lapack import dposv
 
 from pmlcore import progress
 from pmlcore.errors import ConvergenceError
-from pmlcore.families import WorkingLikelihood
-from pmlcore.inference.approximation import Approximation
+from pmlcore.inference.calibration.sandwich import expected_expansion
 from pmlcore.inference.conflict import best_start
+from pmlcore.inference.gaussian.dense import DenseGaussian
 from pmlcore.inference.unbounded import (
     Unbounded,
     check_limits,
@@ -20,8 +20,7 @@ from pmlcore.inference.unbounded import (
     parameter_limits,
     raise_unbounded,
 )
-from pmlcore.inference.working import expected_expansion
-from pmlcore.model import Expansion, Model, ScannedModel
+from pmlcore.model import Expansion, Model
 
 MAX_STEPS = 300
 # The squared distance to the mode, in posterior sds: for an estimate, and for a sampler's start.
@@ -40,9 +39,9 @@ class Mode(NamedTuple):
     point: np.ndarray
     expansion: Expansion
 
-    def laplace(self) -> Approximation:
+    def laplace(self) -> DenseGaussian:
         try:
-            return Approximation.from_precision(self.point, self.expansion.curvature)
+            return DenseGaussian.from_precision(self.point, self.expansion.curvature)
         except np.linalg.LinAlgError:
             raise ConvergenceError(UNSETTLED) from None
 
@@ -53,58 +52,58 @@ def find_mode(model: Model, tolerance: float = PRECISE, start: np.ndarray | None
     A kink is rounded off, and then sharpened tenfold at a time, as in an interior-point method.
     """
     progress.stage("Finding the mode")
-    if start is None and isinstance(model, ScannedModel):
+    if start is None and model.rows.scanned:
         with suppress(Unbounded, ConvergenceError):  # The table may have a mode all the same.
             start = find_mode(model.sampled(), ROUGH).point
     point = starting_point(model) if start is None else start
-    if not isinstance(model.family, WorkingLikelihood):
-        return _climb(model, point, tolerance, bounded=not model.prior.flat)
+    if not (loss := model.family.working):
+        return _newton(model, point, tolerance, bounded=not model.flat)
     for width in np.geomspace(1, tolerance**0.5, 1 + round(-np.log10(tolerance) / 2)):
-        rounded = replace(model.likelihood, kernel=model.family.rounded(width))
-        point = _climb(replace(model, likelihood=rounded), point, 1e-3 * width, bounded=True).point
-        kink = width * np.exp(point[len(model.prior.root)]) / model.family.gain
+        rounded = replace(model.likelihood, kernel=loss.rounded(width))
+        point = _newton(model.on(rounded), point, 1e-3 * width, bounded=True).point
+        kink = width * np.exp(point[model.index.sigma]) / loss.gain
         if kink < parameter_limits(model)[0]:
             break  # A sharper one would lie within the rounding of y.
     return Mode(point, expected_expansion(model, point))
 
 
 def starting_point(model: Model) -> np.ndarray:
-    """One from which a climb reaches the mode that matters, where there may be several.
+    """One from which Newton's steps reach the mode that matters, where there may be several.
 
     One far row gives Jeffreys' prior a spike near a slope of zero, which may be high but has next
-    to no mass. So the climb starts from the likelihood's maximum, if there is one.
+    to no mass. So the search starts from the likelihood's maximum, if there is one.
     """
     if not model.prior.penalty:
         return best_start(model)
-    flat = replace(model, prior=replace(model.prior, penalty=None))
+    flat = model.with_prior(replace(model.prior, penalty=None))
     with suppress(Unbounded, ConvergenceError):
         return find_mode(flat, ROUGH).point
-    modes = [_climb(model, model.start, ROUGH, bounded=True)]
+    modes = [_newton(model, model.start, ROUGH, bounded=True)]
     with suppress(ConvergenceError):
-        modes.append(_climb(model, vague_mode(flat), ROUGH, bounded=True))
+        modes.append(_newton(model, vague_mode(flat), ROUGH, bounded=True))
     return max(modes, key=lambda mode: mode.expansion.value).point
 
 
 def vague_mode(model: Model) -> np.ndarray:
     """The mode under a negligible prior. Under separation, a point just short of level ground."""
-    point, here = _climb(model, model.start, ROUGH**2, bounded=True)
+    point, here = _newton(model, model.start, ROUGH**2, bounded=True)
     behind = point - np.outer(np.arange(32), newton_step(here)[0])
     return behind[np.flatnonzero(model.log_posterior(behind) > here.value - LEVEL)[-1]]
 
 
-def _climb(model: Model, point: np.ndarray, tolerance: float, bounded: bool) -> Mode:
+def _newton(model: Model, point: np.ndarray, tolerance: float, bounded: bool) -> Mode:
     """Take damped Newton steps. Unless the mode is known to be `bounded`, watch for separation.
 
     Near a maximum, Newton's steps and their gains vanish together. Under separation the gains
     vanish while the steps do not, and the step is then the direction that separates.
     """
-    size, origin, limits = len(model.prior.root), point, parameter_limits(model)
+    origin, limits = point, parameter_limits(model)
     here, gain = model.expansion(point), np.inf
     for _ in range(MAX_STEPS):
         check_limits(model, point, here, *limits)
         step, concave = newton_step(with_penalty(model, point, here))
         # A longer step could land on a plateau, where no slope leads back.
-        step /= max(1, np.abs(step[size:]).max(initial=0) / LONGEST_LOG_STEP)
+        step /= max(1, np.abs(step[model.index.parameters]).max(initial=0) / LONGEST_LOG_STEP)
         previous, gain = gain, here.gradient @ step
         settled = concave and (np.abs(step).max() < 1e-4 or bounded)
         # Very precise data can tell apart points that differ only by rounding.
@@ -118,7 +117,7 @@ def _climb(model: Model, point: np.ndarray, tolerance: float, bounded: bool) -> 
                 break  # One far outlier in a predictor makes a summit this flat.
             raise_unbounded(model, step)
 
-        rounding = 1e-14 * (abs(here.value) + model.rows)
+        rounding = 1e-14 * (abs(here.value) + model.rows.observations)
         for length in 0.5 ** np.arange(50):
             there = model.expansion(point + length * step)
             if there.value >= here.value + 1e-4 * length * gain - rounding - grain**0.5:

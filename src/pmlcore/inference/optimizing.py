@@ -1,21 +1,24 @@
 """Maximum likelihood and the posterior mode, with uncertainty from the curvature."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pmlcore.diagnostics import Check
+from pmlcore.inference.calibration.sandwich import corrected_root
 from pmlcore.inference.closed import conjugate_posterior, draws_from
-from pmlcore.inference.mode import Mode, find_mode
+from pmlcore.inference.gaussian.dense import DenseGaussian
+from pmlcore.inference.mode import Mode, find_mode, newton_step
 from pmlcore.inference.result import ClosedForm, Result, Settings
-from pmlcore.model import Model
+from pmlcore.model import Expansion, Model
 
 CONVERGED = Check("Optimum", True, "the gradient vanishes at a finite maximum")
 
 
 def mode_obstacle(model: Model) -> str | None:
-    if model.linear and model.rows <= len(model.prior.root):
+    if model.linear and model.rows.observations <= model.coefficients:
         return "there are no more rows than coefficients, so the joint mode has sigma = 0"
     return None
 
@@ -23,19 +26,52 @@ def mode_obstacle(model: Model) -> str | None:
 def maximum_likelihood(model: Model, settings: Settings) -> Result:
     """The linear model reports the unbiased sigma^2, and its intervals are Student's."""
     if model.linear:
-        if model.rows == len(model.prior.root):
+        if model.rows.observations == model.coefficients:
             return _interpolation(model, settings)
         form, _ = conjugate_posterior(model)
         largest = float(model.log_likelihood(model.start[None])[0])
+    elif model.family.linear:
+        form, largest = _least_squares(model)
     else:
-        mode = find_mode(model)
-        form, largest = mode.laplace().closed_form(model), mode.expansion.value
-    statistics = {
-        "log_likelihood": largest,
-        "aic": 2 * model.size - 2 * largest,
-        "bic": model.size * math.log(model.rows) - 2 * largest,
+        point = (mode := find_mode(model)).point
+        form, largest = closed_form(model, mode.laplace()), model.log_likelihood(point[None])[0]
+    return _optimum("mle", form, model, settings, criteria(model, float(largest)))
+
+
+def criteria(model: Model, log_likelihood: float) -> dict[str, Any]:
+    """Every listed parameter counts."""
+    count = model.layout.listed.stop
+    return {
+        "log_likelihood": log_likelihood,
+        "aic": 2 * count - 2 * log_likelihood,
+        "bic": count * math.log(model.rows.observations) - 2 * log_likelihood,
     }
-    return _optimum("mle", form, model, settings, statistics)
+
+
+def closed_form(model: Model, gaussian: DenseGaussian) -> ClosedForm:
+    """A Gaussian over points, as one over the model's reported parameters."""
+    location = model.layout.unconstrain(model.constrain(gaussian.mean))
+    root = corrected_root(model, gaussian.mean, gaussian.root)
+    return ClosedForm(location, model.directions(root.T).T)
+
+
+def _least_squares(model: Model) -> tuple[ClosedForm, float]:
+    """That of a linear model with wide factors. A second Newton step mends the first's rounding."""
+    point, theta, sigma = model.start.copy(), model.index.coefficients, model.index.sigma
+    for _ in range(2):
+        value, gradient, curvature = model.expansion(point)
+        point[theta] += newton_step(Expansion(value, gradient[theta], curvature[theta, theta]))[0]
+    rows, score = model.rows.observations, model.likelihood.gradients(point[None])[0, sigma]
+    df, ratio = (
+        rows - model.layout.family_parameters(model.family).start,
+        max(1 + score / rows, 1e-30),
+    )
+    point[sigma] += np.log(ratio) / 2
+    largest = float(model.log_likelihood(point[None])[0])
+    point[sigma] += np.log(rows / df) / 2
+    root = DenseGaussian.from_precision(point[theta], curvature[theta, theta]).root
+    root = np.vstack([root * np.sqrt(ratio * rows / df), np.zeros(len(root))])
+    return replace(closed_form(model, DenseGaussian(point, root)), df=df), largest
 
 
 def _interpolation(model: Model, settings: Settings) -> Result:
@@ -44,7 +80,7 @@ def _interpolation(model: Model, settings: Settings) -> Result:
     form = ClosedForm(location, np.full((model.size, 1), np.nan))
     statistics: dict[str, Any] = {"log_likelihood": math.inf, "aic": -math.inf, "bic": -math.inf}
     statistics["cautions"] = [
-        f"{model.rows} coefficients fit the {model.rows} rows exactly, so sigma and the standard "
+        f"{model.rows.observations} coefficients fit the {model.rows.observations} rows exactly, so sigma and the standard "
         "errors cannot be estimated. Use fewer terms, or a prior."
     ]
     return _optimum("mle", form, model, settings, statistics)
@@ -58,7 +94,7 @@ def posterior_mode(model: Model, settings: Settings) -> Result:
 def laplace_result(
     method: str, mode: Mode, model: Model, settings: Settings, statistics: dict[str, Any]
 ) -> Result:
-    return _optimum(method, mode.laplace().closed_form(model), model, settings, statistics)
+    return _optimum(method, closed_form(model, mode.laplace()), model, settings, statistics)
 
 
 def _optimum(

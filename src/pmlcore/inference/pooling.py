@@ -20,8 +20,10 @@ def resample(log_weights: np.ndarray, count: int, rng: np.random.Generator) -> n
     return np.searchsorted(ends / ends[-1], places, side="right")
 
 
-def walk(log_weights: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
-    """Where a chain stands at each draw, given the weights of its warm-up and of the rest."""
-    start = resample(log_weights[:WARM_UP], 1, rng)
-    pool = np.append(start, np.arange(WARM_UP, len(log_weights)))
+def walk(
+    log_weights: np.ndarray, draws: int, rng: np.random.Generator, first: int = WARM_UP
+) -> np.ndarray:
+    """Where a chain stands at each draw. It starts at a pick from the `first` so many weights."""
+    start = resample(log_weights[:first], 1, rng)
+    pool = np.append(start, np.arange(first, len(log_weights)))
     return pool[resample(log_weights[pool], draws, rng)]

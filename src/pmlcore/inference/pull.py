@@ -89,16 +89,18 @@ class Pull:
         np.log1p(logs, out=logs, where=logs > 0)  # Gaps between cutpoints grow as the slopes do.
         gaps -= np.outer(gaps @ direction, direction)
         points, model = self.point + steps @ self.basis.T, self.model
-        values = model.log_likelihood(points) + model.prior.parameters_density().values(points)
+        values = model.log_likelihood(points) + model.parameter_prior.density(model.index).values(
+            points
+        )
         peak, beyond = np.nan_to_num(values, nan=-1e300, neginf=-1e300) - np.vecdot(gaps, gaps) / 2
         return peak - beyond
 
 
 def is_negligible(model: Model, mode: Mode) -> bool:
     """Whether all of a model's own prior together pulls by less than any one direction may."""
-    size, pull = len(model.prior.root), model.prior.density().gradients(mode.point[None])[0]
-    pull[size:], information = 0, mode.expansion.curvature.copy()
-    information[:size, :size] -= np.diag(model.prior.root**2)
+    theta, pull = model.index.coefficients, model.prior_density().gradients(mode.point[None])[0]
+    pull[model.index.parameters], information = 0, mode.expansion.curvature.copy()
+    information[theta, theta] -= np.diag(model.prior.root**2)
     scales, axes = np.linalg.eigh(information)
     return scales[0] > 0 and np.sum((pull @ axes) ** 2 / scales) < MOST_PULL**2
 

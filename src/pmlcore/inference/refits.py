@@ -9,11 +9,11 @@ from scipy.special import logsumexp
 
 from pmlcore.diagnostics import efficiency
 from pmlcore.errors import ConvergenceError, ModelError
+from pmlcore.inference.draws import Draws
 from pmlcore.inference.evidence import bridge, integrate
 from pmlcore.inference.methods import infer
 from pmlcore.inference.result import DEFAULT_DRAWS, Result, Settings
 from pmlcore.model import Model, RowBlocks
-from pmlcore.model.groups import GroupedModel
 from pmlcore.model.row_blocks import BLOCK_ROWS
 
 # Refits may spend so many multiply-adds a draw, and as much again as ten passes over the rows.
@@ -31,7 +31,7 @@ def affordable_refits(rows: RowBlocks, cost: float) -> float:
     return min((REFIT_EFFORT + 10 * rows.cost) / cost, MOST_REFITS)
 
 
-def sample_again(model: Model | GroupedModel, rng: np.random.Generator) -> Result | None:
+def sample_again(model: Model, rng: np.random.Generator) -> Result | None:
     result = infer(model, "auto", Settings(int(rng.integers(2**48)), DEFAULT_DRAWS))
     return result if result.diagnostics["r_hat"].max() <= MAX_R_HAT else None
 
@@ -44,20 +44,20 @@ def refit_without(
     Averaging the row's likelihood over the new draws would fail just where refits are needed, for
     an outlier or a level's only row, since few draws or none then fit the row.
     """
-    rows, reduced = model.observed(), model.reweighted(weights)
+    rows, reduced = model.rows.observed(), model.reweighted(weights)
     if (result := sample_again(reduced, rng)) is None:
         return None
-    others = reduced.locate(result.values)
+    others = reduced.unconstrain(result.values)
     direct = bridge(row_log_likelihood(rows, row, points), row_log_likelihood(rows, row, others))
     if direct.se > 0.05:
-        whole, part = integrate(model, points, rng), integrate(reduced, others, rng)
+        whole, part = integrate(model, Draws(points), rng), integrate(reduced, Draws(others), rng)
         if whole.reliable and part.reliable and math.hypot(whole.se, part.se) < direct.se:
             return whole.estimate - part.estimate
     return direct.estimate if direct.reliable else None
 
 
 def in_folds(
-    model: Model | GroupedModel,
+    model: Model,
     rows: np.ndarray,
     frequency: np.ndarray,
     pointwise: Callable[[np.ndarray, Result], np.ndarray],
@@ -67,12 +67,11 @@ def in_folds(
 
     A row is passed over if too few of the new draws fit it.
     """
-    reweighted = model.weighted if isinstance(model, GroupedModel) else model.reweighted
     for fold in np.array_split(rng.permutation(rows), min(FOLDS, len(rows))):
         weights = np.ones(len(frequency))
         weights[fold] = 1 - 1 / frequency[fold]
         with suppress(ModelError, ConvergenceError, np.linalg.LinAlgError):
-            if result := sample_again(reweighted(weights), rng):
+            if result := sample_again(model.reweighted(weights), rng):
                 for row, logs in zip(fold, pointwise(fold, result), strict=True):
                     if efficiency(logs) * len(logs) >= FITTING_DRAWS:
                         yield row, logsumexp(logs) - math.log(len(logs))

@@ -57,22 +57,26 @@ class Settings:
 class ClosedForm:
     """The parameters, positive ones as logarithms, are location + root @ z.
 
-    z is standard normal if `df` is infinite. Otherwise the model is linear and the last parameter
-    is sigma: sigma^2 ~ df s^2 / chi^2(df) with s = exp(location[-1]), and z has sd sigma / s, so
-    that each coefficient is a Student t.
+    z is standard normal if `df` is infinite. Otherwise the model is linear, and log sigma's
+    row in `root` is zero: sigma^2 ~ df s^2 / chi^2(df), where log s is its location,
+    and z has sd sigma / s, so that each coefficient is a Student t. For a linear mixed model,
+    `own_df` gives each parameter the degrees of freedom of its interval.
     """
 
     location: np.ndarray
     root: np.ndarray
     df: float = np.inf
+    own_df: np.ndarray | float = np.inf
 
-    def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    def sample(
+        self, rng: np.random.Generator, shape: tuple[int, ...], sigma: int | None
+    ) -> np.ndarray:
         z = rng.standard_normal((*shape, self.root.shape[1]))
         if np.isinf(self.df):
             return self.location + _standardized(z) @ self.root.T
         ratio = np.sqrt(self.df / rng.chisquare(self.df, shape))
         steps = z @ self.root.T * ratio[..., None]
-        steps[..., -1] = np.log(ratio)
+        steps[..., sigma] = np.log(ratio)
         return self.location + steps
 
 

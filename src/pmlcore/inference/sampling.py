@@ -2,20 +2,18 @@
 
 import math
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from pmlcore import progress
-from pmlcore._native.task import Chain
 from pmlcore.diagnostics import Check, diagnose_chains
-from pmlcore.inference.correcting import corrected_points
+from pmlcore.inference.calibration.regression import corrected_points
+from pmlcore.inference.draws import Draws
 from pmlcore.inference.result import DEFAULT_DRAWS, Result, Settings
 from pmlcore.model import Model
-from pmlcore.model.groups import GroupedModel
-from pmlcore.parallel import run_tasks
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
@@ -41,39 +39,13 @@ class Sampler(Protocol):
     def effort(self) -> float:
         """The most that a longer run may cost. It is counted, not timed, so that seeds repeat."""
 
-    def draw(self, draws: int, thin: int) -> np.ndarray:
-        """Return points as (chain, draw, coordinate)."""
+    def draw(self, draws: int, thin: int) -> Draws: ...
 
     def checks(self) -> list[Check]:
         """The sampler's own tests of its last run. A longer run would not mend a failure."""
 
 
-@dataclass(frozen=True)
-class Sweeps:
-    """Compiled chains that need no tuning. A fifth as many sweeps as a run has come before it."""
-
-    chains: list[Chain]
-    threads: int
-    cost: float
-    name: str = "gibbs"
-    effort: float = 2e12
-
-    def draw(self, draws: int, thin: int) -> np.ndarray:
-        warm_up = max(draws // 5, 200 // thin)
-        return run_chains(self.chains, warm_up + draws, thin, self.threads)[:, warm_up:]
-
-    def checks(self) -> list[Check]:
-        return []
-
-
-def run_chains(chains: Sequence[Chain], draws: int, thin: int, threads: int) -> np.ndarray:
-    """Advance compiled chains on threads."""
-    return np.stack(run_tasks(lambda chain: chain.run(draws, thin), chains, threads, draws * thin))
-
-
-def sample(
-    model: Model | GroupedModel, samplers: Iterable[Sampler], settings: Settings, advice: str
-) -> Result:
+def sample(model: Model, samplers: Iterable[Sampler], settings: Settings, advice: str) -> Result:
     """Give the first run that passes, or else the last. `samplers` are made as they are needed."""
     checking, coefficients = 0.0, math.prod(model.layout.parameters[0].shape)
     for sampler in samplers:
@@ -81,19 +53,26 @@ def sample(
         while growth:
             draws, thin = _length(settings, growth, model.size)
             progress.stage(f"Sampling ({sampler.name}, {draws * thin:,} steps a chain)")
-            points = sampler.draw(draws, thin)
-            if isinstance(model, Model):
+            points, effects, every = sampler.draw(draws, thin)
+            if model.is_regression:
                 points = corrected_points(model, points)
-            values = model.report(points)
-
+            values = model.constrain(points)
             progress.stage("Checking")
             started = time.perf_counter()
-            diagnostics = diagnose_chains(values, model.threads)
-            own = sampler.checks()
-            checks = (*mixing_checks(diagnostics, model.layout.names, coefficients), *own)
+            names, watched = _watched(model, points, values)
+            diagnostics, own = diagnose_chains(watched, model.threads), sampler.checks()
+            checks = (*mixing_checks(diagnostics, names, coefficients), *own)
             checking += time.perf_counter() - started
-
-            result = Result(sampler.name, values, None, None, diagnostics, {}, checks, "", checking)
+            result = Result(
+                sampler.name,
+                values,
+                diagnostics={key: x[model.layout.listed] for key, x in diagnostics.items()},
+                checks=checks,
+                seconds_checking=checking,
+                effects=effects,
+                effects_every=every,
+                roots=model.roots(points),
+            )
             if not result.failures:
                 return result
             if not all(check.passed for check in own):
@@ -102,6 +81,16 @@ def sample(
                 return replace(result, advice="Ask for more draws, or leave `draws` unset.")
             growth = _next_growth(growth, diagnostics, sampler, settings)
     return replace(result, advice=advice)
+
+
+def _watched(model: Model, points: np.ndarray, values: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The listed parameters, and the height of each smooth's curve at a few rows."""
+    names, parts = model.layout.names, [values[..., model.layout.listed]]
+    for term in model.smooths:
+        heights = points[..., term.coefficients] @ term.basis.probes.T
+        parts.append(heights.reshape(*points.shape[:2], -1))
+        names += [f"the curve {term.name}"] * parts[-1].shape[-1]
+    return names, np.concatenate(parts, axis=-1) if model.smooths else parts[0]
 
 
 def mixing_checks(

@@ -15,13 +15,16 @@ from scipy.special import logsumexp, softmax
 from pmlcore import progress
 from pmlcore.diagnostics import efficiency, pareto_smooth
 from pmlcore.errors import ConvergenceError
-from pmlcore.inference.approximation import Approximation, cubature, improve
-from pmlcore.inference.independence import PILOT, Independence, Proposal
+from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
+from pmlcore.inference.gaussian.dense import DenseGaussian, cubature, improve
+from pmlcore.inference.independence import Independence
 from pmlcore.inference.mode import ROUGH, find_mode, newton_step
+from pmlcore.inference.multilevel import sample_terms, with_statistics
+from pmlcore.inference.proposals import Proposal, refitted
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import sample
 from pmlcore.inference.unbounded import Unbounded
-from pmlcore.model import Model, ScannedModel
+from pmlcore.model import Model
 
 # From within this squared distance in sds, Newton's last step needs no scan to confirm it.
 NEAR = 0.1
@@ -36,11 +39,28 @@ ADVICE = (
 )
 
 
-def sample_by_scans(model: ScannedModel, settings: Settings) -> Result:
-    tried: list[Independence] = []
-    result = sample(model, _ladder(model, settings, tried), settings, ADVICE)
+def sample_by_scans(model: Model, settings: Settings) -> Result:
+    rng, tried = settings.generator(), list[Independence]()
+    generators = rng.spawn(settings.chains)
+
+    def ladder(proposal: Proposal) -> Iterator[Independence]:
+        """Each sampler learns from the last one's weights."""
+        for _ in range(1 + ADAPTATIONS):
+            tried.append(sampler := Independence(model, proposal, generators))
+            yield sampler
+            proposal = _reweighted(sampler)
+
+    if model.is_regression:
+        result = sample(model, ladder(Proposal(_around_mode(model, rng))), settings, ADVICE)
+    elif model.rows.source.is_whole:
+        return sample_terms(model.sampled(), settings)
+    else:
+        gaussian = _around_smooths(model, rng)
+        result = with_statistics(
+            gaussian, sample(model, ladder(Proposal.of(gaussian)), settings, ADVICE)
+        )
     log_weights = tried[-1].log_weights
-    if result.failures or not model.prior.proper or len(log_weights) < LEAST_WEIGHTS:
+    if result.failures or not model.proper or len(log_weights) < LEAST_WEIGHTS:
         return result
     evidence = {
         "log_evidence": float(logsumexp(log_weights) - math.log(len(log_weights))),
@@ -49,14 +69,9 @@ def sample_by_scans(model: ScannedModel, settings: Settings) -> Result:
     return replace(result, statistics=result.statistics | evidence)
 
 
-def _ladder(
-    model: ScannedModel, settings: Settings, tried: list[Independence]
-) -> Iterator[Independence]:
-    """Each sampler is added to `tried`, and the next learns from its weights."""
-    rng = settings.generator()
-    generators, mode = rng.spawn(settings.chains), find_mode(model, NEAR)
+def _around_mode(model: Model, rng: np.random.Generator) -> DenseGaussian:
+    mode = find_mode(model, NEAR)
     around = replace(mode.laplace(), mean=mode.point + newton_step(mode.expansion)[0])
-
     if not _is_nearly_gaussian(model.sampled(), mode.point, rng):
         progress.stage("Refining the proposals")
         z = cubature(model.size, max(1, 32 // model.size), rng)
@@ -64,27 +79,30 @@ def _ladder(
             around, change = improve(model, around, z, rate=0.7)
             if change < 0.01 * model.size:
                 break
+    return around
 
-    proposal = Proposal(around)
-    for _ in range(1 + ADAPTATIONS):
-        tried.append(sampler := Independence(model, proposal, generators))
-        yield sampler
-        proposal = Proposal(_reweighted(sampler), heavy=True)
+
+def _around_smooths(model: Model, rng: np.random.Generator) -> ArrowGaussian:
+    """From the sample's approximation, each scan fits a new one to the last one's draws."""
+    gaussian = replace(approximate(model.sampled(), rng), model=model)
+    progress.stage("Refining the proposals")
+    for _ in range(1 + REFINEMENTS):
+        gaussian = refitted(gaussian, rng)
+    return gaussian
 
 
 def _is_nearly_gaussian(sampled: Model, start: np.ndarray, rng: np.random.Generator) -> bool:
     """The sample holds rare levels and events whole, so its posterior is skewed where they skew."""
     with suppress(Unbounded, ConvergenceError):
         proposal = Proposal(find_mode(sampled, ROUGH, start).laplace())
-        return efficiency(proposal.log_weights(sampled, proposal.draw(rng, PILOT))) >= GOOD_ENOUGH
+        return proposal.efficiency(sampled, rng) >= GOOD_ENOUGH
     return False
 
 
-def _reweighted(sampler: Independence) -> Approximation:
-    """The weighted proposals' moments, shrunk towards their own as far as the weights are few."""
-    z, around = sampler.proposed, sampler.proposal.around
+def _reweighted(sampler: Independence) -> Proposal:
+    """A proposal with heavier tails, moved towards the last ones as they are weighted."""
+    proposal, points = replace(sampler.proposal, heavy=True), sampler.proposed
     weights = softmax(pareto_smooth(sampler.log_weights)[0])
-    trust = 1 / (1 + 2 * z.shape[1] * (weights @ weights))
-    mean = weights @ z
-    covariance = trust * (weights * (z - mean).T) @ (z - mean) + (1 - trust) * np.eye(len(mean))
-    return around.refined(trust * mean, np.linalg.inv(covariance))
+    if isinstance(around := proposal.around, DenseGaussian):
+        return replace(proposal, around=around.reweighted(around.whiten(points), weights))
+    return proposal.matched(points, weights)

@@ -2,28 +2,32 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from pmlcore import progress
 from pmlcore._native.algebra.shrinkage_regression import Regression, regression
 from pmlcore._native.densities.density import ScaleDensity
+from pmlcore._native.densities.terms import LocalScales
+from pmlcore._native.samplers.moves import Move
 from pmlcore._native.samplers.shrinkage import LatentMixtureGibbs, MixtureChain, MixtureGibbs
-from pmlcore._native.samplers.shrinkage_hamiltonian import MixtureHamiltonian, mean_derivatives
+from pmlcore._native.samplers.shrinkage_hamiltonian import LocalUpdates, MixtureHamiltonian
 from pmlcore.diagnostics import Check
 from pmlcore.errors import ConvergenceError
-from pmlcore.inference.approximation import Approximation
+from pmlcore.inference.chains import Chains, Paths, divergence_check
+from pmlcore.inference.draws import Draws
+from pmlcore.inference.gaussian.arrow import ArrowGaussian
+from pmlcore.inference.gaussian.dense import DenseGaussian
+from pmlcore.inference.gaussian.wide import as_linear_model
 from pmlcore.inference.mode import ROUGH, find_mode
 from pmlcore.inference.result import Result, Settings
-from pmlcore.inference.sampling import run_chains, sample
+from pmlcore.inference.sampling import sample
 from pmlcore.model import Model
-from pmlcore.model.intercept import DF
+from pmlcore.model.terms.intercept import DF
 
 # The steps in each window of warm-up, and the rate at which widths adapt during it.
-WINDOWS = ((10, 0.3), (20, 0.2), (40, 0.1), (130, 0.03))
+TUNING_RATES = {10: 0.3, 20: 0.2, 40: 0.1, 130: 0.03}
 # Multiply-adds that one update of a coefficient, and one row's likelihood, are worth.
 UPDATE_COST, ROW_COST = 20_000, 200
 ADVICE = (
@@ -36,196 +40,177 @@ OPEN_SIGMA = (
 )
 
 
-@dataclass
-class Tuned:
-    """Chains whose warm-up is over. Each draw takes `steps` steps."""
+class MixtureChains(Chains):
+    """Each draw takes `steps` steps, and each step goes `passes` times over the rows.
 
+    Many local scales pin the global one, which then needs more steps than 1,000 draws give.
+    """
+
+    name, effort = "gibbs", 3e13
     chains: Sequence[MixtureChain]
-    threads: int
-    name: str
-    cost: float
-    steps: int = 1
-    effort: float = 3e13
 
-    def draw(self, draws: int, thin: int) -> np.ndarray:
-        return run_chains(self.chains, draws, thin * self.steps, self.threads)
+    def __init__(self, model: Model, chains: Sequence[MixtureChain], passes: float) -> None:
+        self.model, self.chains, self.rate = model, chains, 0.0
+        rows, size = model.likelihood.count, model.size
+        order, self.steps = min(rows, size), 1 if model.prior.shrinkage.normal else 2
+        cost = order**2 * (size + 3 * order) + UPDATE_COST * (size + 5) + ROW_COST * passes * rows
+        self.cost = self.steps * cost
+
+    def prepare(self) -> None:
+        for chain in self.chains:
+            chain.tuning = self.rate
+
+    def advance(self, steps: int) -> np.ndarray:
+        self.rate = TUNING_RATES[steps]
+        return super().advance(steps)
+
+    def draw(self, draws: int, thin: int) -> Draws:
+        self.rate = 0.0
+        return super().draw(draws, thin * self.steps)
+
+
+class MixturePaths(MixtureChains):
+    """The linear model that shapes the paths follows the draws, until the last window."""
+
+    name = "hmc"
+    chains: Sequence[MixtureHamiltonian]
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.paths = Paths([chain.hamiltonian for chain in self.chains])
+
+    def adapt(self, states: np.ndarray) -> bool:
+        if (steps := states.shape[1]) < max(TUNING_RATES):
+            late = states[:, steps // 2 :].reshape(-1, self.model.size)
+            columns, aim = as_linear_model(self.model, late)
+            for chain in self.chains:
+                chain.use(_regression(_prior(self.model, late[0]), columns, aim))
+        return True
 
     def checks(self) -> list[Check]:
-        return []
+        return [divergence_check(self.paths)]
 
 
 def mixture_gibbs(model: Model, settings: Settings) -> Result:
     """For the linear model, and by data augmentation for families with a latent form."""
     chains = [gibbs_chain(model, rng) for rng in settings.generator().spawn(settings.chains)]
-    for steps, rate in WINDOWS:
-        _tune(model, chains, steps, rate)
+    sampler = MixtureChains(model, chains, 0 if model.linear else 1 + model.size / 10)
     advice = ADVICE if model.linear else 'Data augmentation mixes slowly here. Use method="auto".'
-    passes = 0 if model.linear else 1 + model.size / 10
-    result = sample(model, [_sampler(model, chains, "gibbs", passes)], settings, advice)
-    assert model.prior.shrinkage is not None
-    if model.linear and not model.linear.unexplained and model.prior.shrinkage.prior.sparse:
+    result = sample(model, [sampler.warm_up(TUNING_RATES)], settings, advice)
+    if model.linear and not model.linear.unexplained and model.prior.shrinkage.mixture.sparse:
         return replace(result, statistics=result.statistics | {"cautions": [OPEN_SIGMA]})
     return result
 
 
 def mixture_hamiltonian(model: Model, settings: Settings) -> Result:
-    """For any family. The Gaussian stand-in follows the draws during warm-up, and then stays."""
+    """For any family."""
     generators, near = settings.generator().spawn(settings.chains), _barely_shrunk(model)
     starts = [_drawn(model, near, rng) if near else _dispersed(model, rng) for rng in generators]
-    first = stand_in(model, np.array(starts) if near else model.start[None])
+    first = as_linear_model(model, np.array(starts) if near else model.start[None])
     chains = [
-        hamiltonian_chain(model, start, rng, *first)
+        hamiltonian_chain(model, start, rng, _prior(model, start), *first)
         for start, rng in zip(starts, generators, strict=True)
     ]
-    for steps, rate in WINDOWS[:-1]:
-        points = _tune(model, chains, steps, rate)[:, steps // 2 :]
-        columns, aim = stand_in(model, points.reshape(-1, model.size))
-        for chain in chains:
-            chain.use(_regression(model, columns, aim))
-    _tune(model, chains, *WINDOWS[-1])
-    return sample(model, [_sampler(model, chains, "hmc", 20 + 3 * model.size)], settings, ADVICE)
+    sampler = MixturePaths(model, chains, 20 + 3 * model.size).warm_up(TUNING_RATES)
+    return sample(model, [sampler], settings, ADVICE)
+
+
+def local_updates(gaussian: ArrowGaussian, prior: Any, rng: np.random.Generator) -> list[Move]:
+    """The move that a model with more terms needs, if its compiled `prior` has local scales."""
+    model, (part, *_) = gaussian.model, gaussian.quadratic.blocks
+    if not (shrinkage := model.prior.shrinkage) or (shrinkage.normal and not shrinkage.intercept):
+        return []
+    places = part.block.places[model.unpenalized.coefficients.ravel()] - len(part.block.parent)
+    # These updates read only each column's curvature, which one row can hold.
+    columns = np.sqrt(np.diag(part.curvature[2])[places] + 1e-100)[:, None]
+    chain = hamiltonian_chain(model, gaussian.centre, rng, prior, columns, np.zeros(1))
+    return [LocalUpdates(chain)]
 
 
 def gibbs_chain(model: Model, rng: np.random.Generator) -> MixtureGibbs:
     start, linear = _dispersed(model, rng), model.linear
+    prior = _prior(model, start)
     if linear is None:
-        count = model.likelihood.count
-        empty = np.zeros((len(model.prior.root), count)), np.zeros(count)
-        rows = model.likelihood.density()
-        return LatentMixtureGibbs(start, rng, rows=rows, **_mixture(model, start, *empty))
+        count, rows = model.likelihood.count, model.likelihood.density()
+        empty = np.zeros((model.index.dense.stop, count)), np.zeros(count)
+        return LatentMixtureGibbs(start, rng, rows=rows, **_mixture(model, prior, *empty))
     return MixtureGibbs(
         start,
         rng,
-        noise_prior=model.prior.scale_density(),
+        noise_prior=model.parameter_prior.sigma_density(model.index),
         spare=linear.rows - len(linear.data),
         unexplained=linear.unexplained,
-        **_mixture(model, start, linear.data.T, linear.residual),
+        **_mixture(model, prior, linear.data.T, linear.residual),
     )
 
 
 def hamiltonian_chain(
-    model: Model, start: np.ndarray, rng: np.random.Generator, columns: np.ndarray, aim: np.ndarray
+    model: Model,
+    start: np.ndarray,
+    rng: np.random.Generator,
+    prior: LocalScales,
+    columns: np.ndarray,
+    aim: np.ndarray,
 ) -> MixtureHamiltonian:
     return MixtureHamiltonian(
         start,
         rng,
         rows=model.likelihood.density(),
-        parameters_prior=model.prior.parameters_density(),
-        **_mixture(model, start, columns, aim),
+        parameters_prior=model.parameter_prior.density(model.index),
+        **_mixture(model, prior, columns, aim),
     )
-
-
-def stand_in(model: Model, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A' and aim of a Gaussian likelihood that has the real one's mean gradient and curvature.
-
-    Every linear predictor borrows the first one's curvature.
-    """
-    rows, size = model.likelihood, len(model.prior.root)
-    slopes, curvature = mean_derivatives(rows.density(), points)
-    # A row that is fitted all but surely may lie far out, where a floor would outweigh the rest.
-    floor = 1e-4 * np.abs(curvature).mean()
-    misfit = np.abs(slopes).max(axis=0) / (np.abs(slopes).mean() + 1e-100)
-    curvature = np.maximum(curvature, floor * np.minimum(misfit, 1) + 1e-100)
-    if rows.count < rows.x.shape[1]:
-        columns = np.hstack(list(rows.x))[:, : rows.count] * np.sqrt(curvature)
-        residuals = slopes / np.sqrt(curvature)
-    else:
-        plain = replace(rows, weights=None)
-        squares, axes = np.linalg.eigh(plain.weighted(curvature).gram())
-        lengths = np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))
-        gradient = rows.gradients(points).mean(axis=0)[:size].reshape(len(slopes), -1)
-        columns, residuals = axes * lengths, gradient @ axes / lengths
-    columns = block_diag(*[columns] * len(slopes))
-    return columns, (points.mean(axis=0)[:size] - model.prior.mean) @ columns + residuals.ravel()
-
-
-def _tune(model: Model, chains: Sequence[MixtureChain], steps: int, rate: float) -> np.ndarray:
-    progress.stage("Warming up")
-    for chain in chains:
-        chain.tuning = rate
-    points = run_chains(chains, steps, 1, model.threads)
-    for chain in chains:
-        chain.tuning = 0
-    return points
 
 
 def _dispersed(model: Model, rng: np.random.Generator) -> np.ndarray:
     """A start whose scales differ from the other chains'."""
-    start, size = model.start.copy(), len(model.prior.root)
-    start[size:] += rng.uniform(-1, 1, model.size - size)
-    start[:size] += rng.uniform(-0.1, 0.1, size) / model.prior.root
+    start, dense = model.start.copy(), model.index.dense
+    start[dense.stop :] += rng.uniform(-1, 1, model.size - dense.stop)
+    start[dense] += rng.uniform(-0.1, 0.1, dense.stop) / model.prior.root
     return start
 
 
-def _barely_shrunk(model: Model) -> Approximation | None:
+def _barely_shrunk(model: Model) -> DenseGaussian | None:
     """The posterior with a wide normal prior on the slopes, if there are rows enough to have one.
 
     Warm-up alone would take long to climb from the model without predictors to a precise fit.
     """
-    prior, rows = model.prior, model.likelihood
-    assert prior.shrinkage is not None
-    if rows.count < 2 * model.size:
-        return None
-    learned = prior.shrinkage.scale_prior is not None
-    root = np.full_like(prior.root, prior.root.min()) if learned else prior.root
-    prior = replace(prior, root=root, target=root * prior.mean, shrinkage=None, intercept=None)
-    with suppress(ConvergenceError):
-        wide = replace(model, prior=prior, start=model.start[: model.size - learned])
-        return find_mode(wide, ROUGH).laplace()
+    if model.likelihood.count >= 2 * model.size:
+        with suppress(ConvergenceError):
+            wide = model.with_prior(model.prior.shrinkage.barely_shrunk())
+            return find_mode(wide, ROUGH).laplace()
     return None
 
 
-def _drawn(model: Model, near: Approximation, rng: np.random.Generator) -> np.ndarray:
+def _drawn(model: Model, near: DenseGaussian, rng: np.random.Generator) -> np.ndarray:
     """A start from `near`, with a learned scale at about the size of its typical slope."""
-    shrinkage, start = model.prior.shrinkage, near.points(rng.standard_normal(len(near.mean)))
-    assert shrinkage is not None
+    shrinkage, start = model.prior.shrinkage, near.points(rng.standard_normal(near.size))
     if not shrinkage.scale_prior:
         return start
-    slopes = np.abs(start[np.flatnonzero(shrinkage.shrunk)])
-    typical = np.median if shrinkage.prior.sparse else np.mean
+    slopes = np.abs(start[model.index.dense][shrinkage.shrunk])
+    typical = np.median if shrinkage.mixture.sparse else np.mean
     scale = typical(slopes) if len(slopes) else shrinkage.scale
     return np.append(start, np.log(scale) + rng.uniform(-1, 1))
 
 
-def _regression(
-    model: Model, columns: np.ndarray, aim: np.ndarray, scales: np.ndarray | float = 1.0
-) -> Regression:
-    prior = model.prior
-    assert prior.shrinkage is not None
-    local = np.where(prior.shrinkage.shrunk, scales, 1 / prior.root)
-    shrunk = prior.shrinkage.shrunk.astype(np.uint8)
-    return regression(np.ascontiguousarray(columns), np.ascontiguousarray(aim), local, shrunk)
+def _prior(model: Model, start: np.ndarray) -> LocalScales:
+    """Local scales start large enough for their slopes, which the first sweep would else shrink."""
+    shrinkage, term = model.prior.shrinkage, model.unpenalized
+    sizes = np.abs(start[model.index.dense]) / np.exp(shrinkage.log_scales(term, start))
+    return shrinkage.given(term, model.index, 1.0 if shrinkage.normal else np.maximum(sizes, 1))
+
+
+def _regression(prior: LocalScales, columns: np.ndarray, aim: np.ndarray) -> Regression:
+    return regression(np.ascontiguousarray(columns), np.ascontiguousarray(aim), *prior.arrays)
 
 
 def _mixture(
-    model: Model, start: np.ndarray, columns: np.ndarray, aim: np.ndarray
+    model: Model, prior: LocalScales, columns: np.ndarray, aim: np.ndarray
 ) -> dict[str, Any]:
     """The arguments that every chain takes."""
-    shrinkage = model.prior.shrinkage
-    assert shrinkage is not None
-    local, learned = shrinkage.prior.local(), shrinkage.scale_prior
-    # Local scales start large enough for their slopes, which the first sweep would else shrink.
-    sizes = np.abs(start[: len(shrinkage.shrunk)]) / np.exp(shrinkage.log_scale(start))
-    scales = np.maximum(sizes, 1) if local else 1.0
+    local, intercept = model.prior.shrinkage.mixture.local(), model.prior.shrinkage.intercept
     return {
-        "regression": _regression(model, columns, aim, scales),
-        "centre": model.prior.mean,
-        "log_scale": shrinkage.log_scale(start),
+        "regression": _regression(prior, columns, aim),
+        "prior": prior,
         "local_prior": local and ScaleDensity(0, *local),
-        "scale_prior": learned and ScaleDensity(0, *learned.scale_form()),
-        "relative": shrinkage.relative,
-        "slab": shrinkage.slab,
-        "intercept": model.prior.intercept and (DF, model.prior.intercept.scale),
+        "intercept": intercept and (DF, intercept.scale),
     }
-
-
-def _sampler(model: Model, chains: Sequence[MixtureChain], name: str, passes: float) -> Tuned:
-    """A step factors the regression and goes `passes` times over the rows.
-
-    Many local scales pin the global one, which then needs more steps than 1,000 draws give.
-    """
-    assert model.prior.shrinkage is not None
-    rows, size = model.likelihood.count, model.size
-    order, steps = min(rows, size), 1 if model.prior.shrinkage.normal else 2
-    cost = order**2 * (size + 3 * order) + UPDATE_COST * (size + 5) + ROW_COST * passes * rows
-    return Tuned(chains, model.threads, name, steps * cost, steps)

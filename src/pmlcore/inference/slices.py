@@ -3,59 +3,51 @@
 Paths diverge at such a wall, and the curvature beside it says nothing of the room behind.
 """
 
-from typing import Self
-
 import numpy as np
 
-from pmlcore import progress
 from pmlcore._native.samplers.metropolis import CoordinateSlices, Whitened
-from pmlcore.diagnostics import Check
-from pmlcore.inference.approximation import Approximation
-from pmlcore.inference.sampling import run_chains
+from pmlcore.inference.chains import Chains
+from pmlcore.inference.gaussian.dense import DenseGaussian
 from pmlcore.model import Model
 
-WINDOW, MAX_WINDOWS = 50, 20  # in sweeps
+WINDOW = 50  # in sweeps, beside one for each parameter
 
 
-class Slices:
+class Slices(Chains):
     """Chains that step along the axes of a Gaussian, which warm-up matches to their draws."""
 
-    name = "slice"
-    effort = 4e12
+    name, effort, repeats = "slice", 4e12, 20
 
     def __init__(
         self,
         model: Model,
-        around: Approximation,
+        around: DenseGaussian,
         starts: np.ndarray,
         generators: list[np.random.Generator],
     ) -> None:
-        self.model, self.around, self.ends, self.generators = model, around, starts, generators
+        self.model, self.generators = model, generators
+        self._start(around, starts)
 
     @property
     def cost(self) -> float:
         return 6 * self.model.size * (self.model.likelihood.cost + self.model.size**2)
 
-    def warm_up(self) -> Self:
-        """Match again until no direction's spread has grown much, and once more on a longer run."""
-        progress.stage("Warming up")
-        for _ in range(MAX_WINDOWS):
-            before = self.around
-            self.around = before.matched(self.draw(WINDOW + self.model.size, 1))
-            if np.linalg.norm(np.linalg.solve(before.root, self.around.root), 2) < 1.5:
-                break
-        self.around = self.around.matched(self.draw(4 * (WINDOW + self.model.size), 1))
-        return self
+    @property
+    def windows(self) -> tuple[int, int]:
+        return (first := WINDOW + self.model.size), 4 * first
 
-    def draw(self, draws: int, thin: int) -> np.ndarray:
-        model, around = self.model, self.around
-        chains = [
-            CoordinateSlices(z, rng, Whitened(model.density(), around.mean, around.root))
-            for z, rng in zip(around.whiten(self.ends), self.generators, strict=True)
+    def as_states(self, drawn: np.ndarray) -> np.ndarray:
+        return self.around.points(drawn)
+
+    def adapt(self, states: np.ndarray) -> bool:
+        """It has settled once no direction's spread has grown much."""
+        before = self.around
+        self._start(before.matched(states), states[:, -1])
+        return bool(np.linalg.norm(np.linalg.solve(before.root, self.around.root), 2) < 1.5)
+
+    def _start(self, around: DenseGaussian, starts: np.ndarray) -> None:
+        self.around = around
+        self.chains = [
+            CoordinateSlices(z, rng, Whitened(self.model.density(), around.mean, around.root))
+            for z, rng in zip(around.whiten(starts), self.generators, strict=True)
         ]
-        points = around.points(run_chains(chains, draws, thin, model.threads))
-        self.ends = points[:, -1]
-        return points
-
-    def checks(self) -> list[Check]:
-        return []

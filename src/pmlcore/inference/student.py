@@ -5,7 +5,7 @@ no mass. And a level whose few rows disagree has a mode at each of them.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -13,9 +13,10 @@ from scipy.sparse import csr_array
 
 from pmlcore._native.samplers.student import StudentGibbs
 from pmlcore.errors import ConvergenceError
-from pmlcore.families import Student
+from pmlcore.inference.chains import GibbsChains
+from pmlcore.inference.draws import Draws
 from pmlcore.inference.mode import ROUGH, Mode, find_mode
-from pmlcore.inference.sampling import VARIATE_COST, Sweeps
+from pmlcore.inference.sampling import VARIATE_COST
 from pmlcore.inference.unbounded import (
     ROWS_FOR_A_MODE,
     Unbounded,
@@ -37,7 +38,7 @@ STUDENT_ADVICE = (
 
 
 def has_student_sweeps(model: Model) -> bool:
-    return isinstance(model.family, Student) and not model.prior.shrinkage
+    return model.family.heavy_tailed and not model.prior.shrinkage
 
 
 def student_modes(model: Model) -> list[Mode]:
@@ -46,7 +47,7 @@ def student_modes(model: Model) -> list[Mode]:
     A search from the model without predictors follows rows of high leverage, though they may be
     outliers. So a second one starts from the fit to the other rows.
     """
-    if model.rows < ROWS_FOR_A_MODE * len(model.prior.root):
+    if model.rows.observations < ROWS_FOR_A_MODE * model.index.dense.stop:
         return []
     rows, modes = model.likelihood, []
     squares = np.maximum(np.diag(rows.gram()), 1e-300)  # The columns are orthogonal.
@@ -72,32 +73,32 @@ def median_start(model: Model) -> np.ndarray:
 
 def has_rivals(model: Model, mode: Mode) -> bool:
     """Whether outliers all but outvote the other rows of a level, which gives it another mode."""
-    rows, (theta, parameters) = model.likelihood, np.split(mode.point, [len(model.prior.root)])
-    far = np.abs(rows.response() - rows.linear_predictor(theta)) > OUTLIER * np.exp(parameters[0])
+    rows, sigma = model.likelihood, np.exp(mode.point[model.index.sigma])
+    residuals = rows.response() - rows.linear_predictor(mode.point[model.index.dense])
+    far = np.abs(residuals) > OUTLIER * sigma
     counts = ((np.bincount(cells.codes, far), np.bincount(cells.codes)) for cells in model.cells)
     return any(((outliers > 0) & (2 * outliers + 1 >= sizes)).any() for outliers, sizes in counts)
 
 
-@dataclass(frozen=True, kw_only=True)
-class StudentSweeps(Sweeps):
-    floor: float  # a log sigma that is no more than rounding
-
-    def draw(self, draws: int, thin: int) -> np.ndarray:
-        points = super().draw(draws, thin)
-        if points[..., -2].min() < self.floor:
+class StudentChains(GibbsChains):
+    def draw(self, draws: int, thin: int) -> Draws:
+        drawn = super().draw(draws, thin)
+        if drawn.points[..., self.model.index.sigma].min() < _floor(self.model):
             raise vanishing_sigma()
-        return points
+        return drawn
+
+
+def _floor(model: Model) -> float:
+    """A log sigma that is no more than rounding."""
+    return np.log(max(100 * parameter_limits(model)[0], 1e-150))
 
 
 def student_sweeps(
     model: Model, modes: list[Mode], generators: list[np.random.Generator]
-) -> Sweeps:
+) -> StudentChains:
     """The chains take turns to start from the `modes`, so the checks fail if they cannot cross."""
     rows, prior = model.likelihood, model.prior
-    X, floor = (
-        from_blocks(rows.x, rows.count),
-        np.log(max(100 * parameter_limits(model)[0], 1e-150)),
-    )
+    X = from_blocks(rows.x, rows.count)
     inverse = np.linalg.pinv(replace(rows, weights=None).gram(), hermitian=True)
     starts = [mode.point for mode in modes] or [median_start(model)]
 
@@ -108,21 +109,21 @@ def student_sweeps(
     members = members[spanned]
     chains = [
         StudentGibbs(
-            start + np.append(np.zeros(len(prior.root)), rng.uniform(-1, 1, 2)),
+            start + np.append(np.zeros(model.index.dense.stop), rng.uniform(-1, 1, 2)),
             rng,
             rows=rows.density(),
             root=prior.root,
             target=prior.target,
-            parameters_prior=prior.parameters_density(),
+            parameters_prior=model.parameter_prior.density(model.index),
             directions=directions[spanned],
             starts=members.indptr.astype(np.intp),
             members=members.indices.astype(np.intp),
-            floor=floor,
+            floor=_floor(model),
         )
         for start, rng in zip(cycle(starts), generators)
     ]
     cost = rows.count * (3 * VARIATE_COST + model.size**2) + model.size**3
-    return StudentSweeps(list(chains), model.threads, cost, floor=floor)
+    return StudentChains(model, chains, cost)
 
 
 def _members(model: Model) -> csr_array:

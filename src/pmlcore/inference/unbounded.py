@@ -5,7 +5,6 @@ from typing import NoReturn
 import numpy as np
 
 from pmlcore.errors import ModelError, listing
-from pmlcore.families import Family
 from pmlcore.model import Expansion, Model
 
 FLAT = 1e-6  # a curvature, where that of the model without predictors is near 1
@@ -49,7 +48,7 @@ def parameter_limits(model: Model) -> tuple[float, float]:
     """The least sigma that is more than rounding, and the ceiling of the last parameter."""
     family, y = model.family, model.likelihood.y[:, 0]
     floor = 0 if family.linear or "sigma" not in family.parameters else _rounding(y)
-    capped = family.at_ceiling and not model.prior.parameter_priors
+    capped = family.at_ceiling and not model.parameter_prior.others
     return floor, family.ceiling(y.sum() / model.likelihood.count) if capped else np.inf
 
 
@@ -63,9 +62,12 @@ def check_limits(
     model: Model, point: np.ndarray, here: Expansion, floor: float, ceiling: float
 ) -> None:
     """Stop a search whose distributional parameters have left the range of `parameter_limits`."""
-    if floor and point[len(model.prior.root)] < np.log(floor):
-        raise vanishing_sigma(crowded=model.rows < ROWS_FOR_A_MODE * len(model.prior.root))
-    if point[-1] > np.log(ceiling) and here.gradient[-1] > 0:
+    if floor and point[model.index.sigma] < np.log(floor):
+        raise vanishing_sigma(
+            crowded=model.rows.observations < ROWS_FOR_A_MODE * model.coefficients
+        )
+    capped = model.index.parameters.stop - 1
+    if point[capped] > np.log(ceiling) and here.gradient[capped] > 0:
         raise AtCeiling(model.family.at_ceiling, point)
 
 
@@ -87,11 +89,11 @@ def vanishing_sigma(crowded: bool = False) -> Unbounded:
 def raise_unbounded(model: Model, step: np.ndarray) -> NoReturn:
     """Name the terms that a step towards infinity moves most."""
     terms = np.array(model.layout.design_terms)
-    beta = model.directions(step)[: len(model.prior.root)].reshape(-1, len(terms))
+    beta = model.directions(step)[np.atleast_2d(model.layout.coefficients)]
     shares = np.abs(beta).max(axis=0) * model.spreads
     order = np.argsort(-shares)
     culprits = terms[order[shares[order] >= 0.2 * shares.max()]]
-    has_jeffreys = type(model.family).information is not Family.information
+    has_jeffreys = model.family.has_information
     firth = ', or prior=Jeffreys() with method="map" for Firth\'s estimate' * has_jeffreys
     cause = model.family.unbounded.format(terms=listing(culprits))
     raise Separated(

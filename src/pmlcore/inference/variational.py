@@ -10,9 +10,10 @@ import numpy as np
 
 from pmlcore import progress
 from pmlcore.diagnostics import Check, efficiency, pareto_smooth
-from pmlcore.inference.approximation import Approximation, cubature, maximize_elbo
 from pmlcore.inference.closed import draws_from
+from pmlcore.inference.gaussian.dense import DenseGaussian, cubature, maximize_elbo
 from pmlcore.inference.mode import ROUGH, find_mode
+from pmlcore.inference.optimizing import closed_form
 from pmlcore.inference.result import Result, Settings
 from pmlcore.model import Model
 
@@ -37,7 +38,7 @@ def variational(model: Model, settings: Settings) -> Result:
     started = time.perf_counter()
     settled = Check("ELBO", change < 1e3 * TOLERANCE, f"its last step had size {change:.1g}")
     weights = _check_weights(model, fitted, rng)
-    form = fitted.closed_form(model)
+    form = closed_form(model, fitted)
     return Result(
         "vb",
         draws_from(form, model, settings),
@@ -49,7 +50,7 @@ def variational(model: Model, settings: Settings) -> Result:
     )
 
 
-def _check_weights(model: Model, fitted: Approximation, rng: np.random.Generator) -> Check:
+def _check_weights(model: Model, fitted: DenseGaussian, rng: np.random.Generator) -> Check:
     """Reweight draws towards the posterior (Yao, Vehtari, Simpson and Gelman 2018).
 
     Pareto k ignores scale, so it counts against the fit only if the weights are uneven too.

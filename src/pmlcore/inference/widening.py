@@ -3,14 +3,14 @@
 Only a separable family needs this. The others show eta itself, so their unit is its spread.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pmlcore.inference.mode import Mode, find_mode
 from pmlcore.inference.pull import Pull, is_negligible
-from pmlcore.model import Expansion, Model, ScannedModel
+from pmlcore.model import Expansion, Model
 from pmlcore.priors.default import Default
 from pmlcore.priors.widened import shrinking, spans
 
@@ -33,8 +33,7 @@ def find_widening(model: Model) -> Widening:
     The factors and the mode are found in turn, so a likelihood that keeps rising is followed
     however far it leads, with or without a maximum.
     """
-    if isinstance(model, ScannedModel):  # A width is not worth more scans.
-        model = model.sampled()
+    model = model.sampled()  # A width is not worth more scans.
     mode = find_mode(model, NEAR)
     if is_negligible(model, mode):
         return Widening((), mode.point)
@@ -62,7 +61,7 @@ def widening_by_draws(
 ) -> tuple[float, ...] | None:
     """Clearly wider factors, if draws (draw, coordinate) made under these call for them.
 
-    That is for group effects. They make the coefficients larger and less certain than the fixed
+    That is for a model with other terms, which make the coefficients larger and less certain than the fixed
     terms' own likelihood shows. The draws' Gaussian stands for the likelihood, so it must have a
     maximum.
     """
@@ -71,7 +70,8 @@ def widening_by_draws(
     precision = np.linalg.pinv(np.atleast_2d(np.cov(points.T)), hermitian=True)
     mode = Mode(points.mean(axis=0), Expansion(0.0, np.zeros(model.size), precision))
     pull = replace(Pull.at(model, mode, np.diag(model.prior.root)), has_maximum=True)
-    _, directions = _spans(model)
+    each, own = _spans(model)
+    directions = [np.kron(each, span) for span in own]
     before = np.array(factors or np.ones(len(directions)))
     after = np.maximum(np.sqrt(pull.least_variances(directions, before**2)), before)
     return tuple(after.tolist()) if (after / before).max() > WORTH_A_REFIT else None
@@ -83,8 +83,7 @@ def _spans(model: Model) -> tuple[np.ndarray, list[np.ndarray]]:
     Those are in the coordinates that make the model's own prior standard normal.
     """
     assert model.geometry is not None
-    mixing, _ = model.family.contrasts(symmetric=True)
-    size = len(model.prior.root) // len(mixing)
+    mixing, size = model.predictors[0].mixing, model.unpenalized.basis.width
     inverse = model.coordinates.inverse[:size] @ np.kron(mixing[:, :1], np.eye(size))
     root = Default().form(model.geometry).root
     turn = np.linalg.solve(root.T, inverse.T * model.prior.root[:size]).T
@@ -102,11 +101,13 @@ class _Rescaled(Model):
     def of(cls, model: Model, root: np.ndarray) -> "_Rescaled":
         prior = model.prior
         vague = replace(prior, root=VAGUE * prior.root, target=VAGUE * prior.target)
-        return cls(**vars(replace(model, prior=vague)), root=root * prior.root, mean=prior.mean)
+        model = model.with_prior(vague)
+        own = {each.name: getattr(model, each.name) for each in fields(Model)}
+        return cls(**own, root=root * prior.root, mean=prior.mean)
 
     def expansion(self, point: np.ndarray) -> Expansion:
-        size, (value, gradient, curvature) = len(self.mean), super().expansion(point)
-        gaps = self.root @ (point[:size] - self.mean)
-        gradient[:size] -= gaps @ self.root
-        curvature[:size, :size] += self.root.T @ self.root
+        theta, (value, gradient, curvature) = self.index.coefficients, super().expansion(point)
+        gaps = self.root @ (point[theta] - self.mean)
+        gradient[theta] -= gaps @ self.root
+        curvature[theta, theta] += self.root.T @ self.root
         return Expansion(value - gaps @ gaps / 2, gradient, curvature)

@@ -9,7 +9,8 @@ from pmlcore._native.algebra.matrix import BLOCK_ROWS
 from pmlcore._native.learning.mixture import MixtureGibbs
 from pmlcore.diagnostics import Check, diagnose_chains
 from pmlcore.inference import Settings
-from pmlcore.inference.sampling import mixing_checks, run_chains
+from pmlcore.inference.chains import run_chains
+from pmlcore.inference.sampling import mixing_checks
 from pmlcore.mixtures.em import Problem
 from pmlcore.mixtures.gaussians import Gaussians
 from pmlcore.mixtures.parameters import Parameters

@@ -1,9 +1,9 @@
-"""Design + family + prior: the log density and its derivatives, in well-scaled coordinates."""
+"""A family, and predictors that are sums of terms: the log density and its derivatives."""
 
-from pmlcore.model.building import build_model
+from pmlcore.model.building import Blueprint
 from pmlcore.model.layout import Layout
-from pmlcore.model.model import Expansion, Model, ScannedModel
+from pmlcore.model.model import Expansion, Model
 from pmlcore.model.redundancy import Redundancy
 from pmlcore.model.row_blocks import RowBlocks
 
-__all__ = ["Expansion", "Layout", "Model", "Redundancy", "RowBlocks", "ScannedModel", "build_model"]
+__all__ = ["Blueprint", "Expansion", "Layout", "Model", "Redundancy", "RowBlocks"]

@@ -1,197 +1,215 @@
-"""Put a design, a family and a prior together."""
+"""Put a design, a family and priors together: the regression first, and then the other terms."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cache, partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from pmlcore import progress
 from pmlcore.design import Design
-from pmlcore.design.partitioned import PartitionedDesign
 from pmlcore.errors import ModelError
-from pmlcore.families import Family, WorkingLikelihood
-from pmlcore.families.statistics import Statistics
-from pmlcore.model.building_shrunk import build_shrunk
-from pmlcore.model.coordinates import Diagonalized, diagonalize, stack
+from pmlcore.families import Family
+from pmlcore.model.coordinates import Coordinates
 from pmlcore.model.factor import Factor
-from pmlcore.model.geometry import CellSums, describe_geometry, sum_cells
-from pmlcore.model.layout import Layout
+from pmlcore.model.index import Index, positions
+from pmlcore.model.layout import BASIS, REFERENCE, Layout
 from pmlcore.model.linear import LinearSummary
-from pmlcore.model.model import Model, ScannedModel, refuse_partitions
-from pmlcore.model.observations import Observations, PartitionedObservations
-from pmlcore.model.outliers import resist_outliers
-from pmlcore.model.prior import ModelPrior, require_variation, sigma_prior
+from pmlcore.model.model import Model
+from pmlcore.model.observations import Observations
 from pmlcore.model.redundancy import Redundancy
-from pmlcore.model.row_blocks import RowBlocks
+from pmlcore.model.regression import build_regression
+from pmlcore.model.row_blocks import RowBlocks, Slots, as_blocks, from_blocks
+from pmlcore.model.rows import Rows
+from pmlcore.model.terms import Term, place
+from pmlcore.model.terms.group import group_terms
+from pmlcore.model.terms.smooth import smooth_terms
+from pmlcore.model.terms.wide import Split
 from pmlcore.priors import Prior, ScalePrior
-from pmlcore.priors.contract import GaussianForm, Geometry
-from pmlcore.priors.reference import Jeffreys, NoPrior
-from pmlcore.priors.shrinkage import ScaleMixture
 
 
-def build_model(
-    design: Design, family: Family, prior: Prior, scale_prior: ScalePrior | None, threads: int
-) -> Model:
-    """Build the model of a family that has learned from the design's response."""
-    block = resist_outliers(Observations.of(design, family), grouped=bool(design.groups))
-    family = block.family
-    rows = (
-        PartitionedObservations(design, family) if isinstance(design, PartitionedDesign) else block
-    )
-    if too_wide := _is_too_wide(design, block):
-        prior = prior.for_wide_design()
-    if rows is not block:
-        require_summable(family, family.linear, prior)
-    if isinstance(prior, ScaleMixture):
-        return build_shrunk(design, block, prior, scale_prior, threads)
-    by_cell = family.separable and not isinstance(prior, NoPrior)
-    progress.stage("Factorizing the design")
-    factor, statistics, cells = rows.total(partial(_sums, by_cell))
-    redundancy = _redundancy(design, factor, prior, too_wide)
-    factor, null_model = factor.select(redundancy.kept), family.null_model(statistics)
-    require_variation(design, null_model, prior)
-    geometry = describe_geometry(design, block, cells, redundancy, factor, null_model)
-    return _assemble(block, rows, factor, redundancy, geometry, scale_prior, threads, prior)
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    """All that makes a model. Wide factors get columns unless the method `takes_indexed` ones."""
 
+    design: Design
+    family: Family
+    prior: Prior
+    scale_prior: ScalePrior | None = None
+    group_prior: ScalePrior | None = None
+    threads: int = 1
+    takes_indexed: bool = True
 
-def _assemble(
-    block: Observations,
-    rows: Observations | PartitionedObservations,
-    factor: Factor,
-    redundancy: Redundancy,
-    geometry: Geometry,
-    scale_prior: ScalePrior | None,
-    threads: int,
-    prior: Prior,
-) -> Model:
-    """The model under a normal prior, once the sums over the rows are known."""
-    family, null_model = block.family, geometry.null_model
+    def regression(self, prior: Prior | None = None) -> Model:
+        """The model of the unpenalized dense columns. A `prior` may be a wider form of its own."""
+        design = self._split.narrow if self._split else self.design
+        design = replace(design, X=np.asarray(design.X))
+        prior = prior or self.prior
+        return build_regression(design, self.family, prior, self.scale_prior, self.threads)
 
-    # Each linear predictor has the same prior about its own centre.
-    mixing, kernel = family.contrasts(symmetric=not prior.literal)
-    centres = np.linalg.solve(mixing, np.atleast_1d(null_model.centre))
-    views = [replace(geometry, null_model=replace(null_model, centre=centre)) for centre in centres]
-    forms = [prior.form(view) for view in views]
-    parts = [_diagonalize(factor, *pair) for pair in zip(views, forms, strict=True)]
-    form, diagonal = forms[0], stack(parts, mixing)
-    basis = redundancy.expand(parts[0].coordinates.basis)
-    coordinates, theta = diagonal.coordinates, diagonal.solution
-    model_prior = ModelPrior(
-        diagonal.root,
-        diagonal.target,
-        diagonal.log_determinant + form.log_weight,
-        form.description,
-        form.noise_scaled,
-        sigma_prior(scale_prior, family, null_model, form),
-        form.penalty(block.X @ basis, block.counts, block.offset) if form.penalty else None,
-        () if isinstance(prior, NoPrior) else null_model.parameter_priors,
-    )
-
-    if family.linear:
-        # Move the origin to the start, so that a precise fit loses no digits to a large theta.
-        origin, squares = diagonal.mean, factor.squares
-        residual = factor.response - diagonal.data @ theta
-        if model_prior.flat:
-            residual[:] = 0
-            if rows is block:  # The last digits are not worth another scan.
-                origin, squares = factor.least_squares(
-                    block.X, block.y, block.counts, redundancy.kept
-                )
-        coordinates = replace(coordinates, origin=origin)
-        model_prior = replace(model_prior, target=model_prior.target - model_prior.root * theta)
-        squares = max(squares, factor.rounding**2)
-        linear = LinearSummary(diagonal.data, residual, squares, factor.rows, factor.fits_exactly())
-        start = np.append(np.zeros_like(theta), np.log(linear.squares / factor.rows) / 2)
-    else:
-        linear, start = None, np.concatenate([theta, np.log(null_model.parameters)])
-
-    @cache
-    def observed() -> RowBlocks:
-        if rows is not block:
-            refuse_partitions("work on single rows")
-        y = block.y - block.X @ redundancy.expand(coordinates.origin) if linear else block.y
-        return replace(block, y=y).row_blocks(kernel, basis, threads)
-
-    make: Callable[..., Model] = Model
-    if linear:
-        likelihood = linear.as_rows(family, threads)
-    elif isinstance(rows, PartitionedObservations):
-        likelihood = block.row_blocks(kernel, basis, threads).weighted(rows.design.weights)
-        make = partial(ScannedModel, scan=partial(rows.block_total, not prior.literal, basis))
-    else:
-        likelihood = observed()
-    return make(
-        family=family,
-        layout=Layout.of(geometry.terms, family),
-        redundancy=redundancy,
-        coordinates=coordinates,
-        prior=model_prior,
-        start=start,
-        spreads=geometry.spreads,
-        rows=factor.rows,
-        likelihood=likelihood,
-        observed=observed,
-        linear=linear,
-        cells=block.cells,
-        geometry=views[0],
-        under=partial(_assemble, block, rows, factor, redundancy, geometry, scale_prior, threads),
-    )
-
-
-def require_summable(family: Family | None, linear: bool, prior: Prior) -> None:
-    """Refuse what a partitioned table cannot serve, since it needs more of the rows than sums."""
-    if isinstance(family, WorkingLikelihood):
-        refuse_partitions(f"the {family.name} family")
-    if isinstance(prior, ScaleMixture):
-        refuse_partitions(f"the prior {prior}")
-    if isinstance(prior, Jeffreys) and not linear:
-        refuse_partitions("Jeffreys' prior for a family other than gaussian")
-
-
-def _is_too_wide(design: Design, block: Observations) -> bool:
-    """Whether the columns outnumber what the rows can tell.
-
-    With a column for each row, that depends on how much each row tells. A table of counts with a
-    row for each cell has more columns than rows only because some of its cells are empty.
-    """
-    columns = block.X.shape[1]
-    rows = design.rows if block.counts is None else max(design.rows, block.counts.sum())
-    if columns < rows:
-        return False
-    tabulated = any(len(np.unique(term.codes)) == design.rows for term in design.cells)
-    return columns >= max(rows, block.family.events(block.y)) or (columns > rows and not tabulated)
-
-
-def _sums(by_cell: bool, block: Observations) -> tuple[Factor, Statistics, CellSums]:
-    factor = Factor.of(block.X, block.y if block.family.linear else None, block.counts)
-    return factor, block.statistics(), sum_cells(block) if by_cell else {}
-
-
-def _diagonalize(factor: Factor, geometry: Geometry, form: GaussianForm) -> Diagonalized:
-    """Weigh the rows roughly as the posterior will, so that theta's sds are near 1.
-
-    The solution is the least-squares compromise between the prior and y, or else the baseline.
-    """
-    null_model = geometry.null_model
-    if geometry.family.linear:
-        noise, aim = factor.residual_sd() or null_model.unit, factor.response
-    else:
-        noise, aim = null_model.information**-0.5, null_model.centre * factor.ones
-    return diagonalize(factor.root, aim, noise, form)
-
-
-def _redundancy(design: Design, factor: Factor, prior: Prior, too_wide: bool) -> Redundancy:
-    rows, columns = design.rows, design.X.shape[1]
-    if prior.identifies(design.encoder.terms):
-        return Redundancy.none(columns)
-    redundancy = Redundancy.find(factor.root, factor.rows)
-    if too_wide and len(redundancy.kept) == factor.rows < columns:
-        raise ModelError(
-            f"There are {columns:,} columns and only {rows:,} rows, so the data alone cannot tell "
-            "the coefficients apart. Use fewer terms, or sample under a prior that can, such as "
-            "Ridge() or Normal(mean, sd)."
+    def model(self, regression: Model | None = None) -> Model:
+        """The `regression` with the other terms added."""
+        regression = regression or self.regression()
+        if self.group_prior and not self.design.groups:
+            raise ModelError("The formula has no term such as (1 | g). Leave `group_prior` out.")
+        if not (terms := self._other_terms(regression)):
+            return regression
+        if regression.prior.penalty:
+            raise ModelError(
+                "Jeffreys' prior has no formula once smooths or group effects are integrated out. "
+                "Use the default prior, which also keeps separated estimates finite."
+            )
+        (predictor,) = regression.predictors
+        predictor = replace(predictor, terms=(*predictor.terms, *terms))
+        predictor, index = place(predictor, self.family.parameters)
+        model = replace(regression, predictors=(predictor,), index=index, without_terms=regression)
+        redundancy = self._redundancy(regression)
+        return replace(
+            model,
+            rows=_rows(model),
+            start=embedded(regression.start, model),
+            layout=self._layout(model, redundancy),
+            redundancy=redundancy,
+            coordinates=_coordinates(model, self._split),
+            spreads=self._spreads(regression, redundancy),
+            under=None,
         )
-    if not len(redundancy.kept):
-        raise ModelError("Every term is zero in every row, so there is nothing to estimate.")
-    return redundancy
+
+    @cached_property
+    def _split(self) -> Split | None:
+        """A resistant family's pilot fits need every column."""
+        known = self.prior.level_sds(np.ones(1), self.family, 1.0) is not None
+        able = self.takes_indexed and known and not self.family.resistant
+        return Split.of(self.design) if able else None
+
+    def _other_terms(self, regression: Model) -> list[Term[Any, Any]]:
+        null_model, rows = regression.null_model, regression.rows.source.at_hand
+        mixing, family = regression.predictors[0].mixing, regression.family
+        factors = self._split.factors if self._split else ()
+        return [
+            *smooth_terms(self.design, rows.penalized, null_model.unit),
+            *(factor.term(self.prior, family, null_model, len(mixing)) for factor in factors),
+            *group_terms(
+                self.design, rows.counts, mixing, self.group_prior, self._unit, regression.flat
+            ),
+        ]
+
+    @property
+    def _unit(self) -> float:
+        """That of the response as it is. What a regression takes for outliers may be far groups."""
+        if not self.design.groups:
+            return 1.0
+        return self.family.null_model(Observations.of(self.design, self.family).statistics()).unit
+
+    def _redundancy(self, regression: Model) -> Redundancy:
+        if self._split:
+            return self._split.redundancy
+        own, encoder = regression.redundancy, self.design.encoder
+        penalized = np.arange(len(encoder.terms), encoder.width)
+        recipes = np.pad(own.recipes, [(0, len(penalized)), (0, 0)])
+        return replace(own, kept=np.append(own.kept, penalized), recipes=recipes)
+
+    def _layout(self, model: Model, redundancy: Redundancy) -> Layout:
+        encoder = self.design.encoder
+        assert encoder.layout is not None
+        terms = tuple(encoder.terms[j] for j in redundancy.kept if j < len(encoder.terms))
+        scales = (scale for term in model.terms for scale in term.prior.scales)
+        layout = Layout.of(terms, self.family).extended(*scales)
+        functions = encoder.layout.names[encoder.layout.unpenalized :]
+        factors = [factor.name for factor in self._split.factors] if self._split else []
+        return layout.unlisted(BASIS, "function", functions).unlisted(REFERENCE, "factor", factors)
+
+    def _spreads(self, regression: Model, redundancy: Redundancy) -> np.ndarray:
+        if not self._split:
+            return regression.spreads
+        spreads = np.zeros(len(self.design.encoder.terms) + 1)
+        for factor in self._split.factors:
+            shares = np.bincount(factor.codes) / len(factor.codes)
+            spreads[factor.columns] = np.sqrt(shares * (1 - shares))
+        spreads[self._split.columns] = regression.spreads
+        return spreads[redundancy.kept[redundancy.kept < len(spreads) - 1]]
+
+
+def embedded(point: np.ndarray, model: Model, spread: float | None = None) -> np.ndarray:
+    """A state from a point of the model's regression. Each other term would add about `spread`."""
+    own, index, state = model.regression.index, model.index, np.zeros(model.index.size)
+    state[model.unpenalized.coefficients.ravel()] = point[own.dense]
+    state[index.parameters] = point[own.parameters]
+    for term in model.terms:
+        state[term.scales] = term.prior.start(term, spread or model.null_model.unit)
+    return state
+
+
+def projected(states: np.ndarray, model: Model) -> np.ndarray:
+    """The points of the model's regression within these states."""
+    own = [model.unpenalized.coefficients, positions(model.index.parameters)]
+    return states[..., np.concatenate([*own, model.unpenalized.scales], axis=None)]
+
+
+def _rows(model: Model) -> Rows:
+    """Those of the regression with the other terms' bases. A linear model's may be compressed."""
+    rows, slots = model.regression.rows, _slots(model.indexed, model.index)
+    source = replace(rows.source, pack=partial(_pack, rows.source.pack, slots))
+    columns = model.index.dense.stop
+    if slots or not model.family.linear:
+        return Rows(rows.observations, source)
+    if not source.partitions and len(source.at_hand.X) < 2 * columns:
+        return Rows(rows.observations, source)
+    factor = source.total(_factor)
+    summary = LinearSummary(factor.root, factor.response, factor.squares, rows.observations, False)
+    return Rows(rows.observations, source, summary.as_rows(model.family, source.threads), True)
+
+
+def _factor(rows: RowBlocks) -> Factor:
+    counts = None if rows.weights is None else rows.frequencies()
+    return Factor.of(from_blocks(rows.x, rows.count), rows.response(), counts)
+
+
+def _pack(
+    unpenalized: Callable[[Observations, int], RowBlocks],
+    slots: Slots | None,
+    rows: Observations,
+    threads: int,
+) -> RowBlocks:
+    return replace(unpenalized(rows, threads).beside(rows.penalized), slots=slots)
+
+
+def _slots(terms: Sequence[Term], index: Index) -> Slots | None:
+    if not terms:
+        return None
+    copies = terms[0].coefficients.shape[1] // terms[0].basis.width
+    positions = np.hstack([term.coefficients[term.basis.codes] for term in terms])
+    multipliers = np.hstack([np.tile(term.basis.values, copies) for term in terms])
+    owners = np.concatenate([np.repeat(np.arange(copies), term.basis.width) for term in terms])
+    packed = as_blocks(positions).astype(np.int32)
+    return Slots(packed, as_blocks(multipliers), owners, index)
+
+
+def _coordinates(model: Model, split: Split | None) -> Coordinates:
+    """The regression's, with the smooths' and the wide factors' coefficients beside its own."""
+    own, mixing = model.regression.coordinates, model.predictors[0].mixing
+    wide = (term.coefficients.T for term in model.indexed if not term.basis.grouped)
+    if not (others := [*(term.coefficients for term in model.smooths), *wide]):
+        return own
+    # Each matrix below works on the coefficients as (linear predictor, column).
+    parts = [model.unpenalized.coefficients, np.hstack(others)]
+    size, count = model.index.coefficients.stop, parts[1].shape[1]
+    identity, rest = sparse.eye_array(size, format="csr"), sparse.eye_array(count)
+    by_term = identity[np.concatenate(parts, axis=None)]
+    places = np.arange(size).reshape(len(mixing), -1)
+    together = identity[np.concatenate(np.hsplit(places, [parts[0].shape[1]]), axis=None)].T
+    basis = together @ sparse.block_diag([own.basis, sparse.kron(mixing, rest)]) @ by_term
+    inverse = sparse.block_diag([own.inverse, sparse.kron(np.linalg.inv(mixing), rest)])
+    inverse = by_term.T @ inverse @ together.T
+    origin = together @ np.append(own.origin, np.zeros(parts[1].size))
+    if split:
+        ahead, back = (sparse.kron(np.eye(len(mixing)), part) for part in split.contrasts())
+        origin, basis, inverse = ahead @ origin, ahead @ basis, inverse @ back
+    spare = len(split.factors) if split else 0
+    penalized = sum(term.basis.width for term in model.smooths)
+    ends = places.shape[1] - np.array([spare + penalized, spare])
+    reported = identity[np.concatenate(np.hsplit(places, ends), axis=None)]
+    return Coordinates(
+        reported @ origin, (reported @ basis).tocsr(), (inverse @ reported.T).tocsr()
+    )

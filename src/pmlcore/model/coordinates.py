@@ -25,7 +25,7 @@ class Coordinates:
         """Turn changes of theta, along the last axis, into changes of beta."""
         return _times(self.basis, steps)
 
-    def locate(self, beta: np.ndarray) -> np.ndarray:
+    def unconstrain(self, beta: np.ndarray) -> np.ndarray:
         return _times(self.inverse, beta - self.origin)
 
 

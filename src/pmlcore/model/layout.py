@@ -1,7 +1,7 @@
 """The parameters as the user sees them: their names, and their places in one vector."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import product
@@ -12,15 +12,22 @@ import numpy as np
 from pmlcore.families import Family
 
 CUTPOINT = "cutpoint"
+# The keys of the smooths' penalized coefficients, and of a wide factor's spare one.
+BASIS, REFERENCE = "basis", "reference"
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """One entry of a fit's draws. `axes` gives the labels along each axis after chain and draw."""
+    """One entry of a fit's draws. `axes` gives the labels along each axis after chain and draw.
+
+    One that is not `listed` has no rows in a summary.
+    """
 
     key: str
     axes: dict[str, tuple[str, ...]]
     positive: bool = False
+    correlation: bool = False
+    listed: bool = True
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -29,11 +36,12 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Layout:
-    """The coefficients "beta" first, and then the other parameters.
+    """The coefficients "beta" first, then the other parameters, and last the unlisted coefficients.
 
     Models work with natural values, which are the reported ones unless there are cutpoints. Then
     (intercept, slopes, gaps) are reported as (slopes, cutpoints), the first being -intercept.
-    Free values are the natural ones, with logarithms for those that must be positive.
+    Free values are the natural ones, with logarithms for those that must be positive, and the
+    inverse tanh of correlations.
     """
 
     parameters: tuple[Parameter, ...]
@@ -47,14 +55,19 @@ class Layout:
         scalars = (Parameter(name, {}, positive=True) for name in family.parameters)
         return cls((Parameter("beta", {**axes, "term": terms}), *scalars))
 
-    def with_scale(self, key: str) -> Self:
-        """The layout with one more positive parameter, such as a prior's own scale."""
-        return type(self)((*self.parameters, Parameter(key, {}, positive=True)))
+    def extended(self, *parameters: Parameter) -> Self:
+        return type(self)((*self.parameters, *parameters))
+
+    def unlisted(self, key: str, axis: str, labels: Sequence[str]) -> Self:
+        """The layout with more coefficients for each linear predictor, if there are any labels."""
+        axes = {name: each for name, each in self.parameters[0].axes.items() if name != "term"}
+        more = Parameter(key, axes | {axis: tuple(labels)}, listed=False)
+        return self.extended(more) if labels else self
 
     @classmethod
     def from_plain(cls, state: list[dict[str, Any]]) -> Self:
-        def parameter(key: str, axes: dict[str, list[str]], positive: bool) -> Parameter:
-            return Parameter(key, {axis: tuple(labels) for axis, labels in axes.items()}, positive)
+        def parameter(key: str, axes: dict[str, list[str]], **kind: bool) -> Parameter:
+            return Parameter(key, {axis: tuple(labels) for axis, labels in axes.items()}, **kind)
 
         return cls(tuple(parameter(**entry) for entry in state))
 
@@ -72,12 +85,13 @@ class Layout:
 
     @property
     def names(self) -> list[str]:
-        """A distinct name for each element. A column may itself be called sigma."""
+        """A distinct name for each listed element. A column may itself be called sigma."""
         coefficients = list(map(": ".join, product(*self.parameters[0].axes.values())))
         taken = set(coefficients)
         others = (
             ": ".join((parameter.key, *labels))
             for parameter in self.parameters[1:]
+            if parameter.listed
             for labels in product(*parameter.axes.values())
         )
         return [*coefficients, *(f"{key} (model)" if key in taken else key for key in others)]
@@ -86,6 +100,35 @@ class Layout:
     def positive(self) -> np.ndarray:
         """Which reported values are positive."""
         return np.concatenate([np.full(p.shape, p.positive).ravel() for p in self.parameters])
+
+    @cached_property
+    def correlations(self) -> np.ndarray:
+        return np.concatenate([np.full(p.shape, p.correlation).ravel() for p in self.parameters])
+
+    @cached_property
+    def listed(self) -> slice:
+        return slice(0, sum(math.prod(p.shape) for p in self.parameters if p.listed))
+
+    @cached_property
+    def coefficients(self) -> np.ndarray:
+        """Where those of the design's kept columns are among the natural values.
+
+        It is (column), or (linear predictor, column) if the family has several.
+        """
+        shape = self.parameters[0].shape[:-1]
+        beta = np.arange(math.prod(shape) * len(self.design_terms))
+        basis = [np.r_[place] for parameter, place in self._places() if parameter.key == BASIS]
+        return np.concatenate([part.reshape(*shape, -1) for part in (beta, *basis)], axis=-1)
+
+    @cached_property
+    def sigma(self) -> int | None:
+        """Where the residual sd is, if there is one."""
+        return next((place.start for p, place in self._places() if p.key == "sigma"), None)
+
+    def family_parameters(self, family: Family) -> slice:
+        """Where they are among the natural values."""
+        start = math.prod(self.parameters[0].shape[:-1]) * len(self.design_terms)
+        return slice(start, start + len(family.parameters))
 
     @cached_property
     def logged(self) -> np.ndarray:
@@ -109,11 +152,16 @@ class Layout:
 
     def constrain(self, free: np.ndarray) -> np.ndarray:
         """Turn free values into reported ones."""
-        return self.reported(np.exp(free, out=free.copy(), where=self.logged))
+        natural = np.exp(free, out=free.copy(), where=self.logged)
+        natural[..., self.correlations] = np.tanh(free[..., self.correlations])
+        return self.reported(natural)
 
     def unconstrain(self, values: np.ndarray) -> np.ndarray:
         natural = self.natural(values)
-        return np.log(natural, out=natural.copy(), where=self.logged)
+        free = np.log(natural, out=natural.copy(), where=self.logged)
+        inside = np.clip(natural[..., self.correlations], -1 + 1e-16, 1 - 1e-16)
+        free[..., self.correlations] = np.arctanh(inside)
+        return free
 
     def reported(self, natural: np.ndarray) -> np.ndarray:
         """The inverse of `natural`. Both are linear, and work along the last axis."""

@@ -1,25 +1,30 @@
 """What a method may ask of a model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple, NoReturn, Self, TypeVar
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from pmlcore._native.densities.density import Density
 from pmlcore.design import Cells
 from pmlcore.errors import ModelError
-from pmlcore.families import Family
+from pmlcore.families import Family, NullModel
 from pmlcore.model.coordinates import Coordinates
+from pmlcore.model.curvature import coefficient_curvature
+from pmlcore.model.index import Index
 from pmlcore.model.layout import Layout
 from pmlcore.model.linear import LinearSummary
-from pmlcore.model.prior import ModelPrior
+from pmlcore.model.parameters import ParameterPrior
 from pmlcore.model.redundancy import Redundancy
 from pmlcore.model.row_blocks import RowBlocks
+from pmlcore.model.rows import Rows, refuse_partitions
+from pmlcore.model.terms import Dense, Predictor, Term, place
+from pmlcore.model.terms.fixed import Fixed
+from pmlcore.model.terms.group import GroupTerm
+from pmlcore.model.terms.smooth import SmoothTerm
 from pmlcore.priors.contract import Geometry, Prior
-
-R = TypeVar("R")
 
 
 class Expansion(NamedTuple):
@@ -32,86 +37,172 @@ class Expansion(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A posterior over points: theta, and then the logarithms of the family's parameters.
+    """A posterior over states, whose parts `index` names.
 
-    The logarithm of a prior's own scale, if it learns one, comes last.
-
-    Functions of `points` take an array with one in each row, and keep every constant.
+    Functions of `states` take an array with one in each row, and keep every constant.
+    `coordinates` turn a state's coefficients into those of `layout`.
     """
 
     family: Family
+    predictors: tuple[Predictor, ...]
+    parameter_prior: ParameterPrior
+    rows: Rows
+    index: Index
+    start: np.ndarray
+    null_model: NullModel
     layout: Layout
     redundancy: Redundancy
     coordinates: Coordinates
-    prior: ModelPrior
-    start: np.ndarray
-    spreads: np.ndarray  # the standard deviation of each term's column
-    rows: int  # the observations, counting every repeat and every trial
-
-    # A linear model's likelihood has about one row for each term. `observed` gives the real rows.
-    likelihood: RowBlocks
-    observed: Callable[[], RowBlocks]
-    linear: LinearSummary | None = None
+    spreads: np.ndarray  # the standard deviation of each unpenalized column
     cells: tuple[Cells, ...] = ()  # of the rows at hand
     geometry: Geometry | None = None  # A shrinkage prior needs none.
-    # The same model under another normal prior that keeps the same columns.
+    # A regression under another normal prior that keeps the same columns.
     under: "Callable[[Prior], Model] | None" = None
+    without_terms: "Model | None" = None  # the `regression`, if this is not one
+    near_mode: bool = False  # whether `start` is known to be
+    region: Density | None = None  # a log indicator that confines the scales
+
+    # Its parts
+
+    @cached_property
+    def terms(self) -> tuple[Term[Any, Any], ...]:
+        return tuple(term for predictor in self.predictors for term in predictor.terms)
+
+    @property
+    def unpenalized(self) -> Term[Dense, Fixed]:
+        return self.terms[0]
+
+    @property
+    def prior(self) -> Fixed:
+        """That of the unpenalized term."""
+        return self.unpenalized.prior
+
+    @cached_property
+    def smooths(self) -> list[SmoothTerm]:
+        return [term for term in self.terms[1:] if isinstance(term.basis, Dense)]
+
+    @cached_property
+    def indexed(self) -> list[Term[Any, Any]]:
+        """The wide factors and the group terms."""
+        return [term for term in self.terms if not isinstance(term.basis, Dense)]
+
+    @cached_property
+    def groups(self) -> list[GroupTerm]:
+        return [term for term in self.indexed if term.basis.grouped]
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether the unpenalized term is the only one."""
+        return len(self.terms) == 1
+
+    @property
+    def regression(self) -> "Model":
+        """The model of the unpenalized term alone."""
+        return self.without_terms or self
+
+    @property
+    def multilevel(self) -> bool:
+        """Whether it has smooths or group terms."""
+        return bool(self.smooths or self.groups)
+
+    @property
+    def likelihood(self) -> RowBlocks:
+        return self.rows.likelihood
+
+    @property
+    def linear(self) -> LinearSummary | None:
+        return self.rows.linear
 
     @property
     def size(self) -> int:
-        return len(self.start)
+        """That of a point."""
+        return self.index.point.stop
+
+    @property
+    def coefficients(self) -> int:
+        """How many are reported."""
+        return self.index.coefficients.stop
 
     @property
     def threads(self) -> int:
         return self.likelihood.threads
 
-    def require_proper_sigma(self) -> None:
-        """Refuse a linear model whose posterior for sigma piles up at zero or at infinity."""
-        if not (self.linear and self.prior.scale_prior):
-            return
-        form = self.prior.scale_prior.scale_form()
-        spare = self.rows - np.count_nonzero(self.prior.root == 0)
-        if form.growth >= spare:
+    # Its prior
+
+    @property
+    def flat(self) -> bool:
+        """Whether only the data can keep some coefficient finite."""
+        return any(term.prior.flat for term in self.terms)
+
+    @property
+    def proper(self) -> bool:
+        return self.parameter_prior.proper and all(term.prior.proper for term in self.terms)
+
+    def describe_prior(self) -> str:
+        sigma = self.parameter_prior.sigma
+        first, *others = (term.prior.description for term in self.terms)
+        parts = [first, f"sigma: {sigma}" if sigma else "", *others]
+        return "; ".join(filter(None, dict.fromkeys(parts)))
+
+    def require_proper(self, purpose: str) -> None:
+        if not self.proper:
             raise ModelError(
-                f"{self.rows} rows leave too few beside the {len(self.prior.root)} coefficients to "
-                "estimate sigma. Use fewer terms, or give `scale_prior` a proper prior."
-            )
-        if form.inner == 0 and self.linear.exact_fit:
-            raise ModelError(
-                "The predictors reproduce the response exactly, so there is no noise to estimate. "
-                "Check whether one of them is computed from the response. If not, "
-                'method="mle" gives the coefficients.'
+                f"The prior ({self.describe_prior()}) is improper, so {purpose} is not "
+                "defined. Use the default prior, or another proper one such as Normal(mean, sd)."
             )
 
-    def total(self, work: Callable[[RowBlocks], R]) -> R:
-        """The sum of `work` over row_blocks that hold the whole likelihood between them."""
-        return work(self.likelihood)
+    def prior_density(self, terms: Sequence[Density] | None = None) -> Density:
+        """The compiled log prior for one thread. `terms` may stand for the terms' own densities."""
+        terms = terms or [term.prior.density(term, self.index) for term in self.terms]
+        density = sum(terms, self.parameter_prior.density(self.index))
+        return density + self.region if self.region else density
 
-    def log_likelihood(self, points: np.ndarray) -> np.ndarray:
-        return self.total(partial(RowBlocks.values, points=points))
+    def prior_precision(self, point: np.ndarray) -> np.ndarray:
+        """The diagonal precision of the coefficients, in a model that is not `multilevel`."""
+        return np.concatenate([term.prior.precision(self.index, point) for term in self.terms])
 
-    def log_prior(self, points: np.ndarray) -> np.ndarray:
-        return self.prior.density().values(points)
+    def top_log_prior(self, points: np.ndarray) -> np.ndarray:
+        """That of the top of each hierarchy."""
+        each = (term.prior.top_density(term, self.index, points) for term in self.terms)
+        return sum(each, self.parameter_prior.density(self.index).values(points))
 
-    def log_posterior(self, points: np.ndarray) -> np.ndarray:
+    def sample_prior(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Draw points."""
+        self.require_proper("a draw from it")
+        points = np.zeros((count, self.size))
+        self.parameter_prior.sample(self.index, points, rng)
+        for term in self.terms:
+            term.prior.sample(term, self.index, points, rng)
+        return points
+
+    # Its log density
+
+    def log_likelihood(self, states: np.ndarray) -> np.ndarray:
+        return self.rows.total(partial(RowBlocks.values, points=states))
+
+    def log_prior(self, states: np.ndarray) -> np.ndarray:
+        return self._prior_density.values(states)
+
+    def log_posterior(self, states: np.ndarray) -> np.ndarray:
         """The log posterior plus the log evidence, or -inf where that cannot be computed."""
-        values = self.log_likelihood(points) + self.log_prior(points)
+        values = self.log_likelihood(states) + self.log_prior(states)
         return np.where(np.isnan(values), -np.inf, values)
 
-    def gradients(self, points: np.ndarray) -> np.ndarray:
-        slopes = self.total(partial(RowBlocks.gradients, points=points))
-        return slopes + self.prior.density().gradients(points)
+    def gradients(self, states: np.ndarray) -> np.ndarray:
+        scores = self.rows.total(partial(RowBlocks.gradients, points=states))
+        return scores + self._prior_density.gradients(states)
 
     def expansion(self, point: np.ndarray) -> Expansion:
-        """The first predictor's curvature is exact, and the rest differences the gradient."""
-        prior, exact = self.prior.density(), self.likelihood.x.shape[1]
-        steps = 1e-5 * np.eye(self.size)[exact:]
+        """For a model that is not `multilevel`. What no kernel gives differences the gradient."""
+        prior, rows = self._prior_density, self.likelihood
+        exact = rows.coefficients if rows.slots else rows.x.shape[1]
+        steps = 1e-5 * np.eye(self.size - exact, self.size, exact)
         nearby = point + np.vstack([steps, -steps])
-        (value, gradient, block), slopes = self.total(partial(_derivatives, point, nearby))
+        (value, gradient, block), scores = self.rows.total(partial(_derivatives, point, nearby))
         curvature = np.empty((self.size, self.size))
-        curvature[:exact, :exact] = block + np.diag(self.prior.curvature(point)[:exact])
+        curvature[:exact, :exact] = block + np.diag(self.prior_precision(point)[:exact])
         if exact < self.size:
-            ahead, behind = np.split(slopes + prior.gradients(nearby), 2)
+            ahead, behind = np.split(scores + prior.gradients(nearby), 2)
             curvature[exact:] = (behind - ahead) / 2e-5
             curvature[:exact, exact:] = curvature[exact:, :exact].T
         return Expansion(
@@ -120,60 +211,95 @@ class Model:
             curvature,
         )
 
-    def density(self) -> Density:
+    def linear_predictor(self, state: np.ndarray) -> np.ndarray:
+        """That of each row of the likelihood, in a family that has one."""
+        return self.likelihood.density().derivatives(state)[0][0]
+
+    def density(self, terms: Sequence[Density] | None = None) -> Density:
         """The compiled log posterior, for one thread."""
-        return self.likelihood.density() + self.prior.density()
+        if self.rows.scanned:
+            refuse_partitions("a sampler that takes one step at a time")
+        return self.likelihood.density() + self.prior_density(terms)
+
+    @cached_property
+    def _prior_density(self) -> Density:
+        return self.prior_density()
+
+    # Models like it
+
+    def on(self, blocks: RowBlocks) -> Self:
+        """The model whose likelihood is that of these rows."""
+        return replace(self, rows=Rows(self.rows.observations, self.rows.source, blocks))
 
     def reweighted(self, weights: np.ndarray) -> Self:
         """The model in which each row counts `weights` times. A weight of 0 leaves a row out."""
-        row_blocks = self.observed().weighted(weights)
-        return replace(self, likelihood=row_blocks, observed=lambda: row_blocks, linear=None)
+        return self.on(self.rows.observed().weighted(weights))
+
+    def sampled(self) -> Self:
+        """The model of the rows at hand, which for a partitioned table are a weighted sample."""
+        return self.on(self.likelihood) if self.rows.scanned else self
+
+    def with_prior(self, prior: Fixed) -> Self:
+        """A regression with another prior, which may have other scales or fewer columns."""
+        (old,), index = self.predictors, self.index
+        term = Term(self.unpenalized.name, Dense(len(prior.root) // old.copies), prior)
+        predictor, index = place(replace(old, terms=(term,)), self.family.parameters)
+        start = np.zeros(index.size)
+        start[index.dense] = self.start[index.dense]  # the first ones, if they are fewer
+        start[index.parameters] = self.start[self.index.parameters]
+        start[index.scales] = prior.start(term, 1.0)
+        return replace(self, predictors=(predictor,), index=index, start=start)
+
+    # From points to reported values, and back
 
     def directions(self, steps: np.ndarray) -> np.ndarray:
-        """Turn changes of a point, along the last axis, into changes of beta and the logarithms."""
-        theta, logs = np.split(steps, [len(self.coordinates.origin)], axis=-1)
-        return np.concatenate([self.coordinates.directions(theta), logs], axis=-1)
+        """Turn changes of a point, along the last axis, into changes of the layout's free values.
 
-    def report(self, points: np.ndarray) -> np.ndarray:
+        A group term's scales are left as they are.
+        """
+        return self._in_layout_order(self.coordinates.directions(self._theta(steps)), steps)
+
+    def constrain(self, points: np.ndarray) -> np.ndarray:
         """Turn points into the parameters of `layout`."""
-        free = self.directions(points)
-        free[..., : len(self.coordinates.origin)] += self.coordinates.origin
-        return self.layout.constrain(free)
+        beta = self.coordinates.origin + self.coordinates.directions(self._theta(points))
+        values = self.layout.constrain(self._in_layout_order(beta, points))
+        for term in self.groups:
+            values[..., self.reported(term.scales)] = term.prior.constrain(points[..., term.scales])
+        return values
 
-    def locate(self, values: np.ndarray) -> np.ndarray:
-        """The inverse of `report`."""
-        points = self.layout.unconstrain(values)
-        beta = points[..., : len(self.coordinates.origin)]
-        beta[...] = self.coordinates.locate(beta)
+    def unconstrain(self, values: np.ndarray, roots: Sequence[np.ndarray] = ()) -> np.ndarray:
+        """The inverse of `constrain`, given each group term's `roots`."""
+        free, others = self.layout.unconstrain(values), self._others
+        beta = np.concatenate([free[..., : others.start], free[..., others.stop :]], axis=-1)
+        points = np.concatenate([self.coordinates.unconstrain(beta), free[..., others]], axis=-1)
+        for term, root in zip(self.groups, roots, strict=True):
+            points[..., term.scales] = term.prior.unconstrain(root)
         return points
 
+    def roots(self, points: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For each group term, a root of its reported effects' covariance at these points."""
+        return tuple(term.prior.root(points[..., term.scales]) for term in self.groups)
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ScannedModel(Model):
-    """A model in which every sum over the rows is a scan of a partitioned table.
+    def reported(self, positions: np.ndarray) -> np.ndarray:
+        """Where the layout has these positions of the family's parameters or of scales."""
+        return positions - self.index.parameters.start + self._others.start
 
-    `likelihood` holds only a weighted sample. That guides a search, and enters no result.
-    """
+    @property
+    def _others(self) -> slice:
+        """Where the layout has the family's parameters and the scales."""
+        return slice(self.layout.family_parameters(self.family).start, self.layout.listed.stop)
 
-    scan: Callable[[Callable[[RowBlocks], Any]], Any]
+    def _theta(self, points: np.ndarray) -> np.ndarray:
+        return points[..., self.index.coefficients]
 
-    def total(self, work: Callable[[RowBlocks], R]) -> R:
-        return self.scan(work)
-
-    def density(self) -> NoReturn:
-        refuse_partitions("a sampler that takes one step at a time")
-
-    def sampled(self) -> Model:
-        """The model of the sample alone."""
-        return Model(**{name: value for name, value in vars(self).items() if name != "scan"})
-
-
-def refuse_partitions(purpose: str) -> NoReturn:
-    raise ModelError(
-        f"A partitioned table is never in memory, and {purpose} needs its rows there. "
-        "For that, fit a sample that fits in memory, such as data.sample(frac=0.01).compute()."
-    )
+    def _in_layout_order(self, beta: np.ndarray, points: np.ndarray) -> np.ndarray:
+        listed, unlisted = np.split(beta, [self._others.start], axis=-1)
+        others = points[..., self.index.parameters.start : self.size]
+        return np.concatenate([listed, others, unlisted], axis=-1)
 
 
 def _derivatives(point: np.ndarray, nearby: np.ndarray, rows: RowBlocks) -> tuple:
-    return rows.expansion(point), rows.gradients(nearby) if len(nearby) else None
+    value, gradient, curvature = rows.expansion(point)
+    if rows.slots:
+        curvature = coefficient_curvature(rows, point)
+    return (value, gradient, curvature), rows.gradients(nearby) if len(nearby) else None

@@ -1,6 +1,6 @@
 """Rows as a family reads them, and the sums over them from which a model is built.
 
-A design in memory is one block. A partitioned one is many, and each `total` is a scan.
+For a partitioned design each `total` is a scan.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,10 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """`counts` gives the observations in each row. A linear model's y has its offset taken off."""
+    """X has the unpenalized columns, and `counts` gives the observations in each row.
+
+    A linear model's y has its offset taken off.
+    """
 
     family: Family
     X: np.ndarray
@@ -30,18 +33,20 @@ class Observations:
     frequency: np.ndarray | None
     counts: np.ndarray | None
     cells: tuple[Cells, ...]
+    penalized: np.ndarray
 
     @classmethod
     def of(cls, design: Design, family: Family) -> Self:
         assert design.response is not None
         y, offset = (
-            family.columns(family.encode(design.response), design.beside.known),
+            family.columns(family.encode(design.response), design.inputs.known),
             design.offset,
         )
         if family.linear and offset is not None:
             y, offset = y - offset, None
-        counts = family.observations(y, design.frequency)
-        return cls(family, design.X, y, offset, design.frequency, counts, design.cells)
+        counts, width = family.observations(y, design.frequency), len(design.encoder.terms)
+        X, penalized = (design.X[:, part] for part in (slice(width), slice(width, None)))
+        return cls(family, X, y, offset, design.frequency, counts, design.cells, penalized)
 
     def total(self, work: Callable[["Observations"], R]) -> R:
         return work(self)
@@ -56,23 +61,14 @@ class Observations:
 
 @dataclass(frozen=True, eq=False)
 class PartitionedObservations:
-    """The blocks of a partitioned design. `work` goes to other processes, so it must pickle."""
+    """Those of a partitioned design. `work` goes to other processes, so it must pickle."""
 
     design: PartitionedDesign
     family: Family
 
     def total(self, work: Callable[[Observations], R]) -> R:
-        return self.design.total(partial(_on_block, work, self.family))
-
-    def block_total(self, symmetric: bool, basis: np.ndarray, work: Callable[[RowBlocks], R]) -> R:
-        return self.total(partial(_on_blocks, work, symmetric, basis))
+        return self.design.total(partial(_on_design, work, self.family))
 
 
-def _on_block(work: Callable[[Observations], R], family: Family, design: Design) -> R:
+def _on_design(work: Callable[[Observations], R], family: Family, design: Design) -> R:
     return work(Observations.of(design, family))
-
-
-def _on_blocks(
-    work: Callable[[RowBlocks], R], symmetric: bool, basis: np.ndarray, block: Observations
-) -> R:
-    return work(block.row_blocks(block.family.contrasts(symmetric)[1], basis, threads=1))

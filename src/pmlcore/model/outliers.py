@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from pmlcore.families import Resistant, WorkingLikelihood
 from pmlcore.families.statistics import Moments, less_offset
 from pmlcore.model.factor import Factor
 from pmlcore.model.observations import Observations
@@ -23,34 +22,35 @@ UNIT_SLACK, LOSS_SLACK = 2.0, 1.25
 MAX_ROUNDS = 40
 
 
-def resist_outliers(block: Observations, grouped: bool) -> Observations:
+def resist_outliers(block: Observations, multilevel: bool) -> Observations:
     """The block with a family that knows the response's spread without its outliers.
 
     A working likelihood gets the pulled-in response too, since its posterior is as wide as the
-    mean loss is large. But if `grouped`, a far row may belong to a far group, so that is left to
+    mean loss is large. But if `multilevel`, a far row may belong to a far group or to a peak,
+    so that is left to
     the sampler.
     """
     family, counts = block.family, block.counts
     if (
-        not isinstance(family, Resistant)
+        not (resistant := family.resistant)
         or 2 * block.X.shape[1] > len(block.X)
         or not block.X.any()
     ):
         return block
     y = less_offset(block.y, block.offset)
     pilot = Pilot(_whitened(block), y)
-    eta = pilot.rough_quantile(family.level)
+    eta = pilot.rough_quantile(resistant.level)
     reach = FAR * pilot.spreads(y - eta)
     pulled = np.clip(y, eta - reach, eta + reach)
-    family = replace(family, widest=UNIT_SLACK * Moments.of(pulled, counts).sd or np.inf)
-    if grouped or not isinstance(family, WorkingLikelihood):
+    family = resistant.narrowed(UNIT_SLACK * Moments.of(pulled, counts).sd or np.inf)
+    if multilevel or not (loss := family.working):
         return replace(block, family=family)
-    if family.mean_loss(y - eta, counts) <= LOSS_SLACK * family.mean_loss(pulled - eta, counts):
+    if loss.mean_loss(y - eta, counts) <= LOSS_SLACK * loss.mean_loss(pulled - eta, counts):
         return replace(block, family=family)
-    pulled, eta = pull_in(pilot, eta, lambda y: replace(pilot, y=y).quantile(family.level), FAR)
-    gain = family.mean_loss(y - eta, counts) / family.mean_loss(pulled - eta, counts)
+    pulled, eta = pull_in(pilot, eta, lambda y: replace(pilot, y=y).quantile(loss.level), FAR)
+    gain = loss.mean_loss(y - eta, counts) / loss.mean_loss(pulled - eta, counts)
     y = pulled if block.offset is None else pulled + block.offset
-    return replace(block, family=replace(family, gain=gain), y=y)
+    return replace(block, family=loss.with_gain(gain), y=y)
 
 
 def pull_in(

@@ -62,7 +62,7 @@ class Redundancy:
     def broken(self, X: np.ndarray) -> np.ndarray:
         """Where (row, dropped column) a new design departs from the training rows' pattern."""
         kept = self.select(X)
-        tolerance = 1e-6 * self.sizes + 1e-9 * np.abs(kept) @ np.abs(self.recipes)
+        tolerance = 1e-6 * self.sizes + abs(kept) @ np.abs(1e-9 * self.recipes)
         return np.abs(X[:, self.dropped] - kept @ self.recipes) > tolerance
 
 

@@ -6,23 +6,25 @@ never changes a result.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from pmlcore._native.algebra import matrix
 from pmlcore._native.algebra.matrix import BLOCK_ROWS
+from pmlcore._native.likelihoods.indexed import IndexedRows
 from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore._native.likelihoods.rows import RowSum
 from pmlcore._native.task import aligned_zeros
+from pmlcore.model.index import Index
 from pmlcore.parallel import map_threads, sum_threads
 
 R = TypeVar("R")
 
 # Multiply-adds in a piece: enough to be worth a thread, and few enough to answer Ctrl-C.
 SMALLEST_PIECE, LARGEST_PIECE = 2e7, 1e9
-# A row's log likelihood costs about as much as this many of them.
-LIKELIHOOD_COST = 40
+# A row's log likelihood costs about as much as this many of them, and one of its slots.
+LIKELIHOOD_COST, SLOT_COST = 40, 20
 
 
 def pieces(rows: int, cost_per_row: float) -> list[slice]:
@@ -32,9 +34,21 @@ def pieces(rows: int, cost_per_row: float) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
+class Slots(NamedTuple):
+    """Slot s adds multipliers[:, s] * state[positions[:, s]] to the linear predictor owners[s]."""
+
+    positions: np.ndarray
+    multipliers: np.ndarray
+    owners: np.ndarray
+    where: Index
+
+
 @dataclass(frozen=True, eq=False)
 class RowBlocks:
-    """A likelihood and its rows. Each array is (block, column, row within the block)."""
+    """A likelihood and its rows. Each array is (block, column, row within the block).
+
+    `slots` hold the indexed terms, if there are any.
+    """
 
     kernel: Likelihood
     count: int
@@ -43,6 +57,7 @@ class RowBlocks:
     weights: np.ndarray | None = None
     offset: np.ndarray | None = None
     threads: int = 1
+    slots: Slots | None = None
 
     @classmethod
     def pack(
@@ -62,7 +77,23 @@ class RowBlocks:
     @property
     def cost(self) -> float:
         """Multiply-adds for one evaluation of the log likelihood."""
-        return self.count * self.kernel.predictors * (self.x.shape[1] + LIKELIHOOD_COST)
+        dense = self.kernel.predictors * (self.x.shape[1] + LIKELIHOOD_COST)
+        return self.count * (dense + (SLOT_COST * len(self.slots.owners) if self.slots else 0))
+
+    @property
+    def coefficients(self) -> int:
+        """How many come before the family's parameters in a state."""
+        dense = self.kernel.predictors * self.x.shape[1]
+        return self.slots.where.coefficients.stop if self.slots else dense
+
+    def beside(self, columns: np.ndarray) -> Self:
+        """The rows with more dense columns."""
+        if not columns.shape[1]:
+            return self
+        x = _empty_blocks(self.count, (own := self.x.shape[1]) + columns.shape[1])
+        x[:, :own] = self.x
+        _copy_to_blocks(columns, x[:, own:])
+        return replace(self, x=x)
 
     def weighted(self, weights: np.ndarray) -> Self:
         """The same rows, not copied, each counting `weights` times as much."""
@@ -77,7 +108,12 @@ class RowBlocks:
             for part in (self.x, self.y, self.weights, self.offset)
         )
         assert x is not None and y is not None
-        return RowSum(self.kernel, rows.stop - rows.start, x, y, weights, offset)
+        shared = self.kernel, rows.stop - rows.start, x, y, weights, offset, self.coefficients
+        if self.slots is None:
+            return RowSum(*shared, None)
+        positions, multipliers, owners, where = self.slots
+        slots = positions[_blocks(rows)], multipliers[_blocks(rows)], owners
+        return IndexedRows(where.size, *shared, slots)
 
     def total(self, work: Callable[[RowSum], R], evaluations: float) -> R:
         """The sum over all pieces of `work`, which costs about so many evaluations of a row."""
@@ -88,7 +124,12 @@ class RowBlocks:
         return pieces(self.count, evaluations * self.cost / max(self.count, 1) or 1)
 
     def values(self, points: np.ndarray) -> np.ndarray:
-        return self.total(lambda rows: rows.values(points), len(points))
+        if self.slots is None or not len(points):
+            return self.total(lambda rows: rows.values(points), len(points))
+        # A state can be as long as a column, so it is the states that are shared out.
+        step = 8 * int(np.clip(10 * SMALLEST_PIECE / max(self.cost, 1) / 8, 1, 16))
+        parts = [points[start : start + step] for start in range(0, len(points), step)]
+        return np.concatenate(map_threads(lambda p: self.density().values(p), parts, self.threads))
 
     def gradients(self, points: np.ndarray) -> np.ndarray:
         return self.total(lambda rows: rows.gradients(points), 2 * len(points))
@@ -111,6 +152,14 @@ class RowBlocks:
         columns = from_blocks(self.y, self.count)
         return columns[:, 0] if columns.shape[1] == 1 else columns
 
+    def first_response(self) -> np.ndarray:
+        """y without any columns that the family keeps beside it."""
+        return self.y[:, 0].ravel()[: self.count]
+
+    def frequencies(self) -> np.ndarray:
+        """Each row's weight."""
+        return np.ones(self.count) if self.weights is None else self.weights.ravel()[: self.count]
+
     def linear_predictor(self, coefficients: np.ndarray) -> np.ndarray:
         eta = coefficients @ self.x
         return (eta if self.offset is None else eta + self.offset[:, 0]).ravel()[: self.count]
@@ -126,19 +175,23 @@ class RowBlocks:
 
 
 def as_blocks(values: np.ndarray) -> np.ndarray:
-    """Copy a vector or a matrix into row_blocks."""
+    """Copy a vector or a matrix into blocks."""
     columns = values if values.ndim == 2 else values[:, None]
     row_blocks = _empty_blocks(*columns.shape)
-    whole, rest = divmod(len(columns), BLOCK_ROWS)
-    by_row = row_blocks.transpose(0, 2, 1)
-    by_row[:whole] = columns[: whole * BLOCK_ROWS].reshape(by_row[:whole].shape)
-    by_row[whole:, :rest] = columns[whole * BLOCK_ROWS :]
+    _copy_to_blocks(columns, row_blocks)
     return row_blocks
 
 
 def from_blocks(row_blocks: np.ndarray, rows: int) -> np.ndarray:
     """The inverse of `as_blocks`, as (row, column)."""
     return row_blocks.transpose(0, 2, 1).reshape(-1, row_blocks.shape[1])[:rows]
+
+
+def _copy_to_blocks(columns: np.ndarray, row_blocks: np.ndarray) -> None:
+    whole, rest = divmod(len(columns), BLOCK_ROWS)
+    by_row = row_blocks.transpose(0, 2, 1)
+    by_row[:whole] = columns[: whole * BLOCK_ROWS].reshape(by_row[:whole].shape)
+    by_row[whole:, :rest] = columns[whole * BLOCK_ROWS :]
 
 
 def _product_blocks(X: np.ndarray, basis: np.ndarray, threads: int) -> np.ndarray:

@@ -22,7 +22,6 @@ from pmlcore.pages.wording import (
     without_outcomes,
 )
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.models import is_proper
 from pmlcore.posterior.training import has_classes, is_binary, responses, sample_rows
 from pmlcore.prediction.draws import thinned
 from pmlcore.prediction.effects import Curves, clearest_variables, curves
@@ -111,9 +110,7 @@ def effects(fit: Posterior, found: Mapping[Variable, Curves] | None = None) -> l
 def groups(fit: Posterior) -> list[Panel]:
     """Each term's effects in order of size. Of many levels, evenly spaced ranks stand for all."""
     found = []
-    components = [
-        (group, *pair) for group in fit.groups for pair in enumerate(group.term.components)
-    ]
+    components = [(group, *pair) for group in fit.groups for pair in enumerate(group.components)]
     for group, k, component in components[:MOST_GROUP_PANELS]:
         positions = group.positions(k)
         ranks = thinned(np.arange(len(positions)), MOST_GROUPS)
@@ -153,7 +150,7 @@ def _without_prior(fit: Posterior) -> str | None:
         return f"the method {fit.method!r} uses no prior"
     if reason := without_outcomes(fit):
         return reason
-    proper = fit.design is None or is_proper(fit.model("the prior's plot"))
+    proper = fit.design is None or fit.model("the prior's plot").proper
     return None if proper else "an improper prior cannot be drawn from"
 
 

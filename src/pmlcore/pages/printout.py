@@ -13,9 +13,10 @@ METHOD_NAMES = {
     "slice": "slice sampling",
     "hmc": "split Hamiltonian Monte Carlo",
     "gibbs": "Gibbs sampling",
-    "groups": "joint sampling of coefficients and group effects",
+    "groups": "joint sampling of the terms and their scales",
     "exact": "the posterior in closed form",
     "mle": "maximum likelihood",
+    "reml": "restricted maximum likelihood",
     "map": "the posterior mode, with Laplace uncertainty",
     "em": "the posterior mode by EM, with Laplace uncertainty",
     "vb": "variational Bayes",
@@ -33,6 +34,10 @@ def describe(fit: Posterior) -> dict[str, str]:
         lines[role.replace("_", " ").capitalize()] = given
     if sizes := {term.name: len(term.levels) for term in fit.encoder.groups}:
         lines["Groups"] = listing((f"{name} ({n:,} levels)" for name, n in sizes.items()), most=30)
+    if fit.edf:
+        lines["Smooths"] = listing(
+            (f"{name} (edf {x:.1f})" for name, x in fit.edf.items()), most=30
+        )
     if fit.formula:
         kinds = (f"{name} ({kind})" for name, kind in fit.encoder.types.items())
         lines["Columns"] = listing(kinds, most=30)
@@ -44,7 +49,7 @@ def describe(fit: Posterior) -> dict[str, str]:
         chains, draws = fit.result.values.shape[:2]
         runs = f"{chains} chains of {draws:,}" if fit.result.diagnostics else f"{chains * draws:,}"
         lines["Method"] += f", {runs} draws, seed {fit.seed}"
-    if fit.groups and fit.result.effects_every > 1:
+    if fit.groups and fit.result.effects_every > 1 and fit.result.closed_form is None:
         lines["Method"] += f"; group effects kept in 1 draw of {fit.result.effects_every:,}"
     return lines
 
@@ -64,6 +69,8 @@ def rounded_summary(
 def criteria(fit: Posterior) -> dict[str, str]:
     """The measures of fit that the method gives."""
     name = "log likelihood" + " conditional on the group effects" * bool(fit.groups)
+    if kind := fit.result.statistics.get("likelihood"):
+        name = f"{kind} log likelihood"
     found = {name: fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic, "ELBO": fit.elbo}
     return {name: f"{x:,.2f}" for name, x in found.items() if x is not None}
 

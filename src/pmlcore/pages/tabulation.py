@@ -59,7 +59,8 @@ def _facts(fits: list[Posterior]) -> list[Row]:
             "Family": fit.family.name,
             "Method": "posterior" if fit.result.diagnostics else fit.method,
             "Rows": f"{fit.rows:,}",
-            "AIC": "" if fit.aic is None else f"{fit.aic:,.1f}",
+            # A restricted likelihood is not comparable between models with other fixed terms.
+            "AIC": "" if fit.aic is None or fit.method == "reml" else f"{fit.aic:,.1f}",
             "FAILED checks": ", ".join(check.name for check in fit.result.failures),
         }
         for fit in fits

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from pmlcore.families import WorkingLikelihood
 from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, is_survival
@@ -33,12 +32,12 @@ def target(fit: Posterior) -> str:
     if family.scores:
         first, *_, last = family.scores.values()
         return f"score of {name} ({first:g} to {last:g})"
-    return f"{family.level:g} quantile of {name}" if isinstance(family, WorkingLikelihood) else name
+    return f"{family.working.level:g} quantile of {name}" if family.working else name
 
 
 def without_outcomes(fit: Posterior) -> str | None:
     """Why no response can be simulated from the fit, or None if one can."""
-    if isinstance(fit.family, WorkingLikelihood):
+    if fit.family.working:
         return "the model locates one quantile, and makes no claim about the rest of the response"
     return None
 

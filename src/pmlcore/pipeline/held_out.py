@@ -11,7 +11,7 @@ import pandas as pd
 from pmlcore import losses
 from pmlcore.classifiers import Discriminant, MultiLabel
 from pmlcore.design import Classes
-from pmlcore.families import Gaussian, Student, WorkingLikelihood
+from pmlcore.families import Gaussian, Student
 from pmlcore.families.counts import Count
 from pmlcore.files import replacing
 from pmlcore.fitted import Fit
@@ -172,8 +172,8 @@ def _default_loss(fitted: Any, labels: list[Label]) -> Loss:
         return losses.resolve("log" if fitted.has_probabilities else "zero_one")
     if isinstance(fitted, Discriminant):
         return fitted.loss
-    if isinstance(fitted, Fit) and isinstance(fitted.family, WorkingLikelihood):
-        return Pinball(fitted.family.level)
+    if isinstance(fitted, Fit) and fitted.family.working:
+        return Pinball(fitted.family.working.level)
     return losses.resolve("log" if _has_density(fitted) else "squared")
 
 

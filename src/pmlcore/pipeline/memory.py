@@ -13,7 +13,7 @@ from pmlcore.design.groups import read_with_ids
 from pmlcore.errors import PmlError
 from pmlcore.families import FAMILIES, Multinomial
 from pmlcore.formula.parsing import Formula
-from pmlcore.inference.groups.record import MOST_EFFECTS
+from pmlcore.inference.draws import MOST_EFFECTS
 from pmlcore.inference.result import COPIES_OF_DRAWS, DEFAULT_DRAWS
 from pmlcore.pipeline.config import Analysis
 from pmlcore.pipeline.kinds import Options

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from pmlcore.design import Grouping
 from pmlcore.design.groups import NEW, GroupEncoder
 from pmlcore.errors import ModelError
 from pmlcore.inference import Result
-from pmlcore.model.groups import parameter_keys
+from pmlcore.model.terms.group import parameter_keys
 from pmlcore.posterior.summary import COLUMNS, tails
 
 CELLS = 2**20  # effects x draws that are summarized at once
@@ -27,20 +28,31 @@ MEAN = -1  # among the positions of draws, it stands for the posterior mean
 
 @dataclass(frozen=True, eq=False)
 class GroupDraws:
-    """One group term's effects. `table` is (level x component, draw)."""
+    """One group term's effects. `table` is (level x component, draw).
+
+    With several linear `predictors`, a level has the term's components for each of them.
+    """
 
     term: GroupEncoder
     table: np.ndarray
+    predictors: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, term: GroupEncoder, effects: np.ndarray) -> GroupDraws:
+    def of(cls, term: GroupEncoder, effects: np.ndarray, predictors: tuple[str, ...]) -> GroupDraws:
         """From an array (chain, draw, level, component), which is not copied if `by_level`."""
-        size = len(term.levels) * len(term.components)
-        return cls(term, np.ascontiguousarray(effects.transpose(2, 3, 0, 1)).reshape(size, -1))
+        table = np.ascontiguousarray(effects.transpose(2, 3, 0, 1))
+        return cls(term, table.reshape(table.shape[0] * table.shape[1], -1), predictors)
+
+    @property
+    def components(self) -> tuple[str, ...]:
+        own = self.term.components
+        return tuple(map(": ".join, product(self.predictors, own))) or own
 
     @property
     def sd_keys(self) -> list[str]:
-        return parameter_keys(self.term.name, self.term.components)[0]
+        """The sd of each of `components`."""
+        keys, _ = parameter_keys(self.term.name, self.term.components)
+        return keys * max(len(self.predictors), 1)
 
     @cached_property
     def means(self) -> np.ndarray:
@@ -48,14 +60,22 @@ class GroupDraws:
 
     def positions(self, component: int) -> np.ndarray:
         """The rows of `table` that hold one component, level by level."""
-        return np.arange(component, len(self.table), len(self.term.components))
+        return np.arange(component, len(self.table), len(self.components))
 
     def known(
         self, rows: Grouping, draws: np.ndarray | None, weights: np.ndarray | None = None
     ) -> np.ndarray:
-        """Z @ effects as (row, draw), which is 0 for a new level. `weights` average the rows."""
+        """Z @ effects as (..., row, draw), or 0 for a new level. `weights` average the rows."""
+        if not self.predictors:
+            return self._known(0, rows, draws, weights)
+        return np.stack([self._known(k, rows, draws, weights) for k in range(len(self.predictors))])
+
+    def _known(
+        self, predictor: int, rows: Grouping, draws: np.ndarray | None, weights: np.ndarray | None
+    ) -> np.ndarray:
         count, width = rows.Z.shape
-        places = np.maximum(rows.codes, 0)[:, None] * width + np.arange(width)
+        own = predictor * width + np.arange(width)
+        places = np.maximum(rows.codes, 0)[:, None] * len(self.components) + own
         values = rows.Z * (rows.codes != NEW)[:, None]
         parts = values.ravel(), places.ravel(), width * np.arange(count + 1)
         matrix = sparse.csr_array(parts, shape=(count, len(self.table)))
@@ -80,7 +100,7 @@ class GroupDraws:
             values = np.sort(self.table[part], axis=1)
             sd = values.std(axis=1, ddof=min(1, values.shape[1] - 1))
             parts.append([self.means[part], sd, *np.quantile(values, ends, axis=1)])
-        labels = [self.term.levels[k] for k in positions // len(self.term.components)]
+        labels = [self.term.levels[k] for k in positions // len(self.components)]
         return pd.DataFrame(np.hstack(parts).T, pd.Index(labels, name="level"), COLUMNS)
 
 
@@ -96,7 +116,7 @@ def group_effects(groups: Sequence[GroupDraws], level: float) -> pd.DataFrame:
     tables = {
         (group.term.name, component): group.describe(group.positions(k), level)
         for group in groups
-        for k, component in enumerate(group.term.components)
+        for k, component in enumerate(group.components)
     }
     # With its labels in order of appearance, pandas can slice the index without a warning.
     table = pd.concat(tables, names=["grouping", "term"])

@@ -43,6 +43,8 @@ class Provenance:
             )
         if encoder.formula is not None:
             options = {"roles": encoder.roles, "types": encoder.types, **encoder.reading}
+            bases = {curve.smooth.name: curve.basis for curve in encoder.curves}
+            options |= {"learned": bases, "indexed": encoder.indexed}
             design = build_design(encoder.formula, data, **options)
         elif isinstance(data, tuple) and len(data) == 2:
             design = design_from_arrays(*data, conventions=encoder.conventions)

@@ -1,6 +1,5 @@
 """The record of a fitted regression model."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,8 +13,7 @@ from pmlcore.errors import DataError, ModelError
 from pmlcore.families import Family
 from pmlcore.inference import Result
 from pmlcore.model import Layout, Model, Redundancy
-from pmlcore.model.groups import GroupedModel
-from pmlcore.model.model import refuse_partitions
+from pmlcore.model.rows import refuse_partitions
 from pmlcore.posterior.groups import GroupDraws, group_effects
 from pmlcore.posterior.provenance import Provenance
 from pmlcore.posterior.specification import Specification
@@ -115,13 +113,23 @@ class Posterior:
     @cached_property
     def groups(self) -> tuple[GroupDraws, ...]:
         """The draws of each group term's effects."""
-        terms = enumerate(self.encoder.groups)
-        return tuple(GroupDraws.of(term, self.result.effects[k]) for k, term in terms)
+        pairs = zip(self.encoder.groups, self.result.effects, strict=True)
+        return tuple(GroupDraws.of(*pair, self.family.linear_predictors) for pair in pairs)
 
     @cached_property
+    def centre(self) -> np.ndarray:
+        """The optimum or the posterior mean of all that `draws` holds, as one vector."""
+        return point_estimate(self.result, self.layout)
+
+    @property
     def estimate(self) -> np.ndarray:
         """The first column of `summary()`."""
-        return point_estimate(self.result, self.layout)
+        return self.centre[self.layout.listed]
+
+    @property
+    def edf(self) -> dict[str, float]:
+        """Each smooth's effective degrees of freedom. A straight line has 1."""
+        return self.result.statistics.get("edf", {})
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -135,12 +143,12 @@ class Posterior:
 
     @property
     def aic(self) -> float | None:
-        """Akaike's criterion under "mle". Sigma counts as a parameter."""
+        """Akaike's criterion under "mle" or "reml". Sigma and the terms' scales count too."""
         return self.result.statistics.get("aic")
 
     @property
     def bic(self) -> float | None:
-        """Schwarz's criterion under "mle"."""
+        """Schwarz's criterion under "mle" or "reml"."""
         return self.result.statistics.get("bic")
 
     @property
@@ -181,10 +189,9 @@ class Posterior:
         `values` is (parameter) or (draw, parameter), and in the answers any draws come last. The
         coefficients are (column), or (linear predictor, column) if the family has several.
         """
-        shape = (*self.layout.parameters[0].shape[:-1], len(self.layout.design_terms))
-        natural, size = np.ascontiguousarray(self.layout.natural(values).T), math.prod(shape)
-        beta = natural[:size].reshape(*shape, *values.shape[:-1])
-        return beta, list(natural[size : size + len(self.family.parameters)])
+        natural = self.layout.natural(values).T
+        parameters = np.ascontiguousarray(natural[self.layout.family_parameters(self.family)])
+        return np.ascontiguousarray(natural[self.layout.coefficients]), list(parameters)
 
     # The training rows
 
@@ -199,7 +206,7 @@ class Posterior:
             )
         return self.design
 
-    def model(self, purpose: str) -> Model | GroupedModel:
+    def model(self, purpose: str) -> Model:
         """Build the model again. A fit does not keep it, since it is as large as the design."""
         if self.partitioned and not self.kept_model:
             raise ModelError(

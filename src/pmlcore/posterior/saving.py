@@ -104,7 +104,7 @@ def fields_from_stored(stored: Stored) -> dict[str, Any]:
     encoder, effects = Encoder.from_dict(state["encoder"]), []
     for k, term in enumerate(encoder.groups):
         kept = result.values[:, :: state["effects_every"]].shape[:2]
-        shape = (len(term.levels), len(term.components), *kept)
+        shape = (len(term.levels), -1, *kept)
         effects.append(part("effects")[str(k)].reshape(shape).transpose(2, 3, 0, 1))
     if effects:
         roots = tuple(part("roots")[str(k)] for k in range(len(effects)))

@@ -6,14 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from pmlcore.design import Classes, Design
-from pmlcore.errors import ModelError
 from pmlcore.families import FAMILIES, Family
 from pmlcore.inference import Result, Settings, find_method
+from pmlcore.inference.draws import Draws
 from pmlcore.inference.widening import find_widening, widening_by_draws
-from pmlcore.model import Model, build_model
-from pmlcore.model.groups import GroupedModel, build_grouped_model
+from pmlcore.model import Blueprint, Model
+from pmlcore.model.building import projected
 from pmlcore.parallel import usable_cores
-from pmlcore.posterior.models import fixed_part
 from pmlcore.priors import PRIORS, SCALE_PRIORS, Default, Prior, ScalePrior
 from pmlcore.priors.reference import NoPrior
 from pmlcore.priors.widened import Widened
@@ -42,49 +41,48 @@ class Specification:
         """Whether the method claims the posterior itself, and not an approximation."""
         return find_method(self.method).exact
 
-    def model(self, design: Design) -> Model | GroupedModel:
-        return self._model_under(self._widened_prior, design)
+    def model(self, design: Design) -> Model:
+        blueprint = self._blueprint(design)
+        return blueprint.model(blueprint.regression(self._widened_prior if self.widths else None))
 
-    def widened(self, design: Design) -> tuple[Self, Model | GroupedModel]:
+    def widened(self, design: Design) -> tuple[Self, Model]:
         """The specification with the `widths` that a design calls for, and its model."""
-        model, is_default = self._model_under(self.prior, design), self.prior == Default()
-        fixed = fixed_part(model)
-        if not (self._adapts and fixed.under and self.prior.leans_on_default(design.encoder.terms)):
-            return self, model
-        default = fixed if is_default else fixed.under(Default())
+        blueprint, is_default = self._blueprint(design), self.prior == Default()
+        regression = blueprint.regression()
+        leans = self.prior.leans_on_default(design.encoder.terms)
+        if not (self._adapts and regression.under and leans):
+            return self, blueprint.model(regression)
+        default = regression if is_default else regression.under(Default())
         widths, mode = find_widening(default)
         widened = replace(self, widths=widths)
-        fixed = fixed.under(widened._widened_prior) if widths else fixed
-        fixed = replace(fixed, start=fixed.locate(default.report(mode))) if is_default else fixed
-        if isinstance(model, GroupedModel):
-            return widened, replace(model, fixed=fixed, rows=fixed.observed())
-        return widened, fixed
+        if widths:
+            regression = regression.under(widened._widened_prior)
+        if is_default:
+            regression = replace(regression, start=regression.unconstrain(default.constrain(mode)))
+        return widened, blueprint.model(regression)
 
-    def widened_by_draws(self, model: Model | GroupedModel, result: Result) -> Self | None:
-        """The one with wider `widths`, if the draws of a model with groups call for them."""
-        if not (isinstance(model, GroupedModel) and self._adapts and self.prior == Default()):
+    def widened_by_draws(self, model: Model, result: Result) -> Self | None:
+        """The one with wider `widths`, if the draws of a model with several terms call for them."""
+        adapts = self._adapts and self.prior == Default() and model.regression.under
+        if not (model.multilevel and adapts):
             return None
-        values = np.concatenate(result.values)[:, : model.fixed.size]
-        widths = widening_by_draws(model.fixed, self.widths or (), model.fixed.locate(values))
+        points = projected(np.concatenate(Draws.of(model, result).points), model)
+        widths = widening_by_draws(model.regression, self.widths or (), points)
         return replace(self, widths=widths) if widths else None
 
     @property
     def _widened_prior(self) -> Prior:
-        return self.prior.with_default(Widened(self.widths)) if self.widths else self.prior
+        return self.prior.with_default(Widened(self.widths or ()))
 
     @property
     def _adapts(self) -> bool:
         return self.uses_prior and self.family.separable
 
-    def _model_under(self, prior: Prior, design: Design) -> Model | GroupedModel:
-        if design.groups:
-            priors = prior, self.scale_prior, self.group_prior
-            return build_grouped_model(design, self.family, *priors, self.threads)
-        if self.group_prior:
-            raise ModelError("The formula has no term such as (1 | g). Leave `group_prior` out.")
-        if self.uses_prior:
-            return build_model(design, self.family, prior, self.scale_prior, self.threads)
-        return build_model(design, self.family, NoPrior(), None, self.threads)
+    def _blueprint(self, design: Design) -> Blueprint:
+        method, multilevel = find_method(self.method), bool(design.groups or design.encoder.curves)
+        priors = (self.prior, self.scale_prior) if method.uses_prior else (NoPrior(), None)
+        indexed = method.indexed[multilevel]
+        return Blueprint(design, self.family, *priors, self.group_prior, self.threads, indexed)
 
     def to_plain(self) -> dict[str, Any]:
         classes = self.family.classes

@@ -24,23 +24,24 @@ def tails(level: float) -> np.ndarray:
 
 def summarize(result: Result, layout: Layout, level: float, *, tests: bool) -> pd.DataFrame:
     """One row for each parameter. `tests` adds p-values, for the hypothesis that a term is zero."""
-    ends, form = tails(level), result.closed_form
+    ends, form, listed = tails(level), result.closed_form, layout.listed
     if form is None:
-        values = result.values.reshape(-1, result.values.shape[-1])
+        values = result.values.reshape(-1, result.values.shape[-1])[:, listed]
         with np.errstate(invalid="ignore", divide="ignore"):
             sd = values.std(axis=0) * np.sqrt(np.divide(len(values), len(values) - 1))
         table = np.vstack([values.mean(axis=0), sd, np.quantile(values, ends, axis=0)])
-    elif np.isfinite(form.df):
-        table = _student(form, ends, integrated=result.estimate is None)
     else:
-        table = _normal(form, ends, layout, integrated=result.estimate is None)
+        table = _in_closed_form(result, form, ends, layout)[:, listed]
     if result.estimate is not None:
-        table[0] = result.estimate
+        table[0] = result.estimate[listed]
 
     frame = pd.DataFrame(table.T, pd.Index(layout.names, name="parameter"), COLUMNS)
     if tests and form is not None:
-        p_value = 2 * special.stdtr(form.df, -np.abs(table[0] / table[1]))
-        frame["p_value"] = np.where(layout.positive, np.nan, p_value)
+        df = np.broadcast_to(np.minimum(form.df, form.own_df), len(form.location))[listed]
+        p_value = 2 * special.stdtr(df, -np.abs(table[0] / table[1]))
+        frame["p_value"] = np.where(
+            (layout.positive | layout.correlations)[listed], np.nan, p_value
+        )
     return frame.assign(**result.diagnostics)
 
 
@@ -68,36 +69,50 @@ def point_estimate(result: Result, layout: Layout) -> np.ndarray:
         return result.estimate
     if result.closed_form is None:
         return result.values.mean(axis=(0, 1))
-    return summarize(result, layout, 0.5, tests=False)["estimate"].to_numpy()
+    return _in_closed_form(result, result.closed_form, tails(0.5), layout)[0]
+
+
+def _in_closed_form(
+    result: Result, form: ClosedForm, ends: np.ndarray, layout: Layout
+) -> np.ndarray:
+    marginals = _student if np.isfinite(form.df) else _normal
+    return marginals(form, ends, layout, integrated=result.estimate is None)
 
 
 def _normal(form: ClosedForm, ends: np.ndarray, layout: Layout, integrated: bool) -> np.ndarray:
-    """Normal marginals, and log-normal ones for positive parameters. Cutpoints are linearized."""
-    variance, positive = np.vecdot(form.root, form.root), layout.positive
+    """Normal marginals of the free values, or Student's by `own_df`. Cutpoints are linearized."""
+    variance, positive, bounded = (
+        np.vecdot(form.root, form.root),
+        layout.positive,
+        layout.correlations,
+    )
     mean = layout.constrain(form.location + layout.logged * integrated * variance / 2)
-    centre = np.where(positive, form.location, mean)
+    centre = np.where(positive | bounded, form.location, mean)
     stretch = np.where(layout.logged & ~positive, layout.natural(mean), 1)
     sd = np.linalg.norm(layout.reported(form.root.T * stretch), axis=0)
-    interval = centre + special.ndtri(ends)[:, None] * sd
-    interval[:, positive] = np.exp(interval[:, positive])
+    interval = centre + special.stdtrit(form.own_df, ends[:, None]) * sd
+    with np.errstate(over="ignore"):
+        interval[:, positive] = np.exp(interval[:, positive])
+    interval[:, bounded] = np.tanh(interval[:, bounded])
+    sd[bounded] *= 1 - mean[bounded] ** 2
     relative = np.sqrt(np.expm1(sd[positive] ** 2)) if integrated else sd[positive]
     sd[positive] = mean[positive] * relative
     return np.vstack([mean, sd, interval])
 
 
-def _student(form: ClosedForm, ends: np.ndarray, integrated: bool) -> np.ndarray:
+def _student(form: ClosedForm, ends: np.ndarray, layout: Layout, integrated: bool) -> np.ndarray:
     """Student t marginals for the coefficients, and an inverse chi for sigma.
 
     A posterior reports their means and sds, and an estimate its standard errors.
     """
-    df, s = form.df, np.exp(form.location[-1])
-    scale = np.linalg.norm(form.root, axis=1)
+    df, sigma = form.df, layout.sigma
+    s, scale = np.exp(form.location[sigma]), np.linalg.norm(form.root, axis=1)
     interval = form.location + special.stdtrit(df, ends)[:, None] * scale
     table = np.vstack([form.location, scale, interval])
-    table[:, -1] = s, s / np.sqrt(2 * df), *(s * np.sqrt(df / special.chdtri(df, ends)))
+    table[:, sigma] = s, s / np.sqrt(2 * df), *(s * np.sqrt(df / special.chdtri(df, ends)))
     if integrated:
         inflation = df / (df - 2) if df > 2 else np.inf
         mean = np.sqrt(df / 2) / special.poch((df - 1) / 2, 0.5) if df > 1 else np.inf
-        table[1, :-1] *= np.sqrt(inflation)
-        table[:2, -1] = s * mean, s * np.sqrt(inflation - mean**2) if df > 2 else np.inf
+        table[1] *= np.sqrt(inflation)
+        table[:2, sigma] = s * mean, s * np.sqrt(inflation - mean**2) if df > 2 else np.inf
     return table

@@ -1,5 +1,6 @@
 """The mean prediction of some training rows when one variable is changed, and its slope."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 
 from pmlcore.design import DesignRows
 from pmlcore.prediction.draws import ParameterPoints
-from pmlcore.prediction.population import population_mean, regrouped
+from pmlcore.prediction.population import regrouped
 from pmlcore.prediction.predictive import OverDraws
 from pmlcore.prediction.variables import Variable
 
@@ -75,7 +76,8 @@ class AveragedRows:
         below, above = variable.varying(self.positions, low), variable.varying(self.positions, high)
         for term, Z in above.items():
             own = self._shift(term, (Z - below[term]) / width)
-            total += self._shares @ (self._steepness[0] * own)
+            each = np.broadcast_to(own, (len(self._steepness), *self._predictive.eta.shape[-2:]))
+            total += self._shares @ sum(map(np.multiply, self._steepness, each))
         if above and self._integrates:  # The variable also changes how far the groups spread.
             behind, ahead = (self._expected(self._predictive.eta, Z) for Z in (below, above))
             total += self._shares @ ((ahead - behind) / width)
@@ -116,7 +118,7 @@ class AveragedRows:
             return family.mean(eta, parameters)
         new = regrouped(self._inputs, "population").groups
         terms = [replace(rows, Z=varying.get(k, rows.Z)) for k, rows in enumerate(new)]
-        return population_mean(family, eta, np.sqrt(self.at.population.variance(terms)), parameters)
+        return self.at.population.mean(family, eta, terms, parameters)
 
     @property
     def _pooling(self) -> np.ndarray | None:
@@ -145,7 +147,7 @@ class AveragedRows:
 
     def _part(self, variable: Variable, columns: np.ndarray) -> np.ndarray:
         # A product is several times as fast as matmul's loop for a single column.
-        product = np.multiply if columns.shape[1] == 1 else np.matmul
+        product = np.multiply if columns.shape[1] == 1 else operator.matmul
         return product(self._pooled(columns), self._beta(variable))
 
     def _pooled(self, X: np.ndarray) -> np.ndarray:

@@ -69,11 +69,11 @@ def average(
     names = tuple(name for quantities in wanted for name in quantities.names) * len(outcomes(fit))
     if not names:
         return fit.summary().iloc[:0]
-    at = ExpandedPoints(fit, False, fit.estimate[None], np.array([MEAN]), groups, of)
+    at = ExpandedPoints(fit, False, fit.centre[None], np.array([MEAN]), groups, of)
     if form and (fit.result.estimate is not None or fit.family.linear):
         steps = DELTA * form.root.T
         points = fit.layout.constrain(form.location + np.vstack([steps, -steps]))
-        centre, around = _measure(at, wanted, points, np.arange(len(points)), budget)
+        centre, around = _measure(at, wanted, points, np.full(len(points), MEAN), budget)
         ahead, behind = np.split(around, 2)
         error = np.linalg.norm(ahead - behind, axis=0) / (2 * DELTA)
         table = _delta_method(fit, form, centre, error, ends).set_axis(names)
@@ -156,7 +156,7 @@ def _delta_method(
 
 def _cost(at: ExpandedPoints, wanted: Sequence[Quantities]) -> float:
     """The predictions made for one row at one point."""
-    cost = 2 + len(at.fit.terms) / 50 + sum(each.cost for each in wanted)
+    cost = 2 + at.fit.encoder.width / 50 + sum(each.cost for each in wanted)
     nodes = NODES if at.groups == "population" and not at.fit.family.log_link else 1
     return cost * nodes * max(1, len(at.fit.family.scores) - 1)
 
@@ -192,7 +192,7 @@ def _mean_over(
     fit, points, threads = at.fit, at.points, at.fit.specification.threads
     weights = np.full(len(rows), 1 / len(rows)) if counts is None else counts / counts.sum()
     across = 8 if fit.family.linear else max(8, len(points) * len(outcomes(fit)))
-    size = max(64, min(CELLS // across, max(4096, DESIGN_CELLS // len(fit.encoder.terms))))
+    size = max(64, min(CELLS // across, max(4096, DESIGN_CELLS // fit.encoder.width)))
 
     def total(start: int) -> np.ndarray:
         share = (own := weights[start : start + size]).sum()

@@ -5,7 +5,6 @@ Rows are taken in pieces, so that memory never holds an array of every row at ev
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +24,7 @@ from pmlcore.prediction.predictive import ClosedFormT, InNewGroups, OverDraws
 R = TypeVar("R")
 CELLS = 2**17  # rows x draws in one piece, which then stays in cache
 PLUG_IN_OUTCOMES = 4000
+TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +47,8 @@ class PosteriorDraws:
     def values(self) -> np.ndarray:
         """(draw, parameter). Even at the estimate, a new group's effect has many draws."""
         if self.plug_in:
-            return np.tile(self.fit.estimate, (PLUG_IN_OUTCOMES if self.fit.groups else 1, 1))
-        return paired_values(self.fit).reshape(-1, len(self.fit.estimate))
+            return np.tile(self.fit.centre, (PLUG_IN_OUTCOMES if self.fit.groups else 1, 1))
+        return paired_values(self.fit).reshape(-1, len(self.fit.centre))
 
     @property
     def positions(self) -> np.ndarray | None:
@@ -99,9 +99,7 @@ class PosteriorDraws:
         parts = self.fit.family, eta, [*parameters, *known], self.uniforms
         if weights is not None or all((grouping.codes != NEW).all() for grouping in rows.groups):
             return OverDraws(*parts)
-        terms = zip(self.fit.groups, rows.groups, strict=True)
-        highest = [draws.highest(grouping.Z) * (grouping.codes == NEW) for draws, grouping in terms]
-        return InNewGroups(*parts, self.population, rows.groups, np.sum(highest, axis=0))
+        return InNewGroups(*parts, self.population, rows.groups, self.fit.groups)
 
     def shift(self, term: int, rows: Grouping, weights: np.ndarray | None = None) -> np.ndarray:
         """What a group term adds to the linear predictor (row, draw), or to its weighted mean."""
@@ -114,7 +112,8 @@ class PosteriorDraws:
     def student(self, rows: DesignRows) -> ClosedFormT:
         form = self.fit.result.closed_form
         assert form is not None
-        centre, noise = rows.X @ form.location[:-1], np.exp(form.location[-1])
+        beta, (log_noise,) = self.fit.unpack(form.location)
+        centre, noise = rows.X @ beta, np.exp(log_noise)
         if (offset := self._offset(rows)) is not None:
             centre += offset
         integrated = self.fit.result.estimate is None
@@ -122,26 +121,33 @@ class PosteriorDraws:
 
     def errors(self, X: np.ndarray) -> np.ndarray:
         """The scale of the linear predictors (..., row), under the closed form."""
+        return np.linalg.norm(X @ self._coefficient_root, axis=-1)
+
+    @cached_property
+    def _coefficient_root(self) -> np.ndarray:
         form = self.fit.result.closed_form
         assert form is not None
-        shape = self.fit.unpack(self.fit.estimate)[0].shape
-        return np.linalg.norm(X @ form.root[: math.prod(shape)].reshape(*shape, -1), axis=-1)
+        return form.root[self.fit.layout.coefficients]
 
     def log_density(self, rows: DesignRows, y: np.ndarray) -> np.ndarray:
         """`y` is the response as the family encodes it."""
         if self.is_student:
-            return self.student(rows).log_density(y)
-        if self.fit.groups:
+            pieces = self.in_pieces(rows, lambda part, y: self.student(part).log_density(y), y)
+            return np.concatenate(pieces)
+        if self.fit.groups or self.fit.encoder.indexed:
             means = self.in_pieces(rows, lambda *piece: log_mean(self.pointwise(*piece)), y)
             return np.concatenate(means)
-        family, threads = self.fit.family, self.fit.specification.threads
+        family, layout, threads = self.fit.family, self.fit.layout, self.fit.specification.threads
         columns = family.columns(y, rows.known)
-        panels = RowBlocks.pack(family.kernel(), rows.X, columns, None, threads, self._offset(rows))
-        return panels.log_mean(self.fit.layout.unconstrain(self.values))
+        blocks = RowBlocks.pack(family.kernel(), rows.X, columns, None, threads, self._offset(rows))
+        order = np.r_[layout.coefficients.ravel(), layout.family_parameters(family)]
+        return blocks.log_mean(np.ascontiguousarray(layout.unconstrain(self.values)[:, order]))
 
     def pointwise(self, rows: DesignRows, y: np.ndarray) -> np.ndarray:
-        """The log likelihoods (row, draw), for a family with one linear predictor."""
+        """The log likelihoods (row, draw)."""
         at, family = self.over_draws(rows), self.fit.family
+        if family.linear_predictors:
+            return np.log(np.maximum(at.means[y.astype(int), np.arange(len(y))], TINY))
         parameters = np.log(np.column_stack(self.coefficients[1] or [np.ones(len(self.values))]))
         likelihood = RowLikelihood(family, family.columns(y, rows.known), parameters)
         logs = likelihood.at_draws(at.eta)

@@ -140,7 +140,11 @@ class Clearest(NamedTuple):
 
 def clearest_variables(fit: Posterior, most: int) -> Clearest:
     summary, variables = fit.summary(), variables_of(fit)
-    sds = np.nan_to_num((summary["estimate"] / summary["sd"]).abs().to_numpy())
+    unlisted = fit.result.values[..., fit.layout.listed.stop :]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        sds = np.nan_to_num(
+            np.abs(fit.centre / np.append(summary["sd"], unlisted.std(axis=(0, 1))))
+        )
     by_column = fit.redundancy.expand(np.atleast_2d(fit.unpack(sds)[0]).max(axis=0))
     clarity = np.array([by_column[variable.columns].max(initial=0) for variable in variables])
     chosen = np.sort(np.argsort(-clarity, kind="stable")[:most])

@@ -17,15 +17,17 @@ def link_intervals(fit: Posterior, rows: DesignRows, ends: np.ndarray, plug_in: 
     """For each row, the (estimate, sd, lower, upper) of each linear predictor, side by side."""
     spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
     at_estimate = PosteriorDraws(fit, plug_in=True)
-    is_normal = fit.result.closed_form is not None and not (plug_in or fit.groups)
+    has_effects = any(term.Z.any() for term in rows.groups)
+    is_normal = fit.result.closed_form is not None and not (plug_in or has_effects)
 
     def piece(rows: DesignRows) -> np.ndarray:
         if fit.family.cutpoints:  # The design's intercept stands for minus the first cutpoint.
-            rows = replace(rows, X=rows.X * (np.arange(rows.X.shape[1]) > 0))
+            rows = replace(rows, X=np.multiply(rows.X, np.arange(rows.X.shape[1]) > 0))
         if spread.is_student:
             return spread.student(rows).expected(ends)
         if is_normal:
-            eta, sd = at_estimate.over_draws(rows).eta.ravel(), spread.errors(rows.X).ravel()
+            eta = at_estimate.over_draws(rows).eta[..., 0].ravel()
+            sd = spread.errors(rows.X).ravel()
             table = np.column_stack([eta, sd, *(eta + z * sd for z in special.ndtri(ends))])
         else:
             eta = spread.over_draws(rows).eta

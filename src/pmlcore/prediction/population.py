@@ -14,6 +14,7 @@ from pmlcore.design.groups import NEW
 from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.families import Family
 from pmlcore.families.contract import Parameters
+from pmlcore.inference.gaussian.dense import cubature
 from pmlcore.model.row_blocks import as_blocks
 from pmlcore.prediction.outlying import LARGEST_LOG
 
@@ -22,6 +23,9 @@ WIDENING = 1.3
 # Which effects a row gets: its own group's, none, or those of all groups on average.
 CHOICES = ("own", "typical", "population")
 REACH, LEAST_SPACING = 6, 0.1  # of the nodes over a standard normal effect
+ROTATIONS = 8  # of the nodes over the effects of several linear predictors
+
+Nodes = list[tuple[np.ndarray, float]]  # standard scores, each with its weight
 
 
 def require_choice(groups: object) -> None:
@@ -36,23 +40,6 @@ def regrouped(rows: DesignRows, groups: str) -> DesignRows:
     size = float(groups == "population")
     terms = (replace(g, codes=np.full_like(g.codes, NEW), Z=size * g.Z) for g in rows.groups)
     return replace(rows, groups=tuple(terms))
-
-
-def population_mean(
-    family: Family, eta: np.ndarray, sd: np.ndarray, parameters: Parameters
-) -> np.ndarray:
-    """The expected response, averaged over normal effects with this sd.
-
-    The mean bends over about one sigma, or else one unit of eta. The trapezoid rule's nodes are
-    closer than that.
-    """
-    if family.log_link:
-        return family.mean(np.minimum(eta + sd**2 / 2, LARGEST_LOG), parameters)
-    bends = sd / parameters[0] if "sigma" in family.parameters else sd
-    spacing = max(LEAST_SPACING, 1 / max(1, 1.5 * np.sqrt(np.mean(bends**2)))) if sd.size else 1
-    nodes = spacing * np.arange(-(REACH // spacing), REACH // spacing + 1)
-    pairs = zip(nodes, softmax(-(nodes**2) / 2), strict=True)
-    return reduce(np.add, (weight * family.mean(eta + z * sd, parameters) for z, weight in pairs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,13 +72,35 @@ class Population:
     seed: int
 
     def shift(self, term: int, rows: Grouping) -> np.ndarray:
-        """What new levels add to the linear predictor (row, draw). It is 0 for a known level."""
-        return _where_new(rows) @ self._effects[term].T
+        """What new levels add to the linear predictor (..., row, draw), or 0 for a known level."""
+        effects = self._effects[term].T.reshape(-1, rows.Z.shape[1], len(self.roots[term]))
+        return _where_new(rows) @ (effects if len(effects) > 1 else effects[0])
 
     def variance(self, groups: Sequence[Grouping]) -> np.ndarray:
-        """That of what new levels add to the linear predictor (row, draw), over all the terms."""
+        """That of what new levels add to any linear predictor (row, draw), over all the terms."""
         terms = zip(map(_where_new, groups), self.roots, strict=True)
-        return reduce(np.add, ((Z @ column) ** 2 for Z, root in terms for column in root.T))
+        squares = ((Z @ column) ** 2 for Z, root in terms for column in root[:, : Z.shape[1]].T)
+        return reduce(np.add, squares)
+
+    def mean(
+        self, family: Family, eta: np.ndarray, groups: Sequence[Grouping], parameters: Parameters
+    ) -> np.ndarray:
+        """The expected response, averaged over the effects that new levels add to `eta`."""
+        sd = np.sqrt(self.variance(groups))
+        if family.log_link:
+            return family.mean(np.minimum(eta + sd**2 / 2, LARGEST_LOG), parameters)
+        if family.linear_predictors:
+            nodes = self._class_nodes(groups[0].Z.shape[1])
+        else:
+            nodes = _trapezoid(sd / parameters[0] if "sigma" in family.parameters else sd)
+        return reduce(np.add, (share * family.mean(eta + z * sd, parameters) for z, share in nodes))
+
+    def _class_nodes(self, width: int) -> Nodes:
+        """Every term's effects have the same correlations between the linear predictors."""
+        root = self.roots[0][0, ::width]
+        root = np.linalg.cholesky(root @ root.T / (root[0] @ root[0]))
+        nodes = cubature(len(root), ROTATIONS, np.random.default_rng(0)) @ root.T
+        return [(z[:, None, None], 1 / len(nodes)) for z in nodes]
 
     def refine(
         self,
@@ -140,6 +149,14 @@ class Population:
 def are_new(groups: Sequence[Grouping]) -> np.ndarray:
     """Which rows get an effect from a new level of some term."""
     return np.any([_where_new(rows).any(axis=1) for rows in groups], axis=0)
+
+
+def _trapezoid(bends: np.ndarray) -> Nodes:
+    """The mean bends over about one sigma, or else one unit of eta. The nodes are closer."""
+    spread = np.sqrt(np.mean(bends**2)) if bends.size else 0
+    spacing = max(LEAST_SPACING, 1 / max(1, 1.5 * spread))
+    nodes = spacing * np.arange(-(REACH // spacing), REACH // spacing + 1)
+    return list(zip(nodes, softmax(-(nodes**2) / 2), strict=True))
 
 
 def _where_new(rows: Grouping) -> np.ndarray:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from pmlcore.design import DesignRows, Rows
 from pmlcore.errors import ModelError, shown
-from pmlcore.families import Family, WorkingLikelihood
+from pmlcore.families import Family
 from pmlcore.losses import Loss
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS, tails
@@ -51,12 +51,12 @@ def predict(
         )
     spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
     if fit.family.linear_predictors:
-        return on_all_rows(_likeliest_class(spread, centre, rows.inputs, ends), rows)
+        return on_all_rows(_likeliest_class(spread, centre, rows.inputs, ends, groups), rows)
     optimized = centre.plug_in and not plug_in
     wald = optimized and of == "mean" and fit.result.closed_form and not spread.is_student
 
     def piece(inputs: DesignRows) -> np.ndarray:
-        if wald and fit.family.mean_of_eta_alone:
+        if wald and fit.family.mean_of_eta_alone and not fit.groups:
             return wald_interval(centre.over_draws(inputs), centre.errors(inputs.X), ends)
         at = spread.at(inputs)
         if of == "mean" and groups == "population" and isinstance(at, InNewGroups):
@@ -74,15 +74,19 @@ def predict(
 def _require_outcome(family: Family) -> None:
     if family.linear_predictors:
         raise ModelError("Classes without an order have no interval. Use predict_proba.")
-    if isinstance(family, WorkingLikelihood):
+    if family.working:
         raise ModelError(
-            f"This fit knows only the {family.level:g} quantile of an outcome. For an interval, "
-            "fit the quantile at each of its ends."
+            f"This fit knows only the {family.working.level:g} quantile of an outcome. For an "
+            "interval, fit the quantile at each of its ends."
         )
 
 
 def _likeliest_class(
-    spread: PosteriorDraws, centre: PosteriorDraws, inputs: DesignRows, ends: np.ndarray
+    spread: PosteriorDraws,
+    centre: PosteriorDraws,
+    inputs: DesignRows,
+    ends: np.ndarray,
+    groups: str,
 ) -> pd.DataFrame:
     """Each row's likeliest `class`, and the interval of its probability."""
 
@@ -90,7 +94,10 @@ def _likeliest_class(
         at, every = spread.over_draws(inputs), np.arange(len(inputs))
         estimates = (centre.over_draws(inputs) if centre.plug_in else at).mean()
         best = estimates.argmax(axis=0)
-        interval = describe_draws(at.means[best, every], ends)[:, 1:]
+        means = at.means
+        if groups == "population" and isinstance(at, InNewGroups):
+            means = at.population_means
+        interval = describe_draws(means[best, every], ends)[:, 1:]
         return np.column_stack([estimates[best, every], interval, best])
 
     table = pd.DataFrame(np.vstack(spread.in_pieces(inputs, piece)), columns=[*COLUMNS, "class"])
@@ -133,9 +140,9 @@ def decide(
 
     def piece(inputs: DesignRows) -> np.ndarray:
         at = draws.at(inputs)
-        if isinstance(family, WorkingLikelihood):
+        if family.working:
             sigma = draws.coefficients[1][0].mean()
-            return loss.decide(OneQuantile(family.level, at.mean(), sigma)).to_numpy()
+            return loss.decide(OneQuantile(family.working.level, at.mean(), sigma)).to_numpy()
         return loss.decide(at).to_numpy()
 
     table = np.vstack(draws.in_pieces(rows.inputs, piece))

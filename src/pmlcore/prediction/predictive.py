@@ -9,10 +9,12 @@ import numpy as np
 from scipy import special
 
 from pmlcore.design import Grouping
+from pmlcore.design.groups import NEW
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
+from pmlcore.posterior.groups import GroupDraws
 from pmlcore.prediction.outlying import fenced, order_statistic
-from pmlcore.prediction.population import Population, are_new, population_mean
+from pmlcore.prediction.population import Population, are_new
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,17 +86,16 @@ class InNewGroups(OverDraws):
     Under a log link the average over groups grows as exp(sd^2 / 2), which has no posterior mean
     unless the prior on the sd has very short tails. Its posterior median stands in. Where the
     groups are few or far apart, even that is made by groups far beyond any that were seen. So it is
-    not put above the `highest` known group, nor a new group's above 95% of its own draws.
+    not put above the highest `known` group, nor a new group's above 95% of its own draws.
     """
 
     source: Population
     groups: Sequence[Grouping]
-    highest: np.ndarray
+    known: Sequence[GroupDraws]
 
     @cached_property
     def population_means(self) -> np.ndarray:
-        sd = np.sqrt(self.source.variance(self.groups))
-        return population_mean(self.family, self._centre, sd, self.parameters)
+        return self.source.mean(self.family, self._centre, self.groups, self.parameters)
 
     def mean(self) -> np.ndarray:
         if not self.family.log_link:
@@ -103,7 +104,9 @@ class InNewGroups(OverDraws):
         return np.where(are_new(self.groups), estimate, super().mean())
 
     def _population_count(self) -> np.ndarray:
-        highest = np.exp(order_statistic(self._centre, 0.5) + self.highest)
+        terms = zip(self.known, self.groups, strict=True)
+        gains = [draws.highest(rows.Z) * (rows.codes == NEW) for draws, rows in terms]
+        highest = np.exp(order_statistic(self._centre, 0.5) + np.sum(gains, axis=0))
         return np.minimum(order_statistic(self.population_means, 0.5), highest)
 
     @cached_property

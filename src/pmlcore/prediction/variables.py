@@ -151,6 +151,7 @@ def _from_terms(
         layout,
         terms=tuple(replace(term, start=int(at)) for term, at in zip(terms, starts, strict=False)),
         names=tuple(layout.names[j] for j in columns),
+        curves=(),
     )
     everything, slopes = _parts(terms), {}
     for k, group in enumerate(groups):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -107,11 +107,29 @@ class Prior(ABC):
     # Whether it is on the coefficients as reported. If not, it treats all of a family's classes
     # alike, the reference class too.
     literal: ClassVar[bool] = False
+    # Whether it stands for no prior at all, on the family's parameters too.
+    absent: ClassVar[bool] = False
 
     @property
     def suits_any_family(self) -> bool:
         """Whether it means the same on any scale, so that the family may be chosen for it."""
         return False
+
+    @property
+    def mixture(self) -> Any:
+        """Itself if it is a `ScaleMixture`, which needs standardized columns, and else None."""
+        return None
+
+    def needs_rows(self, linear: bool) -> bool:
+        """Whether it needs more of the rows than their sums."""
+        return False
+
+    def level_sds(self, shares: np.ndarray, family: Family, unit: float) -> np.ndarray | None:
+        """Those of a factor's levels, which have these shares of the rows, if it has one for each.
+
+        They are infinite if it is flat. A prior that gives None needs the factor's own columns.
+        """
+        return None
 
     def for_wide_design(self) -> "Prior":
         """The prior that stands for this one where the rows cannot determine the coefficients."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from pmlcore.families import Family
 from pmlcore.priors.contract import WIDTH, GaussianForm, Geometry, Prior
 from pmlcore.priors.shrinkage import Ridge
 
@@ -38,6 +39,9 @@ class Default(Prior):
 
     def leans_on_default(self, terms: tuple[str, ...]) -> bool:
         return self.adaptive
+
+    def level_sds(self, shares: np.ndarray, family: Family, unit: float) -> np.ndarray | None:
+        return WIDTH * unit * (np.ones_like(shares) if family.separable else shares**-0.5)
 
     def form(self, geometry: Geometry) -> GaussianForm:
         sd, frame = WIDTH * geometry.null_model.unit, self.frame(geometry)

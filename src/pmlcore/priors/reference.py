@@ -21,6 +21,9 @@ class Flat(Prior, ScalePrior):
     def suits_any_family(self) -> bool:
         return True
 
+    def level_sds(self, shares: np.ndarray, family: Family, unit: float) -> np.ndarray:
+        return np.full_like(shares, np.inf)
+
     def form(self, geometry: Geometry) -> GaussianForm:
         return GaussianForm(*_nothing(geometry), "Flat()")
 
@@ -29,10 +32,11 @@ class Flat(Prior, ScalePrior):
 
 
 @dataclass(frozen=True)
-class NoPrior(Prior):
+class NoPrior(Flat):
     """The likelihood alone."""
 
     name = "none"
+    absent = True
 
     def form(self, geometry: Geometry) -> GaussianForm:
         return GaussianForm(*_nothing(geometry), "none", scale_prior=LogFlat())
@@ -47,6 +51,9 @@ class Jeffreys(Prior):
     """
 
     name = "jeffreys"
+
+    def needs_rows(self, linear: bool) -> bool:
+        return not linear
 
     def form(self, geometry: Geometry) -> GaussianForm:
         family = geometry.family

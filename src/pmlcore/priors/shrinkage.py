@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -51,12 +51,25 @@ class ScaleMixture(Prior):
     def suits_any_family(self) -> bool:
         return self.scale is None
 
+    @property
+    def mixture(self) -> Self:
+        return self
+
+    def needs_rows(self, linear: bool) -> bool:
+        return True
+
     def form(self, geometry: Geometry) -> GaussianForm:
         raise TypeError(f"{self} needs only the columns' means and sds, not their geometry.")
 
     def slab_width(self, unit: float) -> float | None:
         """That of its slab, if it has one, in a family with this unit."""
         return None
+
+    def sample_slopes(
+        self, rng: np.random.Generator, scale: np.ndarray, width: float | None
+    ) -> np.ndarray:
+        """Draw a slope for each global scale, under a slab if that has a `width`."""
+        return scale * self.sample(rng, scale.shape)
 
     @abstractmethod
     def local(self) -> ScaleForm | None:
@@ -86,10 +99,12 @@ class HeavyTailed(ScaleMixture):
     def slab_width(self, unit: float) -> float | None:
         return WIDTH * max(unit, self.scale or 0) if self.slab is True else self.slab or None
 
-    def sample_under_slab(
-        self, rng: np.random.Generator, scale: np.ndarray, width: float
+    def sample_slopes(
+        self, rng: np.random.Generator, scale: np.ndarray, width: float | None
     ) -> np.ndarray:
-        """Draw a slope for each global scale, by rejection."""
+        """Under a slab, by rejection."""
+        if width is None:
+            return super().sample_slopes(rng, scale, width)
         sd, waiting = np.empty(scale.size), np.arange(scale.size)
         while len(waiting):
             sd[waiting], odds_against = self.propose_sd(rng, scale.flat[waiting], width)

@@ -7,11 +7,6 @@ class Density:
     def values(self, points: np.ndarray) -> np.ndarray: ...
     def gradients(self, points: np.ndarray) -> np.ndarray: ...
 
-class NormalDensity(Density):
-    def __init__(
-        self, root: np.ndarray, target: np.ndarray, constant: float, noise: int | None = None
-    ) -> None: ...
-
 class ScaleDensity(Density):
     def __init__(
         self,

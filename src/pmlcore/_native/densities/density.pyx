@@ -59,40 +59,6 @@ cdef class Sum(Density):
         return self.first.gradients(points) + self.second.gradients(points)
 
 
-cdef class NormalDensity(Density):
-    """root[j] * point[j] ~ N(target[j], v) independently, and flat where root[j] is 0.
-
-    v is 1, or exp(2 point[noise]) for a prior that scales with the residual variance.
-    """
-
-    cdef const double[::1] root, target
-    cdef double constant
-    cdef Py_ssize_t noise, proper
-
-    def __init__(self, root, target, double constant, noise=None):
-        self.root, self.target, self.constant = root, target, constant
-        self.noise = -1 if noise is None else noise
-        self.proper = np.count_nonzero(root)
-
-    cdef double value(self, const double* point) noexcept nogil:
-        cdef double squares = 0, log_sd = 0 if self.noise < 0 else point[self.noise]
-        cdef Py_ssize_t j
-        for j in range(self.root.shape[0]):
-            squares += (self.root[j] * point[j] - self.target[j]) ** 2
-        return self.constant - self.proper * log_sd - 0.5 * squares * exp(-2 * log_sd)
-
-    cdef void add_gradient(self, const double* point, double* gradient) noexcept nogil:
-        cdef double gap, squares = 0
-        cdef double precision = 1 if self.noise < 0 else exp(-2 * point[self.noise])
-        cdef Py_ssize_t j
-        for j in range(self.root.shape[0]):
-            gap = self.root[j] * point[j] - self.target[j]
-            gradient[j] -= self.root[j] * gap * precision
-            squares += gap * gap
-        if self.noise >= 0:
-            gradient[self.noise] += squares * precision - self.proper
-
-
 cdef class ScaleDensity(Density):
     """The log density of s = point[index], the logarithm of a standard deviation:
 

@@ -9,9 +9,20 @@ cdef enum:
 cdef class RowSum(Density):
     cdef Likelihood likelihood
     cdef const double[:, :, ::1] x, y, weights, offset
-    cdef Py_ssize_t count, blocks, columns, coefficients
+    cdef const int[:, :, ::1] index
+    cdef const double[:, :, ::1] multipliers
+    cdef const Py_ssize_t[::1] owners
+    cdef Py_ssize_t count, blocks, columns, slots, coefficients
     cdef double[::1] eta, score, curvature
 
+    cdef void times_dense(
+        self, Py_ssize_t block, const double* points, Py_ssize_t stride, Py_ssize_t count
+    ) noexcept nogil
+    cdef void add_indexed(self, Py_ssize_t block, const double* point, double* eta) noexcept nogil
+    cdef void add_offset(self, Py_ssize_t block, Py_ssize_t count) noexcept nogil
+    cdef void add_transposed(
+        self, Py_ssize_t block, const double* by_row, double* out
+    ) noexcept nogil
     cdef void predict(
         self, Py_ssize_t block, const double* points, Py_ssize_t stride, Py_ssize_t count
     ) noexcept nogil

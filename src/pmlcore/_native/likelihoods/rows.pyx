@@ -3,6 +3,7 @@
 import numpy as np
 
 from libc.math cimport INFINITY
+from libc.string cimport memcpy
 
 from pmlcore._native.algebra.products cimport add_cross, add_gram, combine
 from pmlcore._native.simd cimport BLOCK, add_multiple, dot, total
@@ -11,34 +12,77 @@ from pmlcore._native.task cimport workspace
 
 
 cdef class RowSum(Density):
-    """Rows packed as panels, with working space for one thread.
+    """Rows packed in blocks, with working space for one thread.
 
-    A point is the coefficients of each linear predictor in turn, then the family's extra
-    parameters. Anything after those is ignored. `weights` and `offset` may be None.
+    A point starts with the dense coefficients of each linear predictor in turn, and has the
+    family's parameters after all `coefficients`. `slots` are the arrays (index, multipliers,
+    owners): slot s adds multipliers[s] * point[index[s]] to the linear predictor owners[s].
+    `weights`, `offset` and `slots` may be None.
     """
 
-    def __init__(self, Likelihood likelihood, Py_ssize_t count, x, y, weights, offset):
-        self.likelihood, self.count = likelihood, count
+    def __init__(self, Likelihood likelihood, count, x, y, weights, offset, coefficients, slots):
+        self.likelihood, self.count, self.coefficients = likelihood, count, coefficients
         self.x, self.y, self.weights, self.offset = x, y, weights, offset
         self.blocks, self.columns = self.x.shape[0], self.x.shape[1]
-        self.coefficients = likelihood.predictors * self.columns
+        if slots is not None:
+            self.index, self.multipliers, self.owners = slots
+            self.slots = self.owners.shape[0]
         self.eta = workspace(BATCH * likelihood.predictors * BLOCK)
         self.score = workspace((likelihood.predictors + likelihood.parameters) * BLOCK)
         self.curvature = workspace(BLOCK)
 
-    cdef void predict(
+    cdef void times_dense(
         self, Py_ssize_t block, const double* points, Py_ssize_t stride, Py_ssize_t count
     ) noexcept nogil:
-        """Fill the first `count` slots of `eta` with the block's linear predictors."""
+        """Fill `eta` with the dense columns times the coefficients of `count` points."""
         cdef Py_ssize_t k, predictors = self.likelihood.predictors
         for k in range(predictors):
             combine(
                 &self.x[block, 0, 0], self.columns, points + k * self.columns, stride, count,
                 &self.eta[k * BLOCK], predictors * BLOCK,
             )
+
+    cdef void add_indexed(self, Py_ssize_t block, const double* point, double* eta) noexcept nogil:
+        cdef Py_ssize_t slot
+        for slot in range(self.slots):
+            gather(
+                eta + self.owners[slot] * BLOCK, point, &self.index[block, slot, 0],
+                &self.multipliers[block, slot, 0],
+            )
+
+    cdef void add_offset(self, Py_ssize_t block, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t k
         if self.offset is not None:
-            for k in range(count * predictors):
+            for k in range(count * self.likelihood.predictors):
                 add_multiple(&self.eta[k * BLOCK], 1, &self.offset[block, 0, 0], BLOCK)
+
+    cdef void predict(
+        self, Py_ssize_t block, const double* points, Py_ssize_t stride, Py_ssize_t count
+    ) noexcept nogil:
+        """Fill `eta` with the block's linear predictors at `count` points, `stride` apart."""
+        cdef Py_ssize_t m, length = self.likelihood.predictors * BLOCK
+        self.times_dense(block, points, stride, count)
+        self.add_offset(block, count)
+        for m in range(count if self.slots else 0):
+            self.add_indexed(block, points + m * stride, &self.eta[m * length])
+
+    cdef void add_transposed(
+        self, Py_ssize_t block, const double* by_row, double* out
+    ) noexcept nogil:
+        """out += the design's transpose times a column of `by_row` for each linear predictor."""
+        cdef const double* multiplier
+        cdef const double* own
+        cdef const int* index
+        cdef Py_ssize_t k, i, count = min(<Py_ssize_t> BLOCK, self.count - block * BLOCK)
+        for k in range(self.likelihood.predictors):
+            add_cross(
+                &self.x[block, 0, 0], self.columns, by_row + k * BLOCK, 1, out + k * self.columns, 0
+            )
+        for k in range(self.slots):
+            index, multiplier = &self.index[block, k, 0], &self.multipliers[block, k, 0]
+            own = by_row + self.owners[k] * BLOCK
+            for i in range(count):
+                out[index[i]] += multiplier[i] * own[i]
 
     cdef RowBlock view(self, Py_ssize_t block, const double* point, Py_ssize_t slot) noexcept nogil:
         cdef RowBlock rows
@@ -66,11 +110,7 @@ cdef class RowSum(Density):
             multiply(&self.curvature[0], &self.weights[block, 0, 0])
             for k in range(predictors + self.likelihood.parameters):
                 multiply(score + k * BLOCK, &self.weights[block, 0, 0])
-        for k in range(predictors):
-            add_cross(
-                &self.x[block, 0, 0], self.columns, score + k * BLOCK, 1,
-                gradient + k * self.columns, 0,
-            )
+        self.add_transposed(block, score, gradient)
         for k in range(self.likelihood.parameters):
             gradient[self.coefficients + k] += total(score + (predictors + k) * BLOCK, rows.count)
 
@@ -124,6 +164,42 @@ cdef class RowSum(Density):
                 add_gram(&self.x[block, 0, 0], self.columns, &self.curvature[0], &gram[0, 0])
         return value, gradient, curvature
 
+    def derivatives(self, const double[::1] point, shift=0.0):
+        """Each row's linear predictors, and its unweighted scores and first curvature.
+
+        Those are taken with `shift` added to the linear predictors. The row is the last axis.
+        """
+        cdef Py_ssize_t block, k, predictors = self.likelihood.predictors
+        cdef double[::1] shifts = np.zeros(predictors) + shift
+        cdef Py_ssize_t scores = predictors + self.likelihood.parameters
+        result = np.empty((predictors + scores + 1, self.blocks * BLOCK))
+        cdef double[:, ::1] out = result
+        with nogil:
+            for block in range(self.blocks):
+                self.predict(block, &point[0], 0, 1)
+                for k in range(predictors):
+                    copy_block(&out[k, block * BLOCK], &self.eta[k * BLOCK])
+                for k in range(predictors * BLOCK):
+                    self.eta[k] += shifts[k // BLOCK]
+                self.likelihood.derivatives(
+                    self.view(block, &point[0], 0), &self.score[0], &self.curvature[0]
+                )
+                for k in range(scores):
+                    copy_block(&out[predictors + k, block * BLOCK], &self.score[k * BLOCK])
+                copy_block(&out[predictors + scores, block * BLOCK], &self.curvature[0])
+        result = result[:, :self.count]
+        return result[:predictors], result[predictors:predictors + scores], result[len(result) - 1]
+
+    def transposed_times(self, const double[:, :, ::1] by_row, Py_ssize_t size):
+        """A vector like a point, from an array (block, linear predictor, row)."""
+        result = np.zeros(size)
+        cdef double[::1] out = result
+        cdef Py_ssize_t block
+        with nogil:
+            for block in range(self.blocks):
+                self.add_transposed(block, &by_row[block, 0, 0], &out[0])
+        return result
+
     def pointwise(self, const double[:, ::1] points):
         """Each row's log likelihood, unweighted, as an array (point, row)."""
         result = np.empty((points.shape[0], self.count))
@@ -173,3 +249,15 @@ cdef inline void multiply(double* values, const double* weights) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(BLOCK):
         values[i] *= weights[i]
+
+
+cdef inline void copy_block(double* target, const double* source) noexcept nogil:
+    memcpy(target, source, BLOCK * sizeof(double))
+
+
+cdef inline void gather(
+    double* eta, const double* point, const int* index, const double* multiplier
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(BLOCK):
+        eta[i] += multiplier[i] * point[index[i]]

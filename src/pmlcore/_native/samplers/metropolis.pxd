@@ -10,4 +10,6 @@ cdef class SplitHamiltonian(Chain):
     cdef public double step_size, duration, accepted
     cdef public Py_ssize_t divergences
 
+    cdef void draw_velocity(self, double* velocity) noexcept nogil
+    cdef double kinetic_energy(self, const double* velocity) noexcept nogil
     cdef void find_kick(self, const double* z, double* kick) noexcept nogil

@@ -43,16 +43,27 @@ cdef class SplitHamiltonian(Chain):
     """Split HMC (Shahbaba, Lan, Johnson and Neal 2014), for a density of z that is near N(0, I).
 
     The motion under N(0, I) is an exact rotation, and the rest of the log density gives kicks.
-    A path lasts about `duration`, in steps of at most `step_size`.
+    A path lasts about `duration`, in steps of at most `step_size`. For another centred Gaussian,
+    a subclass changes the velocity, its energy and the kick.
     """
 
-    def __init__(self, z, generator, Density density):
+    def __init__(self, z, generator, Density density, prepared=True):
+        """Unless it is `prepared`, the owner sets `kick` and `log_density` before each path."""
         super().__init__(z, generator)
         self.density, self.size = density, len(z)
         self.kick, self.trial_kick = workspace(self.size), workspace(self.size)
         self.trial, self.momentum = workspace(self.size), workspace(self.size)
-        self.find_kick(&self.state[0], &self.kick[0])
-        self.log_density = density.value(&self.state[0])
+        if prepared:
+            self.find_kick(&self.state[0], &self.kick[0])
+            self.log_density = density.value(&self.state[0])
+
+    cdef void draw_velocity(self, double* velocity) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            velocity[j] = random_standard_normal(self.rng)
+
+    cdef double kinetic_energy(self, const double* velocity) noexcept nogil:
+        return 0.5 * dot(velocity, velocity, self.size)
 
     cdef void find_kick(self, const double* z, double* kick) noexcept nogil:
         """Write the gradient of log density + |z|^2 / 2."""
@@ -72,8 +83,8 @@ cdef class SplitHamiltonian(Chain):
 
         for j in range(size):
             z[j], kick[j] = self.state[j], self.kick[j]
-            p[j] = random_standard_normal(self.rng)
-        cdef double start = self.log_density - 0.5 * dot(p, p, size)
+        self.draw_velocity(p)
+        cdef double start = self.log_density - self.kinetic_energy(p)
         for _step in range(steps):
             if self.cancelled:
                 return
@@ -84,7 +95,7 @@ cdef class SplitHamiltonian(Chain):
             add_multiple(p, angle / 2, kick, size)
 
         cdef double log_density = self.density.value(z)
-        cdef double log_ratio = log_density - 0.5 * dot(p, p, size) - start
+        cdef double log_ratio = log_density - self.kinetic_energy(p) - start
         if not log_ratio > -1000:
             self.divergences += 1
             return

@@ -1,18 +1,21 @@
 import numpy as np
 
 from pmlcore._native.densities.density import Density
-from pmlcore._native.densities.groups import Effects, GroupedRows
+from pmlcore._native.densities.groups import Correlated
+from pmlcore._native.likelihoods.indexed import IndexedRows
 
 class Move: ...
 
 class Redraw(Move):
-    def __init__(self, rows: GroupedRows, term: Effects, codes: np.ndarray, size: int) -> None: ...
+    def __init__(
+        self, rows: IndexedRows, term: Correlated, codes: np.ndarray, size: int
+    ) -> None: ...
 
 class Jump(Move):
     def __init__(
         self,
-        rows: GroupedRows,
-        term: Effects,
+        rows: IndexedRows,
+        term: Correlated,
         codes: np.ndarray,
         size: int,
         y: np.ndarray,

@@ -11,7 +11,8 @@ from numpy.random.c_distributions cimport (
 )
 
 from pmlcore._native.densities.density cimport Density
-from pmlcore._native.densities.groups cimport Effects, GroupedRows
+from pmlcore._native.densities.groups cimport Correlated
+from pmlcore._native.likelihoods.indexed cimport IndexedRows
 from pmlcore._native.samplers.slicing cimport slice_step
 from pmlcore._native.task cimport workspace
 
@@ -30,12 +31,12 @@ cdef class Move:
 cdef class LevelMove(Move):
     """A proposal for each level of a term. They share no rows, so two passes score them all."""
 
-    cdef GroupedRows rows
-    cdef Effects term
+    cdef IndexedRows rows
+    cdef Correlated term
     cdef const int[::1] codes
     cdef double[::1] trial, gains
 
-    def __init__(self, GroupedRows rows, Effects term, codes, size):
+    def __init__(self, IndexedRows rows, Correlated term, codes, size):
         self.rows, self.term, self.codes = rows, term, codes
         self.trial, self.gains = workspace(size), workspace(term.levels)
 
@@ -53,7 +54,7 @@ cdef class Redraw(LevelMove):
     """
 
     cdef bint apply(self, bitgen_t* rng, double[::1] point) noexcept nogil:
-        cdef Py_ssize_t level, i, k, width = self.term.width
+        cdef Py_ssize_t level, i, k, width = self.term.components
         cdef double* u
         self.trial[:] = point
         self.term.prepare(&point[0])
@@ -88,18 +89,18 @@ cdef class Jump(LevelMove):
     cdef Py_ssize_t noise
     cdef double rate
 
-    def __init__(self, GroupedRows rows, Effects term, codes, size, y, Z, noise, rate):
+    def __init__(self, IndexedRows rows, Correlated term, codes, size, y, Z, noise, rate):
         """`Z` multiplies the effects, `noise` locates log sigma, and `rate` is per sweep."""
         super().__init__(rows, term, codes, size)
         self.y, self.Z, self.noise, self.rate = y, Z, noise, rate
         self.order = np.argsort(codes, kind="stable")
         self.starts = np.append(0, np.cumsum(np.bincount(codes, minlength=term.levels)))
-        self.saved = workspace(term.width)
+        self.saved = workspace(term.components)
 
     cdef bint apply(self, bitgen_t* rng, double[::1] point) noexcept nogil:
         if random_standard_uniform(rng) > self.rate:
             return False
-        cdef Py_ssize_t level, j, width = self.term.width
+        cdef Py_ssize_t level, j, width = self.term.components
         cdef Py_ssize_t component = <Py_ssize_t> (width * random_standard_uniform(rng))
         cdef const double* eta = self.rows.predictors(&point[0])
         cdef double gap, leverage, shortest = SHORTEST_JUMP * exp(point[self.noise])
@@ -138,17 +139,17 @@ cdef class Jump(LevelMove):
         """Accept or reject the jump of point[first + c]. Take and return the term's log density."""
         cdef Py_ssize_t i, scale = self.term.hyper + c
         cdef double log_sd = point[scale], gap = self.trial[first + c] - point[first + c]
-        for i in range(self.term.width):
+        for i in range(self.term.components):
             self.saved[i] = self.term.scatter[c, i]
             self.term.scatter[c, i] += gap * (point[first + i] + (i == c) * self.trial[first + c])
             self.term.scatter[i, c] = self.term.scatter[c, i]
         point[scale] += log(self.term.scatter[c, c] / self.saved[c]) / 2
-        cdef double proposed = self.term.given_scatter(point)
+        cdef double proposed = self.term.given_coefficients(point)
         if gain + proposed - prior > -random_standard_exponential(rng):
             point[first + c] = self.trial[first + c]
             return proposed
         point[scale] = log_sd
-        for i in range(self.term.width):
+        for i in range(self.term.components):
             self.term.scatter[c, i] = self.term.scatter[i, c] = self.saved[i]
         return prior
 

@@ -2,7 +2,7 @@ from libc.math cimport exp, log, sqrt
 
 from pmlcore._native.densities.density cimport ScaleDensity
 from pmlcore._native.algebra.shrinkage_regression cimport Regression
-from pmlcore._native.densities.slab cimport Slab
+from pmlcore._native.densities.terms cimport LocalScales
 from pmlcore._native.task cimport Chain
 
 
@@ -24,18 +24,17 @@ cdef struct Proposal:
 
 cdef class MixtureChain(Chain):
     cdef Regression regression
-    cdef ScaleDensity local_prior, scale_prior
-    cdef Slab slab
-    cdef const double[::1] centre
+    cdef LocalScales prior
+    cdef ScaleDensity local_prior
     cdef double[::1] beta, local, log_local, u, e, widths
     cdef const unsigned char[::1] shrunk
     cdef double log_scale, intercept_df, intercept_scale
-    cdef bint relative
-    cdef Py_ssize_t size, slopes
+    cdef bint learns_scale
+    cdef Py_ssize_t size
     cdef public double tuning
 
-    cdef double hyperprior(self, double log_scale) noexcept nogil
     cdef double scale_density(self, double log_scale) noexcept nogil
+    cdef void tune(self, Py_ssize_t move, double acceptance) noexcept nogil
     cdef double walk(self, Py_ssize_t move) noexcept nogil
     cdef bint accepts(self, Py_ssize_t move, double log_ratio) noexcept nogil
     cdef Proposal propose_local(self, Py_ssize_t j, double scale, Guide guide) noexcept nogil
@@ -43,6 +42,7 @@ cdef class MixtureChain(Chain):
     cdef void update_centred(self) noexcept nogil
     cdef void update_intercept_sd(self) noexcept nogil
     cdef void draw_normals(self) noexcept nogil
+    cdef void load(self) noexcept nogil
     cdef void publish(self) noexcept nogil
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from pmlcore._native.algebra.shrinkage_regression import Regression
 from pmlcore._native.densities.density import ScaleDensity
-from pmlcore._native.densities.slab import Slab
+from pmlcore._native.densities.terms import LocalScales
 from pmlcore._native.likelihoods.rows import RowSum
 from pmlcore._native.task import Chain
 
@@ -16,12 +16,8 @@ class MixtureChain(Chain):
         generator: np.random.Generator,
         *,
         regression: Regression,
-        centre: np.ndarray,
-        log_scale: float,
+        prior: LocalScales,
         local_prior: ScaleDensity | None,
-        scale_prior: ScaleDensity | None,
-        relative: bool,
-        slab: Slab | None,
         intercept: tuple[float, float] | None,
     ) -> None: ...
     def use(self, regression: Regression) -> None: ...

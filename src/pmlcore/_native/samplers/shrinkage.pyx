@@ -24,50 +24,33 @@ cdef double AFRESH = 0.8  # the share of local scales' proposals that ignore the
 
 
 cdef class MixtureChain(Chain):
-    """The state is centre + beta, then the family's parameters, then log scale if learned.
+    """beta is the coefficients less their centre. `regression` shares the prior's local scales.
 
-    Without `local_prior` the local scales stay as they are, and without `scale_prior` the global
-    one. If `relative`, that prior is on scale / sigma, where sigma is the first parameter.
-    A `slab` thins the local scales' tail, which makes their prior depend on the global scale.
-    With `intercept`, a df and a scale, the coefficients that are not shrunk are multivariate t.
-    While `tuning` is positive, it is the rate at which the random walks' widths adapt.
+    Without `local_prior` the local scales stay as they are. With `intercept`, a df and a scale,
+    the coefficients that are not shrunk are multivariate t. While `tuning` is positive, it is the
+    rate at which the random walks' widths adapt.
     """
 
     def __init__(
-        self, start, generator, *, Regression regression, centre, log_scale, local_prior,
-        scale_prior, relative, slab, intercept,
+        self, start, generator, *, Regression regression, LocalScales prior, local_prior, intercept
     ):
         super().__init__(start, generator)
-        self.centre, self.size, self.log_scale = centre, len(centre), log_scale
-        self.local_prior, self.scale_prior, self.relative = local_prior, scale_prior, relative
-        self.local, self.shrunk = regression.local, regression.shrunk
-        self.slab, self.slopes = slab, np.count_nonzero(self.shrunk)
+        self.prior, self.local_prior, self.size = prior, local_prior, len(prior.positions)
+        self.local, self.shrunk, self.learns_scale = prior.local, prior.shrunk, len(prior.scales)
         self.intercept_df, self.intercept_scale = intercept or (0, 0)
-        self.beta, self.log_local = start[:self.size] - centre, np.log(self.local)
+        self.beta, self.log_local = workspace(self.size), np.log(self.local)
         self.widths = np.full(EXTRA + len(start) - self.size, 0.3)
         self.u = workspace(self.size)
         self.use(regression)
+        self.load()
 
     def use(self, Regression regression):
         """Change the Gaussian likelihood, and keep the scales."""
         regression.local = self.local
         self.regression, self.e = regression, workspace(regression.rows)
 
-    cdef double hyperprior(self, double log_scale) noexcept nogil:
-        """The global scale's log prior, with the constants that normalize the local scales'."""
-        cdef double unit = self.state[self.size] if self.relative else 0
-        cdef double log_mass = 0 if self.slab is None else self.slab.log_mass(exp(log_scale))
-        return self.scale_prior.at(log_scale - unit) - self.slopes * log_mass
-
     cdef double scale_density(self, double log_scale) noexcept nogil:
-        """The global scale's log prior, given the local scales."""
-        if self.scale_prior is None:
-            return 0
-        if self.slab is None:
-            return self.hyperprior(log_scale)
-        return self.hyperprior(log_scale) + self.slab.log_factors(
-            exp(log_scale), self.local, self.shrunk
-        )
+        return self.prior.scale_density(log_scale, &self.state[0])
 
     cdef double walk(self, Py_ssize_t move) noexcept nogil:
         """A step that is sometimes much longer, for the long left tail of a log scale.
@@ -77,10 +60,13 @@ cdef class MixtureChain(Chain):
         cdef double reach = 4 if random_standard_uniform(self.rng) < 0.15 else 1
         return max(-6.0, min(reach * self.widths[move] * random_standard_normal(self.rng), 6.0))
 
+    cdef void tune(self, Py_ssize_t move, double acceptance) noexcept nogil:
+        cdef double goal = 0.85 if move == PATH else 0.4
+        self.widths[move] = min(self.widths[move] * exp(self.tuning * (acceptance - goal)), 3.0)
+
     cdef bint accepts(self, Py_ssize_t move, double log_ratio) noexcept nogil:
         cdef bint accepted = log_ratio + random_standard_exponential(self.rng) > 0
-        cdef double goal = 0.85 if move == PATH else 0.4
-        self.widths[move] = min(self.widths[move] * exp(self.tuning * (accepted - goal)), 3.0)
+        self.tune(move, accepted)
         return accepted
 
     cdef Proposal propose_local(self, Py_ssize_t j, double scale, Guide guide) noexcept nogil:
@@ -94,9 +80,9 @@ cdef class MixtureChain(Chain):
             new.local = self.local[j] * exp(2 * u * random_standard_normal(self.rng))
         new.log_local = log(new.local)
         new.log_ratio = self.local_prior.at(new.log_local) - self.local_prior.at(self.log_local[j])
-        if self.slab is not None:
-            new.log_ratio += self.slab.log_factor(scale * new.local)
-            new.log_ratio -= self.slab.log_factor(scale * self.local[j])
+        if self.prior.slab is not None:
+            new.log_ratio += self.prior.slab.log_factor(scale * new.local)
+            new.log_ratio -= self.prior.slab.log_factor(scale * self.local[j])
         return new
 
     cdef void set_local(self, Py_ssize_t j, Proposal proposal) noexcept nogil:
@@ -107,15 +93,18 @@ cdef class MixtureChain(Chain):
         """Update the global scale with beta held, and each scale * local[j] if there are any."""
         cdef double step, log_ratio, squares = 0
         cdef Py_ssize_t j
-        if self.scale_prior is None:
+        if not self.learns_scale:
             return
         if self.local_prior is None:
             for j in range(self.size):
                 squares += self.shrunk[j] * self.beta[j] ** 2
-            self.log_scale = self.scale_prior.update(self.rng, self.log_scale, self.slopes, squares)
+            self.log_scale = self.prior.scale_prior.update(
+                self.rng, self.log_scale, self.prior.slopes, squares
+            )
             return
         step = self.walk(CENTRED)
-        log_ratio = self.hyperprior(self.log_scale + step) - self.hyperprior(self.log_scale)
+        log_ratio = self.prior.global_density(self.log_scale + step, &self.state[0])
+        log_ratio -= self.prior.global_density(self.log_scale, &self.state[0])
         for j in range(self.size):
             if self.shrunk[j]:
                 log_ratio += self.local_prior.at(self.log_local[j] - step)
@@ -136,7 +125,8 @@ cdef class MixtureChain(Chain):
             return
         for j in range(self.size):
             squares += (1 - self.shrunk[j]) * self.beta[j] ** 2
-        sd = sqrt(squares / random_chisquare(self.rng, self.intercept_df + self.size - self.slopes))
+        cdef double df = self.intercept_df + self.size - self.prior.slopes
+        sd = sqrt(squares / random_chisquare(self.rng, df))
         for j in range(self.size):
             if not self.shrunk[j]:
                 self.local[j] = sd
@@ -148,13 +138,20 @@ cdef class MixtureChain(Chain):
         for j in range(self.regression.rows):
             self.e[j] = random_standard_normal(self.rng)
 
+    cdef void load(self) noexcept nogil:
+        """Take beta and the global scale from `state`."""
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            self.beta[j] = self.state[self.prior.positions[j]] - self.prior.centre[j]
+        self.log_scale = self.prior.log_scale(&self.state[0])
+
     cdef void publish(self) noexcept nogil:
         """Bring `state` up to date."""
         cdef Py_ssize_t j
         for j in range(self.size):
-            self.state[j] = self.centre[j] + self.beta[j]
-        if self.scale_prior is not None:
-            self.state[self.state.shape[0] - 1] = self.log_scale
+            self.state[self.prior.positions[j]] = self.prior.centre[j] + self.beta[j]
+        if self.learns_scale:
+            self.state[self.prior.scales[0]] = self.log_scale
 
 
 cdef class MixtureGibbs(MixtureChain):
@@ -181,7 +178,7 @@ cdef class MixtureGibbs(MixtureChain):
                 self.sweep()
             self.update_centred()
         self.regression.prepare(&self.cancelled)
-        if self.scale_prior is not None or self.noise_prior is not None:
+        if self.learns_scale or self.noise_prior is not None:
             self.overrelax(WIDE_STEPS if self.regression.wide else TALL_STEPS)
         if self.collapsed() > -INFINITY:
             self.draw_normals()
@@ -189,7 +186,7 @@ cdef class MixtureGibbs(MixtureChain):
         self.publish()
 
     cdef double log_noise(self) noexcept nogil:
-        return 0 if self.noise_prior is None else self.state[self.size]
+        return 0 if self.noise_prior is None else self.state[self.noise_prior.index]
 
     cdef void sweep(self) noexcept nogil:
         """Update each local scale with its coefficient, at the cost of one column."""
@@ -259,14 +256,14 @@ cdef class MixtureGibbs(MixtureChain):
     cdef void place(self, double log_scale, double log_noise) noexcept nogil:
         self.log_scale = log_scale
         if self.noise_prior is not None:
-            self.state[self.size] = log_noise
+            self.state[self.noise_prior.index] = log_noise
 
     cdef double attempt(self, double here) noexcept nogil:
         """A Metropolis step of the global scale or of sigma. It returns `collapsed` after it."""
-        cdef bint of_noise = self.scale_prior is None or (
+        cdef bint of_noise = not self.learns_scale or (
             self.noise_prior is not None and random_standard_uniform(self.rng) < 0.5
         )
-        cdef double* value = &self.state[self.size] if of_noise else &self.log_scale
+        cdef double* value = &self.state[self.noise_prior.index] if of_noise else &self.log_scale
         cdef double there, old = value[0]
         value[0] += self.walk(EXTRA if of_noise else COLLAPSED)
         there = self.collapsed()
@@ -312,7 +309,7 @@ cdef class LatentMixtureGibbs(MixtureGibbs):
         self.rows.likelihood.augment(
             self.rows.view(block, &self.state[0], 0), self.rng, weight, shift
         )
-        self.rows.predict(block, &self.centre[0], 0, 1)
+        self.rows.predict(block, &self.prior.centre[0], 0, 1)
         for i in range(count):
             weight[i] = sqrt(weight[i])
             self.regression.aim[first + i] = shift[i] / weight[i] - weight[i] * self.rows.eta[i]

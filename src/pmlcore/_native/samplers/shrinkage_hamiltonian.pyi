@@ -4,9 +4,12 @@ import numpy as np
 
 from pmlcore._native.densities.density import Density
 from pmlcore._native.likelihoods.rows import RowSum
+from pmlcore._native.samplers.metropolis import SplitHamiltonian
+from pmlcore._native.samplers.moves import Move
 from pmlcore._native.samplers.shrinkage import MixtureChain
 
 class MixtureHamiltonian(MixtureChain):
+    hamiltonian: SplitHamiltonian
     def __init__(
         self,
         start: np.ndarray,
@@ -17,4 +20,5 @@ class MixtureHamiltonian(MixtureChain):
         **mixture: Any,
     ) -> None: ...
 
-def mean_derivatives(rows: RowSum, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+class LocalUpdates(Move):
+    def __init__(self, chain: MixtureHamiltonian) -> None: ...

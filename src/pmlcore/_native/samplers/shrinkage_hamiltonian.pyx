@@ -1,17 +1,17 @@
-"""Scale mixtures under any likelihood. A Gaussian stand-in for it shapes the proposals only."""
+"""Scale mixtures under any likelihood. A Gaussian approximation of it shapes the proposals only."""
 
 import numpy as np
 
-from libc.math cimport INFINITY, M_PI_2, ceil, cos, exp, log, sin, sqrt
-from numpy.random.c_distributions cimport (
-    random_standard_exponential,
-    random_standard_normal,
-    random_standard_uniform,
-)
+from cpython.object cimport PyObject
+from libc.math cimport INFINITY, M_PI_2, exp, log, sqrt
+from numpy.random cimport bitgen_t
+from numpy.random.c_distributions cimport random_standard_exponential, random_standard_normal
 
 from pmlcore._native.densities.density cimport Density
 from pmlcore._native.likelihoods.likelihood cimport RowBlock
 from pmlcore._native.likelihoods.rows cimport RowSum
+from pmlcore._native.samplers.metropolis cimport SplitHamiltonian
+from pmlcore._native.samplers.moves cimport Move
 from pmlcore._native.samplers.shrinkage cimport (
     COLLAPSED,
     EXTRA,
@@ -33,38 +33,43 @@ cdef enum:
 
 
 cdef class MixtureHamiltonian(MixtureChain):
-    """`regression` is the stand-in, and the remainder is the log likelihood less the stand-in's.
-
-    `parameters_prior` is any density of the state whose changes are those of the parameters' prior.
-    """
+    """`regression` approximates the log likelihood, and the remainder is what it leaves of it."""
 
     cdef RowSum rows
     cdef Density parameters_prior
-    cdef double[::1] before, mean, velocity, kick, gradient
-    cdef double[:, :, :, ::1] eta, slope  # (current or proposed, block, predictor, row)
+    cdef readonly SplitHamiltonian hamiltonian
+    cdef double[::1] before, mean, gap, gradient
+    cdef double[:, :, :, ::1] eta, score  # (current or proposed, block, predictor, row)
 
     def __init__(self, start, generator, *, RowSum rows, Density parameters_prior, **mixture):
         super().__init__(start, generator, **mixture)
         self.rows, self.parameters_prior = rows, parameters_prior
-        self.before, self.mean = workspace(self.size), workspace(self.size)
-        self.velocity, self.kick = workspace(self.size), workspace(self.size)
+        self.before, self.mean, self.gap = np.zeros((3, self.size))
         self.gradient = workspace(len(start))
-        self.eta, self.slope = np.zeros((2, 2, rows.blocks, rows.likelihood.predictors, BLOCK))
+        self.eta, self.score = np.zeros((2, 2, rows.blocks, rows.likelihood.predictors, BLOCK))
+        self.hamiltonian = RegressionPaths(self, generator)
 
-    cdef void step(self) noexcept nogil:
-        cdef Py_ssize_t k
+    def cancel(self):
+        super().cancel()
+        self.hamiltonian.cancel()
+
+    cdef void update_local_scales(self) noexcept nogil:
         self.update_intercept_sd()
         if self.local_prior is not None:
             self.sweep()
         self.update_centred()
-        if self.scale_prior is not None:
+
+    cdef void step(self) noexcept nogil:
+        cdef Py_ssize_t k
+        self.update_local_scales()
+        if self.learns_scale:
             self.stretch()
         for k in range(self.rows.likelihood.parameters):
-            self.update_extra(k)
+            self.update_parameter(k)
         self.regression.prepare(&self.cancelled)
         cdef double marginal = self.regression.factor(exp(self.log_scale), 1)
         if marginal > -INFINITY and not self.cancelled:
-            if self.scale_prior is not None:
+            if self.learns_scale:
                 self.transport(marginal)
             self.follow_path()
         self.publish()
@@ -74,7 +79,7 @@ cdef class MixtureHamiltonian(MixtureChain):
         return self.rows.value(&self.state[0])
 
     cdef double evaluate(self, int side) noexcept nogil:
-        """The log likelihood at eta[side]. It leaves the rows' derivatives in slope[side]."""
+        """The log likelihood at eta[side]. It leaves the rows' derivatives in score[side]."""
         cdef double result = 0, weight
         cdef Py_ssize_t block, k, i
         cdef RowBlock view
@@ -86,19 +91,21 @@ cdef class MixtureHamiltonian(MixtureChain):
             for k in range(self.eta.shape[2]):
                 for i in range(view.count):
                     weight = 1 if self.rows.weights is None else self.rows.weights[block, 0, i]
-                    self.slope[side, block, k, i] = weight * self.rows.score[k * BLOCK + i]
+                    self.score[side, block, k, i] = weight * self.rows.score[k * BLOCK + i]
         return result
 
     cdef double derivative(self, int side, Py_ssize_t j) noexcept nogil:
-        cdef Py_ssize_t block, k = j // self.rows.columns, column = j % self.rows.columns
+        cdef Py_ssize_t block, k = self.prior.positions[j] // self.rows.columns
+        cdef Py_ssize_t column = self.prior.positions[j] % self.rows.columns
         cdef double result = 0
         for block in range(self.rows.blocks):
-            result += dot(&self.rows.x[block, column, 0], &self.slope[side, block, k, 0], BLOCK)
+            result += dot(&self.rows.x[block, column, 0], &self.score[side, block, k, 0], BLOCK)
         return result
 
     cdef void shift(self, int side, Py_ssize_t j, double change) noexcept nogil:
         """Make the other side's eta this side's, after a change of coefficient j."""
-        cdef Py_ssize_t block, i, k = j // self.rows.columns, column = j % self.rows.columns
+        cdef Py_ssize_t block, i, k = self.prior.positions[j] // self.rows.columns
+        cdef Py_ssize_t column = self.prior.positions[j] % self.rows.columns
         cdef const double* source = &self.eta[side, 0, 0, 0]
         cdef double* target = &self.eta[1 - side, 0, 0, 0]
         for i in range(self.rows.blocks * self.eta.shape[2] * BLOCK):
@@ -161,29 +168,33 @@ cdef class MixtureHamiltonian(MixtureChain):
             else:
                 self.restore()
 
-    cdef void update_extra(self, Py_ssize_t k) noexcept nogil:
-        cdef double old, there, here = self.log_likelihood()
+    cdef void update_parameter(self, Py_ssize_t k) noexcept nogil:
+        cdef double* parameter = &self.state[self.rows.coefficients + k]
+        cdef double old, there, here = self.given_coefficients()
         cdef int _repeat
-        here += self.parameters_prior.value(&self.state[0]) + self.scale_density(self.log_scale)
         for _repeat in range(TRIES):
-            old = self.state[self.size + k]
-            self.state[self.size + k] += self.walk(EXTRA + k)
-            there = self.log_likelihood()
-            there += self.parameters_prior.value(&self.state[0]) + self.scale_density(self.log_scale)
+            old = parameter[0]
+            parameter[0] += self.walk(EXTRA + k)
+            there = self.given_coefficients()
             if self.accepts(EXTRA + k, there - here):
                 here = there
             else:
-                self.state[self.size + k] = old
+                parameter[0] = old
+
+    cdef double given_coefficients(self) noexcept nogil:
+        """The log posterior of the family's parameters."""
+        cdef double result = self.log_likelihood() + self.scale_density(self.log_scale)
+        return result + self.parameters_prior.value(&self.state[0])
 
     cdef double remainder(self) noexcept nogil:
         return self.log_likelihood() + self.regression.find_residual(&self.beta[0]) / 2
 
     cdef void transport(self, double marginal) noexcept nogil:
-        """Move the global scale, holding the normals from which the stand-in would draw beta.
+        """Move the global scale, holding the normals from which the regression would draw beta.
 
-        If the stand-in were exact, this would be the update with beta integrated out.
+        If it were exact, this would be the update with beta integrated out.
         """
-        cdef double* gap = &self.kick[0]
+        cdef double* gap = &self.gap[0]
         cdef double trial, there, here
         cdef Py_ssize_t _repeat, j
         self.draw_normals()
@@ -206,51 +217,39 @@ cdef class MixtureHamiltonian(MixtureChain):
         self.regression.factor(exp(self.log_scale), 1)
 
     cdef void follow_path(self) noexcept nogil:
-        """Split HMC given the scales: rotate under the stand-in, and kick with the remainder."""
-        cdef double* v = &self.velocity[0]
-        cdef double duration = M_PI_2 * (0.7 + 0.6 * random_standard_uniform(self.rng))
-        # The occasional shorter steps get a chain off a steep wall.
-        cdef double limit = self.widths[PATH] * (0.3 if self.done % 8 == 7 else 1)
-        cdef Py_ssize_t _step, j, steps = <Py_ssize_t> min(ceil(duration / limit), MAX_STEPS)
-        cdef double gap, angle = min(duration / steps, limit)
-        cdef double cosine = cos(angle), sine = sin(angle)
-        self.remember()
-        self.draw_normals()
+        """Split HMC given the scales, in beta's distance from its approximate mean."""
+        cdef double* gap = &self.hamiltonian.state[0]
+        cdef double accepted = self.hamiltonian.accepted
+        cdef Py_ssize_t j
         self.regression.solve(NULL, NULL, 1, &self.mean[0])
-        self.regression.solve(&self.u[0], &self.e[0], 0, v)
-        cdef double start = self.energy()
-        self.find_kick()
-        for _step in range(steps):
-            if self.cancelled:
-                break
-            add_multiple(v, angle / 2, &self.kick[0], self.size)
-            for j in range(self.size):
-                gap = self.beta[j] - self.mean[j]
-                self.beta[j] = self.mean[j] + cosine * gap + sine * v[j]
-                v[j] = cosine * v[j] - sine * gap
-            self.find_kick()
-            add_multiple(v, angle / 2, &self.kick[0], self.size)
-        if not self.accepts(PATH, start - self.energy()):
-            self.restore()
+        for j in range(self.size):
+            gap[j] = self.beta[j] - self.mean[j]
+        self.hamiltonian.step_size = self.widths[PATH]
+        self.hamiltonian.duration = min(M_PI_2, MAX_STEPS * self.widths[PATH])
+        self.hamiltonian.log_density = self.given_scales(gap)
+        self.hamiltonian.find_kick(gap, &self.hamiltonian.kick[0])
+        self.hamiltonian.step()
+        self.hamiltonian.done += 1
+        self.tune(PATH, self.hamiltonian.accepted - accepted)
+        self.place(gap)
 
-    cdef void find_kick(self) noexcept nogil:
-        """The stand-in's posterior covariance times the remainder's gradient."""
+    cdef void place(self, const double* gap) noexcept nogil:
         cdef Py_ssize_t j
+        for j in range(self.size):
+            self.beta[j] = self.mean[j] + gap[j]
         self.publish()
-        self.gradient[:] = 0
-        self.rows.add_gradient(&self.state[0], &self.gradient[0])
-        for j in range(self.size):
-            self.gradient[j] *= self.regression.sd(j)
-        self.regression.multiply(&self.beta[0], &self.e[0])
-        self.regression.solve(&self.gradient[0], &self.e[0], -1, &self.kick[0])
 
-    cdef double energy(self) noexcept nogil:
+    cdef double prior_squares(self, const double* beta) noexcept nogil:
+        cdef double squares = 0
         cdef Py_ssize_t j
-        self.regression.multiply(&self.velocity[0], &self.e[0])
-        cdef double squares = dot(&self.e[0], &self.e[0], self.regression.rows)
         for j in range(self.size):
-            squares += (self.beta[j] ** 2 + self.velocity[j] ** 2) / self.regression.sd(j) ** 2
-        return squares / 2 - self.log_likelihood()
+            squares += (beta[j] / self.regression.sd(j)) ** 2
+        return squares
+
+    cdef double given_scales(self, const double* gap) noexcept nogil:
+        """The log posterior of the coefficients."""
+        self.place(gap)
+        return self.rows.value(&self.state[0]) - self.prior_squares(&self.beta[0]) / 2
 
     cdef void remember(self) noexcept nogil:
         cdef Py_ssize_t j
@@ -263,26 +262,77 @@ cdef class MixtureHamiltonian(MixtureChain):
             self.beta[j] = self.before[j]
 
 
+cdef class GivenScales(Density):
+    """The chain owns the paths that own this, so the way back is a plain pointer."""
+
+    cdef PyObject* chain
+
+    cdef double value(self, const double* gap) noexcept nogil:
+        return (<MixtureHamiltonian> self.chain).given_scales(gap)
+
+
+cdef class RegressionPaths(SplitHamiltonian):
+    """Paths under the regression's posterior, which needs no factor as large as the columns."""
+
+    cdef PyObject* chain
+
+    def __init__(self, MixtureHamiltonian chain, generator):
+        cdef GivenScales density = GivenScales()
+        self.chain = density.chain = <PyObject*> chain
+        super().__init__(np.zeros(chain.size), generator, density, prepared=False)
+
+    cdef void draw_velocity(self, double* velocity) noexcept nogil:
+        draw_velocity(<MixtureHamiltonian> self.chain, velocity)
+
+    cdef double kinetic_energy(self, const double* velocity) noexcept nogil:
+        return kinetic_energy(<MixtureHamiltonian> self.chain, velocity)
+
+    cdef void find_kick(self, const double* gap, double* kick) noexcept nogil:
+        find_kick(<MixtureHamiltonian> self.chain, gap, kick)
+
+
+cdef void draw_velocity(MixtureHamiltonian chain, double* velocity) noexcept nogil:
+    chain.draw_normals()
+    chain.regression.solve(&chain.u[0], &chain.e[0], 0, velocity)
+
+
+cdef double kinetic_energy(MixtureHamiltonian chain, const double* velocity) noexcept nogil:
+    chain.regression.multiply(velocity, &chain.e[0])
+    cdef double squares = dot(&chain.e[0], &chain.e[0], chain.regression.rows)
+    return (squares + chain.prior_squares(velocity)) / 2
+
+
+cdef void find_kick(MixtureHamiltonian chain, const double* gap, double* kick) noexcept nogil:
+    """The regression's posterior covariance times the remainder's gradient."""
+    cdef Py_ssize_t j
+    chain.place(gap)
+    chain.gradient[:] = 0
+    chain.rows.add_gradient(&chain.state[0], &chain.gradient[0])
+    for j in range(chain.size):
+        chain.gradient[j] *= chain.regression.sd(j)
+    chain.regression.multiply(&chain.beta[0], &chain.e[0])
+    chain.regression.solve(&chain.gradient[0], &chain.e[0], -1, kick)
+
+
+cdef class LocalUpdates(Move):
+    """A chain's updates of its local scales, as a move in the sweeps of a model with more terms."""
+
+    cdef MixtureHamiltonian chain
+
+    def __init__(self, MixtureHamiltonian chain):
+        self.chain = chain
+
+    cdef bint apply(self, bitgen_t* rng, double[::1] point) noexcept nogil:
+        self.chain.state[:] = point
+        self.chain.load()
+        self.chain.update_local_scales()
+        self.chain.publish()
+        point[:] = self.chain.state
+        return True
+
+
 cdef inline double prior_over_proposal(
     double beta, double sd, double curvature, double pull
 ) noexcept nogil:
     """log N(beta; 0, sd^2), less the log density of beta in the quadratic's posterior."""
     return log_marginal(sd, curvature, pull) + 0.5 * (curvature * beta - pull) ** 2 / curvature
-
-
-def mean_derivatives(RowSum rows, const double[:, ::1] points):
-    """Each row's weighted slopes (predictor, row) and curvature, averaged over the points."""
-    cdef Py_ssize_t block, m, k, predictors = rows.likelihood.predictors
-    sums, gradient = np.zeros((predictors + 1, rows.blocks * BLOCK)), np.zeros(points.shape[1])
-    cdef double[:, ::1] out = sums
-    cdef double[::1] unused = gradient
-    with nogil:
-        for block in range(rows.blocks):
-            for m in range(points.shape[0]):
-                rows.predict(block, &points[m, 0], 0, 1)
-                rows.add_block_gradient(block, rows.view(block, &points[m, 0], 0), &unused[0])
-                for k in range(predictors):
-                    add_multiple(&out[k, block * BLOCK], 1, &rows.score[k * BLOCK], BLOCK)
-                add_multiple(&out[predictors, block * BLOCK], 1, &rows.curvature[0], BLOCK)
-    means = sums[:, :rows.count] / points.shape[0]
-    return means[:predictors], means[predictors]

@@ -7,22 +7,29 @@ where. Records also come from files, so each checks itself when made.
 
 from pmlcore.formula.transforms.labels import Intervals, Positions
 from pmlcore.formula.transforms.moments import Center, Polynomial, Scale
+from pmlcore.formula.transforms.processes import FourierProcess
+from pmlcore.formula.transforms.smooths import PenalizedSpline
 from pmlcore.formula.transforms.splines import BSpline, NaturalBSpline, NaturalSpline
 
 __all__ = [
     "BASES",
+    "SMOOTHS",
     "TRANSFORMS",
     "BSpline",
     "Basis",
     "Center",
+    "FourierProcess",
+    "PenalizedSpline",
     "Polynomial",
     "Positions",
     "Scale",
+    "SmoothBasis",
     "Transform",
 ]
 
 Basis = Polynomial | BSpline | NaturalSpline | NaturalBSpline
-Transform = Center | Scale | Basis | Intervals | Positions
+SmoothBasis = PenalizedSpline | FourierProcess
+Transform = Center | Scale | Basis | SmoothBasis | Intervals | Positions
 TRANSFORMS: dict[str, type[Transform]] = {
     "center": Center,
     "scale": Scale,
@@ -30,7 +37,10 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "bs": BSpline,
     "cr": NaturalSpline,
     "ns": NaturalBSpline,
+    "s": PenalizedSpline,
+    "gp": FourierProcess,
     "cut": Intervals,
     "as.numeric": Positions,
 }
-BASES = ("poly", "bs", "cr", "ns")  # which give several columns
+SMOOTHS = ("s", "gp")  # which take a matrix of their inputs, and have penalized columns
+BASES = ("poly", "bs", "cr", "ns", *SMOOTHS)  # which give several columns

@@ -114,7 +114,7 @@ class NaturalBSpline:
         return interpolate.BSpline(knots, splines @ straight, 3)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return _straight_beyond(self._curves, self.knots, x)
+        return straight_beyond(self._curves, self.knots, x)
 
 
 @dataclass(frozen=True)
@@ -174,12 +174,12 @@ class NaturalSpline:
         return CubicSpline(self.knots, heights, bc_type="natural")
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return _straight_beyond(
+        return straight_beyond(
             self._curves, self.knots, _confine(x, self.knots, self.extrapolation)
         )
 
 
-def _straight_beyond(curves: Any, knots: list[float], x: np.ndarray) -> np.ndarray:
+def straight_beyond(curves: Any, knots: list[float], x: np.ndarray) -> np.ndarray:
     nearest = np.clip(x, knots[0], knots[-1])
     basis, outside = curves(nearest), x != nearest
     basis[outside] += (x - nearest)[outside, None] * curves(nearest[outside], 1)

@@ -1,6 +1,1 @@
-"""Sampling for models with group effects."""
-
-from pmlcore.inference.groups.evidence import integrate_groups
-from pmlcore.inference.groups.sampler import sample_groups
-
-__all__ = ["integrate_groups", "sample_groups"]
+"""What only group terms need: their identification, far groups, and leaving one row out."""

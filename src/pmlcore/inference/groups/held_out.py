@@ -6,18 +6,17 @@ quadrature rule on that line. The rule is shifted to have the draw among its nod
 mean of 1 / likelihood exact, however coarse the rule is.
 """
 
-import math
 from functools import partial
 
 import numpy as np
 
 from pmlcore._native.likelihoods.pointwise import log_likelihoods
 from pmlcore.diagnostics.weights import harmonic_mean, trusted_shape
+from pmlcore.inference.draws import Draws
 from pmlcore.inference.evidence import Evidence, bridge
-from pmlcore.inference.groups.record import drawn_states
-from pmlcore.inference.groups.surrogate import row_curvatures, row_weights
+from pmlcore.inference.gaussian.quadratic import Averaging
 from pmlcore.inference.result import Result
-from pmlcore.model.groups import GroupedModel
+from pmlcore.model import Model
 from pmlcore.model.row_blocks import as_blocks, from_blocks
 from pmlcore.parallel import map_threads
 
@@ -31,27 +30,26 @@ NOTABLE = 0.1  # a row's share in p_loo, below which it is not worth redoing
 CELLS, LEAST_DRAWS = 400_000, 500  # rows x draws in a round, and draws
 
 
-def integrate_effects(model: GroupedModel, result: Result, plain: np.ndarray) -> np.ndarray:
+def integrate_effects(model: Model, result: Result, plain: np.ndarray) -> np.ndarray:
     """Improve what `harmonic_mean` gave for all rows, where their weights are uneven."""
     left_out, within, shape, largest = found = plain.copy()
-    total = math.prod(result.effects[0].shape[:2])
+    total = (drawn := Draws.of(model, result)).kept.size
     for bound, most_rows in ROUNDS:
         uneven = (shape > trusted_shape(total)) | (within - left_out > NOTABLE)
         if rows := np.flatnonzero(uneven & (shape > bound)).tolist():
             draws = np.arange(0, total, max(1, total // max(LEAST_DRAWS, CELLS // len(rows))))
-            work = partial(HeldOut(model, drawn_states(model, result, draws)).reweight, most_rows)
+            work = partial(HeldOut(model, drawn.states(model, draws)).reweight, most_rows)
             redone = np.hstack(map_threads(work, rows, model.threads))
             left_out[rows], _, shape[rows], largest[rows] = redone
     return found
 
 
-def compare_refit(model: GroupedModel, result: Result, refit: Result, row: int) -> Evidence:
+def compare_refit(model: Model, result: Result, refit: Result, row: int) -> Evidence:
     """log p(row | the rest), by a bridge between draws with the row and draws without it."""
     states = []
     for each in result, refit:
-        chains, draws = each.effects[0].shape[:2]
-        positions = np.arange(chains * draws).reshape(chains, draws)[:, :: -(-draws // 1000)]
-        states.append(drawn_states(model, each, positions.ravel()))
+        kept = (drawn := Draws.of(model, each)).kept
+        states.append(drawn.states(model, kept[:, :: -(-kept.shape[1] // 1000)].ravel()))
     logs = HeldOut(model, *states).log_likelihood(row, ROUNDS[0][1])
     ours, theirs = np.split(logs, [len(states[0])])
     return bridge(ours.reshape(len(result.values), -1), theirs.reshape(len(refit.values), -1))
@@ -60,25 +58,29 @@ def compare_refit(model: GroupedModel, result: Result, refit: Result, row: int) 
 class HeldOut:
     """States drawn from the posterior, ready to have any row left out."""
 
-    def __init__(self, model: GroupedModel, states: np.ndarray, *others: np.ndarray) -> None:
+    def __init__(self, model: Model, states: np.ndarray, *others: np.ndarray) -> None:
         """`others` are scored after `states`, by rules that suit `states`."""
         self.drawn, states = len(states), np.vstack([states, *others])
-        rows, coefficients = model.rows, len(model.fixed.prior.root)
+        rows, parameters = model.likelihood, model.index.parameters
+        assert rows.slots is not None
         self.model, self.table = model, np.ascontiguousarray(states.T)
-        self.parameters = np.ascontiguousarray(states[:, coefficients : model.fixed.size + 1])
+        self.parameters = np.ascontiguousarray(states[:, parameters.start : parameters.stop + 1])
         self.X, self.y = from_blocks(rows.x, rows.count), from_blocks(rows.y, rows.count)
-        self.index, self.values = (from_blocks(part, rows.count) for part in model.slots)
+        self.index = from_blocks(rows.slots.positions, rows.count)
+        self.values = from_blocks(rows.slots.multipliers, rows.count)
         self.offset, self.weights = (
-            rows.linear_predictor(np.zeros(coefficients)),
-            row_weights(model),
+            rows.linear_predictor(np.zeros(rows.x.shape[1])),
+            rows.frequencies(),
         )
-        self.curvatures = self.weights * row_curvatures(model, states)
-        self.sizes = [np.bincount(term.grouping.codes) for term in model.terms]
+        self.curvatures = self.weights * Averaging.of(model).curvatures(rows, states)[0, 0]
+        self.sizes = [np.bincount(term.basis.codes) for term in model.groups]
         self.members = [
-            np.split(np.argsort(term.grouping.codes, kind="stable"), sizes.cumsum())
-            for term, sizes in zip(model.terms, self.sizes, strict=True)
+            np.split(np.argsort(term.basis.codes, kind="stable"), sizes.cumsum())
+            for term, sizes in zip(model.groups, self.sizes, strict=True)
         ]
-        whiteners = (np.linalg.inv(term.factor(states[:, term.scales])) for term in model.terms)
+        whiteners = (
+            np.linalg.inv(term.prior.factor(states[:, term.scales])) for term in model.groups
+        )
         self.precisions = [whitener.mT @ whitener for whitener in whiteners]
 
     def reweight(self, most_rows: int, row: int) -> np.ndarray:
@@ -110,7 +112,7 @@ class HeldOut:
 
     def _neighbourhood(self, row: int, most_rows: int) -> tuple[np.ndarray, list[np.ndarray]]:
         """The nearest rows by shared levels, and each term's levels that have no other rows."""
-        codes, found = [term.grouping.codes for term in self.model.terms], [row]
+        codes, found = [term.basis.codes for term in self.model.groups], [row]
         room = LARGEST_LEVEL
         for near in found:  # It grows meanwhile.
             own = (members[code[near]] for members, code in zip(self.members, codes, strict=True))
@@ -127,7 +129,9 @@ class HeldOut:
 
     def _prior(self, levels: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The positions of these levels' effects, and their prior precision in each draw."""
-        effects = [term.effects[own] for term, own in zip(self.model.terms, levels, strict=True)]
+        effects = [
+            term.coefficients[own] for term, own in zip(self.model.groups, levels, strict=True)
+        ]
         positions = np.concatenate(effects, axis=None)
         precision = np.zeros((self.table.shape[1], len(positions), len(positions)))
         for own, block in zip(effects, self.precisions, strict=True):
@@ -142,7 +146,7 @@ class HeldOut:
             eta.reshape(-1, eta.shape[2]),
         )
         logs = log_likelihoods(
-            self.model.rows.kernel, y, np.ascontiguousarray(flat), self.parameters
+            self.model.likelihood.kernel, y, np.ascontiguousarray(flat), self.parameters
         )
         return np.fmax(logs, -1e200).reshape(eta.shape)
 

@@ -9,9 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from pmlcore.errors import ModelError, listing
-from pmlcore.families import WorkingLikelihood
-from pmlcore.inference.groups.surrogate import responses, row_weights
-from pmlcore.model.groups import GroupedModel, GroupTerm
+from pmlcore.model import Model
+from pmlcore.model.terms.group import GroupTerm, group_spread
 
 # The terms pass for noise if the identity's squared distance from them is below both this number
 # and this share of the rows. A level with a second row adds about 2.
@@ -21,35 +20,37 @@ LEAST_INFORMATION = 0.7
 LARGEST_COUNTED = 3  # times the rows needed, so that a few large levels cannot hide many small ones
 
 
-def require_identified(model: GroupedModel) -> None:
+def require_identified(model: Model) -> None:
     """The variance of a count, or a known sd, tells the noise from the effects by itself."""
-    family, frequency = model.fixed.family, row_weights(model)
+    family, frequency = model.family, model.likelihood.frequencies()
     has_sigma = "sigma" in family.parameters
     if not (has_sigma or family.scores):
         return
-    counts = family.observations(model.rows.response(), frequency)
+    counts = family.observations(model.likelihood.response(), frequency)
     assert counts is not None
-    if not model.prior_is_given and (terms := _mimicking_noise(model.terms, counts)):
+    if not model.groups[0].prior.is_given and (terms := _mimicking_noise(model.groups, counts)):
         raise _too_few_rows(terms)
-    if has_sigma or not model.prior_is_given:
-        for term in sorted(model.terms, key=lambda term: term.levels):
-            if counts.sum() > term.levels and _is_constant_within(model, term, counts):
-                name = term.grouping.name
+    if has_sigma or not model.groups[0].prior.is_given:
+        for term in sorted(model.groups, key=lambda term: term.basis.levels):
+            if counts.sum() > term.basis.levels and _is_constant_within(model, term, counts):
+                name = term.name
                 raise ModelError(
                     f"The response is the same in all rows of a group, for every level of {name}, "
                     "so nothing shows how it varies within groups. Keep one row for each level of "
                     f"{name}, and leave its group term out."
                 )
-    if isinstance(family, WorkingLikelihood):
-        for term in model.terms:
-            _require_rows_for_quantile(term, family.level, counts)
+    if loss := family.working:
+        for term in model.groups:
+            _require_rows_for_quantile(term, loss.level, counts)
 
 
-def require_overlap(model: GroupedModel, state: np.ndarray, widest: float) -> None:
+def require_overlap(model: Model, state: np.ndarray, widest: float) -> None:
     """Refuse effects that separate the classes: their sd at `state` is over `widest` units."""
-    term = max(model.terms, key=lambda term: term.spread(state))
-    if model.fixed.family.scores and term.spread(state) > widest * model.unit:
-        name = term.grouping.name
+    if not model.groups:
+        return
+    term = max(model.groups, key=lambda term: group_spread(term, state))
+    if model.family.scores and group_spread(term, state) > widest * model.null_model.unit:
+        name = term.name
         raise ModelError(
             f"The effects of {name} predict the response almost perfectly: it hardly varies within "
             "a group, or the group's own slopes separate its classes. So the rows set no upper "
@@ -62,7 +63,7 @@ def _mimicking_noise(terms: Sequence[GroupTerm], counts: np.ndarray) -> list[Gro
     """A smallest set of terms whose effects could pass for independent noise, or none."""
     if not _spans_identity(needed := list(terms), counts):
         return []
-    for term in sorted(terms, key=lambda term: term.effects.size):
+    for term in sorted(terms, key=lambda term: term.coefficients.size):
         if _spans_identity(rest := [other for other in needed if other is not term], counts):
             needed = rest
     return needed
@@ -75,12 +76,14 @@ def _spans_identity(terms: Sequence[GroupTerm], counts: np.ndarray) -> bool:
     The identity is projected on them, by inner products that need only sums over levels.
     """
     needed = counts.sum() - min(LEAST_DISTANCE, LEAST_SHARE * counts.sum())
-    if sum(term.effects.size for term in terms) <= needed:  # Their rank is too low.
+    if sum(term.coefficients.size for term in terms) <= needed:  # Their rank is too low.
         return False
     columns: list[sparse.csc_array] = []
     pairs: list[tuple[int, int]] = []
     for term in terms:
-        pairs += combinations_with_replacement(range(len(columns), len(columns) + term.width), 2)
+        pairs += combinations_with_replacement(
+            range(len(columns), len(columns) + term.basis.width), 2
+        )
         columns += _by_level(term, counts)
     cross = [[a.T @ b for b in columns] for a in columns]
 
@@ -95,14 +98,14 @@ def _spans_identity(terms: Sequence[GroupTerm], counts: np.ndarray) -> bool:
 
 def _by_level(term: GroupTerm, counts: np.ndarray) -> list[sparse.csc_array]:
     """An orthonormal basis of the term's columns, each spread out as (row, level)."""
-    basis = np.linalg.qr(np.sqrt(counts)[:, None] * term.grouping.Z).Q
-    places = np.arange(len(counts)), term.grouping.codes
+    basis = np.linalg.qr(np.sqrt(counts)[:, None] * term.basis.values).Q
+    places = np.arange(len(counts)), term.basis.codes
     return [sparse.csc_array((column, places)) for column in basis.T]
 
 
 def _too_few_rows(terms: Sequence[GroupTerm]) -> ModelError:
-    name = listing(dict.fromkeys(term.grouping.name for term in terms))
-    components = [component for term in terms for component in term.grouping.components]
+    name = listing(dict.fromkeys(term.name for term in terms))
+    components = [component for term in terms for component in term.prior.components]
     if len(components) == 1:
         return ModelError(
             f"Each level of {name} has only one row, with few or no exceptions, so its effect "
@@ -113,13 +116,13 @@ def _too_few_rows(terms: Sequence[GroupTerm]) -> ModelError:
     return ModelError(
         f"The levels of {name} have no more rows than effects ({listing(components)}), so those "
         "cannot be told from the noise. Let fewer columns vary, as in "
-        f"(1 | {terms[0].grouping.name})."
+        f"(1 | {terms[0].name})."
     )
 
 
 def _require_rows_for_quantile(term: GroupTerm, q: float, counts: np.ndarray) -> None:
     needed = math.ceil(LEAST_INFORMATION / (q * (1 - q)))
-    sizes, name = np.bincount(term.grouping.codes, counts), term.grouping.name
+    sizes, name = np.bincount(term.basis.codes, counts), term.name
     if np.minimum(sizes, LARGEST_COUNTED * needed).mean() < LEAST_INFORMATION / (q * (1 - q)):
         raise ModelError(
             f"The groups of {name} are too small for the {q:g} quantile, which needs about "
@@ -129,15 +132,19 @@ def _require_rows_for_quantile(term: GroupTerm, q: float, counts: np.ndarray) ->
         )
 
 
-def _is_constant_within(model: GroupedModel, term: GroupTerm, counts: np.ndarray) -> bool:
-    if "Intercept" not in term.grouping.components:
+def _is_constant_within(model: Model, term: GroupTerm, counts: np.ndarray) -> bool:
+    if "Intercept" not in term.prior.components:
         return False
-    y, frequency, used = responses(model), row_weights(model), counts > 0
-    if not model.fixed.family.scores:
-        y = y - model.rows.linear_predictor(np.zeros(model.rows.x.shape[1]))
+    y, frequency, used = (
+        model.likelihood.first_response(),
+        model.likelihood.frequencies(),
+        counts > 0,
+    )
+    if not model.family.scores:
+        y = y - model.likelihood.linear_predictor(np.zeros(model.likelihood.x.shape[1]))
     elif (counts != frequency).any():  # y counts the successes among trials.
         y = y * frequency / np.maximum(counts, 1)
         if (y % 1).any():
             return False
-    by_level = pd.Series(y[used]).groupby(term.grouping.codes[used])
+    by_level = pd.Series(y[used]).groupby(term.basis.codes[used])
     return bool((by_level.min() == by_level.max()).all())

@@ -1,7 +1,7 @@
 """The modes that a far group gives the posterior under heavy-tailed errors.
 
 In one the group's rows are outliers. In another its effect is large, and so is its term's sd.
-Sweeps seldom pass between them, and no one stand-in serves both.
+Sweeps seldom pass between them, and no one Gaussian approximation serves both.
 """
 
 from collections.abc import Iterator
@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from pmlcore._native.densities.groups import Nearest
-from pmlcore.inference.groups.stand_in import StandIn, climb
-from pmlcore.inference.groups.surrogate import responses
-from pmlcore.model.groups import GroupedModel
+from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
+from pmlcore.model import Model
 
 FAR = 5.0  # in sigmas
 # A mode is dropped if Laplace's approximation puts its log mass this far below the largest, and as
@@ -22,26 +21,30 @@ NEGLIGIBLE = 10.0
 ROUNDS = 20  # of slice steps, over which a mode's sds are averaged
 
 
-def has_torn_levels(model: GroupedModel, state: np.ndarray) -> bool:
+def has_torn_levels(model: Model, state: np.ndarray) -> bool:
     """Whether some level has so many rows far off that its effect may have a second mode."""
-    return not _far_levels(model, state, share=0.3).empty
+    return bool(model.groups) and not _far_levels(model, state, share=0.3).empty
 
 
-def find_modes(first: StandIn, rng: np.random.Generator) -> list[StandIn]:
+def find_modes(first: ArrowGaussian, rng: np.random.Generator) -> list[ArrowGaussian]:
     """The modes that matter, heaviest first, each with a model confined to the sds nearest it."""
     model = first.model
+    if not model.groups:
+        return [first]
     starts = [*_as_effects(model, first.centre), *_as_outliers(model, first.centre)]
     if not starts:
         return [first]
-    found = [first, *(climb(model, rng, start) for start in starts)]
+    found = [first, *(approximate(model, rng, start) for start in starts)]
     found = list({tuple(_far_levels(model, mode.centre).index): mode for mode in found}.values())
-    masses = np.array([mode.log_mass(rng) for mode in found])
-    least = masses.max() - NEGLIGIBLE * (1 + (model.state_size - model.size) / 100)
+    masses = np.array([mode.log_mass() for mode in found])
+    least = masses.max() - NEGLIGIBLE * (1 + (model.index.size - model.size) / 100)
 
-    positions = np.concatenate([term.log_sds for term in model.terms])
+    positions = np.concatenate([term.log_sds for term in model.groups])
     # A smaller gap between log sds is within reach of the sweeps' own jumps.
-    gaps = np.concatenate([np.full(term.width, 2 / term.levels**0.5) for term in model.terms])
-    modes: list[StandIn] = []
+    gaps = np.concatenate(
+        [np.full(term.basis.width, 2 / term.basis.levels**0.5) for term in model.groups]
+    )
+    modes: list[ArrowGaussian] = []
     centres = np.empty((0, len(positions)))
     for mode in (found[k] for k in np.argsort(-masses) if masses[k] >= least):
         state = _typical_state(mode, positions, rng)
@@ -56,32 +59,36 @@ def find_modes(first: StandIn, rng: np.random.Generator) -> list[StandIn]:
     ]
 
 
-def _as_effects(model: GroupedModel, state: np.ndarray) -> Iterator[np.ndarray]:
+def _as_effects(model: Model, state: np.ndarray) -> Iterator[np.ndarray]:
     """Starts whose sigma and sds reach the far levels: the farthest in each power of ten."""
-    far, noise = _far_levels(model, state), len(model.fixed.prior.root)
+    far, noise = _far_levels(model, state), model.index.sigma
     for distance in far.groupby(np.log10(far.to_numpy() / FAR) // 1).max():
         start = state.copy()
         start[noise] += np.log(distance)
-        for term in model.terms:
-            start[term.log_sds] = np.maximum(state[term.log_sds], start[noise] - np.log(term.sizes))
+        for term in model.groups:
+            start[term.log_sds] = np.maximum(
+                state[term.log_sds], start[noise] - np.log(term.basis.sizes)
+            )
         yield start
 
 
-def _as_outliers(model: GroupedModel, state: np.ndarray) -> Iterator[np.ndarray]:
+def _as_outliers(model: Model, state: np.ndarray) -> Iterator[np.ndarray]:
     """A start without the effects that lie far from the rest of their term, if there are any."""
-    start, sigma = state.copy(), np.exp(state[len(model.fixed.prior.root)])
-    for term in model.terms:
-        gaps = state[term.effects] - np.median(state[term.effects], axis=0)
-        sds = np.maximum(1.5 * np.median(np.abs(gaps), axis=0), 0.1 * sigma / term.sizes)
-        far = np.abs(gaps) > FAR * np.maximum(sds, sigma / term.sizes)
-        start[term.effects] -= far * gaps
+    start, sigma = state.copy(), np.exp(state[model.index.sigma])
+    for term in model.groups:
+        gaps = state[term.coefficients] - np.median(state[term.coefficients], axis=0)
+        sds = np.maximum(1.5 * np.median(np.abs(gaps), axis=0), 0.1 * sigma / term.basis.sizes)
+        far = np.abs(gaps) > FAR * np.maximum(sds, sigma / term.basis.sizes)
+        start[term.coefficients] -= far * gaps
         start[term.log_sds] = np.where(far.any(axis=0), np.log(sds), state[term.log_sds])
     if (start != state).any():
         yield start
 
 
-def _typical_state(mode: StandIn, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The centre, with the log sds at `positions` set by the sds' means under the stand-in."""
+def _typical_state(
+    mode: ArrowGaussian, positions: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The centre, with the log sds at `positions` set by the sds' means under the Gaussian approximation."""
     chain, state = mode.chain(mode.centre, rng), mode.centre.copy()
     sds = np.zeros(len(positions))
     for _ in range(ROUNDS):
@@ -92,11 +99,11 @@ def _typical_state(mode: StandIn, positions: np.ndarray, rng: np.random.Generato
     return state
 
 
-def _far_levels(model: GroupedModel, state: np.ndarray, share: float = 0.5) -> pd.Series:
+def _far_levels(model: Model, state: np.ndarray, share: float = 0.5) -> pd.Series:
     """In sigmas, how far off the levels are that have over this share of their rows far off."""
-    residuals = responses(model) - model.likelihood().row_scores(state)[0]
-    sizes = pd.Series(np.abs(residuals) / np.exp(state[len(model.fixed.prior.root)]))
-    by_level = [sizes.groupby(term.grouping.codes) for term in model.terms]
+    residuals = model.likelihood.first_response() - model.linear_predictor(state)
+    sizes = pd.Series(np.abs(residuals) / np.exp(state[model.index.sigma]))
+    by_level = [sizes.groupby(term.basis.codes) for term in model.groups]
     ranked = [rows.quantile(1 - share, interpolation="lower") for rows in by_level]
     distances = pd.concat(ranked, keys=range(len(ranked)))
     return distances[distances > FAR]

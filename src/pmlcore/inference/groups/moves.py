@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from pmlcore._native.densities.density import Density
+from pmlcore._native.likelihoods.indexed import IndexedRows
 from pmlcore._native.samplers.moves import Jump, Move, Redraw, Rescale
-from pmlcore.families import Student
 from pmlcore.inference.groups.modes import has_torn_levels
-from pmlcore.inference.groups.surrogate import responses
-from pmlcore.model.groups import GroupedModel
+from pmlcore.model import Model
+from pmlcore.model.terms.group import group_spread
 
 # For levels of so many rows, the sds, in the family's units, past which many of them have all their
 # rows at one end of the response.
@@ -14,28 +15,31 @@ SIZES, WIDE = (3, 8), (2.0, 3.3)
 RARELY = 0.2  # the share of sweeps that try jumps, where no level is seen to need them
 
 
-def extra_moves(model: GroupedModel, state: np.ndarray) -> list[Move]:
+def extra_moves(model: Model, state: np.ndarray, posterior: Density) -> list[Move]:
     """For one chain, given a state that is typical of the posterior."""
-    family, size, rows = model.fixed.family, model.state_size, model.likelihood()
-    moves: list[Move] = []
-    for term, prior in zip(model.terms, model.effect_priors(), strict=True):
-        shared = rows, prior, term.grouping.codes.astype(np.int32), size
-        wide = np.interp(model.fixed.rows / term.levels, SIZES, WIDE)
-        if isinstance(family, Student):
-            Z, noise = term.grouping.Z @ term.standardize, len(model.fixed.prior.root)
-            rate = 1.0 if has_torn_levels(model, state) else RARELY
-            moves.append(Jump(*shared, responses(model), Z, noise, rate))
-        elif family.separable and term.spread(state) > wide * model.unit:
+    family, moves = model.family, list[Move]()
+    if family.linear_predictors:
+        return moves
+    for term in model.groups:
+        rows, prior = model.likelihood.density(), term.prior.gaussian(term, model.index)
+        assert isinstance(rows, IndexedRows)
+        shared = rows, prior, term.basis.codes.astype(np.int32), model.index.size
+        wide = np.interp(model.rows.observations / term.basis.levels, SIZES, WIDE)
+        if family.heavy_tailed and model.index.sigma is not None:
+            y, rate = (
+                model.likelihood.first_response(),
+                1.0 if has_torn_levels(model, state) else RARELY,
+            )
+            moves.append(Jump(*shared, y, term.basis.values, model.index.sigma, rate))
+        elif family.separable and group_spread(term, state) > wide * model.null_model.unit:
             moves.append(Redraw(*shared))
-    return [*moves, _rescale(model)] if moves and family.scores else moves
+    return [*moves, _rescale(model, posterior)] if moves and family.scores else moves
 
 
-def _rescale(model: GroupedModel) -> Rescale:
+def _rescale(model: Model, posterior: Density) -> Rescale:
     """Classes fix the signs of linear predictors far better than their common scale."""
-    fixed, coefficients = model.fixed, len(model.fixed.prior.root)
-    origin = np.zeros(model.state_size)
-    origin[:coefficients] = fixed.coordinates.locate(np.zeros(coefficients))
-    linear = np.r_[:coefficients, fixed.size : model.terms[0].hyper]
-    sds = (term.log_sds for term in model.terms)
-    logarithmic = np.concatenate([np.arange(coefficients, fixed.size), *sds])
-    return Rescale(model.density(), linear, logarithmic, origin, 5 / model.rows.count**0.5)
+    index, origin = model.index, np.zeros(model.index.size)
+    origin[index.coefficients] = model.coordinates.unconstrain(np.zeros(model.coefficients))
+    linear = np.r_[index.coefficients, index.effects]
+    logarithmic = np.r_[index.parameters, *(term.log_sds for term in model.terms)]
+    return Rescale(posterior, linear, logarithmic, origin, 5 / model.likelihood.count**0.5)

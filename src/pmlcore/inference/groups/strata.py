@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import softmax
 
 from pmlcore.diagnostics import Check
-from pmlcore.inference.approximation import Approximation
+from pmlcore.inference.draws import Draws
 from pmlcore.inference.evidence import Evidence, bridge
-from pmlcore.inference.groups.record import Record
-from pmlcore.inference.groups.stand_in import StandIn
-from pmlcore.inference.groups.sweeps import Sweeps
+from pmlcore.inference.gaussian.arrow import ArrowGaussian
+from pmlcore.inference.gaussian.dense import DenseGaussian
+from pmlcore.inference.sweeps import Sweeps
 
 MAX_ERROR = 0.03  # the standard error of a mode's share
 NEGLIGIBLE = 1e-4  # A mode whose share is surely less is not sampled again.
@@ -27,9 +27,9 @@ IMPOSSIBLE = 1e6  # It stands in for the infinite log ratio of a state that land
 class Strata:
     """Sweeps for each mode. Every kept draw comes from one of them, chosen at random."""
 
-    name = "groups"
+    name, effort = "groups", 0.0
 
-    def __init__(self, modes: list[StandIn], generators: list[np.random.Generator]) -> None:
+    def __init__(self, modes: list[ArrowGaussian], generators: list[np.random.Generator]) -> None:
         self.rng = generators[0].spawn(1)[0]
         self.parts = [Sweeps(mode, [rng.spawn(1)[0] for rng in generators]) for mode in modes]
 
@@ -41,18 +41,23 @@ class Strata:
     def centre(self) -> np.ndarray:
         return self.parts[0].centre
 
-    def warm_up(self, windows: tuple[int, ...], acceptance: float, effort: float) -> Self:
+    def aiming(self, acceptance: float, effort: float, together: bool) -> Self:
         self.effort = effort
         for part in self.parts:
-            part.warm_up(windows, acceptance, effort)
+            part.aiming(acceptance, effort, together)
         return self
 
-    def draw(self, draws: int, thin: int) -> np.ndarray:
+    def warm_up(self, windows: tuple[int, ...]) -> Self:
+        for part in self.parts:
+            part.warm_up(windows)
+        return self
+
+    def draw(self, draws: int, thin: int) -> Draws:
         enough = max(draws, LEAST_DRAWS // len(self.parts[0].chains))
         for part in self.parts:
             part.draw(enough, thin)
         first, *others = self.parts
-        ratios = [Evidence(0.0, 0.0), *(_log_ratio(first, other, self.rng) for other in others)]
+        ratios = [Evidence(0.0, 0.0), *(_log_ratio(first, other) for other in others)]
         logs, errors = np.transpose([(ratio.estimate, ratio.se) for ratio in ratios])
         self.shares = softmax(logs)
         ends = [softmax(logs + sign * 2 * np.diag(errors), axis=1) for sign in (-1, 1)]
@@ -60,10 +65,10 @@ class Strata:
         if draws < enough:
             for part in self.parts:
                 part.draw(draws, thin)
-        self.record = _mixed([part.record for part in self.parts], self.shares, self.rng)
+        self.drawn = _mixed([part.drawn for part in self.parts], self.shares, self.rng)
         most = np.maximum(self.shares, np.diag(ends[1]))
         self.parts = list(compress(self.parts, most > NEGLIGIBLE))
-        return self.record.points
+        return self.drawn
 
     def checks(self) -> list[Check]:
         shares = ", ".join(f"{share:.1%}" for share in self.shares)
@@ -78,37 +83,37 @@ class Strata:
 class _Chart:
     """A mode's states, by the standard scores of one block's scales and by the block's z."""
 
-    def __init__(self, sweeps: Sweeps, block: int, rng: np.random.Generator) -> None:
-        self.model, self.record, self.block = sweeps.model, sweeps.record, sweeps.blocks[block]
-        few = self.record.spread_states(self.model, STATES_FOR_FITTING)
-        stand_in = StandIn.around(self.model, [self.block], few, np.ones(self.model.state_size))
-        self.chain, self.density = stand_in.chain(few[0], rng), self.model.density()
-        self.scales = Approximation.from_points(few[:, self.block.scales])
+    def __init__(self, sweeps: Sweeps, block: int) -> None:
+        self.model, self.drawn, self.block = sweeps.model, sweeps.drawn, sweeps.blocks[block]
+        few = self.drawn.spread_states(self.model, STATES_FOR_FITTING)
+        gaussian = ArrowGaussian.around(self.model, [self.block], few)
+        self.gaussian, self.density = gaussian.conditional(0, few[0].copy()), self.model.density()
+        self.scales = DenseGaussian.from_points(few[:, self.block.scales])
 
     def log_ratios(self, other: "_Chart") -> np.ndarray:
         """The other's log density less this one's, in standard scores, at each (chain, draw)."""
-        chains, draws = self.record.effects[0].shape[:2]
+        chains, draws = self.drawn.kept.shape
         batches = np.array_split(np.arange(chains * draws), -(-chains * draws // BATCH))
-        ratios = [self._log_ratios(other, self.record.states(self.model, at)) for at in batches]
+        ratios = [self._log_ratios(other, self.drawn.states(self.model, at)) for at in batches]
         return np.fmax(np.concatenate(ratios), -IMPOSSIBLE).reshape(chains, draws)
 
     def _log_ratios(self, other: "_Chart", states: np.ndarray) -> np.ndarray:
-        z, narrowness = self.chain.blocks[0].whiten(states)
+        z, narrowness = self.gaussian.whiten(states)
         scales = other.scales.points(self.scales.whiten(states[:, self.block.scales]))
         moved, other_narrowness = np.empty_like(states), np.empty(len(states))
         for k, state in enumerate(states):  # Each has its own values outside the block.
-            other.chain.blocks[0].whiten(state[None])
-            (moved[k],), (other_narrowness[k],) = other.chain.blocks[0].carry(scales[[k]], z[[k]])
+            other.gaussian.whiten(state[None])
+            (moved[k],), (other_narrowness[k],) = other.gaussian.carry(scales[[k]], z[[k]])
         return other._log_density(moved, other_narrowness) - self._log_density(states, narrowness)
 
     def _log_density(self, states: np.ndarray, narrowness: np.ndarray) -> np.ndarray:
         return self.density.values(states) + self.scales.log_determinant - narrowness
 
 
-def _log_ratio(first: Sweeps, second: Sweeps, rng: np.random.Generator) -> Evidence:
+def _log_ratio(first: Sweeps, second: Sweeps) -> Evidence:
     """The log of the second's mass over the first's."""
     moved = [np.abs(first.centre - second.centre)[block.scales].max() for block in first.blocks]
-    one, other = (_Chart(sweeps, int(np.argmax(moved)), rng) for sweeps in (first, second))
+    one, other = (_Chart(sweeps, int(np.argmax(moved))) for sweeps in (first, second))
     lower, upper = one.log_ratios(other), -other.log_ratios(one)
     if (ratio := bridge(upper, lower)).reliable:
         return ratio
@@ -117,13 +122,13 @@ def _log_ratio(first: Sweeps, second: Sweeps, rng: np.random.Generator) -> Evide
     return Evidence((low + high) / 2, abs(high - low) / 4)
 
 
-def _mixed(records: list[Record], shares: np.ndarray, rng: np.random.Generator) -> Record:
-    """Overwrite the first record's draws with the others', each in its share of the places."""
-    first = records[0]
-    chosen = rng.choice(len(records), first.points.shape[:2], p=shares)
-    for k, other in enumerate(records[1:], 1):
+def _mixed(runs: list[Draws], shares: np.ndarray, rng: np.random.Generator) -> Draws:
+    """Overwrite the first run's draws with the others', each in its share of the places."""
+    first = runs[0]
+    chosen = rng.choice(len(runs), first.points.shape[:2], p=shares)
+    for k, other in enumerate(runs[1:], 1):
         first.points[chosen == k] = other.points[chosen == k]
         kept = chosen[:, :: first.every] == k
         for ours, theirs in zip(first.effects, other.effects, strict=True):
             ours[kept] = theirs[kept]
-    return first._replace(mean=shares @ [record.mean for record in records])
+    return first

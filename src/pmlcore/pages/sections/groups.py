@@ -52,5 +52,5 @@ def _spreads(subject: Subject) -> list[tuple[str, str, int, np.ndarray]]:
     return [
         (group.term.name, component, len(group.term.levels), by_key[key])
         for group in subject.fit.groups
-        for component, key in zip(group.term.components, group.sd_keys, strict=True)
+        for component, key in zip(group.term.components, group.sd_keys, strict=False)
     ]

@@ -1,0 +1,133 @@
+"""gp(): a stationary Gaussian process of one or two inputs, as a Fourier series.
+
+The series has the kernel's spectral density for its variances. It repeats with a period longer than
+the rows' range, and so is exact but for the highest frequencies and for the correlation across that
+gap (Solin and Sarkka 2020; Riutort-Mayol et al. 2023).
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pmlcore.formula.transforms.checks import are_numbers, is_whole, require
+from pmlcore.formula.transforms.resolution import Resolution
+
+
+class Kernel(NamedTuple):
+    """In length scales: the `reach` of its correlation, and the `frequency` that ends it."""
+
+    smoothness: float
+    reach: float
+    frequency: float
+
+
+KERNELS = {
+    "squared_exponential": Kernel(np.inf, 2.6, 4.0),
+    "matern52": Kernel(2.5, 3.0, 6.0),
+    "matern32": Kernel(1.5, 3.0, 8.0),
+}
+FIRST_PERIOD, FIRST_ORDERS = 3.0, (20, 7)  # in ranges, and for one input and for two
+LONGEST = 1.5  # in ranges. A longer length scale is all but a line, whatever the period.
+MOST_COLUMNS = 600
+SLACK = 1.3  # by which a new series exceeds what the length scales call for
+# Higher frequencies are needed if the data determine this share of the highest fifth.
+CROWDED = 0.08
+
+
+@dataclass(frozen=True)
+class FourierProcess:
+    """For each input: its `bounds` in the rows, the `period`, and the most waves in a period.
+
+    An input is held to the half period on either side of the rows' middle. There the process has
+    forgotten the rows, so that far predictions have its prior's mean and variance.
+    """
+
+    kernel: str
+    bounds: list[list[float]]
+    periods: list[float]
+    orders: list[int]
+
+    unpenalized = 0
+
+    def __post_init__(self) -> None:
+        require(self.kernel in KERNELS, f"kernel must be one of {', '.join(map(repr, KERNELS))}")
+        require(len(self.bounds) in (1, 2), "it has one or two inputs")
+        for (low, high), period, order in zip(self.bounds, self.periods, self.orders, strict=True):
+            require(are_numbers([low, high, period]), "its bounds must be numbers")
+            require(low < high, "every row has the same value")
+            require(period > 0 and is_whole(order, 1, MOST_COLUMNS), "its waves do not fit")
+
+    @classmethod
+    def learn(cls, x: np.ndarray, kernel: str = "squared_exponential") -> Self:
+        bounds, orders = np.array([x.min(axis=0), x.max(axis=0)]).T, FIRST_ORDERS[x.shape[1] - 1]
+        periods = FIRST_PERIOD * np.ptp(bounds, axis=1)
+        return cls(kernel, bounds.tolist(), periods.tolist(), [orders] * x.shape[1])
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        turns = np.clip((x - np.mean(self.bounds, axis=1)) / self.periods, -0.5, 0.5)
+        angles = self._waves @ (2 * np.pi * turns.T)
+        ones = np.full((1, len(x)), 0.5**0.5)
+        return np.sqrt(2) * np.vstack([ones, np.cos(angles), np.sin(angles)]).T
+
+    def sums(self, x: np.ndarray) -> np.ndarray:
+        """None are needed, since the process has a mean of its own and is not centred."""
+        return np.zeros(0)
+
+    def centred(self, means: np.ndarray) -> Self:
+        return self
+
+    @property
+    def size(self) -> int:
+        return 1 + 2 * len(self._waves)
+
+    @property
+    def ranges(self) -> np.ndarray:
+        return np.ptp(self.bounds, axis=1)
+
+    @property
+    def smoothness(self) -> float:
+        return KERNELS[self.kernel].smoothness
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """Angular ones, as (input, column)."""
+        waves = np.vstack([0 * self._waves[:1], self._waves, self._waves])
+        return np.ascontiguousarray((2 * np.pi * waves / self.periods).T)
+
+    def column_names(self, inputs: list[str]) -> list[str]:
+        return list(map(str, range(1, self.size + 1)))
+
+    def refined(self, x: np.ndarray, found: Resolution) -> Self | None:
+        """A series that suits the length scales that were found, or None if this one does."""
+        kernel, ranges, periods = KERNELS[self.kernel], self.ranges, np.array(self.periods)
+        short, long = np.minimum(found.lengths, LONGEST * ranges)
+        shares = found.shares * np.prod(periods / ranges)
+        highest = 2 * np.pi * np.array(self.orders) / periods
+        wanted, crowded = kernel.frequency / short, np.zeros(len(ranges), dtype=bool)
+        for j, own in enumerate(np.abs(self.frequencies)):
+            functions = 2 * self.orders[j] * ranges[j] / periods[j]
+            crowded[j] = shares[own > 0.8 * highest[j]].mean() > CROWDED
+            crowded[j] |= found.has_pattern(x[:, j], int(functions) + 1)
+            crowded[j] &= len(np.unique(x[:, j])) > functions / 2
+            wanted[j] = max(wanted[j], own[shares > CROWDED].max(initial=0) / 0.8)
+        wanted = np.where(crowded, np.maximum(wanted, 1.5 * highest), wanted)
+        narrow = periods < ranges + 2 * kernel.reach * long
+        if not (crowded | narrow | (highest < kernel.frequency / short)).any():
+            return None
+        periods = ranges + 2 * SLACK * kernel.reach * long
+        orders = np.ceil(np.minimum(SLACK * wanted, 4 * highest) * periods / (2 * np.pi))
+        excess = np.prod(orders) * (2, np.pi)[len(orders) - 1] / MOST_COLUMNS
+        if excess > 1 and self.size > 0.85 * MOST_COLUMNS:
+            return self
+        orders = np.maximum(orders / max(excess, 1) ** (1 / len(orders)), 2).astype(int)
+        return replace(self, periods=periods.tolist(), orders=orders.tolist())
+
+    @cached_property
+    def _waves(self) -> np.ndarray:
+        """(wave, input): the whole numbers in an ellipse, less zero and one of each +- pair."""
+        axes = np.meshgrid(*(np.arange(-order, order + 1) for order in self.orders), indexing="ij")
+        waves = np.reshape(axes, (len(axes), -1)).T
+        waves = waves[len(waves) // 2 + 1 :]
+        return waves[np.linalg.norm(waves / self.orders, axis=1) <= 1]

@@ -1,0 +1,1 @@
+"""Giving the draws of a working likelihood the centre and the spread of its estimate."""

@@ -1,0 +1,198 @@
+"""Draws from a working likelihood with smooths or groups, given the centre and spread of its estimate.
+
+Rows are weighted so that each group's expected curvature equals the variance of its score, which
+gives the effects and their sds the right noise. Weights that followed the predictors would change
+what is estimated where the formula misses a curve. Instead the coefficients' draws are stretched
+to the sandwich covariance, and moved by the bias that uncertain effects give them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import cg
+from scipy.special import ndtr, softmax
+
+from pmlcore.families.working import WorkingLoss
+from pmlcore.inference.calibration.spreads import group_spreads
+from pmlcore.inference.draws import Draws
+from pmlcore.model import Model
+from pmlcore.model.pilot import Pilot
+from pmlcore.model.row_blocks import from_blocks
+from pmlcore.model.terms import Term
+
+MOST_WEIGHT = 20.0  # Ties at the quantile have an infinite density.
+STATES_FOR_DENSITY = 8
+ROWS_PER_COLUMN = 10
+# The bias is estimated to first order. This share of it counts as the error of that.
+BIAS_ERROR = 0.5
+BLUR = 0.25  # the least variance that is added to a residual's error, as a share of its own
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """The rows of an unweighted model, at some states."""
+
+    model: Model
+    family: WorkingLoss
+    states: np.ndarray
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """(state, row)."""
+        y = self.model.likelihood.first_response()
+        return np.array([y - self.model.linear_predictor(state) for state in self.states])
+
+    @cached_property
+    def sigma(self) -> float:
+        return np.exp(self.states[:, self.model.index.sigma]).mean()
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return self.model.likelihood.frequencies()
+
+    @cached_property
+    def below(self) -> np.ndarray:
+        """The share of the states in which each row lies below the quantile."""
+        return np.mean(self.values < 0, axis=0)
+
+    @cached_property
+    def group_spreads(self) -> np.ndarray:
+        return group_spreads(self.model.groups, self.values.mean(axis=0), self.counts)
+
+    def curvatures(self, pooled: bool) -> np.ndarray:
+        """Each row's, by a kernel whose bandwidth follows the row's spread.
+
+        If the states are `pooled` the bandwidth is narrower, which suits the mean of all rows.
+        """
+        spreads = self.group_spreads
+        spreads = spreads * pilot_of(self.model).spreads(self.values[0] / spreads)
+        spreads /= spreads.min()
+        few = self.values[:: -(-len(self.values) // STATES_FOR_DENSITY)] / spreads
+        samples = few.reshape(1, -1) if pooled else few
+        counts = np.resize(self.counts, samples.shape[1])
+        parameters = [np.array(self.sigma)]
+        each = [self.family.curvature(sample, counts, parameters, 0) for sample in samples]
+        curvatures = np.reshape(each, few.shape).mean(axis=0) / spreads
+        return curvatures * min(1, MOST_WEIGHT / self._usual_rate(curvatures))
+
+    def learning_rates(self) -> np.ndarray:
+        """The weight of each row."""
+        return self._usual_rate(self.curvatures(pooled=True)) / self.group_spreads
+
+    def _usual_rate(self, curvatures: np.ndarray) -> float:
+        mean = np.average(curvatures * self.group_spreads, weights=self.counts)
+        return mean / self.family.score_variance(self.sigma)
+
+    def losses(self) -> np.ndarray:
+        return self.values * (self.family.level - (self.values < 0))
+
+    def score_variances(self) -> np.ndarray:
+        """They differ between rows where the formula misses a curve."""
+        q = self.family.level
+        return (self.below * (1 - q) ** 2 + (1 - self.below) * q**2) / self.sigma**2
+
+    def score_errors(self, rates: np.ndarray) -> np.ndarray:
+        """What each row's score would gain on average if its effects were known.
+
+        Left out by importance weights, a row's residual is its noise plus an independent error of
+        known variance. The chance of lying below zero is extrapolated to no error, from two
+        larger variances (Cook and Stefanski 1994).
+        """
+        weights = softmax(rates / self.sigma * self.losses(), axis=0)
+        centre = np.sum(weights * self.values, axis=0)
+        sd = np.sqrt(np.sum(weights * (self.values - centre) ** 2, axis=0))
+        scores = -centre / np.maximum(sd, 1e-9 * self.sigma)
+        near, far = (ndtr(scores / np.sqrt(added)) for added in (BLUR, BLUR + 1))
+        return (self.below - near - (1 + BLUR) * (near - far)) / self.sigma
+
+
+def pilot_of(model: Model) -> Pilot:
+    """It fits the smooths' columns without a penalty, so it has them only if the rows are many."""
+    rows = model.likelihood
+    enough = rows.count >= ROWS_PER_COLUMN * rows.x.shape[1]
+    return Pilot.of(
+        replace(rows, slots=None, x=rows.x if enough else model.regression.likelihood.x)
+    )
+
+
+def calibrate(draws: Draws, residuals: Residuals, rates: np.ndarray) -> None:
+    """Change in place the draws that were made with the rows weighted by `rates`."""
+    model = residuals.model
+    X, prior = from_blocks(model.likelihood.x, model.likelihood.count), _dense_precision(residuals)
+    curvatures = rates * residuals.counts * residuals.curvatures(pooled=False)
+    variances = rates**2 * residuals.counts * residuals.score_variances()
+    # As the coefficients rise by 1, the effects fall by `follow`, and the predictors rise by W.
+    Z, precision = _effects_design(model, residuals.states)
+    follow = _solve(Z.T @ (curvatures[:, None] * Z) + precision, Z.T @ (curvatures[:, None] * X))
+    W, priors = X - Z @ follow, prior + follow.T @ (precision @ follow)
+    ratios, axes = linalg.eigh((W.T * variances) @ W + priors, (W.T * curvatures) @ W + priors)
+    stretch = (axes * np.sqrt(ratios)) @ np.linalg.inv(axes)
+    theta = draws.points[..., model.index.dense]
+    change = (theta - theta.mean(axis=(0, 1))) @ (stretch - np.eye(len(prior))).T
+    theta += change
+    if not model.groups:
+        return
+    for term, effects in zip(model.groups, draws.effects, strict=True):
+        reported = term.prior.loadings @ follow[term.coefficients - model.index.effects.start]
+        effects -= np.tensordot(change[:, :: draws.every], reported, (2, 2))
+    # Each row's part in a Newton step towards the estimate that known effects would give.
+    steps = np.linalg.solve((X.T * curvatures) @ X + prior, X.T)
+    steps *= rates * residuals.score_errors(rates)
+    steps *= _step_length(residuals, W, X @ (steps @ residuals.counts))
+    theta[...] = _debiased(theta, steps @ residuals.counts, (steps * residuals.counts) @ steps.T)
+
+
+def _dense_precision(residuals: Residuals) -> np.ndarray:
+    """The dense terms' prior's, at their mean variances. It is never above the draws' own."""
+    model, states = residuals.model, residuals.states
+    terms: list[Term] = [model.unpenalized, *model.smooths]
+    roots = np.hstack([term.prior.gaussian(term, model.index).roots(states) for term in terms])
+    with np.errstate(divide="ignore"):
+        variances = np.mean(roots**-2, axis=0)
+    return np.diag(1 / np.maximum(variances, states[:, model.index.dense].var(axis=0)))
+
+
+def _step_length(residuals: Residuals, W: np.ndarray, shifts: np.ndarray) -> float:
+    """The effects' share in the predictors' variance, but no more than shifts them by their sd.
+
+    Ties in the response make the full step overshoot.
+    """
+    variance = max(residuals.values.var(axis=0).sum(), 1e-300)
+    covariance = np.cov(residuals.states[:, : W.shape[1]].T, ddof=0)
+    share = max(1 - np.sum(covariance * (W.T @ W)) / variance, 0)
+    return min(share, np.sqrt(variance / max(shifts @ shifts, variance)))
+
+
+def _effects_design(model: Model, states: np.ndarray) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """The effects' columns, and their prior precision at the mean covariances."""
+    rows = model.likelihood.count
+    columns, blocks = [sparse.csr_array((rows, 0))], [sparse.csr_array((0, 0))]
+    for term in model.groups:
+        basis, factors = term.basis, term.prior.factor(states[:, term.scales])
+        precision = np.linalg.inv(np.mean(factors @ factors.mT, axis=0))
+        blocks.append(sparse.kron(sparse.eye_array(basis.levels), precision))
+        places = (term.coefficients - term.coefficients[0, 0])[basis.codes]
+        entries = basis.values.ravel(), places.ravel(), basis.width * np.arange(rows + 1)
+        columns.append(sparse.csr_array(entries, (rows, term.coefficients.size)))
+    return sparse.hstack(columns, format="csr"), sparse.block_diag(blocks, format="csr")
+
+
+def _solve(matrix: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
+    """By conjugate gradients, since crossed terms would fill a factorization."""
+    jacobi = sparse.diags_array(1 / matrix.diagonal())
+    return np.column_stack([cg(matrix, b, rtol=1e-10, M=jacobi)[0] for b in columns.T])
+
+
+def _debiased(theta: np.ndarray, shift: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Move draws by `shift`, and widen them by its error. `noise` is its covariance."""
+    steps = theta - theta.mean(axis=(0, 1))
+    flat = steps.reshape(-1, len(shift))
+    variances, axes = np.linalg.eigh(flat.T @ flat / len(flat))
+    varies = variances > 1e-14 * variances[-1]
+    sds, axes = np.sqrt(variances[varies]), axes[:, varies]
+    error = (axes / sds).T @ (noise + BIAS_ERROR**2 * np.outer(shift, shift)) @ (axes / sds)
+    added, turn = np.linalg.eigh(error)
+    growth = (axes / sds) @ (turn * (np.sqrt(1 + added) - 1)) @ turn.T @ (axes * sds).T
+    return theta + shift + steps @ growth

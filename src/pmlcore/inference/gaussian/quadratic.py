@@ -1,0 +1,151 @@
+"""A quadratic approximation of the log likelihood, fitted where the chains are.
+
+It is exact for the gaussian family. For the others it only shapes the proposals.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmlcore.inference.gaussian.blocks import GibbsBlock
+from pmlcore.model import Model, RowBlocks
+from pmlcore.model.curvature import RowCurvature, row_curvatures
+from pmlcore.model.index import positions
+
+STATES_FOR_CURVATURE = 6
+LEAST_CHORD = 0.25  # The share of `_chord` that a row's curvature keeps once the search is over.
+
+Measure = Callable[[RowBlocks], RowCurvature]
+
+
+@dataclass(frozen=True, eq=False)
+class BlockQuadratic:
+    """-count log(sigma) - c (squares - linear'x + x' curvature x / 2), for a block's members x.
+
+    Other coefficients are at the `centre`, where the state has this `gradient`. c is (sigma at
+    the centre / sigma)^2, or 1 if the block has no `noise`. `tilt` corrects the slope of the scales'
+    marginal.
+    """
+
+    block: GibbsBlock
+    centre: np.ndarray
+    gradient: np.ndarray
+    curvature: tuple[np.ndarray, ...]  # the arrays of a `BlockArrow`
+    linear: np.ndarray
+    squares: float
+    count: float
+    tilt: np.ndarray
+
+
+class Quadratic(NamedTuple):
+    """Each block's part. If there are several, `coupling` gives the curvature between them."""
+
+    blocks: list[BlockQuadratic]
+    coupling: RowCurvature | None
+
+
+def expand(
+    model: Model, blocks: Sequence[GibbsBlock], states: np.ndarray, measure: Measure | None = None
+) -> Quadratic:
+    """Match the mean gradient over the states, and the curvature that `measure` finds in the rows.
+
+    By default that is the mean over the states. A lone state may be far out, so it gets more.
+    """
+    centre = states.mean(axis=0)
+    states = centre[None] if model.family.linear else states
+    measure = measure or partial(_averaged, Averaging.of(model), states)
+    bare = [replace(block, terms=[]) for block in blocks]  # They may go to other processes.
+    count, gradient, parts, coupling = model.rows.total(partial(_sums, bare, states, measure))
+    found = []
+    for block, (curvature, product) in zip(blocks, parts, strict=True):
+        own, squares = gradient[block.members], 0.0
+        if block.noise is not None:
+            squares = (gradient[block.noise] + count) / 2
+            squares += (own + product / 2) @ centre[block.members]
+        tilt = np.zeros(len(block.scales))
+        found.append(
+            BlockQuadratic(block, centre, gradient, curvature, own + product, squares, count, tilt)
+        )
+    return Quadratic(found, coupling)
+
+
+def exact_curvature(state: np.ndarray, rows: RowBlocks) -> RowCurvature:
+    """A `Measure` that leaves the family's parameters out."""
+    return RowCurvature.of(rows, row_curvatures(rows, state))
+
+
+def _sums(
+    blocks: Sequence[GibbsBlock], states: np.ndarray, measure: Measure, rows: RowBlocks
+) -> Any:
+    curvature, centre, parts = measure(rows), states.mean(axis=0), []
+    for block in blocks:
+        curvature.add_to(matrix := block.matrix(), block.places)
+        product = curvature.compiled().times(centre * (block.places >= 0))
+        parts.append((matrix.arrays, product[block.members]))
+    gradient, coupling = rows.gradients(states).mean(axis=0), curvature if len(blocks) > 1 else None
+    return rows.frequencies().sum(), gradient, tuple(parts), coupling
+
+
+class Averaging(NamedTuple):
+    """What is needed of a model in order to average its rows' curvatures."""
+
+    unit: float
+    sigma: int | None
+    parameters: np.ndarray
+    is_constant: bool
+
+    @classmethod
+    def of(cls, model: Model) -> "Averaging":
+        index, unit = model.index, model.null_model.unit
+        return cls(unit, index.sigma, positions(index.parameters), model.family.linear)
+
+    def curvatures(self, rows: RowBlocks, states: np.ndarray) -> np.ndarray:
+        """Each row's, unweighted and never indefinite, as (predictor, predictor, row)."""
+        states = states[:: -(-len(states) // STATES_FOR_CURVATURE)]
+        if self.is_constant or rows.kernel.predictors > 1:
+            return np.mean([row_curvatures(rows, state) for state in states], axis=0)
+        secants, chords = np.mean([self._secant_and_chord(rows, state) for state in states], axis=0)
+        return np.maximum(secants, chords if len(states) == 1 else LEAST_CHORD * chords)[None, None]
+
+    def _secant_and_chord(self, rows: RowBlocks, state: np.ndarray) -> np.ndarray:
+        """The fall in a row's score over a fraction of its noise, and its score over its residual.
+
+        The first serves a kink as well. But away from a kink, or in a heavy tail, a row has a
+        score and no curvature. A group of such rows would gain without bound, and take its sd to
+        infinity. The second is the weight of iteratively reweighted least squares.
+        """
+        density = rows.density()
+        (eta,), (scores, *_), _ = density.derivatives(state)
+        noise = np.median(np.abs(scores))
+        step = 0.3 * min(self.unit, 1 / noise) if noise else 0.3 * self.unit
+        behind, ahead = (density.derivatives(state, shift)[1][0] for shift in (-step, step))
+        secants = np.maximum(behind - ahead, 0) / (2 * step)
+        if self.sigma is None:
+            return np.array([secants, np.zeros(rows.count)])
+        residuals = np.maximum(np.abs(rows.first_response() - eta), np.exp(state[self.sigma]))
+        return np.array([secants, np.abs(scores) / residuals])
+
+
+def _averaged(how: Averaging, states: np.ndarray, rows: RowBlocks) -> RowCurvature:
+    curvatures = how.curvatures(rows, states)
+    if how.is_constant or not len(how.parameters):
+        return RowCurvature.of(rows, curvatures)
+    # A parameter's column is the change in eta that would move the row's score as much.
+    weights, frequencies, density = curvatures[0, 0], rows.frequencies(), rows.density()
+    columns, own = np.empty((len(how.parameters), rows.count)), []
+    for column, position in zip(columns, how.parameters, strict=True):
+        pair = np.array([states.mean(axis=0)] * 2)
+        pair[:, position] += -0.05, 0.05
+        falls = np.subtract(*(density.derivatives(state)[1] for state in pair)) / 0.1
+        column[:] = falls[0] / np.maximum(weights, weights.mean() / 100)
+        own.append(falls[1:] @ frequencies)
+    explained = (columns * weights * frequencies) @ columns.T
+    # What those columns leave of the parameters' own curvature.
+    scales, axes = np.linalg.eigh((np.array(own) + np.transpose(own)) / 2 - explained)
+    # With as much curvature as score, a step changes their logarithms by about 1 at most.
+    least = np.abs(rows.gradients(states)[0, how.parameters] @ axes) if len(states) == 1 else 0
+    total = explained + (axes * np.maximum(scales, least)) @ axes.T
+    return RowCurvature.of(rows, np.vstack([weights, weights * columns])[None], total)

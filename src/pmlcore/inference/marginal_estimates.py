@@ -1,0 +1,173 @@
+"""Maximum likelihood, REML and the posterior mode, with smooths and group effects integrated out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pmlcore.errors import listing
+from pmlcore.inference.closed import draws_from
+from pmlcore.inference.draws import Draws
+from pmlcore.inference.gaussian.arrow import approximate
+from pmlcore.inference.marginal import LaplaceMarginal, Peak
+from pmlcore.inference.marginal_mode import MarginalMode, Search
+from pmlcore.inference.optimizing import criteria
+from pmlcore.inference.proposals import CELLS
+from pmlcore.inference.resolution import smooth_statistics
+from pmlcore.inference.result import ClosedForm, Result, Settings
+from pmlcore.inference.starts import first_state
+from pmlcore.model import Model
+from pmlcore.model.index import positions
+
+STEP = 1e-4
+VANISHED = 4.0  # the variance of a log sd whose estimate is all but zero
+ADVICE = 'Drop a term, or use method="auto", which needs no maximum.'
+
+
+def marginal_obstacle(model: Model) -> str | None:
+    if model.family.working:
+        return "Laplace's approximation needs a curvature, which the quantile's loss lacks"
+    return None
+
+
+def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
+    """REML integrates the unpenalized coefficients out too, and "map" keeps the priors."""
+    sampled = model.sampled()
+    start = (
+        approximate(sampled, np.random.default_rng(0)).centre
+        if model.multilevel
+        else first_state(model)
+    )
+    marginal = joint = LaplaceMarginal(model, model.terms, hyperprior=method == "map")
+    root = np.empty((0, 0))
+    if method != "reml":
+        start, unpenalized = (
+            (first := joint.peak(start)).state,
+            model.unpenalized.coefficients.ravel(),
+        )
+        root = joint.covariance_root(first, unpenalized)
+        marginal = LaplaceMarginal(model, model.terms[1:], hyperprior=method == "map")
+    mode = Search(marginal, start, root).run()
+    state, steps = mode.peak.state, _outer_steps(marginal, mode)
+    inner = marginal.covariance_root(mode.peak, positions(model.index.point))
+    free = _free_steps(model, state)
+    estimate = model.constrain(state[model.index.point])
+    root = free(np.vstack([steps[:, model.index.point], inner.T[inner.any(axis=0)]])).T
+    form = ClosedForm(model.layout.unconstrain(estimate), root)
+    if model.family.linear:
+        form = replace(form, own_df=_satterthwaite(joint, marginal, mode))
+    result = Result(
+        method, estimate[None, None], estimate, form, checks=(mode.check,), advice=ADVICE
+    )
+    result = replace(result, statistics=_statistics(method, joint, marginal, mode))
+    if not model.groups:
+        return replace(result, values=draws_from(form, model, settings))
+    draws = _joint_draws(model, mode.peak, steps, settings)
+    at_mode = np.broadcast_to(state[model.index.point], draws.points.shape)
+    values = model.layout.constrain(form.location + free(draws.points - at_mode))
+    roots = model.roots(at_mode)
+    return replace(
+        result, values=values, effects=draws.effects, effects_every=draws.every, roots=roots
+    )
+
+
+def _statistics(
+    method: str, joint: LaplaceMarginal, marginal: LaplaceMarginal, mode: MarginalMode
+) -> dict[str, Any]:
+    model, state, value = marginal.model, mode.peak.state, mode.peak.value
+    if method == "reml":  # The flat prior is on the coefficients as they are reported.
+        value += np.linalg.slogdet(model.regression.coordinates.basis)[1]
+    if method == "map":
+        alone = LaplaceMarginal(model, marginal.block.terms, hyperprior=False)
+        others = model.prior_density([alone.priors[model.unpenalized]])
+        statistics = {
+            "log_likelihood": float(alone.peak(state).value - others.values(state[None])[0])
+        }
+    else:
+        statistics = criteria(model, float(value))
+    found: dict[str, Any] = statistics | {
+        "likelihood": "restricted" if method == "reml" else "marginal"
+    }
+    if model.smooths:
+        found |= smooth_statistics(joint.peak(state).gaussian, state[None])
+    open_ended, names = marginal.outer[mode.open_ended], np.array(model.layout.names)
+    sds = (j for term in model.groups for j in term.log_sds if j in open_ended)
+    if vanished := [j for j in sds if mode.covariance[(marginal.outer == j,) * 2] > VANISHED]:
+        found["cautions"] = [
+            f"{listing(names[model.reported(np.array(vanished))])} is estimated at about zero, "
+            "though the rows allow more. The other intervals take that as known. "
+            'method="auto" averages over the sd instead.'
+        ]
+    return found
+
+
+def _outer_steps(marginal: LaplaceMarginal, mode: MarginalMode) -> np.ndarray:
+    """Rows whose outer products add up to the state's covariance that is due to psi.
+
+    As in lme4 and mgcv, the coefficients that are integrated out do not follow the scales.
+    """
+    jacobian, model = mode.jacobian.copy(), marginal.model
+    is_scale = np.isin(marginal.outer, positions(model.index.scales))
+    jacobian[np.ix_(marginal.block.members, is_scale)] = 0
+    return (jacobian @ np.linalg.cholesky(mode.covariance)).T
+
+
+def _free_steps(model: Model, state: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The linear map from changes of a point to those of the free values, near this state."""
+    scales = np.concatenate([np.arange(0), *(term.scales for term in model.groups)])
+    nudges = STEP * np.eye(model.size)[scales]
+    ahead, behind = (
+        model.layout.unconstrain(model.constrain(state[model.index.point] + sign * nudges))
+        for sign in (1, -1)
+    )
+    jacobian = (ahead - behind)[:, model.reported(scales)] / (2 * STEP)
+
+    def free(steps: np.ndarray) -> np.ndarray:
+        changes = model.directions(steps)
+        changes[..., model.reported(scales)] = steps[..., scales] @ jacobian
+        return changes
+
+    return free
+
+
+def _joint_draws(model: Model, peak: Peak, steps: np.ndarray, settings: Settings) -> Draws:
+    """Normal draws of the whole state, whose mean is exactly the mode."""
+    (chains, count), rng = settings.shape, settings.generator()
+    draws, (block,) = Draws.empty(model, chains, count), peak.gaussian.blocks
+    length = draws.every * max(1, CELLS // (draws.every * len(peak.state)))
+    for chain, start in np.ndindex(chains, -(-count // length)):
+        z = rng.standard_normal((min(length, count - start * length), len(block.members)))
+        states, _ = peak.conditional.carry(np.tile(peak.state[block.scales], (len(z), 1)), z)
+        draws.put(
+            model, chain, start * length, states + rng.standard_normal((len(z), len(steps))) @ steps
+        )
+    centre = Draws.empty(model, 1, 1)
+    centre.put(model, 0, 0, peak.state[None])
+    for drawn, mode in zip(
+        (draws.points, *draws.effects), (centre.points, *centre.effects), strict=True
+    ):
+        drawn += mode - drawn.mean(axis=(0, 1))
+    return draws
+
+
+def _satterthwaite(
+    joint: LaplaceMarginal, marginal: LaplaceMarginal, mode: MarginalMode
+) -> np.ndarray:
+    """Each coefficient's degrees of freedom, 2 v^2 / var(v) for its variance v (Giesbrecht and Burns 1985)."""
+    model, state = joint.model, mode.peak.state
+    varied = (marginal.outer >= model.coefficients) & ~mode.open_ended
+    listed = model.layout.family_parameters(model.family).start
+    weights = model.coordinates.basis[:listed]
+
+    def log_variances(position: int, step: float) -> np.ndarray:
+        peak = joint.peak(state + step * (np.arange(len(state)) == position))
+        root = weights @ joint.covariance_root(peak, positions(model.index.coefficients))
+        return np.log(np.vecdot(root, root))
+
+    rises = [log_variances(j, STEP) - log_variances(j, -STEP) for j in marginal.outer[varied]]
+    slopes = np.array(rises) / (2 * STEP)
+    spread = np.sum(slopes * (mode.covariance[np.ix_(varied, varied)] @ slopes), axis=0)
+    df = np.full(len(model.layout.positive), np.inf)
+    df[:listed] = np.clip(2 / np.maximum(spread, 1e-12), 1, model.rows.observations)
+    return df

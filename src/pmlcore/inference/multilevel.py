@@ -1,0 +1,80 @@
+"""The samplers for a model with several terms, from the fastest to the sturdiest."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from pmlcore.inference.calibration.weighted import WeightedSweeps
+from pmlcore.inference.draws import Draws
+from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
+from pmlcore.inference.groups.identification import require_overlap
+from pmlcore.inference.groups.modes import find_modes, has_torn_levels
+from pmlcore.inference.groups.strata import Strata
+from pmlcore.inference.independence import Independence
+from pmlcore.inference.proposals import even_proposal
+from pmlcore.inference.resolution import smooth_statistics
+from pmlcore.inference.result import Result, Settings
+from pmlcore.inference.sampling import Sampler, sample
+from pmlcore.inference.sweeps import Sweeps
+from pmlcore.model import Model
+
+ADVICE = (
+    "The data may say too little to tell the terms apart, from each other or from the noise. "
+    "Drop a term, or give `group_prior` a tighter prior, or a smooth a smaller k."
+)
+# Sds on a link's scale at which classes count as separated: outright, and if a first run fails.
+WIDEST, WIDEST_UNMIXED = 100.0, 15.0
+STATES_FOR_SMOOTHS = 16
+
+
+def sample_terms(model: Model, settings: Settings, *, sweeps_only: bool = False) -> Result:
+    rng = settings.generator()
+    generators, gaussian = rng.spawn(settings.chains), approximate(model, rng)
+    result = sample(model, _ladder(gaussian, generators, rng, sweeps_only), settings, ADVICE)
+    return with_statistics(gaussian, result)
+
+
+def with_statistics(gaussian: ArrowGaussian, result: Result) -> Result:
+    """Add the smooths' degrees of freedom, and the log likelihood at the groups' mean effects."""
+    model = gaussian.model
+    draws, statistics = Draws.of(model, result), dict(result.statistics)
+    if model.groups:
+        statistics["log_likelihood"] = float(model.log_likelihood(draws.mean(model)[None])[0])
+    if model.smooths:
+        statistics |= smooth_statistics(gaussian, draws.spread_states(model, STATES_FOR_SMOOTHS))
+    return replace(result, statistics=statistics)
+
+
+def _ladder(
+    gaussian: ArrowGaussian,
+    generators: list[np.random.Generator],
+    rng: np.random.Generator,
+    sweeps_only: bool,
+) -> Iterator[Sampler]:
+    model = gaussian.model
+    if not (sweeps_only or _needs_sweeps(gaussian)) and (proposal := even_proposal(gaussian, rng)):
+        yield Independence(model, proposal, generators)
+    sampler = _sweeps(gaussian, generators, rng).warm_up((5, 10, 20, 40))
+    require_overlap(model, sampler.centre, WIDEST)
+    yield sampler
+    require_overlap(model, sampler.drawn.mean(model), WIDEST_UNMIXED)
+    yield sampler.aiming(acceptance=0.95, effort=4e12, together=False).warm_up((50, 100, 200))
+
+
+def _needs_sweeps(gaussian: ArrowGaussian) -> bool:
+    """Independent proposals know no local scales, nor the second mode of a level with far rows."""
+    model = gaussian.model
+    if model.family.heavy_tailed and has_torn_levels(model, gaussian.centre):
+        return True
+    return bool(model.family.working or model.prior.hierarchical)
+
+
+def _sweeps(
+    gaussian: ArrowGaussian, generators: list[np.random.Generator], rng: np.random.Generator
+) -> Sweeps | Strata:
+    family = gaussian.model.family
+    if family.working:
+        return WeightedSweeps(gaussian, family.working, generators, rng)
+    modes = find_modes(gaussian, rng) if family.heavy_tailed else [gaussian]
+    return Strata(modes, generators) if len(modes) > 1 else Sweeps(modes[0], generators)

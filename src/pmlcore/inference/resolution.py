@@ -1,0 +1,90 @@
+"""How much of its basis each smooth uses, and whether that basis is fine enough."""
+
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmlcore.design import Design
+from pmlcore.formula.transforms import SmoothBasis
+from pmlcore.formula.transforms.resolution import Resolution
+from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
+from pmlcore.inference.scale_proposal import ScaleProposal
+from pmlcore.model import Model
+from pmlcore.model.terms.smooth import SmoothTerm
+
+MOST_COLUMNS = 1200  # Past so many penalized ones in all, no basis grows.
+
+
+class Trial(NamedTuple):
+    """The `model` with a start near its mode, any `finer` bases, and the smooths that lack one."""
+
+    model: Model
+    finer: dict[str, SmoothBasis]
+    coarse: list[str]
+
+
+def try_bases(model: Model, design: Design) -> Trial:
+    """The random numbers are fixed, so that the bases do not depend on the seed."""
+    rng = np.random.default_rng(0)
+    gaussian, finer, coarse = approximate(model.sampled(), rng), {}, []
+    state, rows = gaussian.centre.copy(), model.rows.source.blocks
+    lengths = _length_quartiles(gaussian, state, rng)
+    scores = rows.density().derivatives(state)[1][: rows.kernel.predictors] * rows.frequencies()
+    shares, columns = _shares(gaussian, state), model.index.dense.stop
+    for smooth, grouped in groupby(model.smooths, lambda term: term.prior.curve.smooth):
+        terms = list(grouped)
+        curves = [term.prior.curve for term in terms]
+        if smooth.call.options.get("k"):
+            continue
+        quartiles = np.array([lengths[:, term.scales[term.prior.sd_count :]] for term in terms])
+        found = Resolution(
+            np.max([shares[term] for term in terms], axis=(0, 1)),
+            np.vstack([scores * design.by_values(curve) for curve in curves]),
+            np.array([quartiles[:, 0].min(axis=0), quartiles[:, 1].max(axis=0)]),
+        )
+        basis = curves[0].basis
+        if (refined := basis.refined(design.smooth_inputs(curves[0]), found)) is None:
+            continue
+        added = (refined.size - basis.size) * len(terms) * rows.kernel.predictors
+        if refined is basis or (added > 0 and columns + added > MOST_COLUMNS):
+            coarse.append(smooth.name)
+        else:
+            finer[smooth.name], columns = refined, columns + added
+    return Trial(replace(model, start=gaussian.centre, near_mode=True), finer, coarse)
+
+
+def smooth_statistics(gaussian: ArrowGaussian, states: np.ndarray) -> dict[str, Any]:
+    """Each curve's effective degrees of freedom in one linear predictor, with its line's."""
+    each, found = [_shares(gaussian, state) for state in states], {}
+    for term in gaussian.model.smooths:
+        penalized = np.mean([shares[term] for shares in each], axis=(0, 1)).sum()
+        found[term.name] = float(penalized + term.prior.curve.lines)
+    return {"edf": found}
+
+
+def _shares(gaussian: ArrowGaussian, state: np.ndarray) -> dict[SmoothTerm, np.ndarray]:
+    """The data's in the precision of each coefficient, as (linear predictor, column)."""
+    covariance, model = gaussian.factorized(0, state).matrix.invert(), gaussian.model
+    variances, places = np.diag(covariance.arrays[2]), gaussian.blocks[0].places - covariance.nodes
+    found = {}
+    for term in model.smooths:
+        roots = term.prior.gaussian(term, model.index).roots(state[None])
+        found[term] = (
+            1 - roots.reshape(term.coefficients.shape) ** 2 * variances[places[term.coefficients]]
+        )
+    return found
+
+
+def _length_quartiles(
+    gaussian: ArrowGaussian, state: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Those of any length scales, by position. The state's scales then move to their medians."""
+    quartiles, scales = np.zeros((2, len(state))), gaussian.blocks[0].scales
+    if any(len(term.scales) > term.prior.sd_count for term in gaussian.model.smooths):
+        proposal = ScaleProposal.fit(gaussian.conditional().marginals, state[scales])
+        drawn, _ = proposal.scales(rng.standard_normal((400, len(scales))))
+        quartiles[:, scales] = np.exp(np.quantile(drawn, [0.25, 0.75], axis=0))
+        state[scales] = np.median(drawn, axis=0)
+    return quartiles

@@ -1,0 +1,98 @@
+"""The log likelihood's curvature, row by row, and its sum over the rows."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pmlcore._native.algebra import matrix as products
+from pmlcore._native.algebra.arrow import BlockArrow
+from pmlcore._native.likelihoods.curvature import Curvature, slot_covariances
+from pmlcore.model.row_blocks import BLOCK_ROWS, RowBlocks, as_blocks, from_blocks
+
+NUDGE = 1e-4  # of a linear predictor, where a family has several
+
+
+def row_curvatures(rows: RowBlocks, state: np.ndarray, shift: Any = 0.0) -> np.ndarray:
+    """Minus the unweighted second derivatives, as (predictor, predictor, row).
+
+    They are taken with `shift` added to the linear predictors.
+    """
+    density, count = rows.density(), rows.kernel.predictors
+    if count == 1:
+        return density.derivatives(state, shift)[2][None, None]
+    behind, ahead = (
+        np.array([density.derivatives(state, shift + step)[1][:count] for step in steps])
+        for steps in (-NUDGE * np.eye(count), NUDGE * np.eye(count))
+    )
+    falls = (behind - ahead) / (2 * NUDGE)
+    return (falls + falls.swapaxes(0, 1)) / 2
+
+
+class RowCurvature(NamedTuple):
+    """Weighted curvatures as the kernel `Curvature` takes them."""
+
+    rows: RowBlocks
+    weights: np.ndarray
+    own: np.ndarray
+
+    @classmethod
+    def of(cls, rows: RowBlocks, curvatures: np.ndarray, own: np.ndarray | None = None) -> Self:
+        """From unweighted ones, as (predictor, predictor or parameter of the family, row)."""
+        weights = as_blocks(curvatures.reshape(-1, rows.count).T)
+        if rows.weights is not None:
+            weights *= rows.weights
+        shape = len(weights), *curvatures.shape[:2], BLOCK_ROWS
+        return cls(rows, weights.reshape(shape), np.zeros((0, 0)) if own is None else own)
+
+    def compiled(self) -> Curvature:
+        return Curvature(self.rows.density(), self.weights, self.own)
+
+    def add_to(self, matrix: BlockArrow, places: np.ndarray) -> None:
+        """`places` gives each position of a state its row in the matrix, or -1."""
+        self.compiled().add_slots(matrix, places)
+        x, count, tail = self.rows.x, self.rows.kernel.predictors, matrix.arrays[2]
+        used, dense = _dense_places(self.rows, matrix, places)
+        first = self.rows.coefficients
+        parameters = places[first : first + len(self.own)] - matrix.nodes
+        for k in range(count if used.any() else 0):
+            for m in range(k, count):
+                lower = products.gram(x, np.ascontiguousarray(self.weights[:, k, m : m + 1]))
+                block = (np.tril(lower) + np.tril(lower, -1).T)[np.ix_(used, used)]
+                tail[np.ix_(dense[k], dense[m])] = tail[np.ix_(dense[m], dense[k])] = block
+            mixed = (x @ self.weights[:, k, count:].mT).sum(axis=0)
+            tail[np.ix_(dense[k], parameters)] = mixed[used]
+        tail[np.ix_(parameters, parameters)] = self.own
+
+
+def coefficient_curvature(rows: RowBlocks, state: np.ndarray) -> np.ndarray:
+    """The whole of it among the reported coefficients, as a dense matrix."""
+    size, dense = rows.coefficients, rows.kernel.predictors * rows.x.shape[1]
+    places = np.full(len(state), -1)
+    places[:size] = (np.arange(size) - dense) % size
+    matrix = BlockArrow(np.arange(0), np.arange(0), size)
+    RowCurvature.of(rows, row_curvatures(rows, state)).add_to(matrix, places)
+    upper = np.triu(matrix.arrays[2])
+    return (upper + np.triu(upper, 1).T)[np.ix_(places[:size], places[:size])]
+
+
+def row_covariances(rows: RowBlocks, covariance: BlockArrow, places: np.ndarray) -> np.ndarray:
+    """Those of each row's linear predictors (predictor, predictor, row), from the coefficients'."""
+    result, count = slot_covariances(rows.density(), covariance, places), rows.kernel.predictors
+    used, dense = _dense_places(rows, covariance, places)
+    own = np.zeros((len(used), len(used)))
+    for k, m in np.ndindex(count, count) if used.any() else ():
+        own[np.ix_(used, used)] = covariance.arrays[2][np.ix_(dense[k], dense[m])]
+        for start in range(0, len(result), 64):
+            x = rows.x[start : start + 64]
+            result[start : start + 64, k, m] += np.einsum("bji,bji->bi", own @ x, x)
+    by_row = from_blocks(result.reshape(len(result), -1, BLOCK_ROWS), rows.count)
+    return by_row.T.reshape(count, count, -1)
+
+
+def _dense_places(
+    rows: RowBlocks, matrix: BlockArrow, places: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which dense columns the matrix has, and their places (predictor, column) in its tail."""
+    count = rows.kernel.predictors
+    dense = places[: count * rows.x.shape[1]].reshape(count, -1)
+    return dense[0] >= 0, dense[:, dense[0] >= 0] - matrix.nodes

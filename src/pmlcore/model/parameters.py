@@ -1,0 +1,70 @@
+"""The prior of a family's distributional parameters, such as sigma and a shape."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pmlcore._native.densities.density import Density, ScaleDensity
+from pmlcore._native.densities.terms import Normal
+from pmlcore.errors import ModelError
+from pmlcore.families import Family, NullModel
+from pmlcore.families.contract import LogNormal
+from pmlcore.model.index import Index, positions
+from pmlcore.priors import HalfStudentT, ScalePrior
+from pmlcore.priors.contract import GaussianForm
+
+
+@dataclass(frozen=True)
+class ParameterPrior:
+    """`others` has a prior for each parameter but sigma, or is empty if they have none."""
+
+    sigma: ScalePrior | None = None
+    others: tuple[LogNormal, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        given: ScalePrior | None,
+        family: Family,
+        null_model: NullModel,
+        form: GaussianForm | None = None,
+    ) -> Self:
+        """Sigma's is the user's, or the one that the coefficients' prior brings, or the default."""
+        if "sigma" not in family.parameters:
+            if given:
+                raise ModelError(f"The {family.name} family has no sigma. Leave `scale_prior` out.")
+            return cls(None, null_model.parameter_priors)
+        if given and form and form.insists:
+            raise ModelError(f"{form.description} sets sigma's prior too. Leave `scale_prior` out.")
+        sigma = given or (form and form.scale_prior) or HalfStudentT(3, null_model.unit)
+        return cls(sigma, null_model.parameter_priors)
+
+    @property
+    def proper(self) -> bool:
+        return self.sigma is None or self.sigma.scale_form().proper
+
+    def density(self, index: Index) -> Density:
+        density = self.sigma_density(index) if self.sigma else Density()
+        return density + self.normal(index) if self.others else density
+
+    def sigma_density(self, index: Index) -> ScaleDensity:
+        assert self.sigma is not None and index.sigma is not None
+        return ScaleDensity(index.sigma, *self.sigma.scale_form())
+
+    def normal(self, index: Index) -> Normal:
+        """The density of the others' logarithms."""
+        median, sd = np.reshape(self.others, (-1, 2)).T
+        constant = -np.log(2 * np.pi * sd**2).sum() / 2
+        return Normal(self._positions(index), 1 / sd, np.log(median) / sd, constant)
+
+    def sample(self, index: Index, points: np.ndarray, rng: np.random.Generator) -> None:
+        """Draw the parameters of each point, in place."""
+        if self.sigma:
+            points[:, index.sigma] = np.log(self.sigma.sample(rng, len(points)))
+        for position, (median, sd) in zip(self._positions(index), self.others, strict=True):
+            points[:, position] = rng.normal(np.log(median), sd, len(points))
+
+    def _positions(self, index: Index) -> np.ndarray:
+        every = positions(index.parameters)
+        return every[every != index.sigma][: len(self.others)]

@@ -1,0 +1,152 @@
+"""Smooth terms: dense columns whose coefficients are independent, with variances set by scales."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmlcore._native.densities import terms as compiled
+from pmlcore._native.densities.density import Density
+from pmlcore.design import Design
+from pmlcore.design.smooths import Curve
+from pmlcore.formula.transforms import FourierProcess, PenalizedSpline
+from pmlcore.model.index import Index
+from pmlcore.model.layout import Parameter
+from pmlcore.model.terms.contract import Dense, Term, TermPrior
+from pmlcore.model.terms.fixed import Fixed
+from pmlcore.priors import HalfStudentT, ScalePrior
+from pmlcore.priors.contract import WIDTH
+
+PROBES = 4  # rows at which a curve's convergence is checked
+# A length scale's prior is log-normal, with this share of the input's range for its median.
+LENGTH_SHARE, LENGTH_SD = 0.2, 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Diagonal(TermPrior):
+    """Each sd has the prior `spread`. It is the usual one, divided by the `size` of any `by`."""
+
+    curve: Curve
+    spread: ScalePrior
+    size: float
+    description: str
+
+    @property
+    def sd_prior(self) -> ScalePrior:
+        return self.spread
+
+    @abstractmethod
+    def gaussian(self, term: Term, index: Index, hyperprior: bool = True) -> compiled.Diagonal: ...
+
+    def start(self, term: Term, spread: float) -> np.ndarray:
+        return super().start(term, spread / self.size)
+
+    def sample(
+        self, term: Term, index: Index, points: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        for position in term.log_sds:
+            points[:, position] = np.log(self.spread.sample(rng, len(points)))
+        roots = self.gaussian(term, index).roots(points)
+        points[:, term.coefficients.ravel()] = rng.standard_normal(roots.shape) / roots
+
+    def _by_input(self, scale: str) -> tuple[Parameter, ...]:
+        name, inputs = self.curve.name, self.curve.smooth.inputs
+        labels = [name] if len(inputs) == 1 else [f"{name}: {each}" for each in inputs]
+        return tuple(Parameter(f"{scale}({label})", {}, positive=True) for label in labels)
+
+
+@dataclass(frozen=True, eq=False)
+class Roughness(Diagonal):
+    """A spline. An input's sd is how far the curve is expected to lie from a line in that input."""
+
+    basis: PenalizedSpline
+
+    @property
+    def scales(self) -> tuple[Parameter, ...]:
+        scales = zip(self._by_input("sd"), self.basis.roughness, strict=True)
+        return tuple(scale for scale, penalties in scales if penalties.any())
+
+    @property
+    def sd_count(self) -> int:
+        return len(self.scales)
+
+    def gaussian(self, term: Term, index: Index, hyperprior: bool = True) -> compiled.Diagonal:
+        penalties = self.basis.roughness[self.basis.roughness.any(axis=1)]
+        penalties = np.ascontiguousarray(np.tile(penalties, len(term.coefficients)))
+        density = self.sd_density(term) if hyperprior else Density()
+        return compiled.Roughness(term.coefficients, term.scales, density, penalties)
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum(Diagonal):
+    """A Gaussian process, with an amplitude and a length scale for each input."""
+
+    basis: FourierProcess
+
+    @property
+    def scales(self) -> tuple[Parameter, ...]:
+        amplitude = Parameter(f"amplitude({self.curve.name})", {}, positive=True)
+        return amplitude, *self._by_input("lengthscale")
+
+    @property
+    def sd_count(self) -> int:
+        return 1
+
+    def gaussian(self, term: Term, index: Index, hyperprior: bool = True) -> compiled.Diagonal:
+        curves, density = len(term.coefficients), Density()
+        if hyperprior:
+            density = self.sd_density(term) + self._length_density(term, index)
+        frequencies = np.ascontiguousarray(np.tile(self.basis.frequencies, curves))
+        return compiled.Spectrum(
+            term.coefficients, term.scales, density, frequencies, self.basis.smoothness, curves
+        )
+
+    def top_density(self, term: Term, index: Index, points: np.ndarray) -> np.ndarray:
+        lengths = self._length_density(term, index).values(points)
+        return super().top_density(term, index, points) + lengths
+
+    def start(self, term: Term, spread: float) -> np.ndarray:
+        return np.append(np.log(spread / self.size), self._log_medians)
+
+    def sample(
+        self, term: Term, index: Index, points: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        shape = len(points), len(self._log_medians)
+        points[:, term.scales[self.sd_count :]] = rng.normal(self._log_medians, LENGTH_SD, shape)
+        super().sample(term, index, points, rng)
+
+    @property
+    def _log_medians(self) -> np.ndarray:
+        return np.log(LENGTH_SHARE * self.basis.ranges)
+
+    def _length_density(self, term: Term, index: Index) -> Density:
+        root = np.full(len(self._log_medians), 1 / LENGTH_SD)
+        normal = Fixed(root, root * self._log_medians, np.log(root).sum(), "")
+        return normal.gaussian(Term("", term.basis, normal, term.scales[self.sd_count :]), index)
+
+
+SmoothTerm = Term[Dense, Diagonal]
+
+
+def smooth_terms(design: Design, columns: np.ndarray, unit: float) -> list[SmoothTerm]:
+    """One for each curve. `columns` are the penalized ones, in the rows at hand."""
+    terms, start = [], 0
+    for curve in design.encoder.curves:
+        own = columns[:, start : (start := start + len(curve.columns))]
+        rows = np.flatnonzero(own[:, 0])
+        probes = own[rows[np.linspace(0, len(rows) - 1, min(PROBES, len(rows))).astype(int)]]
+        size = 1.0 if curve.level is not None else _root_mean_square(design.by_values(curve))
+        spread = HalfStudentT(3, WIDTH * unit / size)
+        terms.append(Term(curve.name, Dense(own.shape[1], probes), _prior(curve, spread, size)))
+    return terms
+
+
+def _prior(curve: Curve, spread: ScalePrior, size: float) -> Diagonal:
+    if isinstance(curve.basis, PenalizedSpline):
+        return Roughness(curve, spread, size, f"smooths' sds: {spread}", curve.basis)
+    lengths = f"length scales: log-normal about {LENGTH_SHARE:g} of the range"
+    return Spectrum(curve, spread, size, f"amplitudes: {spread}; {lengths}", curve.basis)
+
+
+def _root_mean_square(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values**2))) or 1.0
