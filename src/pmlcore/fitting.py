@@ -248,7 +248,7 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
 def _with_fine_bases(
     design: Design, specification: Specification, model: Model
 ) -> tuple[Design, Model, list[str]]:
-    """Refine each smooth's basis until it resolves the curve, with a caution for any that cannot."""
+    """Refine each smooth's basis until it resolves the curve. Any that cannot gets a caution."""
     if not model.smooths:
         return design, model, []
     require_served(model, specification.method)
@@ -258,8 +258,8 @@ def _with_fine_bases(
             break
         model = specification.model(design := design.with_bases(finer))
     caution = (
-        f"The rows have finer detail than the largest default basis of {listing([*coarse, *finer])} "
-        "can follow. Give it a larger k, or transform its input so that the detail is spread out."
+        f"The rows have finer detail than {listing([*coarse, *finer])} can follow with its largest "
+        "default basis. Give s() a larger k, or transform the input to spread the detail out."
     )
     return design, model, [caution] if coarse or finer else []
 

@@ -80,7 +80,7 @@ def test_known_noise_is_exact():
 def test_a_learned_scale_agrees_with_averaging_over_the_prior(prior):
     fit = pml.fit("y ~ x + z", simulated("gaussian", 8), prior=prior, seed=1)
     model = fit.model("a test")
-    likelihood = np.exp(model.log_likelihood(model.prior.sample(np.random.default_rng(0), 400_000)))
+    likelihood = np.exp(model.log_likelihood(model.sample_prior(np.random.default_rng(0), 400_000)))
     error = stats.sem(likelihood) / likelihood.mean()
     assert_evidence(fit, np.log(likelihood.mean()), slack=SIGMAS * error)
 

@@ -282,7 +282,7 @@ def test_the_documented_table_is_true(name):
         assert gaps.drop(["df", "sigma", "shape"], errors="ignore").abs().max() < bound, key
 
     def groups():
-        other = fit(name, "y ~ x + z + (1 | g)").summary().loc[["x", "z"]]
+        other = fit(name, "y ~ x + z + (1 | g)").summary().filter(regex=r"\b[xz]$", axis=0)
         assert ((other["estimate"] - reference["estimate"]).abs() / other["sd"]).max() < 1
 
     def loo():

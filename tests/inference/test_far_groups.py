@@ -99,7 +99,7 @@ def test_modes_have_the_same_shares_when_crossed_terms_are_sampled_apart(monkeyp
         return np.mean(fit.result.effects[0][..., -1, 0] > 15)
 
     together = far(1)
-    monkeypatch.setattr("pmlcore.inference.groups.blocks.BORDER_COST", -1e9)
+    monkeypatch.setattr("pmlcore.inference.gaussian.blocks.BORDER_COST", -1e9)
     assert far(2) == pytest.approx(together, abs=SIGMAS * 0.015)  # Each share errs by about 0.01.
 
 

@@ -6,19 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pmlcore.inference.groups.blocks import partition
-from pmlcore.inference.groups.independence import Walker, fit_proposal
-from pmlcore.inference.groups.stand_in import climb
-from pmlcore.model.groups import build_grouped_model
 from scipy import special, stats
 from scipy.spatial.distance import squareform
 from support import SIGMAS, Quadrature, assert_expectation, assert_means, assert_quantile, reference
 
 import pmlcore as pml
-from pmlcore._native.densities.density import Density
-from pmlcore._native.densities.groups import Effects
 from pmlcore.design import build_design
 from pmlcore.families import Gaussian, Logit, Quantile, Tobit
+from pmlcore.inference.gaussian.blocks import partition
+from pmlcore.model import Blueprint
 from pmlcore.priors import Flat, HalfCauchy, HalfNormal, Normal
 
 PRIORS = {"prior": Normal(0, 2), "group_prior": HalfNormal(1)}
@@ -116,7 +112,7 @@ def test_sigma_and_a_group_sd(sampler):
 )
 def test_nested_and_crossed(other, blocks, sampler, monkeypatch):
     if blocks == 2:
-        monkeypatch.setattr("pmlcore.inference.groups.blocks.BORDER_COST", -1e9)
+        monkeypatch.setattr("pmlcore.inference.gaussian.blocks.BORDER_COST", -1e9)
     table = grouped(9, 2, 1.0)
 
     def log_density(point):
@@ -135,7 +131,7 @@ def test_nested_and_crossed(other, blocks, sampler, monkeypatch):
 def test_two_blocks_agree_with_one_when_sigma_is_learned(monkeypatch):
     table, formula = grouped(12, 4, 1.0), "number ~ x + (1 | g) + (1 + x | h)"
     one = pml.fit(formula, table, seed=1, **PRIORS).summary()
-    monkeypatch.setattr("pmlcore.inference.groups.blocks.BORDER_COST", -1e9)
+    monkeypatch.setattr("pmlcore.inference.gaussian.blocks.BORDER_COST", -1e9)
     two = pml.fit(formula, table, seed=2, **PRIORS).summary()
     gap = (one["estimate"] - two["estimate"]).abs()
     assert (gap < SIGMAS * np.hypot(one["mcse"], two["mcse"])).all()
@@ -168,15 +164,18 @@ def test_three_effects_have_the_normal_density_under_uniform_correlations():
     table = grouped(5, 4, 1.0)
     model = pml.fit("number ~ (1 + x + h | g)", table, seed=1, **PRIORS).specification
     model = model.model(build_design("number ~ (1 + x + h | g)", table))
-    term, rng = model.terms[0], np.random.default_rng(0)
+    (term,), rng = model.groups, np.random.default_rng(0)
+    prior, state = term.prior, np.zeros(model.index.size)
 
     def gap(scales, effects):
-        assert_allclose(term.locate(term.root(scales)), scales)
-        reported = term.report(term.root(scales))
+        assert_allclose(prior.unconstrain(prior.root(scales)), scales)
+        reported = prior.constrain(scales)
         covariance = np.outer(*[reported[:3]] * 2) * (np.eye(3) + squareform(reported[3:]))
-        rise = (term.report(term.root(scales + 1e-6 * np.eye(6))) - reported) / 1e-6
+        rise = (prior.constrain(scales + 1e-6 * np.eye(6)) - reported) / 1e-6
         expected = stats.multivariate_normal(cov=covariance).logpdf(effects).sum()
-        ours = Effects(0, 5, 3, 15, Density()).values(np.r_[effects.ravel(), scales][None])
+        expected += log_half_normal(scales[:3]).sum()
+        state[term.coefficients], state[term.scales] = effects, scales
+        ours = prior.density(term, model.index).values(state[None])
         return ours[0] - expected - np.linalg.slogdet(rise[3:, 3:])[1]
 
     gaps = [gap(rng.normal(0, 0.5, 6), rng.standard_normal((5, 3))) for _ in range(4)]
@@ -222,18 +221,6 @@ def test_skewed_effects_of_tiny_groups_are_left_to_the_sweeps():
     )
 
 
-def test_a_cancelled_chain_scores_no_more_proposals():
-    fit, rng = (
-        fit_by("independence", "number ~ (1 | g)", grouped(6, 3, 0.7)),
-        np.random.default_rng(0),
-    )
-    chain = Walker(fit_proposal(climb(fit.specification.model(fit.design), rng), rng), rng)
-    assert len(chain.run(10, 1)) == 10
-    done = chain.done
-    chain.cancel()
-    assert len(chain.run(10_000, 1)) < done == chain.done
-
-
 @pytest.mark.parametrize("rows", [2, 127, 129, 300])
 @pytest.mark.parametrize("count", [0, 1, 7, 8, 21])
 def test_the_kernel_scores_any_number_of_states(rows, count):
@@ -244,14 +231,13 @@ def test_the_kernel_scores_any_number_of_states(rows, count):
     )
     table["event"] = np.arange(rows) % 3 == 0
     design = build_design("event ~ 1 + (1 + x | g) + (1 | h)", table)
-    model = build_grouped_model(design, Logit(), Normal(0, 2), None, HalfNormal(1), 1)
-    states = np.random.default_rng(0).standard_normal((count, model.state_size))
-    eta = model.fixed.constrain(states[:, :1]).T
-    for term in model.terms:
-        effects = states[:, term.effects[term.grouping.codes]]
-        eta = eta + np.vecdot(effects, term.grouping.Z).T
+    model = Blueprint(design, Logit(), Normal(0, 2), None, HalfNormal(1)).model()
+    states = np.random.default_rng(0).standard_normal((count, model.index.size))
+    eta = model.regression.constrain(states[:, :1]).T
+    for term, grouping in zip(model.groups, design.groups, strict=True):
+        eta = eta + np.vecdot(states[:, term.coefficients[grouping.codes]], grouping.Z).T
     expected = special.log_expit(np.where(table[["event"]], eta, -eta)).sum(axis=0)
-    assert_allclose(model.likelihood().values(states), expected)
+    assert_allclose(model.likelihood.values(states), expected)
 
 
 @pytest.mark.parametrize("response", ["number", "event"])
@@ -354,7 +340,7 @@ def test_a_response_that_is_the_same_within_each_group_is_named(family):
 def test_thinned_effects_are_those_of_their_draws_on_any_threads(sampler, monkeypatch):
     table = grouped(130, 3, 1.0)
     whole = fit_by(sampler, "number ~ (1 | g)", table, threads=1).result
-    monkeypatch.setattr("pmlcore.inference.groups.record.MOST_EFFECTS", 200_000)
+    monkeypatch.setattr("pmlcore.inference.draws.MOST_EFFECTS", 200_000)
     thinned = fit_by(sampler, "number ~ (1 | g)", table, threads=2).result
     assert (whole.effects_every, thinned.effects_every) == (1, 3)
     assert_array_equal(thinned.values, whole.values)
@@ -364,8 +350,8 @@ def test_thinned_effects_are_those_of_their_draws_on_any_threads(sampler, monkey
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "mle"}, "'mle' is not offered with group effects"),
-        ({"prior": pml.priors.Horseshoe()}, "cannot be combined with group effects"),
+        ({"method": "vb"}, "one Gaussian cannot follow coefficients whose spread is itself"),
+        ({"method": "exact"}, "have no conjugate prior"),
         ({"prior": Flat(), "group_prior": Flat()}, "2 levels of g are too few"),
     ],
 )

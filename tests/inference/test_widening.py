@@ -189,8 +189,9 @@ def test_slices_agree_with_quadrature_beside_a_wall():
     data = table(np.append(1e7, NORMAL[:100]), 0).assign(y=lambda d: d.y | (d.x > 100))
     model = pml.fit("y ~ x", data, prior=pml.priors.Normal(0, 1), method="map").model("this test")
     mode, rng = find_mode(model), np.random.default_rng(0)
-    slices = Slices(model, mode.laplace(), np.tile(mode.point, (4, 1)), rng.spawn(4)).warm_up()
-    draws = model.constrain(slices.draw(1000, 1))
+    slices = Slices(model, mode.laplace(), np.tile(mode.point, (4, 1)), rng.spawn(4))
+    slices.warm_up(slices.windows)
+    draws = model.constrain(slices.draw(1000, 1).points)
     density = binary_log_posterior(
         "logit", np.column_stack([np.ones(100), data.x[1:]]), data.y[1:], 1
     )
@@ -250,7 +251,7 @@ def test_groups_that_hide_a_slopes_size_widen_its_prior(tmp_path):
     noise = SIGMAS * np.hypot(ours.mcse, theirs.mcse)
     assert ours.estimate == pytest.approx(theirs.estimate, abs=0.25 * theirs.sd + noise)
     default.save(tmp_path / "fit.nc")
-    again = pml.load(tmp_path / "fit.nc", data).model("this test").fixed.prior.description
+    again = pml.load(tmp_path / "fit.nc", data).model("this test").prior.description
     assert "widened" in again and again in default.prior_description
 
 

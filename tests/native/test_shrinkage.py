@@ -8,6 +8,7 @@ from support import SIGMAS
 from pmlcore._native.algebra.shrinkage_regression import regression
 from pmlcore._native.densities.density import Density, ScaleDensity
 from pmlcore._native.densities.slab import Slab
+from pmlcore._native.densities.terms import LocalScales
 from pmlcore._native.likelihoods.logit import Logit
 from pmlcore._native.samplers.shrinkage import LatentMixtureGibbs, MixtureGibbs
 from pmlcore._native.samplers.shrinkage_hamiltonian import MixtureHamiltonian
@@ -70,7 +71,7 @@ def geweke(kind, rows, size, local_prior, replicates=1500, width=None, assumed_w
         if linear:
             y = X @ theta + sigma * rng.standard_normal(rows)
             columns, aim = X.T.copy(), y - X @ centre
-            make, own = MixtureGibbs, {"noise_prior": half_normal}
+            make, own = MixtureGibbs, {"noise_prior": ScaleDensity(size, *unit.scale_form())}
         else:
             y = 1.0 * (X @ theta + rng.logistic(size=rows) > 0)
             columns, aim = 0.4 * X.T.copy(), 2 * y - 1
@@ -78,16 +79,23 @@ def geweke(kind, rows, size, local_prior, replicates=1500, width=None, assumed_w
             if kind == "hamiltonian":
                 make, own = MixtureHamiltonian, own | {"parameters_prior": Density()}
         before = features(start, local, y)
+        prior = LocalScales(
+            np.arange(size),
+            np.array([len(start) - 1]),
+            centre=centre,
+            local=local,
+            shrunk=shrunk,
+            log_scale=np.log(scale),
+            scale_prior=half_normal,
+            unit=size if linear else None,
+            slab=width and Slab(local_density, assumed_width or width),
+        )
         chain = make(
             start,
             rng,
             regression=regression(columns, aim, local, shrunk),
-            centre=centre,
-            log_scale=np.log(scale),
+            prior=prior,
             local_prior=local_density,
-            scale_prior=half_normal,
-            relative=linear,
-            slab=width and Slab(local_density, assumed_width or width),
             intercept=width and (3, 1),
             **own,
         )

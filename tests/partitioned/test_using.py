@@ -28,8 +28,12 @@ def fit(table):
         ("paid ~ poly(scale(x), 2)", {}, r"wait for scale\(x\)"),
         (FORMULA, {"prior": Horseshoe()}, "Horseshoe"),
         (FORMULA, {"family": "logit", "prior": Jeffreys()}, "Jeffreys"),
-        (FORMULA, {"family": "probit", "method": "gibbs"}, "These can: 'auto', 'mle', 'map'"),
-        (FORMULA, {"method": "gibbs"}, "These can: 'auto', 'mle', 'map'"),
+        (
+            FORMULA,
+            {"family": "probit", "method": "gibbs"},
+            "These can: 'auto', 'mle', 'reml', 'map'",
+        ),
+        (FORMULA, {"method": "gibbs"}, "These can: 'auto', 'mle', 'reml', 'map'"),
         ("amount ~ x", {"method": "bootstrap"}, "bootstrap"),
         ("amount ~ x", {"family": Quantile(0.9)}, "quantile"),
         ("amount ~ x", {"offset": np.zeros(3000)}, "must name a column"),
@@ -111,5 +115,5 @@ def test_progress_counts_the_partitions(table, split, monkeypatch):
     shown = []
     monkeypatch.setattr(progress._Bar, "show", lambda bar, done: shown.append((bar.label, done)))
     pml.fit("amount ~ x", split(table).frame, method="mle", progress=True)
-    for stage in ("Surveying the rows", "Factorizing the design"):
+    for stage in ("Looking over the rows", "Factorizing the design"):
         assert len({done for label, done in shown if label == stage and done > 0}) == 6

@@ -6,7 +6,9 @@ import pytest
 from scipy import integrate, special, stats
 
 import pmlcore as pml
-from pmlcore.prediction.population import population_mean
+from pmlcore.design import Grouping
+from pmlcore.design.groups import NEW
+from pmlcore.prediction.population import Population
 
 pytestmark = pytest.mark.filterwarnings("ignore::pmlcore.NewGroupWarning")
 COLUMNS = ["estimate", "lower", "upper"]
@@ -68,6 +70,11 @@ def test_among_many_groups_a_new_one_is_expected_to_be_their_average(fit):
     assert new["sd"][0] > 2 * average["sd"][0]
     outcomes = fit.predict({"x": [1]}, "outcome", groups="population")
     pd.testing.assert_frame_equal(outcomes, fit.predict({"x": [1], "g": [99]}, "outcome"))
+
+
+def population_mean(family, eta, sd, parameters):
+    rows = Grouping("g", ("Intercept",), (), np.array([NEW]), np.ones((1, 1)))
+    return Population([sd[:, None, None]], seed=0).mean(family, eta, [rows], parameters)[0]
 
 
 @pytest.mark.parametrize("sd", [0.3, 3, 10])

@@ -116,7 +116,7 @@ def test_log_prior_is_the_documented_density():
 def test_a_models_prior_draws_and_gradient_agree_with_its_density(prior, family):
     """Under the density itself, the derivative of f plus f times the score has mean zero."""
     model = model_of(prior, family)
-    points, density = model.prior.sample(np.random.default_rng(0), 1500), model.prior.density()
+    points, density = model.sample_prior(np.random.default_rng(0), 1500), model.prior_density()
     f = np.tanh(points)
     stein = 1 - f**2 + f * density.gradients(points)
     assert np.abs(stats.ttest_1samp(stein, 0).statistic).max() < SIGMAS
@@ -128,7 +128,7 @@ def test_a_models_prior_draws_and_gradient_agree_with_its_density(prior, family)
 
 def test_an_improper_prior_has_no_draws():
     with pytest.raises(pml.ModelError, match="improper"):
-        model_of(Flat()).prior.sample(np.random.default_rng(0), 3)
+        model_of(Flat()).sample_prior(np.random.default_rng(0), 3)
 
 
 @pytest.mark.parametrize("prior", [Ridge(), Horseshoe()], ids=str)

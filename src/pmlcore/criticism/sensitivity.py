@@ -1,9 +1,9 @@
 """How much the estimates owe to the prior, by power-scaling it (Kallioinen et al. 2023).
 
 Raising the prior to a power a reweights the draws by prior^(a - 1). At a = 1 the derivative of any
-posterior mean in a is its covariance with the log prior. That is the density of positive parameters'
-logarithms, so that a power keeps a scale's centre. Of a hierarchy only the top is scaled: a power of
-the lower levels would say more about the learned scale the more coefficients there are.
+posterior mean in a is its covariance with the log prior. That is the density of positive
+parameters' logarithms, so that a power keeps a scale's centre. Of a hierarchy only the top is
+scaled: a power of the lower levels would say more about a scale the more coefficients there are.
 """
 
 import numpy as np
@@ -39,7 +39,7 @@ def sensitivity(fit: Posterior) -> pd.DataFrame:
             raise ModelError(
                 "The sensitivity to the prior needs draws that vary. Ask for more `draws`."
             )
-        points = np.concatenate(posterior_draws(fit, model).points)
+        points = posterior_draws(fit, model).points.reshape(-1, model.size)
         free, log_prior = _unbounded(model, values), model.top_log_prior(points)
         log_prior -= log_prior.mean()
 

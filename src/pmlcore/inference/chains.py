@@ -58,7 +58,7 @@ class Chains:
     def draw(self, draws: int, thin: int) -> Draws:
         self.prepare()
         model, kept = self.model, Draws.empty(self.model, len(self.chains), draws)
-        length = kept.every * max(1, CELLS // (kept.every * model.index.size))
+        length = max(1, CELLS // model.index.size)
 
         def run(chain: Chain) -> None:
             for start in range(0, draws, length):

@@ -39,16 +39,15 @@ class Draws(NamedTuple):
         return np.arange(shape[0] * shape[1]).reshape(shape)
 
     def put(self, model: Model, chain: int, start: int, states: np.ndarray) -> None:
-        """Keep some states of a chain, from a draw that is a multiple of `every`."""
+        """Keep some states of a chain, of which the first is the draw `start`."""
         self.points[chain, start : start + len(states)] = states[:, model.index.point]
-        some, first = states[:: self.every], start // self.every
+        some, first = states[-start % self.every :: self.every], -(-start // self.every)
         for term, kept in zip(model.groups, self.effects, strict=True):
             own = some[:, term.coefficients[0, 0] : term.coefficients[-1, -1] + 1]
-            shaped = own.reshape(-1, term.coefficients.shape[1])
+            loadings = term.prior.loadings
+            # A product is several times as fast as matmul's loop for a single column.
             reported = (
-                shaped @ term.prior.loadings.T
-                if shaped.shape[1] > 1
-                else shaped * term.prior.loadings
+                own.reshape(-1, len(loadings)) @ loadings.T if len(loadings) > 1 else own * loadings
             )
             kept[chain, first : first + len(some)] = reported.reshape(-1, *kept.shape[2:])
 

@@ -33,9 +33,9 @@ class Independence:
         return self.model.likelihood.cost
 
     def draw(self, draws: int, thin: int) -> Draws:
-        """Each batch of proposals is pooled with the chain's state, and the first with a warm-up."""
+        """Each batch of proposals is pooled with the chain's state. The first has a warm-up."""
         model, kept = self.model, Draws.empty(self.model, len(self.generators), draws)
-        room = max(8, CELLS // (model.index.size * thin * kept.every)) * kept.every
+        room = max(8, CELLS // (model.index.size * thin))
         batch, weighed = draws if model.rows.scanned else room, []
         ends: list[tuple[np.ndarray, float]] = []
         for start in range(0, draws, batch):

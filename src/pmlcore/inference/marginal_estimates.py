@@ -1,4 +1,4 @@
-"""Maximum likelihood, REML and the posterior mode, with smooths and group effects integrated out."""
+"""Maximum likelihood, REML and the posterior mode, with smooths and effects integrated out."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -135,7 +135,7 @@ def _joint_draws(model: Model, peak: Peak, steps: np.ndarray, settings: Settings
     """Normal draws of the whole state, whose mean is exactly the mode."""
     (chains, count), rng = settings.shape, settings.generator()
     draws, (block,) = Draws.empty(model, chains, count), peak.gaussian.blocks
-    length = draws.every * max(1, CELLS // (draws.every * len(peak.state)))
+    length = max(1, CELLS // len(peak.state))
     for chain, start in np.ndindex(chains, -(-count // length)):
         z = rng.standard_normal((min(length, count - start * length), len(block.members)))
         states, _ = peak.conditional.carry(np.tile(peak.state[block.scales], (len(z), 1)), z)
@@ -154,7 +154,7 @@ def _joint_draws(model: Model, peak: Peak, steps: np.ndarray, settings: Settings
 def _satterthwaite(
     joint: LaplaceMarginal, marginal: LaplaceMarginal, mode: MarginalMode
 ) -> np.ndarray:
-    """Each coefficient's degrees of freedom, 2 v^2 / var(v) for its variance v (Giesbrecht and Burns 1985)."""
+    """Degrees of freedom 2 v^2 / var(v), for each variance v (Giesbrecht and Burns 1985)."""
     model, state = joint.model, mode.peak.state
     varied = (marginal.outer >= model.coefficients) & ~mode.open_ended
     listed = model.layout.family_parameters(model.family).start

@@ -134,7 +134,8 @@ class Search:
 
     def _inverse(self, curvature: np.ndarray, among: np.ndarray) -> np.ndarray:
         """Scales that only their sum determines get an sd that stops where an open end's does."""
-        units = np.where(self.is_scale, np.diag(self.axes) * LEAST_CURVATURE**0.5, 1e-4)[among]
+        is_logarithm = self.marginal.outer >= self.marginal.model.coefficients
+        units = np.where(is_logarithm, np.diag(self.axes) * LEAST_CURVATURE**0.5, 1e-4)[among]
         sizes, turn = np.linalg.eigh(curvature / np.outer(units, units))
         turn = turn / units[:, None]
         return (turn / np.maximum(sizes, 0.25)) @ turn.T

@@ -76,11 +76,11 @@ def _least_squares(model: Model) -> tuple[ClosedForm, float]:
 
 def _interpolation(model: Model, settings: Settings) -> Result:
     """With a coefficient for every row, they are known and their errors are not."""
-    location = np.append(model.coordinates.origin, np.nan)
+    location, rows = np.append(model.coordinates.origin, np.nan), model.rows.observations
     form = ClosedForm(location, np.full((model.size, 1), np.nan))
     statistics: dict[str, Any] = {"log_likelihood": math.inf, "aic": -math.inf, "bic": -math.inf}
     statistics["cautions"] = [
-        f"{model.rows.observations} coefficients fit the {model.rows.observations} rows exactly, so sigma and the standard "
+        f"{rows} coefficients fit the {rows} rows exactly, so sigma and the standard "
         "errors cannot be estimated. Use fewer terms, or a prior."
     ]
     return _optimum("mle", form, model, settings, statistics)

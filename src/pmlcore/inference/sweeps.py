@@ -97,7 +97,7 @@ class Sweeps(Chains):
         model, self.gaussian, self.chains = self.model, gaussian, []
         warps = [self._warp(k, states[0]) for k in range(len(self.blocks))]
         for state, rng, priors in zip(states, self.generators, self.priors, strict=True):
-            moves = extra_moves(model, gaussian.centre, model.density(list(priors.values())))
+            moves = extra_moves(model, gaussian.centre, priors)
             moves += local_updates(gaussian, priors[model.unpenalized], rng)
             self.chains.append(
                 gaussian.chain(

@@ -61,9 +61,9 @@ def widening_by_draws(
 ) -> tuple[float, ...] | None:
     """Clearly wider factors, if draws (draw, coordinate) made under these call for them.
 
-    That is for a model with other terms, which make the coefficients larger and less certain than the fixed
-    terms' own likelihood shows. The draws' Gaussian stands for the likelihood, so it must have a
-    maximum.
+    That is for a model with other terms. They make the coefficients larger and less certain than
+    the regression's own likelihood shows. The draws' Gaussian stands for the likelihood, so it must
+    have a maximum.
     """
     if len(points) < 10 * model.size:
         return None

@@ -272,6 +272,7 @@ class Model:
         free, others = self.layout.unconstrain(values), self._others
         beta = np.concatenate([free[..., : others.start], free[..., others.stop :]], axis=-1)
         points = np.concatenate([self.coordinates.unconstrain(beta), free[..., others]], axis=-1)
+        points = np.ascontiguousarray(points)  # The kernels read them.
         for term, root in zip(self.groups, roots, strict=True):
             points[..., term.scales] = term.prior.unconstrain(root)
         return points

@@ -24,6 +24,10 @@ cdef class TermPrior(Density):
     def __init__(self, scales, Density hyperprior, width):
         self.scales, self.hyperprior, self.width = np.array(scales, np.intp), hyperprior, width
 
+    def confine(self, Density region):
+        """Add a log indicator to the scales' prior."""
+        self.hyperprior = self.hyperprior + region
+
     cdef double prepare(self, const double* point) noexcept nogil:
         """Find the precision, and return all of the log density but its quadratic form."""
         return 0

@@ -42,7 +42,7 @@ cdef double FAR = 1e30
 
 
 cdef class Ordinal(Factored):
-    """P(y = k) = F(c[k] - eta) - F(c[k - 1] - eta), with c[0] = 0 and the log gaps as parameters."""
+    """P(y = k) = F(c[k] - eta) - F(c[k - 1] - eta), with c[0] = 0 and log gaps as parameters."""
 
     def __init__(self, Py_ssize_t classes):
         if not 2 <= classes <= MOST:

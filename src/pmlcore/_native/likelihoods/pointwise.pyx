@@ -11,7 +11,7 @@ def log_likelihoods(
     Likelihood likelihood, const double[:, :, ::1] y, const double[:, ::1] eta,
     const double[:, ::1] parameters
 ):
-    """An array (row, draw) like `eta`. `y` is in blocks, and `parameters` are logarithms, by draw."""
+    """An array (row, draw) like `eta`. `y` is in blocks, and `parameters` are logs, by draw."""
     result = np.empty((eta.shape[0], eta.shape[1]))
     cdef double[:, ::1] out = result
     cdef double[::1] column = workspace(BLOCK), value = workspace(BLOCK)

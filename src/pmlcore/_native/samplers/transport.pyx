@@ -82,9 +82,9 @@ cdef class Transport(Density):
 
     cdef double wander(self, double height) noexcept nogil:
         """A move of the scales that is reversible under their approximate marginal."""
-        cdef Py_ssize_t k, j
+        cdef Py_ssize_t _ellipse, k, j
         if self.warp is not None:
-            for k in range(ELLIPSES):
+            for _ellipse in range(ELLIPSES):
                 height = self.slice_ellipse(height)
             return height
         for k in range(self.count - 1, -1, -1):  # in a random order

@@ -24,14 +24,14 @@ class Kernel(NamedTuple):
 
 
 KERNELS = {
-    "squared_exponential": Kernel(np.inf, 2.6, 4.0),
+    "squared_exponential": Kernel(np.inf, 2.6, 3.5),
     "matern52": Kernel(2.5, 3.0, 6.0),
     "matern32": Kernel(1.5, 3.0, 8.0),
 }
 FIRST_PERIOD, FIRST_ORDERS = 3.0, (20, 7)  # in ranges, and for one input and for two
 LONGEST = 1.5  # in ranges. A longer length scale is all but a line, whatever the period.
 MOST_COLUMNS = 600
-SLACK = 1.3  # by which a new series exceeds what the length scales call for
+SLACK = 1.3  # by which a new series exceeds the period and the frequency that are called for
 # Higher frequencies are needed if the data determine this share of the highest fifth.
 CROWDED = 0.08
 
@@ -116,11 +116,12 @@ class FourierProcess:
         narrow = periods < ranges + 2 * kernel.reach * long
         if not (crowded | narrow | (highest < kernel.frequency / short)).any():
             return None
-        periods = ranges + 2 * SLACK * kernel.reach * long
-        orders = np.ceil(np.minimum(SLACK * wanted, 4 * highest) * periods / (2 * np.pi))
+        slack = SLACK ** (1 / len(ranges))
+        periods = ranges + 2 * slack * kernel.reach * long
+        orders = np.ceil(np.minimum(slack * wanted, 4 * highest) * periods / (2 * np.pi))
         excess = np.prod(orders) * (2, np.pi)[len(orders) - 1] / MOST_COLUMNS
         if excess > 1 and self.size > 0.85 * MOST_COLUMNS:
-            return self
+            return self if crowded.any() else None
         orders = np.maximum(orders / max(excess, 1) ** (1 / len(orders)), 2).astype(int)
         return replace(self, periods=periods.tolist(), orders=orders.tolist())
 

@@ -23,7 +23,7 @@ class Resolution:
     lengths: np.ndarray
 
     def has_pattern(self, x: np.ndarray, functions: int) -> bool:
-        """Whether rows that are close in x share their residuals, by a score test on narrow bins."""
+        """Whether rows that are close in x share their residuals, by a score test on bins."""
         count = min(BINS * functions, len(x) // 4)
         edges = np.sort(x)[np.linspace(0, len(x) - 1, count + 1).astype(int)[1:-1]]
         bins = np.searchsorted(edges, x)

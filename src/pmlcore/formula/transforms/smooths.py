@@ -197,7 +197,7 @@ def _natural(x: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
 
 
 def _cycle(x: np.ndarray, count: int, period: float) -> tuple[np.ndarray, ...]:
-    """On even knots the functions are waves, whose penalty grows as their frequency's fourth power."""
+    """On even knots the functions are waves, whose penalty is their frequency's fourth power."""
     phases = len(np.unique(np.round(x / period, 9) % 1))
     require(phases > 1, "every row has the same place in the cycle")
     waves = np.arange(1, max(min(count, phases + 1) // 2, 1) + 1)

@@ -1,4 +1,4 @@
-"""Draws from a working likelihood with smooths or groups, given the centre and spread of its estimate.
+"""Give a working likelihood's draws the centre and spread of its estimate, with any terms.
 
 Rows are weighted so that each group's expected curvature equals the variance of its score, which
 gives the effects and their sds the right noise. Weights that followed the predictors would change

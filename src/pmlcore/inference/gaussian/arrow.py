@@ -28,7 +28,10 @@ Priors = dict[Term, TermPrior]
 
 
 def compiled_priors(model: Model, hyperprior: bool = True) -> Priors:
-    return {term: term.prior.gaussian(term, model.index, hyperprior) for term in model.terms}
+    priors = {term: term.prior.gaussian(term, model.index, hyperprior) for term in model.terms}
+    for term in model.groups if model.region else ():
+        priors[term].confine(model.region)
+    return priors
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,8 +26,8 @@ class BlockQuadratic:
     """-count log(sigma) - c (squares - linear'x + x' curvature x / 2), for a block's members x.
 
     Other coefficients are at the `centre`, where the state has this `gradient`. c is (sigma at
-    the centre / sigma)^2, or 1 if the block has no `noise`. `tilt` corrects the slope of the scales'
-    marginal.
+    the centre / sigma)^2, or 1 if the block has no `noise`. `tilt` corrects the slope of the
+    scales' marginal.
     """
 
     block: GibbsBlock

@@ -88,7 +88,7 @@ def _as_outliers(model: Model, state: np.ndarray) -> Iterator[np.ndarray]:
 def _typical_state(
     mode: ArrowGaussian, positions: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """The centre, with the log sds at `positions` set by the sds' means under the Gaussian approximation."""
+    """The centre, with the sds at `positions` at their means under the Gaussian approximation."""
     chain, state = mode.chain(mode.centre, rng), mode.centre.copy()
     sds = np.zeros(len(positions))
     for _ in range(ROUNDS):

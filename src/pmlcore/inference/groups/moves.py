@@ -5,6 +5,7 @@ import numpy as np
 from pmlcore._native.densities.density import Density
 from pmlcore._native.likelihoods.indexed import IndexedRows
 from pmlcore._native.samplers.moves import Jump, Move, Redraw, Rescale
+from pmlcore.inference.gaussian.arrow import Priors
 from pmlcore.inference.groups.modes import has_torn_levels
 from pmlcore.model import Model
 from pmlcore.model.terms.group import group_spread
@@ -15,25 +16,25 @@ SIZES, WIDE = (3, 8), (2.0, 3.3)
 RARELY = 0.2  # the share of sweeps that try jumps, where no level is seen to need them
 
 
-def extra_moves(model: Model, state: np.ndarray, posterior: Density) -> list[Move]:
-    """For one chain, given a state that is typical of the posterior."""
+def extra_moves(model: Model, state: np.ndarray, priors: Priors) -> list[Move]:
+    """For the chain with these `priors`, given a state that is typical of the posterior."""
     family, moves = model.family, list[Move]()
     if family.linear_predictors:
         return moves
     for term in model.groups:
-        rows, prior = model.likelihood.density(), term.prior.gaussian(term, model.index)
+        rows = model.likelihood.density()
         assert isinstance(rows, IndexedRows)
-        shared = rows, prior, term.basis.codes.astype(np.int32), model.index.size
+        shared = rows, priors[term], term.basis.codes.astype(np.int32), model.index.size
         wide = np.interp(model.rows.observations / term.basis.levels, SIZES, WIDE)
         if family.heavy_tailed and model.index.sigma is not None:
-            y, rate = (
-                model.likelihood.first_response(),
-                1.0 if has_torn_levels(model, state) else RARELY,
-            )
+            y = model.likelihood.first_response()
+            rate = 1.0 if has_torn_levels(model, state) else RARELY
             moves.append(Jump(*shared, y, term.basis.values, model.index.sigma, rate))
         elif family.separable and group_spread(term, state) > wide * model.null_model.unit:
             moves.append(Redraw(*shared))
-    return [*moves, _rescale(model, posterior)] if moves and family.scores else moves
+    if moves and family.scores:
+        moves.append(_rescale(model, model.density(list(priors.values()))))
+    return moves
 
 
 def _rescale(model: Model, posterior: Density) -> Rescale:
