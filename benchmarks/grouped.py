@@ -4,14 +4,14 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
+from pmlcore.inference.groups.stand_in import climb
+from pmlcore.inference.groups.sweeps import Sweeps
 
 import pmlcore as pml
 from benchmarks.measuring import Row, isolated, milliseconds, peak_megabytes
 from benchmarks.peers import Length
 from benchmarks.racing import PRIOR, Case, race
 from benchmarks.workloads import RECIPES, crossed, predictors, table
-from pmlcore.inference.groups.stand_in import climb
-from pmlcore.inference.groups.sweeps import Sweeps
 
 FORMULA = "y ~ x1 + x2 + x3 + x4 + x5 + (1 | g1) + (1 | g2)"
 OPTIONS = {"family": "logit", "prior": PRIOR, "group_prior": pml.priors.HalfNormal(1)}

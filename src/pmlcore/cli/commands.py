@@ -73,7 +73,8 @@ def fit(
         str | None, text("NAME", "Such as gaussian, logit or probit. Default: by the response.")
     ] = None,
     method: Annotated[
-        str | None, text("NAME", "auto (the default), gibbs, exact, mle, map, em, vb or bootstrap.")
+        str | None,
+        text("NAME", "auto (the default), gibbs, exact, mle, reml, map, em, vb or bootstrap."),
     ] = None,
     prior: Annotated[str | None, text("NAME", "On the coefficients. Default: a weak one.")] = None,
     scale_prior: Annotated[str | None, text("NAME", "On the residual sd.")] = None,
@@ -106,6 +107,7 @@ def fit(
       pmlcore fit loans.csv "default ~ log(income) + region"
       pmlcore fit loans.csv "default ~ ." --family probit --seed 1 --out loans
       pmlcore fit loans.csv "default ~ age" --method mle --format csv
+      pmlcore fit loans.csv "amount ~ s(age) + (1 | branch)" --method reml
       pmlcore fit loans.xlsx "amount ~ zip" --sheet 2024 --types zip=factor
       pmlcore fit loans.csv "default ~ age" --prior "normal(mean=0, sd=2.5)"
     """

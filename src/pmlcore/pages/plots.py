@@ -13,11 +13,13 @@ from pmlcore.criticism.prior_predictive import prior_predictive
 from pmlcore.criticism.replicates import ROWS, Calibration, Replicates, binned_shares
 from pmlcore.errors import ModelError, listing, shown, suggestion
 from pmlcore.io.labels import Label
+from pmlcore.pages import smooths
 from pmlcore.pages.wording import (
     clearest,
     event_name,
     predicts_probability,
     slope_names,
+    smooth_names,
     target,
     without_outcomes,
 )
@@ -25,6 +27,7 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, responses, sample_rows
 from pmlcore.prediction.draws import thinned
 from pmlcore.prediction.effects import Curves, clearest_variables, curves
+from pmlcore.prediction.smooths import smooths_of
 from pmlcore.prediction.variables import Variable, variables_of
 from pmlcore.report import Panel, as_figure, panels
 
@@ -58,7 +61,9 @@ def available(fit: Posterior) -> list[str]:
 def coefficients(fit: Posterior, truth: Mapping[str, float] | None = None) -> list[Panel]:
     """The intercept is on another scale, so it is drawn only if alone or to meet its true value."""
     summary = fit.summary()
-    slopes = slope_names(fit) or fit.layout.names
+    slopes = (
+        slope_names(fit) or summary.index.difference(smooth_names(fit)).tolist() or summary.index
+    )
     table = summary[summary.index.isin([*slopes, *(truth or {})])]
     label = "Estimate and 95% interval"
     if len(table) > MOST_INTERVALS:
@@ -166,6 +171,10 @@ def _without_groups(fit: Posterior) -> str | None:
     return None if fit.groups else "its formula has no group term such as (1 | g)"
 
 
+def _without_smooths(fit: Posterior) -> str | None:
+    return None if smooths_of(fit) else "its formula has no smooth term such as s(x)"
+
+
 def _without_classes(fit: Posterior) -> str | None:
     return None if fit.family.scores else f"the {fit.family.name} family has no classes"
 
@@ -185,6 +194,7 @@ KINDS = {
     "predictive": Kind(predictive, without_outcomes),
     "calibration": Kind(calibration, _without_classes),
     "effects": Kind(effects, _without_variables),
+    "smooths": Kind(smooths.panels, _without_smooths, needs_rows=False),
     "groups": Kind(groups, _without_groups, needs_rows=False),
     "prior": Kind(prior, _without_prior),
 }

@@ -15,6 +15,7 @@ from pmlcore.pages.sections import (
     model,
     prior,
     reproduction,
+    smooths,
 )
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.posterior import Posterior
@@ -25,6 +26,7 @@ SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
     data.section,
     model.section,
     effects.section,
+    smooths.section,
     groups.section,
     estimates.section,
     prior.section,

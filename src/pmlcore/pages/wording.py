@@ -6,6 +6,7 @@ import pandas as pd
 from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, is_survival
+from pmlcore.prediction.smooths import smooths_of
 
 
 def event_name(fit: Posterior, label: Label | None = None) -> str:
@@ -35,6 +36,16 @@ def target(fit: Posterior) -> str:
     return f"{family.working.level:g} quantile of {name}" if family.working else name
 
 
+def link_scale(fit: Posterior, article: str = "") -> str:
+    """What the linear predictor is, in a few words. All but a column's name take the `article`."""
+    family, name = fit.family, str(fit.encoder.response_name)
+    if family.log_link:
+        return f"{article}log of mean {name}"
+    if family.scores:
+        return article + ("log odds" if family.ratio == "odds ratio" else "linear predictor")
+    return name
+
+
 def without_outcomes(fit: Posterior) -> str | None:
     """Why no response can be simulated from the fit, or None if one can."""
     if fit.family.working:
@@ -43,9 +54,20 @@ def without_outcomes(fit: Posterior) -> str | None:
 
 
 def slope_names(fit: Posterior) -> list[str]:
-    """The summary's rows for the coefficients, but for intercepts."""
+    """The summary's rows for the coefficients, but for intercepts and the parts of smooths."""
     terms = fit.terms * (len(fit.family.linear_predictors) or 1)
-    return [name for name, t in zip(fit.layout.names, terms, strict=False) if t != "Intercept"]
+    pairs, parts = zip(fit.layout.names, terms, strict=False), set(smooth_names(fit))
+    return [name for name, term in pairs if term != "Intercept" and name not in parts]
+
+
+def smooth_names(fit: Posterior) -> list[str]:
+    """The summary's rows for the smooths' straight parts and scales, which mean little alone."""
+    marks = [
+        mark
+        for name in (smooth.name for smooth in smooths_of(fit))
+        for mark in (f"{name}[", f"({name})", f"({name}: ")
+    ]
+    return [name for name in fit.layout.names if any(mark in name for mark in marks)]
 
 
 def clearest(summary: pd.DataFrame, most: int) -> pd.DataFrame:

@@ -7,12 +7,13 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress, product
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import pandas as pd
 
 from pmlcore.errors import FitWarning, listing
+from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_survival, observations
@@ -20,11 +21,13 @@ from pmlcore.prediction.averaged_rows import AveragedRows
 from pmlcore.prediction.averages import Quantities, average, outcomes
 from pmlcore.prediction.population import require_choice
 from pmlcore.prediction.variables import Variable, as_dates, variables_of
+from pmlcore.report.digits import round_number
 
 # Predictions to spend on the uncertainty. Words and figures need fewer digits than a table.
 BUDGET, REPORT_BUDGET = 4e8, 5e7
 STEP_BUDGET, STEP_DRAWS = 1e7, 200
 CURVE_POINTS, CURVE_DRAWS = 24, 400
+POINTS_PER_EDF, SMOOTH_POINTS = 8, (60, 500)  # a smooth's grid, at least and at most
 MOST_LEVELS = 12
 BEND = 0.15  # the share by which a step's change may differ from the step times the mean slope
 
@@ -118,7 +121,7 @@ def changes(fit: Posterior, variables: Sequence[Variable]) -> list[Change]:
 
 def curves(fit: Posterior, variables: Sequence[Variable]) -> dict[Variable, Curves]:
     """The mean prediction if every row had a given value or level of a variable."""
-    grids = {v: _grid(v) if v.levels is None else v.levels for v in variables}
+    grids = {v: _grid(fit, v) if v.levels is None else v.levels for v in variables}
     wanted = [_predictions(*pair) for pair in grids.items()]
     table, start = average(fit, wanted, 0.95, curve_groups(fit), REPORT_BUDGET, CURVE_DRAWS), 0
     found: dict[Variable, Curves] = {variable: {} for variable in variables}
@@ -232,12 +235,48 @@ def _predictions(variable: Variable, grid: np.ndarray) -> Quantities:
     return Quantities([variable.name] * len(grid), measure, cost=1 + len(grid))
 
 
-def _grid(variable: Variable) -> np.ndarray:
-    """Values over the middle 96% of the rows. A formula that jumps is tried only on values seen."""
+def cycle_of(fit: Posterior, variable: Variable) -> float | None:
+    """The period, if the variable is only in smooths with that period and its values go round."""
+    terms = fit.encoder.layout.terms if fit.encoder.layout else ()
+    periods = {
+        part.options.get("period") if _leads(variable, part) else None
+        for term in terms
+        for part in term.term
+        if variable.name in columns_of(part)
+    }
+    period = periods.pop() if len(periods) == 1 and not variable.slopes else None
+    return period if period and np.ptp(variable.bounds) > period else None
+
+
+def _leads(variable: Variable, part: Expression) -> TypeGuard[Call]:
+    """Whether the variable itself is the first argument of a call."""
+    return isinstance(part, Call) and part.arguments[0] == Column(variable.name)
+
+
+def _points(fit: Posterior, variable: Variable) -> int:
+    """Enough to follow the variable's smooths through all their bends and cycles."""
+    bends = [
+        fit.edf.get(curve.name, 0) * max(1, np.ptp(variable.bounds) / period)
+        for curve in fit.encoder.curves
+        if variable.name in columns_of(curve.smooth.call)
+        for period in [curve.smooth.call.options.get("period") or np.inf]
+    ]
+    return int(np.clip(POINTS_PER_EDF * max(bends), *SMOOTH_POINTS)) if bends else CURVE_POINTS
+
+
+def _grid(fit: Posterior, variable: Variable) -> np.ndarray:
+    """Values over the middle 96% of the rows, or over one cycle.
+
+    A formula that jumps is tried only on values seen.
+    """
+    points = _points(fit, variable)
+    if period := cycle_of(fit, variable):
+        start = np.floor(variable.bounds[0] / (step := round_number(period / 20))) * step
+        return np.linspace(start, start + period, points)
     if not variable.smooth:
-        shares = np.linspace(0.02, 0.98, 2 * CURVE_POINTS)
+        shares = np.linspace(0.02, 0.98, 2 * points)
         return np.unique(np.quantile(variable.values, shares, method="nearest"))
     # Half are spread evenly, and half go where the rows are, which is where log(x) bends.
-    dense = np.quantile(variable.values, np.linspace(0.02, 0.98, CURVE_POINTS // 2))
+    dense = np.quantile(variable.values, np.linspace(0.02, 0.98, points // 2))
     low, high = dense[[0, -1]] if np.ptp(dense) else variable.bounds
-    return np.union1d(dense, np.linspace(low, high, CURVE_POINTS // 2))
+    return np.union1d(dense, np.linspace(low, high, points // 2))

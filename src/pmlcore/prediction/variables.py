@@ -67,21 +67,21 @@ class Variable:
     @cached_property
     def step(self) -> float:
         """A round change of about one spread, and a whole one if the values are."""
-        return max(round_number(0.8 * self.spread), float(self._is_whole))
+        return max(round_number(0.8 * self.spread), float(self.is_whole))
 
     def shorter(self, step: float) -> float:
         """The next round step down, unless it would split whole values or be next to nothing."""
-        least = 1.0 if self._is_whole else SHORTEST * self.step
+        least = 1.0 if self.is_whole else SHORTEST * self.step
         return shorter if (shorter := round_number(0.45 * step)) >= least else step
 
     def around(self, step: float) -> tuple[np.ndarray, np.ndarray]:
         """The ends of a step that is centred on each row, as far as it then stays in `bounds`."""
-        (least, most), back = self.bounds, step // 2 if self._is_whole else step / 2
+        (least, most), back = self.bounds, step // 2 if self.is_whole else step / 2
         before = np.clip(self.values - back, least, most - step)
         return before, np.minimum(before + step, most)
 
     @cached_property
-    def _is_whole(self) -> bool:
+    def is_whole(self) -> bool:
         return bool(np.all(self.values == self.values.round()))
 
     def label(self, level: int) -> str:
@@ -102,6 +102,13 @@ class Variable:
 
 def as_dates(days: Any) -> Any:
     return pd.to_datetime(np.rint(days * 86_400), unit="s")
+
+
+def as_days(values: pd.Index) -> np.ndarray:
+    """The inverse of `as_dates`. Numbers stay as they are."""
+    if isinstance(values, pd.DatetimeIndex):
+        return ((values - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy()
+    return values.to_numpy()
 
 
 def variables_of(fit: Posterior) -> list[Variable]:

@@ -88,7 +88,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Figures:
-    """RowBlocks, which stand side by side on a wide page and one below another on a narrow one."""
+    """Panels, which stand side by side on a wide page and one below another on a narrow one."""
 
     panels: Sequence[Panel]
     caption: str

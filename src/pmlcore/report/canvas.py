@@ -14,8 +14,10 @@ from pathlib import Path
 import matplotlib.style
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.text import Text
@@ -111,6 +113,11 @@ def shortened(label: object, most: int = 34) -> str:
     text = "".join(c if c.isprintable() else " " for c in str(label))
     half = (most - 1) // 2
     return text if len(text) <= most else f"{text[:half]}…{text[-half:]}"
+
+
+def date_ticks(axis: Axis) -> None:
+    axis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+    axis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 @contextmanager

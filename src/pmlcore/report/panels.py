@@ -7,9 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from pmlcore.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RULE, SERIES, Panel, shortened
+from pmlcore.report.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    RULE,
+    SERIES,
+    Panel,
+    date_ticks,
+    shortened,
+)
 
 # Past this ratio between the longest and shortest reach from zero, one axis hides most rows.
 SHARED_SCALE = 100
@@ -205,8 +215,7 @@ def effect(
             names = [shortened(label, 10) for label in tables]
             axes.legend(lines, names, loc="center left", bbox_to_anchor=(1, 0.5), borderpad=0)
         if isinstance(table.index, pd.DatetimeIndex):
-            axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
-            axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+            date_ticks(axes.xaxis)
         axis = axes.xaxis if levels else axes.yaxis
         axis.set_label_text(shortened(response, 28))
         if share:

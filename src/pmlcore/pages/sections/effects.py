@@ -5,6 +5,7 @@ import pandas as pd
 from pmlcore.pages import plots, wording
 from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
 from pmlcore.prediction.effects import curve_groups, in_ratios
+from pmlcore.prediction.spans import Span
 from pmlcore.report import Figures, Section, Table
 from pmlcore.report.digits import interval, ratios
 
@@ -35,6 +36,8 @@ def section(subject: Subject) -> Section | None:
     caption = f"The average change in the predicted {wording.target(fit)}{unit}."
     if as_ratios:
         caption = f"The factor by which the rate of {fit.encoder.response_name} is multiplied."
+    if any(isinstance(change, Span) for change in subject.changes):
+        caption += " A smooth that bends is taken from its lowest point to its highest."
     if total > len(variables):
         caption += f" These are the {len(variables)} clearest of {total:,} variables."
     if any(v.is_factor and len(v.levels) < len(pd.unique(v.values)) for v in variables):

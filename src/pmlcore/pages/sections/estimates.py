@@ -27,7 +27,9 @@ def section(subject: Subject) -> Section:
         f"Coefficients with {subject.intervals}, in grey where those include zero. Each is per "
         "unit of its own term, so a larger one need not matter more."
     )
-    blocks: list[Block] = [Figures(plots.coefficients(subject.fit, subject.truth), caption)]
+    blocks: list[Block] = []
+    if subject.truth or wording.slope_names(subject.fit) or not subject.partial_effects:
+        blocks.append(Figures(plots.coefficients(subject.fit, subject.truth), caption))
     if len(summary) <= MOST_ROWS:
         return Section("Estimates", [*blocks, _table(subject, summary)])
     note = f"The {MOST_ROWS} of {len(summary):,} parameters that lie the most SDs from zero."
@@ -44,6 +46,11 @@ def _table(subject: Subject, summary: pd.DataFrame, note: str = "") -> Table:
         cells.loc[summary["p_value"] < 1e-4, "p-value"] = "< 0.0001"
     if not subject.uses_prior:
         cells = cells.rename(columns={"SD": "Standard error"})
+    if summary.index.isin(wording.smooth_names(subject.fit)).any():
+        notes.append(
+            "A smooth's rows give only its straight part and the scales of its bends, so read it "
+            "from its plot."
+        )
     if "mcse" in summary:
         notes.append(
             "MCSE is the error in an estimate that comes from sampling, ESS the number of "

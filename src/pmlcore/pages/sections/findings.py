@@ -1,15 +1,21 @@
 """What was found, in plain words, and whether to trust it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from pmlcore.errors import listing
 from pmlcore.information import entropy
 from pmlcore.pages import wording
-from pmlcore.pages.sections import groups, prior
+from pmlcore.pages.sections import groups, prior, smooths
 from pmlcore.pages.sections.subject import MOST_FINDINGS, Subject
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.groups import MEAN
 from pmlcore.posterior.training import has_classes, is_binary, responses
-from pmlcore.prediction.effects import Change, default_groups, in_ratios, why_undetermined
+from pmlcore.prediction.draws import ParameterPoints
+from pmlcore.prediction.effects import Change, cycle_of, default_groups, in_ratios, why_undetermined
+from pmlcore.prediction.spans import Span
 from pmlcore.report import Block, Finding, Findings, Section, Text, Verdict
 from pmlcore.report.digits import counted, interval, ratios
 
@@ -24,12 +30,18 @@ MISFITS = {
     "misses",
     "Share of zeros": "zeros are {} common than the model expects",
 }
+SHAPES = {  # by whether a curve peaks, and whether it dips
+    (False, False): "",
+    (True, False): ", which rises to a peak and falls again",
+    (False, True): ", which falls to a trough and rises again",
+    (True, True): ", which goes both up and down",
+}
 
 
 def section(subject: Subject) -> Section:
     blocks: list[Block] = [verdict(subject), *_cautions(subject), *_misfit(subject)]
     blocks += prior.warnings(subject)
-    found = _from_effects(subject) if subject.has_rows else _from_coefficients(subject)
+    found = _from_effects(subject) if subject.has_rows else _from_terms(subject)
     if found:
         blocks.append(Text(_lead(subject)))
     scores = [*_accuracy(subject), *_information(subject), *_recovery(subject)]
@@ -79,7 +91,8 @@ def _misfit(subject: Subject) -> list[Verdict]:
 
 def _lead(subject: Subject) -> str:
     if not subject.has_rows:
-        return f"The clearest coefficients, on the {subject.fit.family.name} model's own scale:"
+        what = "terms" if subject.partial_effects else "coefficients"
+        return f"The clearest {what}, on the {subject.fit.family.name} model's own scale:"
     groups = " and the population of groups" * (default_groups(subject.fit) == "population")
     how = f"averaged over the rows{groups}, with the other variables as they are"
     what = wording.target(subject.fit)
@@ -101,13 +114,17 @@ def _caveat(subject: Subject) -> str:
 
 
 def _from_effects(subject: Subject) -> list[Finding]:
-    return [_finding(subject, change) for change in subject.leading]
+    """A surface's two variables may have one finding between them."""
+    return list(dict.fromkeys(_finding(subject, change) for change in subject.leading))
 
 
 def _finding(subject: Subject, change: Change) -> Finding:
     if not change.is_determined:
         text = f"The effect of {change.variable.name} is unknown. {why_undetermined(subject.fit)}"
         return Finding("?", text, "quiet")
+    is_telling = change.is_clear and subject.is_plausible(change)
+    if not is_telling and (surface := smooths.surface_finding(subject, change.variable.name)):
+        return surface
     if not subject.is_plausible(change):
         text = (
             f"The model gives no sound figure for {change.variable.name}. Changing it and nothing "
@@ -116,6 +133,16 @@ def _finding(subject: Subject, change: Change) -> Finding:
             "fewer terms or interactions, or the logarithm of a column that has a long tail."
         )
         return Finding("?", text, "quiet")
+    if others := smooths.partners(subject, change.variable.name):
+        found = _average_finding(subject, change)
+        text = f"{found.text} This is an average, and may change with {listing(others)}: see the "
+        return replace(found, text=f"{text}smooths below.")
+    return _average_finding(subject, change)
+
+
+def _average_finding(subject: Subject, change: Change) -> Finding:
+    if isinstance(change, Span):
+        return _curve(subject, change)
     figure, text = (_ratio if in_ratios(subject.fit) else _difference)(subject, change)
     text += "." if change.is_clear else ", so its direction is unclear."
     turns = change.variable.levels is None and _turns(
@@ -126,6 +153,34 @@ def _finding(subject: Subject, change: Change) -> Finding:
     elif change.variable.is_factor and (others := len(change.variable.levels) - 2):
         text += f" The effects below give {counted(others, 'more level')}."
     return Finding(figure, text, "plain" if change.is_clear or turns else "quiet")
+
+
+def _curve(subject: Subject, span: Span) -> Finding:
+    """A smooth that bends has no one slope, so its range is given."""
+    points, values = (
+        wording.predicts_probability(subject.fit),
+        [span.estimate, span.lower, span.upper],
+    )
+    if in_ratios(subject.fit):
+        size, lower, upper = ratios(values)
+        what, figure, reach = "rate", f"\N{MULTIPLICATION SIGN}{size}", f"a factor of {size}"
+    else:
+        size, lower, upper = interval(*(x * (100 if points else 1) for x in values))
+        what, figure = "probability" if points else "prediction", size + " pts" * points
+        reach = f"a range of {size}{' points' * points}"
+    what += "" if span.outcome is None else f" of {span.outcome}"
+    name, reach = span.variable.name, f"{reach} ({lower} to {upper})"
+    if not span.is_clear:
+        text = f"The {what} may not change with {name}: its curve has {reach}."
+        return Finding(figure, text, "quiet")
+    shape = SHAPES[span.peaks, span.dips]
+    if period := cycle_of(subject.fit, span.variable):
+        shape = f", which repeats every {period:g}{' days' * (span.variable.kind == 'date')}"
+    text = (
+        f"The {what} follows a curve in {name}{shape}. It is lowest near {span.lowest} and highest "
+        f"near {span.highest}, {reach}."
+    )
+    return Finding(f"\N{UP DOWN ARROW}\N{NO-BREAK SPACE}{figure}", text)
 
 
 def _ratio(subject: Subject, change: Change) -> tuple[str, str]:
@@ -157,9 +212,9 @@ def _turns(curve: pd.DataFrame) -> bool:
     return bool(rises and (curve["upper"] < curve["lower"].cummax()).any())
 
 
-def _from_coefficients(subject: Subject) -> list[Finding]:
+def _from_terms(subject: Subject) -> list[Finding]:
     slopes = subject.summary.loc[wording.slope_names(subject.fit)]
-    findings = []
+    findings = smooths.findings(subject)
     for row in wording.clearest(slopes, MOST_FINDINGS).itertuples():
         estimate, lower, upper = interval(row.estimate, row.lower, row.upper)
         text = f"The coefficient of {row.Index} is {estimate} ({lower} to {upper})."
@@ -212,13 +267,25 @@ def _information(subject: Subject) -> list[Finding]:
         return []
     counts = np.bincount(pd.factorize(responses(fit, "a report"))[0], fit.design.frequency)
     whole = entropy(counts, base=2)
-    learned = max(0, whole + fit.log_likelihood / counts.sum() / np.log(2))
+    learned = max(0, whole + _fitted_log_likelihood(fit) / counts.sum() / np.log(2))
     text = (
         f"Without the model, {fit.encoder.response_name} holds {whole:.2f} bits of uncertainty per "
         f"row. The model removes {_percent(learned / whole)} of that, in the rows it was "
         "fitted to."
     )
     return [Finding(f"{learned:.2f} bits", text)]
+
+
+def _fitted_log_likelihood(fit: Posterior) -> float:
+    """That at the estimates of every term. A marginal one has integrated some terms out."""
+    if not fit.result.statistics.get("likelihood"):
+        return fit.log_likelihood
+    design, at = (
+        fit.training_rows("a report"),
+        ParameterPoints(fit, False, fit.centre[None], np.array([MEAN])),
+    )
+    logs = at.log_density(fit.kept_columns(design.inputs), responses(fit, "a report"))
+    return float(logs.sum() if design.frequency is None else logs @ design.frequency)
 
 
 def _recovery(subject: Subject) -> list[Finding]:

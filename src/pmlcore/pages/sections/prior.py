@@ -42,7 +42,7 @@ def warnings(subject: Subject) -> list[Verdict]:
     """For the findings: a prior that the data contradict, or that speaks for them."""
     if not (subject.uses_prior and subject.has_rows) or isinstance(subject.sensitivity, str):
         return []
-    diagnosis = subject.sensitivity["diagnosis"]
+    diagnosis = subject.sensitivity["diagnosis"].drop(wording.smooth_names(subject.fit))
     if len(conflicts := diagnosis.index[diagnosis == "conflict"]):
         detail = (
             f"They point to different values of {listing(conflicts)}, and the estimates are a "

@@ -10,12 +10,16 @@ import pandas as pd
 from pmlcore.criticism.replicates import Calibration, Replicates
 from pmlcore.criticism.sensitivity import sensitivity
 from pmlcore.errors import PmlError
+from pmlcore.formula.expressions import columns_of
 from pmlcore.io.labels import Label
-from pmlcore.pages import wording
+from pmlcore.pages import smooths, wording
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import responses
 from pmlcore.prediction import effects
+from pmlcore.prediction.averages import outcomes
 from pmlcore.prediction.effects import Change, Curves
+from pmlcore.prediction.smooths import PartialEffect, smooths_of
+from pmlcore.prediction.spans import spans
 from pmlcore.prediction.variables import Variable
 from pmlcore.priors import Jeffreys
 from pmlcore.report import Text
@@ -24,12 +28,23 @@ MOST_VARIABLES, MOST_FINDINGS = 20, 6
 # The prior's influence is measured for so many parameters. Where that takes fresh draws, or a
 # pass over the design for each draw, it is measured for designs of so many cells.
 MOST_SCALED, MOST_CELLS = 1000, 500_000
+MOST_PENALIZED = 120  # columns of smooths, where it takes fresh draws
 
 NEEDS_ROWS = Text(
     "This part needs the rows, and neither a saved fit nor a fit to a partitioned table holds "
     "them. To see it, load the fit with pml.load(path, data=...), or fit a sample in memory.",
     "quiet",
 )
+
+
+def is_dear_to_sample(fit: Posterior) -> bool:
+    """Whether the fit has no draws from its posterior, and they would take long to make."""
+    penalized = fit.encoder.width - len(fit.encoder.terms)
+    return not fit.specification.is_exact and (_is_large(fit) or penalized > MOST_PENALIZED)
+
+
+def _is_large(fit: Posterior) -> bool:
+    return fit.rows * fit.encoder.width > MOST_CELLS
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +89,25 @@ class Subject:
 
     @cached_property
     def changes(self) -> list[Change]:
-        return effects.changes(self.fit, [*self.variables.clarity])
+        """A step in each variable or, where a smooth bends, its span from lowest to highest."""
+        bent = spans(self.fit, self._smooth_curves)
+        curved, variables = {span.variable for span in bent}, [*self.variables.clarity]
+        stepped = effects.changes(self.fit, [v for v in variables if v not in curved])
+        classes = outcomes(self.fit)
+        return sorted(
+            [*stepped, *bent],
+            key=lambda c: (classes.index(c.outcome), variables.index(c.variable)),
+        )
+
+    @cached_property
+    def _smooth_curves(self) -> dict[Variable, Curves]:
+        inputs = columns_of(*(smooth.call for smooth in smooths_of(self.fit)))
+        variables = [v for v in self.variables.clarity if v.name in inputs and v.levels is None]
+        return effects.curves(self.fit, variables)
+
+    @cached_property
+    def partial_effects(self) -> list[PartialEffect]:
+        return smooths.first_effects(self.fit)
 
     @cached_property
     def leading(self) -> list[Change]:
@@ -104,7 +137,9 @@ class Subject:
 
     @cached_property
     def curves(self) -> dict[Variable, Curves]:
-        return effects.curves(self.fit, [change.variable for change in self.leading])
+        variables, known = [change.variable for change in self.leading], self._smooth_curves
+        found = known | effects.curves(self.fit, [v for v in variables if v not in known])
+        return {variable: found[variable] for variable in variables}
 
     @cached_property
     def replicates(self) -> Replicates:
@@ -124,11 +159,8 @@ class Subject:
         fit = self.fit
         if fit.result.failures or wording.without_outcomes(fit):
             return "Measuring it needs a sound fit of the response's whole distribution."
-        sampled = fit.specification.is_exact
-        is_slow = fit.rows * len(fit.terms) > MOST_CELLS and (
-            not sampled or isinstance(fit.specification.prior, Jeffreys)
-        )
-        if is_slow or len(self.summary) > MOST_SCALED:
+        by_rows = isinstance(fit.specification.prior, Jeffreys) and _is_large(fit)
+        if by_rows or is_dear_to_sample(fit) or len(self.summary) > MOST_SCALED:
             return "For a model of this size it takes too long here. fit.sensitivity() gives it."
         try:
             return sensitivity(fit)

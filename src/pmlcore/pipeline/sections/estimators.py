@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pmlcore.fitted import Fit
+from pmlcore.pages.wording import smooth_names
 from pmlcore.report import Block, Section, Table, Verdict
 from pmlcore.report.digits import rounded
 
@@ -32,12 +33,15 @@ def section(models: Mapping[str, Any]) -> Section | None:
 
 def _side_by_side(fits: Mapping[str, Fit]) -> list[Block]:
     summaries = {
-        f"{name} ({fit.specification.method})": fit.summary() for name, fit in fits.items()
+        f"{name} ({fit.specification.method})": fit.summary().drop(smooth_names(fit))
+        for name, fit in fits.items()
     }
     estimates, sds = (
         pd.DataFrame({name: summary[column] for name, summary in summaries.items()})
         for column in ("estimate", "sd")
     )
+    if estimates.empty:
+        return []
     widest, formula = sds.max(axis=1), next(iter(fits.values())).formula
     gaps = ((estimates.max(axis=1) - estimates.min(axis=1)) / widest).fillna(0)
     ratios = (widest / sds.min(axis=1)).fillna(1)
@@ -50,6 +54,7 @@ def _side_by_side(fits: Mapping[str, Fit]) -> list[Block]:
     }
     cells = pd.DataFrame.from_dict(lines, "index", columns=list(summaries))
     caption = "Each estimate, with its SD or standard error in brackets."
+    caption += " Smooths are not compared." * any(map(smooth_names, fits.values()))
     if len(gaps) > MOST_ROWS:
         caption += f" These {MOST_ROWS} of {len(gaps):,} parameters differ most."
 

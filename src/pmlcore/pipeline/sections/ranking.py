@@ -8,7 +8,7 @@ import pandas as pd
 
 from pmlcore.errors import PmlError, listing
 from pmlcore.fitted import Fit
-from pmlcore.pages.sections.subject import MOST_CELLS
+from pmlcore.pages.sections.subject import is_dear_to_sample
 from pmlcore.pipeline.held_out import DENSITY, HeldOut
 from pmlcore.report import Block, Figures, Section, Table, Text, Verdict, panels
 from pmlcore.report.digits import rounded, with_error
@@ -104,9 +104,7 @@ def _distinct(fits: Mapping[str, Fit]) -> dict[str, Fit]:
 
 
 def _too_large(fit: Fit) -> bool:
-    """An approximate fit would have to be sampled first."""
-    dear_to_sample = fit.rows * len(fit.terms) > MOST_CELLS and not fit.specification.is_exact
-    return fit.rows > MOST_ROWS or dear_to_sample
+    return fit.rows > MOST_ROWS or is_dear_to_sample(fit)
 
 
 def _left_out(fits: Mapping[str, Fit], leads: bool) -> list[Block]:
@@ -114,7 +112,7 @@ def _left_out(fits: Mapping[str, Fit], leads: bool) -> list[Block]:
         return []
     if any(map(_too_large, fits.values())):
         advice = "Set `folds` to rank the models, or call pml.compare on the saved fits."
-        note = Text(f"On a table of this size leave-one-out takes too long. {advice}", "quiet")
+        note = Text(f"For a model of this size leave-one-out takes too long. {advice}", "quiet")
         return [note] if leads else []
     try:
         table = compare(fits)

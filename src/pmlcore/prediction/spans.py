@@ -1,0 +1,89 @@
+"""How far the mean prediction moves along a variable whose curve no slope sums up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.posterior import Posterior
+from pmlcore.prediction.averaged_rows import AveragedRows
+from pmlcore.prediction.averages import Quantities, average, outcomes
+from pmlcore.prediction.effects import REPORT_BUDGET, Change, Curves, default_groups, in_ratios
+from pmlcore.prediction.variables import Variable, as_days
+from pmlcore.report.digits import rounded
+
+STRAIGHT = 0.08  # of its range: the most that a curve which passes for a line may stray from one
+DRAWS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Span(Change):
+    """The change from where a curve is `lowest` to where it is `highest`, which are in words.
+
+    It `peaks` if it is clearly higher there than at both ends, and `dips` if clearly lower.
+    """
+
+    lowest: str
+    highest: str
+    peaks: bool
+    dips: bool
+
+
+def spans(fit: Posterior, curves: Mapping[Variable, Curves]) -> list[Span]:
+    """One for each outcome of each variable whose curve bends. They are scaled as `changes` are."""
+    bent = [v for v, own in curves.items() if any(map(_bends, own.values()))]
+    pairs = list(product(bent, outcomes(fit)))
+    if not pairs:
+        return []
+    marks = [_marks(curves[variable][outcome]) for variable, outcome in pairs]
+    wanted = [_gaps(variable, own) for (variable, _), own in zip(pairs, marks, strict=True)]
+    of = "link" if in_ratios(fit) else "mean"
+    table = average(fit, wanted, 0.95, default_groups(fit), REPORT_BUDGET, DRAWS, of)
+    gaps = table.to_numpy()[:, :4].reshape(len(outcomes(fit)), len(pairs), -1, 4)
+    found = []
+    for k, (variable, outcome) in enumerate(pairs):
+        own = gaps[outcomes(fit).index(outcome), k]
+        low, high = _in_words(variable, marks[k])
+        words, clear = f"{variable.name} = {high} rather than {low}", own[:, 2] > 0
+        estimate, sd, lower, upper = own[0]
+        shape = bool(clear[1:3].all()), bool(clear[3:].all())
+        found.append(Span(outcome, variable, words, estimate, sd, lower, upper, low, high, *shape))
+    return found
+
+
+def _bends(curve: pd.DataFrame) -> bool:
+    x, y = as_days(curve.index), curve["estimate"].to_numpy()
+    if not np.isfinite(y).all():
+        return False
+    line = np.polynomial.Polynomial.fit(x, y, 1)
+    return bool(np.abs(y - line(x)).max() > STRAIGHT * np.ptp(y) > 0)
+
+
+def _marks(curve: pd.DataFrame) -> np.ndarray:
+    """The variable where the curve is lowest and highest, and at its two ends."""
+    y = curve["estimate"].to_numpy()
+    return as_days(curve.index)[[y.argmin(), y.argmax(), 0, -1]]
+
+
+def _gaps(variable: Variable, marks: np.ndarray) -> Quantities:
+    def measure(rows: AveragedRows) -> list[np.ndarray]:
+        rest = rows.without(variable)
+        low, high, first, last = (rows.mean(variable, x, rest) for x in marks[:, None])
+        return [high - low, high - first, high - last, first - low, last - low]
+
+    return Quantities([variable.name] * 5, measure, cost=5)
+
+
+def _in_words(variable: Variable, marks: np.ndarray) -> list[str]:
+    """Where the curve is lowest and highest, to about a hundredth of the grid's range."""
+    low, high, first, last = marks
+    if variable.kind == "date":
+        unit = "D" if last - first > 10 else "min"
+        dates = (pd.Timestamp(0) + pd.Timedelta(days=x) for x in (low, high))
+        return [str(date.round(unit)).removesuffix(":00").removesuffix(" 00:00") for date in dates]
+    width = min(last - first, 10 * abs(high - low))
+    if variable.is_whole:
+        return [f"{x:z.0f}" if abs(x) < 10_000 else f"{x:,.0f}" for x in (low, high)]
+    return rounded([low, high], width)
