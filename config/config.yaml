@@ -27,6 +27,14 @@ analyses:
         family: poisson
       negative_binomial: {<<: *counts, family: negative_binomial}
 
+  income:
+    title: Household income over the life cycle, 1996
+    data: anes96.csv
+    models:
+      line: {formula: "income ~ age + education"}
+      curve: {formula: "income ~ s(age) + education"}
+    folds: 10
+
   investment:
     title: Investment by eleven American firms, 1935 to 1954
     data: grunfeld.csv

@@ -51,6 +51,16 @@ def test_fit_prints_only_the_result_on_standard_output(command):
     assert (rows[1]["parameter"], rows[1]["sd"]) == ("x", pytest.approx(1.632993))
 
 
+def test_a_smooth_by_reml_is_saved_and_reported(command):
+    table = simulated("gaussian").assign(y=lambda t: np.cos(2 * t.x) + t.z / 5)
+    table.to_csv("c.csv", index=False)
+    assert "(edf" in command("fit", "c.csv", "y ~ s(x)", "--method", "reml", "--out", "c").out
+    assert "<h2>Smooths</h2>" in Path("c/report.html").read_text(encoding="utf-8")
+    expected = pml.fit("y ~ s(x)", table, method="reml").predict(table)["estimate"]
+    found = printed(command("predict", "c/fit.nc", "c.csv"))["estimate"]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_a_family_may_go_by_rs_name(command):
     result = command("fit", "t.csv", "y ~ x", "--family", "binomial", *MLE)
     assert printed(result).loc["x", "estimate"] == pytest.approx(math.log(9))

@@ -24,7 +24,7 @@ def fit(table):
 
 def test_every_kind_draws_and_leaves_matplotlib_as_it_was(fit):
     before = dict(mpl.rcParams.copy())
-    kinds = [kind for kind in plots.KINDS if kind != "groups"]
+    kinds = [kind for kind in plots.KINDS if kind not in ("groups", "smooths")]
     assert plots.available(fit) == kinds
     for kind in kinds:
         figure = fit.plot(kind)

@@ -246,3 +246,19 @@ def test_a_clustering_places_each_row_and_replaces_an_earlier_models_files(tmp_p
     assert list(found) == [*table, "cluster", "P(0)", "P(1)"]
     np.testing.assert_array_equal(found["cluster"], (table.index >= 75) + 0 * table.z)
     assert not stray.exists()
+
+
+def test_a_smooth_is_fitted_ranked_and_predicted(tmp_path):
+    table = simulated("gaussian").assign(y=lambda t: np.cos(2 * t.x) + t.z / 5)
+    models = [
+        "  line: {formula: y ~ x}",
+        "  curve: {formula: y ~ s(x)}",
+        "  reml: {formula: y ~ s(x), method: reml}",
+    ]
+    text = run(tmp_path, table, "folds: 3", "predict: new.csv", "models:", *models)
+    assert re.search(r"Model “(curve|reml)” predicts y best", text)
+    assert "The estimators of y ~ s(x) agree" in text
+    assert text.count("follows a curve in x") == 2
+    expected = pml.fit("y ~ s(x)", table, method="reml").predict(table.head(40))["estimate"]
+    found = pd.read_csv(tmp_path / "a/reml/predictions.csv")["estimate"]
+    np.testing.assert_allclose(found, expected, atol=1e-5)

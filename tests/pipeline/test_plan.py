@@ -139,13 +139,21 @@ def test_tidying_forgets_a_step_whose_file_is_damaged(folder, step):
 
 
 def test_memory_follows_the_design_and_not_the_file(folder):
-    """The design of this 1 MB file takes 800 MB, and a fit holds it twice."""
+    """With a column for each level, this 1 MB file takes 800 MB, and a fit holds it twice."""
     codes = np.arange(100_000) % 1000
     pd.DataFrame({"y": codes % 7, "x": codes % 3, "k": codes}).to_csv(folder / "t.csv", index=False)
-    jobs = make_plan(folder, "y ~ factor(k)").jobs
-    narrow, wide = (jobs["fit", "t", name].mem_mb for name in "ab")
-    assert narrow < 1200 and 1000 + 2 * 800 < wide < 6000
-    assert jobs["report", "t", ""].mem_mb > wide
+    models = {
+        "narrow": {"formula": "y ~ x"},
+        "indexed": {"formula": "y ~ factor(k)"},
+        "dense": {"formula": "y ~ factor(k)", "method": "vb"},
+        "fixed": {"formula": "y ~ s(k, k=20)"},
+        "growing": {"formula": "y ~ s(k)"},
+    }
+    jobs = make_plan(folder, models=models).jobs
+    narrow, indexed, dense, fixed, growing = (jobs["fit", "t", name].mem_mb for name in models)
+    assert narrow < 1200 and narrow < indexed < 1000 + 800 and 1000 + 2 * 800 < dense < 6000
+    assert narrow + 2 * 16 < fixed < growing - 2 * 16  # Twenty columns take 16 MB.
+    assert jobs["report", "t", ""].mem_mb > dense
 
 
 @pytest.mark.parametrize(("first", "rows"), [("y ~ x", 60), ("y ~ w", 55)])

@@ -5,18 +5,23 @@ The multiples are above the peaks measured on tall, wide, sparse and grouped tab
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import pandas as pd
 
 from pmlcore.design.design import design_shape
 from pmlcore.design.groups import read_with_ids
+from pmlcore.design.indexed import WIDE_CELLS, WIDE_LEVELS
 from pmlcore.errors import PmlError
 from pmlcore.families import FAMILIES, Multinomial
+from pmlcore.formula.expressions import Call, Column, Expression
 from pmlcore.formula.parsing import Formula
 from pmlcore.inference.draws import MOST_EFFECTS
+from pmlcore.inference.methods import find_method
+from pmlcore.inference.resolution import MOST_COLUMNS
 from pmlcore.inference.result import COPIES_OF_DRAWS, DEFAULT_DRAWS
 from pmlcore.pipeline.config import Analysis
-from pmlcore.pipeline.kinds import Options
+from pmlcore.pipeline.kinds import Options, model_kind
 from pmlcore.pipeline.tables import Table
 
 LIBRARIES_MB = 1000
@@ -26,6 +31,7 @@ FOLDER_MB = 4000  # A folder of any size is read a few partitions at a time.
 PER_ROW, PER_DESIGN_CELL, PER_TABLE_CELL, PER_PAIR = 40, 4, 8, 12
 PER_FILE_BYTE = 3  # bytes, to read the file
 MOST_CLASSES = 100
+GROWTH = 4  # of a smooth's first basis, which is refined if the rows have finer detail
 
 
 def megabytes(analysis: Analysis, formulas: Mapping[str, Formula]) -> dict[str, int]:
@@ -55,19 +61,54 @@ def _table(analysis: Analysis, formula: Formula) -> pd.DataFrame:
 def _numbers(model: Options, formula: Formula, table: pd.DataFrame, new: tuple[int, int]) -> int:
     """`new` is the shape of the table to predict, all of whose columns are written out again."""
     rows, columns, effects = design_shape(formula, table)
+    columns += _growth(formula, table, columns)
+    dense = columns - _indexed_columns(model, formula, table, rows)
     response = table.get(formula.response.name) if formula.response else None
     linear_predictors = 1
     if response is not None and (response.dtype == "category" or _is_multinomial(model)):
         linear_predictors = min(max(response.nunique() - 1, 1), MOST_CLASSES)
     draws = model.get("chains", 4) * model.get("draws", DEFAULT_DRAWS)
 
-    row = PER_ROW * linear_predictors + PER_DESIGN_CELL * columns
+    row = PER_ROW * linear_predictors + PER_DESIGN_CELL * dense
     kept = draws * columns * linear_predictors + min(draws * effects, MOST_EFFECTS)
     pairs = (columns * linear_predictors) ** 2
     cells = max(table.size, new[0] * new[1])
     return (
         max(rows, new[0]) * row + PER_TABLE_CELL * cells + PER_PAIR * pairs + COPIES_OF_DRAWS * kept
     )
+
+
+def _growth(formula: Formula, table: pd.DataFrame, columns: int) -> int:
+    """The columns to allow for finer bases. A smooth with a `k` keeps the one that it has."""
+    fixed = tuple(smooth for smooth in formula.smooths if smooth.call.options.get("k"))
+    if fixed == formula.smooths:
+        return 0
+    terms = formula.terms or ((),)
+    first = columns - design_shape(replace(formula, terms=terms, smooths=fixed), table)[1]
+    return max(0, min(GROWTH * first, MOST_COLUMNS) - first)
+
+
+def _indexed_columns(model: Options, formula: Formula, table: pd.DataFrame, rows: int) -> int:
+    """Those of the wide factors, if the fit is sure to keep one index for each row instead."""
+    if model_kind(model) != "regression" or "prior" in model or () not in formula.terms:
+        return 0
+    method = find_method(model.get("method", "auto"))
+    resistant = "family" in model and FAMILIES.resolve(model["family"]).resistant
+    if resistant or not method.indexed[bool(formula.bars or formula.smooths)]:
+        return 0
+    widest = max((_levels(term[0], table) for term in formula.terms if len(term) == 1), default=0)
+    # Only the widest counts, since another factor may be nested in it and need its columns.
+    return widest - 1 if max(WIDE_LEVELS, WIDE_CELLS / rows) < widest < rows / 2 else 0
+
+
+def _levels(variable: Expression, table: pd.DataFrame) -> int:
+    """Those of a column of labels, or of C(column). Anything else has none."""
+    match variable:
+        case Column(name=name) if table[name].dtype == "category":
+            return table[name].nunique()
+        case Call(function="C", arguments=(Column(name=name),), options={"contrasts": "treatment"}):
+            return table[name].nunique()
+    return 0
 
 
 def _is_multinomial(model: Options) -> bool:

@@ -33,12 +33,12 @@ analyses:
     #   "yes": {{accept: 5, refuse: 0}}
     models:
       full:
-        # What to explain ~ what explains it. Try log(x), poly(x, 2), or a:b for an interaction.
+        # What to explain ~ what explains it. Try log(x), the curve s(x), or the interaction a:b.
 {left_out}\
         formula: {formula}
         # family: probit  # by default it follows from the response
         # event: "yes"    # the label whose probability a binary model gives
-        # method: mle     # by default, draws from the posterior
+        # method: mle     # or reml; by default, draws from the posterior
         # prior: {{normal: {{mean: 0, sd: 2.5}}}}
       # Further models are fitted to the same rows, and share the report.
       # baseline:
