@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress, product
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -239,7 +239,7 @@ def cycle_of(fit: Posterior, variable: Variable) -> float | None:
     """The period, if the variable is only in smooths with that period and its values go round."""
     terms = fit.encoder.layout.terms if fit.encoder.layout else ()
     periods = {
-        part.options.get("period") if _leads(variable, part) else None
+        _period(part, variable)
         for term in terms
         for part in term.term
         if variable.name in columns_of(part)
@@ -248,9 +248,11 @@ def cycle_of(fit: Posterior, variable: Variable) -> float | None:
     return period if period and np.ptp(variable.bounds) > period else None
 
 
-def _leads(variable: Variable, part: Expression) -> TypeGuard[Call]:
-    """Whether the variable itself is the first argument of a call."""
-    return isinstance(part, Call) and part.arguments[0] == Column(variable.name)
+def _period(part: Expression, variable: Variable) -> float | None:
+    """That of a call whose first argument is the variable itself."""
+    if isinstance(part, Call) and part.arguments[0] == Column(variable.name):
+        return part.options.get("period")
+    return None
 
 
 def _points(fit: Posterior, variable: Variable) -> int:
@@ -259,7 +261,7 @@ def _points(fit: Posterior, variable: Variable) -> int:
         fit.edf.get(curve.name, 0) * max(1, np.ptp(variable.bounds) / period)
         for curve in fit.encoder.curves
         if variable.name in columns_of(curve.smooth.call)
-        for period in [curve.smooth.call.options.get("period") or np.inf]
+        for period in [_period(curve.smooth.call, variable) or np.inf]
     ]
     return int(np.clip(POINTS_PER_EDF * max(bends), *SMOOTH_POINTS)) if bends else CURVE_POINTS
 

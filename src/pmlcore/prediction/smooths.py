@@ -16,6 +16,7 @@ from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS, tails
 from pmlcore.posterior.training import observations
+from pmlcore.prediction.averages import outcomes
 from pmlcore.prediction.draws import thinned
 from pmlcore.prediction.predictive import describe_draws
 from pmlcore.prediction.variables import as_dates
@@ -106,9 +107,7 @@ def _effect(fit: Posterior, curve: Curve, level: Label | None) -> PartialEffect:
 
     axes = [_named(fit, *pair) for pair in zip(smooth.call.arguments, axes, strict=True)]
     index = axes[0] if len(axes) == 1 else pd.MultiIndex.from_product(axes)
-    classes: list[Label | None] = (
-        [*fit.family.scores][1:] if fit.family.linear_predictors else [None]
-    )
+    classes = outcomes(fit)[1:] or outcomes(fit)  # The first of several is the reference.
     bands = _bands(fit, columns, X, DRAWS[len(axes) - 1])
     tables = {c: pd.DataFrame(b, index, COLUMNS) for c, b in zip(classes, bands, strict=True)}
     named = [_named(fit, *pair) for pair in zip(smooth.call.arguments, edges, strict=True)]
