@@ -33,12 +33,7 @@ def marginal_obstacle(model: Model) -> str | None:
 
 def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
     """REML integrates the unpenalized coefficients out too, and "map" keeps the priors."""
-    sampled = model.sampled()
-    start = (
-        approximate(sampled, np.random.default_rng(0)).centre
-        if model.multilevel
-        else first_state(model)
-    )
+    start = _start(model)
     marginal = joint = LaplaceMarginal(model, model.terms, hyperprior=method == "map")
     root = np.empty((0, 0))
     if method != "reml":
@@ -70,6 +65,12 @@ def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
     return replace(
         result, values=values, effects=draws.effects, effects_every=draws.every, roots=roots
     )
+
+
+def _start(model: Model) -> np.ndarray:
+    if model.near_mode or not model.multilevel:
+        return first_state(model)
+    return approximate(model.for_search(), np.random.default_rng(0)).centre
 
 
 def _statistics(

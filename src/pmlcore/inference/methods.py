@@ -145,5 +145,18 @@ def require_served(model: Model, name: str) -> None:
         )
     if name != "mle" or model.multilevel:
         require_proper_sigma(regression)
+    if model.smooths and find_method(name).uses_prior:
+        _require_noise(model)
     if model.groups:
         require_identified(model)
+
+
+def _require_noise(model: Model) -> None:
+    """Smooths that can pass through every row leave the likelihood level as sigma goes to zero."""
+    prior, columns = model.parameter_prior.sigma, model.index.dense.stop
+    form = prior and prior.scale_form()
+    if form and form.power <= 0 and not form.inner and columns >= model.rows.observations:
+        raise ModelError(
+            f"The smooths' {columns:,} columns can fit all the rows exactly, so under the prior "
+            f"{prior} sigma's posterior is improper. Use the default prior, or a smaller k."
+        )

@@ -28,9 +28,9 @@ class Trial(NamedTuple):
 def try_bases(model: Model, design: Design) -> Trial:
     """The random numbers are fixed, so that the bases do not depend on the seed."""
     rng = np.random.default_rng(0)
-    gaussian, finer, coarse = approximate(model.sampled(), rng), {}, []
+    gaussian, finer, coarse = approximate(model.for_search(), rng), {}, []
     state, rows = gaussian.centre.copy(), model.rows.source.blocks
-    lengths = _length_quartiles(gaussian, state, rng)
+    lengths = _settle_scales(gaussian, state, rng)
     scores = rows.density().derivatives(state)[1][: rows.kernel.predictors] * rows.frequencies()
     shares, columns = _shares(gaussian, state), model.index.dense.stop
     for smooth, grouped in groupby(model.smooths, lambda term: term.prior.curve.smooth):
@@ -77,14 +77,13 @@ def _shares(gaussian: ArrowGaussian, state: np.ndarray) -> dict[SmoothTerm, np.n
     return found
 
 
-def _length_quartiles(
+def _settle_scales(
     gaussian: ArrowGaussian, state: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Those of any length scales, by position. The state's scales then move to their medians."""
+    """Move the state's scales to their medians. Give their quartiles, by position."""
     quartiles, scales = np.zeros((2, len(state))), gaussian.blocks[0].scales
-    if any(len(term.scales) > term.prior.sd_count for term in gaussian.model.smooths):
-        proposal = ScaleProposal.fit(gaussian.conditional().marginals, state[scales])
-        drawn, _ = proposal.scales(rng.standard_normal((400, len(scales))))
-        quartiles[:, scales] = np.exp(np.quantile(drawn, [0.25, 0.75], axis=0))
-        state[scales] = np.median(drawn, axis=0)
+    proposal = ScaleProposal.fit(gaussian.conditional().marginals, state[scales])
+    drawn, _ = proposal.scales(rng.standard_normal((400, len(scales))))
+    quartiles[:, scales] = np.exp(np.quantile(drawn, [0.25, 0.75], axis=0))
+    state[scales] = np.median(drawn, axis=0)
     return quartiles

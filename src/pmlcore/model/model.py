@@ -239,6 +239,14 @@ class Model:
         """The model of the rows at hand, which for a partitioned table are a weighted sample."""
         return self.on(self.likelihood) if self.rows.scanned else self
 
+    def for_search(self) -> Self:
+        """The `sampled` model under the default priors of the family's parameters.
+
+        Those keep a search from running off where a likelihood levels out.
+        """
+        prior = ParameterPrior.of(None, self.family, self.null_model)
+        return replace(self.sampled(), parameter_prior=prior)
+
     def with_prior(self, prior: Fixed) -> Self:
         """A regression with another prior, which may have other scales or fewer columns."""
         (old,), index = self.predictors, self.index

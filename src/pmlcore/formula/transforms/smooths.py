@@ -109,6 +109,8 @@ class PenalizedSpline:
 
     def refined(self, x: np.ndarray, found: Resolution) -> Self | None:
         """A spline with more knots where these are too few, or None if they are enough."""
+        if self.size >= len(x):
+            return None
         shares = np.zeros(self.size)
         shares[self._order[self.unpenalized :]] = found.shares
         shares, counts = shares.reshape(self._shape), list(self._shape)

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from pmlcore import progress
 from pmlcore._native.densities.conditional import Conditional
 from pmlcore._native.densities.density import Density
-from pmlcore._native.densities.terms import TermPrior
 from pmlcore._native.densities.warp import Warp
 from pmlcore._native.samplers.moves import Move
 from pmlcore._native.samplers.transport import BlockSweeps, Transport
@@ -24,7 +23,7 @@ from pmlcore.model.terms import Term
 LEAST_NOISE = 1e-6
 MAX_STEPS = 100
 
-Priors = dict[Term, TermPrior]
+Priors = dict[Term, Any]  # each term's compiled `TermPrior`
 
 
 def compiled_priors(model: Model, hyperprior: bool = True) -> Priors:
