@@ -5,16 +5,18 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from pmlcore.design import Design
 from pmlcore.formula.transforms import SmoothBasis
 from pmlcore.formula.transforms.resolution import Resolution
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
-from pmlcore.inference.scale_proposal import ScaleProposal
+from pmlcore.inference.scale_proposal import axis_quantiles
 from pmlcore.model import Model
 from pmlcore.model.terms.smooth import SmoothTerm
 
 MOST_COLUMNS = 1200  # Past so many penalized ones in all, no basis grows.
+ROUNDS = 2  # over the scales, in search of their medians
 
 
 class Trial(NamedTuple):
@@ -30,7 +32,7 @@ def try_bases(model: Model, design: Design) -> Trial:
     rng = np.random.default_rng(0)
     gaussian, finer, coarse = approximate(model.for_search(), rng), {}, []
     state, rows = gaussian.centre.copy(), model.rows.source.blocks
-    lengths = _settle_scales(gaussian, state, rng)
+    lengths = _settle_scales(gaussian, state)
     scores = rows.density().derivatives(state)[1][: rows.kernel.predictors] * rows.frequencies()
     shares, columns = _shares(gaussian, state), model.index.dense.stop
     for smooth, grouped in groupby(model.smooths, lambda term: term.prior.curve.smooth):
@@ -77,13 +79,11 @@ def _shares(gaussian: ArrowGaussian, state: np.ndarray) -> dict[SmoothTerm, np.n
     return found
 
 
-def _settle_scales(
-    gaussian: ArrowGaussian, state: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def _settle_scales(gaussian: ArrowGaussian, state: np.ndarray) -> np.ndarray:
     """Move the state's scales to their medians. Give their quartiles, by position."""
     quartiles, scales = np.zeros((2, len(state))), gaussian.blocks[0].scales
-    proposal = ScaleProposal.fit(gaussian.conditional().marginals, state[scales])
-    drawn, _ = proposal.scales(rng.standard_normal((400, len(scales))))
-    quartiles[:, scales] = np.exp(np.quantile(drawn, [0.25, 0.75], axis=0))
-    state[scales] = np.median(drawn, axis=0)
+    marginal, scores = gaussian.conditional().marginals, ndtri([0.25, 0.5, 0.75])
+    for _ in range(ROUNDS):
+        lower, state[scales], upper = axis_quantiles(marginal, state[scales], scores).T
+    quartiles[:, scales] = np.exp([lower, upper])
     return quartiles

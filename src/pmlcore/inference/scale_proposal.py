@@ -35,11 +35,8 @@ class ScaleProposal:
     @classmethod
     def fit(cls, log_density: LogDensity, start: np.ndarray) -> Self:
         """`log_density` takes rows of scales. `start` lies within a few sds of their centre."""
-        centre, size = start.copy(), len(start)
-        knots = np.empty((size, len(SCORES)))
-        for k in range(size):
-            knots[k] = _axis_quantiles(log_density, centre, k)
-            centre[k] = np.median(knots[k])
+        size = len(start)
+        knots = axis_quantiles(log_density, start, SCORES)
         independent = cls(knots, DenseGaussian(np.zeros(size), np.eye(size)))
         return independent._correlated(log_density) if 1 < size <= MOST_CORRELATED else independent
 
@@ -80,7 +77,18 @@ class ScaleProposal:
         return replace(self, copula=DenseGaussian.from_precision(shift.clip(-3, 3), precision))
 
 
-def _axis_quantiles(log_density: LogDensity, centre: np.ndarray, axis: int) -> np.ndarray:
+def axis_quantiles(log_density: LogDensity, start: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Each scale's at symmetric normal `scores`, given the earlier scales at their medians."""
+    centre, found = start.copy(), np.empty((len(start), len(scores)))
+    for k in range(len(start)):
+        found[k] = _quantiles(log_density, centre, k, scores)
+        centre[k] = np.median(found[k])
+    return found
+
+
+def _quantiles(
+    log_density: LogDensity, centre: np.ndarray, axis: int, scores: np.ndarray
+) -> np.ndarray:
     """The signed root of twice the fall in log density is nearly linear, so it is interpolated."""
 
     def heights(offsets: np.ndarray) -> np.ndarray:
@@ -94,10 +102,9 @@ def _axis_quantiles(log_density: LogDensity, centre: np.ndarray, axis: int) -> n
     outward = np.unique(np.minimum(OFFSETS / np.sqrt(curvature), REACH))
     tried = shift + np.concatenate([-outward[::-1], [0], outward])
     found = heights(tried)
-    roots = np.sqrt(2 * np.minimum(found.max() - found, 1e4)) * np.sign(
-        tried - tried[found.argmax()]
-    )
+    sides = np.sign(tried - tried[found.argmax()])
+    roots = sides * np.sqrt(2 * np.minimum(found.max() - found, 1e4))
     fine = np.interp(np.linspace(0, len(tried) - 1, 400), np.arange(len(tried)), tried)
     density = np.exp(-(np.interp(fine, tried, roots) ** 2) / 2) + 1e-30
     masses = np.append(0, np.cumsum(np.diff(fine) * (density[1:] + density[:-1])))
-    return centre[axis] + np.interp(ndtr(SCORES), masses / masses[-1], fine) + 1e-9 * SCORES
+    return centre[axis] + np.interp(ndtr(scores), masses / masses[-1], fine) + 1e-9 * scores

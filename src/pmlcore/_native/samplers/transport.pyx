@@ -26,15 +26,12 @@ from pmlcore._native.samplers.moves cimport Move
 from pmlcore._native.samplers.slicing cimport slice_step
 from pmlcore._native.task cimport Chain, workspace
 
-cdef enum:
-    ELLIPSES = 2  # in one move of the scales
-
 
 cdef class Transport(Density):
     """The log posterior as a function of one block's z.
 
-    The scales move together along ellipses if there is a `warp`, and else one by one by slices
-    whose first steps are `widths`.
+    The scales move one by one, by slices whose first steps are `widths`. With a `warp` they move
+    together along ellipses, and one slice between two of those leads out of any corner it misses.
     """
 
     cdef readonly Conditional gaussian
@@ -82,19 +79,22 @@ cdef class Transport(Density):
 
     cdef double wander(self, double height) noexcept nogil:
         """A move of the scales that is reversible under their approximate marginal."""
-        cdef Py_ssize_t _ellipse, k, j
+        cdef Py_ssize_t k, j
         if self.warp is not None:
-            for _ellipse in range(ELLIPSES):
-                height = self.slice_ellipse(height)
-            return height
+            k = random_interval(self.hamiltonian.rng, self.count - 1)
+            return self.slice_ellipse(self.slice_one(k, self.slice_ellipse(height)))
         for k in range(self.count - 1, -1, -1):  # in a random order
             j = random_interval(self.hamiltonian.rng, k)
             self.order[j], self.order[k] = self.order[k], self.order[j]
-            self.moving = self.gaussian.scales[self.order[k]]
-            slice_step(
-                self.hamiltonian.rng, marginal_height, <void*> self,
-                self.gaussian.point[self.moving], &height, self.widths[self.order[k]],
-            )
+            height = self.slice_one(self.order[k], height)
+        return height
+
+    cdef double slice_one(self, Py_ssize_t k, double height) noexcept nogil:
+        self.moving = self.gaussian.scales[k]
+        slice_step(
+            self.hamiltonian.rng, marginal_height, <void*> self,
+            self.gaussian.point[self.moving], &height, self.widths[k],
+        )
         return height
 
     cdef double slice_ellipse(self, double height) noexcept nogil:

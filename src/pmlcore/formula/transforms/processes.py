@@ -117,8 +117,10 @@ class FourierProcess:
         if not (crowded | narrow | (highest < kernel.frequency / short)).any():
             return None
         slack = SLACK ** (1 / len(ranges))
-        periods = ranges + 2 * slack * kernel.reach * long
+        # Only detail in the rows may shorten the period, or a vague length scale would swing it.
+        periods = np.maximum(ranges + 2 * slack * kernel.reach * long, periods * ~crowded)
         orders = np.ceil(np.minimum(slack * wanted, 4 * highest) * periods / (2 * np.pi))
+        orders = np.maximum(orders, self.orders)
         excess = np.prod(orders) * (2, np.pi)[len(orders) - 1] / MOST_COLUMNS
         if excess > 1 and self.size > 0.85 * MOST_COLUMNS:
             return self if crowded.any() else None

@@ -23,13 +23,18 @@ class Resolution:
     lengths: np.ndarray
 
     def has_pattern(self, x: np.ndarray, functions: int) -> bool:
-        """Whether rows that are close in x share their residuals, by a score test on bins."""
+        """Whether rows that are close in x share their residuals.
+
+        The products of scores within narrow bins have a mean of zero if they do not, however
+        skewed or uneven the scores are.
+        """
         count = min(BINS * functions, len(x) // 4)
         edges = np.sort(x)[np.linspace(0, len(x) - 1, count + 1).astype(int)[1:-1]]
         bins = np.searchsorted(edges, x)
         for scores in self.scores:
-            sums, squares = np.bincount(bins, scores), np.bincount(bins, scores**2)
-            z = sums[squares > 0] / np.sqrt(squares[squares > 0])
-            if z @ z > len(z) + SURPRISE * np.sqrt(2 * len(z)):
+            squared = scores * scores
+            sums, squares = np.bincount(bins, scores), np.bincount(bins, squared)
+            variance = 2 * max(squares @ squares - squared @ squared, 0)
+            if sums @ sums - squares.sum() > SURPRISE * np.sqrt(variance) > 0:
                 return True
         return False
