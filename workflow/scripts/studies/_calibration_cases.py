@@ -2,6 +2,7 @@
 
 A prior that looks at y, as the horseshoe does through the share of events, is fixed by keeping
 only tables that show it the same thing. Choosing tables by their data leaves calibration exact.
+A smooth's prior in the units of y is met by rejection sampling.
 """
 
 from collections.abc import Callable
@@ -111,7 +112,11 @@ FAMILIES = {
     ),
     **{link: binomial(link, 1) for link in LINKS},
     **{f"{link} with trials": binomial(link, TRIALS) for link in LINKS},
-    "poisson": Family({"family": "poisson"}, lambda eta, _: stats.poisson(np.exp(eta))),
+    "poisson": Family(
+        {"family": "poisson"},
+        lambda eta, _: stats.poisson(np.exp(np.minimum(eta, 20))),
+        keep=lambda y: both_values(y) & (y.max(axis=1) < 1e4),
+    ),
     "negative binomial": Family(
         {"family": "negative_binomial"},
         lambda eta, d: stats.nbinom(d["shape"], 1 / (1 + np.exp(eta) / d["shape"])),
@@ -171,6 +176,7 @@ class Prior:
     balanced: bool = False  # whether it looks at the share of events
     local: Any = None  # that of a further scale for each coefficient
     slab: float = np.inf
+    symmetric: bool = False  # whether it treats all pairs of classes alike, as every term then does
 
 
 def shrunk(prior: Any, shape: Any, scale: float, per_sigma: bool = False, **local: Any) -> Prior:
@@ -190,10 +196,10 @@ def horseshoe(slab: float | bool, width: float, scale: float, per_sigma: bool = 
 
 
 def given(prior: Any, shape: Any) -> Prior:
-    return Prior({"prior": prior}, lambda _: 0.5, shape, intercept=False)
+    return Prior({"prior": prior}, lambda _: 0.5, shape, intercept=False, symmetric=True)
 
 
-ROWS = 12
+ROWS, TERMS = 12, "x0 + x1"
 NORMAL, VARIANCE = priors.Normal(0, 1), {"sigma": Root(stats.invgamma(3, scale=2))}
 CONJUGATE = priors.NormalInverseGamma(0, 1, 3, 2)
 ZELLNER = {"prior": priors.ZellnerG(ROWS), "scale_prior": priors.InverseGamma(3, 2)}
@@ -201,6 +207,7 @@ LEARNED, HORSESHOE = 2.5 / np.sqrt(2), 1 / np.sqrt(ROWS)
 PRIORS = {
     "normal": Prior({"prior": NORMAL}),
     "wide normal": Prior({"prior": priors.Normal(0, 5)}, lambda _: 5.0),
+    "default": Prior({"prior": priors.Default(adaptive=False)}, lambda _: 2.5, balanced=True),
     "conjugate": Prior(
         {"prior": CONJUGATE, "scale_prior": None}, lambda d: d["sigma"], scales=VARIANCE
     ),
@@ -233,6 +240,8 @@ class Case:
     prior: str = "normal"
     method: str = "auto"
     rows: int = ROWS
+    terms: str = TERMS
+    wide: bool = False  # whether it has the factor f, with an index in place of columns
     groups: str = ""  # "1" or "1 + x0"
     group_scale: float = 1  # of the half-normal prior on their sds
     far: bool = False  # whether one row's x0 is so far out that it walls the posterior in
@@ -242,6 +251,7 @@ class Case:
     def name(self) -> str:
         parts = [self.family, self.prior * (self.prior != "normal")]
         parts += [self.method * (self.method != "auto"), f"{self.rows} rows" * (self.rows != ROWS)]
+        parts += [self.terms * (self.terms != TERMS), "a wide factor" * self.wide]
         parts += [self.groups and f"({self.groups} | g)", "control" * (self.repeats > 1)]
         parts += ["a far row" * self.far]
         return ", ".join(filter(None, parts))
@@ -250,6 +260,8 @@ class Case:
 SHRINKAGE = ("ridge", "Laplace", "t", "Cauchy", "horseshoe", "horseshoe without a slab")
 LINEAR = ("conjugate", "g", "half-t sigma", "half-Cauchy sigma", "inverse-gamma sigma")
 LINEAR += ("horseshoe by sigma", "fixed ridge", "fixed Laplace", "fixed t")
+SMOOTH, SURFACE = "x1 + s(x0, k=6)", "s(x0, x1, k=9)"
+BY, CYCLE = "s(x0, by=f, k=5)", "x0 + s(x1, period=3, k=5)"
 CONTROL = Case("logit", rows=48, repeats=8)
 CASES = [
     *map(Case, FAMILIES),
@@ -267,4 +279,25 @@ CASES = [
     Case("poisson", groups="1"),
     Case("student", method="gibbs", groups="1 + x0"),
     Case("ordinal logit", method="gibbs", groups="1", group_scale=5),
+    # Smooths. The sweeps slice one or two scales singly, and more along ellipses.
+    *(Case("gaussian", method=method, terms=SMOOTH) for method in ("auto", "gibbs")),
+    Case("gaussian", rows=24, terms=SURFACE),
+    Case("gaussian", method="gibbs", rows=24, terms=BY),
+    Case("poisson", terms=CYCLE),
+    Case("logit with trials", rows=48, terms=SMOOTH),
+    Case("gaussian", rows=120, terms="x1 + gp(x0)"),
+    Case("logit with trials", method="gibbs", terms="x1 + gp(x0, kernel='matern52')"),
+    # Terms together
+    Case("gaussian", terms=SMOOTH, groups="1"),
+    Case("poisson", method="gibbs", terms=SURFACE, groups="1"),
+    Case("multinomial", groups="1"),
+    Case("multinomial", "fixed ridge", "gibbs", groups="1 + x0"),
+    Case("multinomial", "fixed ridge", terms=SMOOTH),
+    *(Case("logit", prior, groups="1") for prior in ("ridge", "horseshoe")),
+    Case("gaussian", "horseshoe by sigma", groups="1"),
+    Case("gaussian", "fixed Laplace", terms=SMOOTH),
+    Case("gaussian", "conjugate", groups="1"),
+    Case("gaussian", "g", "gibbs", groups="1"),
+    Case("logit", "default", rows=24, wide=True),
+    Case("logit", "default", "gibbs", rows=24, wide=True, groups="1"),
 ]

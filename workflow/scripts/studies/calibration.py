@@ -2,8 +2,11 @@
 
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from functools import cache
 from itertools import repeat
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -19,10 +22,12 @@ from _calibration_cases import (
     slab_sds,
 )
 from _calibration_cases import even_classes as even
+from _calibration_smooths import draw_curves, kept_share
 from _study import BLUE, ORANGE, PALE, TRUTH, Findings, Run, Study, at_least, panels
 from scipy import stats
 
 import pmlcore as pml
+from pmlcore.design import Design, build_design
 
 STUDY = Study(
     title="Calibration",
@@ -39,42 +44,74 @@ STUDY = Study(
 )
 FALSE_ALARM = 0.001
 KEPT, THIN, LEVELS = 19, 20, 4
+WATCHED = 8  # elements of any one parameter
+LARGEST_SD = 3.0  # of a Gaussian response beside a smooth
+# It gives the log odds of any two of three classes a variance of 1.
+SYMMETRIC = np.linalg.cholesky([[1, 0.5], [0.5, 1]])
 
 
-def design(case: Case) -> pd.DataFrame:
+def inputs(case: Case) -> pd.DataFrame:
     """Two columns that are centred, orthogonal and of sd 1, so that no prior rescales them."""
-    angle = 2 * np.pi * np.arange(case.rows) / case.rows
+    angle = 2 * np.pi * (row := np.arange(case.rows)) / case.rows
     columns = {"x0": np.sqrt(2) * np.cos(angle + 0.3), "x1": np.sqrt(2) * np.sin(2 * angle + 0.5)}
     columns["x0"][0] *= 1e6 if case.far else 1
-    return pd.DataFrame(columns).assign(g=np.arange(case.rows) % LEVELS, trials=TRIALS, error=ERROR)
+    factors = {"g": row % LEVELS, "f": np.array([*"abc"])[row % 3]}
+    return pd.DataFrame(columns | factors).assign(trials=TRIALS, error=ERROR)
+
+
+def formula(case: Case) -> str:
+    return f"y ~ {int(PRIORS[case.prior].intercept)} + {case.terms}"
+
+
+@cache
+def design(case: Case) -> Design:
+    """That of the dense terms."""
+    return build_design(formula(case), inputs(case).assign(y=0.0))
 
 
 def draw_prior(case: Case, count: int, rng: np.random.Generator) -> Draws:
+    """Any classes' axis comes after the draws'."""
     family, prior = FAMILIES[case.family], PRIORS[case.prior]
     scales = family.parameters | prior.scales
     d = {name: x.rvs(size=(count, 1), random_state=rng) for name, x in scales.items()}
-    shape = count, *family.linear_predictors, 2 + prior.intercept
-    spread = prior.spread(d)
+    each = count, *family.equations
+    shape, spread = (*each, len(design(case).encoder.terms)), prior.spread(d)
     if prior.local:
         spread = slab_sds(prior.local, np.broadcast_to(spread, shape), prior.slab, rng)
     d["beta"] = prior.shape.rvs(size=shape, random_state=rng) * spread
+    if case.wide:
+        levels = spread * rng.standard_normal((count, 3))
+        d["beta"][:, 0] += levels[:, 0]
+        d["contrasts"] = levels[:, 1:] - levels[:, :1]
+    if design(case).encoder.curves:
+        d |= draw_curves(design(case), each, LARGEST_SD if case.family == "gaussian" else 1, rng)
     if case.groups:
-        d["sd(g)"] = case.group_scale * np.abs(rng.standard_normal((count, 1)))
-        z = rng.standard_normal((2, count, LEVELS))
-        d["effects"] = (d["sd(g)"] * z[0])[..., None]
-    if "x0" in case.groups:
-        sd = d["sd(x0 | g)"] = case.group_scale * np.abs(rng.standard_normal((count, 1)))
-        r = d["cor(Intercept, x0 | g)"] = rng.uniform(-1, 1, (count, 1))
-        d["effects"] = np.dstack([d["effects"], sd * (r * z[0] + np.sqrt(1 - r**2) * z[1])])
+        d |= draw_groups(case, each, rng)
+    if family.equations and prior.symmetric:
+        for name in d.keys() & {"beta", "curves", "effects"}:
+            d[name] = np.einsum("ij,dj...->di...", SYMMETRIC, d[name])
     return d
+
+
+def draw_groups(case: Case, each: tuple[int, ...], rng: np.random.Generator) -> Draws:
+    """The scales, and the "effects" as (*each, level, component)."""
+    sd, slope = case.group_scale * np.abs(rng.standard_normal((2, each[0], 1)))
+    r, z = rng.uniform(-1, 1, sd.shape), rng.standard_normal((2, *each[1:], each[0], LEVELS))
+    effects = np.stack([sd * z[0], slope * (r * z[0] + np.sqrt(1 - r**2) * z[1])], axis=-1)
+    d = {"sd(g)": sd, "effects": np.moveaxis(effects, -3, 0)}
+    if "x0" in case.groups:
+        return d | {"sd(x0 | g)": slope, "cor(Intercept, x0 | g)": r}
+    return d | {"effects": d["effects"][..., :1]}
 
 
 def response(case: Case, table: pd.DataFrame, d: Draws) -> Any:
     """The distribution of y (draw, row)."""
-    X = np.c_[np.ones(len(table)), table[["x0", "x1"]]]
-    eta = d["beta"] @ X[:, -d["beta"].shape[-1] :].T
+    eta = d["beta"] @ design(case).X[:, : d["beta"].shape[-1]].T + d.get("curves", 0)
+    if case.wide:
+        eta += d["contrasts"] @ np.equal.outer([*"bc"], table["f"].to_numpy())
     if case.groups:
-        eta += np.vecdot(d["effects"][:, table["g"]], X[:, : d["effects"].shape[-1]])
+        Z = np.c_[np.ones(len(table)), table["x0"]][:, : d["effects"].shape[-1]]
+        eta += np.vecdot(d["effects"][..., table["g"], :], Z)
     return FAMILIES[case.family].distribution(eta, d)
 
 
@@ -83,39 +120,45 @@ def simulate(case: Case, count: int, rng: np.random.Generator) -> tuple[Draws, n
     family, prior, tries = FAMILIES[case.family], PRIORS[case.prior], 2 * count
     while True:
         d = draw_prior(case, tries := 2 * tries, rng)
-        y = response(case, design(case), d).rvs(random_state=rng)
-        keep = even(2) if prior.balanced and case.family == "logit" else family.keep
-        if len(kept := np.flatnonzero(keep(y))[:count]) == count:
+        y = response(case, inputs(case), d).rvs(random_state=rng)
+        keep = (even(2) if prior.balanced and case.family == "logit" else family.keep)(y)
+        if "curves" in d and case.family == "gaussian":
+            keep &= rng.random(tries) < kept_share(d, y.std(axis=1, ddof=1), LARGEST_SD)
+        if len(kept := np.flatnonzero(keep)[:count]) == count:
             return {name: values[kept] for name, values in d.items()}, y[kept]
 
 
-def draw_posterior(case: Case, table: pd.DataFrame, seed: int) -> tuple[Draws, str]:
-    formula = f"y ~ {int(PRIORS[case.prior].intercept)} + x0 + x1"
+def fit_case(case: Case, table: pd.DataFrame, seed: int) -> pml.Fit:
+    text = formula(case) + " + f" * case.wide
     options = FAMILIES[case.family].options | PRIORS[case.prior].options
+    options |= {"method": case.method, "draws": KEPT * THIN, "chains": 1, "threads": 1}
     if case.groups:
-        formula += f" + ({case.groups} | g)"
+        text += f" + ({case.groups} | g)"
         options["group_prior"] = pml.priors.HalfNormal(case.group_scale)
-    table = table.loc[table.index.repeat(case.repeats)]
-    with warnings.catch_warnings(action="ignore", category=pml.FitWarning):  # The run is short.
-        fit = pml.fit(
-            formula,
-            table,
-            method=case.method,
-            draws=KEPT * THIN,
-            chains=1,
-            seed=seed,
-            threads=1,
-            **options,
-        )
+    any_factor = patch.multiple("pmlcore.design.columns", WIDE_LEVELS=2, WIDE_CELLS=0)
+    with (
+        any_factor if case.wide else nullcontext(),
+        warnings.catch_warnings(action="ignore", category=pml.FitWarning),  # The run is short.
+    ):
+        return pml.fit(text, table.loc[table.index.repeat(case.repeats)], seed=seed, **options)
+
+
+def thinned_draws(case: Case, fit: pml.Fit) -> Draws:
+    """In the form that `draw_prior` gives."""
     d = {name: np.c_[x[0, THIN - 1 :: THIN]] for name, x in fit.draws.items()}
     if "cutpoint" in d:
         cutpoints = d.pop("cutpoint")
         d["beta"], d["gap"] = np.c_[-cutpoints[:, 0], d["beta"]], np.diff(cutpoints)
+    if case.wide:
+        del d["reference"]
+        d["beta"], d["contrasts"] = np.hsplit(d["beta"], [-2])
+    if "basis" in d:
+        d["curves"] = d.pop("basis") @ fit.design.X[:, len(fit.terms) :].T
     if case.groups:
-        posterior = fit.to_arviz()["posterior"]
+        posterior = fit.to_arviz()["posterior"].isel(chain=0, draw=slice(THIN - 1, None, THIN))
         keys = ["effect(g)", "effect(x0 | g)"][: 1 + ("x0" in case.groups)]
-        d["effects"] = np.dstack([posterior[key][0, THIN - 1 :: THIN] for key in keys])
-    return d, fit.method
+        d["effects"] = np.stack([np.moveaxis(posterior[k].values, 1, -1) for k in keys], axis=-1)
+    return d
 
 
 def quantities(case: Case, table: pd.DataFrame, d: Draws) -> np.ndarray:
@@ -123,19 +166,20 @@ def quantities(case: Case, table: pd.DataFrame, d: Draws) -> np.ndarray:
     given, y = response(case, table, d), table["y"].to_numpy()
     log_density = given.logpmf if hasattr(given, "logpmf") else given.logpdf
     parameters = (d[name].reshape(len(d[name]), -1) for name in sorted(d))
-    return np.column_stack([*parameters, log_density(y).sum(axis=1)])
+    watched = (each[:, :: -(-each.shape[1] // WATCHED)] for each in parameters)
+    return np.column_stack([*watched, log_density(y).sum(axis=1)])
 
 
 def calibrate(case: Case, count: int, rng: np.random.Generator) -> tuple[np.ndarray, str]:
     """The truth's ranks (fit, quantity), spread evenly over (0, 1), and the samplers that ran."""
-    (truths, responses), rows, ranks, methods = simulate(case, count, rng), design(case), [], set()
+    (truths, responses), rows, ranks, methods = simulate(case, count, rng), inputs(case), [], set()
     for k, y in enumerate(responses):
-        table = rows.assign(y=y)
-        draws, method = draw_posterior(case, table, int(rng.integers(2**31)))
+        fit = fit_case(case, table := rows.assign(y=y), int(rng.integers(2**31)))
+        draws = thinned_draws(case, fit)
         both = {name: np.concatenate([x[[k]], draws[name]]) for name, x in truths.items()}
         truth, *others = quantities(case, table, both)
         ranks.append(np.sum(others < truth, axis=0))
-        methods.add(method)
+        methods.add(fit.method)
     return (ranks + rng.random(np.shape(ranks))) / (KEPT + 1), " ".join(sorted(methods))
 
 
