@@ -15,14 +15,14 @@ from scipy.special import logsumexp, softmax
 from pmlcore import progress
 from pmlcore.diagnostics import efficiency, pareto_smooth
 from pmlcore.errors import ConvergenceError
-from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
 from pmlcore.inference.gaussian.dense import DenseGaussian, cubature, improve
 from pmlcore.inference.independence import Independence
 from pmlcore.inference.mode import ROUGH, find_mode, newton_step
 from pmlcore.inference.multilevel import sample_terms, with_statistics
-from pmlcore.inference.proposals import Proposal, refitted
+from pmlcore.inference.proposals import Proposal
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import sample
+from pmlcore.inference.scanned_smooths import approximate_by_scans
 from pmlcore.inference.unbounded import Unbounded
 from pmlcore.model import Model
 
@@ -55,7 +55,7 @@ def sample_by_scans(model: Model, settings: Settings) -> Result:
     elif model.rows.source.is_whole:
         return sample_terms(model.sampled(), settings)
     else:
-        gaussian = _around_smooths(model, rng)
+        gaussian = approximate_by_scans(model, rng)
         result = with_statistics(
             gaussian, sample(model, ladder(Proposal.of(gaussian)), settings, ADVICE)
         )
@@ -80,15 +80,6 @@ def _around_mode(model: Model, rng: np.random.Generator) -> DenseGaussian:
             if change < 0.01 * model.size:
                 break
     return around
-
-
-def _around_smooths(model: Model, rng: np.random.Generator) -> ArrowGaussian:
-    """From the sample's approximation, each scan fits a new one to the last one's draws."""
-    gaussian = replace(approximate(model.sampled(), rng), model=model)
-    progress.stage("Refining the proposals")
-    for _ in range(1 + REFINEMENTS):
-        gaussian = refitted(gaussian, rng)
-    return gaussian
 
 
 def _is_nearly_gaussian(sampled: Model, start: np.ndarray, rng: np.random.Generator) -> bool:
