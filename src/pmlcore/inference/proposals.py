@@ -11,6 +11,7 @@ from pmlcore import progress
 from pmlcore.diagnostics import efficiency
 from pmlcore.inference.gaussian.arrow import ArrowGaussian
 from pmlcore.inference.gaussian.dense import DenseGaussian
+from pmlcore.inference.gaussian.quadratic import Measure
 from pmlcore.inference.scale_proposal import ScaleProposal
 from pmlcore.model import Model
 
@@ -114,7 +115,9 @@ class Proposal:
         return rest.log_density(z) + (scales.log_density(w) if scales.size else 0)
 
 
-def refitted(gaussian: ArrowGaussian, rng: np.random.Generator) -> ArrowGaussian:
+def refitted(
+    gaussian: ArrowGaussian, rng: np.random.Generator, measure: Measure | None = None
+) -> ArrowGaussian:
     """The approximation around its own draws, since a skewed posterior's mean is not its mode."""
     if gaussian.model.family.linear:
         return gaussian
@@ -123,7 +126,7 @@ def refitted(gaussian: ArrowGaussian, rng: np.random.Generator) -> ArrowGaussian
         scales.scales(rng.standard_normal((PAIRS, len(scales.knots))))[0] if scales else z[:, :0]
     )
     states, _ = gaussian.states(np.vstack([drawn, drawn]), np.vstack([z, -z]))
-    return ArrowGaussian.around(gaussian.model, gaussian.blocks, states)
+    return ArrowGaussian.around(gaussian.model, gaussian.blocks, states, measure)
 
 
 def even_proposal(gaussian: ArrowGaussian, rng: np.random.Generator) -> Proposal | None:

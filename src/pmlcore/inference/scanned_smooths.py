@@ -1,25 +1,46 @@
 """The Gaussian approximation of a partitioned table's model with smooths."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from pmlcore import progress
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
 from pmlcore.inference.proposals import refitted
-from pmlcore.model import Model
+from pmlcore.model import Model, RowBlocks
 from pmlcore.model.building import embedded
+from pmlcore.model.curvature import RowCurvature
+from pmlcore.model.index import positions
 
 SCANS = 4
+NUDGE = 1e-4  # of a family's parameter
 
 
 def approximate_by_scans(model: Model, rng: np.random.Generator) -> ArrowGaussian:
     """From the sample's approximation, each scan fits a new one to the last one's draws."""
     gaussian = replace(approximate(_sample_alone(model), rng), model=model)
     progress.stage("Refining the proposals")
-    for _ in range(SCANS):
-        gaussian = refitted(gaussian, rng)
+    parameters = positions(model.index.parameters)
+    for scan in range(SCANS):
+        hessian = partial(_hessian, parameters, gaussian.centre)
+        gaussian = refitted(gaussian, rng, hessian if scan and len(parameters) else None)
     return gaussian
+
+
+def _hessian(parameters: np.ndarray, state: np.ndarray, rows: RowBlocks) -> RowCurvature:
+    """Minus the second derivatives, with those in the family's parameters.
+
+    The usual curvature is never indefinite in any row, and so is too high in those parameters.
+    """
+    density, steps = rows.density(), NUDGE * np.eye(len(state))[parameters]
+    behind, ahead = (
+        np.array([density.derivatives(state + step)[1] for step in each])
+        for each in (-steps, steps)
+    )
+    falls = (behind - ahead) / (2 * NUDGE)
+    own, by_eta = falls[:, 1:] @ rows.frequencies(), density.derivatives(state)[2]
+    return RowCurvature.of(rows, np.vstack([by_eta, falls[:, 0]])[None], (own + own.T) / 2)
 
 
 def _sample_alone(model: Model) -> Model:
