@@ -21,8 +21,13 @@ from pmlcore.diagnostics.weights import harmonic_mean, trusted_shape
 from pmlcore.errors import ConvergenceError, FitWarning, ModelError
 from pmlcore.inference import Result
 from pmlcore.inference.evidence import bridge
-from pmlcore.inference.groups.held_out import compare_refit, integrate_effects
-from pmlcore.inference.leverage import CANCELLED, has_leverages, held_out_given_scales
+from pmlcore.inference.groups.held_out import NOTABLE, compare_refit, integrate_effects
+from pmlcore.inference.leverage import (
+    CANCELLED,
+    affordable_points,
+    has_leverages,
+    held_out_given_scales,
+)
 from pmlcore.inference.refits import (
     EFFECT_COST,
     GROUPED_PASSES,
@@ -127,8 +132,10 @@ def _leave_out_each(fit: Posterior) -> Loo:
             left_out = np.where(np.isnan(closed), left_out, closed)
             doubtful &= np.isnan(closed)
         refitted, rng = np.zeros_like(doubtful), own_stream(fit, "loo")
-        if doubtful.sum() > ways.refits and has_leverages(model):
-            for row, value in _given_scales(fit, model, np.flatnonzero(doubtful)):
+        # A curve leans on its outer rows, whose k is often low by chance, and value then too high.
+        redone = doubtful | (within - left_out > NOTABLE) & bool(model.smooths)
+        if redone.sum() > (0 if model.smooths else ways.refits) and has_leverages(model):
+            for row, value in _given_scales(fit, model, np.flatnonzero(redone)):
                 left_out[row], doubtful[row] = value, False
         if doubtful.sum() > ways.refits:
             folds = in_folds(model, np.flatnonzero(doubtful), frequency, ways.pointwise, rng)
@@ -210,10 +217,10 @@ def _grouped_ways(fit: Posterior, model: Model) -> _Ways:
 
 def _given_scales(fit: Posterior, model: Model, rows: np.ndarray) -> Iterator[tuple[int, float]]:
     """A linear model's coefficients can be integrated out, which leaves only scales to reweight."""
-    points = posterior_draws(fit, model).points
+    points = affordable_points(model, posterior_draws(fit, model).points)
     chains, draws = points.shape[:2]
     log_densities = held_out_given_scales(model, np.concatenate(points))
-    for part in np.array_split(rows, -(-len(rows) // 256)):
+    for part in np.array_split(rows, -(-len(rows) * chains * draws // (16 * CELLS))):
         logs = log_densities(part)
         if (known := np.isfinite(logs).all(axis=1)).any():
             values, _, shape, largest = harmonic_mean(logs[known], chains)
