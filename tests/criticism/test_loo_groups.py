@@ -1,5 +1,7 @@
 """Leave-one-out in small groups, against densities whose effects are integrated out exactly."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from pmlcore.priors import Normal
 
 ROWS = 80
 LEAST_ERROR = 0.02  # the Monte Carlo error of a row that keeps its plain weights
+MOST_ERROR = 0.12  # and that of a refitted row, as measured over twelve seeds
 
 
 @pytest.fixture(scope="module")
@@ -65,8 +68,36 @@ def test_gaussian_rows_match_their_conditional_normals(table, terms, sds, slope)
     assert_close(fit, np.array(logs))
 
 
-def student(y, eta, sigma, df):
-    return stats.t.pdf(0, df) / sigma * (1 + ((y - eta) / sigma) ** 2 / df) ** (-(df + 1) / 2)
+def test_student_rows_match_quadrature_over_every_parameter(table):
+    """One pair's responses lie 11 apart, so weights for its rows have no variance to speak of.
+
+    A reference that reweighted the fit's draws would then miss by more than the fit does.
+    """
+    y = effect(table, "pair", 2) + np.random.default_rng(1).standard_t(3, ROWS)
+    fit = pml.fit("y ~ (1 | pair)", table.assign(y=y), family="student", seed=1, threads=1)
+    null_model, eta = fit.model("").null_model, np.linspace(-20, 20, 321)
+
+    def log_half_t(sd, scale):
+        return stats.t.logpdf(sd, 3, 0, scale * null_model.unit) + np.log(sd)
+
+    grid = np.meshgrid(np.linspace(-2.6, 1.4, 15), np.geomspace(0.8, 4.5, 15))
+    intercept, sd = (axis.ravel() for axis in grid)
+    population, heights, logs = stats.norm.pdf(eta[:, None], intercept, sd), [], []
+    prior = stats.norm.logpdf(intercept, null_model.centre, 2.5 * null_model.unit)
+    for sigma, df in product(np.geomspace(0.2, 2.7, 18), np.geomspace(0.5, 600, 22)):
+        each = stats.t.pdf(y[:, None], df, eta, sigma)
+        pairs = np.log(each[::2] * each[1::2] @ population + 1e-300)
+        noise = log_half_t(sigma, 1) + stats.norm.logpdf(np.log(df / 10))
+        heights.append(pairs.sum(axis=0) + prior + log_half_t(sd, 2.5) + noise)
+        logs.append(pairs[table.pair] - np.log(each @ population)[table.row ^ 1])
+    mass, logs = special.log_softmax(np.concatenate(heights)), np.hstack(logs)
+    exact = -special.logsumexp(mass - logs, axis=1)
+    variances = np.expm1(special.logsumexp(mass + 2 * (exact[:, None] - logs), axis=1))
+
+    loo, errors = fit.loo(), np.hypot(np.sqrt(variances / 500), LEAST_ERROR).clip(max=MOST_ERROR)
+    assert not len(loo.unreliable) and len(loo.refitted) <= 2
+    assert (abs(loo.pointwise - exact) < SIGMAS * errors).all()
+    assert abs(loo.elpd - exact.sum()) < SIGMAS * np.linalg.norm(errors)
 
 
 def censored(y, eta, sigma):
@@ -84,12 +115,11 @@ def poisson(y, eta):
 @pytest.mark.parametrize(
     ("family", "grouping", "simulate", "density"),
     [
-        ("student", "pair", lambda rng, eta: eta + rng.standard_t(3, ROWS), student),
         (Tobit(lower=0), "pair", lambda rng, eta: rng.normal(eta).clip(0), censored),
         ("logit", "pair", lambda rng, eta: 1 * (rng.logistic(2 * eta) > 0), binary),
         ("poisson", "row", lambda rng, eta: rng.poisson(np.exp(1 + eta / 2)), poisson),
     ],
-    ids=["student", "tobit", "logit with frequencies", "poisson in groups of one"],
+    ids=["tobit", "logit with frequencies", "poisson in groups of one"],
 )
 def test_other_families_match_quadrature(table, family, grouping, simulate, density):
     y = simulate(np.random.default_rng(1), effect(table, grouping, 2))
