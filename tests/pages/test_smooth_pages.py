@@ -2,6 +2,7 @@
 
 import re
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from scipy.special import expit
 import pmlcore as pml
 from pmlcore.design.indexed import IndexedMatrix
 from pmlcore.information import entropy
+from pmlcore.pages.sections.subject import Subject
 from pmlcore.prediction.smooths import partial_effects
 from pmlcore.report import page
 
@@ -75,6 +77,13 @@ def test_few_levels_share_a_panel_and_each_has_its_own_curve_and_rug():
         np.testing.assert_array_equal(effect.counts, np.histogram(own, effect.edges[0])[0])
 
 
+def test_a_factor_without_a_main_effect_gets_no_estimate_of_one(words):
+    for formula, held in {"y ~ s(x, by=f)": True, "y ~ f + s(x, by=f)": False}.items():
+        text = words(pml.fit(formula, hump(), method="reml"))
+        assert ("add f to the formula" in text) == held
+        assert ("f = b rather than a changes" in text) != held
+
+
 def test_a_map_has_colour_only_near_the_rows():
     table = hump(800).query("abs(x - z) < 1.5")
     fit = pml.fit("y ~ s(x, z, k=25)", table, method="reml")
@@ -122,6 +131,12 @@ def test_a_hump_is_told_by_its_range_and_a_line_by_its_slope(words, method):
     assert [x.get_text() for x in fit.plot().axes[0].get_yticklabels()] == ["f[T.b]"]
     assert ("Influence of the prior" in text) == ("R-hat" in text) == (method == "auto")
     assert ("Restricted log likelihood" in text) == (method == "reml")
+
+
+def test_a_range_must_be_clearer_than_a_step_since_its_ends_were_picked():
+    (span,) = Subject(pml.fit("y ~ s(x)", hump(), method="reml"), {}).changes
+    faint = replace(span, estimate=2.2, sd=1.0, lower=0.24, upper=4.16)
+    assert span.is_clear and not faint.is_clear
 
 
 def test_a_saved_fit_draws_its_curves_without_the_rows(words, tmp_path):

@@ -39,7 +39,8 @@ def _shared(effects: list[PartialEffect]) -> Iterator[list[PartialEffect]]:
 
 def _panel(fit: Posterior, effects: list[PartialEffect], outcome: Label | None) -> Panel:
     first, smooth = effects[0], effects[0].smooth
-    notes = [] if first.level is None or len(effects) > 1 else [str(first.level)]
+    is_level = first.level is not None and len(effects) == 1
+    notes = [f"{smooth.by.name} = {first.level}"] if smooth.by and is_level else []
     notes += [] if outcome is None else [f"{outcome} against {next(iter(fit.family.scores))}"]
     edf = f", edf {first.edf:.1f}" * (len(effects) == 1)
     title = "\n".join([shortened(smooth.name, 35 - len(edf)) + edf, *notes])

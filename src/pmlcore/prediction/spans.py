@@ -11,10 +11,13 @@ from pmlcore.posterior import Posterior
 from pmlcore.prediction.averaged_rows import AveragedRows
 from pmlcore.prediction.averages import Quantities, average, outcomes
 from pmlcore.prediction.effects import REPORT_BUDGET, Change, Curves, default_groups, in_ratios
-from pmlcore.prediction.variables import Variable, as_days
-from pmlcore.report.digits import rounded
+from pmlcore.prediction.variables import Variable, as_dates, as_days
+from pmlcore.report.digits import format_number, with_minus
 
 STRAIGHT = 0.08  # of its range: the most that a curve which passes for a line may stray from one
+# A curve's extremes are picked for being far apart. This many sds part them in about 1 in 20 fits
+# to pure noise.
+CLEAR = 2.6
 DRAWS = 1000
 
 
@@ -29,6 +32,10 @@ class Span(Change):
     highest: str
     peaks: bool
     dips: bool
+
+    @property
+    def is_clear(self) -> bool:
+        return self.lower > 0 and self.clarity > CLEAR
 
 
 def spans(fit: Posterior, curves: Mapping[Variable, Curves]) -> list[Span]:
@@ -45,7 +52,8 @@ def spans(fit: Posterior, curves: Mapping[Variable, Curves]) -> list[Span]:
     found = []
     for k, (variable, outcome) in enumerate(pairs):
         own = gaps[outcomes(fit).index(outcome), k]
-        low, high = _in_words(variable, marks[k])
+        grid = as_days(curves[variable][outcome].index)
+        low, high = (_in_words(variable, x, grid) for x in marks[k][:2])
         words, clear = f"{variable.name} = {high} rather than {low}", own[:, 2] > 0
         estimate, sd, lower, upper = own[0]
         shape = bool(clear[1:3].all()), bool(clear[3:].all())
@@ -76,14 +84,13 @@ def _gaps(variable: Variable, marks: np.ndarray) -> Quantities:
     return Quantities([variable.name] * 5, measure, cost=5)
 
 
-def _in_words(variable: Variable, marks: np.ndarray) -> list[str]:
-    """Where the curve is lowest and highest, to about a hundredth of the grid's range."""
-    low, high, first, last = marks
+def _in_words(variable: Variable, x: float, grid: np.ndarray) -> str:
+    """A point of the grid, to the digits that the spacing there supports."""
+    place = np.searchsorted(grid, x)
+    spacing = np.diff(grid[max(place - 1, 0) : place + 2]).max()
     if variable.kind == "date":
-        unit = "D" if last - first > 10 else "min"
-        dates = (pd.Timestamp(0) + pd.Timedelta(days=x) for x in (low, high))
-        return [str(date.round(unit)).removesuffix(":00").removesuffix(" 00:00") for date in dates]
-    width = min(last - first, 10 * abs(high - low))
-    if variable.is_whole:
-        return [f"{x:z.0f}" if abs(x) < 10_000 else f"{x:,.0f}" for x in (low, high)]
-    return rounded([low, high], width)
+        date = as_dates(x).round("D" if np.ptp(grid) > 10 else "min")
+        return str(date).removesuffix(":00").removesuffix(" 00:00")
+    if variable.is_whole and abs(x) < 10_000:  # A year has no comma.
+        return with_minus(f"{x:z.0f}")
+    return with_minus(format_number(x, spacing))

@@ -13,7 +13,7 @@ from scipy.ndimage import distance_transform_edt
 from pmlcore.report.canvas import BLUE, GREY, INK, ORANGE, SERIES, Panel, date_ticks, shortened
 
 RUG_HEIGHT = 0.07  # of the plot, for each curve if there are few
-NEAR = 0.07  # of a map's side: how far from a bin with rows it is still coloured
+NEAR = 0.1  # of a map's side: how far from a bin with rows it is still coloured
 UNSURE = 2.0  # Without rows, a map is blank where its sd is this many times the lower quartile.
 DIVERGING = LinearSegmentedColormap.from_list("diverging", [BLUE, "#f1efe9", ORANGE])
 

@@ -122,6 +122,8 @@ def _finding(subject: Subject, change: Change) -> Finding:
     if not change.is_determined:
         text = f"The effect of {change.variable.name} is unknown. {why_undetermined(subject.fit)}"
         return Finding("?", text, "quiet")
+    if centred := smooths.centred_finding(subject, change.variable):
+        return centred
     is_telling = change.is_clear and subject.is_plausible(change)
     if not is_telling and (surface := smooths.surface_finding(subject, change.variable.name)):
         return surface
@@ -171,7 +173,7 @@ def _curve(subject: Subject, span: Span) -> Finding:
     what += "" if span.outcome is None else f" of {span.outcome}"
     name, reach = span.variable.name, f"{reach} ({lower} to {upper})"
     if not span.is_clear:
-        text = f"The {what} may not change with {name}: its curve has {reach}."
+        text = f"The {what} may not change with {name}. Its curve has {reach}, as noise could."
         return Finding(figure, text, "quiet")
     shape = SHAPES[span.peaks, span.dips]
     if period := cycle_of(subject.fit, span.variable):

@@ -7,6 +7,7 @@ from pmlcore.formula.expressions import columns_of
 from pmlcore.pages import smooths, wording
 from pmlcore.pages.sections.subject import MOST_FINDINGS, Subject
 from pmlcore.prediction.smooths import PartialEffect, smooths_of
+from pmlcore.prediction.variables import Variable
 from pmlcore.report import Figures, Finding, Section, Text
 from pmlcore.report.digits import rounded
 
@@ -77,6 +78,24 @@ def _finding(subject: Subject, effect: PartialEffect) -> Finding:
     clear = any(table["lower"].max() > table["upper"].min() for table in tables.values())
     text += ": see the smooths below." if clear else ", and it may be flat."
     return Finding(f"edf {effect.edf:.1f}", text, "plain" if clear else "quiet")
+
+
+def centred_finding(subject: Subject, variable: Variable) -> Finding | None:
+    """That of a factor which is only the `by` of splines, whose curves are all centred."""
+    parsed, name = subject.fit.encoder.parsed, variable.name
+    own = [s for s in smooths_of(subject.fit) if name in columns_of(*s.term)]
+    if not (parsed and own) or name in columns_of(*(x for term in parsed.terms for x in term)):
+        return None
+    factors = {e.smooth.name for e in subject.partial_effects if e.level is not None}
+    if variable.slopes or not all(
+        s.name in factors and s.call.function == "s" and name in columns_of(s.by) for s in own
+    ):
+        return None
+    text = (
+        f"Each level of {name} has its own curve, but the model gives them all one average. To let "
+        f"that differ, add {name} to the formula."
+    )
+    return Finding("=", text, "quiet")
 
 
 def partners(subject: Subject, name: str) -> list[str]:
