@@ -19,6 +19,7 @@ nav:
       - Formulas: formulas.md
       - Families: families.md
       - Group effects: groups.md
+      - Smooths: smooths.md
       - Shrinkage priors: shrinkage.md
       - Classifiers: classifiers.md
       - Mixtures: mixtures.md

@@ -34,8 +34,9 @@ class Fit(Posterior, Shown):
     Attributes:
         rows: the number of rows used.
         dropped: the rows left out for a missing value, counted by column.
-        log_likelihood: the total over the rows at the estimate, with all constants. It is
-            conditional on any group effects, at their posterior means.
+        log_likelihood: the total over the rows at the estimate, with all constants. A sampler's is
+            conditional on any smooths and group effects, at their posterior means. "mle" and "map"
+            integrate those out, and "reml" gives the restricted log likelihood.
         ranges: the least and greatest training value of each column in a polynomial or in `bs`.
         timings: seconds spent on "design", "inference" and "checks".
     """
@@ -58,11 +59,7 @@ class Fit(Posterior, Shown):
     def _page(self) -> Page:
         return printout.fit_page(self)
 
-    # New rows. A row with a missing predictor gives NaN. `plug_in=True` treats the estimate as
-    # the truth, where the default averages over the posterior. `offset=` and `trials=` give the
-    # new rows' values where the fit had arrays for them. A partitioned table gives a lazy one.
-    # `groups` gives each row its "own" group's effects, those of a "typical" group, which are zero,
-    # or the average over the "population" of groups. The last two need no group column.
+    # New rows. Each takes the options of `predict`.
 
     def predict(
         self,
@@ -77,7 +74,13 @@ class Fit(Posterior, Shown):
         """`estimate`, `sd`, `lower` and `upper` of the expected response, or of an "outcome".
 
         "link" gives those of the linear predictor. A multinomial fit then has a row for each row
-        and class but the reference.
+        and class but the reference. A row with a missing predictor gives NaN, and a partitioned
+        table gives a lazy one.
+
+        `groups` gives each row its "own" group's effects, those of a "typical" group, which are
+        zero, or the average over the "population" of groups. The last two need no group column.
+        `plug_in=True` treats the estimate as the truth. `offset=` and `trials=` give the new rows'
+        values where the fit had arrays for them.
         """
         return by_partition(predicting.predict, self, data, of, level, groups, plug_in, given=given)
 
@@ -121,7 +124,8 @@ class Fit(Posterior, Shown):
     def plot(self, kind: str = "coefficients") -> Figure:
         """Draw a figure.
 
-        It is "coefficients", "trace", "predictive", "calibration", "effects", "groups" or "prior".
+        It is "coefficients", "trace", "predictive", "calibration", "effects", "smooths", "groups"
+        or "prior".
         """
         from pmlcore.pages import plots
 

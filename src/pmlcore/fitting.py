@@ -67,11 +67,13 @@ def fit(
         data: a pandas, Polars or Arrow table, or the path of a file. A Dask DataFrame, or a
             folder of Parquet files, is read one partition at a time.
         family: a name, or an object of `pml.families`. By default it follows from the response.
-        prior: on the coefficients, from `pml.priors`. The default is weak and ignores units.
+        prior: on the unpenalized coefficients, from `pml.priors`. The default is weak and ignores
+            units.
         scale_prior: on the residual standard deviation.
         group_prior: on each standard deviation between groups.
         method: "auto" samples the posterior. The others are "gibbs", "exact", "mle", "reml",
             "map", "em", "vb" and "bootstrap". "mle", "reml" and "bootstrap" use no prior.
+            "mle", "reml" and "map" integrate out any smooths and group effects.
         draws: to keep in each chain. By default 1,000, and more until the checks pass.
         chains: the number of independent chains.
         seed: the same seed gives the same draws on one machine, whatever `threads` is.

@@ -72,7 +72,7 @@ class Posterior:
 
     @property
     def redundant(self) -> list[str]:
-        """The terms that were dropped because earlier ones already account for them."""
+        """The terms that were dropped because earlier ones, or a wide factor, account for them."""
         return [self.encoder.terms[j] for j in self.redundancy.dropped]
 
     @property
@@ -107,7 +107,10 @@ class Posterior:
 
     @property
     def draws(self) -> dict[str, np.ndarray]:
-        """Arrays (chain, draw, ...) by name. A closed form gives independent draws from itself."""
+        """Arrays (chain, draw, ...) by name. A closed form gives independent draws from itself.
+
+        "basis" holds the smooths' penalized coefficients, which `summary()` leaves out.
+        """
         return self.layout.split(self.result.values)
 
     @cached_property
@@ -138,12 +141,12 @@ class Posterior:
 
     @property
     def cautions(self) -> list[str]:
-        """Where the rows contradict the family, as overdispersed counts do Poisson."""
+        """Reasons to doubt the model, such as overdispersion or too coarse a basis."""
         return self.result.statistics.get("cautions", [])
 
     @property
     def aic(self) -> float | None:
-        """Akaike's criterion under "mle" or "reml". Sigma and the terms' scales count too."""
+        """Akaike's criterion under "mle" or "reml". Each row of `summary()` counts."""
         return self.result.statistics.get("aic")
 
     @property
@@ -164,7 +167,7 @@ class Posterior:
     def summary(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
         """A row for each parameter: `estimate`, `sd`, and the central interval `lower`, `upper`.
 
-        Samplers add `mcse`, `ess_bulk`, `ess_tail` and `r_hat`, and "mle" adds `p_value`.
+        Samplers add `mcse`, `ess_bulk`, `ess_tail` and `r_hat`, and "mle" and "reml" `p_value`.
         `exponentiate` turns the coefficients into odds ratios or rate ratios.
         """
         table = summarize(self.result, self.layout, level, tests=self.aic is not None)
