@@ -261,7 +261,7 @@ def _with_fine_bases(
         model = specification.model(design := design.with_bases(finer))
     caution = (
         f"The rows have finer detail than {listing([*coarse, *finer])} can follow with its largest "
-        "default basis. Give s() a larger k, or transform the input to spread the detail out."
+        "default basis. Transform the input to spread the detail out, or use s() with a large k."
     )
     return design, model, [caution] if coarse or finer else []
 

@@ -1,5 +1,7 @@
 """Maximum likelihood, REML and the mode, with effects integrated out."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,13 +76,15 @@ def test_an_ordinal_marginal_is_laplaces():
     fit = pml.fit("rating ~ x + (1 | g)", table, family="ordinal", method="mle")
     slope, *cuts, sd = fit.estimate
     cuts, total = np.array([-np.inf, *cuts, np.inf]), 0.0
+
+    def log_joint(u, rows):
+        y, eta = rows["rating"].to_numpy(), slope * rows["x"].to_numpy() + u
+        chances = special.expit(cuts[y + 1] - eta) - special.expit(cuts[y] - eta)
+        return np.log(chances).sum() + stats.norm.logpdf(u, 0, sd)
+
     for _, rows in table.groupby("g"):
-
-        def joint(u, y=rows["rating"].to_numpy(), eta=slope * rows["x"].to_numpy()):
-            chances = special.expit(cuts[y + 1] - eta - u) - special.expit(cuts[y] - eta - u)
-            return np.log(chances).sum() + stats.norm.logpdf(u, 0, sd)
-
-        u = optimize.minimize_scalar(lambda u: -joint(u), (-1, 1)).x
+        joint = partial(log_joint, rows=rows)
+        u = optimize.minimize_scalar(lambda u, f: -f(u), (-1, 1), args=(joint,)).x
         curvature = (2 * joint(u) - joint(u + 1e-3) - joint(u - 1e-3)) / 1e-6
         total += joint(u) - np.log(curvature / (2 * np.pi)) / 2
     assert fit.log_likelihood == pytest.approx(total, abs=1e-4)
@@ -117,7 +121,7 @@ def test_an_sd_at_zero_is_named_and_keeps_an_upper_limit():
     fit = pml.fit("y ~ (1 | g)", table, method="mle")
     plain, sd = pml.fit("y ~ 1", table, method="mle"), fit.summary().loc["sd(g)"]
     assert fit.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-3)
-    # With equal group means, twice the fall in log likelihood is levels log(1 + size sd^2 / sigma^2).
+    # With equal group means, the deviance rises by levels log(1 + size sd^2 / sigma^2).
     limit = fit.estimate[1] * np.sqrt(np.expm1(stats.chi2.ppf(0.95, 1) / LEVELS) / SIZE)
     assert sd["estimate"] < 0.01 and sd["upper"] == pytest.approx(limit, rel=0.15)
     assert "sd(g) is estimated at about zero" in fit.cautions[0]

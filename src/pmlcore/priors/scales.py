@@ -107,6 +107,24 @@ class HalfCauchy(ScalePrior):
 
 
 @dataclass(frozen=True)
+class BetaPrime(ScalePrior):
+    """(sd / scale)^2 is beta prime. With a = 1/2 that is a half-t, and a lesser a favours zero."""
+
+    a: float
+    b: float
+    scale: float
+    name = "beta_prime"
+
+    def scale_form(self) -> ScaleForm:
+        log_beta = math.lgamma(self.a) + math.lgamma(self.b) - math.lgamma(self.a + self.b)
+        constant = math.log(2) - 2 * self.a * math.log(self.scale) - log_beta
+        return ScaleForm(constant, 2 * self.a, tail=self.a + self.b, knee=self.scale**2)
+
+    def sample(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        return self.scale * np.sqrt(rng.gamma(self.a, size=size) / rng.gamma(self.b, size=size))
+
+
+@dataclass(frozen=True)
 class InverseGamma(ScalePrior):
     """On the variance v, with density proportional to v^(-shape - 1) exp(-scale / v)."""
 

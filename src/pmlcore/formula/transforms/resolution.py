@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-BINS = 8  # for each function of a basis
+BINS, MOST_BINS = 4, 3000  # at first for each function of a basis, and at most
 SURPRISE = 4.0  # in sds
 
 
@@ -23,18 +23,18 @@ class Resolution:
     lengths: np.ndarray
 
     def has_pattern(self, x: np.ndarray, functions: int) -> bool:
-        """Whether rows that are close in x share their residuals.
+        """Whether neighbouring bins of x share their residuals, at any of several widths.
 
-        The products of scores within narrow bins have a mean of zero if they do not, however
-        skewed or uneven the scores are.
+        The products of their scores' sums have a mean of zero if they do not, however skewed or
+        uneven the scores are. Rows with the same x are in one bin, so what they share is ignored.
         """
-        count = min(BINS * functions, len(x) // 4)
-        edges = np.sort(x)[np.linspace(0, len(x) - 1, count + 1).astype(int)[1:-1]]
-        bins = np.searchsorted(edges, x)
-        for scores in self.scores:
-            squared = scores * scores
-            sums, squares = np.bincount(bins, scores), np.bincount(bins, squared)
-            variance = 2 * max(squares @ squares - squared @ squared, 0)
-            if sums @ sums - squares.sum() > SURPRISE * np.sqrt(variance) > 0:
+        ranks = np.unique(x, return_inverse=True)[1]
+        count, values = BINS * functions, ranks.max() + 1
+        while True:
+            bins = ranks * min(count, values) // values
+            sums = np.array([np.bincount(bins, scores) for scores in self.scores])
+            products = sums[:, 1:] * sums[:, :-1]
+            if (products.sum(axis=1) > SURPRISE * np.linalg.norm(products, axis=1)).any():
                 return True
-        return False
+            if (count := 2 * count) > min(values, MOST_BINS):
+                return False

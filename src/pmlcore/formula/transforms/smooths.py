@@ -22,6 +22,7 @@ FIRST_KNOTS, MOST_KNOTS = (20, 8), (320, 24)
 # More knots are needed if the data determine this share of the finest quarter of the functions.
 CROWDED = 0.1
 EVEN_SHARE = 0.25  # of the knots' spacing that follows the values, and not their ranks
+SPARSE = 4.0  # times the median gap between knots. A wider gap allows no more bend than that.
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,8 @@ class PenalizedSpline:
 def _natural(x: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
     """Knots, heights, penalties and the input's sd. The prior's mean square over the rows is 1.
 
-    The curve's changes of slope at the inner knots have the covariance of hat functions.
+    The penalty is the integral of w f''^2, where w is 1 except in a `SPARSE` tail. Otherwise the
+    sharp bend where a skewed input's rows crowd would let the curve swing wildly among the rest.
     """
     values = np.unique(x)
     require(len(values) > 1, "every row has the same value")
@@ -188,14 +190,21 @@ def _natural(x: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
     lines = np.column_stack([np.ones(len(knots)), (knots - x.mean()) / unit])
     if len(knots) == 2:
         return knots, lines, np.zeros(2), unit
-    beside = np.diag(gaps[1:-1] / 6, -1)
-    changes = np.linalg.cholesky(np.diag((gaps[:-1] + gaps[1:]) / 3) + beside + beside.T)
+    weights = np.maximum(gaps / (SPARSE * np.median(gaps)), 1) ** 3
+    bends = np.linalg.inv(np.linalg.cholesky(_hat_products(weights * gaps))).T
+    changes = _hat_products(gaps) @ bends  # of slope, at the inner knots
     heights = np.pad(np.cumsum(gaps[1:, None] * changes.cumsum(axis=0), axis=0), [(2, 0), (0, 0)])
     rest = np.linalg.qr(roots * lines, mode="complete").Q[:, 2:]
     axes, sds, _ = np.linalg.svd(rest.T @ (roots * heights))
     variances = np.maximum(sds, 1e-12 * sds[0]) ** 2
     penalties = np.append([0, 0], variances.sum() / variances)
     return knots, np.hstack([lines, rest @ axes / roots]), penalties, unit
+
+
+def _hat_products(gaps: np.ndarray) -> np.ndarray:
+    """The integrals of products of the inner knots' hat functions."""
+    beside = np.diag(gaps[1:-1] / 6, -1)
+    return np.diag((gaps[:-1] + gaps[1:]) / 3) + beside + beside.T
 
 
 def _cycle(x: np.ndarray, count: int, period: float) -> tuple[np.ndarray, ...]:

@@ -16,6 +16,7 @@ from pmlcore.model.terms.contract import Dense, Term, TermPrior
 from pmlcore.model.terms.fixed import Fixed
 from pmlcore.priors import HalfStudentT, ScalePrior
 from pmlcore.priors.contract import WIDTH
+from pmlcore.priors.scales import BetaPrime
 
 PROBES = 4  # rows at which a curve's convergence is checked
 # A length scale's prior is log-normal, with this share of the input's range for its median.
@@ -136,13 +137,15 @@ def smooth_terms(design: Design, columns: np.ndarray, unit: float) -> list[Smoot
         rows = np.flatnonzero(own[:, 0])
         probes = own[rows[np.linspace(0, len(rows) - 1, min(PROBES, len(rows))).astype(int)]]
         size = 1.0 if curve.level is not None else _root_mean_square(design.by_values(curve))
-        spread = HalfStudentT(3, WIDTH * unit / size)
-        terms.append(Term(curve.name, Dense(own.shape[1], probes), _prior(curve, spread, size)))
+        terms.append(Term(curve.name, Dense(own.shape[1], probes), _prior(curve, unit, size)))
     return terms
 
 
-def _prior(curve: Curve, spread: ScalePrior, size: float) -> Diagonal:
+def _prior(curve: Curve, unit: float, size: float) -> Diagonal:
+    """A spline's sd has a half-t's tail, and more mass near zero, so that a line stays a line."""
+    spread: ScalePrior = HalfStudentT(3, width := WIDTH * unit / size)
     if isinstance(curve.basis, PenalizedSpline):
+        spread = BetaPrime(0.25, 1.5, 2 * width)
         return Roughness(curve, spread, size, f"smooths' sds: {spread}", curve.basis)
     lengths = f"length scales: log-normal about {LENGTH_SHARE:g} of the range"
     return Spectrum(curve, spread, size, f"amplitudes: {spread}; {lengths}", curve.basis)
