@@ -57,6 +57,11 @@ def against_first(eta: np.ndarray, _: Draws) -> Categorical:
     return Categorical(special.softmax(np.insert(eta, 0, 0, axis=1), axis=1).swapaxes(1, 2))
 
 
+def rate(eta: np.ndarray) -> np.ndarray:
+    """It is capped only in tables that are not kept."""
+    return np.exp(np.minimum(eta, 20))
+
+
 def both_values(y: np.ndarray) -> np.ndarray:
     return np.ptp(y, axis=1) > 0
 
@@ -114,12 +119,12 @@ FAMILIES = {
     **{f"{link} with trials": binomial(link, TRIALS) for link in LINKS},
     "poisson": Family(
         {"family": "poisson"},
-        lambda eta, _: stats.poisson(np.exp(np.minimum(eta, 20))),
+        lambda eta, _: stats.poisson(rate(eta)),
         keep=lambda y: both_values(y) & (y.max(axis=1) < 1e4),
     ),
     "negative binomial": Family(
         {"family": "negative_binomial"},
-        lambda eta, d: stats.nbinom(d["shape"], 1 / (1 + np.exp(eta) / d["shape"])),
+        lambda eta, d: stats.nbinom(d["shape"], 1 / (1 + rate(eta) / d["shape"])),
         {"shape": stats.lognorm(2, scale=2)},
         keep=lambda y: both_values(y) & (y.mean(axis=1) <= 1),
     ),
@@ -300,4 +305,7 @@ CASES = [
     Case("gaussian", "g", "gibbs", groups="1"),
     Case("logit", "default", rows=24, wide=True),
     Case("logit", "default", "gibbs", rows=24, wide=True, groups="1"),
+    *(Case(family, terms=SMOOTH) for family in ("ordinal logit", "negative binomial")),
+    Case("gaussian", "conjugate", terms=SMOOTH),
+    Case("logit", "t", terms=SMOOTH),
 ]

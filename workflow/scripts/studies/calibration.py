@@ -153,7 +153,7 @@ def thinned_draws(case: Case, fit: pml.Fit) -> Draws:
         del d["reference"]
         d["beta"], d["contrasts"] = np.hsplit(d["beta"], [-2])
     if "basis" in d:
-        d["curves"] = d.pop("basis") @ fit.design.X[:, len(fit.terms) :].T
+        d["curves"] = d.pop("basis") @ fit.design.X[:, d["beta"].shape[-1] :].T
     if case.groups:
         posterior = fit.to_arviz()["posterior"].isel(chain=0, draw=slice(THIN - 1, None, THIN))
         keys = ["effect(g)", "effect(x0 | g)"][: 1 + ("x0" in case.groups)]
