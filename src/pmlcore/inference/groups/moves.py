@@ -19,9 +19,7 @@ RARELY = 0.2  # the share of sweeps that try jumps, where no level is seen to ne
 def extra_moves(model: Model, state: np.ndarray, priors: Priors) -> list[Move]:
     """For the chain with these `priors`, given a state that is typical of the posterior."""
     family, moves = model.family, list[Move]()
-    if family.linear_predictors:
-        return moves
-    for term in model.groups:
+    for term in () if family.linear_predictors else model.groups:
         rows = model.likelihood.density()
         assert isinstance(rows, IndexedRows)
         shared = rows, priors[term], term.basis.codes.astype(np.int32), model.index.size
@@ -32,7 +30,8 @@ def extra_moves(model: Model, state: np.ndarray, priors: Priors) -> list[Move]:
             moves.append(Jump(*shared, y, term.basis.values, model.index.sigma, rate))
         elif family.separable and group_spread(term, state) > wide * model.null_model.unit:
             moves.append(Redraw(*shared))
-    if moves and family.scores:
+    # Where the classes are separated, a learned scale has its prior's tail, which paths miss.
+    if family.scores and (moves or len(model.unpenalized.scales) or model.smooths):
         moves.append(_rescale(model, model.density(list(priors.values()))))
     return moves
 
@@ -42,5 +41,6 @@ def _rescale(model: Model, posterior: Density) -> Rescale:
     index, origin = model.index, np.zeros(model.index.size)
     origin[index.coefficients] = model.coordinates.unconstrain(np.zeros(model.coefficients))
     linear = np.r_[index.coefficients, index.effects]
-    logarithmic = np.r_[index.parameters, *(term.log_sds for term in model.terms)]
+    log_sds = model.unpenalized.scales, *(term.log_sds for term in model.terms)
+    logarithmic = np.r_[index.parameters, *log_sds]
     return Rescale(posterior, linear, logarithmic, origin, 5 / model.likelihood.count**0.5)
