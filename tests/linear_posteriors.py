@@ -7,10 +7,15 @@ from scipy import special, stats
 from support import SIGMAS, assert_expectation
 
 NODES = 14
+SPLINE_VARIANCE = stats.betaprime(0.25, 1.5, scale=25)  # in the family's units
 
 
 def half_t(scale):
     return lambda sd: np.log(2) + stats.t.logpdf(sd, 3, 0, scale)
+
+
+def spline_sd(y):
+    return lambda sd: SPLINE_VARIANCE.logpdf(sd**2 / y.var()) + np.log(2 * sd / y.var())
 
 
 def inverse_gamma_sd(shape, scale):
@@ -73,6 +78,9 @@ class LinearPosterior:
             centre, drawn = self.mass @ self.logs[name], np.log(fit.draws[name])
             assert_expectation(drawn, centre)
             assert_expectation((drawn - centre) ** 2, self.mass @ (self.logs[name] - centre) ** 2)
+        self.assert_predictions(fit, table)
+
+    def assert_predictions(self, fit, table):
         predicted, error = fit.predict(table), least_ess(fit) ** -0.5
         assert np.abs((predicted["estimate"] - self.mean) / self.sd).max() < SIGMAS * error
         assert np.abs(predicted["sd"] / self.sd - 1).max() < SIGMAS * error

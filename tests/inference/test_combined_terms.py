@@ -12,6 +12,7 @@ from linear_posteriors import (
     least_ess,
     same,
     spline_kernel,
+    spline_sd,
 )
 from scipy import special, stats
 from support import SIGMAS, Quadrature, assert_expectation
@@ -47,7 +48,7 @@ def test_a_smooth_beside_groups(table, method):
     options = GIVEN | SIGMA | {"prior": priors.Normal(0, 1), "method": method}
     fit = pml.fit("bent ~ z + s(x) + (1 | g)", table, **options)
     lines, kernel, g = 1 + gram(table.x, table.z), spline_kernel(table.x.to_numpy()), same(table.g)
-    densities = {"sd(s(x))": half_t(2.5 * table.bent.std()), "sd(g)": HALF_NORMAL}
+    densities = {"sd(s(x))": spline_sd(table.bent), "sd(g)": HALF_NORMAL}
     assert_exact(
         fit, table, table.bent, lambda _, a, b: lines + a**2 * kernel + b**2 * g, densities
     )
@@ -78,7 +79,7 @@ def test_sensitivity_raises_the_scales_priors_to_a_power(table):
     lines, kernel, g = 1 + gram(table.x, table.z), spline_kernel(table.x.to_numpy()), same(table.g)
     densities = {
         "sigma": stats.halfnorm(0, 0.2).logpdf,
-        "sd(s(x))": half_t(2.5 * table.bent.std()),
+        "sd(s(x))": spline_sd(table.bent),
         "sd(g)": stats.halfnorm(0, 0.4).logpdf,
     }
     exact = LinearPosterior(

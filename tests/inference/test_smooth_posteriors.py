@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from linear_posteriors import (
+    SPLINE_VARIANCE,
     LinearPosterior,
     assert_evidence,
     gram,
     half_t,
     least_ess,
     spline_kernel,
+    spline_sd,
 )
 from scipy import special, stats
 from support import SIGMAS, assert_expectation
@@ -32,10 +34,6 @@ def noisy(mean, **columns):
     return pd.DataFrame(columns).assign(y=np.random.default_rng(0).normal(mean, NOISE), sd=NOISE)
 
 
-def sd_prior(table):
-    return half_t(2.5 * table["y"].std())
-
-
 def length_prior(x):
     return stats.lognorm(1, scale=0.2 * np.ptp(x)).logpdf
 
@@ -55,20 +53,23 @@ def assert_exact(fits, table, covariance, priors, **options):
         assert_evidence(fit, exact.log_evidence)
     if "sigma" in priors:  # A known noise has only importance weights, which flatter outer rows.
         exact.assert_loo(fits[0])
+    return exact
 
 
 @pytest.fixture(scope="module")
 def wave():
-    x = np.sort(np.random.default_rng(1).uniform(0, 3, 36))
+    """The gaps are uneven, but none is so wide that the spline is stiffened in it."""
+    x = np.random.default_rng(1).uniform(0.02, 0.14, 36).cumsum()
     return noisy(np.sin(3 * x), x=x)
 
 
-@pytest.mark.parametrize("smooth", ["s(x)", "s(x, k=36)"])
-def test_a_curve_is_the_smoothing_spline(wave, smooth):
+def test_a_curve_is_the_smoothing_spline(wave):
+    """With a knot at every row it is so exactly. The default's fewer knots give the same curve."""
     lines, kernel = 1 + gram(wave.x - wave.x.mean()), spline_kernel(wave.x.to_numpy())
-    priors = SIGMA | {f"sd({smooth})": sd_prior(wave)}
-    fits = both_samplers(f"y ~ {smooth}", wave)
-    assert_exact(fits, wave, lambda _, sd: lines + sd**2 * kernel, priors)
+    priors = SIGMA | {"sd(s(x, k=36))": spline_sd(wave.y)}
+    fits = both_samplers("y ~ s(x, k=36)", wave)
+    exact = assert_exact(fits, wave, lambda _, sd: lines + sd**2 * kernel, priors)
+    exact.assert_predictions(pml.fit("y ~ s(x)", wave, scale_prior=HalfNormal(1), **OPTIONS), wave)
 
 
 def test_a_cycle_has_the_bernoulli_polynomial_for_its_kernel():
@@ -76,7 +77,7 @@ def test_a_cycle_has_the_bernoulli_polynomial_for_its_kernel():
     table = noisy(np.exp(np.sin(hour * np.pi / 12)), hour=hour)
     lag = np.subtract.outer(hour, hour) / 24 % 1
     kernel = 1 - 30 * (lag * (1 - lag)) ** 2
-    priors = SIGMA | {"sd(s(hour, period=24))": sd_prior(table)}
+    priors = SIGMA | {"sd(s(hour, period=24))": spline_sd(table.y)}
     fits = both_samplers("y ~ s(hour, period=24)", table)
     assert_exact(fits, table, lambda _, sd: 1 + sd**2 * kernel, priors)
 
@@ -86,7 +87,7 @@ def test_each_level_has_its_own_curve_and_sd():
     table = noisy(np.where(b, 3 * x**2, np.sin(4 * x)), x=x, f=np.where(b, "b", "a"))
     lines, kernel = 1 + gram(b, x * b, x * (1 - b)), spline_kernel(x[:16])
     fits = both_samplers("y ~ f + s(x, by=f)", table)
-    priors = SIGMA | dict.fromkeys([k for k in fits[0].draws if "sd(" in k], sd_prior(table))
+    priors = SIGMA | dict.fromkeys([k for k in fits[0].draws if "sd(" in k], spline_sd(table.y))
     assert_exact(
         fits, table, lambda _, *sds: lines + np.kron(np.diag(np.square(sds)), kernel), priors
     )
@@ -107,7 +108,7 @@ def test_a_surface_adds_the_two_inputs_penalties():
         return lines + axes / np.where(precisions, precisions, np.inf) @ axes.T
 
     fits = both_samplers("y ~ s(x, z)", table, family=Gaussian(known_sd="sd"))
-    priors = {f"sd(s(x, z): {name})": sd_prior(table) for name in "xz"}
+    priors = {f"sd(s(x, z): {name})": spline_sd(table.y) for name in "xz"}
     assert_exact(fits, table, covariance, priors, noise=NOISE)
 
 
@@ -117,7 +118,7 @@ def test_a_process_has_its_kernel_within_and_beyond_the_rows(wave, kernel):
     distances = np.abs(np.subtract.outer(*[table.x.to_numpy()] * 2))
     fit = pml.fit(f"y ~ {term}", wave, scale_prior=HalfNormal(1), **OPTIONS)
     amplitude, length = (key for key in fit.draws if "gp(" in key)
-    priors = SIGMA | {amplitude: sd_prior(wave), length: length_prior(wave.x)}
+    priors = SIGMA | {amplitude: half_t(2.5 * wave.y.std()), length: length_prior(wave.x)}
     assert_exact(
         [fit], table, lambda _, a, length: 1 + a**2 * KERNELS[kernel](distances / length), priors
     )
@@ -128,7 +129,7 @@ def test_a_process_of_two_inputs_has_a_length_scale_for_each():
     table = noisy(3 * np.sin(5 * x) * np.cos(z / 3), x=x, z=z)
     squares = np.dstack([np.subtract.outer(each, each) ** 2 for each in (x, z)])
     fit = pml.fit("y ~ gp(x, z)", table, family=Gaussian(known_sd="sd"), **OPTIONS)
-    priors = {"amplitude(gp(x, z))": sd_prior(table)}
+    priors = {"amplitude(gp(x, z))": half_t(2.5 * table.y.std())}
     priors |= {f"lengthscale(gp(x, z): {name})": length_prior(table[name]) for name in "xz"}
 
     def covariance(amplitude, *lengths):
@@ -143,13 +144,13 @@ def test_a_logit_curve_matches_importance_sampling(method):
     table = pd.DataFrame({"x": x.repeat(tries), "y": (np.arange(tries) < wins[:, None]).ravel()})
     rng, count = np.random.default_rng(0), 200_000
     proposal = stats.t(8, special.logit(wins / tries), 0.7)
-    eta, sd = proposal.rvs((count, 6), rng), 2.5 * np.abs(rng.standard_t(3, (count, 1)))
+    eta, sd = proposal.rvs((count, 6), rng), np.sqrt(SPLINE_VARIANCE.rvs((count, 1), rng))
     # The lines and the kernel span different directions, so the same axes serve every sd.
     lines, kernel = 1 + gram(x), spline_kernel(x)
     axes = np.linalg.eigh(lines + kernel).eigenvectors
     variances = np.diag(axes.T @ lines @ axes) + sd**2 * np.diag(axes.T @ kernel @ axes)
     each = wins * eta - tries * np.logaddexp(0, eta)
-    logs = each + stats.norm.logpdf(eta @ axes, 0, np.sqrt(variances)) - proposal.logpdf(eta)
+    logs = each + stats.norm.logpdf(eta @ axes, 0, np.sqrt(abs(variances))) - proposal.logpdf(eta)
     weights = special.softmax(logs := logs.sum(axis=1))
 
     fit = pml.fit("y ~ s(x)", table, method=method, **OPTIONS)
@@ -175,7 +176,8 @@ def test_the_prior_predictive_has_the_kernel(wave, term):
     drawn = pml.fit(f"y ~ {term}", wave, scale_prior=HalfNormal(0.2), **OPTIONS)
     drawn = drawn.prior_predictive(count, seed=0)
     sigma = 0.2 * rng.standard_normal(count)
-    sd = 2.5 * wave.y.std() * rng.standard_t(3, count)
+    squares = SPLINE_VARIANCE if term == "s(x)" else stats.f(1, 3, scale=2.5**2)
+    sd = wave.y.std() * np.sqrt(squares.rvs(count, rng))
     lengths = rng.lognormal(np.log(0.2 * np.ptp(x)), 1, (count, 1, 1))
     for rows, contrast in ([0], [1]), ([10, 16], [1, -1]), ([0, 18, 35], [1, -2, 1]):
         if term == "s(x)":

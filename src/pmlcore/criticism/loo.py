@@ -133,9 +133,10 @@ def _leave_out_each(fit: Posterior) -> Loo:
             doubtful &= np.isnan(closed)
         refitted, rng = np.zeros_like(doubtful), own_stream(fit, "loo")
         # A curve leans on its outer rows, whose k is often low by chance, and value then too high.
-        redone = doubtful | (within - left_out > NOTABLE) & bool(model.smooths)
-        if redone.sum() > (0 if model.smooths else ways.refits) and has_leverages(model):
-            for row, value in _given_scales(fit, model, np.flatnonzero(redone)):
+        if curved := bool(model.smooths) and has_leverages(model):
+            doubtful |= within - left_out > NOTABLE
+        if doubtful.sum() > (0 if curved else ways.refits) and has_leverages(model):
+            for row, value in _given_scales(fit, model, np.flatnonzero(doubtful)):
                 left_out[row], doubtful[row] = value, False
         if doubtful.sum() > ways.refits:
             folds = in_folds(model, np.flatnonzero(doubtful), frequency, ways.pointwise, rng)

@@ -8,19 +8,23 @@ from scipy.linalg import block_diag
 from pmlcore.inference.gaussian.arrow import ArrowGaussian
 from pmlcore.inference.gaussian.blocks import partition
 from pmlcore.model import Model
-from pmlcore.model.row_blocks import BLOCK_ROWS
+from pmlcore.model.curvature import row_covariances
+from pmlcore.model.row_blocks import BLOCK_ROWS, RowBlocks
 
 CANCELLED = 1e-9  # A difference that is this small a share of its terms may be mostly rounding.
 # With smooths each point needs a factorization. These are their multiply-adds, and their number.
 EFFORT, POINTS = 2e10, (200, 1000)
 
-Moments = tuple[np.ndarray, np.ndarray]
+# From some rows to their linear predictors' means and variances, as (row, point).
+Moments = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def has_leverages(model: Model) -> bool:
     """Whether the posterior is normal given sigma and the scales of Ridge or of smooths."""
     shrinkage = model.prior.shrinkage
-    smooth = model.family.linear and bool(model.smooths) and not model.indexed
+    smooth = model.family.linear and bool(model.smooths)
+    if smooth and model.indexed:
+        smooth = len(partition(model)) == 1 and POINTS[0] * _cost(model) <= EFFORT
     return (smooth or model.linear is not None) and (shrinkage is None or shrinkage.normal)
 
 
@@ -28,7 +32,7 @@ def affordable_points(model: Model, points: np.ndarray) -> np.ndarray:
     """Those of the points (chain, draw, position) at which to take the leverages."""
     if model.is_regression:
         return points
-    count = int(np.clip(EFFORT / model.size**3, *POINTS))
+    count = int(np.clip(EFFORT / _cost(model), *POINTS))
     return points[:, :: max(1, len(points) * points.shape[1] // count)]
 
 
@@ -39,24 +43,21 @@ def held_out_given_scales(model: Model, points: np.ndarray) -> Callable[[np.ndar
     variance sigma^2 / (1 - h).
     """
     observed, log_sigmas = model.rows.observed(), points[:, model.index.sigma]
-    moments, weight = (
-        (_diagonal if model.is_regression else _dense)(model, points),
-        np.exp(-2 * log_sigmas),
-    )
+    moments = (_diagonal if model.is_regression else _factorized)(model, observed, points)
+    weight = np.exp(-2 * log_sigmas)
 
     def log_densities(rows: np.ndarray) -> np.ndarray:
-        blocks, places = np.divmod(rows, BLOCK_ROWS)
-        means, variances = moments(observed.x[blocks, :, places])
+        means, variances = moments(rows)
         spare = 1 - weight * variances
         spare = np.where(spare > CANCELLED, spare, np.nan)
-        squares = (observed.y[blocks, :, places] - means) ** 2 * weight / spare
+        squares = (_at(observed.y, rows) - means) ** 2 * weight / spare
         return (np.log(spare / (2 * np.pi)) - squares) / 2 - log_sigmas
 
     return log_densities
 
 
-def _diagonal(model: Model, points: np.ndarray) -> Callable[[np.ndarray], Moments]:
-    """The means and variances (row, point) of some rows' linear predictors, in a regression."""
+def _diagonal(model: Model, observed: RowBlocks, points: np.ndarray) -> Moments:
+    """In a regression, one basis makes the precision diagonal at every point."""
     prior, size = model.prior, model.coefficients
     assert model.linear is not None
     basis, data, root, target = np.eye(size), model.linear.data, prior.root, prior.target
@@ -73,21 +74,35 @@ def _diagonal(model: Model, points: np.ndarray) -> Callable[[np.ndarray], Moment
     prior_weight = weight if prior.noise_scaled else 1.0
     precision = weight * np.vecdot(data.T, data.T) + prior_weight * root**2
     mean = (weight * (model.linear.residual @ data) + prior_weight * root * target) / precision
-    return lambda X: ((turned := X @ basis) @ mean.T, turned**2 @ (1 / precision).T)
+    return lambda rows: ((X := _at(observed.x, rows) @ basis) @ mean.T, X**2 @ (1 / precision).T)
 
 
-def _dense(model: Model, points: np.ndarray) -> Callable[[np.ndarray], Moments]:
-    """The same with smooths, where no one basis makes every precision diagonal."""
-    (block,), dense = partition(model), model.index.dense
-    gaussian = ArrowGaussian.around(model, [block], points)
-    states, _ = gaussian.states(
-        points.take(block.scales, 1), np.zeros((len(points), gaussian.size))
-    )
-    places = np.ix_(*[block.places[dense]] * 2)
+def _factorized(model: Model, observed: RowBlocks, points: np.ndarray) -> Moments:
+    """With smooths, each point has a precision of its own."""
+    (block,), dense, density = partition(model), model.index.dense, observed.density()
+    states = np.pad(points, [(0, 0), (0, model.index.size - model.size)])
+    gaussian, z = ArrowGaussian.around(model, [block], states), np.zeros(len(block.members))
+    states, _ = gaussian.states(points.take(block.scales, 1), np.tile(z, (len(points), 1)))
 
-    def moments(X: np.ndarray) -> Moments:
+    def moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         inverses = (gaussian.factorized(0, state).matrix.invert() for state in states)
-        variances = [np.vecdot(X @ inverse.arrays[2][places], X) for inverse in inverses]
+        if model.indexed:  # The kernels that read the levels' entries take all rows.
+            means = [density.derivatives(state)[0][0, rows] for state in states]
+            variances = [row_covariances(observed, v, block.places)[0, 0, rows] for v in inverses]
+            return np.transpose(means), np.transpose(variances)
+        X, places = _at(observed.x, rows), np.ix_(*[block.places[dense]] * 2)
+        variances = [np.vecdot(X @ v.arrays[2][places], X) for v in inverses]
         return X @ states[:, dense].T, np.transpose(variances)
 
     return moments
+
+
+def _cost(model: Model) -> float:
+    """The multiply-adds at one point, in a model with smooths."""
+    rows = model.likelihood.count if model.indexed else 0
+    return 6 * partition(model)[0].cost + rows * (model.index.dense.stop + 20) ** 2
+
+
+def _at(packed: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    blocks, places = np.divmod(rows, BLOCK_ROWS)
+    return packed[blocks, :, places]

@@ -51,5 +51,5 @@ def _sample_alone(model: Model) -> Model:
     assert model.rows.source.partitions is not None
     weights = model.rows.source.partitions.design.weights
     share = np.full(len(weights), weights.sum() / (weights @ weights))
-    alone = model.on(model.likelihood.weighted(share))
+    alone = model.for_search().on(model.likelihood.weighted(share))
     return replace(alone, start=embedded(model.regression.start, model), near_mode=False)

@@ -5,14 +5,33 @@ pmlcore. A Gaussian process is drawn from its true kernel, so the series that st
 is on trial too.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from _calibration_cases import Draws, Folded
+from _calibration_cases import Draws
+from scipy import stats
 
 from pmlcore.design import Design
 from pmlcore.design.smooths import Curve
 from pmlcore.formula.transforms import PenalizedSpline
 
-WIDTH = 2.5  # of the half-t prior on a smooth's sd, in the family's units
+
+class Spread(NamedTuple):
+    """A prior under which (sd / scale)^2 is beta prime. `scale` is in the family's units."""
+
+    a: float
+    b: float
+    scale: float
+
+    def draw(self, count: int, unit: float, rng: np.random.Generator) -> np.ndarray:
+        return unit * self.scale * np.sqrt(stats.betaprime(self.a, self.b).rvs((count, 1), rng))
+
+    def tail(self, sd: np.ndarray) -> np.ndarray:
+        """The density, less a power of sd."""
+        return (1 + (sd / self.scale) ** 2) ** -(self.a + self.b)
+
+
+SPLINE_SD, AMPLITUDE = Spread(0.25, 1.5, 5), Spread(0.5, 1.5, 2.5 * 3**0.5)  # the second a half-t
 KERNELS = {
     "squared_exponential": lambda r: np.exp(-(r**2) / 2),
     "matern32": lambda r: (1 + 3**0.5 * r) * np.exp(-(3**0.5) * r),
@@ -27,7 +46,7 @@ def draw_curves(
     scales, total = {}, 0
     for curve in design.encoder.curves:
         draw = _spline if isinstance(curve.basis, PenalizedSpline) else _process
-        own, heights = draw(design, curve, shape, Folded(WIDTH * unit), rng)
+        own, heights = draw(design, curve, shape, unit, rng)
         scales, total = scales | own, total + heights
     return scales | {"curves": total}
 
@@ -35,29 +54,29 @@ def draw_curves(
 def kept_share(d: Draws, units: np.ndarray, largest: float) -> np.ndarray:
     """The chance of keeping each table, which turns the prior in the `largest` unit into its own.
 
-    It is the ratio of the two half-t densities, times a function of y that keeps it below 1.
+    It is the ratio of the two densities, times a function of y that keeps it below 1.
     """
     share = 1.0 * (units <= largest)
     for name, sd in d.items():
-        if name.startswith(("sd(s(", "amplitude(")):
-            squares = (sd[:, 0] / WIDTH) ** 2
-            share *= ((3 + squares / largest**2) / (3 + squares / units**2)) ** 2
+        for start, prior in ("sd(s(", SPLINE_SD), ("amplitude(", AMPLITUDE):
+            if name.startswith(start):
+                share *= prior.tail(sd[:, 0] / units) / prior.tail(sd[:, 0] / largest)
     return share
 
 
 def _spline(
-    design: Design, curve: Curve, shape: tuple[int, ...], sd: Folded, rng: np.random.Generator
+    design: Design, curve: Curve, shape: tuple[int, ...], unit: float, rng: np.random.Generator
 ) -> tuple[Draws, np.ndarray]:
-    sds = {name: sd.rvs((shape[0], 1), rng) for name in _by_input("sd", curve)}
+    sds = {name: SPLINE_SD.draw(shape[0], unit, rng) for name in _by_input("sd", curve)}
     precisions = np.hstack([*sds.values()]) ** -2 @ curve.basis.roughness
     z = rng.standard_normal((*shape[1:], *precisions.shape))
     return sds, np.moveaxis(z / np.sqrt(precisions) @ design.X[:, curve.columns].T, -2, 0)
 
 
 def _process(
-    design: Design, curve: Curve, shape: tuple[int, ...], sd: Folded, rng: np.random.Generator
+    design: Design, curve: Curve, shape: tuple[int, ...], unit: float, rng: np.random.Generator
 ) -> tuple[Draws, np.ndarray]:
-    x, amplitude = design.smooth_inputs(curve), sd.rvs((shape[0], 1), rng)
+    x, amplitude = design.smooth_inputs(curve), AMPLITUDE.draw(shape[0], unit, rng)
     lengths = rng.lognormal(np.log(0.2 * np.ptp(x, axis=0)), 1, (shape[0], x.shape[1]))
     distances = np.sqrt((x[:, None] - x) ** 2 @ lengths.T**-2).T
     roots = np.linalg.cholesky(KERNELS[curve.basis.kernel](distances) + 1e-10 * np.eye(len(x)))
