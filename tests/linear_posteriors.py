@@ -78,9 +78,6 @@ class LinearPosterior:
             centre, drawn = self.mass @ self.logs[name], np.log(fit.draws[name])
             assert_expectation(drawn, centre)
             assert_expectation((drawn - centre) ** 2, self.mass @ (self.logs[name] - centre) ** 2)
-        self.assert_predictions(fit, table)
-
-    def assert_predictions(self, fit, table):
         predicted, error = fit.predict(table), least_ess(fit) ** -0.5
         assert np.abs((predicted["estimate"] - self.mean) / self.sd).max() < SIGMAS * error
         assert np.abs(predicted["sd"] / self.sd - 1).max() < SIGMAS * error

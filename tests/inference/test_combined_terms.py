@@ -31,7 +31,7 @@ SIGMA = {"scale_prior": priors.HalfNormal(2)}
 def table():
     """x and z have mean 0 and sd 1, so that no prior rescales them."""
     rng, g = np.random.default_rng(0), np.arange(ROWS) % 8
-    x, z = stats.zscore(rng.uniform(size=(2, ROWS)), axis=1)
+    x, z = rng.permuted(stats.zscore(rng.uniform(1, 3, (2, ROWS)).cumsum(1), axis=1), axis=1)
     y = 1 + 0.8 * x - 0.6 * z + np.linspace(-2, 2, 8)[g] + rng.normal(0, 0.5, ROWS)
     return pd.DataFrame({"x": x, "z": z, "g": g, "y": y, "bent": y + 2 * np.sin(2 * x)})
 
@@ -46,9 +46,9 @@ def assert_exact(fit, table, y, covariance, densities, **options):
 @pytest.mark.parametrize("method", ["auto", "gibbs"])
 def test_a_smooth_beside_groups(table, method):
     options = GIVEN | SIGMA | {"prior": priors.Normal(0, 1), "method": method}
-    fit = pml.fit("bent ~ z + s(x) + (1 | g)", table, **options)
+    fit = pml.fit("bent ~ z + s(x, k=32) + (1 | g)", table, **options)
     lines, kernel, g = 1 + gram(table.x, table.z), spline_kernel(table.x.to_numpy()), same(table.g)
-    densities = {"sd(s(x))": spline_sd(table.bent), "sd(g)": HALF_NORMAL}
+    densities = {"sd(s(x, k=32))": spline_sd(table.bent), "sd(g)": HALF_NORMAL}
     assert_exact(
         fit, table, table.bent, lambda _, a, b: lines + a**2 * kernel + b**2 * g, densities
     )
@@ -74,12 +74,12 @@ def test_slopes_scale_with_sigma_and_group_effects_do_not(table, prior, method):
 def test_sensitivity_raises_the_scales_priors_to_a_power(table):
     options = {"group_prior": priors.HalfNormal(0.4), "scale_prior": priors.HalfNormal(0.2)}
     fit = pml.fit(
-        "bent ~ z + s(x) + (1 | g)", table, prior=priors.Normal(0, 100), **options, seed=1
+        "bent ~ z + s(x, k=32) + (1 | g)", table, prior=priors.Normal(0, 100), **options, seed=1
     )
     lines, kernel, g = 1 + gram(table.x, table.z), spline_kernel(table.x.to_numpy()), same(table.g)
     densities = {
         "sigma": stats.halfnorm(0, 0.2).logpdf,
-        "sd(s(x))": spline_sd(table.bent),
+        "sd(s(x, k=32))": spline_sd(table.bent),
         "sd(g)": stats.halfnorm(0, 0.4).logpdf,
     }
     exact = LinearPosterior(

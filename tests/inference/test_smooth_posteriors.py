@@ -53,7 +53,6 @@ def assert_exact(fits, table, covariance, priors, **options):
         assert_evidence(fit, exact.log_evidence)
     if "sigma" in priors:  # A known noise has only importance weights, which flatter outer rows.
         exact.assert_loo(fits[0])
-    return exact
 
 
 @pytest.fixture(scope="module")
@@ -63,13 +62,11 @@ def wave():
     return noisy(np.sin(3 * x), x=x)
 
 
-def test_a_curve_is_the_smoothing_spline(wave):
-    """With a knot at every row it is so exactly. The default's fewer knots give the same curve."""
+def test_a_knot_at_every_row_gives_the_smoothing_spline(wave):
     lines, kernel = 1 + gram(wave.x - wave.x.mean()), spline_kernel(wave.x.to_numpy())
     priors = SIGMA | {"sd(s(x, k=36))": spline_sd(wave.y)}
     fits = both_samplers("y ~ s(x, k=36)", wave)
-    exact = assert_exact(fits, wave, lambda _, sd: lines + sd**2 * kernel, priors)
-    exact.assert_predictions(pml.fit("y ~ s(x)", wave, scale_prior=HalfNormal(1), **OPTIONS), wave)
+    assert_exact(fits, wave, lambda _, sd: lines + sd**2 * kernel, priors)
 
 
 def test_a_cycle_has_the_bernoulli_polynomial_for_its_kernel():

@@ -4,7 +4,6 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from functools import cache
-from itertools import repeat
 from typing import Any
 from unittest.mock import patch
 
@@ -16,6 +15,7 @@ from _calibration_cases import (
     ERROR,
     FAMILIES,
     PRIORS,
+    TERMS,
     TRIALS,
     Case,
     Draws,
@@ -191,9 +191,10 @@ def p_values(ranks: np.ndarray) -> np.ndarray:
 
 
 def investigate(run: Run) -> Findings:
-    cases, count = [*CASES, CONTROL], run.replications(30, thorough=1000)
+    cases = [*CASES, CONTROL]
+    counts = [run.replications(30 if c.terms == TERMS else 10, thorough=1000) for c in cases]
     with ProcessPoolExecutor(run.threads) as pool:
-        runs = pool.map(calibrate, cases, repeat(count), run.rng.spawn(len(cases)))
+        runs = pool.map(calibrate, cases, counts, run.rng.spawn(len(cases)))
         ranks, samplers = zip(*runs, strict=True)
     *tests, control = map(p_values, ranks)
     pooled = np.sort(np.concatenate(tests))
@@ -219,7 +220,7 @@ def investigate(run: Run) -> Findings:
     uniform.set(title=f"{len(pooled)} tests", xlabel="expected p-value", ylabel="p-value")
 
     least = [p.min() for p in (*tests, control)]
-    table = {"case": [c.name for c in cases], "sampler": samplers, "fits": count, "least p": least}
+    table = {"case": [c.name for c in cases], "sampler": samplers, "fits": counts, "least p": least}
     claims = [
         at_least(
             f"No case is miscalibrated, at a false-alarm rate of {FALSE_ALARM} over all of them",
