@@ -4,14 +4,14 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
-from pmlcore.inference.groups.stand_in import climb
-from pmlcore.inference.groups.sweeps import Sweeps
 
 import pmlcore as pml
 from benchmarks.measuring import Row, isolated, milliseconds, peak_megabytes
 from benchmarks.peers import Length
 from benchmarks.racing import PRIOR, Case, race
 from benchmarks.workloads import RECIPES, crossed, predictors, table
+from pmlcore.inference.gaussian.arrow import approximate
+from pmlcore.inference.sweeps import Sweeps
 
 FORMULA = "y ~ x1 + x2 + x3 + x4 + x5 + (1 | g1) + (1 | g2)"
 OPTIONS = {"family": "logit", "prior": PRIOR, "group_prior": pml.priors.HalfNormal(1)}
@@ -27,8 +27,7 @@ def cost(rows: int) -> tuple[float, float]:
     with warnings.catch_warnings(action="ignore", category=pml.FitWarning):
         fit = pml.fit(FORMULA, data, draws=DRAWS, chains=1, seed=1, **OPTIONS)
     memory, specification = peak_megabytes(), fit.specification
-    sampler = Sweeps(climb(specification.model(fit.design), rng), [rng])
-    sampler.warm_up((5, 10), acceptance=0.9, effort=0)
+    sampler = Sweeps(approximate(specification.model(fit.design), rng), [rng]).warm_up((5, 10))
     return milliseconds(lambda: sampler.draw(3, 1))[0] / 3, memory
 
 

@@ -275,7 +275,8 @@ def _cautions(fit: Fit, design: Design) -> list[str]:
     diagnostics = design.total(partial(_diagnostics, family, beta, parameters, fit.groups))
     bends = sum(fit.edf[curve.name] - curve.lines for curve in fit.encoder.curves)
     count = len(fit.layout.design_terms) + round(bends + effective_count(fit.groups, fit.draws))
-    return family.cautions(diagnostics, count, fit.encoder.terms)
+    names = [term.removesuffix("[linear]") for term in fit.encoder.terms]
+    return family.cautions(diagnostics, count, names)
 
 
 def _diagnostics(

@@ -124,20 +124,20 @@ def test_the_effect_of_a_curve_is_its_mean_slope():
 
 
 def test_the_summary_lists_scales_and_never_the_basis():
-    fit = pml.fit("y ~ s(x) + gp(z)", noisy(bump), seed=1)
-    scales = ["sd(s(x))", "amplitude(gp(z))", "lengthscale(gp(z))"]
-    assert list(fit.summary().index) == ["Intercept", "s(x)[linear]", "sigma", *scales]
-    assert f"s(x) (edf {fit.edf['s(x)']:.1f})" in str(fit)
+    fit = pml.fit("y ~ s(z) + gp(x)", noisy(bump), seed=1)
+    scales = ["sd(s(z))", "amplitude(gp(x))", "lengthscale(gp(x))"]
+    assert list(fit.summary().index) == ["Intercept", "s(z)[linear]", "sigma", *scales]
+    assert f"gp(x) (edf {fit.edf['gp(x)']:.1f})" in str(fit)
     assert_allclose(fit.estimate, fit.summary()["estimate"])
 
 
-@pytest.mark.parametrize("method", ["auto", "reml"])
-def test_a_saved_fit_keeps_its_refined_bases(tmp_path, method):
+@pytest.mark.parametrize(("term", "method"), [("s(x, by=f)", "auto"), ("gp(x)", "reml")])
+def test_a_saved_fit_keeps_its_refined_bases(tmp_path, term, method):
     table = noisy(lambda x: np.sin(60 * x), rows=1000).assign(f=np.resize(["a", "b"], 1000))
-    fit = pml.fit("y ~ f + s(x, by=f) + gp(z)", table, method=method, seed=1)
+    fit = pml.fit(f"y ~ f + {term}", table, method=method, seed=1)
     fit.save(tmp_path / "fit.nc")
     loaded = pml.load(tmp_path / "fit.nc", table)
-    assert loaded.encoder.width > 100 and str(loaded) == str(fit)
+    assert loaded.encoder.width > 50 and str(loaded) == str(fit)
     pd.testing.assert_frame_equal(loaded.predict(table[:9]), fit.predict(table[:9]))
     pd.testing.assert_frame_equal(loaded.effects(), fit.effects())
 
@@ -145,3 +145,25 @@ def test_a_saved_fit_keeps_its_refined_bases(tmp_path, method):
 def test_a_surface_through_every_row_needs_a_proper_prior_for_sigma():
     with pytest.raises(pml.ModelError, match="sigma's posterior is improper"):
         pml.fit("y ~ s(x, z)", noisy(bump, rows=40), prior=pml.priors.Jeffreys())
+
+
+def test_a_curve_that_separates_the_classes_is_named():
+    x = np.random.default_rng(0).standard_normal(3000)
+    with pytest.raises(pml.ModelError, match=r"separation: with s\(x\) the model predicts"):
+        pml.fit("y ~ s(x)", {"x": x, "y": np.abs(x) < 1}, seed=1)
+
+
+def test_a_sharp_bend_does_not_loosen_a_sparse_tail():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 1.5, 1000)
+    fit = pml.fit("y ~ s(x)", {"x": x, "y": rng.normal(np.log(x + 0.1), 0.5)}, seed=1)
+    found = fit.predict({"x": (far := np.linspace(10, x.max(), 30))})
+    assert (abs(found["estimate"] - np.log(far)) < SIGMAS * found["sd"]).all()
+    assert found["sd"].max() < 1
+
+
+def test_what_rows_with_one_x_share_is_not_taken_for_detail():
+    rng = np.random.default_rng(0)
+    x = np.repeat(rng.random(500), 4)
+    y = x + np.repeat(rng.standard_normal(500), 4) * 0.3 + rng.standard_normal(2000)
+    assert pml.fit("y ~ s(x)", {"x": x, "y": y}, method="reml").encoder.width == 20

@@ -18,7 +18,9 @@ from pmlcore.prediction.draws import CELLS, PosteriorDraws
 PURPOSE = "the prior predictive distribution"
 
 
-def prior_predictive(fit: Posterior, draws: int, seed: int | None) -> np.ndarray:
+def prior_predictive(
+    fit: Posterior, draws: int, seed: int | None, chosen: np.ndarray | slice = slice(None)
+) -> np.ndarray:
     require_whole("draws", draws, 1)
     if seed is not None:
         require_whole("seed", seed, 0)
@@ -26,7 +28,7 @@ def prior_predictive(fit: Posterior, draws: int, seed: int | None) -> np.ndarray
     with serial_blas():
         model = model_and_prior(fit, PURPOSE)
         model.require_proper(PURPOSE)
-        inputs = fit.kept_columns(fit.training_rows(PURPOSE).inputs)
+        inputs = fit.kept_columns(fit.training_rows(PURPOSE).inputs[chosen])
         if draws > (most := memory_bytes() // (16 * (len(inputs) + model.index.size))):
             raise ModelError(
                 f"{draws:,} draws of {len(inputs):,} rows would not fit in memory. "

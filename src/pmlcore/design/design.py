@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -226,8 +226,18 @@ def _cells(term: TermColumns, codes: Mapping[Expression, np.ndarray | None], row
     return Slopes(*place, factors=factors, interaction=len(term.term) > 1, bare=bare)
 
 
-def design_shape(formula: Formula, table: pd.DataFrame) -> tuple[int, int, int]:
-    """The rows, columns and group effects of a typed table's design, which is not allocated."""
+class Shape(NamedTuple):
+    """The size of a design."""
+
+    rows: int
+    columns: int
+    effects: int
+    refinable: int  # the columns of smooths whose bases may grow
+    wide: int  # those of the widest factor that could be indexed
+
+
+def design_shape(formula: Formula, table: pd.DataFrame) -> Shape:
+    """That of a typed table's design, which is not allocated."""
     learned, levels, logicals = dict[str, Transform](), dict[str, tuple[Label, ...]](), list[str]()
     rows, kept, dropped = usable_rows(table, formula.needs, learned, training=True)
     require_rows(len(kept), len(rows), dropped)
@@ -235,7 +245,10 @@ def design_shape(formula: Formula, table: pd.DataFrame) -> tuple[int, int, int]:
         _learn(variable, rows, levels, logicals, learned)
     layout = lay_out(formula, levels, learned, tuple(logicals))
     groups = group_encoders(formula, learn_groups(formula, rows), layout)
-    return len(rows), len(layout.names), sum(len(g.levels) * len(g.components) for g in groups)
+    effects = sum(len(group.levels) * len(group.components) for group in groups)
+    refinable = sum(len(c.columns) for c in layout.curves if not c.smooth.call.options.get("k"))
+    wide = max((len(levels[name]) - 1 for name in layout.wide_factors(len(rows))), default=0)
+    return Shape(len(rows), len(layout.names), effects, refinable, wide)
 
 
 def design_from_arrays(

@@ -77,10 +77,11 @@ class Family(ABC):
     mean_of_eta_alone: ClassVar[bool] = True
     # Whether some rows can gain for ever as eta runs off, as a level without events does.
     separable: ClassVar[bool] = True
-    # Why the likelihood would have no maximum in some {terms}, or in the last parameter.
+    # Why the likelihood would have no maximum in some {terms}, or in the `capped` parameter.
     unbounded: ClassVar[str] = (
         "The data show separation: {terms} can predict the response perfectly in some rows"
     )
+    capped: ClassVar[str] = ""
     at_ceiling: ClassVar[str] = ""
     # Whether its errors are Student's t, under which a far row or group makes a second mode.
     heavy_tailed: ClassVar[bool] = False
@@ -220,7 +221,7 @@ class Family(ABC):
         return 0
 
     def ceiling(self, mean: float) -> float:
-        """Past this the last parameter has no effect, on responses that average `mean`."""
+        """Past this the `capped` parameter has no effect, on responses that average `mean`."""
         return np.inf
 
     @property

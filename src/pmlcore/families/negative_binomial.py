@@ -19,6 +19,7 @@ class NegativeBinomial(Count):
     """Mean exp(eta), and variance mean + mean^2 / shape. statsmodels' alpha is 1 / shape."""
 
     name = "negative_binomial"
+    capped = "shape"
     at_ceiling = (
         "The counts vary no more than Poisson's do, so the estimate of shape is infinite. "
         'Use family="poisson", which is that limit, or a method that uses the prior.'

@@ -19,6 +19,7 @@ class Student(Resistant):
 
     name = "student"
     heavy_tailed = True
+    capped = "df"
     at_ceiling = (
         "The residuals' tails are no heavier than a Gaussian's, so the estimate of df is infinite. "
         'Use family="gaussian", which is that limit, or a method that uses the prior.'

@@ -159,7 +159,7 @@ class Search:
     def _require_below_ceiling(self, peak: Peak) -> None:
         model, state = self.marginal.model, peak.state.copy()
         if np.isfinite(ceiling := parameter_limits(model)[1]):
-            capped = model.index.parameters.stop - 1
+            capped = model.position(model.family.capped)
             state[capped] = max(np.log(ceiling), state[capped])
             if self.marginal.peak(state).value > peak.value - 1e-6:
                 raise AtCeiling(model.family.at_ceiling, state)

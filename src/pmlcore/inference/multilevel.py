@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmlcore.errors import ModelError
 from pmlcore.inference.calibration.weighted import WeightedSweeps
 from pmlcore.inference.draws import Draws
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
@@ -18,6 +19,7 @@ from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import Sampler, sample
 from pmlcore.inference.sweeps import Sweeps
 from pmlcore.model import Model
+from pmlcore.model.terms.smooth import curve_spread
 
 ADVICE = (
     "The data may say too little to tell the terms apart, from each other or from the noise. "
@@ -57,9 +59,23 @@ def _ladder(
         yield Independence(model, proposal, generators)
     sampler = _sweeps(gaussian, generators, rng).warm_up((5, 10, 20, 40))
     require_overlap(model, sampler.centre, WIDEST)
+    _require_bounded_curves(model, sampler.centre)
     yield sampler
+    _require_bounded_curves(model, sampler.drawn.mean(model))
     require_overlap(model, sampler.drawn.mean(model), WIDEST_UNMIXED)
     yield sampler.aiming(acceptance=0.95, effort=4e12, together=False).warm_up((50, 100, 200))
+    if not all(check.passed for check in sampler.checks()):
+        yield sampler.aiming(acceptance=0.99, effort=4e12, together=False).warm_up((50, 100))
+
+
+def _require_bounded_curves(model: Model, state: np.ndarray) -> None:
+    for term in model.smooths if model.family.scores else ():
+        if curve_spread(term, state) > WIDEST * model.null_model.unit:
+            raise ModelError(
+                f"The data show separation: with {term.name} the model predicts the response "
+                "almost perfectly, so the rows set no upper limit on that curve's size. Check "
+                "whether the response is computed from the predictors. If not, use poly()."
+            )
 
 
 def _needs_sweeps(gaussian: ArrowGaussian) -> bool:

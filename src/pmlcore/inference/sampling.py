@@ -1,6 +1,5 @@
 """Run samplers until their draws pass the checks, moving to a sturdier one when they do not."""
 
-import math
 import time
 from collections.abc import Iterable
 from dataclasses import replace
@@ -47,7 +46,7 @@ class Sampler(Protocol):
 
 def sample(model: Model, samplers: Iterable[Sampler], settings: Settings, advice: str) -> Result:
     """Give the first run that passes, or else the last. `samplers` are made as they are needed."""
-    checking, coefficients = 0.0, math.prod(model.layout.parameters[0].shape)
+    checking, coefficients = 0.0, model.layout.beta.size
     for sampler in samplers:
         growth = 1
         while growth:

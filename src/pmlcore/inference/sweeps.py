@@ -23,11 +23,11 @@ FEW_SCALES = 2  # So few in a block are sliced one by one, which needs no propos
 class Sweeps(Chains):
     """Chains that share one Gaussian approximation. `drawn` is their last run."""
 
-    name = "groups"
     chains: list[BlockSweeps]
 
     def __init__(self, gaussian: ArrowGaussian, generators: list[np.random.Generator]) -> None:
         self.model, self.blocks, self.generators = gaussian.model, gaussian.blocks, generators
+        self.name = "groups" if self.model.groups else "sweeps"
         self.step_sizes, self.widths = [0.5] * len(self.blocks), np.ones(len(gaussian.centre))
         self.priors = [compiled_priors(self.model) for _ in generators]
         self.acceptance, self.effort, self.together = 0.9, 0.0, True

@@ -45,10 +45,10 @@ def flat_part(path: np.ndarray, here: Expansion) -> np.ndarray | None:
 
 
 def parameter_limits(model: Model) -> tuple[float, float]:
-    """The least sigma that is more than rounding, and the ceiling of the last parameter."""
+    """The least sigma that is more than rounding, and the ceiling of any capped parameter."""
     family, y = model.family, model.likelihood.y[:, 0]
     floor = 0 if family.linear or "sigma" not in family.parameters else _rounding(y)
-    capped = family.at_ceiling and not model.parameter_prior.others
+    capped = family.capped and not model.parameter_prior.others
     return floor, family.ceiling(y.sum() / model.likelihood.count) if capped else np.inf
 
 
@@ -66,9 +66,10 @@ def check_limits(
         raise vanishing_sigma(
             crowded=model.rows.observations < ROWS_FOR_A_MODE * model.coefficients
         )
-    capped = model.index.parameters.stop - 1
-    if point[capped] > np.log(ceiling) and here.gradient[capped] > 0:
-        raise AtCeiling(model.family.at_ceiling, point)
+    if np.isfinite(ceiling):
+        capped = model.position(model.family.capped)
+        if point[capped] > np.log(ceiling) and here.gradient[capped] > 0:
+            raise AtCeiling(model.family.at_ceiling, point)
 
 
 def vanishing_sigma(crowded: bool = False) -> Unbounded:

@@ -33,6 +33,10 @@ class Parameter:
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes.values()))
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -60,7 +64,7 @@ class Layout:
 
     def unlisted(self, key: str, axis: str, labels: Sequence[str]) -> Self:
         """The layout with more coefficients for each linear predictor, if there are any labels."""
-        axes = {name: each for name, each in self.parameters[0].axes.items() if name != "term"}
+        axes = {name: each for name, each in self.beta.axes.items() if name != "term"}
         more = Parameter(key, axes | {axis: tuple(labels)}, listed=False)
         return self.extended(more) if labels else self
 
@@ -75,8 +79,13 @@ class Layout:
         return [asdict(parameter) for parameter in self.parameters]
 
     @property
+    def beta(self) -> Parameter:
+        """The listed coefficients."""
+        return next(parameter for parameter in self.parameters if parameter.key == "beta")
+
+    @property
     def terms(self) -> tuple[str, ...]:
-        return self.parameters[0].axes["term"]
+        return self.beta.axes["term"]
 
     @property
     def design_terms(self) -> tuple[str, ...]:
@@ -86,12 +95,12 @@ class Layout:
     @property
     def names(self) -> list[str]:
         """A distinct name for each listed element. A column may itself be called sigma."""
-        coefficients = list(map(": ".join, product(*self.parameters[0].axes.values())))
+        coefficients = list(map(": ".join, product(*self.beta.axes.values())))
         taken = set(coefficients)
         others = (
             ": ".join((parameter.key, *labels))
-            for parameter in self.parameters[1:]
-            if parameter.listed
+            for parameter in self.parameters
+            if parameter.listed and parameter is not self.beta
             for labels in product(*parameter.axes.values())
         )
         return [*coefficients, *(f"{key} (model)" if key in taken else key for key in others)]
@@ -107,7 +116,7 @@ class Layout:
 
     @cached_property
     def listed(self) -> slice:
-        return slice(0, sum(math.prod(p.shape) for p in self.parameters if p.listed))
+        return slice(0, sum(p.size for p in self.parameters if p.listed))
 
     @cached_property
     def coefficients(self) -> np.ndarray:
@@ -115,7 +124,7 @@ class Layout:
 
         It is (column), or (linear predictor, column) if the family has several.
         """
-        shape = self.parameters[0].shape[:-1]
+        shape = self.beta.shape[:-1]
         beta = np.arange(math.prod(shape) * len(self.design_terms))
         basis = [np.r_[place] for parameter, place in self._places() if parameter.key == BASIS]
         return np.concatenate([part.reshape(*shape, -1) for part in (beta, *basis)], axis=-1)
@@ -127,7 +136,7 @@ class Layout:
 
     def family_parameters(self, family: Family) -> slice:
         """Where they are among the natural values."""
-        start = math.prod(self.parameters[0].shape[:-1]) * len(self.design_terms)
+        start = math.prod(self.beta.shape[:-1]) * len(self.design_terms)
         return slice(start, start + len(family.parameters))
 
     @cached_property
@@ -184,6 +193,5 @@ class Layout:
     def _places(self) -> Iterator[tuple[Parameter, slice]]:
         start = 0
         for parameter in self.parameters:
-            size = math.prod(parameter.shape)
-            yield parameter, slice(start, start + size)
-            start += size
+            yield parameter, slice(start, start + parameter.size)
+            start += parameter.size

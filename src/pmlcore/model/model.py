@@ -127,6 +127,10 @@ class Model:
     def threads(self) -> int:
         return self.likelihood.threads
 
+    def position(self, parameter: str) -> int:
+        """That of the logarithm of one of the family's parameters."""
+        return self.index.parameters.start + self.family.parameters.index(parameter)
+
     # Its prior
 
     @property

@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 MOST_INTERVALS = 30
 MOST_TRACES, MOST_CURVES = 6, 16
 MOST_GROUP_PANELS, MOST_GROUPS = 9, 150
-PRIOR_CELLS = 10**7
 
 
 def plot(fit: Posterior, kind: str) -> Figure:
@@ -131,7 +130,7 @@ def groups(fit: Posterior) -> list[Panel]:
 def prior(fit: Posterior) -> list[Panel]:
     rows = sample_rows(fit, ROWS, fit.training_rows("the prior's plot").frequency)
     observed, most = responses(fit, "the prior's plot")[rows], 400 if has_classes(fit) else 60
-    simulated = prior_predictive(fit, min(most, max(10, PRIOR_CELLS // fit.rows)), None)[:, rows]
+    simulated = prior_predictive(fit, most, None, rows)
     if has_classes(fit):
         return [_class_shares(fit, "Simulated from the prior", observed, simulated)]
     shares = (np.arange(50) + 0.5) / 50

@@ -1,6 +1,5 @@
 """Several fits side by side, for a paper."""
 
-import math
 from collections.abc import Mapping
 
 from pmlcore.errors import ModelError, shown, suggestion
@@ -43,7 +42,7 @@ def _estimates(fits: list[Posterior], level: float, exponentiate: bool) -> list[
     """Every fit's coefficients come before any other parameter, even one of the same name."""
     cells: dict[tuple[bool, str], tuple[Row, Row]] = {}
     for column, fit in enumerate(fits, start=1):
-        coefficients = math.prod(fit.layout.parameters[0].shape)
+        coefficients = fit.layout.beta.size
         for k, row in enumerate(printout.rounded_summary(fit, level, exponentiate).itertuples()):
             blank = [row.Index, *[""] * len(fits)], [""] * (len(fits) + 1)
             above, below = cells.setdefault((k >= coefficients, row.Index), blank)

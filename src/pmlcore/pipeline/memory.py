@@ -5,16 +5,13 @@ The multiples are above the peaks measured on tall, wide, sparse and grouped tab
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 
 import pandas as pd
 
 from pmlcore.design.design import design_shape
 from pmlcore.design.groups import read_with_ids
-from pmlcore.design.indexed import WIDE_CELLS, WIDE_LEVELS
 from pmlcore.errors import PmlError
 from pmlcore.families import FAMILIES, Multinomial
-from pmlcore.formula.expressions import Call, Column, Expression
 from pmlcore.formula.parsing import Formula
 from pmlcore.inference.draws import MOST_EFFECTS
 from pmlcore.inference.methods import find_method
@@ -60,9 +57,9 @@ def _table(analysis: Analysis, formula: Formula) -> pd.DataFrame:
 
 def _numbers(model: Options, formula: Formula, table: pd.DataFrame, new: tuple[int, int]) -> int:
     """`new` is the shape of the table to predict, all of whose columns are written out again."""
-    rows, columns, effects = design_shape(formula, table)
-    columns += _growth(formula, table, columns)
-    dense = columns - _indexed_columns(model, formula, table, rows)
+    rows, columns, effects, refinable, wide = design_shape(formula, table)
+    columns += max(0, min(GROWTH * refinable, MOST_COLUMNS) - refinable)
+    dense = columns - wide * (wide < rows / 2 and _takes_indexed(model, formula))
     response = table.get(formula.response.name) if formula.response else None
     linear_predictors = 1
     if response is not None and (response.dtype == "category" or _is_multinomial(model)):
@@ -78,37 +75,13 @@ def _numbers(model: Options, formula: Formula, table: pd.DataFrame, new: tuple[i
     )
 
 
-def _growth(formula: Formula, table: pd.DataFrame, columns: int) -> int:
-    """The columns to allow for finer bases. A smooth with a `k` keeps the one that it has."""
-    fixed = tuple(smooth for smooth in formula.smooths if smooth.call.options.get("k"))
-    if fixed == formula.smooths:
-        return 0
-    terms = formula.terms or ((),)
-    first = columns - design_shape(replace(formula, terms=terms, smooths=fixed), table)[1]
-    return max(0, min(GROWTH * first, MOST_COLUMNS) - first)
-
-
-def _indexed_columns(model: Options, formula: Formula, table: pd.DataFrame, rows: int) -> int:
-    """Those of the wide factors, if the fit is sure to keep one index for each row instead."""
+def _takes_indexed(model: Options, formula: Formula) -> bool:
+    """Whether the fit is sure to keep its widest factor as one index for each row."""
     if model_kind(model) != "regression" or "prior" in model or () not in formula.terms:
-        return 0
+        return False
     method = find_method(model.get("method", "auto"))
     resistant = "family" in model and FAMILIES.resolve(model["family"]).resistant
-    if resistant or not method.indexed[bool(formula.bars or formula.smooths)]:
-        return 0
-    widest = max((_levels(term[0], table) for term in formula.terms if len(term) == 1), default=0)
-    # Only the widest counts, since another factor may be nested in it and need its columns.
-    return widest - 1 if max(WIDE_LEVELS, WIDE_CELLS / rows) < widest < rows / 2 else 0
-
-
-def _levels(variable: Expression, table: pd.DataFrame) -> int:
-    """Those of a column of labels, or of C(column). Anything else has none."""
-    match variable:
-        case Column(name=name) if table[name].dtype == "category":
-            return table[name].nunique()
-        case Call(function="C", arguments=(Column(name=name),), options={"contrasts": "treatment"}):
-            return table[name].nunique()
-    return 0
+    return method.indexed[bool(formula.bars or formula.smooths)] and not resistant
 
 
 def _is_multinomial(model: Options) -> bool:

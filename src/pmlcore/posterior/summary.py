@@ -1,6 +1,5 @@
 """The table of estimates."""
 
-import math
 from numbers import Real
 
 import numpy as np
@@ -55,7 +54,7 @@ def as_ratios(table: pd.DataFrame, layout: Layout, family: Family) -> pd.DataFra
             f"With {family.describe(None)} as the family, exp(coefficient) is neither an odds "
             "ratio nor a rate ratio. effects() gives effects on the response's own scale."
         )
-    rows = table.index[: math.prod(layout.parameters[0].shape)]
+    rows = table.index[: layout.beta.size]
     ends, errors = ["estimate", "lower", "upper"], table.columns.intersection(["sd", "mcse"])
     with np.errstate(over="ignore"):
         table.loc[rows, ends] = np.exp(table.loc[rows, ends])

@@ -92,7 +92,8 @@ class Population:
         if family.linear_predictors:
             nodes = self._class_nodes(groups[0].Z.shape[1])
         else:
-            nodes = _trapezoid(sd / parameters[0] if "sigma" in family.parameters else sd)
+            by_name = dict(zip(family.parameters, parameters, strict=False))
+            nodes = _trapezoid(sd / by_name.get("sigma", 1))
         return reduce(np.add, (share * family.mean(eta + z * sd, parameters) for z, share in nodes))
 
     def _class_nodes(self, width: int) -> Nodes:

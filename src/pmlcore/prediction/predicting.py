@@ -141,7 +141,7 @@ def decide(
     def piece(inputs: DesignRows) -> np.ndarray:
         at = draws.at(inputs)
         if family.working:
-            sigma = draws.coefficients[1][0].mean()
+            sigma = draws.values[:, fit.layout.sigma].mean()
             return loss.decide(OneQuantile(family.working.level, at.mean(), sigma)).to_numpy()
         return loss.decide(at).to_numpy()
 

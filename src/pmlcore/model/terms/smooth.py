@@ -129,6 +129,11 @@ class Spectrum(Diagonal):
 SmoothTerm = Term[Dense, Diagonal]
 
 
+def curve_spread(term: SmoothTerm, state: np.ndarray) -> float:
+    """The term's largest sd, in the linear predictor's units."""
+    return float(np.exp(state[term.log_sds].max()) * term.prior.size)
+
+
 def smooth_terms(design: Design, columns: np.ndarray, unit: float) -> list[SmoothTerm]:
     """One for each curve. `columns` are the penalized ones, in the rows at hand."""
     terms, start = [], 0
