@@ -42,7 +42,7 @@ def both_samplers(formula, table, **options):
     """Sigma is half-normal, unless the family knows it."""
     options = OPTIONS | (options or {"scale_prior": HalfNormal(1)})
     fits = [pml.fit(formula, table, method=method, **options) for method in ("auto", "gibbs")]
-    assert [fit.method for fit in fits] == ["independence", "groups"]
+    assert [fit.method for fit in fits] == ["independence", "sweeps"]
     return fits
 
 
