@@ -51,8 +51,7 @@ def assert_exact(fits, table, covariance, priors, **options):
     for fit in fits:
         exact.assert_draws(fit, table)
         assert_evidence(fit, exact.log_evidence)
-    if "sigma" in priors:  # A known noise has only importance weights, which flatter outer rows.
-        exact.assert_loo(fits[0])
+    exact.assert_loo(fits[0])
 
 
 @pytest.fixture(scope="module")

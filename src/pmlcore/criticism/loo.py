@@ -51,6 +51,7 @@ from pmlcore.prediction.predictive import ClosedFormT
 EVEN_ENOUGH = 5
 CELLS = 2**16  # rows x draws smoothed at once, which then stay in cache
 MIN_DRAWS = 100
+LEANED_ON = 0.5  # a row's share in p_loo, past which a smooth's fit to it is worth a refit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -135,6 +136,8 @@ def _leave_out_each(fit: Posterior) -> Loo:
         # A curve leans on its outer rows, whose k is often low by chance, and value then too high.
         if curved := bool(model.smooths) and has_leverages(model):
             doubtful |= within - left_out > NOTABLE
+        elif model.smooths:
+            doubtful |= (within - left_out > LEANED_ON) & (shape > 0.3)
         if doubtful.sum() > (0 if curved else ways.refits) and has_leverages(model):
             for row, value in _given_scales(fit, model, np.flatnonzero(doubtful)):
                 left_out[row], doubtful[row] = value, False

@@ -9,13 +9,13 @@ import numpy as np
 from pmlcore.errors import listing
 from pmlcore.inference.closed import draws_from
 from pmlcore.inference.draws import Draws
-from pmlcore.inference.gaussian.arrow import approximate
 from pmlcore.inference.marginal import LaplaceMarginal, Peak
 from pmlcore.inference.marginal_mode import MarginalMode, Search
 from pmlcore.inference.optimizing import criteria
 from pmlcore.inference.proposals import CELLS
 from pmlcore.inference.resolution import smooth_statistics
 from pmlcore.inference.result import ClosedForm, Result, Settings
+from pmlcore.inference.scanned_smooths import first_approximation
 from pmlcore.inference.starts import first_state
 from pmlcore.model import Model
 from pmlcore.model.index import positions
@@ -70,7 +70,7 @@ def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
 def _start(model: Model) -> np.ndarray:
     if model.near_mode or not model.multilevel:
         return first_state(model)
-    return approximate(model.for_search(), np.random.default_rng(0)).centre
+    return first_approximation(model, np.random.default_rng(0)).centre
 
 
 def _statistics(

@@ -27,7 +27,7 @@ ADVICE = (
 )
 # Sds on a link's scale at which classes count as separated: outright, and if a first run fails.
 WIDEST, WIDEST_UNMIXED = 100.0, 15.0
-STATES_FOR_SMOOTHS = 16
+STATES_FOR_SMOOTHS, EFFORT_FOR_SMOOTHS = (8, 64), 2e8  # the least and most, and multiply-adds
 
 
 def sample_terms(model: Model, settings: Settings, *, sweeps_only: bool = False) -> Result:
@@ -44,7 +44,8 @@ def with_statistics(gaussian: ArrowGaussian, result: Result) -> Result:
     if model.groups:
         statistics["log_likelihood"] = float(model.log_likelihood(draws.mean(model)[None])[0])
     if model.smooths:
-        statistics |= smooth_statistics(gaussian, draws.spread_states(model, STATES_FOR_SMOOTHS))
+        count = int(np.clip(EFFORT_FOR_SMOOTHS / gaussian.blocks[0].cost, *STATES_FOR_SMOOTHS))
+        statistics |= smooth_statistics(gaussian, draws.spread_states(model, count))
     return replace(result, statistics=statistics)
 
 

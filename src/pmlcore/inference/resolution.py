@@ -10,8 +10,9 @@ from scipy.special import ndtri
 from pmlcore.design import Design
 from pmlcore.formula.transforms import SmoothBasis
 from pmlcore.formula.transforms.resolution import Resolution
-from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
+from pmlcore.inference.gaussian.arrow import ArrowGaussian
 from pmlcore.inference.scale_proposal import axis_quantiles
+from pmlcore.inference.scanned_smooths import first_approximation
 from pmlcore.model import Model
 from pmlcore.model.terms.smooth import SmoothTerm
 
@@ -30,7 +31,7 @@ class Trial(NamedTuple):
 def try_bases(model: Model, design: Design) -> Trial:
     """The random numbers are fixed, so that the bases do not depend on the seed."""
     rng = np.random.default_rng(0)
-    gaussian, finer, coarse = approximate(model.for_search(), rng), {}, []
+    gaussian, finer, coarse = first_approximation(model, rng), {}, []
     state, rows = gaussian.centre.copy(), model.rows.source.blocks
     lengths = _settle_scales(gaussian, state)
     scores = rows.density().derivatives(state)[1][: rows.kernel.predictors] * rows.frequencies()

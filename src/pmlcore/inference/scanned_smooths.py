@@ -17,6 +17,13 @@ SCANS = 4
 NUDGE = 1e-4  # of a family's parameter
 
 
+def first_approximation(model: Model, rng: np.random.Generator) -> ArrowGaussian:
+    """One that guides a search, whether the rows are in memory or not."""
+    if model.rows.scanned and not model.rows.source.is_whole:
+        return approximate_by_scans(model, rng)
+    return approximate(model.for_search(), rng)
+
+
 def approximate_by_scans(model: Model, rng: np.random.Generator) -> ArrowGaussian:
     """From the sample's approximation, each scan fits a new one to the last one's draws."""
     gaussian = replace(approximate(_sample_alone(model), rng), model=model)

@@ -17,6 +17,7 @@ from pmlcore.model.index import positions
 
 STATES_FOR_CURVATURE = 6
 LEAST_CHORD = 0.25  # The share of `_chord` that a row's curvature keeps once the search is over.
+LEAST_SHARE = 0.1  # of the curvature in a family's parameter that its column gives
 
 Measure = Callable[[RowBlocks], RowCurvature]
 
@@ -143,6 +144,9 @@ def _averaged(how: Averaging, states: np.ndarray, rows: RowBlocks) -> RowCurvatu
         column[:] = falls[0] / np.maximum(weights, weights.mean() / 100)
         own.append(falls[1:] @ frequencies)
     explained = (columns * weights * frequencies) @ columns.T
+    if len(states) > 1:  # In the posterior the columns' noise must not outweigh the true curvature.
+        shrink = np.sqrt(np.clip(np.diag(own) / np.diag(explained), LEAST_SHARE, 1))
+        columns, explained = columns * shrink[:, None], explained * np.outer(shrink, shrink)
     # What those columns leave of the parameters' own curvature.
     scales, axes = np.linalg.eigh((np.array(own) + np.transpose(own)) / 2 - explained)
     # With as much curvature as score, a step changes their logarithms by about 1 at most.
