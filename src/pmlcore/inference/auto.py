@@ -9,7 +9,7 @@ from pmlcore.inference.gaussian.dense import cubature, improve, maximize_elbo
 from pmlcore.inference.gibbs import gibbs
 from pmlcore.inference.hamiltonian import Hamiltonian, dispersed
 from pmlcore.inference.independence import Independence
-from pmlcore.inference.mode import ROUGH, Mode, find_mode
+from pmlcore.inference.mode import Mode, rough_mode
 from pmlcore.inference.multilevel import sample_terms
 from pmlcore.inference.proposals import MIN_EFFICIENCY, Proposal
 from pmlcore.inference.result import Result, Settings
@@ -53,7 +53,7 @@ def _ladder(model: Model, settings: Settings) -> Iterator[Sampler]:
     """Samplers from the fastest to the sturdiest, each built only if the last one failed."""
     rng = settings.generator()
     generators = rng.spawn(settings.chains)
-    sampler = yield from _around_mode(model, find_mode(model, ROUGH), rng, generators)
+    sampler = yield from _around_mode(model, rough_mode(model), rng, generators)
 
     if sampler.divergent <= MAX_DIVERGENT and not sampler.is_walled:
         sampler = sampler.adapted(acceptance=0.9, effort=2e11).warm_up(LONG_WARM_UP)

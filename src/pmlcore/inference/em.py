@@ -9,10 +9,9 @@ from pmlcore.diagnostics import Check
 from pmlcore.inference.empirical_bayes import maximize_evidence
 from pmlcore.inference.mode import (
     LONGEST_LOG_STEP,
-    ROUGH,
     Mode,
-    find_mode,
     newton_step,
+    rough_mode,
     starting_point,
 )
 from pmlcore.inference.optimizing import laplace_result, mode_obstacle
@@ -41,7 +40,7 @@ def em(model: Model, settings: Settings) -> Result:
     if model.prior.hierarchical:
         return maximize_evidence(model, settings)
     if model.flat:
-        find_mode(model, ROUGH)  # EM would crawl after a separated mode for ever.
+        rough_mode(model)  # EM would crawl after a separated mode for ever.
     point, trace = iterate(model, starting_point(model))
     mode = Mode(point, model.expansion(point))
     result = laplace_result("em", mode, model, settings, {"trace": trace})

@@ -5,7 +5,7 @@ import numpy as np
 from pmlcore._native.samplers.gibbs import LatentGibbs, LinearGibbs
 from pmlcore.inference.chains import GibbsChains
 from pmlcore.inference.conflict import Collapsed, SigmaProfile
-from pmlcore.inference.mode import ROUGH, find_mode
+from pmlcore.inference.mode import rough_mode
 from pmlcore.inference.multilevel import sample_terms
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import VARIATE_COST, sample
@@ -52,7 +52,7 @@ def gibbs(model: Model, settings: Settings) -> Result:
     elif has_student_sweeps(model):
         sweeps, advice = student_sweeps(model, student_modes(model), generators), STUDENT_ADVICE
     else:
-        laplace = find_mode(model, ROUGH).laplace()
+        laplace = rough_mode(model).laplace()
         starts = (laplace.points(2 * rng.standard_normal(model.size)) for rng in generators)
         sweeps = GibbsChains(
             model,

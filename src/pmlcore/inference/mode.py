@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, NoReturn
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.linalg.lapack import dposv
@@ -44,6 +45,16 @@ class Mode(NamedTuple):
             return DenseGaussian.from_precision(self.point, self.expansion.curvature)
         except np.linalg.LinAlgError:
             raise ConvergenceError(UNSETTLED) from None
+
+
+_ROUGH_MODES: WeakKeyDictionary[Model, Mode] = WeakKeyDictionary()
+
+
+def rough_mode(model: Model) -> Mode:
+    """One that is near enough for a sampler's start. It is found once for each model."""
+    if model not in _ROUGH_MODES:
+        _ROUGH_MODES[model] = find_mode(model, ROUGH)
+    return _ROUGH_MODES[model]
 
 
 def find_mode(model: Model, tolerance: float = PRECISE, start: np.ndarray | None = None) -> Mode:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pmlcore.errors import ConvergenceError
-from pmlcore.inference.mode import ROUGH, find_mode
+from pmlcore.inference.mode import ROUGH, find_mode, rough_mode
 from pmlcore.inference.unbounded import Separated, Unbounded
 from pmlcore.model import Model
 
@@ -21,7 +21,7 @@ def separation_cautions(model: Model) -> list[str]:
     if model.rows.scanned:  # A sample may be separated where the table is not.
         return []
     try:
-        mode = find_mode(model, ROUGH)
+        mode = rough_mode(model)
         spread = prior.root[:, None] * mode.laplace().root[model.index.coefficients]
         if np.linalg.norm(spread, 2) ** 2 > LEAST_SHARE:
             # The gaps between cutpoints must be free too, or they would hold the slopes in.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmlcore.inference.mode import ROUGH, find_mode
+from pmlcore.inference.mode import rough_mode
 from pmlcore.inference.student import has_student_sweeps, median_start, student_modes
 from pmlcore.model import Model
 from pmlcore.model.building import embedded
@@ -29,4 +29,4 @@ def _regression_point(model: Model) -> np.ndarray:
         model = model.with_prior(shrinkage.barely_shrunk())
     if has_student_sweeps(model):
         return modes[0].point if (modes := student_modes(model)) else median_start(model)
-    return model.start if model.linear else find_mode(model.sampled(), ROUGH).point
+    return model.start if model.linear else rough_mode(model.sampled()).point

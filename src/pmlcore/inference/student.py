@@ -15,7 +15,7 @@ from pmlcore._native.samplers.student import StudentGibbs
 from pmlcore.errors import ConvergenceError
 from pmlcore.inference.chains import GibbsChains
 from pmlcore.inference.draws import Draws
-from pmlcore.inference.mode import ROUGH, Mode, find_mode
+from pmlcore.inference.mode import ROUGH, Mode, find_mode, rough_mode
 from pmlcore.inference.sampling import VARIATE_COST
 from pmlcore.inference.unbounded import (
     ROWS_FOR_A_MODE,
@@ -53,7 +53,7 @@ def student_modes(model: Model) -> list[Mode]:
     squares = np.maximum(np.diag(rows.gram()), 1e-300)  # The columns are orthogonal.
     leverages = np.einsum("bji,bji,j->bi", rows.x, rows.x, 1 / squares).ravel()[: rows.count]
     with suppress(Unbounded, ConvergenceError):
-        modes.append(first := find_mode(model, ROUGH))
+        modes.append(first := rough_mode(model))
         if leverages.max() > 3 * leverages.mean() and leverages.max() > HIGH_LEVERAGE:
             inner = model.reweighted(np.where(leverages > np.quantile(leverages, 0.75), 1e-12, 1))
             second = find_mode(model, ROUGH, find_mode(inner, ROUGH).point)

@@ -12,7 +12,7 @@ from pmlcore import progress
 from pmlcore.diagnostics import Check, efficiency, pareto_smooth
 from pmlcore.inference.closed import draws_from
 from pmlcore.inference.gaussian.dense import DenseGaussian, cubature, maximize_elbo
-from pmlcore.inference.mode import ROUGH, find_mode
+from pmlcore.inference.mode import rough_mode
 from pmlcore.inference.optimizing import closed_form
 from pmlcore.inference.result import Result, Settings
 from pmlcore.model import Model
@@ -30,7 +30,7 @@ def variational(model: Model, settings: Settings) -> Result:
     rng = settings.generator().spawn(1)[0]
     affordable = STEP_COST / (2 * model.size * (model.likelihood.cost + model.size**2))
     z = cubature(model.size, int(np.clip(affordable, 2, 500)), rng)
-    fitted = find_mode(model, ROUGH).laplace()
+    fitted = rough_mode(model).laplace()
 
     progress.stage("Maximizing the ELBO")
     fitted, change, elbo = maximize_elbo(model, fitted, z, TOLERANCE, MAX_STEPS)

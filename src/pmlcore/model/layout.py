@@ -159,9 +159,10 @@ class Layout:
         parts = [np.asarray(draws[parameter.key], dtype=float) for parameter in self.parameters]
         return np.concatenate([part.reshape(*part.shape[:2], -1) for part in parts], axis=-1)
 
-    def constrain(self, free: np.ndarray) -> np.ndarray:
+    def constrain(self, free: np.ndarray, overwrite: bool = False) -> np.ndarray:
         """Turn free values into reported ones."""
-        natural = np.exp(free, out=free.copy(), where=self.logged)
+        natural = free if overwrite else free.copy()
+        natural[..., self.logged] = np.exp(free[..., self.logged])
         natural[..., self.correlations] = np.tanh(free[..., self.correlations])
         return self.reported(natural)
 

@@ -273,8 +273,9 @@ class Model:
 
     def constrain(self, points: np.ndarray) -> np.ndarray:
         """Turn points into the parameters of `layout`."""
-        beta = self.coordinates.origin + self.coordinates.directions(self._theta(points))
-        values = self.layout.constrain(self._in_layout_order(beta, points))
+        beta = self.coordinates.directions(self._theta(points))
+        beta += self.coordinates.origin
+        values = self.layout.constrain(self._in_layout_order(beta, points), overwrite=True)
         for term in self.groups:
             values[..., self.reported(term.scales)] = term.prior.constrain(points[..., term.scales])
         return values

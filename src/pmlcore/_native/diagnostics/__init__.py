@@ -1,0 +1,5 @@
+"""Effective sample sizes, R-hat and Pareto smoothing."""
+
+from pmlcore._native import compiled_folder
+
+__path__.insert(0, compiled_folder(__file__))
