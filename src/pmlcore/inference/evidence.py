@@ -24,6 +24,7 @@ from pmlcore.model import Model
 MAX_ERROR = 0.25
 MIN_DRAWS = 50  # in a chain
 STATES_FOR_FITTING = 100
+LEAST_STATES = 25  # that show whether the posterior is Gaussian
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def integrate(model: Model, draws: Draws, rng: np.random.Generator) -> Evidence:
         states = draws.states(model, numbers)
         heights.append(model.log_posterior(states))
         densities.append([proposal.log_density(states) for proposal in proposals])
-    gaussian, some = proposals[-1].around, draws.states(model, late[0])
+    gaussian, some = proposals[-1].around, draws.states(model, late[0, :LEAST_STATES])
     if not proposals[-1].scales:
         z, narrowness = gaussian.scores(some)
         ratios = model.log_posterior(some) - narrowness + np.vecdot(z, z) / 2
