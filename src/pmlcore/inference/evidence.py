@@ -9,7 +9,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import log_expit, logsumexp
 
 from pmlcore.diagnostics import diagnose_chains
@@ -100,6 +99,7 @@ def bridge(upper: np.ndarray, lower: np.ndarray) -> Evidence:
     The optimal bridge is the intercept of a logistic regression that tells the two samples apart.
     Its error is that of Fruehwirth-Schnatter (2004), which allows for autocorrelation.
     """
+    from scipy.optimize import brentq
 
     def strays(odds: float) -> tuple[np.ndarray, np.ndarray]:
         """Each draw's log probability of belonging to the other sample."""

@@ -11,7 +11,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import cg
 from scipy.special import ndtr, softmax
 
 from pmlcore.families.working import WorkingLoss
@@ -181,6 +180,8 @@ def _effects_design(model: Model, states: np.ndarray) -> tuple[sparse.csr_array,
 
 def _solve(matrix: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
     """By conjugate gradients, since crossed terms would fill a factorization."""
+    from scipy.sparse.linalg import cg
+
     jacobi = sparse.diags_array(1 / matrix.diagonal())
     return np.column_stack([cg(matrix, b, rtol=1e-10, M=jacobi)[0] for b in columns.T])
 
