@@ -51,6 +51,12 @@ def test_fit_prints_only_the_result_on_standard_output(command):
     assert (rows[1]["parameter"], rows[1]["sd"]) == ("x", pytest.approx(1.632993))
 
 
+def test_a_formula_may_spell_the_columns_in_another_case(command):
+    table_t().assign(id=range(8)).rename(columns=str.upper).to_csv("upper.csv", index=False)
+    result = command("fit", "upper.csv", "y ~ . - id", *MLE)
+    assert printed(result).loc["X", "estimate"] == pytest.approx(math.log(9))
+
+
 def test_a_smooth_by_reml_is_saved_and_reported(command):
     table = simulated("gaussian").assign(y=lambda t: np.cos(2 * t.x) + t.z / 5)
     table.to_csv("c.csv", index=False)

@@ -100,8 +100,9 @@ def model_rows(
     if limiting:
         rows = rows.dropna(subset=limiting).drop(columns=list({*limiting} - {*formula.columns}))
     # `y ~ . - id` needs a column `id` to exist, and nothing of what it holds.
-    named = {*formula.columns, *formula.mentioned}
-    return rows.reindex(columns=[name for name in dict.fromkeys(header) if name in named]), missing
+    sources = match_names([*formula.columns, *formula.mentioned], header)
+    places = {name: place for place, name in enumerate(header)}
+    return rows.reindex(columns=sorted(sources, key=lambda name: places[sources[name]])), missing
 
 
 def fit_model(table: Table, model: Options, limiting: Sequence[str] = ()) -> Any:
