@@ -85,6 +85,8 @@ class Family(ABC):
     at_ceiling: ClassVar[str] = ""
     # Whether its errors are Student's t, under which a far row or group makes a second mode.
     heavy_tailed: ClassVar[bool] = False
+    # Whether its log likelihood is quadratic in eta, so that Laplace's approximation is exact.
+    quadratic: ClassVar[bool] = False
 
     classes: Classes | None = field(default=None, kw_only=True, repr=False)
     # What serves instead if the likelihood peaks past the `ceiling` and the user chose no family.

@@ -21,6 +21,7 @@ class Gaussian(Family):
     """y ~ N(eta, sigma^2). `known_sd` names a column that gives each row's sigma."""
 
     name = "gaussian"
+    quadratic = True
     separable = False
 
     known_sd: str | None = None

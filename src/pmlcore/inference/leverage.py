@@ -1,4 +1,4 @@
-"""A linear model's prediction of a row from the others, in closed form given its scales."""
+"""A gaussian model's prediction of a row from the others, in closed form given its scales."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,7 @@ Moments = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 def has_leverages(model: Model) -> bool:
     """Whether the posterior is normal given sigma and the scales of Ridge or of smooths."""
     shrinkage = model.prior.shrinkage
-    smooth = model.family.linear and bool(model.smooths)
+    smooth = model.family.quadratic and bool(model.smooths)
     if smooth and model.indexed:
         smooth = len(partition(model)) == 1 and POINTS[0] * _cost(model) <= EFFORT
     return (smooth or model.linear is not None) and (shrinkage is None or shrinkage.normal)
@@ -42,16 +42,17 @@ def held_out_given_scales(model: Model, points: np.ndarray) -> Callable[[np.ndar
     With the leverage h and the residual r at the conditional mean, r / (1 - h) is normal with the
     variance sigma^2 / (1 - h).
     """
-    observed, log_sigmas = model.rows.observed(), points[:, model.index.sigma]
+    observed, sigma = model.rows.observed(), model.index.sigma
     moments = (_diagonal if model.is_regression else _factorized)(model, observed, points)
-    weight = np.exp(-2 * log_sigmas)
+    known = observed.density().derivatives(model.start)[2] if sigma is None else None
 
     def log_densities(rows: np.ndarray) -> np.ndarray:
         means, variances = moments(rows)
+        weight = np.exp(-2 * points[:, sigma]) if known is None else known[rows, None]
         spare = 1 - weight * variances
         spare = np.where(spare > CANCELLED, spare, np.nan)
-        squares = (_at(observed.y, rows) - means) ** 2 * weight / spare
-        return (np.log(spare / (2 * np.pi)) - squares) / 2 - log_sigmas
+        squares = (observed.first_response()[rows, None] - means) ** 2 * weight / spare
+        return (np.log(weight * spare / (2 * np.pi)) - squares) / 2
 
     return log_densities
 
@@ -92,7 +93,8 @@ def _factorized(model: Model, observed: RowBlocks, points: np.ndarray) -> Moment
             return np.transpose(means), np.transpose(variances)
         X, places = _at(observed.x, rows), np.ix_(*[block.places[dense]] * 2)
         variances = [np.vecdot(X @ v.arrays[2][places], X) for v in inverses]
-        return X @ states[:, dense].T, np.transpose(variances)
+        offset = 0 if observed.offset is None else _at(observed.offset, rows)
+        return offset + X @ states[:, dense].T, np.transpose(variances)
 
     return moments
 
