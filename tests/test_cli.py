@@ -57,6 +57,15 @@ def test_a_formula_may_spell_the_columns_in_another_case(command):
     assert printed(result).loc["X", "estimate"] == pytest.approx(math.log(9))
 
 
+def test_a_typical_group_needs_no_column(command):
+    (table := simulated("logit")).to_csv("g.csv", index=False)
+    table[["x"]].to_csv("new.csv", index=False)
+    command("fit", "g.csv", "y ~ x + (1 | g)", "--method", "mle", "--out", "g")
+    found = printed(command("predict", "g/fit.nc", "new.csv", "--groups", "typical"))["estimate"]
+    expected = pml.load("g/fit.nc").predict(table, groups="typical")["estimate"]
+    np.testing.assert_allclose(found, expected)
+
+
 def test_a_smooth_by_reml_is_saved_and_reported(command):
     table = simulated("gaussian").assign(y=lambda t: np.cos(2 * t.x) + t.z / 5)
     table.to_csv("c.csv", index=False)

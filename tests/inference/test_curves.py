@@ -167,3 +167,28 @@ def test_what_rows_with_one_x_share_is_not_taken_for_detail():
     x = np.repeat(rng.random(500), 4)
     y = x + np.repeat(rng.standard_normal(500), 4) * 0.3 + rng.standard_normal(2000)
     assert pml.fit("y ~ s(x)", {"x": x, "y": y}, method="reml").encoder.width == 20
+
+
+def test_a_far_value_that_no_length_scale_serves_is_named():
+    table = noisy(bump)
+    table.loc[0, "x"] = 9999
+    with pytest.raises(pml.PmlError, match=r"gp\(x\).*Look for a far value"):
+        pml.fit("y ~ gp(x)", table)
+
+
+@pytest.mark.parametrize("term", ["s(x, 5)", "gp(x, 5)"])
+def test_a_number_is_no_input(term):
+    with pytest.raises(pml.FormulaError, match="must be columns"):
+        pml.fit(f"y ~ {term}", noisy(bump))
+
+
+def test_a_far_quantile_does_not_chase_single_rows():
+    fit = pml.fit("y ~ s(x)", noisy(bump), family=pml.families.Quantile(0.95), seed=1)
+    found = fit.predict(GRID)
+    assert fit.encoder.width == 20 and fit.edf["s(x)"] < 12
+    assert (abs(found["estimate"] - bump(GRID["x"]) - 0.3 * 1.645) < SIGMAS * found["sd"]).all()
+
+
+def test_an_optimum_that_passes_through_every_row_is_refused():
+    with pytest.raises(pml.ModelError, match="pass through every row"):
+        pml.fit("y ~ s(x)", noisy(bump, rows=12, sd=1e-3), method="reml")

@@ -134,3 +134,33 @@ def test_a_saved_fit_keeps_its_index(table, tmp_path, formula, method):
     pd.testing.assert_frame_equal(loaded.effects(), fit.effects())
     if method == "auto":
         assert loaded.loo().elpd == pytest.approx(fit.loo().elpd)
+
+
+@pytest.mark.parametrize("method", ["mle", "reml"])
+@pytest.mark.parametrize("formula", ["amount ~ f + s(x)", "paid ~ f + x + (1 | g)"])
+def test_optima_beside_other_terms(table, formula, method):
+    ours, theirs = indexed_and_dense(formula, table, method=method)
+    assert_close(ours.summary().loc[ours.terms], theirs.summary().loc[ours.terms], 0.01)
+    assert ours.log_likelihood == pytest.approx(theirs.log_likelihood, abs=1e-3)
+
+
+def test_many_coefficients_have_nearly_the_errors_that_differences_give(table, monkeypatch):
+    exact = pml.fit("paid ~ f + x + (1 | g)", table, method="mle").summary()
+    monkeypatch.setattr("pmlcore.inference.marginal_mode.MOST_DIFFERENCED", 0)
+    assert_close(pml.fit("paid ~ f + x + (1 | g)", table, method="mle").summary(), exact, 0.03)
+
+
+@pytest.mark.parametrize("options", [{"prior": Flat()}, {"method": "reml"}], ids=str)
+@pytest.mark.parametrize(
+    ("formula", "family", "value"),
+    [
+        ("claims ~ x + f", "poisson", 0),
+        ("paid ~ s(x) + f", "logit", True),
+        ("choice ~ x + f", "multinomial", "b"),
+    ],
+)
+def test_a_level_at_one_end_is_named_under_a_flat_prior(table, formula, family, value, options):
+    response = formula.split()[0]
+    rows = table.assign(**{response: table[response].mask(table["f"] == "c", value)})
+    with every_factor_wide(), pytest.raises(pml.ModelError, match=r"f\[T\.c\].*is infinite"):
+        pml.fit(formula, rows, family=family, **options)

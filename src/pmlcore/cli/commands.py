@@ -163,6 +163,10 @@ def predict(
         Literal["mean", "outcome", "link"],
         Option(help="The expected response, a new observation, or the linear predictor."),
     ] = "mean",
+    groups: Annotated[
+        Literal["own", "typical", "population"],
+        Option(help="Each row's own group, one with no effects, or the average over all groups."),
+    ] = "own",
     level: Level = 0.95,
     sheet: Sheet = None,
     encoding: Encoding = None,
@@ -185,7 +189,7 @@ def predict(
     fitted = load(saved)
     reading = given(sheet=sheet, encoding=encoding, decimal=decimal, dayfirst=dayfirst)
     source = table_at(table, **reading, last_year=last_year)
-    pieces = prediction_csv(fitted, source, of, level)
+    pieces = prediction_csv(fitted, source, of, level, groups=groups)
     first = next(pieces)  # A mistake shows before anything else is said.
     tell_model(fitted, "Model", "Family", "Event", "Events")
     if out:

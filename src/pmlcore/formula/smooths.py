@@ -55,6 +55,9 @@ def _smooth(call: Call) -> Smooth:
     by = options.pop("by", None)
     if by is not None and not columns_of(by):
         raise FormulaError(f"In {call.name}, by must be a column. Write its name without quotes.")
+    if not all(map(columns_of, call.arguments)):
+        hint = "For the basis's size, write k=10" if call.function == "s" else "Name any option"
+        raise FormulaError(f"The inputs of {call.name} must be columns. {hint}.")
     if len({*call.arguments, by}) <= len(call.arguments):
         raise FormulaError(f"{call.name} names one variable twice.")
     return Smooth(Call(call.name, call.function, call.arguments, options), by)

@@ -30,7 +30,7 @@ def maximize_evidence(model: Model, settings: Settings) -> Result:
     marginal, index = LaplaceMarginal(reduced, reduced.terms, hyperprior=False), reduced.index
     steps = np.outer(np.arange(-4, 7), np.isin(np.arange(index.size), reduced.unpenalized.scales))
     best = max(map(marginal.peak, reduced.start + steps), key=lambda peak: peak.value)
-    search = Search(marginal, best.state, np.empty((0, 0)))
+    search = Search(marginal, marginal, best.state)
     mode = search.run()
     state, checks = mode.peak.state, [mode.check]
     if model.linear and state[index.sigma] < reduced.start[index.sigma] - NOISELESS:

@@ -97,9 +97,18 @@ class LaplaceMarginal:
 
     def covariance_root(self, peak: Peak, at: np.ndarray) -> np.ndarray:
         """R, where R R' is the covariance of the positions `at` given psi, with no more columns."""
+        return np.transpose(np.linalg.qr(peak.conditional.divide(self._units(at), False).T, "r"))
+
+    def covariances(self, peak: Peak, at: np.ndarray) -> np.ndarray:
+        """Those of the whole state with the positions `at`, given psi."""
+        found = np.zeros((len(peak.state), len(at)))
+        found[self.block.members] = peak.conditional.divide(self._units(at), True).T
+        return found
+
+    def _units(self, at: np.ndarray) -> np.ndarray:
         places, units = self.block.places[at], np.zeros((len(at), len(self.block.members)))
         units[np.flatnonzero(places >= 0), places[places >= 0]] = 1
-        return np.transpose(np.linalg.qr(peak.conditional.divide(units, False).T, mode="r"))
+        return units
 
     def _factorized(self, state: np.ndarray) -> tuple[ArrowGaussian, Conditional]:
         """Far from the mode, heavy tails may need the rows' curvatures cut off at zero."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pmlcore.errors import listing
+from pmlcore.errors import ModelError, listing
 from pmlcore.inference.closed import draws_from
 from pmlcore.inference.draws import Draws
 from pmlcore.inference.marginal import LaplaceMarginal, Peak
@@ -22,6 +22,7 @@ from pmlcore.model.index import positions
 
 STEP = 1e-4
 VANISHED = 4.0  # the variance of a log sd whose estimate is all but zero
+LEAST_SPARE = 2.0  # the degrees of freedom that must be left for the noise
 ADVICE = 'Drop a term, or use method="auto", which needs no maximum.'
 
 
@@ -33,17 +34,12 @@ def marginal_obstacle(model: Model) -> str | None:
 
 def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
     """REML integrates the unpenalized coefficients out too, and "map" keeps the priors."""
-    start = _start(model)
     marginal = joint = LaplaceMarginal(model, model.terms, hyperprior=method == "map")
-    root = np.empty((0, 0))
     if method != "reml":
-        start, unpenalized = (
-            (first := joint.peak(start)).state,
-            model.unpenalized.coefficients.ravel(),
-        )
-        root = joint.covariance_root(first, unpenalized)
-        marginal = LaplaceMarginal(model, model.terms[1:], hyperprior=method == "map")
-    mode = Search(marginal, start, root).run()
+        marginal = LaplaceMarginal(model, [*model.smooths, *model.groups], method == "map")
+    mode = Search(marginal, joint, _start(model)).run()
+    whole = joint.peak(mode.peak.state)
+    _require_spare_rows(whole)
     state, steps = mode.peak.state, _outer_steps(marginal, mode)
     inner = marginal.covariance_root(mode.peak, positions(model.index.point))
     free = _free_steps(model, state)
@@ -55,7 +51,7 @@ def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
     result = Result(
         method, estimate[None, None], estimate, form, checks=(mode.check,), advice=ADVICE
     )
-    result = replace(result, statistics=_statistics(method, joint, marginal, mode))
+    result = replace(result, statistics=_statistics(method, whole, marginal, mode))
     if not model.groups:
         return replace(result, values=draws_from(form, model, settings))
     draws = _joint_draws(model, mode.peak, steps, settings)
@@ -73,25 +69,31 @@ def _start(model: Model) -> np.ndarray:
     return first_approximation(model, np.random.default_rng(0)).centre
 
 
+def _require_spare_rows(whole: Peak) -> None:
+    model = whole.gaussian.model
+    if model.smooths and model.index.sigma is not None:
+        used = sum(whole.gaussian.degrees_of_freedom(whole.state).values())
+        if model.rows.observations - used < LEAST_SPARE:
+            raise ModelError(
+                "The likelihood is greatest where the smooths pass through every row, which leaves "
+                'sigma unknown. Use method="auto", which averages over that, or a smaller k.'
+            )
+
+
 def _statistics(
-    method: str, joint: LaplaceMarginal, marginal: LaplaceMarginal, mode: MarginalMode
+    method: str, whole: Peak, marginal: LaplaceMarginal, mode: MarginalMode
 ) -> dict[str, Any]:
     model, state, value = marginal.model, mode.peak.state, mode.peak.value
     if method == "reml":  # The flat prior is on the coefficients as they are reported.
         value += np.linalg.slogdet(model.regression.coordinates.basis)[1]
-    if method == "map":
-        alone = LaplaceMarginal(model, marginal.block.terms, hyperprior=False)
-        others = model.prior_density([alone.priors[model.unpenalized]])
-        statistics = {
-            "log_likelihood": float(alone.peak(state).value - others.values(state[None])[0])
-        }
     else:
-        statistics = criteria(model, float(value))
-    found: dict[str, Any] = statistics | {
-        "likelihood": "restricted" if method == "reml" else "marginal"
-    }
+        alone = LaplaceMarginal(model, marginal.block.terms, hyperprior=False)
+        outer = [prior for term, prior in alone.priors.items() if term not in alone.block.terms]
+        value = alone.peak(state).value - model.prior_density(outer).values(state[None])[0]
+    found: dict[str, Any] = {"likelihood": "restricted" if method == "reml" else "marginal"}
+    found |= {"log_likelihood": float(value)} if method == "map" else criteria(model, float(value))
     if model.smooths:
-        found |= smooth_statistics(joint.peak(state).gaussian, state[None])
+        found |= smooth_statistics(whole.gaussian, state[None])
     open_ended, names = marginal.outer[mode.open_ended], np.array(model.layout.names)
     sds = (j for term in model.groups for j in term.log_sds if j in open_ended)
     if vanished := [j for j in sds if mode.covariance[(marginal.outer == j,) * 2] > VANISHED]:

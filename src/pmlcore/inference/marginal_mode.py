@@ -17,6 +17,8 @@ STEP = 1e-2  # of differences of the gradient, in about one sd
 LEAST_CURVATURE = 0.5
 Z = ndtri(0.975)
 RESTARTS = 3
+# Past so many coefficients, their curvature is taken as f's, which is exact for a linear model.
+MOST_DIFFERENCED = 50
 TOLERANCE = 1e-3  # the gain in log likelihood that a Newton step may still promise
 
 
@@ -38,10 +40,16 @@ class MarginalMode:
 class Search:
     """Quasi-Newton steps in y, where psi = start + axes @ y has sds of about 1."""
 
-    def __init__(self, marginal: LaplaceMarginal, start: np.ndarray, root: np.ndarray) -> None:
-        """`root` is that of the covariance of the outer coefficients, which come first."""
+    def __init__(
+        self, marginal: LaplaceMarginal, joint: LaplaceMarginal, start: np.ndarray
+    ) -> None:
+        """`joint` also integrates out the outer coefficients, which come first in psi."""
         model, outer = marginal.model, marginal.outer
-        self.marginal, self.start, self.state = marginal, start[outer], start
+        self.coefficients, root = outer[outer < model.coefficients], np.empty((0, 0))
+        if len(self.coefficients):
+            start = (first := joint.peak(start)).state
+            root = joint.covariance_root(first, self.coefficients)
+        self.marginal, self.joint, self.start, self.state = marginal, joint, start[outer], start
         sds, reach = np.ones(len(start)), np.full(len(start), np.inf)
         sds[model.index.parameters] = min(1, 2 / model.rows.observations**0.5)
         reach[model.index.parameters], centre = REACH, start.copy()
@@ -121,16 +129,21 @@ class Search:
     def _derivatives(self, y: np.ndarray, peak: Peak) -> tuple[np.ndarray, np.ndarray]:
         """Minus the Hessian in y, and the state's Jacobian."""
         curvature, jacobian = np.empty((len(y), len(y))), np.empty((len(peak.state), len(y)))
-        for k, step in enumerate(STEP * np.eye(len(y))):
+        count, linear = len(self.coefficients), self.marginal.model.family.linear
+        known = count if linear or count > MOST_DIFFERENCED else 0
+        for k, step in list(enumerate(STEP * np.eye(len(y))))[known:]:
             ahead, behind = self.peak(y + step), self.peak(y - step)
             curvature[k] = (self.gradient(behind) - self.gradient(ahead)) / (2 * STEP)
             jacobian[:, k] = (ahead.state - behind.state) / (2 * STEP)
-        curvature = (curvature + curvature.T) / 2
-        if self.marginal.model.family.linear:  # As in lme4, the errors take the variances as known.
-            is_coefficient = self.marginal.outer < self.marginal.model.coefficients
-            curvature *= np.equal.outer(is_coefficient, is_coefficient)
-            jacobian[: self.marginal.model.coefficients, ~is_coefficient] = 0
-        return curvature, jacobian
+        if linear:  # As in lme4, the errors take the variances as known.
+            curvature[count:, :count] = jacobian[: self.marginal.model.coefficients, count:] = 0
+        if known:
+            covariances = self.joint.covariances(self.joint.peak(peak.state), self.coefficients)
+            pulls = np.linalg.solve(covariances[self.coefficients], self.axes[:known, :known])
+            curvature[:known, :known] = pulls.T @ self.axes[:known, :known]
+            curvature[:known, known:] = curvature[known:, :known].T
+            jacobian[:, :known] = covariances @ pulls
+        return (curvature + curvature.T) / 2, jacobian
 
     def _inverse(self, curvature: np.ndarray, among: np.ndarray) -> np.ndarray:
         """Scales that only their sum determines get an sd that stops where an open end's does."""

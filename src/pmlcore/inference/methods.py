@@ -14,6 +14,7 @@ from pmlcore.inference.groups.identification import require_identified
 from pmlcore.inference.marginal_estimates import marginal_estimate, marginal_obstacle
 from pmlcore.inference.optimizing import maximum_likelihood, mode_obstacle, posterior_mode
 from pmlcore.inference.result import Result, Settings
+from pmlcore.inference.separation import require_bounded_levels
 from pmlcore.inference.variational import variational
 from pmlcore.model import Model
 
@@ -29,8 +30,8 @@ class Method:
     uses_prior: bool = True
     # Whether it claims the exact posterior, so that a failed check is an error by default.
     exact: bool = False
-    # Whether a wide factor can do without its columns: alone, and beside smooths or groups.
-    indexed: tuple[bool, bool] = (False, False)
+    # Whether a wide factor can do without its columns.
+    indexed: bool = False
     # On a partitioned table: whether it can work from a linear model's summary, and from scans.
     summarized: bool = True
     scanning: bool = False
@@ -76,26 +77,24 @@ def _bootstrap_obstacle(model: Model) -> str | None:
 
 
 METHODS = {
-    "auto": Method(auto, exact=True, indexed=(True, True), scanning=True),
-    "gibbs": Method(gibbs, gibbs_obstacle, exact=True, indexed=(True, True), latent=True),
+    "auto": Method(auto, exact=True, indexed=True, scanning=True),
+    "gibbs": Method(gibbs, gibbs_obstacle, exact=True, indexed=True, latent=True),
     "exact": Method(exact, exact_obstacle, exact=True, latent=True),
     "mle": Method(
         _optimum("mle", maximum_likelihood),
         _mle_obstacle,
         uses_prior=False,
-        indexed=(True, False),
+        indexed=True,
         scanning=True,
     ),
     "reml": Method(
         partial(marginal_estimate, "reml"),
         _reml_obstacle,
         uses_prior=False,
-        indexed=(True, True),
+        indexed=True,
         scanning=True,
     ),
-    "map": Method(
-        _optimum("map", posterior_mode), _map_obstacle, indexed=(True, False), scanning=True
-    ),
+    "map": Method(_optimum("map", posterior_mode), _map_obstacle, indexed=True, scanning=True),
     "em": Method(em, em_obstacle, latent=True),
     "vb": Method(variational, _vb_obstacle),
     "bootstrap": Method(bootstrap, _bootstrap_obstacle, uses_prior=False, summarized=False),
@@ -149,6 +148,7 @@ def require_served(model: Model, name: str) -> None:
         _require_noise(model)
     if model.groups:
         require_identified(model)
+    require_bounded_levels(model)
 
 
 def _require_noise(model: Model) -> None:

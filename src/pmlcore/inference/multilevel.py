@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pmlcore.errors import ModelError
+from pmlcore.inference.calibration.multilevel import Residuals
 from pmlcore.inference.calibration.weighted import WeightedSweeps
 from pmlcore.inference.draws import Draws
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
@@ -45,7 +46,11 @@ def with_statistics(gaussian: ArrowGaussian, result: Result) -> Result:
         statistics["log_likelihood"] = float(model.log_likelihood(draws.mean(model)[None])[0])
     if model.smooths:
         count = int(np.clip(EFFORT_FOR_SMOOTHS / gaussian.blocks[0].cost, *STATES_FOR_SMOOTHS))
-        statistics |= smooth_statistics(gaussian, draws.spread_states(model, count))
+        states = draws.spread_states(model, count)
+        if loss := model.family.working:  # Its rows were weighted to their true information.
+            weighted = model.reweighted(Residuals(model, loss, states).learning_rates())
+            gaussian = ArrowGaussian.around(weighted, gaussian.blocks, states)
+        statistics |= smooth_statistics(gaussian, states)
     return replace(result, statistics=statistics)
 
 

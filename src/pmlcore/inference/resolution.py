@@ -36,6 +36,7 @@ def try_bases(model: Model, design: Design) -> Trial:
     lengths = _settle_scales(gaussian, state)
     scores = rows.density().derivatives(state)[1][: rows.kernel.predictors] * rows.frequencies()
     shares, columns = _shares(gaussian, state), model.index.dense.stop
+    informed = _informed_columns(model)
     for smooth, grouped in groupby(model.smooths, lambda term: term.prior.curve.smooth):
         terms = list(grouped)
         curves = [term.prior.curve for term in terms]
@@ -51,11 +52,19 @@ def try_bases(model: Model, design: Design) -> Trial:
         if (refined := basis.refined(design.smooth_inputs(curves[0]), found)) is None:
             continue
         added = (refined.size - basis.size) * len(terms) * rows.kernel.predictors
+        if columns + added > informed:
+            continue
         if refined is basis or (added > 0 and columns + added > MOST_COLUMNS):
             coarse.append(smooth.name)
         else:
             finer[smooth.name], columns = refined, columns + added
     return Trial(replace(model, start=gaussian.centre, near_mode=True), finer, coarse)
+
+
+def _informed_columns(model: Model) -> float:
+    """A working likelihood overstates what the few rows beyond a far quantile can determine."""
+    loss = model.family.working
+    return model.rows.observations * (2 * loss.level * (1 - loss.level)) ** 2 if loss else np.inf
 
 
 def smooth_statistics(gaussian: ArrowGaussian, states: np.ndarray) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Naming separation in a fit whose prior keeps the estimates finite."""
+"""Separation: refusing it under a flat prior, and naming it where the prior bounds it."""
 
 from dataclasses import replace
 
@@ -6,11 +6,29 @@ import numpy as np
 
 from pmlcore.errors import ConvergenceError
 from pmlcore.inference.mode import ROUGH, find_mode, rough_mode
-from pmlcore.inference.unbounded import Separated, Unbounded
+from pmlcore.inference.unbounded import Separated, Unbounded, raise_unbounded
 from pmlcore.model import Model
 
 # In a separating direction, the prior supplies more than this share of the precision at the mode.
 LEAST_SHARE = 0.005
+FAR, LEVEL = 40.0, 1e-6  # a shift of a linear predictor, and a slope there that counts as none
+
+
+def require_bounded_levels(model: Model) -> None:
+    """Refuse a wide factor's level whose likelihood never falls in some direction."""
+    flat = [term for term in model.indexed if term.prior.flat]
+    if not (flat and model.family.separable):
+        return
+    rows, mixing = model.likelihood, model.predictors[0].mixing
+    classes = np.vstack([np.eye(len(mixing)), np.ones(len(mixing))]) @ np.linalg.inv(mixing).T
+    for direction in np.unique(np.vstack([classes, -classes]), axis=0):
+        scores = rows.density().derivatives(model.start, FAR * direction)[1][: len(mixing)]
+        for term in flat:
+            slopes = np.bincount(term.basis.codes, direction @ scores * rows.frequencies())
+            if len(levels := np.flatnonzero(slopes > -LEVEL)):
+                step = np.zeros(model.size)
+                step[term.coefficients[levels]] = direction
+                raise_unbounded(model, step)
 
 
 def separation_cautions(model: Model) -> list[str]:

@@ -91,7 +91,7 @@ def raise_unbounded(model: Model, step: np.ndarray) -> NoReturn:
     """Name the terms that a step towards infinity moves most."""
     terms = np.array(model.layout.design_terms)
     beta = model.directions(step)[np.atleast_2d(model.layout.coefficients)]
-    shares = np.abs(beta).max(axis=0) * model.spreads
+    shares = np.abs(beta).max(axis=0)[: len(terms)] * model.spreads
     order = np.argsort(-shares)
     culprits = terms[order[shares[order] >= 0.2 * shares.max()]]
     has_jeffreys = model.family.has_information

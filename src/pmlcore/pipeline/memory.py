@@ -81,7 +81,7 @@ def _takes_indexed(model: Options, formula: Formula) -> bool:
         return False
     method = find_method(model.get("method", "auto"))
     resistant = "family" in model and FAMILIES.resolve(model["family"]).resistant
-    return method.indexed[bool(formula.bars or formula.smooths)] and not resistant
+    return method.indexed and not resistant
 
 
 def _is_multinomial(model: Options) -> bool:

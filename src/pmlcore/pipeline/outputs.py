@@ -55,14 +55,17 @@ def prediction_table(
     of: str = "mean",
     level: float = 0.95,
     costs: pd.DataFrame | None = None,
+    groups: str = "own",
 ) -> pd.DataFrame:
     """The user's own columns as they were written, then the predictions and any actions."""
     if of != "mean" and not isinstance(fit, Fit):
         what = "an outcome" if of == "outcome" else "on the link scale"
         raise ModelError(f"Only a regression model can predict {what}. Leave `--of` out.")
-    rows = read_new_rows(fit, table, outcomes=of == "outcome")
+    if groups != "own" and not (isinstance(fit, Fit) and fit.groups):
+        raise ModelError("Only a regression model with group terms takes `--groups`. Leave it out.")
+    rows = read_new_rows(fit, table, outcomes=of == "outcome", grouped=groups == "own")
     rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
-    found = _predictions(fit, rows, of, level)
+    found = _predictions(fit, rows, of, level, groups)
     if costs is not None:
         found = found.join(_actions(fit, rows, costs))
     own = as_written(table.path, **fit.encoder.reading, **table.options)
@@ -73,7 +76,9 @@ def prediction_table(
     return pd.concat([own, found.set_axis(own.index)], axis=1)
 
 
-def read_new_rows(fit: Fitted, table: Table, outcomes: bool = False) -> pd.DataFrame:
+def read_new_rows(
+    fit: Fitted, table: Table, outcomes: bool = False, grouped: bool = True
+) -> pd.DataFrame:
     """The predictors with the types that they had in the fit, so that a level 007 stays 007.
 
     An outcome may also depend on a row's trials or known sd.
@@ -81,11 +86,16 @@ def read_new_rows(fit: Fitted, table: Table, outcomes: bool = False) -> pd.DataF
     encoder = fit.encoder
     known = (x for role, x in encoder.expressions.items() if outcomes and role in KNOWN)
     types = {name: encoder.types[name] for name in [*encoder.predictors, *columns_of(*known)]}
+    if encoder.parsed and not grouped:
+        used = columns_of(*encoder.parsed.variables, *encoder.expressions.values())
+        types = {name: kind for name, kind in types.items() if name in used}
     options = {"case": "keep", "na": "label", **encoder.reading, **table.options}
     return as_table(table.path, list(types), types, **options)
 
 
-def _predictions(fit: Fitted, rows: pd.DataFrame, of: str, level: float) -> pd.DataFrame:
+def _predictions(
+    fit: Fitted, rows: pd.DataFrame, of: str, level: float, groups: str
+) -> pd.DataFrame:
     match fit:
         case MultiLabel():
             each = (f.predict(rows, level=level).add_prefix(f"{k}_") for k, f in fit.fits.items())
@@ -97,7 +107,7 @@ def _predictions(fit: Fitted, rows: pd.DataFrame, of: str, level: float) -> pd.D
             if fit.event is not None:
                 return _naming_event(found, "P" if fit.has_probabilities else "score", fit.event)
             return _shares(fit, rows).join(found["class"]) if fit.has_probabilities else found
-    found = fit.predict(rows, of, level)
+    found = fit.predict(rows, of, level, groups=groups)
     if of == "link" and fit.family.linear_predictors:
         labels = [*fit.family.scores][1:]
         names = [f"{label}_{column}" for label in labels for column in found]
@@ -106,7 +116,7 @@ def _predictions(fit: Fitted, rows: pd.DataFrame, of: str, level: float) -> pd.D
         return found
     if is_binary(fit):
         return _naming_event(found, "P", fit.event)
-    return _shares(fit, rows).join(found)
+    return _shares(fit, rows, groups=groups).join(found)
 
 
 def _naming_event(found: pd.DataFrame, measure: str, event: Label) -> pd.DataFrame:
@@ -114,8 +124,8 @@ def _naming_event(found: pd.DataFrame, measure: str, event: Label) -> pd.DataFra
     return found.assign(**{f"{measure}({event})": found["estimate"]})
 
 
-def _shares(fit: Fitted, rows: pd.DataFrame) -> pd.DataFrame:
-    return fit.predict_proba(rows).rename(columns="P({})".format)
+def _shares(fit: Fitted, rows: pd.DataFrame, **options: Any) -> pd.DataFrame:
+    return fit.predict_proba(rows, **options).rename(columns="P({})".format)
 
 
 def _actions(fit: Any, rows: pd.DataFrame, costs: pd.DataFrame) -> pd.DataFrame:

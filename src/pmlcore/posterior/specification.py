@@ -79,10 +79,11 @@ class Specification:
         return self.uses_prior and self.family.separable
 
     def _blueprint(self, design: Design) -> Blueprint:
-        method, multilevel = find_method(self.method), bool(design.groups or design.encoder.curves)
+        method = find_method(self.method)
         priors = (self.prior, self.scale_prior) if method.uses_prior else (NoPrior(), None)
-        indexed = method.indexed[multilevel]
-        return Blueprint(design, self.family, *priors, self.group_prior, self.threads, indexed)
+        return Blueprint(
+            design, self.family, *priors, self.group_prior, self.threads, method.indexed
+        )
 
     def to_plain(self) -> dict[str, Any]:
         classes = self.family.classes

@@ -34,6 +34,12 @@ MOST_COLUMNS = 600
 SLACK = 1.3  # by which a new series exceeds the period and the frequency that are called for
 # Higher frequencies are needed if the data determine this share of the highest fifth.
 CROWDED = 0.08
+LEAST_BULK = 0.02  # of an input's range, for the middle 80% of its values
+UNEVEN = (
+    f"most of an input's values lie within {LEAST_BULK:.0%} of its range, which one length scale "
+    "cannot serve. Look for a far value, such as a code for a missing one. Otherwise take the "
+    "logarithm, or use s(), whose knots follow the rows"
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,9 @@ class FourierProcess:
     @classmethod
     def learn(cls, x: np.ndarray, kernel: str = "squared_exponential") -> Self:
         bounds, orders = np.array([x.min(axis=0), x.max(axis=0)]).T, FIRST_ORDERS[x.shape[1] - 1]
+        for values in map(np.unique, x.T):
+            bulk = np.ptp(np.quantile(values, [0.1, 0.9], method="nearest"))
+            require(bulk >= LEAST_BULK * np.ptp(values), UNEVEN)
         periods = FIRST_PERIOD * np.ptp(bounds, axis=1)
         return cls(kernel, bounds.tolist(), periods.tolist(), [orders] * x.shape[1])
 
@@ -110,7 +119,7 @@ class FourierProcess:
             functions = 2 * self.orders[j] * ranges[j] / periods[j]
             crowded[j] = shares[own > 0.8 * highest[j]].mean() > CROWDED
             crowded[j] |= found.has_pattern(x[:, j], int(functions) + 1)
-            crowded[j] &= len(np.unique(x[:, j])) > functions / 2
+            crowded[j] &= highest[j] * np.median(np.diff(np.unique(x[:, j]))) < 2 * np.pi
             wanted[j] = max(wanted[j], own[shares > CROWDED].max(initial=0) / 0.8)
         wanted = np.where(crowded, np.maximum(wanted, 1.5 * highest), wanted)
         narrow = periods < ranges + 2 * kernel.reach * long
