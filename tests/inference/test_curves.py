@@ -147,10 +147,11 @@ def test_a_surface_through_every_row_needs_a_proper_prior_for_sigma():
         pml.fit("y ~ s(x, z)", noisy(bump, rows=40), prior=pml.priors.Jeffreys())
 
 
-def test_a_curve_that_separates_the_classes_is_named():
+@pytest.mark.parametrize("method", ["auto", "reml"])
+def test_a_curve_that_separates_the_classes_is_named(method):
     x = np.random.default_rng(0).standard_normal(3000)
     with pytest.raises(pml.ModelError, match=r"separation: with s\(x\) the model predicts"):
-        pml.fit("y ~ s(x)", {"x": x, "y": np.abs(x) < 1}, seed=1)
+        pml.fit("y ~ s(x)", {"x": x, "y": np.abs(x) < 1}, method=method, seed=1)
 
 
 def test_a_sharp_bend_does_not_loosen_a_sparse_tail():

@@ -16,6 +16,7 @@ from pmlcore.inference.proposals import CELLS
 from pmlcore.inference.resolution import smooth_statistics
 from pmlcore.inference.result import ClosedForm, Result, Settings
 from pmlcore.inference.scanned_smooths import first_approximation
+from pmlcore.inference.separation import WIDEST, require_bounded_curves
 from pmlcore.inference.starts import first_state
 from pmlcore.model import Model
 from pmlcore.model.index import positions
@@ -38,6 +39,7 @@ def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
     if method != "reml":
         marginal = LaplaceMarginal(model, [*model.smooths, *model.groups], method == "map")
     mode = Search(marginal, joint, _start(model)).run()
+    require_bounded_curves(model, mode.peak.state, WIDEST)
     whole = joint.peak(mode.peak.state)
     _require_spare_rows(whole)
     state, steps = mode.peak.state, _outer_steps(marginal, mode)

@@ -117,7 +117,7 @@ class Search:
         gain = gradient @ covariance @ gradient / 2
         detail = f"the marginal log likelihood could rise by {max(gain, 0):.1g} more"
         for k, (distance, _) in tried.items():
-            covariance[k, k] = (distance / Z) ** 2
+            covariance[k, k] = (max(distance, STEP) / Z) ** 2
         return MarginalMode(
             peak,
             self.axes @ covariance @ self.axes.T,

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmlcore.errors import ModelError
 from pmlcore.inference.calibration.multilevel import Residuals
 from pmlcore.inference.calibration.weighted import WeightedSweeps
 from pmlcore.inference.draws import Draws
@@ -18,16 +17,14 @@ from pmlcore.inference.proposals import even_proposal
 from pmlcore.inference.resolution import smooth_statistics
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import Sampler, sample
+from pmlcore.inference.separation import WIDEST, WIDEST_UNMIXED, require_bounded_curves
 from pmlcore.inference.sweeps import Sweeps
 from pmlcore.model import Model
-from pmlcore.model.terms.smooth import curve_spread
 
 ADVICE = (
     "The data may say too little to tell the terms apart, from each other or from the noise. "
     "Drop a term, or give `group_prior` a tighter prior, or a smooth a smaller k."
 )
-# Sds on a link's scale at which classes count as separated: outright, and if a first run fails.
-WIDEST, WIDEST_UNMIXED = 100.0, 15.0
 STATES_FOR_SMOOTHS, EFFORT_FOR_SMOOTHS = (8, 64), 2e8  # the least and most, and multiply-adds
 
 
@@ -65,23 +62,13 @@ def _ladder(
         yield Independence(model, proposal, generators)
     sampler = _sweeps(gaussian, generators, rng).warm_up((5, 10, 20, 40))
     require_overlap(model, sampler.centre, WIDEST)
-    _require_bounded_curves(model, sampler.centre)
+    require_bounded_curves(model, sampler.centre, WIDEST)
     yield sampler
-    _require_bounded_curves(model, sampler.drawn.mean(model))
+    require_bounded_curves(model, sampler.drawn.mean(model), 2 * WIDEST_UNMIXED)
     require_overlap(model, sampler.drawn.mean(model), WIDEST_UNMIXED)
     yield sampler.aiming(acceptance=0.95, effort=4e12, together=False).warm_up((50, 100, 200))
     if not all(check.passed for check in sampler.checks()):
         yield sampler.aiming(acceptance=0.99, effort=4e12, together=False).warm_up((50, 100))
-
-
-def _require_bounded_curves(model: Model, state: np.ndarray) -> None:
-    for term in model.smooths if model.family.scores else ():
-        if curve_spread(term, state) > WIDEST * model.null_model.unit:
-            raise ModelError(
-                f"The data show separation: with {term.name} the model predicts the response "
-                "almost perfectly, so the rows set no upper limit on that curve's size. Check "
-                "whether the response is computed from the predictors. If not, use poly()."
-            )
 
 
 def _needs_sweeps(gaussian: ArrowGaussian) -> bool:

@@ -4,14 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmlcore.errors import ConvergenceError
+from pmlcore.errors import ConvergenceError, ModelError
 from pmlcore.inference.mode import ROUGH, find_mode, rough_mode
 from pmlcore.inference.unbounded import Separated, Unbounded, raise_unbounded
 from pmlcore.model import Model
+from pmlcore.model.terms.smooth import curve_spread
 
 # In a separating direction, the prior supplies more than this share of the precision at the mode.
 LEAST_SHARE = 0.005
 FAR, LEVEL = 40.0, 1e-6  # a shift of a linear predictor, and a slope there that counts as none
+# Sds, in the family's units, at which classes count as separated: outright, and if a run fails.
+WIDEST, WIDEST_UNMIXED = 100.0, 15.0
+
+
+def require_bounded_curves(model: Model, state: np.ndarray, widest: float) -> None:
+    """Refuse a smooth that separates the classes: its sd at `state` is over `widest` units."""
+    for term in model.smooths if model.family.scores else ():
+        if curve_spread(term, state) > widest * model.null_model.unit:
+            raise ModelError(
+                f"The data show separation: with {term.name} the model predicts the response "
+                "almost perfectly, so the rows set no upper limit on that curve's size. Check "
+                "whether the response is computed from the predictors. If not, use poly()."
+            )
 
 
 def require_bounded_levels(model: Model) -> None:
