@@ -14,7 +14,7 @@ from pmlcore.files import replacing
 
 GROUPS = (
     *("variates", "sweeps", "risk", "mixtures", "mle", "model_choice", "reading", "start_up"),
-    *("samplers", "scaling", "families", "grouped", "horseshoe", "partitioned"),
+    *("samplers", "scaling", "families", "grouped", "horseshoe", "partitioned", "operations"),
 )
 # The others are pinned to one core, and so are their peers.
 THREADED = ("scaling", "reading", "partitioned")
