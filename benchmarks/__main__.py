@@ -14,6 +14,8 @@ ONE_THREAD = {
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
+    "NUMBA_NUM_THREADS": "1",
+    "RAYON_NUM_THREADS": "1",
     "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
 }
 
@@ -22,7 +24,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"by default all of: {', '.join(GROUPS)}")
     parser.add_argument("--quick", action="store_true", help="try the harness on tiny sizes")
-    parser.add_argument("--page", action="store_true", help="rewrite docs/speed.md; run nothing")
+    parser.add_argument("--page", action="store_true", help="put saved results in docs/speed.md")
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in GROUPS]:
         parser.error(f"There is no group {unknown[0]!r}. Choose from {', '.join(GROUPS)}.")
@@ -30,11 +32,11 @@ def main() -> int:
     if options.page:
         if not any(folder.glob("*.json")):
             parser.error("No results are saved. Run the benchmarks first.")
-        page.rewrite(ROOT / "docs/speed.md", folder)
+        page.publish(folder, ROOT / "benchmarks/published.json", ROOT / "docs/speed.md")
         return 0
     if not peers.PYTHON.exists():
         parser.error("The peers are not installed. Run `make bench`.")
-    for package in sorted({*peers.R_PACKAGES} - {*peers.r_versions()}):
+    for package in sorted(peers.R_PACKAGES - {*peers.r_versions()}):
         print(f"Skipping {package}: it or R is not installed.")
 
     os.environ.update(ONE_THREAD)

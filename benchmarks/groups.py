@@ -8,18 +8,22 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.page import cells
+from benchmarks.page import line
 from pmlcore._native import INSTRUCTION_SET
 from pmlcore.files import replacing
 
 GROUPS = (
     *("variates", "sweeps", "risk", "mixtures", "mle", "model_choice", "reading", "start_up"),
-    *("samplers", "scaling", "families", "grouped", "horseshoe", "partitioned", "operations"),
+    *("point_estimates", "mixed_models", "operations"),
+    *("samplers", "scaling", "families", "grouped", "horseshoe", "partitioned"),
 )
 # The others are pinned to one core, and so are their peers.
 THREADED = ("scaling", "reading", "partitioned")
 OURS = ("pmlcore", "numpy", "scipy", "pandas", "arviz_stats")
-THEIRS = ("numpyro", "jax", "nutpie", "pymc", "statsmodels", "glum", "scikit_learn")
+THEIRS = (
+    *("numpyro", "jax", "nutpie", "pymc"),
+    *("statsmodels", "glum", "scikit_learn", "pyfixest", "gpboost"),
+)
 
 
 def describe_machine() -> str:
@@ -32,6 +36,8 @@ def describe_machine() -> str:
         *(each for name in THEIRS for each in metadata.distributions(name=name, path=path)),
     ]
     versions = {each.name: each.version for each in found} | peers.r_versions()
+    if peers.r_versions():
+        versions["R's BLAS"] = peers.r_blas()
     return (
         f"{processor}, {os.cpu_count()} cores, {INSTRUCTION_SET} kernels, {platform.system()}, "
         f"Python {platform.python_version()}; {', '.join(map(' '.join, versions.items()))}."
@@ -44,7 +50,7 @@ def run_group(name: str, quick: bool, path: Path) -> None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     saved = {"machine": describe_machine(), "rows": []}
     for row in import_module(f"benchmarks.{name}").measure(quick):
-        print(" ", " | ".join(cells(row).values()), flush=True)
+        print(" ", line(row), flush=True)
         saved["rows"].append(asdict(row))
         if not quick:
             with replacing(path) as draft:

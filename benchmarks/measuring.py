@@ -21,7 +21,7 @@ RATE = "ESS/s"  # The one unit in which more is better.
 class Row:
     """One comparison. `ratio` is how many times better ours is, and `target` the least it may be.
 
-    `details` are further columns, which the page shows in a table of their own.
+    `details` are further columns of the page's table.
     """
 
     work: str
@@ -38,12 +38,22 @@ class Row:
         return self.ours / self.peer if self.unit == RATE else self.peer / self.ours
 
     @property
-    def verdict(self) -> str:
-        if not self.agrees:
-            return "answers differ"
-        if self.target is None:
-            return ""
-        return "met" if self.ratio >= self.target else "missed"
+    def missed(self) -> bool:
+        """Work that failed, whose figure is NaN, has missed its target."""
+        return self.target is not None and not self.ratio >= self.target
+
+    @property
+    def goal(self) -> float:
+        """Our figure, if it just met the target."""
+        return self.peer * self.target if self.unit == RATE else self.peer / self.target
+
+
+def digits(value: float, count: int = 3) -> str:
+    """So many significant digits, with no exponent."""
+    if np.isnan(value):
+        return "not reached"
+    rounded = float(f"{value:.{count}g}")
+    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
 
 
 def milliseconds(
@@ -56,6 +66,16 @@ def milliseconds(
         works[turn]()
         times[repeat, turn] = clock() - started
     return (1e3 * times.min(axis=0)).tolist()
+
+
+def least_seconds(work: Callable[[], T], runs: int, patience: float = np.inf) -> tuple[float, T]:
+    """The least CPU time of the runs, and a result. None begins after `patience` seconds."""
+    times: list[float] = []
+    while len(times) < runs and sum(times) < patience:
+        started = time.process_time()
+        result = work()
+        times.append(time.process_time() - started)
+    return min(times), result
 
 
 def peak_megabytes() -> float:

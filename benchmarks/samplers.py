@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
 
 from benchmarks.measuring import RATE, Row
-from benchmarks.peers import Length, r_versions
+from benchmarks.peers import Length, installed
 from benchmarks.racing import SIGMA_PRIOR, Case, race
 from benchmarks.workloads import table
 
@@ -22,7 +22,9 @@ TABLES = {
 
 def entrants(name: str) -> Sequence[str]:
     """On the longest table, the others would take minutes."""
-    return ("NumPyro dense", "nutpie low-rank") if name == "tall" else (*NUTS, *r_versions())
+    if name == "tall":
+        return "NumPyro dense", "nutpie low-rank"
+    return installed([*NUTS, "bayesm", "MCMCpack"])
 
 
 def measure(quick: bool) -> Iterator[Row]:

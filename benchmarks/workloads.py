@@ -42,7 +42,7 @@ def table(name: str, quick: bool = False, seed: int = 0) -> pd.DataFrame:
 
 
 def predictors(
-    recipe: Recipe, rng: np.random.Generator, quick: bool
+    recipe: Recipe, rng: np.random.Generator, quick: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """Columns whose correlation halves with each step apart, and a linear predictor in them."""
     rows = min(recipe.rows, QUICK_ROWS) if quick else recipe.rows
@@ -58,8 +58,34 @@ def crossed(
     """A logit response with intercepts by `g1` and `g2`, whose sds are 0.7 and 0.3."""
     first, second = (rng.integers(count, size=len(X)) for count in levels)
     effects = rng.normal(0, 0.7, levels[0])[first] + rng.normal(0, 0.3, levels[1])[second]
-    data = frame(X, np.where(rng.logistic(eta + effects) > 0, 1, 0))
+    data = frame(X, binary(eta + effects, rng))
     return data.assign(g1=np.char.mod("a%d", first), g2=np.char.mod("b%d", second))
+
+
+def uneven_groups(
+    rows: int, levels: int, rng: np.random.Generator, evenness: float, sd: float
+) -> tuple[pd.Categorical, np.ndarray]:
+    """Each row's group and its intercept. The groups' sizes are gamma, with shape `evenness`."""
+    sizes = rng.gamma(evenness, size=levels)
+    codes = rng.choice(levels, rows, p=sizes / sizes.sum())
+    return labels(codes), rng.normal(0, sd, levels)[codes]
+
+
+def varying(
+    X: np.ndarray, codes: np.ndarray, sds: list[float], rng: np.random.Generator
+) -> np.ndarray:
+    """What each row gains from its group's own intercept and slopes, which have these sds."""
+    effects = rng.normal(0, sds, (codes.max() + 1, len(sds)))[codes]
+    return effects[:, 0] + np.sum(X * effects[:, 1:], axis=1)
+
+
+def labels(codes: np.ndarray) -> pd.Categorical:
+    return pd.Categorical(np.char.mod("level%05d", codes))
+
+
+def binary(eta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A logit model's response."""
+    return np.where(rng.logistic(eta) > 0, 1, 0)
 
 
 def standardize(X: np.ndarray) -> np.ndarray:

@@ -4,16 +4,25 @@ import pickle
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.measuring import ROOT
+from benchmarks.workloads import arrays
 
 PYTHON = ROOT / ".venv-peers/bin/python"
-R_PACKAGES = ("MCMCpack", "bayesm")
+# The package of each peer in R, and those that are used for their tables alone.
+R_PEERS = {
+    **{name: name for name in ("MCMCpack", "bayesm", "lme4", "glmmTMB")},
+    **dict.fromkeys(("mgcv bam", "mgcv gam"), "mgcv"),
+}
+R_PACKAGES = {*R_PEERS.values(), "mlmRev", "nlme", "MASS"}
 
 
 class Length(NamedTuple):
@@ -29,6 +38,14 @@ class Run(NamedTuple):
     seconds: float
     warm_share: float  # the part of `seconds` that was warm-up
     compiling: float = 0.0
+
+
+class Estimate(NamedTuple):
+    """The least CPU time of a peer's fits, and the linear predictor of each row."""
+
+    seconds: float
+    own: np.ndarray
+    typical: np.ndarray  # without the group effects
 
 
 @cache
@@ -56,14 +73,55 @@ def r_versions() -> dict[str, str]:
     return {name: version for name, version in map(str.split, lines) if name in R_PACKAGES}
 
 
+def r_blas() -> str:
+    """The library and its folder. The reference BLAS slows lme4's crossed models severalfold."""
+    query = 'cat(extSoftVersion()[["BLAS"]])'
+    path = Path(subprocess.check_output(["Rscript", "-e", query], text=True))
+    return f"{path.parent.name}/{path.name}"
+
+
+def installed(peers: Iterable[str]) -> list[str]:
+    """These peers, less those that need an absent R package."""
+    return [peer for peer in peers if peer not in R_PEERS or R_PEERS[peer] in r_versions()]
+
+
+@contextmanager
+def _exchange() -> Iterator[Path]:
+    """The file through which an R script takes its rows and gives its answer."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder, "exchange")
+
+
+def _run_r(script: str, *arguments: object) -> None:
+    command = ["Rscript", Path(__file__).with_name(script), *map(str, arguments)]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
 def sample(peer: str, model: str, data: dict[str, np.ndarray], length: Length, seed: int) -> Run:
-    if peer not in R_PACKAGES:
+    if peer not in R_PEERS:
         return call("benchmarks.peers.nuts:sample", peer, model, data, length, seed)
     burn_in, (_, draws, chains) = length.draws // 10, length
-    with tempfile.TemporaryDirectory() as folder:
-        path, script = Path(folder, "numbers"), Path(__file__).with_name("samplers.R")
+    with _exchange() as path:
         np.column_stack([data["y"], data["X"]]).tofile(path)
-        arguments = script, peer, model, path, *data["X"].shape, burn_in, draws, chains, seed
-        subprocess.run(["Rscript", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+        _run_r("samplers.R", peer, model, path, *data["X"].shape, burn_in, draws, chains, seed)
         numbers = np.fromfile(path)
     return Run(numbers[1:].reshape(chains, draws, -1), numbers[0], burn_in / (burn_in + draws))
+
+
+def estimate(peer: str, formula: str, family: str, data: pd.DataFrame, runs: int) -> Estimate:
+    """A peer in R reads the formula. One in Python takes its model from the columns' names."""
+    if peer not in R_PEERS:
+        return call("benchmarks.peers.estimators:estimate", peer, family, arrays(data), runs)
+    with _exchange() as path:
+        data.to_csv(path, index=False)
+        _run_r("estimators.R", peer, R_PEERS[peer], formula, family, path, runs)
+        numbers = np.fromfile(path)
+    return Estimate(numbers[0], *numbers[1:].reshape(2, -1))
+
+
+def r_table(package: str, name: str, formula: str) -> pd.DataFrame:
+    """The columns that a formula uses, from one of an R package's tables."""
+    with _exchange() as path:
+        _run_r("tables.R", package, name, formula, path)
+        data = pd.read_csv(path)
+    return data.astype(dict.fromkeys(data.select_dtypes(exclude="number"), "category"))
