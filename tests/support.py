@@ -52,6 +52,14 @@ def assert_means(fit, expected, slack=0.0):
     assert (gaps <= SIGMAS * summary["mcse"] + slack).all(), gaps / summary["mcse"]
 
 
+def assert_agree(first, second):
+    """Two fits' means and sds, within Monte Carlo error."""
+    a, b = first.summary(), second.summary()
+    assert ((a["estimate"] - b["estimate"]).abs() < SIGMAS * np.hypot(a["mcse"], b["mcse"])).all()
+    error = np.sqrt(1 / a["ess_tail"] + 1 / b["ess_tail"])
+    assert (np.log(a["sd"] / b["sd"]).abs() < SIGMAS * error).all()
+
+
 def assert_expectation(values, expected):
     """The mean of values (chain, draw) within Monte Carlo error, as ArviZ estimates it."""
     from arviz_stats.base import array_stats

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from support import Quadrature, assert_expectation
 
 import pmlcore as pml
 from pmlcore.families import FAMILIES, Gaussian, Ordinal, Quantile, Tobit
+from pmlcore.families.bounds import Segment
 from pmlcore.inference.methods import METHODS
 from pmlcore.model import RowBlocks
 
@@ -310,3 +312,31 @@ def test_the_documented_table_is_true(name):
     always = dict.fromkeys(["auto", "mle", "map", "vb", "bootstrap"], "yes")
     assert found == always | documented()[name]
     assert sampled.predict(rows).notna().all(axis=None)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("gaussian", "quantile")])
+@pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.parametrize("reach", [0.05, 1.0])
+def test_the_third_derivative_is_within_its_bound(name, size, reach):
+    """Along every corner and edge of the box, by differences of the kernel's values."""
+    case, family = CASES[name], fitted(name, method="mle").family
+    rows, _, eta = at_a_point(name, size)
+    logs, reaches = np.log(case.parameters), reach * np.resize([1, 0.6, 0.8, 1], eta.shape)
+    count, tightest = eta.size // ROWS, 0
+    for signs in product((-1, 0, 1), repeat=count + len(logs)):
+        by_eta, by_logs = np.split(np.array(signs), [count])
+        step, log_steps = (by_eta * reaches.T).T, by_logs * reach
+        segments = list(map(Segment, logs, np.abs(log_steps)))
+        bound = family.third_derivative(rows.response(), Segment(eta, np.abs(step)), segments)
+        along = RowBlocks.pack(rows.kernel, np.vstack([eta, step]).T, rows.response()).density()
+        for t in np.linspace(0.04, 0.96, 4):
+            points = [
+                np.append(np.kron([1, s], np.eye(count)), logs + s * log_steps)
+                for s in t + 0.02 * np.array([-1.5, -0.5, 0.5, 1.5])
+            ]
+            a, b, c, d = along.pointwise(np.array(points))
+            third = np.abs(d - 3 * c + 3 * b - a) / 0.02**3
+            rounding = 1e-8 * (1 + np.abs(a))
+            assert (third <= bound + rounding).all()
+            tightest = max(tightest, np.max(third / (bound + rounding)))
+    assert tightest > 0.2 or family.quadratic

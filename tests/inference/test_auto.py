@@ -7,8 +7,8 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 from support import (
     LOG_CDF,
-    SIGMAS,
     Quadrature,
+    assert_agree,
     assert_means,
     assert_quantile,
     binary_log_posterior,
@@ -35,13 +35,6 @@ def assert_trustworthy(fit):
     summary = fit.summary()
     assert summary["r_hat"].max() <= 1.01
     assert summary[["ess_bulk", "ess_tail"]].min().min() >= 400
-
-
-def assert_agree(first, second):
-    a, b = first.summary(), second.summary()
-    assert ((a["estimate"] - b["estimate"]).abs() < SIGMAS * np.hypot(a["mcse"], b["mcse"])).all()
-    error = np.sqrt(1 / a["ess_tail"] + 1 / b["ess_tail"])
-    assert (np.log(a["sd"] / b["sd"]).abs() < SIGMAS * error).all()
 
 
 SKEWED = {

@@ -52,6 +52,7 @@ class Design:
     `cells` lists the
     terms made only of factors and two-valued numbers, and `slopes` the others. A row with no
     trials, or a frequency of 0, is not kept. `groups` has an entry for each group term.
+    A run of a partitioned table has the `place` (partition, first row).
     """
 
     X: np.ndarray
@@ -67,6 +68,7 @@ class Design:
     offset: np.ndarray | None = None
     groups: tuple[Grouping, ...] = ()
     slopes: tuple[Slopes, ...] = ()
+    place: tuple[int, ...] = ()
 
     @property
     def rows(self) -> int:

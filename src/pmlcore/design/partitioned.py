@@ -194,16 +194,16 @@ class _Reader:
     encoder: Encoder
     floors: dict[Expression, float]
 
-    def total(self, work: Callable[[Design], Any], partition: pd.DataFrame, _: int) -> Any:
+    def total(self, work: Callable[[Design], Any], partition: pd.DataFrame, number: int) -> Any:
         table = self.schema.read(partition)
         assert self.encoder.parsed is not None
         rows = _used_rows(self.encoder.parsed, table)
         size = max(1024, RUN_CELLS // self.encoder.width)
         starts = range(0, len(rows), size)
-        runs = (replace(rows, positions=rows.positions[k : k + size]) for k in starts)
-        return reduce(add, (work(self._design(table, run)) for run in runs), None)
+        runs = ((replace(rows, positions=rows.positions[k : k + size]), k) for k in starts)
+        return reduce(add, (work(self._design(table, run, (number, k))) for run, k in runs), None)
 
-    def _design(self, table: pd.DataFrame, rows: Selection) -> Design:
+    def _design(self, table: pd.DataFrame, rows: Selection, place: tuple[int, int]) -> Design:
         encoder, formula, layout = self.encoder, self.encoder.parsed, self.encoder.layout
         assert formula is not None and formula.response is not None and layout is not None
         X = layout.fill(rows)
@@ -216,6 +216,7 @@ class _Reader:
             encoder,
             tuple(self._cells(layout, rows)),
             partial(table.take, rows.positions),
+            place=place,
             **beside,
         )
 

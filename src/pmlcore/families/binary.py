@@ -13,6 +13,7 @@ from pmlcore._native.likelihoods import counts, logit, probit
 from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore.design import Classes, count_response
 from pmlcore.errors import DataError, ModelError, listing
+from pmlcore.families.bounds import LOGISTIC_THIRD, NORMAL_THIRD, Segment
 from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
 from pmlcore.families.counts import count_quantile, overdispersion
 from pmlcore.families.statistics import Moments, Statistics
@@ -40,6 +41,10 @@ class Binary(Family):
     @abstractmethod
     def link(self, probability: float) -> float:
         """The inverse of `probability`."""
+
+    @abstractmethod
+    def trial_bounds(self, eta: Segment) -> tuple[np.ndarray | float, np.ndarray | float]:
+        """Those on the third derivative in eta, for an event and for a failure."""
 
     @property
     def scores(self) -> dict[Label, float]:
@@ -91,6 +96,11 @@ class Binary(Family):
 
     def kernel(self) -> Likelihood:
         return counts.Binomial(self.trial()) if self.binomial else self.trial()
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        event, failure = self.trial_bounds(eta)
+        events, failures = (y[:, 0], y[:, 1]) if self.binomial else (y, 1 - y)
+        return (events * event + failures * failure) * eta.cube
 
     def observations(self, y: np.ndarray, frequency: np.ndarray | None) -> np.ndarray | None:
         if not self.binomial:
@@ -171,6 +181,9 @@ class Probit(Binary):
     def trial(self) -> probit.Probit:
         return probit.Probit()
 
+    def trial_bounds(self, eta: Segment) -> tuple[float, float]:
+        return NORMAL_THIRD, NORMAL_THIRD
+
     def link(self, probability: float) -> float:
         return special.ndtri(probability)
 
@@ -194,6 +207,9 @@ class Logit(Binary):
 
     def trial(self) -> logit.Logit:
         return logit.Logit()
+
+    def trial_bounds(self, eta: Segment) -> tuple[np.ndarray, np.ndarray]:
+        return (bound := np.minimum(np.exp(-eta.nearest), LOGISTIC_THIRD)), bound
 
     def link(self, probability: float) -> float:
         return special.logit(probability)

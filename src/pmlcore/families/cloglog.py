@@ -6,6 +6,7 @@ import numpy as np
 
 from pmlcore._native.likelihoods import cloglog
 from pmlcore.families.binary import Binary
+from pmlcore.families.bounds import GUMBEL_THIRD, Segment
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,9 @@ class Cloglog(Binary):
 
     def trial(self) -> cloglog.Cloglog:
         return cloglog.Cloglog()
+
+    def trial_bounds(self, eta: Segment) -> tuple[float, np.ndarray]:
+        return GUMBEL_THIRD, np.exp(eta.highest)
 
     def link(self, probability: float) -> float:
         return np.log(-np.log1p(-probability))

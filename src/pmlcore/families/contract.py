@@ -11,6 +11,7 @@ import pandas as pd
 from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore.design import Classes, numeric_response
 from pmlcore.errors import DataError, ModelError
+from pmlcore.families.bounds import Segment
 from pmlcore.families.statistics import Statistics
 from pmlcore.families.working import WorkingLoss
 from pmlcore.io.labels import Label
@@ -235,6 +236,13 @@ class Family(ABC):
         raise ModelError(
             f"Jeffreys() is not offered for this {self.name} model. Use the default or Flat()."
         )
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        """A bound on its size in each row's log likelihood, along any of these segments at once.
+
+        `logs` are those of the `parameters`. Rows with finite bounds can be subsampled.
+        """
+        return np.full(len(y), np.inf)
 
     def latent_weights(
         self, y: np.ndarray, eta: np.ndarray, parameters: Parameters

@@ -9,6 +9,7 @@ from scipy.special import chdtrc, ndtri
 from pmlcore._native.likelihoods import gaussian
 from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore.errors import ModelError
+from pmlcore.families.bounds import Segment
 from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
 from pmlcore.families.statistics import Moments, Statistics, less_offset
 
@@ -50,6 +51,10 @@ class Gaussian(Family):
 
     def kernel(self) -> Likelihood:
         return gaussian.Gaussian() if self.linear else gaussian.KnownSd()
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        """A linear model has none, since its rows are summarized."""
+        return np.full(len(y), np.inf if self.linear else 0.0)
 
     def events(self, y: np.ndarray) -> float:
         return 0 if self.linear else np.inf

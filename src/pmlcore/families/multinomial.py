@@ -1,5 +1,6 @@
 """Classes without an order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,6 +11,7 @@ from scipy.linalg import helmert
 from pmlcore._native.likelihoods import classes
 from pmlcore.design import Classes
 from pmlcore.errors import DataError, ModelError
+from pmlcore.families.bounds import LOGISTIC_THIRD, Segment
 from pmlcore.families.contract import Family, NullModel, Parameters
 from pmlcore.families.statistics import Statistics
 
@@ -41,6 +43,10 @@ class Multinomial(Family):
         count = len(self.scores)
         contrasts = -helmert(count).T / np.sqrt(2) if symmetric else np.eye(count)[:, 1:]
         return contrasts[1:] - contrasts[0], classes.Multinomial(np.ascontiguousarray(contrasts))
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        """It is the third cumulant of the classes' steps, which their range bounds."""
+        return LOGISTIC_THIRD * np.sort(eta.reach, axis=0)[-2:].sum(axis=0) ** 3
 
     def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None

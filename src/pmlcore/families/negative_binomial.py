@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from pmlcore._native.likelihoods import counts
+from pmlcore.families.bounds import Bounds, Segment, softplus
 from pmlcore.families.contract import FittedRows, LogNormal, NullModel, Parameters
 from pmlcore.families.counts import Count, count_quantile, poisson_null_model
 from pmlcore.families.statistics import Statistics
@@ -34,6 +35,15 @@ class NegativeBinomial(Count):
 
     def kernel(self) -> counts.NegativeBinomial:
         return counts.NegativeBinomial()
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        """With the shape r and t = eta - log r, all that is not linear in the log likelihood is
+
+        the sum of log(r + j) over j < y, less (y + r) log(1 + exp(t)).
+        """
+        count, shape = y[:, 0], logs[0].exp()
+        rising = shape.size * np.log1p(count / shape.size) * logs[0].cube
+        return rising + ((Bounds(count, 0.0) + shape) * softplus(eta - logs[0])).third
 
     def null_model(self, statistics: Statistics) -> NullModel:
         """The prior spans shapes from below 1 to beyond the mean, where the counts are Poisson."""

@@ -11,6 +11,7 @@ import pandas as pd
 from pmlcore._native.likelihoods import classes
 from pmlcore.errors import DataError, ModelError, listing, shown, suggestion
 from pmlcore.families.binary import Binary, Logit, Probit
+from pmlcore.families.bounds import GUMBEL_THIRD, LOGISTIC_THIRD, Bounds, Segment, log_normal_cdf
 from pmlcore.families.contract import Family, FittedRows, LogNormal, NullModel, Parameters
 from pmlcore.families.multinomial import learn_classes
 from pmlcore.families.proportional import MOST_ROWS, MOST_SPLITS, split_sums, uneven_terms
@@ -83,6 +84,22 @@ class Ordinal(Family):
 
     def kernel(self) -> classes.Ordinal:
         return LINKS[self.link][1](len(self.scores))
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        """x is either end of a row's interval of the noise, and `gap` its width if it has two."""
+        codes, reaches = y.astype(int), np.array([0, *(log.reach for log in logs), 0])
+        widths = np.array([0, *(np.exp(log.highest) for log in logs), 0])
+        gaps = widths * reaches ** np.arange(4)[:, None]
+        gap, x = Bounds(*gaps[:, codes]), Bounds(*gaps.cumsum(axis=1)[:, codes]) + eta.bounds()
+        is_inner = gap.size > 0
+        if self.link == "logit":  # F(upper) F(-lower) (1 - exp(-gap))
+            end = x.through(Bounds(np.inf, 1.0, 0.25, LOGISTIC_THIRD)).third
+            return end + is_inner * (end + GUMBEL_THIRD * reaches[codes] ** 3)
+        # The gap times the mean of exp(-x^2 / 2) across it: its logarithm's derivatives are
+        # cumulants of those of x^2 / 2, which vary across the gap by at most those of x * gap.
+        spread = x * gap
+        cumulants = (0.75 * spread.second + LOGISTIC_THIRD * spread.first**2) * spread.first
+        return np.where(is_inner, (x * x).third / 2 + cumulants, log_normal_cdf(x).third)
 
     def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None

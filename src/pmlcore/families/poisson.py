@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from pmlcore._native.likelihoods import counts
+from pmlcore.families.bounds import Segment
 from pmlcore.families.contract import FittedRows, NullModel, Parameters
 from pmlcore.families.counts import Count, count_quantile, overdispersion, poisson_null_model
 from pmlcore.families.statistics import Statistics
@@ -20,6 +21,9 @@ class Poisson(Count):
 
     def kernel(self) -> counts.Poisson:
         return counts.Poisson()
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        return eta.exp().third
 
     def null_model(self, statistics: Statistics) -> NullModel:
         return poisson_null_model(statistics)

@@ -1,11 +1,13 @@
 """Regression that outliers cannot drag."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
 
 from pmlcore._native.likelihoods import continuous
+from pmlcore.families.bounds import Bounds, Segment
 from pmlcore.families.contract import LogNormal, NullModel, Parameters
 from pmlcore.families.resistant import Resistant
 from pmlcore.families.statistics import Statistics
@@ -31,6 +33,16 @@ class Student(Resistant):
 
     def kernel(self) -> continuous.Student:
         return continuous.Student()
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        """With z = (y - eta) / (sigma sqrt(df)), the kernel is (df + 1) / 2 log(1 + z^2)."""
+        residual, scale, df = Segment(y) - eta, -0.5 * logs[1] - logs[0], logs[1]
+        z = residual.bounds() * scale.exp()
+        near = 1 / (1 + (residual.nearest * np.exp(scale.lowest)) ** 2)
+        third = 4 * np.minimum(3 * z.size, 1) * near * np.sqrt(near)
+        kernel = z.through(Bounds(np.log1p(z.size**2), 2 * z.size * near, 2 * near, third))
+        constant = df.cube / 4 / np.exp(df.lowest)
+        return constant + ((df.exp() + Bounds(1.0, 0.0)) * kernel).third / 2
 
     def null_model(self, statistics: Statistics) -> NullModel:
         unit, (low, median, high) = (

@@ -1,5 +1,6 @@
 """A Gaussian response that is censored at a limit (Tobin 1958)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Self
@@ -10,6 +11,7 @@ from scipy.special import ndtr, ndtri
 
 from pmlcore._native.likelihoods import continuous
 from pmlcore.errors import DataError, ModelError
+from pmlcore.families.bounds import Segment, log_normal_cdf
 from pmlcore.families.contract import Family, NullModel, Parameters
 from pmlcore.families.statistics import Moments, Statistics, less_offset
 
@@ -69,6 +71,10 @@ class Tobit(Family):
 
     def kernel(self) -> continuous.Tobit:
         return continuous.Tobit()
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        z = (Segment(y[:, 0]) - eta).bounds() * (-1 * logs[0]).exp()
+        return np.where(y[:, 1] == 0, (z * z).third / 2, log_normal_cdf(z).third)
 
     def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None

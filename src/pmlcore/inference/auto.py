@@ -1,6 +1,6 @@
 """The default: the cheapest exact sampler whose draws pass the checks."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from pmlcore.inference.chains import MAX_DIVERGENT
 from pmlcore.inference.gaussian.dense import cubature, improve, maximize_elbo
 from pmlcore.inference.gibbs import gibbs
 from pmlcore.inference.hamiltonian import Hamiltonian, dispersed
-from pmlcore.inference.independence import Independence
+from pmlcore.inference.independence import Independence, weights_check
 from pmlcore.inference.mode import Mode, rough_mode
 from pmlcore.inference.multilevel import sample_terms
 from pmlcore.inference.proposals import MIN_EFFICIENCY, Proposal
@@ -24,6 +24,7 @@ from pmlcore.inference.student import (
     student_modes,
     student_sweeps,
 )
+from pmlcore.inference.subsampling import Reweighted, Subsampling, cheap_estimator
 from pmlcore.model import Model
 
 LONG_WARM_UP = 25, 25, 50, 100, 200
@@ -52,8 +53,36 @@ def auto(model: Model, settings: Settings) -> Result:
 def _ladder(model: Model, settings: Settings) -> Iterator[Sampler]:
     """Samplers from the fastest to the sturdiest, each built only if the last one failed."""
     rng = settings.generator()
-    generators = rng.spawn(settings.chains)
-    sampler = yield from _around_mode(model, rough_mode(model), rng, generators)
+    generators, mode = rng.spawn(settings.chains), rough_mode(model)
+    yield from _subsampled(_rungs, model, mode, rng, generators)
+    yield from _rungs(model, mode, rng, generators)
+
+
+def _subsampled(
+    rungs: Callable[..., Iterator[Sampler]],
+    model: Model,
+    mode: Mode,
+    rng: np.random.Generator,
+    generators: list[np.random.Generator],
+) -> Iterator[Sampler]:
+    """The same samplers on few rows, if their bounds allow it and for as long as those hold."""
+    if not (estimator := cheap_estimator(model, Proposal(mode.laplace()), rng)):
+        return
+    for sampler in rungs(surrogate := estimator.surrogate(), mode, rng, generators):
+        if isinstance(sampler, Independence):
+            yield Subsampling(model, sampler.proposal, generators, estimator=estimator)
+        else:
+            yield (reweighted := Reweighted(sampler, surrogate, estimator))
+            if not weights_check(reweighted.log_weights).passed:
+                return
+        if not estimator.check().passed:
+            return
+
+
+def _rungs(
+    model: Model, mode: Mode, rng: np.random.Generator, generators: list[np.random.Generator]
+) -> Iterator[Sampler]:
+    sampler = yield from _around_mode(model, mode, rng, generators)
 
     if sampler.divergent <= MAX_DIVERGENT and not sampler.is_walled:
         sampler = sampler.adapted(acceptance=0.9, effort=2e11).warm_up(LONG_WARM_UP)
@@ -69,6 +98,7 @@ def _student_ladder(model: Model, settings: Settings) -> Iterator[Sampler]:
     rng = settings.generator()
     generators = rng.spawn(settings.chains)
     if len(modes := student_modes(model)) == 1 and not has_rivals(model, modes[0]):
+        yield from _subsampled(_around_mode, model, modes[0], rng, generators)
         yield from _around_mode(model, modes[0], rng, generators)
     yield student_sweeps(model, modes, generators)
 

@@ -58,6 +58,9 @@ class Independence:
     def checks(self) -> list[Check]:
         return [weights_check(self.log_weights)]
 
+    def log_posterior(self, states: np.ndarray) -> np.ndarray:
+        return self.model.log_posterior(states)
+
     def _propose(self, count: int, warm_up: int) -> tuple[np.ndarray, np.ndarray]:
         """Chains start far out, and stay there if the posterior's tail is the heavier."""
         spread = np.ones((warm_up + count, 1))
@@ -67,7 +70,7 @@ class Independence:
             lambda rng: self.proposal.draw(rng, len(spread), spread), self.generators, threads
         )
         states, densities = (np.stack(part) for part in zip(*drawn, strict=True))
-        heights = self.model.log_posterior(states.reshape(-1, states.shape[-1]))
+        heights = self.log_posterior(states.reshape(-1, states.shape[-1]))
         return states, np.fmax(heights.reshape(densities.shape) - densities, -np.inf)
 
 

@@ -23,6 +23,7 @@ from pmlcore.inference.proposals import Proposal
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import sample
 from pmlcore.inference.scanned_smooths import approximate_by_scans
+from pmlcore.inference.subsampling import Subsampling, cheap_estimator
 from pmlcore.inference.unbounded import Unbounded
 from pmlcore.model import Model
 
@@ -45,10 +46,16 @@ def sample_by_scans(model: Model, settings: Settings) -> Result:
 
     def ladder(proposal: Proposal) -> Iterator[Independence]:
         """Each sampler learns from the last one's weights."""
+        may_subsample = True
         for _ in range(1 + ADAPTATIONS):
-            tried.append(sampler := Independence(model, proposal, generators))
-            yield sampler
-            proposal = _reweighted(sampler)
+            if may_subsample and (estimator := cheap_estimator(model, proposal, rng)):
+                tried.append(Subsampling(model, proposal, generators, estimator=estimator))
+                yield tried[-1]
+                may_subsample = estimator.check().passed
+            else:
+                tried.append(Independence(model, proposal, generators))
+                yield tried[-1]
+            proposal = _reweighted(tried[-1])
 
     if model.is_regression:
         result = sample(model, ladder(Proposal(_around_mode(model, rng))), settings, ADVICE)

@@ -10,6 +10,7 @@ from pmlcore._native.likelihoods.curvature import Curvature, slot_covariances
 from pmlcore.model.row_blocks import BLOCK_ROWS, RowBlocks, as_blocks, from_blocks
 
 NUDGE = 1e-4  # of a linear predictor, where a family has several
+PARAMETER_NUDGE = 1e-5
 
 
 def row_curvatures(rows: RowBlocks, state: np.ndarray, shift: Any = 0.0) -> np.ndarray:
@@ -73,6 +74,18 @@ def coefficient_curvature(rows: RowBlocks, state: np.ndarray) -> np.ndarray:
     RowCurvature.of(rows, row_curvatures(rows, state)).add_to(matrix, places)
     upper = np.triu(matrix.arrays[2])
     return (upper + np.triu(upper, 1).T)[np.ix_(places[:size], places[:size])]
+
+
+def likelihood_expansion(rows: RowBlocks, point: np.ndarray) -> tuple[float, Any, Any]:
+    """The value, gradient and curvature, at a point of coefficients and family's parameters."""
+    (value, gradient, block), size = rows.expansion(point), rows.coefficients
+    curvature = np.empty((len(point), len(point)))
+    curvature[:size, :size] = block if len(block) == size else coefficient_curvature(rows, point)
+    if len(steps := PARAMETER_NUDGE * np.eye(len(point) - size, len(point), size)):
+        ahead, behind = np.split(rows.gradients(point + np.vstack([steps, -steps])), 2)
+        curvature[size:] = (behind - ahead) / (2 * PARAMETER_NUDGE)
+        curvature[:size, size:] = curvature[size:, :size].T
+    return value, gradient, curvature
 
 
 def row_covariances(rows: RowBlocks, covariance: BlockArrow, places: np.ndarray) -> np.ndarray:

@@ -34,6 +34,7 @@ class Observations:
     counts: np.ndarray | None
     cells: tuple[Cells, ...]
     penalized: np.ndarray
+    place: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, design: Design, family: Family) -> Self:
@@ -46,7 +47,8 @@ class Observations:
             y, offset = y - offset, None
         counts, width = family.observations(y, design.frequency), len(design.encoder.terms)
         X, penalized = (design.X[:, part] for part in (slice(width), slice(width, None)))
-        return cls(family, X, y, offset, design.frequency, counts, design.cells, penalized)
+        frequency, cells = design.frequency, design.cells
+        return cls(family, X, y, offset, frequency, counts, cells, penalized, design.place)
 
     def total(self, work: Callable[["Observations"], R]) -> R:
         return work(self)

@@ -47,7 +47,7 @@ class Slots(NamedTuple):
 class RowBlocks:
     """A likelihood and its rows. Each array is (block, column, row within the block).
 
-    `slots` hold the indexed terms, if there are any.
+    `slots` hold the indexed terms, if there are any. `place` tells the runs of a table apart.
     """
 
     kernel: Likelihood
@@ -58,6 +58,7 @@ class RowBlocks:
     offset: np.ndarray | None = None
     threads: int = 1
     slots: Slots | None = None
+    place: tuple[int, ...] = ()
 
     @classmethod
     def pack(
@@ -99,6 +100,22 @@ class RowBlocks:
         """The same rows, not copied, each counting `weights` times as much."""
         packed = as_blocks(weights)
         return replace(self, weights=packed if self.weights is None else self.weights * packed)
+
+    def run(self, rows: slice) -> Self:
+        """One of the `pieces` of rows that have no slots, not copied."""
+        place = *self.place, rows.start
+        return replace(self._each(lambda a: a[_blocks(rows)], rows.stop - rows.start), place=place)
+
+    def select(self, rows: np.ndarray) -> Self:
+        """A copy of some rows that have no slots."""
+        blocks, within = np.divmod(rows, BLOCK_ROWS)
+        return self._each(lambda array: as_blocks(array[blocks, :, within]), len(rows))
+
+    def _each(self, change: Callable[[np.ndarray], np.ndarray], count: int) -> Self:
+        assert self.slots is None
+        weights, offset = (None if a is None else change(a) for a in (self.weights, self.offset))
+        x, y = change(self.x), change(self.y)
+        return replace(self, count=count, x=x, y=y, weights=weights, offset=offset)
 
     def density(self, rows: slice | None = None) -> RowSum:
         """The compiled log likelihood of one piece, or of all rows. It serves one thread."""

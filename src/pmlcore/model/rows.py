@@ -1,9 +1,11 @@
 """A model's rows: in memory, as sufficient statistics, or in the partitions of a table."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NoReturn, TypeVar
+
+import numpy as np
 
 from pmlcore.errors import ModelError
 from pmlcore.model.linear import LinearSummary
@@ -11,6 +13,9 @@ from pmlcore.model.observations import Observations, PartitionedObservations
 from pmlcore.model.row_blocks import RowBlocks
 
 R = TypeVar("R")
+
+# Steps of this size round a circle fall in with no cycle in the order of the rows.
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +68,21 @@ class Rows:
         """Whether every sum over the rows is a scan of a partitioned table."""
         return self.substitute is None and self.source.partitions is not None
 
+    @property
+    def count(self) -> int:
+        """How many the likelihood is a sum over."""
+        partitions = self.source.partitions
+        return partitions.design.rows if partitions and self.scanned else self.likelihood.count
+
+    def typical(self, count: int) -> RowBlocks:
+        """About so many rows of the likelihood that are like the rest, with their own weights."""
+        rows, partitions = self.likelihood, self.source.partitions
+        places = np.sort(np.arange(min(count, rows.count)) * GOLDEN_RATIO % 1)
+        if not (partitions and self.scanned):
+            return rows.select((places * rows.count).astype(int))
+        ends = np.cumsum(weights := partitions.design.weights)
+        return rows.weighted(1 / weights).select(np.searchsorted(ends, places * ends[-1]))
+
     def total(self, work: Callable[[RowBlocks], Any]) -> Any:
         """The sum of `work` over blocks that hold the whole likelihood between them."""
         return work(self.substitute) if self.substitute else self.source.total(work)
@@ -86,4 +106,4 @@ def _on_blocks(
     pack: Callable[[Observations, int], RowBlocks],
     rows: Observations,
 ) -> R:
-    return work(pack(rows, 1))
+    return work(replace(pack(rows, 1), place=rows.place))

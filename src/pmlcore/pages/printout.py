@@ -10,6 +10,7 @@ from pmlcore.report.display import Page
 
 METHOD_NAMES = {
     "independence": "independence Metropolis-Hastings",
+    "subsampling": "exact subsampling of the rows",
     "slice": "slice sampling",
     "hmc": "split Hamiltonian Monte Carlo",
     "gibbs": "Gibbs sampling",

@@ -117,6 +117,11 @@ FAMILIES = {
     ),
     **{link: binomial(link, 1) for link in LINKS},
     **{f"{link} with trials": binomial(link, TRIALS) for link in LINKS},
+    "rare logit": Family(
+        {"family": "logit"},
+        lambda eta, _: stats.binom(1, special.expit(eta)),
+        keep=lambda y: both_values(y) & (y.mean(axis=1) < 0.03),
+    ),
     "poisson": Family(
         {"family": "poisson"},
         lambda eta, _: stats.poisson(rate(eta)),
@@ -250,6 +255,8 @@ class Case:
     groups: str = ""  # "1" or "1 + x0"
     group_scale: float = 1  # of the half-normal prior on their sds
     far: bool = False  # whether one row's x0 is so far out that it walls the posterior in
+    # Whether the rows are subsampled, however few they are and however often each is then drawn.
+    subsampled: bool = False
     repeats: int = 1  # The control counts every row this many times, which is wrong.
 
     @property
@@ -258,7 +265,7 @@ class Case:
         parts += [self.method * (self.method != "auto"), f"{self.rows} rows" * (self.rows != ROWS)]
         parts += [self.terms * (self.terms != TERMS), "a wide factor" * self.wide]
         parts += [self.groups and f"({self.groups} | g)", "control" * (self.repeats > 1)]
-        parts += ["a far row" * self.far]
+        parts += ["a far row" * self.far, "subsampled" * self.subsampled]
         return ", ".join(filter(None, parts))
 
 
@@ -269,7 +276,7 @@ SMOOTH, SURFACE = "x1 + s(x0, k=6)", "s(x0, x1, k=9)"
 BY, CYCLE = "s(x0, by=f, k=5)", "x0 + s(x1, period=3, k=5)"
 CONTROL = Case("logit", rows=48, repeats=8)
 CASES = [
-    *map(Case, FAMILIES),
+    *(Case(family) for family in FAMILIES if family != "rare logit"),
     *(Case("gaussian", prior) for prior in LINEAR),
     Case("gaussian", "conjugate", "exact"),
     Case("probit", rows=120),
@@ -284,6 +291,15 @@ CASES = [
     Case("poisson", groups="1"),
     Case("student", method="gibbs", groups="1 + x0"),
     Case("ordinal logit", method="gibbs", groups="1", group_scale=5),
+    # Subsampling: where the remainders are large, and with rows that are evaluated exactly.
+    *(Case(family, rows=48, subsampled=True) for family in (*LINKS, "poisson", "multinomial")),
+    *(Case(f"ordinal {link}", rows=24, subsampled=True) for link in ("logit", "probit")),
+    *(Case(family, rows=240, subsampled=True) for family in ("tobit", "negative binomial")),
+    Case("student", rows=2400, subsampled=True),
+    Case("cloglog with trials", rows=24, subsampled=True),
+    Case("rare logit", "wide normal", rows=1200, subsampled=True),
+    Case("logit", "wide normal", rows=480, terms="x0 + rare", subsampled=True),
+    Case("poisson", rows=480, terms="x0 + skewed", subsampled=True),
     # Smooths. The sweeps slice one or two scales singly, and more along ellipses.
     *(Case("gaussian", method=method, terms=SMOOTH) for method in ("auto", "gibbs")),
     Case("gaussian", rows=24, terms=SURFACE),

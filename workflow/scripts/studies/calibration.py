@@ -1,8 +1,9 @@
 """Simulation-based calibration (Talts et al. 2018) of every exact sampler, family and prior."""
 
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 from unittest.mock import patch
@@ -51,10 +52,14 @@ SYMMETRIC = np.linalg.cholesky([[1, 0.5], [0.5, 1]])
 
 
 def inputs(case: Case) -> pd.DataFrame:
-    """Two columns that are centred, orthogonal and of sd 1, so that no prior rescales them."""
+    """Two columns that are centred, orthogonal and of sd 1, so that no prior rescales them.
+
+    `rare` is 1 in three rows, and `skewed` has a few of high leverage.
+    """
     angle = 2 * np.pi * (row := np.arange(case.rows)) / case.rows
     columns = {"x0": np.sqrt(2) * np.cos(angle + 0.3), "x1": np.sqrt(2) * np.sin(2 * angle + 0.5)}
     columns["x0"][0] *= 1e6 if case.far else 1
+    columns |= {"rare": 1.0 * (row < 3), "skewed": 4 / (1 + row[::-1])}
     factors = {"g": row % LEVELS, "f": np.array([*"abc"])[row % 3]}
     return pd.DataFrame(columns | factors).assign(trials=TRIALS, error=ERROR)
 
@@ -128,6 +133,15 @@ def simulate(case: Case, count: int, rng: np.random.Generator) -> tuple[Draws, n
             return {name: values[kept] for name, values in d.items()}, y[kept]
 
 
+@contextmanager
+def subsampling() -> Iterator[None]:
+    with (
+        patch.multiple("pmlcore.inference.subsampling", LEAST_ROWS=0, MOST_SHARE=np.inf),
+        patch("pmlcore.inference.poisson_estimator.DRAW_COST", 0.1),
+    ):
+        yield
+
+
 def fit_case(case: Case, table: pd.DataFrame, seed: int) -> pml.Fit:
     text = formula(case) + " + f" * case.wide
     options = FAMILIES[case.family].options | PRIORS[case.prior].options
@@ -138,6 +152,7 @@ def fit_case(case: Case, table: pd.DataFrame, seed: int) -> pml.Fit:
     any_factor = patch.multiple("pmlcore.design.columns", WIDE_LEVELS=2, WIDE_CELLS=0)
     with (
         any_factor if case.wide else nullcontext(),
+        subsampling() if case.subsampled else nullcontext(),
         warnings.catch_warnings(action="ignore", category=pml.FitWarning),  # The run is short.
     ):
         return pml.fit(text, table.loc[table.index.repeat(case.repeats)], seed=seed, **options)

@@ -31,6 +31,12 @@ class DenseGaussian:
         precision = np.linalg.inv(np.atleast_2d(np.cov(points.T)))
         return cls.from_precision(points.mean(axis=0), precision)
 
+    @classmethod
+    def from_gaps(cls, mean: np.ndarray, gaps: np.ndarray) -> Self:
+        """The one with the covariance gaps' gaps."""
+        root = np.asarray(np.linalg.qr(gaps[:, ::-1], mode="r")).T[::-1, ::-1]
+        return cls(mean, np.ascontiguousarray(root * np.sign(np.diag(root))))
+
     @property
     def size(self) -> int:
         return len(self.mean)

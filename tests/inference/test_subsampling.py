@@ -1,0 +1,165 @@
+"""Exact subsampling of a tall table, against sums over all of its rows."""
+
+from functools import cache
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import stats
+from support import (
+    SIGMAS,
+    Quadrature,
+    assert_agree,
+    assert_means,
+    assert_quantile,
+    binary_log_posterior,
+)
+
+import pmlcore as pml
+from pmlcore.families import Gaussian, Logit, Ordinal, Tobit
+from pmlcore.inference import poisson_estimator, subsampling
+from pmlcore.inference.mode import find_mode
+from pmlcore.inference.poisson_estimator import Envelope, PoissonEstimator
+from pmlcore.priors import Normal
+
+FAMILIES = {
+    "logit": ("yes", {"family": "logit", "frequency": "times"}),
+    "probit": ("yes", {"family": "probit", "offset": "w"}),
+    "cloglog": ("wins", {"family": "cloglog", "trials": "tries"}),
+    "poisson": ("count", {"family": "poisson", "offset": "w"}),
+    "negative binomial": ("count", {"family": "negative_binomial", "frequency": "times"}),
+    "student": ("amount", {"family": "student"}),
+    "tobit": ("amount", {"family": Tobit(-0.5, 2)}),
+    "known sd": ("amount", {"family": Gaussian("tries")}),
+    "ordinal logit": ("grade", {"family": "ordinal"}),
+    "ordinal probit": ("grade", {"family": Ordinal("probit")}),
+    "multinomial": ("grade", {"family": "multinomial"}),
+}
+
+
+@cache
+def table(rows):
+    rng = np.random.default_rng(rows)
+    x, z, w = rng.standard_normal((3, rows)) * [[1], [1], [0.2]]
+    eta, noise, tries = 0.7 * x - 0.4 * z, rng.logistic(size=rows), rng.integers(1, 4, rows)
+    level = np.array(list("abcdef"))[np.digitize(np.arange(rows), [4, 12, 40, 120, rows // 2])]
+    columns = {
+        "yes": eta + noise > 0.5,
+        "rare": eta + noise > 5.5,
+        "wins": rng.binomial(tries, stats.gumbel_l.cdf(eta - 1)),
+        "count": rng.poisson(np.exp(eta / 2) * rng.gamma(2, 0.5, rows)),
+        "amount": eta + rng.standard_t(3, rows),
+        "grade": np.digitize(eta + noise, [-1, 0.3, 1.5]),
+        "far": rng.standard_t(1.5, rows),
+        "times": rng.integers(1, 4, rows),
+    }
+    return pd.DataFrame(columns).assign(x=x, z=z, w=w, tries=tries, level=level)
+
+
+def on_all_rows(*arguments, **options):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(subsampling, "LEAST_ROWS", np.inf)
+        return pml.fit(*arguments, **options)
+
+
+def estimator_of(model, rng):
+    around = find_mode(model).laplace()
+    states = around.points(rng.standard_normal((100, model.size)))
+    return PoissonEstimator(model, Envelope.of(model, around, states), rng)
+
+
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "known sd"])
+def test_the_estimate_is_unbiased_where_the_expansion_is_not(name, monkeypatch):
+    monkeypatch.setattr(poisson_estimator, "DRAW_COST", 0.1)
+    (y, options), rng = FAMILIES[name], np.random.default_rng(0)
+    rows = table(1500 if name == "student" else 300)
+    model = pml.fit(f"{y} ~ x + z", rows, method="map", **options).model("this test")
+    estimator = estimator_of(model, rng)
+    z = rng.standard_normal((20, model.size))
+    points = estimator.envelope.around.points(3 * z / np.linalg.norm(z, axis=1)[:, None])
+    exact = model.log_posterior(points)
+    left_out = np.abs(exact - estimator.surrogate().log_posterior(points))
+    repeats = np.repeat(points[[worst := left_out.argmax()]], 2000, axis=0)
+    ratios = np.exp(estimator.log_posterior(repeats) - exact[worst])
+    error = ratios.std() / len(ratios) ** 0.5
+    assert abs(ratios.mean() - 1) < SIGMAS * error < left_out[worst] / 3
+    assert estimator.check().passed
+
+
+def test_a_state_outside_the_ellipsoid_takes_all_rows():
+    model = pml.fit("count ~ x", table(5000), family="poisson", method="map").model("this test")
+    estimator = estimator_of(model, np.random.default_rng(0))
+    points = estimator.envelope.around.points(np.array([[0.0, 1], [0, 40], [-300, 0]]))
+    gaps = np.abs(estimator.log_posterior(points) - model.log_posterior(points))
+    assert gaps[0] > 1e-6 > gaps[1:].max()
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_family_agrees_with_the_sampler_on_all_rows(name):
+    y, options = FAMILIES[name]
+    arguments = f"{y} ~ x + z", table(20_000)
+    fit = pml.fit(*arguments, seed=1, **options)
+    assert fit.method == "subsampling"
+    assert_agree(fit, on_all_rows(*arguments, seed=2, **options))
+
+
+@pytest.mark.parametrize(
+    "formula", ["yes ~ x + level", "yes ~ x + far", "rare ~ x + z", "rare ~ x + level"]
+)
+def test_rare_levels_high_leverage_and_rare_events(formula):
+    fit = pml.fit(formula, table(12_000), seed=1)
+    assert fit.method == "subsampling"
+    assert_agree(fit, on_all_rows(formula, table(12_000), seed=2))
+
+
+def test_a_level_without_events_matches_quadrature():
+    rare = np.arange(10_000) < 30
+    rows = pd.DataFrame({"rare": rare * 1.0, "y": (np.arange(10_000) % 50 == 0) & ~rare})
+    fit = pml.fit("y ~ rare", rows, prior=Normal(0, 10), seed=1, draws=5000)
+    assert fit.method == "subsampling" and "Divergences" in [check.name for check in fit.checks]
+    log_posterior = binary_log_posterior("logit", np.c_[np.ones(10_000), rare], rows["y"], 10)
+    exact = Quadrature(log_posterior, np.linspace(-4.4, -3.4, 401), np.linspace(-60, 5, 1301))
+    assert_means(fit, {"Intercept": exact.mean(0), "rare": exact.mean(1)})
+    for j, q in np.broadcast([[0], [1]], [0.01, 0.5, 0.99]):
+        assert_quantile(fit.draws["beta"][..., j], q, exact.quantile(j, q))
+
+
+@pytest.mark.parametrize("partitions", [0, 3])
+def test_a_bound_that_fails_is_detected_and_all_rows_are_used(partitions, monkeypatch):
+    rows = dd.from_pandas(table(5000), partitions) if partitions else table(5000)
+    assert pml.fit("yes ~ x", rows, seed=1).method == "subsampling"
+    monkeypatch.setattr(Logit, "trial_bounds", lambda *_: (0.02, 0.02))
+    assert pml.fit("yes ~ x", rows, seed=1).method == "independence"
+
+
+def test_the_threads_do_not_change_the_draws():
+    one, two = (
+        pml.fit("grade ~ x", table(200_000), family="ordinal", seed=1, threads=k) for k in (1, 2)
+    )
+    assert one.method == "subsampling"
+    assert_array_equal(one.result.values, two.result.values)
+
+
+def test_partitions_that_are_alike_draw_their_rows_independently(monkeypatch):
+    """Were their rows shared, the estimate would be a power of an unbiased one."""
+    monkeypatch.setattr(poisson_estimator, "DRAW_COST", 0.1)
+    rows = pd.concat([table(300)[:12]] * 8, ignore_index=True)
+    model = pml.fit("yes ~ x", dd.from_pandas(rows, 8), method="map").model("this test")
+    estimator = estimator_of(model, np.random.default_rng(0))
+    points = estimator.envelope.around.points(np.tile([2.0, 2.0], (20_000, 1)))
+    ratios = np.exp(estimator.log_posterior(points) - model.log_posterior(points[:1]))
+    assert abs(ratios.mean() - 1) < SIGMAS * ratios.std() / len(ratios) ** 0.5
+
+
+def test_a_partitioned_table_gives_the_posterior_and_the_evidence():
+    formula, rows = "count ~ x + z", table(20_000)
+    options = {"family": "negative_binomial", "seed": 1}
+    fits = [pml.fit(formula, dd.from_pandas(rows, 3), threads=k, **options) for k in (1, 2)]
+    whole = on_all_rows(formula, rows, **options)
+    assert fits[0].method == "subsampling"
+    assert_array_equal(fits[0].result.values, fits[1].result.values)
+    assert_agree(fits[0], whole)
+    one, other = fits[0].log_evidence(), whole.log_evidence()
+    assert abs(one.estimate - other.estimate) < SIGMAS * np.hypot(one.se, other.se) < 0.1
