@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pmlcore._native.algebra.matrix import BLOCK_ROWS
 from pmlcore.criticism.exact import bayesian_model, once_per_fit, posterior_draws, posterior_result
+from pmlcore.criticism.reweighting import reweight
 from pmlcore.design import Design, DesignRows
 from pmlcore.diagnostics.weights import harmonic_mean, trusted_shape
 from pmlcore.errors import ConvergenceError, FitWarning, ModelError
@@ -38,8 +38,8 @@ from pmlcore.inference.refits import (
     sample_again,
 )
 from pmlcore.io import name_rows
-from pmlcore.model import Model, RowBlocks
-from pmlcore.parallel import map_threads, serial_blas
+from pmlcore.model import Model
+from pmlcore.parallel import serial_blas
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.groups import by_level
 from pmlcore.posterior.record import own_stream
@@ -103,10 +103,8 @@ def sum_with_error(values: np.ndarray, frequency: np.ndarray) -> tuple[float, fl
 
 
 class _Ways(NamedTuple):
-    """The ways to leave a row out of one model, and how many `refits` are affordable."""
+    """The ways to refit one model without a row, and how many `refits` are affordable."""
 
-    draws: int
-    reweight: Callable[[], np.ndarray]
     refits: float
     refit: Callable[[int, np.ndarray, np.random.Generator], float | None]
     # Some rows' log likelihoods (row, draw) under another result.
@@ -121,12 +119,17 @@ def _leave_out_each(fit: Posterior) -> Loo:
         ways = _grouped_ways(fit, model) if model.groups else _plain_ways(fit, model)
         assert design.response is not None
         index = design.response.index
-        if ways.draws < MIN_DRAWS:
+        at = _under(fit, whole := posterior_result(fit, model))
+        if (draws := len(at.values)) < MIN_DRAWS:
             raise ModelError(f"Leave-one-out needs at least {MIN_DRAWS} draws. Ask for more.")
         frequency = np.ones(len(index)) if design.frequency is None else design.frequency
-        left_out, within, shape, largest = ways.reweight()
+        inputs, y = fit.kept_columns(design.inputs), responses(fit, "leave-one-out")
+        found = reweight(at, inputs, y, len(whole.values))
+        if model.groups and not fit.family.linear_predictors:
+            found = integrate_effects(model, whole, found)
+        left_out, within, shape, largest = found
 
-        heavy = (shape > trusted_shape(ways.draws)) & (largest > EVEN_ENOUGH)
+        heavy = (shape > trusted_shape(draws)) & (largest > EVEN_ENOUGH)
         doubtful = heavy | (_alone(design, frequency) & (shape > 0.3))
         if fit.specification.method == "exact":
             closed = _in_closed_form(fit, design)
@@ -172,15 +175,13 @@ def _leave_out_each(fit: Posterior) -> Loo:
 
 def _plain_ways(fit: Posterior, model: Model) -> _Ways:
     points, rows = posterior_draws(fit, model).points, model.rows.observed()
-    pooled = points.reshape(-1, model.size)
     cost = rows.cost + model.size * min(model.size, rows.count) ** 2  # It may factor the design.
-    reweight, refit = partial(_reweight, rows, points), partial(refit_without, model, points)
 
     def pointwise(places: np.ndarray, result: Result) -> np.ndarray:
         at = model.unconstrain(np.concatenate(result.values))
         return np.array([row_log_likelihood(rows, row, at) for row in places.tolist()])
 
-    return _Ways(len(pooled), reweight, affordable_refits(rows, cost), refit, pointwise)
+    return _Ways(affordable_refits(rows, cost), partial(refit_without, model, points), pointwise)
 
 
 def _grouped_ways(fit: Posterior, model: Model) -> _Ways:
@@ -190,17 +191,10 @@ def _grouped_ways(fit: Posterior, model: Model) -> _Ways:
     """
     design, whole = fit.training_rows("leave-one-out"), posterior_result(fit, model)
     inputs, y = fit.kept_columns(design.inputs), responses(fit, "leave-one-out")
-    integrates, chains = not fit.family.linear_predictors, len(whole.values)
-
-    def under(result: Result) -> PosteriorDraws:
-        return PosteriorDraws(replace(fit, result=by_level(result)), plug_in=False)
+    integrates = not fit.family.linear_predictors
 
     def pointwise(places: np.ndarray, result: Result) -> np.ndarray:
-        return under(result).pointwise(inputs[places], y[places])
-
-    def reweight() -> np.ndarray:
-        parts = at.in_pieces(inputs, lambda *rows: harmonic_mean(at.pointwise(*rows), chains), y)
-        return integrate_effects(model, whole, np.hstack(parts)) if integrates else np.hstack(parts)
+        return _under(fit, result).pointwise(inputs[places], y[places])
 
     def refit(row: int, weights: np.ndarray, rng: np.random.Generator) -> float | None:
         if (result := sample_again(model.reweighted(weights), rng)) is None:
@@ -214,9 +208,13 @@ def _grouped_ways(fit: Posterior, model: Model) -> _Ways:
             ratio = bridge(*logs)
         return ratio.estimate if ratio.reliable else None
 
-    at, rows = under(whole), model.likelihood
+    rows = model.likelihood
     cost = GROUPED_PASSES * rows.cost + EFFECT_COST * model.index.size
-    return _Ways(len(at.values), reweight, affordable_refits(rows, cost), refit, pointwise)
+    return _Ways(affordable_refits(rows, cost), refit, pointwise)
+
+
+def _under(fit: Posterior, result: Result) -> PosteriorDraws:
+    return PosteriorDraws(replace(fit, result=by_level(result)), plug_in=False)
 
 
 def _given_scales(fit: Posterior, model: Model, rows: np.ndarray) -> Iterator[tuple[int, float]]:
@@ -251,19 +249,6 @@ def _in_closed_form(fit: Posterior, design: Design) -> np.ndarray:
 
     inputs, y = fit.kept_columns(design.inputs), responses(fit, "leave-one-out")
     return np.concatenate(at.in_pieces(inputs, piece, y))
-
-
-def _reweight(rows: RowBlocks, points: np.ndarray) -> np.ndarray:
-    """What `harmonic_mean` gives for every row, with one block of rows in memory per thread."""
-    chains, points = len(points), np.concatenate(points)
-    step = max(1, CELLS // len(points))
-
-    def block(start: int) -> np.ndarray:
-        logs = rows.density(slice(start, min(start + BLOCK_ROWS, rows.count))).pointwise(points).T
-        starts = range(0, len(logs), step)
-        return np.hstack([harmonic_mean(logs[k : k + step], chains) for k in starts])
-
-    return np.hstack(map_threads(block, range(0, rows.count, BLOCK_ROWS), rows.threads))
 
 
 def _alone(design: Design, frequency: np.ndarray) -> np.ndarray:

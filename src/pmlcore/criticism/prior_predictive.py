@@ -38,11 +38,8 @@ def prior_predictive(
         prior = PosteriorDraws(replace(fit, result=result), plug_in=False)
         outcomes, step = np.empty((draws, len(inputs))), max(1, CELLS // draws)
         for start in range(0, len(inputs), step):
-            rows = inputs[start : start + step]
-            # Unlike a prediction's, each row's uniforms are its own, so that a draw is a data set.
-            uniforms = rng.random((len(rows), draws))
-            predictive = prior.over_draws(rows)
-            outcomes[:, start : start + step] = replace(predictive, uniforms=uniforms).outcomes.T
+            predictive = prior.over_draws(inputs[start : start + step])
+            outcomes[:, start : start + step] = predictive.simulate(rng, draws).T
     return outcomes
 
 

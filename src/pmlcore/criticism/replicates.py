@@ -68,8 +68,7 @@ class Replicates:
         if fit.groups or len(fit.centre) * len(rows) ** 0.5 > MOST_OVERFIT * fit.rows:
             parameters = [extra[..., :1] for extra in predictive.parameters]
             predictive = replace(predictive, eta=predictive.eta[..., :1], parameters=parameters)
-        uniforms = own_stream(fit, "tables").uniform(np.finfo(float).tiny, 1, (len(rows), TABLES))
-        simulated = replace(predictive, uniforms=uniforms).outcomes.T
+        simulated = predictive.simulate(own_stream(fit, "tables"), TABLES).T
         y, fitted, focus = responses(fit, "a predictive check")[rows], predictive.mean(), None
         if fit.family.linear_predictors:
             focus = int(np.bincount(y.astype(int)).argmax())

@@ -11,11 +11,13 @@ from scipy import special
 
 from pmlcore._native.likelihoods import counts, logit, probit
 from pmlcore._native.likelihoods.likelihood import Likelihood
+from pmlcore._native.prediction import links
 from pmlcore.design import Classes, count_response
 from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.families.bounds import LOGISTIC_THIRD, NORMAL_THIRD, Segment
 from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
-from pmlcore.families.counts import count_quantile, overdispersion
+from pmlcore.families.counts import overdispersion
+from pmlcore.families.katz import Katz
 from pmlcore.families.statistics import Moments, Statistics
 from pmlcore.io.labels import Label, present_labels
 
@@ -28,6 +30,7 @@ class Binary(Family):
     """
 
     unit: ClassVar[float] = 1.0
+    inverse_link: ClassVar[links.Link]
 
     binomial: bool = field(default=False, kw_only=True)
 
@@ -35,8 +38,8 @@ class Binary(Family):
     def trial(self) -> Likelihood:
         """The kernel of a single trial."""
 
-    @abstractmethod
-    def probability(self, eta: np.ndarray) -> np.ndarray: ...
+    def probability(self, eta: np.ndarray) -> np.ndarray:
+        return self.inverse_link(eta)[0]
 
     @abstractmethod
     def link(self, probability: float) -> float:
@@ -134,16 +137,23 @@ class Binary(Family):
     def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return parameters[0] * self.probability(eta) if parameters else self.probability(eta)
 
+    def mean_kernel(self) -> links.Link:
+        return self.inverse_link
+
+    probability_kernel = mean_kernel
+
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return self.mean(eta, parameters) * (1 - self.probability(eta))
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        p = self.probability(eta)
+        if katz := self.as_katz(eta, parameters):
+            return katz.quantile(u)
+        return (u > 1 - self.probability(eta)).astype(float)
+
+    def as_katz(self, eta: np.ndarray, parameters: Parameters) -> Katz | None:
         if not parameters:
-            return (u > 1 - p).astype(float)
-        trials, odds = parameters[0], p / np.maximum(1 - p, 1e-100)
-        recursion = (1 - p) ** trials, -odds, (trials + 1) * odds
-        return np.minimum(count_quantile(u, trials * p, recursion, _at_most, trials, p), trials)
+            return None
+        return Katz(self.mean(eta, parameters), -1 / np.maximum(parameters[0], 1))
 
     @property
     def has_cautions(self) -> bool:
@@ -167,16 +177,13 @@ class Binary(Family):
         return overdispersion(pearson, rows - fitted_parameters, score, "the binomial", advice)
 
 
-def _at_most(k: np.ndarray, trials: np.ndarray, p: np.ndarray) -> np.ndarray:
-    return np.where(k < trials, special.betainc(np.maximum(trials - k, 1), k + 1, 1 - p), 1)
-
-
 @dataclass(frozen=True)
 class Probit(Binary):
     """P(event) = Phi(eta), the chance that eta plus standard normal noise is positive."""
 
     name = "probit"
     unit = 1 / 1.6  # Phi(eta / 1.6) is close to the logistic function of eta.
+    inverse_link = links.NormalCdf()
 
     def trial(self) -> probit.Probit:
         return probit.Probit()
@@ -186,9 +193,6 @@ class Probit(Binary):
 
     def link(self, probability: float) -> float:
         return special.ndtri(probability)
-
-    def probability(self, eta: np.ndarray) -> np.ndarray:
-        return probit.cdf(eta)
 
     def information(self, eta: np.ndarray) -> np.ndarray:
         log_variance = special.log_ndtr(eta) + special.log_ndtr(-eta)
@@ -204,6 +208,7 @@ class Logit(Binary):
 
     name = "logit"
     ratio = "odds ratio"
+    inverse_link = links.Logistic()
 
     def trial(self) -> logit.Logit:
         return logit.Logit()
@@ -213,10 +218,6 @@ class Logit(Binary):
 
     def link(self, probability: float) -> float:
         return special.logit(probability)
-
-    def probability(self, eta: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):  # NumPy's exp is vectorized, and SciPy's expit is not.
-            return 1 / (1 + np.exp(-eta))
 
     def information(self, eta: np.ndarray) -> np.ndarray:
         return special.expit(eta) * special.expit(-eta)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmlcore._native.likelihoods import cloglog
+from pmlcore._native.prediction import links
 from pmlcore.families.binary import Binary
 from pmlcore.families.bounds import GUMBEL_THIRD, Segment
 
@@ -15,6 +16,7 @@ class Cloglog(Binary):
 
     name = "cloglog"
     ratio = "rate ratio"
+    inverse_link = links.GumbelCdf()
 
     def trial(self) -> cloglog.Cloglog:
         return cloglog.Cloglog()
@@ -24,9 +26,6 @@ class Cloglog(Binary):
 
     def link(self, probability: float) -> float:
         return np.log(-np.log1p(-probability))
-
-    def probability(self, eta: np.ndarray) -> np.ndarray:
-        return -np.expm1(-np.exp(np.minimum(eta, 50)))
 
     def information(self, eta: np.ndarray) -> np.ndarray:
         eta = np.clip(eta, -700, 50)

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from pmlcore._native.likelihoods.likelihood import Likelihood
+from pmlcore._native.prediction.means import Mean
 from pmlcore.design import Classes, numeric_response
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families.bounds import Segment
+from pmlcore.families.katz import Katz
 from pmlcore.families.statistics import Statistics
 from pmlcore.families.working import WorkingLoss
 from pmlcore.io.labels import Label
@@ -76,6 +78,8 @@ class Family(ABC):
     log_link: ClassVar[bool] = False
     # Whether `mean` needs one linear predictor and no more, so that an interval carries over.
     mean_of_eta_alone: ClassVar[bool] = True
+    # Whether an outcome is eta plus noise whose distribution does not depend on eta.
+    additive: ClassVar[bool] = False
     # Whether some rows can gain for ever as eta runs off, as a level without events does.
     separable: ClassVar[bool] = True
     # Why the likelihood would have no maximum in some {terms}, or in the `capped` parameter.
@@ -209,12 +213,33 @@ class Family(ABC):
         Several `linear_predictors` are eta's first axis, and the classes are then the result's.
         """
 
+    def mean_kernel(self) -> Mean | None:
+        """`mean` compiled, if it is, which makes the predictions of many rows faster."""
+        return None
+
+    def probability_kernel(self) -> Mean | None:
+        """Likewise the probabilities of the classes in `scores`. It may leave out the first."""
+        return None
+
     @abstractmethod
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray: ...
 
     @abstractmethod
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """The inverse distribution function, which turns uniform u into outcomes."""
+
+    def simulate(
+        self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
+    ) -> np.ndarray:
+        """Independent outcomes (row, draw)."""
+        shape = eta.shape[-2], draws
+        if counts := self.as_katz(eta, parameters):
+            return counts.sample(rng, shape)
+        return self.quantile(rng.uniform(np.finfo(float).tiny, 1, shape), eta, parameters)
+
+    def as_katz(self, eta: np.ndarray, parameters: Parameters) -> Katz | None:
+        """The outcome's distribution, if it is binomial, Poisson or negative binomial."""
+        return None
 
     def events(self, y: np.ndarray) -> float:
         """How many observations the rows hold within themselves, as counts of events do.

@@ -1,19 +1,16 @@
 """What families for counts share."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmlcore._native.likelihoods import counts
+from pmlcore._native.prediction import links
 from pmlcore.design import count_response
 from pmlcore.families.contract import Family, NullModel, Parameters
 from pmlcore.families.statistics import LogTotal, Moments, Statistics
 
-# Up to this mean or sd, adding up probabilities from zero is quicker than a search.
-SHORT_WALK = 500
 # Overdispersion is called out when it is this large, and this many standard errors from none.
 LEAST_DISPERSION, LEAST_SCORE = 1.2, 3.0
 
@@ -43,8 +40,15 @@ class Count(Family):
         return Moments.of(y[:, 0], frequency), exposure, int(offset is not None)
 
     def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return np.exp(eta)
+        return self.mean_kernel()(eta)[0]
+
+    def mean_kernel(self) -> links.Link:
+        return links.Exponential()
+
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        counts = self.as_katz(eta, parameters)
+        assert counts is not None
+        return counts.quantile(u)
 
 
 def poisson_null_model(statistics: Statistics) -> NullModel:
@@ -57,39 +61,6 @@ def poisson_null_model(statistics: Statistics) -> NullModel:
     only_value = None if counted.mean or offsets else 0
     centre = np.log(total) - exposure.value
     return NullModel(centre, 1.0, total / counted.count, only_value=only_value)
-
-
-def count_quantile(
-    u: np.ndarray,
-    size: np.ndarray,
-    recursion: tuple[np.ndarray | float, ...],
-    distribution: Callable[..., np.ndarray],
-    *parameters: np.ndarray,
-) -> np.ndarray:
-    """The least k with `distribution(k, *parameters)` >= u, for counts of about `size`.
-
-    `recursion` is (P(0), a, b), where P(k) = (a + b / k) P(k - 1).
-    """
-    u, size, *rest = np.broadcast_arrays(u, size, *recursion, *parameters)
-    short, result = (size < SHORT_WALK) & (rest[0] > 1e-300), np.empty(u.shape)
-    result[short] = counts.walk(u[short], *(part[short].astype(float) for part in rest[:3]))
-    if (long := ~short).any():
-        given = [part[long] for part in rest[3:]]
-        result[long] = _bisect(lambda k: distribution(k, *given) >= u[long], size[long])
-    return result
-
-
-def _bisect(reached: Callable[[np.ndarray], np.ndarray], size: np.ndarray) -> np.ndarray:
-    """The least whole number that has `reached`, to twelve digits."""
-    low, high = np.full(len(size), -1.0), np.ceil(np.minimum(size, 1e200))
-    for _ in range(64):
-        if (enough := reached(high)).all():
-            break
-        low, high = np.where(enough, low, high), np.where(enough, high, 2 * high + 1)
-    while (high - low > 1 + 1e-12 * high).any():
-        enough = reached(middle := np.ceil((low + high) / 2))
-        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-    return high
 
 
 def overdispersion(pearson: float, df: float, score: float, model: str, advice: str) -> list[str]:

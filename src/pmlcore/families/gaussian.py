@@ -8,6 +8,7 @@ from scipy.special import chdtrc, ndtri
 
 from pmlcore._native.likelihoods import gaussian
 from pmlcore._native.likelihoods.likelihood import Likelihood
+from pmlcore._native.prediction.means import Identity
 from pmlcore.errors import ModelError
 from pmlcore.families.bounds import Segment
 from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
@@ -23,6 +24,7 @@ class Gaussian(Family):
 
     name = "gaussian"
     quadratic = True
+    additive = True
     separable = False
 
     known_sd: str | None = None
@@ -77,6 +79,9 @@ class Gaussian(Family):
 
     def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return eta
+
+    def mean_kernel(self) -> Identity:
+        return Identity()
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return np.broadcast_to(parameters[0] ** 2, eta.shape)

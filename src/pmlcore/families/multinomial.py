@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.linalg import helmert
 
 from pmlcore._native.likelihoods import classes
+from pmlcore._native.prediction.composites import Softmax
 from pmlcore.design import Classes
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families.bounds import LOGISTIC_THIRD, Segment
@@ -64,9 +65,12 @@ class Multinomial(Family):
         return NullModel(np.log(shares[1:] / shares[0]), 1.0, np.mean(shares * (1 - shares)))
 
     def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        scores = np.concatenate([np.zeros_like(eta[:1]), eta])
-        weights = np.exp(scores - scores.max(axis=0))
-        return weights / weights.sum(axis=0)
+        return self.mean_kernel()(eta if len(eta) > 1 else eta[0])
+
+    def mean_kernel(self) -> Softmax:
+        return Softmax(len(self.scores))
+
+    probability_kernel = mean_kernel
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         probabilities = self.mean(eta, parameters)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from pmlcore._native.likelihoods import counts
 from pmlcore.families.bounds import Bounds, Segment, softplus
 from pmlcore.families.contract import FittedRows, LogNormal, NullModel, Parameters
-from pmlcore.families.counts import Count, count_quantile, poisson_null_model
+from pmlcore.families.counts import Count, poisson_null_model
+from pmlcore.families.katz import Katz
 from pmlcore.families.statistics import Statistics
 
 OVERSHOOT = 2.0
@@ -61,11 +61,8 @@ class NegativeBinomial(Count):
         mean = self.mean(eta, parameters)
         return mean + mean**2 / parameters[0]
 
-    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        mean, shape = self.mean(np.minimum(eta, 300), parameters), parameters[0]
-        a = mean / (mean + shape)
-        recursion = np.exp(-shape * np.log1p(mean / shape)), a, (shape - 1) * a
-        return count_quantile(u, mean + mean / shape, recursion, _distribution, shape, mean)
+    def as_katz(self, eta: np.ndarray, parameters: Parameters) -> Katz:
+        return Katz(self.mean(np.minimum(eta, 300), ()), 1 / parameters[0])
 
     def diagnostics(self, rows: FittedRows) -> Statistics:
         means = self.mean(np.minimum(rows.eta, 300), ())
@@ -83,7 +80,3 @@ class NegativeBinomial(Count):
             "grow exponentially along a predictor that has far values. Enter its logarithm, as "
             "log1p(x), or as an offset if it measures exposure."
         ]
-
-
-def _distribution(k: np.ndarray, shape: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    return special.betainc(shape, k + 1, shape / (shape + mean))

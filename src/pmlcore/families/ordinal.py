@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore._native.likelihoods import classes
+from pmlcore._native.prediction.composites import Cumulative
 from pmlcore.errors import DataError, ModelError, listing, shown, suggestion
 from pmlcore.families.binary import Binary, Logit, Probit
 from pmlcore.families.bounds import GUMBEL_THIRD, LOGISTIC_THIRD, Bounds, Segment, log_normal_cdf
@@ -117,12 +118,18 @@ class Ordinal(Family):
         return NullModel(-cuts[0] - offset.mean, unit, information, gaps, priors)
 
     def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        return self._expect(self._values, eta, parameters)
+        return self.mean_kernel()(eta, parameters)[0]
+
+    def mean_kernel(self) -> Cumulative:
+        return self._expecting(self._values[None])
+
+    def probability_kernel(self) -> Cumulative:
+        return self._expecting(np.eye(len(self.scores)))
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         values = self._values - self._values[0]
-        second = self._expect(values**2, eta, parameters)
-        return np.maximum(second - self._expect(values, eta, parameters) ** 2, 0)
+        first, second = self._expecting(np.array([values, values**2]))(eta, parameters)
+        return np.maximum(second - first**2, 0)
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return self._values[sum(u > 1 - above for above in self._above(eta, parameters))]
@@ -172,9 +179,8 @@ class Ordinal(Family):
             self._binary.mean(eta - cut, ()) for cut in accumulate(parameters, initial=np.zeros(()))
         )
 
-    def _expect(self, values: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        steps = zip(np.diff(values), self._above(eta, parameters), strict=True)
-        return values[0] + sum(step * above for step, above in steps)
+    def _expecting(self, values: np.ndarray) -> Cumulative:
+        return Cumulative(self._binary.inverse_link, values)
 
 
 def is_ordered(response: pd.Series) -> bool:

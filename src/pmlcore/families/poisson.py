@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from pmlcore._native.likelihoods import counts
 from pmlcore.families.bounds import Segment
 from pmlcore.families.contract import FittedRows, NullModel, Parameters
-from pmlcore.families.counts import Count, count_quantile, overdispersion, poisson_null_model
+from pmlcore.families.counts import Count, overdispersion, poisson_null_model
+from pmlcore.families.katz import Katz
 from pmlcore.families.statistics import Statistics
 
 
@@ -31,9 +31,8 @@ class Poisson(Count):
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return self.mean(eta, parameters)
 
-    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        mean = self.mean(eta, parameters)
-        return count_quantile(u, mean, (np.exp(-mean), 0.0, mean), special.pdtr, mean)
+    def as_katz(self, eta: np.ndarray, parameters: Parameters) -> Katz:
+        return Katz(self.mean(np.minimum(eta, 300), ()), np.zeros(()))
 
     def information(self, eta: np.ndarray) -> np.ndarray:
         return self.mean(eta, ())

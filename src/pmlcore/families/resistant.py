@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from pmlcore._native.prediction.means import Identity
 from pmlcore.families.contract import Family, Parameters, nothing_to_explain
 from pmlcore.families.statistics import Moments, Ranks, Statistics, less_offset
 
@@ -14,6 +15,7 @@ from pmlcore.families.statistics import Moments, Ranks, Statistics, less_offset
 class Resistant(Family):
     """Outliers must not set its priors' unit either, so a model tells it the `widest` to take."""
 
+    additive = True
     separable = False
 
     widest: float = field(default=np.inf, kw_only=True, repr=False)
@@ -47,3 +49,6 @@ class Resistant(Family):
     def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """The quantile at `level`, since a mean need not exist."""
         return eta
+
+    def mean_kernel(self) -> Identity:
+        return Identity()

@@ -64,6 +64,12 @@ class Student(Resistant):
         sigma, df = parameters
         return eta + sigma * stdtrit(df, u)
 
+    def simulate(
+        self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
+    ) -> np.ndarray:
+        sigma, df = parameters
+        return eta + sigma * rng.standard_t(df, (len(eta), draws))
+
     def latent_weights(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """The t is a Gaussian with a gamma precision (Lange, Little and Taylor 1989)."""
         sigma, df = parameters

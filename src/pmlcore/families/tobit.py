@@ -7,9 +7,10 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from pmlcore._native.likelihoods import continuous
+from pmlcore._native.prediction.composites import CensoredNormal
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families.bounds import Segment, log_normal_cdf
 from pmlcore.families.contract import Family, NullModel, Parameters
@@ -99,29 +100,19 @@ class Tobit(Family):
 
     def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """That of the recorded response, which stays within the limits."""
-        first, _ = self._moments(eta, parameters[0])
-        return np.clip(eta + parameters[0] * first, *self.limits)
+        return self.mean_kernel()(eta, parameters)[0]
+
+    def mean_kernel(self) -> CensoredNormal:
+        return CensoredNormal(*self.limits, outputs=1)
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        first, second = self._moments(eta, parameters[0])
-        return parameters[0] ** 2 * np.maximum(second - first**2, 0)
+        return CensoredNormal(*self.limits, outputs=2)(eta, parameters)[1]
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return np.clip(eta + parameters[0] * ndtri(u), *self.limits)
 
     def latent_weights(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return np.full_like(eta, parameters[0] ** -2)
-
-    def _moments(self, eta: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The first two of the standardized noise, once it is censored."""
-        first, second = np.zeros_like(eta), np.ones_like(eta)
-        for sign, limit in zip((1, -1), self.limits, strict=True):
-            if np.isfinite(limit):
-                a = np.clip(sign * (limit - eta) / sigma, -FAR, FAR)
-                share, density = ndtr(a), _density(a)
-                first = first + sign * (a * share + density)
-                second = second + (a**2 - 1) * share + a * density
-        return first, second
 
 
 def _density(z: np.ndarray) -> np.ndarray:

@@ -70,15 +70,27 @@ class GroupDraws:
             return self._known(0, rows, draws, weights)
         return np.stack([self._known(k, rows, draws, weights) for k in range(len(self.predictors))])
 
-    def _known(
-        self, predictor: int, rows: Grouping, draws: np.ndarray | None, weights: np.ndarray | None
-    ) -> np.ndarray:
+    def at(self, draws: np.ndarray | None) -> np.ndarray:
+        """The columns of `table` at some positions, or all. If all are MEAN, one is enough."""
+        if draws is None:
+            return self.table
+        if np.all(draws == MEAN):
+            return self.means[:, None]
+        return np.where(draws == MEAN, self.means[:, None], self.table.take(draws, axis=1))
+
+    def picking(self, rows: Grouping, predictor: int = 0) -> sparse.csr_array:
+        """The matrix whose product with `table` is what known levels add to a linear predictor."""
         count, width = rows.Z.shape
         own = predictor * width + np.arange(width)
         places = np.maximum(rows.codes, 0)[:, None] * len(self.components) + own
         values = rows.Z * (rows.codes != NEW)[:, None]
         parts = values.ravel(), places.ravel(), width * np.arange(count + 1)
-        matrix = sparse.csr_array(parts, shape=(count, len(self.table)))
+        return sparse.csr_array(parts, shape=(count, len(self.table)))
+
+    def _known(
+        self, predictor: int, rows: Grouping, draws: np.ndarray | None, weights: np.ndarray | None
+    ) -> np.ndarray:
+        matrix = self.picking(rows, predictor)
         if weights is not None:
             matrix = sparse.csr_array(weights[None]) @ matrix
         if draws is None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -24,7 +24,6 @@ from pmlcore.prediction.predictive import ClosedFormT, InNewGroups, OverDraws
 R = TypeVar("R")
 CELLS = 2**17  # rows x draws in one piece, which then stays in cache
 PLUG_IN_OUTCOMES = 4000
-TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,11 +102,12 @@ class PosteriorDraws:
 
     def shift(self, term: int, rows: Grouping, weights: np.ndarray | None = None) -> np.ndarray:
         """What a group term adds to the linear predictor (row, draw), or to its weighted mean."""
-        known = self.fit.groups[term].known(rows, self.positions, weights)
-        if (rows.codes != NEW).all():
-            return known
-        new = self.population.shift(term, rows)
-        return known + (new if weights is None else weights @ new)
+        known = partial(self.fit.groups[term].known, rows, self.positions, weights)
+        if not (new := rows.codes == NEW).any():
+            return known()
+        drawn = self.population.shift(term, rows)
+        drawn = drawn if weights is None else weights @ drawn
+        return drawn if new.all() else drawn + known()
 
     def student(self, rows: DesignRows) -> ClosedFormT:
         form = self.fit.result.closed_form
@@ -145,24 +145,24 @@ class PosteriorDraws:
 
     def pointwise(self, rows: DesignRows, y: np.ndarray) -> np.ndarray:
         """The log likelihoods (row, draw)."""
-        at, family = self.over_draws(rows), self.fit.family
-        if family.linear_predictors:
-            return np.log(np.maximum(at.means[y.astype(int), np.arange(len(y))], TINY))
-        parameters = np.log(np.column_stack(self.coefficients[1] or [np.ones(len(self.values))]))
-        likelihood = RowLikelihood(family, family.columns(y, rows.known), parameters)
-        logs = likelihood.at_draws(at.eta)
+        eta, family = self.over_draws(rows).eta, self.fit.family
+        logs = (likelihood := self.likelihood(rows, y)).at_draws(eta)
         if rows.known is None and family.scores:  # One class's likelihood is never narrow.
             return logs
-        return self.population.refine(logs, likelihood, at.eta, rows.groups)
+        return self.population.refine(logs, likelihood, eta, rows.groups)
+
+    def likelihood(self, rows: DesignRows, y: np.ndarray) -> RowLikelihood:
+        parameters = np.log(np.column_stack(self.coefficients[1] or [np.ones(len(self.values))]))
+        return RowLikelihood(self.fit.family, self.fit.family.columns(y, rows.known), parameters)
 
     def in_pieces(
-        self, rows: DesignRows, work: Callable[..., R], *more: Any, split: int = 1
+        self, rows: DesignRows, work: Callable[..., R], *more: Any, scale: float = 1
     ) -> list[R]:
         """Apply `work` to successive pieces of `rows` and of `more`. No rows make one empty piece.
 
-        Work that holds many arrays at once can `split` each piece into several.
+        `scale` shrinks the pieces for work that holds many arrays at once, or enlarges them.
         """
-        size = max(16, CELLS // len(self.uniforms)) // split
+        size = int(scale * max(16, CELLS // len(self.uniforms)))
         pieces = [slice(start, start + size) for start in range(0, max(len(rows), 1), size)]
         with serial_blas():
             return map_threads(

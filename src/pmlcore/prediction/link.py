@@ -1,42 +1,47 @@
 """The linear predictor of new rows, eta = X @ beta + offset + Z @ effects, with its interval."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from pmlcore.design import DesignRows
+from pmlcore.design.indexed import IndexedMatrix
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS
 from pmlcore.prediction.draws import PosteriorDraws
-from pmlcore.prediction.predictive import describe_draws
+from pmlcore.prediction.streaming import Stream
 
 
 def link_intervals(fit: Posterior, rows: DesignRows, ends: np.ndarray, plug_in: bool) -> np.ndarray:
     """For each row, the (estimate, sd, lower, upper) of each linear predictor, side by side."""
     spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
-    at_estimate = PosteriorDraws(fit, plug_in=True)
+    if fit.family.cutpoints:  # The design's intercept stands for minus the first cutpoint.
+        rows = replace(rows, X=_without_intercept(rows.X))
     has_effects = any(term.Z.any() for term in rows.groups)
-    is_normal = fit.result.closed_form is not None and not (plug_in or has_effects)
+    if fit.result.closed_form is None or plug_in or has_effects:
+        table = Stream(spread, rows).links(ends)
+        if centre.plug_in and not plug_in:
+            table[..., 0] = Stream(centre, rows).links(ends[:0])[..., 0]
+        return table.reshape(len(rows), table.shape[1] * len(COLUMNS))
+    at_estimate = PosteriorDraws(fit, plug_in=True)
 
-    def piece(rows: DesignRows) -> np.ndarray:
-        if fit.family.cutpoints:  # The design's intercept stands for minus the first cutpoint.
-            rows = replace(rows, X=np.multiply(rows.X, np.arange(rows.X.shape[1]) > 0))
+    def in_closed_form(rows: DesignRows) -> np.ndarray:
         if spread.is_student:
             return spread.student(rows).expected(ends)
-        if is_normal:
-            eta = at_estimate.over_draws(rows).eta[..., 0].ravel()
-            sd = spread.errors(rows.X).ravel()
-            table = np.column_stack([eta, sd, *(eta + z * sd for z in special.ndtri(ends))])
-        else:
-            eta = spread.over_draws(rows).eta
-            table = describe_draws(eta.reshape(-1, eta.shape[-1]), ends)
-            if centre.plug_in and not plug_in:
-                table[:, 0] = centre.over_draws(rows).eta.mean(axis=-1).ravel()
+        eta, sd = at_estimate.over_draws(rows).eta[..., 0].ravel(), spread.errors(rows.X).ravel()
+        table = np.column_stack([eta, sd, *(eta + z * sd for z in special.ndtri(ends))])
         return np.hstack(np.split(table, len(fit.family.linear_predictors) or 1))
 
-    return np.vstack(spread.in_pieces(rows, piece))
+    return np.vstack(spread.in_pieces(rows, in_closed_form))
+
+
+def _without_intercept(X: Any) -> Any:
+    if isinstance(X, IndexedMatrix):
+        return replace(X, dense=X.dense * (X.places > 0))
+    return X * (np.arange(X.shape[1]) > 0)
 
 
 def by_class(fit: Posterior, wide: pd.DataFrame) -> pd.DataFrame:

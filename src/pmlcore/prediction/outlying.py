@@ -5,28 +5,34 @@ So draws beyond a far fence count as lying on it. No ordinary posterior reaches 
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from pmlcore._native.prediction.summaries import are_within, describe
 
 FENCE = 20  # interquartile ranges beyond a quartile
-GLANCE = 128  # draws that show which quantities come anywhere near a fence
 LARGEST_LOG = 300  # Squares of its exponential are still finite.
 
 
 def fenced(values: np.ndarray) -> np.ndarray:
-    """Draws (quantity, draw) held within their fences. If all are, they are not copied."""
-    low, high = _fences(values[:, :: values.shape[1] // GLANCE + 1], FENCE / 2)
-    if not (near := (values.max(axis=1) > high) | (values.min(axis=1) < low)).any():
+    """Draws (quantity, draw) held within their fences. If all surely are, they are not copied."""
+    if not (near := ~are_within(np.ascontiguousarray(values), FENCE)).any():
         return values
-    low, high = np.where(near, _fences(values, FENCE), [[-np.inf], [np.inf]])
-    return np.clip(values, low[:, None], high[:, None])
+    low, high = describe_draws(values[near], [0.25, 0.75])[:, 2:].T[..., None]
+    reach = FENCE * np.subtract(high, low, out=np.zeros_like(low), where=high > low)
+    held = values.copy()
+    held[near] = np.clip(values[near], low - reach, high + reach)
+    return held
 
 
-def _fences(values: np.ndarray, distance: float) -> tuple[np.ndarray, np.ndarray]:
-    low, high = (order_statistic(values, q) for q in (0.25, 0.75))
-    reach = distance * np.subtract(high, low, out=np.zeros_like(low), where=high > low)
-    return low - reach, high + reach
+def describe_draws(values: np.ndarray, ends: ArrayLike) -> np.ndarray:
+    """The mean and the sd of values (quantity, draw), and an `order_statistic` for each end."""
+    return describe(np.ascontiguousarray(values, dtype=float), ranks_of(ends, values.shape[1]))
 
 
 def order_statistic(values: np.ndarray, q: float) -> np.ndarray:
-    """The least value along the last axis with a share q of them at or below it."""
-    rank = max(0, int(np.ceil(q * values.shape[-1] - 1e-9)) - 1)
-    return np.partition(values, rank, axis=-1)[..., rank]
+    """The least of the values (quantity, draw) with a share q of them at or below it."""
+    return describe_draws(values, [q])[:, 2]
+
+
+def ranks_of(shares: ArrayLike, count: int) -> np.ndarray:
+    return np.maximum(np.ceil(np.multiply(shares, count) - 1e-9) - 1, 0).astype(np.intp)

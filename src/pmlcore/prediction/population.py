@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from operator import iadd
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri, softmax
+from scipy.special import ndtri, roots_hermitenorm, softmax
 
 from pmlcore._native.likelihoods.pointwise import log_likelihoods
 from pmlcore.design import DesignRows, Grouping
@@ -23,6 +24,7 @@ WIDENING = 1.3
 # Which effects a row gets: its own group's, none, or those of all groups on average.
 CHOICES = ("own", "typical", "population")
 REACH, LEAST_SPACING = 6, 0.1  # of the nodes over a standard normal effect
+SMALL_EFFECTS = 0.8
 ROTATIONS = 8  # of the nodes over the effects of several linear predictors
 
 Nodes = list[tuple[np.ndarray, float]]  # standard scores, each with its weight
@@ -73,12 +75,16 @@ class Population:
 
     def shift(self, term: int, rows: Grouping) -> np.ndarray:
         """What new levels add to the linear predictor (..., row, draw), or 0 for a known level."""
-        effects = self._effects[term].T.reshape(-1, rows.Z.shape[1], len(self.roots[term]))
-        return _where_new(rows) @ (effects if len(effects) > 1 else effects[0])
+        effects = self.effects[term].T.reshape(-1, rows.Z.shape[1], len(self.roots[term]))
+        return where_new(rows) @ (effects if len(effects) > 1 else effects[0])
 
     def variance(self, groups: Sequence[Grouping]) -> np.ndarray:
-        """That of what new levels add to any linear predictor (row, draw), over all the terms."""
-        terms = zip(map(_where_new, groups), self.roots, strict=True)
+        """That of what new levels add to any linear predictor (row, draw), over all the terms.
+
+        Rows that are all alike get one row.
+        """
+        alike = (Z[:1] if (Z[:1] == Z).all() else Z for Z in map(where_new, groups))
+        terms = zip(alike, self.roots, strict=True)
         squares = ((Z @ column) ** 2 for Z, root in terms for column in root[:, : Z.shape[1]].T)
         return reduce(np.add, squares)
 
@@ -93,8 +99,9 @@ class Population:
             nodes = self._class_nodes(groups[0].Z.shape[1])
         else:
             by_name = dict(zip(family.parameters, parameters, strict=False))
-            nodes = _trapezoid(sd / by_name.get("sigma", 1))
-        return reduce(np.add, (share * family.mean(eta + z * sd, parameters) for z, share in nodes))
+            nodes = _normal_nodes(sd / by_name.get("sigma", 1))
+        means = ((family.mean(eta + z * sd, parameters), share) for z, share in nodes)
+        return reduce(iadd, (np.multiply(each, share, out=each) for each, share in means))
 
     def _class_nodes(self, width: int) -> Nodes:
         """Every term's effects have the same correlations between the linear predictors."""
@@ -143,24 +150,32 @@ class Population:
         return [rng.permuted(np.tile(scores[:, None], width), axis=0) for width in widths]
 
     @cached_property
-    def _effects(self) -> list[np.ndarray]:
+    def effects(self) -> list[np.ndarray]:
+        """(draw, component) for each term's new level."""
         return [np.vecdot(root, self._normals[k][:, None]) for k, root in enumerate(self.roots)]
 
 
 def are_new(groups: Sequence[Grouping]) -> np.ndarray:
     """Which rows get an effect from a new level of some term."""
-    return np.any([_where_new(rows).any(axis=1) for rows in groups], axis=0)
+    return np.any([where_new(rows).any(axis=1) for rows in groups], axis=0)
 
 
-def _trapezoid(bends: np.ndarray) -> Nodes:
-    """The mean bends over about one sigma, or else one unit of eta. The nodes are closer."""
+def _normal_nodes(bends: np.ndarray) -> Nodes:
+    """The mean bends over about one sigma, or else one unit of eta.
+
+    Gauss and Hermite's rule serves while the effects are smaller. The trapezoid's nodes are closer.
+    """
     spread = np.sqrt(np.mean(bends**2)) if bends.size else 0
-    spacing = max(LEAST_SPACING, 1 / max(1, 1.5 * spread))
+    if spread < SMALL_EFFECTS:
+        nodes, weights = roots_hermitenorm(4 + int(8 * spread))
+        return list(zip(nodes, weights / weights.sum(), strict=True))
+    spacing = max(LEAST_SPACING, 1 / (1.5 * spread))
     nodes = spacing * np.arange(-(REACH // spacing), REACH // spacing + 1)
     return list(zip(nodes, softmax(-(nodes**2) / 2), strict=True))
 
 
-def _where_new(rows: Grouping) -> np.ndarray:
+def where_new(rows: Grouping) -> np.ndarray:
+    """Z, with zeros in the rows of known levels."""
     return rows.Z * (rows.codes == NEW)[:, None]
 
 

@@ -19,10 +19,17 @@ from pmlcore.losses import Loss
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS, tails
 from pmlcore.prediction.draws import PosteriorDraws
+from pmlcore.prediction.intervals import (
+    class_probabilities,
+    likeliest_class,
+    mean_intervals,
+    outcome_intervals,
+    outcome_scale,
+)
 from pmlcore.prediction.link import by_class, link_intervals
 from pmlcore.prediction.novelty import novelties
-from pmlcore.prediction.population import are_new, regrouped, require_choice
-from pmlcore.prediction.predictive import InNewGroups, OneQuantile, describe_draws, wald_interval
+from pmlcore.prediction.population import regrouped, require_choice
+from pmlcore.prediction.predictive import OneQuantile
 
 Given = Mapping[str, Any] | None  # numbers for the new rows' offset or trials
 
@@ -49,25 +56,12 @@ def predict(
         return (
             by_class(fit, wide) if fit.family.linear_predictors else wide.set_axis(COLUMNS, axis=1)
         )
-    spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
     if fit.family.linear_predictors:
-        return on_all_rows(_likeliest_class(spread, centre, rows.inputs, ends, groups), rows)
-    optimized = centre.plug_in and not plug_in
-    wald = optimized and of == "mean" and fit.result.closed_form and not spread.is_student
-
-    def piece(inputs: DesignRows) -> np.ndarray:
-        if wald and fit.family.mean_of_eta_alone and not fit.groups:
-            return wald_interval(centre.over_draws(inputs), centre.errors(inputs.X), ends)
-        at = spread.at(inputs)
-        if of == "mean" and groups == "population" and isinstance(at, InNewGroups):
-            return at.population(ends)
-        table = at.expected(ends) if of == "mean" else at.outcome(ends)
-        if optimized:
-            table[:, 0] = centre.at(inputs).mean()
-        return table
-
-    split = 4 if fit.family.log_link and are_new(rows.inputs.groups).any() else 1
-    table = np.vstack(spread.in_pieces(rows.inputs, piece, split=split))
+        return on_all_rows(likeliest_class(fit, rows.inputs, ends, groups, plug_in), rows)
+    if of == "mean":
+        table = mean_intervals(fit, rows.inputs, ends, groups, plug_in)
+    else:
+        table = outcome_intervals(fit, rows.inputs, ends, plug_in)
     return on_all_rows(pd.DataFrame(table, columns=COLUMNS), rows)
 
 
@@ -81,32 +75,6 @@ def _require_outcome(family: Family) -> None:
         )
 
 
-def _likeliest_class(
-    spread: PosteriorDraws,
-    centre: PosteriorDraws,
-    inputs: DesignRows,
-    ends: np.ndarray,
-    groups: str,
-) -> pd.DataFrame:
-    """Each row's likeliest `class`, and the interval of its probability."""
-
-    def piece(inputs: DesignRows) -> np.ndarray:
-        at, every = spread.over_draws(inputs), np.arange(len(inputs))
-        estimates = (centre.over_draws(inputs) if centre.plug_in else at).mean()
-        best = estimates.argmax(axis=0)
-        means = at.means
-        if groups == "population" and isinstance(at, InNewGroups):
-            means = at.population_means
-        interval = describe_draws(means[best, every], ends)[:, 1:]
-        return np.column_stack([estimates[best, every], interval, best])
-
-    table = pd.DataFrame(np.vstack(spread.in_pieces(inputs, piece)), columns=[*COLUMNS, "class"])
-    table["class"] = pd.Categorical.from_codes(
-        table["class"].astype(int), [*spread.fit.family.scores]
-    )
-    return table
-
-
 def predict_proba(
     fit: Posterior, data: Any, groups: str, plug_in: bool, given: Given = None
 ) -> pd.DataFrame:
@@ -115,9 +83,7 @@ def predict_proba(
             f"The {fit.family.name} family has no classes. Use predict, or log_density."
         )
     rows, draws = encode(fit, data, groups, given=given), PosteriorDraws.of(fit, plug_in)
-    columns = [draws.log_density(rows.inputs, np.full(len(rows.X), y)) for y in scores.values()]
-    probabilities = np.exp(np.column_stack(columns))
-    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    probabilities = class_probabilities(draws, rows.inputs)
     return on_all_rows(pd.DataFrame(probabilities, columns=list(scores)), rows)
 
 
@@ -145,7 +111,7 @@ def decide(
             return loss.decide(OneQuantile(family.working.level, at.mean(), sigma)).to_numpy()
         return loss.decide(at).to_numpy()
 
-    table = np.vstack(draws.in_pieces(rows.inputs, piece))
+    table = np.vstack(draws.in_pieces(rows.inputs, piece, scale=outcome_scale(family)))
     return on_all_rows(pd.DataFrame(table, columns=["action", "expected_loss"]), rows)
 
 

@@ -1,7 +1,7 @@
 """The predictive distribution of a few rows. Intervals come as (estimate, sd, lower, upper)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import count
 
@@ -12,8 +12,10 @@ from pmlcore.design import Grouping
 from pmlcore.design.groups import NEW
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
+from pmlcore.families.katz import CountMixture
 from pmlcore.posterior.groups import GroupDraws
-from pmlcore.prediction.outlying import fenced, order_statistic
+from pmlcore.prediction.counts import count_mixture
+from pmlcore.prediction.outlying import describe_draws, fenced, order_statistic
 from pmlcore.prediction.population import Population, are_new
 
 
@@ -45,28 +47,46 @@ class OverDraws:
 
     def variance(self) -> np.ndarray:
         within = self.family.variance(self._fenced_eta, self.parameters).mean(axis=-1)
-        return within + self._fenced_means.var(axis=-1)
+        return within + describe_draws(self._fenced_means, [])[:, 1] ** 2
+
+    def simulate(self, rng: np.random.Generator, draws: int) -> np.ndarray:
+        """Unlike `outcomes`, these are independent, so that each draw is a table of responses."""
+        return self.family.simulate(rng, self.eta, self.parameters, draws)
 
     def quantile(self, q: float) -> np.ndarray:
-        if self.eta.shape[-1] == 1:
-            return self.family.quantile(np.array(q), self.eta, self.parameters)[:, 0]
-        return order_statistic(self.outcomes, q)
+        return self._quantiles([q])[:, 0]
 
     def pinball(self, q: float, action: np.ndarray) -> np.ndarray:
-        outcomes = self.outcomes
-        if self._fenced_eta is not self.eta:
-            outcomes = self.family.quantile(self.uniforms, self._fenced_eta, self.parameters)
-        residual = outcomes - action[:, None]
-        return np.maximum(q * residual, (q - 1) * residual).mean(axis=1)
+        held = self if self._fenced_eta is self.eta else replace(self, eta=self._fenced_eta)
+        if held._counts:
+            return held._counts.pinball(q, action)
+        residual = held.outcomes - action[:, None]
+        return (q - 0.5) * residual.mean(axis=1) + np.abs(residual, out=residual).mean(axis=1) / 2
 
     def expected(self, ends: np.ndarray) -> np.ndarray:
         """Of the expected response."""
-        interval = (order_statistic(self.means, q) for q in ends)
-        return np.column_stack([self.mean(), self._fenced_means.std(axis=1), *interval])
+        table = describe_draws(self.means, ends)
+        if self._fenced_means is not self.means:
+            table[:, 1] = self._fenced_means.std(axis=1)
+        table[:, 0] = self.mean()
+        return table
 
     def outcome(self, ends: np.ndarray) -> np.ndarray:
         """Of a new observation."""
-        return np.column_stack([self.mean(), np.sqrt(self.variance()), *map(self.quantile, ends)])
+        return np.column_stack([self.mean(), np.sqrt(self.variance()), self._quantiles(ends)])
+
+    def _quantiles(self, shares: Sequence[float] | np.ndarray) -> np.ndarray:
+        if self._counts:
+            found = np.column_stack([self._counts.quantile(q) for q in shares])
+            return np.minimum(found, self.parameters[0]) if self.family.scores else found
+        if self.eta.shape[-1] == 1:
+            return self.family.quantile(np.array(shares), self.eta, self.parameters)
+        return describe_draws(self.outcomes, shares)[:, 2:]
+
+    @cached_property
+    def _counts(self) -> CountMixture | None:
+        counts = self.family.as_katz(self.eta, self.parameters)
+        return None if counts is None else count_mixture(counts.mean, counts.dispersion)
 
     @cached_property
     def _fenced_means(self) -> np.ndarray:
@@ -202,12 +222,6 @@ class OneQuantile:
             f"This fit knows only the {self.level:g} quantile of an outcome, so the one loss that "
             f"it can decide under is losses.Pinball({self.level:g})."
         )
-
-
-def describe_draws(values: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """The intervals of values (row, draw)."""
-    interval = [order_statistic(values, q) for q in ends]
-    return np.column_stack([values.mean(axis=1), values.std(axis=1), *interval])
 
 
 def wald_interval(at: OverDraws, error: np.ndarray, ends: np.ndarray) -> np.ndarray:

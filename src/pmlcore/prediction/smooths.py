@@ -18,7 +18,7 @@ from pmlcore.posterior.summary import COLUMNS, tails
 from pmlcore.posterior.training import observations
 from pmlcore.prediction.averages import outcomes
 from pmlcore.prediction.draws import thinned
-from pmlcore.prediction.predictive import describe_draws
+from pmlcore.prediction.outlying import describe_draws
 from pmlcore.prediction.variables import as_dates
 from pmlcore.report.digits import round_number
 

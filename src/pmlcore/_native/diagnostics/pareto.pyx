@@ -5,7 +5,8 @@ import numpy as np
 from libc.math cimport INFINITY, NAN, ceil, isfinite, log as scalar_log, sqrt
 
 from pmlcore._native.diagnostics.chains cimport effective_size
-from pmlcore._native.simd cimport total
+from pmlcore._native.prediction.summaries cimport count_up_to, extremes
+from pmlcore._native.simd cimport dot, total
 from pmlcore._native.special cimport exp, log, log1p
 
 cdef enum:
@@ -20,37 +21,47 @@ cpdef Py_ssize_t tail_size(Py_ssize_t draws, double efficiency) noexcept nogil:
 cdef double mean_log1p(
     double rate, const double* excess, Py_ssize_t size, double* work
 ) noexcept nogil:
-    """That of -rate * excess. Four factors share a logarithm."""
-    cdef Py_ssize_t i, part = size // 4
-    cdef double rest = 0
-    for i in range(part):
-        work[i] = log(
-            (1 - rate * excess[i]) * (1 - rate * excess[part + i])
-            * (1 - rate * excess[2 * part + i]) * (1 - rate * excess[3 * part + i])
-        )
-    for i in range(4 * part, size):
-        rest += log1p(-rate * excess[i])
-    return (total(work, part) + rest) / size
+    """That of -rate * excess."""
+    cdef Py_ssize_t i
+    for i in range(size):
+        work[i] = log1p(-rate * excess[i])
+    return total(work, size) / size
 
 
-cdef double pareto_rate(const double* excess, Py_ssize_t size, double* work) noexcept nogil:
-    """A generalized Pareto's -shape / scale for sorted values (Zhang and Stephens 2009)."""
-    cdef Py_ssize_t k, points = min(30 + <Py_ssize_t> sqrt(size), MOST_POINTS)
-    cdef double shape, weight, best = -INFINITY, mass = 0, moment = 0
-    cdef double quartile = excess[<Py_ssize_t> (size / 4.0 + 0.5) - 1]
+cdef double pareto_rate(const double* excess, Py_ssize_t size) noexcept nogil:
+    """A generalized Pareto's -shape / scale for sorted values (Zhang and Stephens 2009).
+
+    The profile likelihood is a product, which takes a logarithm only as often as it might overflow.
+    """
+    cdef Py_ssize_t i, k, points = min(30 + <Py_ssize_t> sqrt(size), MOST_POINTS)
+    cdef Py_ssize_t whole = (points + 7) // 8 * 8
+    cdef double best = -INFINITY, quartile = excess[<Py_ssize_t> (size / 4.0 + 0.5) - 1]
     cdef double rates[MOST_POINTS]
+    cdef double product[MOST_POINTS]
     cdef double profile[MOST_POINTS]
     if not quartile > 1e-70:
         return NAN
+    for k in range(whole):
+        rates[k] = (1 - sqrt(points / (min(<int> k, <int> points - 1) + 0.5))) / (3 * quartile)
+        rates[k], product[k], profile[k] = rates[k] + 1 / excess[size - 1], 1, 0
+    cdef Py_ssize_t run = <Py_ssize_t> (650 / max(scalar_log(1 - rates[0] * excess[size - 1]), 9))
+    cdef Py_ssize_t left = run
+    for i in range(size):
+        for k in range(whole):
+            product[k] *= 1 - rates[k] * excess[i]
+        left -= 1
+        if not left or i == size - 1:
+            left = run
+            for k in range(whole):
+                profile[k], product[k] = profile[k] + log(product[k]), 1
+    for k in range(whole):
+        product[k] = -rates[k] * size / profile[k] if profile[k] else 0
+        profile[k] = size * (log(product[k]) - 1) - profile[k] if product[k] > 0 else -INFINITY
     for k in range(points):
-        rates[k] = (1 - sqrt(points / (k + 0.5))) / (3 * quartile) + 1 / excess[size - 1]
-        shape = mean_log1p(rates[k], excess, size, work)
-        profile[k] = size * (scalar_log(-rates[k] / shape) - shape - 1)
         best = max(best, profile[k])
-    for k in range(points):
-        weight = exp(profile[k] - best)
-        mass, moment = mass + weight, moment + weight * rates[k]
-    return moment / mass
+    for k in range(whole):
+        product[k] = exp(profile[k] - best)
+    return dot(product, rates, points) / total(product, points)
 
 
 cdef double smooth_tail(double* logs, Py_ssize_t size, double* work) noexcept nogil:
@@ -62,7 +73,7 @@ cdef double smooth_tail(double* logs, Py_ssize_t size, double* work) noexcept no
     cdef Py_ssize_t i
     for i in range(size):
         work[i] = max(exp(logs[1 + i]) - threshold, 0)
-    cdef double rate = pareto_rate(work, size, work + size)
+    cdef double rate = pareto_rate(work, size)
     if not isfinite(rate):  # The weights are too tied to fit: all but equal, or degenerate.
         return -INFINITY if threshold > 0.5 else INFINITY
     cdef double shape = mean_log1p(rate, work, size, work + size)
@@ -84,13 +95,6 @@ def smooth_tails(double[:, ::1] logs):
     return np.array([smooth_tail(&logs[j, 0], size, &work[0]) for j in range(len(logs))])
 
 
-cdef Py_ssize_t count_below(const double[::1] x, double cut) noexcept nogil:
-    cdef Py_ssize_t i, count = 0
-    for i in range(x.shape[0]):
-        count += x[i] <= cut
-    return count
-
-
 cdef void sort_lowest(
     const double[::1] x, Py_ssize_t wanted, double lowest, double highest, double* out,
     double* work, int* starts,
@@ -102,7 +106,7 @@ cdef void sort_lowest(
         if count < 1.25 * wanted:
             break
         middle = (low + cut) / 2
-        below = count_below(x, middle)
+        below = count_up_to(&x[0], x.shape[0], middle)
         low, cut, count = (middle, cut, count) if below < wanted else (low, middle, below)
     k = 0
     for i in range(x.shape[0]):
@@ -125,22 +129,6 @@ cdef void sort_lowest(
             out[k] = out[k - 1]
             k -= 1
         out[k] = value
-
-
-cdef void extremes(const double[::1] x, double* lowest, double* highest) noexcept nogil:
-    cdef double low[16]
-    cdef double high[16]
-    cdef Py_ssize_t i, k, size = x.shape[0]
-    for k in range(16):
-        low[k] = high[k] = x[0]
-    for i in range(size // 16):
-        for k in range(16):
-            low[k], high[k] = min(low[k], x[16 * i + k]), max(high[k], x[16 * i + k])
-    for k in range(size % 16):
-        low[k], high[k] = min(low[k], x[size - 1 - k]), max(high[k], x[size - 1 - k])
-    lowest[0], highest[0] = low[0], high[0]
-    for k in range(16):
-        lowest[0], highest[0] = min(lowest[0], low[k]), max(highest[0], high[k])
 
 
 cdef double log_mean_ratio(
@@ -170,7 +158,7 @@ def harmonic_means(const double[:, ::1] logs, Py_ssize_t chains):
     lowest, raw, tail, work = np.empty((4, draws + 1))
     with nogil:
         for j in range(logs.shape[0]):
-            extremes(logs[j], &low, &high)
+            extremes(&logs[j, 0], draws, &low, &high)
             for i in range(draws):
                 work[i] = exp(logs[j, i] - high)
             out[j, 1] = high + scalar_log(total(&work[0], draws) / draws)

@@ -1,7 +1,5 @@
 """Counts. The last column of y holds the part of the log likelihood that no parameter changes."""
 
-import numpy as np
-
 from libc.math cimport fabs
 
 from pmlcore._native.likelihoods.gamma cimport digamma_step, log_rising, moderate
@@ -125,20 +123,3 @@ cdef inline void add_up(RowBlock rows, double* success, const double* failure) n
     cdef Py_ssize_t i
     for i in range(rows.count):
         success[i] = rows.y[i] * success[i] + rows.y[BLOCK + i] * failure[i]
-
-
-def walk(const double[::1] u, const double[::1] zero, const double[::1] a, const double[::1] b):
-    """The u quantiles of counts with P(0) = zero, P(k) = (a + b / k) P(k - 1) (Panjer 1981)."""
-    result = np.empty(u.shape[0])
-    cdef double[::1] out = result
-    cdef double k, mass, below
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(u.shape[0]):
-            k, mass, below = 0, zero[i], zero[i]
-            while below < u[i] and mass > 1e-17 * below:
-                k += 1
-                mass *= a[i] + b[i] / k
-                below += mass
-            out[i] = k
-    return result

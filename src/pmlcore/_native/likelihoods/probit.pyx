@@ -1,13 +1,11 @@
 """P(y = 1) = Phi(eta)."""
 
-import numpy as np
-
 from libc.math cimport fabs
 from numpy.random cimport bitgen_t
 
 from pmlcore._native.likelihoods.likelihood cimport RowBlock, Likelihood, log_product
 from pmlcore._native.simd cimport BLOCK, total as add_all
-from pmlcore._native.special cimport exp, log1p, log, normal_cdf, scaled_tail
+from pmlcore._native.special cimport exp, log1p, log, scaled_tail
 from pmlcore._native.variates.truncated cimport fill_positive_normal
 
 
@@ -63,14 +61,3 @@ cdef class Probit(Likelihood):
         for i in range(rows.count):
             shift[i] *= 2 * rows.y[i] - 1
             weight[i] = 1
-
-
-def cdf(eta):
-    """Phi, elementwise."""
-    result = np.array(eta, dtype=float, order="C")
-    cdef double[::1] x = result.reshape(-1)
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(x.shape[0]):
-            x[i] = normal_cdf(x[i])
-    return result

@@ -1,0 +1,130 @@
+"""A few of a row's draws, moved so that they have the means and covariances of all of them."""
+
+import numpy as np
+
+from libc.math cimport sqrt
+
+from pmlcore._native.prediction.predictors cimport Predictors
+from pmlcore._native.prediction.summaries cimport mean_of
+from pmlcore._native.simd cimport LANES, add_multiple, dot, load, splat, sum_lanes, vec
+from pmlcore._native.task cimport workspace
+
+
+cdef inline double take_out(double* x, const double* score, Py_ssize_t count) noexcept nogil:
+    """Subtract the regression on a standard score, and return its slope."""
+    cdef double slope = dot(x, score, count) / count
+    add_multiple(x, -slope, score, count)
+    return slope
+
+
+cdef inline double centre(double* x, Py_ssize_t count) noexcept nogil:
+    cdef double mean = mean_of(x, count)
+    cdef Py_ssize_t i
+    for i in range(count):
+        x[i] -= mean
+    return mean
+
+
+cdef inline double standardize(double* x, Py_ssize_t count) noexcept nogil:
+    """Divide centred values by their sd, and return it."""
+    cdef double sd = sqrt(dot(x, x, count) / count), factor = 1 / sd if sd > 0 else 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        x[i] *= factor
+    return sd
+
+
+cdef inline void even_moments(
+    const double* x, Py_ssize_t count, double* second, double* fourth
+) noexcept nogil:
+    cdef vec square, squares = splat(0), fourths = splat(0)
+    cdef Py_ssize_t i
+    for i in range(count // LANES):
+        square = load(x + i * LANES) * load(x + i * LANES)
+        squares, fourths = squares + square, fourths + square * square
+    second[0], fourth[0] = sum_lanes(squares) / count, sum_lanes(fourths) / count
+    for i in range(count - count % LANES, count):
+        second[0], fourth[0] = second[0] + x[i] ** 2 / count, fourth[0] + x[i] ** 4 / count
+
+
+def match(
+    Predictors eta, const Py_ssize_t[::1] chosen, const double[:, ::1] every,
+    const double[:, ::1] few,
+):
+    """The linear predictors at the `chosen` draws, matched by Gram and Schmidt's method.
+
+    `every` and `few` are uncorrelated standard scores (score, draw) of the family's parameters, at
+    all the draws and at the chosen ones. It gives the matched values and further such scores, each
+    as (linear predictor, row, draw), and the largest kurtosis of each row's scores in all draws.
+    """
+    cdef Py_ssize_t row, k, j, i, draws = eta.draws, count = chosen.shape[0]
+    values, scores = np.empty((2, eta.predictors, eta.rows, count))
+    kurtosis = np.zeros(eta.rows)
+    cdef double[:, :, ::1] matched = values, scored = scores
+    cdef double[::1] largest = kurtosis
+    cdef double* first
+    cdef double* whole
+    cdef double* part
+    cdef double* out
+    cdef const double* earlier
+    cdef double mean, slope, second, fourth
+    with nogil:
+        for row in range(eta.rows):
+            first = eta.at(row)
+            for k in range(eta.predictors):
+                whole, part, out = first + k * eta.stride, &scored[k, row, 0], &matched[k, row, 0]
+                mean = centre(whole, draws)
+                for i in range(count):
+                    part[i], out[i] = whole[chosen[i]], mean
+                centre(part, count)
+                for j in range(-every.shape[0], k):
+                    if j < 0:
+                        earlier, slope = &few[-1 - j, 0], take_out(whole, &every[-1 - j, 0], draws)
+                    else:
+                        earlier = &scored[j, row, 0]
+                        slope = take_out(whole, first + j * eta.stride, draws)
+                    take_out(part, earlier, count)
+                    add_multiple(out, slope, earlier, count)
+                standardize(part, count)
+                even_moments(whole, draws, &second, &fourth)
+                add_multiple(out, sqrt(second), part, count)
+                largest[row] = max(largest[row], fourth / (second * second) if second else 0)
+                if k + 1 < eta.predictors:
+                    standardize(whole, draws)
+    return values, scores, kurtosis
+
+
+def beyond_quadratic(
+    const double[:, ::1] values, const double[:, ::1] shared, const double[:, :, ::1] own
+):
+    """A bound on the share of each row's variance that no quadratic in its scores accounts for.
+
+    The scores are `shared` (score, draw) and its `own` (score, row, draw). Their products are
+    nearly uncorrelated, so taking each out once comes close to least squares.
+    """
+    cdef Py_ssize_t row, j, k, i, count = values.shape[1], size = shared.shape[0] + own.shape[0]
+    result = np.empty(values.shape[0])
+    cdef double[::1] out = result, left = workspace(count), term = workspace(count)
+    cdef double[:, ::1] scores = np.vstack([np.empty((own.shape[0], count)), shared])
+    cdef double whole
+    with nogil:
+        for row in range(values.shape[0]):
+            for i in range(count):
+                left[i] = values[row, i]
+            centre(&left[0], count)
+            whole = dot(&left[0], &left[0], count)
+            for j in range(own.shape[0]):
+                for i in range(count):
+                    scores[j, i] = own[j, row, i]
+            for j in range(size):
+                take_out(&left[0], &scores[j, 0], count)
+            for j in range(size):
+                for k in range(j, size):
+                    for i in range(count):
+                        term[i] = scores[j, i] * scores[k, i] - (j == k)
+                    standardize(&term[0], count)
+                    take_out(&left[0], &term[0], count)
+            for j in range(size):
+                take_out(&left[0], &scores[j, 0], count)
+            out[row] = dot(&left[0], &left[0], count) / whole if whole else 0
+    return result

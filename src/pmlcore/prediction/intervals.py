@@ -1,0 +1,155 @@
+"""Estimates and intervals of design rows' expected responses, classes and outcomes.
+
+Rows are streamed through the family's compiled mean. Those that it cannot serve, and all rows of a
+family that has none, are taken from arrays of their draws.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.design import DesignRows
+from pmlcore.families import Family
+from pmlcore.losses.regression import Discrete
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.summary import COLUMNS
+from pmlcore.prediction.draws import PosteriorDraws
+from pmlcore.prediction.outlying import FENCE, describe_draws
+from pmlcore.prediction.population import are_new, regrouped
+from pmlcore.prediction.predictive import InNewGroups, wald_interval
+from pmlcore.prediction.streaming import Stream
+
+# A smaller probability loses its digits as a difference, so it is found from its logarithm.
+LEAST_DIFFERENCE = 1e-4
+
+
+def mean_intervals(
+    fit: Posterior, rows: DesignRows, ends: np.ndarray, groups: str, plug_in: bool
+) -> np.ndarray:
+    """(estimate, sd, lower, upper) of each row's expected response."""
+    family, spread = fit.family, PosteriorDraws(fit, plug_in)
+    if groups == "population" and family.additive:  # The effects have a mean of zero.
+        rows, groups = regrouped(rows, "typical"), "typical"
+    optimized = fit.result.estimate is not None and not plug_in
+    wald = optimized and fit.result.closed_form and family.mean_of_eta_alone and not fit.groups
+    centre = PosteriorDraws.of(fit, plug_in)
+
+    def piece(rows: DesignRows) -> np.ndarray:
+        if wald and not spread.is_student:
+            return wald_interval(centre.over_draws(rows), centre.errors(rows.X), ends)
+        at = spread.at(rows)
+        if groups == "population" and isinstance(at, InNewGroups):
+            return at.population(ends)
+        table = at.expected(ends)
+        if optimized:
+            table[:, 0] = centre.at(rows).mean()
+        return table
+
+    table, new = np.full((len(rows), len(COLUMNS)), np.nan), _are_new(rows)
+    if (kernel := family.mean_kernel()) and not (wald or spread.is_student):
+        served = ~new if family.log_link or groups == "population" else np.ones_like(new)
+        some = rows if served.all() else rows[served]
+        table[served] = Stream(spread, some).intervals(kernel, ends, FENCE * family.log_link)[:, 0]
+        if optimized:
+            table[served, 0] = Stream(centre, some).means(kernel)[:, 0]
+    return _completed(table, spread, rows, piece, 0.5 if family.log_link and new.any() else 1)
+
+
+def outcome_intervals(
+    fit: Posterior, rows: DesignRows, ends: np.ndarray, plug_in: bool
+) -> np.ndarray:
+    """(estimate, sd, lower, upper) of a new observation in each row."""
+    family, spread = fit.family, PosteriorDraws(fit, plug_in)
+    centre = PosteriorDraws.of(fit, plug_in)
+    if family.scores and rows.known is None:
+        scores = np.array([*family.scores.values()])
+        at = Discrete(scores, class_probabilities(spread, rows))
+        table = np.column_stack([at.mean(), np.sqrt(at.variance()), *map(at.quantile, ends)])
+    elif family.additive and rows.known is None and not (plug_in or spread.is_student):
+        table = _plus_noise(spread, rows, ends)
+    else:
+        scale = outcome_scale(family)
+        table = np.vstack(spread.in_pieces(rows, lambda x: spread.at(x).outcome(ends), scale=scale))
+    if centre.plug_in and not plug_in:
+        table[:, 0] = np.concatenate(centre.in_pieces(rows, lambda x: centre.at(x).mean()))
+    return table
+
+
+def outcome_scale(family: Family) -> float:
+    """Of the pieces. A search among counts or for Student's quantiles is shared by their rows."""
+    return 4 if family.log_link or family.scores or family.heavy_tailed else 1
+
+
+def _plus_noise(draws: PosteriorDraws, rows: DesignRows, ends: np.ndarray) -> np.ndarray:
+    family, zeros, parameters = draws.fit.family, 0 * draws.uniforms, draws.coefficients[1]
+    table = Stream(draws, rows, family.quantile(draws.uniforms, zeros, parameters)).links(ends)[
+        :, 0
+    ]
+    mean, sd = Stream(draws, rows).links(ends[:0])[:, 0].T
+    table[:, 0], table[:, 1] = mean, np.sqrt(sd**2 + family.variance(zeros, parameters).mean())
+    return table
+
+
+def class_probabilities(draws: PosteriorDraws, rows: DesignRows) -> np.ndarray:
+    """(row, class), in the order of the family's `scores`."""
+    family = draws.fit.family
+    found = np.zeros((len(rows), len(family.scores)))
+    if kernel := family.probability_kernel():
+        found[:, -kernel.outputs :] = Stream(draws, rows).means(kernel)
+        if kernel.outputs < found.shape[1]:
+            found[:, 0] = 1 - found.sum(axis=1)
+    least = 0 if family.linear_predictors else LEAST_DIFFERENCE
+    for k, y in enumerate(family.scores.values()):
+        if (small := ~(found[:, k] > least)).any():
+            found[small, k] = np.exp(draws.log_density(rows[small], np.full(small.sum(), y)))
+    return found / found.sum(axis=1, keepdims=True)
+
+
+def likeliest_class(
+    fit: Posterior, rows: DesignRows, ends: np.ndarray, groups: str, plug_in: bool
+) -> pd.DataFrame:
+    """Each row's likeliest `class`, and the interval of its probability."""
+    spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
+
+    def piece(rows: DesignRows) -> np.ndarray:
+        at, every = spread.over_draws(rows), np.arange(len(rows))
+        estimates = (centre.over_draws(rows) if centre.plug_in else at).mean()
+        best = estimates.argmax(axis=0)
+        if groups == "population" and isinstance(at, InNewGroups):
+            means = at.population_means
+        else:
+            means = at.means
+        interval = describe_draws(means[best, every], ends)[:, 1:]
+        return np.column_stack([estimates[best, every], interval, best])
+
+    found = np.full((len(rows), len(COLUMNS) + 1), np.nan)
+    if (kernel := fit.family.mean_kernel()) and not (groups == "population" and fit.groups):
+        each = Stream(spread, rows).intervals(kernel, ends)
+        estimates = (
+            each[..., 0] if plug_in == centre.plug_in else Stream(centre, rows).means(kernel)
+        )
+        best, every = estimates.argmax(axis=1), np.arange(len(rows))
+        found = np.column_stack([estimates[every, best], each[every, best, 1:], best])
+    table = pd.DataFrame(_completed(found, spread, rows, piece), columns=[*COLUMNS, "class"])
+    table["class"] = pd.Categorical.from_codes(table["class"].astype(int), [*fit.family.scores])
+    return table
+
+
+def _completed(
+    table: np.ndarray,
+    draws: PosteriorDraws,
+    rows: DesignRows,
+    piece: Callable[[DesignRows], np.ndarray],
+    scale: float = 1,
+) -> np.ndarray:
+    """The table, with what `piece` gives for the rows that have no sd yet."""
+    if (left := np.isnan(table[:, 1])).any():
+        table[left] = np.vstack(
+            draws.in_pieces(rows if left.all() else rows[left], piece, scale=scale)
+        )
+    return table
+
+
+def _are_new(rows: DesignRows) -> np.ndarray:
+    return are_new(rows.groups) if rows.groups else np.zeros(len(rows), dtype=bool)
