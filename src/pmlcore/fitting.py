@@ -201,7 +201,7 @@ def match_family(design: Design, family: Family, event: Any) -> tuple[Design, Fa
 def fit_design(design: Design, specification: Specification, seconds_designing: float = 0) -> Fit:
     """Build the model and run the method, whatever the checks then say."""
     started = time.perf_counter()
-    specification.settings.require_room(design.X.shape[1] + 1)
+    specification.settings.require_room(design.matrix.shape[1] + 1)
     with serial_blas():
         specification, model = specification.widened(design)
         design, model, coarse = _with_fine_bases(design, specification, model)
@@ -287,7 +287,7 @@ def _diagnostics(
     design: Design,
 ) -> Statistics:
     block = Observations.of(design, family)
-    eta = design.X @ beta + (0 if block.offset is None else block.offset)
+    eta = design.matrix @ beta + (0 if block.offset is None else block.offset)
     for group, rows in zip(groups, design.groups, strict=True):
         eta += group.known(rows, np.array([MEAN]))[:, 0]
     frequency = np.ones(len(eta)) if block.frequency is None else block.frequency

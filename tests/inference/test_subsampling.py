@@ -19,7 +19,7 @@ from support import (
 
 import pmlcore as pml
 from pmlcore.families import Gaussian, Logit, Ordinal, Tobit
-from pmlcore.inference import poisson_estimator, subsampling
+from pmlcore.inference import mode, poisson_estimator, subsampling
 from pmlcore.inference.mode import find_mode
 from pmlcore.inference.poisson_estimator import Envelope, PoissonEstimator
 from pmlcore.priors import Normal
@@ -163,3 +163,13 @@ def test_a_partitioned_table_gives_the_posterior_and_the_evidence():
     assert_agree(fits[0], whole)
     one, other = fits[0].log_evidence(), whole.log_evidence()
     assert abs(one.estimate - other.estimate) < SIGMAS * np.hypot(one.se, other.se) < 0.1
+
+
+@pytest.mark.parametrize("method", ["mle", "map"])
+def test_a_search_from_a_sample_ends_at_the_mode_of_all_rows(method, monkeypatch):
+    """The sample lacks the rare level."""
+    rows = table(40_000).assign(level=lambda t: np.roll(t["level"].replace("a", "b"), 300))
+    ours = pml.fit("yes ~ x + level", rows, method=method).summary()
+    monkeypatch.setattr(mode, "LEAST_SAMPLE", np.inf)
+    theirs = pml.fit("yes ~ x + level", rows, method=method).summary()
+    np.testing.assert_allclose(ours[["estimate", "sd"]], theirs[["estimate", "sd"]], rtol=1e-6)

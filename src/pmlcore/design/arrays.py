@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from pmlcore.design.column_matrix import ColumnMatrix
 from pmlcore.design.indexed import IndexedMatrix
 from pmlcore.design.roles import array_column, by_label
 from pmlcore.design.selection import Selection
@@ -148,6 +149,6 @@ def _complete_rows(X: np.ndarray, y: pd.Series | None) -> tuple[np.ndarray, dict
 
 
 def after_ones(X: Any) -> Any:
-    if isinstance(X, IndexedMatrix):
+    if isinstance(X, IndexedMatrix | ColumnMatrix):
         return X.after_ones()
     return np.column_stack([np.ones(len(X)), X])

@@ -15,6 +15,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pmlcore.design.column_matrix import (
+    LEAST_CELLS,
+    LEAST_ROWS,
+    MOST_STORED,
+    ColumnMatrix,
+    Computed,
+)
 from pmlcore.design.evaluation import evaluate, refuse_undefined
 from pmlcore.design.factors import as_numbers, contrasts_of, level_codes, reference_level
 from pmlcore.design.indexed import WIDE_CELLS, WIDE_LEVELS, IndexedMatrix
@@ -102,13 +109,7 @@ class ColumnPlan:
         """The design matrix of the rows: an array in Fortran order, or an `IndexedMatrix`."""
         dense = [term for term in self.terms if not self.is_indexed(term)]
         places = np.array([j for term in dense for j in term.columns], dtype=int)
-        size, available = 8 * len(rows) * len(places), memory_bytes()
-        if size > available:
-            raise DataError(
-                f"A design of {len(rows):,} rows and {len(places):,} columns needs "
-                f"{size / 1e9:,.1f} GB, and this process may use {available / 1e9:,.1f} GB. "
-                f"The widest term is {_widest(dense)}; if it is an ID, use a group effect."
-            )
+        _require_memory(dense, len(rows))
         X = np.empty((len(rows), len(places)), order="F")
         for place, block in rows.blocks():
             values, start = cache(partial(self.values, rows=block)), 0
@@ -126,6 +127,41 @@ class ColumnPlan:
             return X
         return IndexedMatrix(X, places, np.column_stack(ones), len(self.names))
 
+    def matrix(self, rows: Selection) -> Any:
+        """As `fill` gives it, or a `ColumnMatrix` if it is large and few columns need storing.
+
+        Those are the interactions' and the transforms'. The others are read from the table.
+        """
+        stored = tuple(term for term in self.terms if not self._is_direct(term))
+        places = [j for term in stored for j in term.columns]
+        is_small = len(rows) < max(LEAST_ROWS, LEAST_CELLS / len(self.names))
+        if self.indexed or is_small or len(places) > MOST_STORED * len(self.names):
+            return self.fill(rows)
+        _require_memory(self.terms, len(rows))
+        columns = dict(zip(places, replace(self, terms=stored).fill(rows).T, strict=True))
+        for term in filter(self._is_direct, self.terms):
+            columns |= zip(term.columns, self._direct_columns(term, rows), strict=True)
+        return ColumnMatrix(tuple(columns[j] for j in range(len(self.names))), len(rows))
+
+    def _is_direct(self, term: TermColumns) -> bool:
+        is_bare = len(term.term) < 2 and all(isinstance(each, Column) for each in term.term)
+        return is_bare or term.start >= self.unpenalized
+
+    def _direct_columns(self, term: TermColumns, rows: Selection) -> list[np.ndarray | Computed]:
+        if not term.term:
+            return [np.broadcast_to(1.0, len(rows))]
+        name = term.term[0].name
+        if term.start < self.unpenalized and name not in (*self.levels, *self.logicals):
+            numbers = self.values(term.term[0], rows)[:, 0]
+            require_moderate(numbers, [name], rows, rows.training)
+            if np.may_share_memory(numbers, rows.columns[name]):
+                return [numbers]
+        make = partial(replace(self, terms=(term,))._fill_some, replace(rows, training=False))
+        return [Computed(make, k) for k in range(len(term.picks))]
+
+    def _fill_some(self, rows: Selection, some: slice | np.ndarray) -> np.ndarray:
+        return self.fill(rows.take(some))
+
     def _ones(self, term: TermColumns, rows: Selection) -> np.ndarray:
         """Each row's column of a factor, or -1 for its reference level."""
         columns = np.full(len(self.levels[term.term[0].name]), -1, dtype=np.int32)
@@ -139,6 +175,16 @@ class ColumnPlan:
             return level_codes(variable, values, rows, self.levels[variable.name])
         numbers = as_numbers(values, variable, "The model")
         return numbers if variable.name in self.logicals else numbers.reshape(len(rows), -1)
+
+
+def _require_memory(terms: Sequence[TermColumns], rows: int) -> None:
+    columns, available = sum(len(term.picks) for term in terms), memory_bytes()
+    if (size := 8 * rows * columns) > available:
+        raise DataError(
+            f"A design of {rows:,} rows and {columns:,} columns needs "
+            f"{size / 1e9:,.1f} GB, and this process may use {available / 1e9:,.1f} GB. "
+            f"The widest term is {_widest(terms)}; if it is an ID, use a group effect."
+        )
 
 
 def _fill_term(

@@ -17,6 +17,7 @@ from pmlcore.design.arrays import (
     row_labels,
 )
 from pmlcore.design.cells import Cells, Slopes, compact, crossed_codes, two_valued_codes
+from pmlcore.design.column_matrix import ColumnMatrix
 from pmlcore.design.columns import TermColumns, lay_out
 from pmlcore.design.encoder import Encoder
 from pmlcore.design.evaluation import evaluate, known_operand, learn_transform
@@ -46,16 +47,15 @@ R = TypeVar("R")
 class Design:
     """The rows of a fit.
 
-    `X` has a row for each kept row, and a column for each of `encoder.terms` and then for each
-    penalized function of a smooth. With a wide factor it is an `IndexedMatrix`. `kept` marks the
-    rows among the input's, and `dropped` counts the missing values by column.
-    `cells` lists the
-    terms made only of factors and two-valued numbers, and `slopes` the others. A row with no
-    trials, or a frequency of 0, is not kept. `groups` has an entry for each group term.
-    A run of a partitioned table has the `place` (partition, first row).
+    `matrix` has a row for each kept row, and a column for each of `encoder.terms` and then for each
+    penalized function of a smooth. With a wide factor it is an `IndexedMatrix`, and if it is large
+    a `ColumnMatrix`. `kept` marks the rows among the input's, and `dropped` counts the missing
+    values by column. `cells` lists the terms made only of factors and two-valued numbers, and
+    `slopes` the others. A row with no trials, or a frequency of 0, is not kept. `groups` has an
+    entry for each group term. A run of a partitioned table has the `place` (partition, first row).
     """
 
-    X: np.ndarray
+    matrix: Any
     response: pd.Series | None
     kept: np.ndarray
     dropped: dict[str, int]
@@ -70,9 +70,19 @@ class Design:
     slopes: tuple[Slopes, ...] = ()
     place: tuple[int, ...] = ()
 
+    @cached_property
+    def X(self) -> np.ndarray:
+        """The `matrix`, with its columns copied together if they were apart."""
+        return np.asarray(self.matrix) if isinstance(self.matrix, ColumnMatrix) else self.matrix
+
     @property
     def rows(self) -> int:
-        return len(self.X)
+        return len(self.matrix)
+
+    @property
+    def known(self) -> np.ndarray | None:
+        """Each row's trials, or its sd."""
+        return self.known_sd if self.trials is None else self.trials
 
     def total(self, work: Callable[["Design"], R]) -> R:
         """The sum of `work` over designs that hold each row once. In memory there is only one."""
@@ -85,8 +95,7 @@ class Design:
     @property
     def inputs(self) -> DesignRows:
         """What the model predicts these rows from."""
-        known = self.known_sd if self.trials is None else self.trials
-        return DesignRows(self.X, self.offset, known, self.groups)
+        return DesignRows(self.X, self.offset, self.known, self.groups)
 
     def smooth_inputs(self, curve: Curve) -> np.ndarray:
         """(row, input)."""
@@ -97,7 +106,7 @@ class Design:
     def by_values(self, curve: Curve) -> np.ndarray:
         """What multiplies a curve in each row: 1, a level's indicator, or a number."""
         if curve.smooth.by is None:
-            return np.ones(len(self.X))
+            return np.ones(len(self.matrix))
         assert self.encoder.layout is not None
         values = self.encoder.layout.values(curve.smooth.by, Selection.of(self.table)).ravel()
         return values if curve.level is None else 1.0 * (values == curve.level)
@@ -106,17 +115,17 @@ class Design:
         """The design in which some smooths, by name, have other bases."""
         encoder = self.encoder.with_learned(bases)
         assert encoder.layout is not None
-        X = encoder.layout.fill(Selection.of(self.table))
-        return replace(self, X=after_ones(X) if encoder.adds_intercept else X, encoder=encoder)
+        X = encoder.layout.matrix(Selection.of(self.table))
+        return replace(self, matrix=after_ones(X) if encoder.adds_intercept else X, encoder=encoder)
 
     def with_intercept(self) -> Self:
         """The design with an intercept for its first term, whether or not one was asked for."""
         if self.encoder.adds_intercept or (self.encoder.parsed and () in self.encoder.parsed.terms):
             return self
-        ones = Cells((0,), crossed_codes([], len(self.X)))
+        ones = Cells((0,), crossed_codes([], len(self.matrix)))
         return replace(
             self,
-            X=after_ones(self.X),
+            matrix=after_ones(self.matrix),
             encoder=self.encoder.with_intercept(),
             cells=(ones, *(term.shifted() for term in self.cells)),
             slopes=tuple(term.shifted() for term in self.slopes),
@@ -207,10 +216,11 @@ def build_design(
     layout = replace(layout, indexed=indexed or ())
     encoder = Encoder.for_formula(parsed, dict(rows.kinds), layout, conventions, labels)
     encoder = replace(encoder, roles=texts)
-    X = layout.fill(rows)
+    X = layout.matrix(rows)
 
     unpenalized = (term for term in layout.terms if term.start < layout.unpenalized)
-    terms = [_cells(term, codes, len(rows)) for term in unpenalized if term.columns]
+    one_cell = crossed_codes([], len(rows))
+    terms = [_cells(term, codes, one_cell) for term in unpenalized if term.columns]
     cells = tuple(term for term in terms if not isinstance(term, Slopes))
     beside["slopes"] = tuple(term for term in terms if isinstance(term, Slopes))
     make_table = partial(_kept_rows, table, kept)
@@ -218,9 +228,11 @@ def build_design(
     return Design(X, observed, kept, dropped, encoder, cells, make_table, **beside)
 
 
-def _cells(term: TermColumns, codes: Mapping[Expression, np.ndarray | None], rows: int) -> Cells:
+def _cells(
+    term: TermColumns, codes: Mapping[Expression, np.ndarray | None], one_cell: np.ndarray
+) -> Cells:
     discrete = {variable: c for variable in term.term if (c := codes[variable]) is not None}
-    crossed = crossed_codes(list(discrete.values()), rows)
+    crossed = crossed_codes(list(discrete.values()), len(one_cell)) if discrete else one_cell
     place = tuple(term.columns), crossed, frozenset(columns_of(*term.term))
     if len(discrete) == len(term.term):
         return Cells(*place)

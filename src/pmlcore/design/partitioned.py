@@ -200,13 +200,13 @@ class _Reader:
         rows = _used_rows(self.encoder.parsed, table)
         size = max(1024, RUN_CELLS // self.encoder.width)
         starts = range(0, len(rows), size)
-        runs = ((replace(rows, positions=rows.positions[k : k + size]), k) for k in starts)
+        runs = ((rows.take(slice(k, k + size)), k) for k in starts)
         return reduce(add, (work(self._design(table, run, (number, k))) for run, k in runs), None)
 
     def _design(self, table: pd.DataFrame, rows: Selection, place: tuple[int, int]) -> Design:
         encoder, formula, layout = self.encoder, self.encoder.parsed, self.encoder.layout
         assert formula is not None and formula.response is not None and layout is not None
-        X = layout.fill(rows)
+        X = layout.matrix(rows)
         beside: dict[str, Any] = role_values(formula.roles, rows, layout.learned)
         return Design(
             after_ones(X) if encoder.adds_intercept else X,

@@ -71,8 +71,15 @@ class Selection:
         """The same rows, of which only those in `mask` are still needed."""
         return replace(self, needed=self.needed & mask)
 
+    def take(self, some: slice | np.ndarray) -> Self:
+        """Some of the rows, by their places among these."""
+        rows = self.positions
+        if isinstance(some, slice):
+            return replace(self, positions=rows[some])
+        return replace(self, positions=rows.start + some if isinstance(rows, range) else rows[some])
+
     def blocks(self) -> Iterator[tuple[slice, Self]]:
         """The rows in small runs, each with its place among them all."""
         for start in range(0, len(self), BLOCK_ROWS):
             place = slice(start, start + BLOCK_ROWS)
-            yield place, replace(self, positions=self.positions[place])
+            yield place, self.take(place)

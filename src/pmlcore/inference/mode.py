@@ -30,6 +30,8 @@ LONGEST_LOG_STEP = 2.0
 PLATEAU = 1e-8  # the least gain that is followed across level ground
 LEVEL = 0.01  # a fall in the log likelihood that counts as none
 PROBE = 0.01  # in sds: a step that descends measurably from any summit
+SAMPLE_STEP = 16  # A tall table's search starts on one block of rows in so many,
+LEAST_SAMPLE, SAMPLE_PER_PARAMETER = 2000, 100  # if that leaves these rows.
 UNSETTLED = (
     "The search for the mode did not settle. The model may have more parameters than the data "
     'can determine: use fewer terms, or a tighter prior with method="auto".'
@@ -57,15 +59,22 @@ def rough_mode(model: Model) -> Mode:
     return _ROUGH_MODES[model]
 
 
+def starting_at(model: Model, mode: Mode) -> Model:
+    """The model that starts at a mode of its own, which is then its `rough_mode`."""
+    started = replace(model, start=mode.point)
+    _ROUGH_MODES[started] = mode
+    return started
+
+
 def find_mode(model: Model, tolerance: float = PRECISE, start: np.ndarray | None = None) -> Mode:
     """Maximize the log posterior, or raise `Unbounded` if it has no maximum.
 
     A kink is rounded off, and then sharpened tenfold at a time, as in an interior-point method.
     """
     progress.stage("Finding the mode")
-    if start is None and model.rows.scanned:
+    if start is None and (sample := _sample(model)):
         with suppress(Unbounded, ConvergenceError):  # The table may have a mode all the same.
-            start = find_mode(model.sampled(), ROUGH).point
+            start = find_mode(sample, ROUGH).point
     point = starting_point(model) if start is None else start
     if not (loss := model.family.working):
         return _newton(model, point, tolerance, bounded=not model.flat)
@@ -76,6 +85,17 @@ def find_mode(model: Model, tolerance: float = PRECISE, start: np.ndarray | None
         if kink < parameter_limits(model)[0]:
             break  # A sharper one would lie within the rounding of y.
     return Mode(point, expected_expansion(model, point))
+
+
+def _sample(model: Model) -> Model | None:
+    """A model of far fewer rows, whose mode is a good start. A few far rows may make a second."""
+    if model.rows.scanned:
+        return model.sampled()
+    rows, is_plain = model.likelihood, not (model.family.resistant or model.prior.penalty)
+    is_tall = rows.count >= SAMPLE_STEP * max(LEAST_SAMPLE, SAMPLE_PER_PARAMETER * model.size)
+    if model in _ROUGH_MODES or not (is_tall and is_plain and model.is_regression):
+        return None
+    return model.on(rows.thinned(SAMPLE_STEP))
 
 
 def starting_point(model: Model) -> np.ndarray:

@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pmlcore._native.densities.density import Density
-from pmlcore._native.likelihoods.subsample import Quadratic, Steps, Subsample, lengths
+from pmlcore._native.likelihoods.subsample import Quadratic, Steps, Subsample, segments
 from pmlcore.diagnostics import Check
 from pmlcore.families import Family
 from pmlcore.families.bounds import Segment
@@ -64,11 +64,12 @@ class Envelope:
     def rates(self, rows: RowBlocks) -> np.ndarray:
         """How often each row is drawn at a usual state, or 0 if it is cheaper to evaluate."""
         predictors, logs = self._segments
-        starts = np.array([rows.linear_predictor(each.start) for each in predictors])
-        reaches = np.array([lengths(rows.x, each.reach)[: rows.count] for each in predictors])
-        eta = Segment(starts, reaches) if len(predictors) > 1 else Segment(starts[0], reaches[0])
+        each = [segments(rows.x, own.start, own.reach)[:, : rows.count] for own in predictors]
+        starts, reaches = np.stack(each, axis=1) if len(each) > 1 else each[0]
+        if rows.offset is not None:
+            starts += rows.offset.ravel()[: rows.count]
         with np.errstate(all="ignore"):
-            third = self.family.third_derivative(rows.response(), eta, logs)
+            third = self.family.third_derivative(rows.response(), Segment(starts, reaches), logs)
             third = third if rows.weights is None else third * rows.frequencies()
         rates = MARGIN * (self.usual / self.radius) ** 3 / 6 * third + MARGIN * ROUNDING
         return np.where(rates < 1 / DRAW_COST, rates, 0)

@@ -24,7 +24,7 @@ VAGUE = 1e-30  # times the default's root: no prior, though it does not read as 
 
 class Widening(NamedTuple):
     factors: tuple[float, ...]  # those of `Widened`, or none if all are 1
-    mode: np.ndarray
+    mode: Mode
 
 
 def find_widening(model: Model) -> Widening:
@@ -36,7 +36,7 @@ def find_widening(model: Model) -> Widening:
     model = model.sampled()  # A width is not worth more scans.
     mode = find_mode(model, NEAR)
     if is_negligible(model, mode):
-        return Widening((), mode.point)
+        return Widening((), mode)
 
     each, directions = _spans(model)
     logs, rates, last = np.zeros(len(directions)), np.ones(len(directions)), 0.0
@@ -53,7 +53,7 @@ def find_widening(model: Model) -> Widening:
         shrink = shrinking(directions, np.exp(logs))
         mode = find_mode(_Rescaled.of(model, np.kron(each, shrink)), NEAR, mode.point)
     factors = np.where(logs > SETTLED, np.exp(logs), 1)
-    return Widening(tuple(factors.tolist()) if factors.max() > 1 else (), mode.point)
+    return Widening(tuple(factors.tolist()) if factors.max() > 1 else (), mode)
 
 
 def widening_by_draws(

@@ -21,7 +21,8 @@ def plain(label: object) -> Label:
 
 def present_labels(values: Any) -> list[Label]:
     """The labels that occur in an array, in category order or else sorted."""
-    return [plain(label) for label in pd.factorize(pd.Series(values, copy=False), sort=True)[1]]
+    distinct = pd.Series(values, copy=False).unique()
+    return [plain(label) for label in pd.factorize(pd.Series(distinct, copy=False), sort=True)[1]]
 
 
 def find_label(wanted: object, labels: Sequence[Label]) -> int | None:
@@ -63,7 +64,9 @@ def match_levels(column: pd.Series, levels: Sequence[object]) -> pd.Series:
                 code = len(levels) + len(unseen)
                 unseen.append(label)
             codes[position] = code if codes[position] is None else codes[position]
-    recoded = np.array([*codes, -1])[factor.codes]
+    recoded = np.array([*codes, -1], np.min_scalar_type(-1 - len(levels) - len(unseen)))[
+        factor.codes
+    ]
     matched = pd.Categorical.from_codes(recoded, pd.Index([*levels, *unseen]))
     return pd.Series(matched, index=column.index, name=column.name)
 

@@ -14,6 +14,7 @@ from pmlcore.io.contents import Content, reading
 IN_MEMORY = "The table"
 
 _WITH_GAPS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+SHARED_ROWS = 20_000  # A shorter column is copied sooner than it is looked up.
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def from_memory(data: Any, title: str = IN_MEMORY) -> Source:
         data = _from_columns(data)
     if isinstance(data, pd.DataFrame):
         names = dict(enumerate(map(str, data.columns)))
-        return Source(title, names, lambda at, _: data.iloc[:, at].set_axis(at, axis=1))
+        return Source(title, names, lambda at, _: _columns_at(data, at))
     if hasattr(type(data), "map_partitions"):
         raise DataError(
             "Only pml.fit and a fit's predictions take a partitioned table. Here, give one that "
@@ -66,6 +67,13 @@ def from_memory(data: Any, title: str = IN_MEMORY) -> Source:
     # Polars lists the levels of a Categorical as it happened to meet them.
     sort_levels = type(data).__module__.startswith("polars")
     return _from_arrow(title, table.schema, table.select, sort_levels)
+
+
+def _columns_at(table: pd.DataFrame, positions: list[int]) -> pd.DataFrame:
+    """Taken together, some columns of a block would be copied. One by one they are shared."""
+    if len(table) < SHARED_ROWS or not positions:
+        return table.iloc[:, positions].set_axis(positions, axis=1)
+    return pd.concat({at: table.iloc[:, at] for at in positions}, axis=1, sort=False)
 
 
 def are_records(data: Any) -> bool:

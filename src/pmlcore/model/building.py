@@ -44,7 +44,8 @@ class Blueprint:
     def regression(self, prior: Prior | None = None) -> Model:
         """The model of the unpenalized dense columns. A `prior` may be a wider form of its own."""
         design = self._split.narrow if self._split else self.design
-        design = replace(design, X=np.asarray(design.X))
+        if design.encoder.indexed:
+            design = replace(design, matrix=np.asarray(design.matrix))
         prior = prior or self.prior
         return build_regression(design, self.family, prior, self.scale_prior, self.threads)
 

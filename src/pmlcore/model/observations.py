@@ -23,6 +23,7 @@ R = TypeVar("R")
 class Observations:
     """X has the unpenalized columns, and `counts` gives the observations in each row.
 
+    X and the `penalized` columns may each be a `ColumnMatrix`.
     A linear model's y has its offset taken off.
     """
 
@@ -39,14 +40,11 @@ class Observations:
     @classmethod
     def of(cls, design: Design, family: Family) -> Self:
         assert design.response is not None
-        y, offset = (
-            family.columns(family.encode(design.response), design.inputs.known),
-            design.offset,
-        )
+        y, offset = family.columns(family.encode(design.response), design.known), design.offset
         if family.linear and offset is not None:
             y, offset = y - offset, None
         counts, width = family.observations(y, design.frequency), len(design.encoder.terms)
-        X, penalized = (design.X[:, part] for part in (slice(width), slice(width, None)))
+        X, penalized = (design.matrix[:, part] for part in (slice(width), slice(width, None)))
         frequency, cells = design.frequency, design.cells
         return cls(family, X, y, offset, frequency, counts, cells, penalized, design.place)
 

@@ -34,7 +34,7 @@ def resist_outliers(block: Observations, multilevel: bool) -> Observations:
     if (
         not (resistant := family.resistant)
         or 2 * block.X.shape[1] > len(block.X)
-        or not block.X.any()
+        or not any(block.X[:, j].any() for j in range(block.X.shape[1]))
     ):
         return block
     y = less_offset(block.y, block.offset)

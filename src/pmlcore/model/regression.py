@@ -46,6 +46,7 @@ def build_regression(
     if mixture := prior.mixture:
         null_model = family.null_model(at_hand.statistics())
         _require_variation(design, null_model, prior)
+        at_hand = replace(at_hand, X=np.asarray(at_hand.X))
         return shrunk_regression(design, at_hand, null_model, mixture, scale_prior, threads)
     progress.stage("Factorizing the design")
     by_cell = family.separable and not prior.absent

@@ -93,7 +93,11 @@ class RowBlocks:
             return self
         x = _empty_blocks(self.count, (own := self.x.shape[1]) + columns.shape[1])
         x[:, :own] = self.x
-        _copy_to_blocks(columns, x[:, own:])
+        map_threads(
+            lambda rows: _copy_to_blocks(columns[rows], x[_blocks(rows), own:]),
+            pieces(self.count, 40 * columns.shape[1]),
+            self.threads,
+        )
         return replace(self, x=x)
 
     def weighted(self, weights: np.ndarray) -> Self:
@@ -110,6 +114,11 @@ class RowBlocks:
         """A copy of some rows that have no slots."""
         blocks, within = np.divmod(rows, BLOCK_ROWS)
         return self._each(lambda array: as_blocks(array[blocks, :, within]), len(rows))
+
+    def thinned(self, step: int) -> Self:
+        """A copy of one whole block in so many, weighted to stand for all rows."""
+        count = BLOCK_ROWS * len(blocks := np.arange(0, self.count // BLOCK_ROWS, step))
+        return self._each(lambda a: a[blocks], count).weighted(np.full(count, self.count / count))
 
     def _each(self, change: Callable[[np.ndarray], np.ndarray], count: int) -> Self:
         assert self.slots is None

@@ -9,6 +9,7 @@ from pmlcore.design import Classes, Design
 from pmlcore.families import FAMILIES, Family
 from pmlcore.inference import Result, Settings, find_method
 from pmlcore.inference.draws import Draws
+from pmlcore.inference.mode import starting_at
 from pmlcore.inference.widening import find_widening, widening_by_draws
 from pmlcore.model import Blueprint, Model
 from pmlcore.model.building import projected
@@ -57,8 +58,11 @@ class Specification:
         widened = replace(self, widths=widths)
         if widths:
             regression = regression.under(widened._widened_prior)
-        if is_default:
-            regression = replace(regression, start=regression.unconstrain(default.constrain(mode)))
+        if is_default and (widths or regression.rows.scanned):
+            start = regression.unconstrain(default.constrain(mode.point))
+            regression = replace(regression, start=start)
+        elif is_default:
+            regression = starting_at(regression, mode)
         return widened, blueprint.model(regression)
 
     def widened_by_draws(self, model: Model, result: Result) -> Self | None:

@@ -3,7 +3,7 @@ import numpy as np
 from pmlcore._native.densities.density import Density
 from pmlcore._native.likelihoods.rows import RowSum
 
-def lengths(x: np.ndarray, lower: np.ndarray) -> np.ndarray: ...
+def segments(x: np.ndarray, mean: np.ndarray, lower: np.ndarray) -> np.ndarray: ...
 
 class Quadratic(Density):
     def __init__(

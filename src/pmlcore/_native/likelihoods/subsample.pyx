@@ -22,15 +22,17 @@ cdef enum:
 cdef double NUDGE = 1e-3
 
 
-def lengths(const double[:, :, ::1] x, const double[:, ::1] lower):
-    """The norm of lower @ row for each row of the blocks, where `lower` is lower triangular."""
-    result = np.zeros(x.shape[0] * BLOCK)
-    cdef double[::1] out = result, parts = workspace(4 * BLOCK)
+def segments(const double[:, :, ::1] x, const double[::1] mean, const double[:, ::1] lower):
+    """mean' row and the norm of lower @ row, for each row. `lower` is lower triangular."""
+    result = np.zeros((2, x.shape[0] * BLOCK))
+    cdef double[:, ::1] out = result
+    cdef double[::1] parts = workspace(4 * BLOCK)
     cdef Py_ssize_t block, tile, count, m, i, columns = x.shape[1]
     cdef double* squares
     with nogil:
         for block in range(x.shape[0]):
-            squares = &out[block * BLOCK]
+            combine(&x[block, 0, 0], columns, &mean[0], 0, 1, &out[0, block * BLOCK], 0)
+            squares = &out[1, block * BLOCK]
             for tile in range((columns + 3) // 4):
                 count = min(4, columns - 4 * tile)
                 combine(

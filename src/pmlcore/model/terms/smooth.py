@@ -139,9 +139,9 @@ def smooth_terms(design: Design, columns: np.ndarray, unit: float) -> list[Smoot
     terms, start = [], 0
     for curve in design.encoder.curves:
         own = columns[:, start : (start := start + len(curve.columns))]
-        rows = np.flatnonzero(own[:, 0])
+        rows = np.flatnonzero(by := design.by_values(curve))
         probes = own[rows[np.linspace(0, len(rows) - 1, min(PROBES, len(rows))).astype(int)]]
-        size = 1.0 if curve.level is not None else _root_mean_square(design.by_values(curve))
+        size = 1.0 if curve.level is not None else _root_mean_square(by)
         terms.append(Term(curve.name, Dense(own.shape[1], probes), _prior(curve, unit, size)))
     return terms
 

@@ -72,7 +72,7 @@ class Split:
     @classmethod
     def of(cls, design: Design) -> Self | None:
         """None if no factor can do without its columns. Columns that the levels absorb are lost."""
-        X, terms = design.X, design.encoder.terms
+        X, terms = design.matrix, design.encoder.terms
         if not isinstance(X, IndexedMatrix) or len(X) < 2 * len(terms):
             return None
         whole = (c.columns for c in design.cells if len(c.columns) == c.codes.max() + 1)
@@ -167,7 +167,7 @@ def _narrowed(design: Design, columns: np.ndarray) -> Design:
     names = tuple("Intercept" if j < 0 else terms[j] for j in columns)
     return replace(
         design,
-        X=np.asfortranarray(X),
+        matrix=np.asfortranarray(X),
         encoder=replace(design.encoder, terms=names),
         cells=ones + moved(design.cells),
         slopes=moved(design.slopes),
