@@ -13,10 +13,10 @@ PIECE_CELLS = 2**19  # that are copied together at once
 
 
 class Computed(NamedTuple):
-    """One of the columns that `make` gives for any rows."""
+    """The column pick(make(rows)), for any rows. Neighbours with the same `make` call it once."""
 
     make: Callable[[Any], np.ndarray]
-    position: int
+    pick: Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class ColumnMatrix:
         made = lru_cache(1)(lambda make: make(rows))
         for out, place in zip(array.T, places, strict=True):
             own = self.columns[place]
-            out[:] = made(own.make)[:, own.position] if isinstance(own, Computed) else own[rows]
+            out[:] = own.pick(made(own.make)) if isinstance(own, Computed) else own[rows]
 
     @property
     def _pieces(self) -> list[slice]:

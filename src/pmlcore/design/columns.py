@@ -150,16 +150,25 @@ class ColumnPlan:
     def _direct_columns(self, term: TermColumns, rows: Selection) -> list[np.ndarray | Computed]:
         if not term.term:
             return [np.broadcast_to(1.0, len(rows))]
-        name = term.term[0].name
-        if term.start < self.unpenalized and name not in (*self.levels, *self.logicals):
-            numbers = self.values(term.term[0], rows)[:, 0]
-            require_moderate(numbers, [name], rows, rows.training)
-            if np.may_share_memory(numbers, rows.columns[name]):
-                return [numbers]
-        make = partial(replace(self, terms=(term,))._fill_some, replace(rows, training=False))
-        return [Computed(make, k) for k in range(len(term.picks))]
+        if len(term.term) > 1:
+            filled = partial(replace(self, terms=(term,))._fill_some, replace(rows, training=False))
+            return [Computed(filled, Choice("", k).of) for k in range(len(term.picks))]
+        (variable,) = term.term
+        make: Callable[[Any], np.ndarray] = partial(self._values_in, variable, rows)
+        if isinstance(variable, Column):
+            values = self.values(variable, rows)
+            if variable.name in self.levels:
+                make = values.__getitem__
+            elif variable.name not in self.logicals:
+                require_moderate(values, [variable.name], rows, rows.training)
+                if np.may_share_memory(values, rows.columns[variable.name]):
+                    return [values[:, 0]]
+        return [Computed(make, pick[0].of) for pick in term.picks]
 
-    def _fill_some(self, rows: Selection, some: slice | np.ndarray) -> np.ndarray:
+    def _values_in(self, variable: Expression, rows: Selection, some: Any) -> np.ndarray:
+        return self.values(variable, rows.take(some))
+
+    def _fill_some(self, rows: Selection, some: Any) -> np.ndarray:
         return self.fill(rows.take(some))
 
     def _ones(self, term: TermColumns, rows: Selection) -> np.ndarray:

@@ -8,9 +8,11 @@ from pmlcore._native.algebra import matrix as products
 from pmlcore._native.algebra.arrow import BlockArrow
 from pmlcore._native.likelihoods.curvature import Curvature, slot_covariances
 from pmlcore.model.row_blocks import BLOCK_ROWS, RowBlocks, as_blocks, from_blocks
+from pmlcore.parallel import sum_threads
 
 NUDGE = 1e-4  # of a linear predictor, where a family has several
 PARAMETER_NUDGE = 1e-5
+CURVATURES = 2**16  # rows x pairs of linear predictors that are held at once
 
 
 def row_curvatures(rows: RowBlocks, state: np.ndarray, shift: Any = 0.0) -> np.ndarray:
@@ -67,6 +69,10 @@ class RowCurvature(NamedTuple):
 
 def coefficient_curvature(rows: RowBlocks, state: np.ndarray) -> np.ndarray:
     """The whole of it among the reported coefficients, as a dense matrix."""
+    step = max(8, CURVATURES // rows.kernel.predictors**2 // BLOCK_ROWS) * BLOCK_ROWS
+    if rows.count > step and not rows.slots:
+        runs = [slice(k, min(k + step, rows.count)) for k in range(0, rows.count, step)]
+        return sum_threads(lambda k: coefficient_curvature(rows.run(k), state), runs, rows.threads)
     size, dense = rows.coefficients, rows.kernel.predictors * rows.x.shape[1]
     places = np.full(len(state), -1)
     places[:size] = (np.arange(size) - dense) % size

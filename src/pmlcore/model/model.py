@@ -26,6 +26,8 @@ from pmlcore.model.terms.group import GroupTerm
 from pmlcore.model.terms.smooth import SmoothTerm
 from pmlcore.priors.contract import Geometry, Prior
 
+DEAR = 1e5  # multiply-adds: a likelihood whose gradient is not differenced in every coefficient
+
 
 class Expansion(NamedTuple):
     """The log posterior near a point. `curvature` is minus its Hessian."""
@@ -199,10 +201,11 @@ class Model:
     def expansion(self, point: np.ndarray) -> Expansion:
         """For a model that is not `multilevel`. What no kernel gives differences the gradient."""
         prior, rows = self._prior_density, self.likelihood
-        exact = rows.coefficients if rows.slots else rows.x.shape[1]
+        exact = rows.coefficients if rows.slots or rows.cost > DEAR else rows.x.shape[1]
         steps = 1e-5 * np.eye(self.size - exact, self.size, exact)
         nearby = point + np.vstack([steps, -steps])
-        (value, gradient, block), scores = self.rows.total(partial(_derivatives, point, nearby))
+        work = partial(_derivatives, point, nearby, exact)
+        (value, gradient, block), scores = self.rows.total(work)
         curvature = np.empty((self.size, self.size))
         curvature[:exact, :exact] = block + np.diag(self.prior_precision(point)[:exact])
         if exact < self.size:
@@ -312,8 +315,8 @@ class Model:
         return np.concatenate([listed, others, unlisted], axis=-1)
 
 
-def _derivatives(point: np.ndarray, nearby: np.ndarray, rows: RowBlocks) -> tuple:
+def _derivatives(point: np.ndarray, nearby: np.ndarray, exact: int, rows: RowBlocks) -> tuple:
     value, gradient, curvature = rows.expansion(point)
-    if rows.slots:
+    if len(curvature) < exact:
         curvature = coefficient_curvature(rows, point)
     return (value, gradient, curvature), rows.gradients(nearby) if len(nearby) else None
