@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Timer
@@ -52,6 +53,15 @@ def on_threads(folder: Path) -> Run:
     import dask.dataframe  # noqa: F401  (no part of a rate per row)
 
     return run(folder)
+
+
+def reading(folder: Path) -> float:
+    """The seconds that it takes only to read each file into a DataFrame."""
+    pd.read_parquet(min(folder.iterdir()))
+    started = time.perf_counter()
+    with ThreadPoolExecutor(THREADS) as pool:
+        sum(pool.map(lambda file: len(pd.read_parquet(file, use_threads=False)), folder.iterdir()))
+    return time.perf_counter() - started
 
 
 def in_memory(folder: Path) -> Run:
@@ -106,17 +116,18 @@ def measure(quick: bool) -> Iterator[Row]:
             agree(scanned, memory),
         )
 
-        large = isolated(on_threads, write(Path(name, "large"), 10 * files, rows))
+        folder = write(Path(name, "large"), 10 * files, rows)
+        large, once = isolated(on_threads, folder), isolated(reading, folder)
         details: dict[str, float | str] = {
             "core-microseconds per row": 1e6 * THREADS * large.seconds / (10 * rows * files)
         }
         yield Row(
             f"{many}, from files",
             large.seconds,
-            10 * memory.seconds,
-            "at the rate in memory",
+            large.scans * once,
+            "reading them once for each scan",
             "s",
-            1 / 1.5,
+            1 / 4,
             details=details,
         )
         yield Row(
