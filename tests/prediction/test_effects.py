@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
 from scipy import special
-from support import simulated, table_t
+from support import SIGMAS, simulated, table_t
 
 import pmlcore as pml
 from pmlcore.prediction import effects
@@ -232,3 +233,21 @@ def test_classes_with_and_without_an_order():
     fit = pml.fit("y ~ 0 + x + z", table, family="ordinal", method="mle")
     slope = mean_change(fit, table, {"z": table.z - 1e-6}, {"z": table.z + 1e-6}) / 2e-6
     assert fit.effects().loc["z", "estimate"] == pytest.approx(slope, rel=1e-5)
+
+
+def test_the_levels_of_a_wide_factor_are_compared_to_within_monte_carlo_error():
+    rng = np.random.default_rng(1)
+    codes = np.append(np.arange(60).repeat(2), (60 * rng.random(5880) ** 2).astype(int))
+    x = rng.normal(size=6000)
+    table = pd.DataFrame({"x": x, "f": codes, "y": rng.poisson(np.exp(x + np.sin(codes) - 1))})
+    fit = pml.fit("y ~ C(f) + x", table, family="poisson", seed=1)
+    first, *levels, slope = fit.draws["beta"].reshape(-1, 61).T
+    rates = np.exp(first + np.outer(x, slope))
+    differences = np.expm1(levels) * rates.mean(axis=0)
+    slopes = slope * np.mean(rates * np.exp([0 * first, *levels])[codes], axis=0)
+    each, found = np.vstack([differences, slopes]), fit.effects()
+    sd = each.std(axis=1)
+    assert_allclose((found["estimate"] - each.mean(axis=1)) / sd, 0, atol=4000**-0.5)
+    assert_allclose(found["sd"], sd, rtol=SIGMAS * 8000**-0.5)
+    ends = np.quantile(each, [0.025, 0.975], axis=1)
+    assert_allclose((found[["lower", "upper"]].T - ends) / sd, 0, atol=SIGMAS * 0.042)

@@ -109,8 +109,10 @@ def _bits_gained(fit: Posterior, model: Model, free: np.ndarray) -> np.ndarray:
     count = int(np.clip(PRIOR_CELLS / model.size, 4000, 40_000))
     with np.errstate(all="ignore"):  # A very wide prior on a scale overflows.
         drawn = model.constrain(model.sample_prior(own_stream(fit, "prior"), count))
-        quantiles = np.nanquantile(_unbounded(model, drawn), ndtr(KNOTS), axis=0)
-        scores = np.array(list(map(_normal_scores, free.T, quantiles.T)))
+        ordered = np.sort(np.ascontiguousarray(_unbounded(model, drawn).T))  # NaN comes last.
+        places = np.outer(np.sum(~np.isnan(ordered), axis=1), ndtr(KNOTS)).astype(int)
+        quantiles = np.take_along_axis(ordered, places, axis=1)
+        scores = np.array(list(map(_normal_scores, free.T, quantiles)))
         mean, variance = scores.mean(axis=1), scores.var(axis=1)
         return (mean**2 + variance - 1 - np.log(variance)) / (2 * np.log(2))
 

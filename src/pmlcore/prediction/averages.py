@@ -2,11 +2,13 @@
 
 The average at the estimate always takes every row. How it varies with the parameters is found on
 all the rows too if that fits the budget, and otherwise on a sample. The sample's error then enters
-only through a difference, f(draw) - f(estimate), so it is small beside the interval.
+only through a difference, f(draw) - f(estimate), so it is small beside the interval, and a few
+draws on a larger sample set that difference's scale.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -22,12 +24,17 @@ from pmlcore.posterior.groups import MEAN
 from pmlcore.posterior.summary import COLUMNS, summarize, tails
 from pmlcore.posterior.training import observations, responses, sample_rows
 from pmlcore.prediction.averaged_rows import AveragedRows, ExpandedPoints
-from pmlcore.prediction.draws import paired_values
+from pmlcore.prediction.draws import paired_values, thinned
 from pmlcore.prediction.outlying import fenced
 
-CELLS = 2**18  # rows x points in one piece
-DESIGN_CELLS = 2**20  # rows x columns in one piece
-LEAST_ROWS = 500
+CELLS = 2**21  # rows x points in one block, which a thread takes
+DESIGN_CELLS = 2**20  # rows x columns in one block
+PROBES, WIDER = 32, 24  # draws that scale a sample's variation to that of so many times the rows
+LEAST_ROWS = 128
+SAMPLE = 0.3  # of the budget, at most, unless a sample needs more rows
+WIDE = (
+    40  # Quantities that cost this much take a sample of their own, lest the others get few rows.
+)
 # A sample of rows adds its own groups' uncertainty, up to levels / rows of the variance. So with
 # many levels it is the draws that are thinned to meet the budget.
 ROWS_PER_LEVEL, LEAST_DRAWS = 10, 200
@@ -39,10 +46,10 @@ SLACK = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class Quantities:
-    """`measure` gives an array for each name. `cost` counts its predictions for each row."""
+    """`measure` stacks an array for each name. `cost` counts its predictions for each row."""
 
     names: Sequence[str]
-    measure: Callable[[AveragedRows], Sequence[np.ndarray]]
+    measure: Callable[[AveragedRows], np.ndarray]
     cost: float
 
 
@@ -65,6 +72,7 @@ def average(
     `groups` is as in `predict`. `budget` bounds the predictions made, and `draws` those that it
     uses. A quantity that the training rows do not determine is NaN.
     """
+    wanted = [quantities for quantities in wanted if quantities.names]
     ends, form = tails(level), fit.result.closed_form
     names = tuple(name for quantities in wanted for name in quantities.names) * len(outcomes(fit))
     if not names:
@@ -156,7 +164,8 @@ def _delta_method(
 
 def _cost(at: ExpandedPoints, wanted: Sequence[Quantities]) -> float:
     """The predictions made for one row at one point."""
-    cost = 2 + at.fit.encoder.width / 50 + sum(each.cost for each in wanted)
+    steepness = 2 * max(1, len(at.fit.family.linear_predictors))
+    cost = steepness + at.fit.encoder.width / 50 + sum(each.cost for each in wanted)
     nodes = NODES if at.groups == "population" and not at.fit.family.log_link else 1
     return cost * nodes * max(1, len(at.fit.family.scores) - 1)
 
@@ -174,16 +183,44 @@ def _measure(
     budget: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The quantities at the `centre`, and (point, quantity) at the points."""
+    sets = [[*run] for _, run in groupby(wanted, lambda each: each.cost >= WIDE)]
+    parts = [_measure_together(centre, each, points, chosen, budget) for each in sets]
+    by_class = [part.reshape(len(part), len(outcomes(centre.fit)), -1) for part in parts]
+    values = np.concatenate(by_class, axis=2).reshape(1 + len(points), -1)
+    return values[0], values[1:]
+
+
+def _measure_together(
+    centre: ExpandedPoints,
+    wanted: Sequence[Quantities],
+    points: np.ndarray,
+    chosen: np.ndarray,
+    budget: float,
+) -> np.ndarray:
+    """(point, quantity), with the `centre` first."""
     fit, most = centre.fit, int(budget / (_cost(centre, wanted) * len(points)))
-    most = max(_least_rows(centre), most)
+    drawn = MEAN not in chosen  # Otherwise the points are the steps of the delta method.
+    most = max(_least_rows(centre), int(SAMPLE * most) if drawn else most)
     at = replace(centre, points=np.vstack([centre.points, points]), chosen=np.append(MEAN, chosen))
     everyone, counts = np.arange(fit.rows), observations(fit)
     if fit.family.linear or fit.rows <= most:
-        values = _mean_over(at, wanted, everyone, counts)
-    else:
-        values = _mean_over(at, wanted, sample_rows(fit, most, counts), None)
-        values += _mean_over(centre, wanted, everyone, counts) - values[0]
-    return values[0], values[1:]
+        return _mean_over(at, wanted, everyone, counts)
+    values = _mean_over(at, wanted, sample_rows(fit, most, counts), None)
+    values -= values[0]
+    if drawn:
+        probes = np.append(0, 1 + thinned(np.arange(len(points)), PROBES))
+        some = replace(at, points=at.points[probes], chosen=at.chosen[probes])
+        wider = _mean_over(some, wanted, sample_rows(fit, WIDER * most, counts), None)
+        values *= _ratio(wider[1:] - wider[0], values[probes[1:]])
+    return values + _mean_over(centre, wanted, everyone, counts)
+
+
+def _ratio(wide: np.ndarray, narrow: np.ndarray) -> np.ndarray:
+    """That of the spreads of two arrays (draw, quantity), in which no one far draw has much say."""
+    with np.errstate(all="ignore"):
+        sizes = np.maximum(np.abs(wide), 3 * np.median(np.abs(wide), axis=0))
+        ratio = np.linalg.norm(wide / sizes, axis=0) / np.linalg.norm(narrow / sizes, axis=0)
+    return np.where(np.isfinite(ratio), ratio, 1)
 
 
 def _mean_over(
@@ -191,13 +228,13 @@ def _mean_over(
 ) -> np.ndarray:
     fit, points, threads = at.fit, at.points, at.fit.specification.threads
     weights = np.full(len(rows), 1 / len(rows)) if counts is None else counts / counts.sum()
-    across = 8 if fit.family.linear else max(8, len(points) * len(outcomes(fit)))
+    across = 8 if fit.family.linear else max(8, len(points))
     size = max(64, min(CELLS // across, max(4096, DESIGN_CELLS // fit.encoder.width)))
 
     def total(start: int) -> np.ndarray:
         share = (own := weights[start : start + size]).sum()
         piece = AveragedRows(at, rows[start : start + size], own / share)
-        return share * np.array([x for each in wanted for x in each.measure(piece)])
+        return share * np.concatenate([each.measure(piece) for each in wanted])
 
     with serial_blas():
         result = sum_threads(total, range(0, len(rows), size), threads)

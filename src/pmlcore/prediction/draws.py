@@ -6,7 +6,7 @@ Rows are taken in pieces, so that memory never holds an array of every row at ev
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
@@ -17,7 +17,7 @@ from pmlcore.design.groups import NEW
 from pmlcore.model import RowBlocks
 from pmlcore.parallel import map_threads, serial_blas
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.groups import MEAN
+from pmlcore.posterior.groups import MEAN, GroupDraws
 from pmlcore.prediction.population import Population, RowLikelihood
 from pmlcore.prediction.predictive import ClosedFormT, InNewGroups, OverDraws
 
@@ -53,6 +53,11 @@ class PosteriorDraws:
     def positions(self) -> np.ndarray | None:
         """Which draws of the group effects go with `values`, or None for all in order."""
         return np.array([MEAN]) if self.plug_in else None
+
+    @cached_property
+    def effects(self) -> list[GroupDraws]:
+        """The group terms with only the draws at `positions`."""
+        return [replace(group, table=group.at(self.positions)) for group in self.fit.groups]
 
     @cached_property
     def population(self) -> Population:
@@ -102,7 +107,10 @@ class PosteriorDraws:
 
     def shift(self, term: int, rows: Grouping, weights: np.ndarray | None = None) -> np.ndarray:
         """What a group term adds to the linear predictor (row, draw), or to its weighted mean."""
-        known = partial(self.fit.groups[term].known, rows, self.positions, weights)
+        if weights is None and self.positions is not None and len(self.positions) > 1:
+            known = partial(self.effects[term].known, rows, None)
+        else:
+            known = partial(self.fit.groups[term].known, rows, self.positions, weights)
         if not (new := rows.codes == NEW).any():
             return known()
         drawn = self.population.shift(term, rows)

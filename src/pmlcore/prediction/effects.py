@@ -38,11 +38,18 @@ def effects(fit: Posterior, level: float, groups: str | None) -> pd.DataFrame:
     """The mean slope of each number, and each level's mean difference from its reference."""
     require_choice(groups := default_groups(fit) if groups is None else groups)
     variables, counts = variables_of(fit), observations(fit)
-    wanted = [_slope(v, counts) if v.levels is None else _contrasts(v) for v in variables]
-    table = average(fit, wanted, level, groups if fit.groups else "own", BUDGET)
+    sloped = [v for v in variables if v.levels is None and v.smooth]
+    others = [v for v in variables if v not in sloped]
+    wanted = [_slope(v, counts) if v.levels is None else _contrasts(v) for v in others]
+    owners = sloped + [v for v, each in zip(others, wanted, strict=True) for _ in each.names]
+    table = average(fit, [_slopes(sloped), *wanted], level, groups if fit.groups else "own", BUDGET)
+    classes = np.arange(len(outcomes(fit))).repeat(len(owners))
     if fit.family.linear_predictors:
-        names = [name for each in wanted for name in each.names]
-        table.index = [f"{label}: {name}" for label in outcomes(fit) for name in names]
+        table.index = [
+            f"{outcomes(fit)[k]}: {x}" for k, x in zip(classes, table.index, strict=True)
+        ]
+    places = [variables.index(v) for v in owners] * len(outcomes(fit))
+    table = table.iloc[np.lexsort(np.array([places, classes]))]
     if len(unknown := table.index[table["estimate"].isna()]):
         message = f"The effect of {listing(unknown)} is NaN. {why_undetermined(fit)}"
         warnings.warn(message, FitWarning, stacklevel=3)
@@ -155,10 +162,16 @@ def clearest_variables(fit: Posterior, most: int) -> Clearest:
     return Clearest(found, len(variables))
 
 
+def _slopes(variables: Sequence[Variable]) -> Quantities:
+    """Of smooth variables, which share the work."""
+    names = [variable.name for variable in variables]
+    return Quantities(names, lambda rows: rows.slopes(variables), cost=0.1 * len(names))
+
+
 def _slope(variable: Variable, counts: np.ndarray | None) -> Quantities:
     """Where the formula jumps, the slope is that of a step which is centred on each row."""
     if variable.smooth:
-        return Quantities([variable.name], lambda rows: [rows.slope(variable)], cost=0.1)
+        return _slopes([variable])
     half = variable.step / 2
     low, high = (np.clip(variable.values + shift, *variable.bounds) for shift in (-half, half))
     return _difference(
@@ -193,10 +206,11 @@ def _step(variable: Variable, step: float) -> Quantities:
 def _difference(
     name: str, variable: Variable, before: np.ndarray, after: np.ndarray, per: float = 1.0
 ) -> Quantities:
-    def measure(rows: AveragedRows) -> list[np.ndarray]:
-        rest = rows.without(variable)
-        start, end = (rows.mean(variable, x[rows.positions], rest) for x in (before, after))
-        return [(end - start) / per]
+    def measure(rows: AveragedRows) -> np.ndarray:
+        return (
+            np.diff(rows.means(variable, (x[rows.positions] for x in (before, after))), axis=0)
+            / per
+        )
 
     return Quantities([name], measure, cost=3)
 
@@ -220,19 +234,16 @@ def _switches(variable: Variable) -> Quantities:
 def _from_reference(names: list[str], variable: Variable, per: float = 1.0) -> Quantities:
     at_levels = _predictions(variable, variable.levels)
 
-    def measure(rows: AveragedRows) -> list[np.ndarray]:
-        reference, *others = at_levels.measure(rows)
-        return [(other - reference) / per for other in others]
+    def measure(rows: AveragedRows) -> np.ndarray:
+        means = at_levels.measure(rows)
+        return (means[1:] - means[0]) / per
 
     return Quantities(names, measure, at_levels.cost)
 
 
 def _predictions(variable: Variable, grid: np.ndarray) -> Quantities:
-    def measure(rows: AveragedRows) -> list[np.ndarray]:
-        rest = rows.without(variable)
-        return [rows.mean(variable, grid[k : k + 1], rest) for k in range(len(grid))]
-
-    return Quantities([variable.name] * len(grid), measure, cost=1 + len(grid))
+    names = [variable.name] * len(grid)
+    return Quantities(names, lambda rows: rows.means_at(variable, grid), cost=1 + len(grid))
 
 
 def cycle_of(fit: Posterior, variable: Variable) -> float | None:

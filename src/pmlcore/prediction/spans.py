@@ -76,10 +76,9 @@ def _marks(curve: pd.DataFrame) -> np.ndarray:
 
 
 def _gaps(variable: Variable, marks: np.ndarray) -> Quantities:
-    def measure(rows: AveragedRows) -> list[np.ndarray]:
-        rest = rows.without(variable)
-        low, high, first, last = (rows.mean(variable, x, rest) for x in marks[:, None])
-        return [high - low, high - first, high - last, first - low, last - low]
+    def measure(rows: AveragedRows) -> np.ndarray:
+        low, high, first, last = rows.means_at(variable, marks)
+        return np.array([high - low, high - first, high - last, first - low, last - low])
 
     return Quantities([variable.name] * 5, measure, cost=5)
 

@@ -73,10 +73,8 @@ class Stream:
         rows, (_, width, count) = self.rows[positions], self._beta.shape
         dense, sparse = self._split(rows.X)
         lookup = Lookup(sparse, self._beta.reshape(-1, count), width, None) if sparse.nnz else None
-        for group, table, term in zip(
-            self.draws.fit.groups, self._tables, rows.groups, strict=True
-        ):
-            lookup = Lookup(group.picking(term), table, term.Z.shape[1], lookup)
+        for group, term in zip(self.draws.effects, rows.groups, strict=True):
+            lookup = Lookup(group.picking(term), group.table, term.Z.shape[1], lookup)
         more = [] if rows.offset is None else [rows.offset]
         more += [] if self.noise is None else [np.ones(len(rows))]
         more += [where_new(rows.groups[k]) for k in self._with_new_levels]
@@ -99,11 +97,6 @@ class Stream:
             return X.places
         some = X[:: len(X) // GLANCE + 1]
         return np.flatnonzero(np.count_nonzero(some, axis=0) >= SPARSE * len(some))
-
-    @cached_property
-    def _tables(self) -> list[np.ndarray]:
-        """The draws of each group term's effects. One column stands for them all."""
-        return [group.at(self.draws.positions) for group in self.draws.fit.groups]
 
     @cached_property
     def _with_new_levels(self) -> list[int]:

@@ -37,6 +37,7 @@ class Variable:
         levels: the values that are compared, with the reference first, if it has no slope.
         is_factor: whether its terms are named by level.
         smooth: whether the design has a finite derivative in it.
+        interacts: whether `design` depends on the rows' other columns.
         slopes: like `design`, for the components of each group term that it has a part in.
     """
 
@@ -48,6 +49,7 @@ class Variable:
     levels: Any = None
     is_factor: bool = False
     smooth: bool = True
+    interacts: bool = False
     slopes: dict[int, Fill] = field(default_factory=dict)
 
     def varying(self, rows: np.ndarray, values: Any) -> dict[int, np.ndarray]:
@@ -168,6 +170,7 @@ def _from_terms(
     parts = [part for part in everything if name in columns_of(part)]
     design = _filler(own, table, name, slice(None))
     variable = Variable(name, table.kinds[name], None, first + columns, design, slopes=slopes)
+    variable = replace(variable, interacts=any(x != name for x in columns_of(*_parts(terms))))
     raw = table.columns[name]
     # The is.na within %in% is not the user's.
     asking = [p for p in parts if any(c.name in p.name for c in calls_to("is.na", p))]
@@ -197,7 +200,8 @@ def _missingness(variable: Variable, raw: Any) -> Variable:
 
     slopes = {term: through(fill) for term, fill in variable.slopes.items()}
     flags = {"values": pd.Categorical(pd.isna(raw)), "levels": pd.Categorical([False, True])}
-    return replace(variable, kind="yes/no", design=through(variable.design), slopes=slopes, **flags)
+    design = through(variable.design)
+    return replace(variable, kind="yes/no", design=design, interacts=True, slopes=slopes, **flags)
 
 
 def _with_values(
