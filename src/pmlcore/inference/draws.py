@@ -13,7 +13,8 @@ MOST_EFFECTS = 40_000_000  # draws x effects that are kept; beyond that, every s
 class Draws(NamedTuple):
     """`points` is (chain, draw, position). `effects` are each group term's, as they are reported.
 
-    Those are (chain, draw, level, component), at the draws points[:, ::every].
+    Those are (chain, draw, level, component), at the draws points[:, ::every]. Each effect's
+    draws lie side by side in memory, as prediction reads them.
     """
 
     points: np.ndarray
@@ -23,8 +24,9 @@ class Draws(NamedTuple):
     @classmethod
     def empty(cls, model: Model, chains: int, draws: int) -> Self:
         every = max(1, -(-chains * draws * (model.index.size - model.size) // MOST_EFFECTS))
-        shapes = ((chains, -(-draws // every), *term.coefficients.shape) for term in model.groups)
-        return cls(np.empty((chains, draws, model.size)), tuple(map(np.empty, shapes)), every)
+        shapes = ((*term.coefficients.shape, chains, -(-draws // every)) for term in model.groups)
+        effects = tuple(np.empty(shape).transpose(2, 3, 0, 1) for shape in shapes)
+        return cls(np.empty((chains, draws, model.size)), effects, every)
 
     @classmethod
     def of(cls, model: Model, result: Result) -> Self:
@@ -44,12 +46,9 @@ class Draws(NamedTuple):
         some, first = states[-start % self.every :: self.every], -(-start // self.every)
         for term, kept in zip(model.groups, self.effects, strict=True):
             own = some[:, term.coefficients[0, 0] : term.coefficients[-1, -1] + 1]
-            loadings = term.prior.loadings
-            # A product is several times as fast as matmul's loop for a single column.
-            reported = (
-                own.reshape(-1, len(loadings)) @ loadings.T if len(loadings) > 1 else own * loadings
-            )
-            kept[chain, first : first + len(some)] = reported.reshape(-1, *kept.shape[2:])
+            if not np.array_equal(loadings := term.prior.loadings, np.eye(len(loadings))):
+                own = np.dot(own.reshape(-1, len(loadings)), loadings.T)
+            kept[chain, first : first + len(some)] = own.reshape(-1, *kept.shape[2:])
 
     def states(self, model: Model, numbers: np.ndarray) -> np.ndarray:
         """Those with these numbers among the `kept` draws."""

@@ -61,7 +61,7 @@ class LaplaceMarginal:
         members, state, last = self.block.members, start.copy(), np.inf
         for _ in range(MAX_STEPS):
             gaussian, conditional = self._factorized(state)
-            gradient = gaussian.quadratic.blocks[0].gradient + self.prior.gradients(state[None])[0]
+            gradient = gaussian.parts[0].gradient + self.prior.gradients(state[None])[0]
             step = np.zeros_like(state)
             step[members] = conditional.divide(gradient[None, members], True)[0]
             if not np.isfinite(gain := gradient @ step):

@@ -9,6 +9,7 @@ from pmlcore.inference.calibration.multilevel import Residuals
 from pmlcore.inference.calibration.weighted import WeightedSweeps
 from pmlcore.inference.draws import Draws
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
+from pmlcore.inference.gaussian.blocks import partition
 from pmlcore.inference.groups.identification import require_overlap
 from pmlcore.inference.groups.modes import find_modes, has_torn_levels
 from pmlcore.inference.groups.strata import Strata
@@ -25,12 +26,14 @@ ADVICE = (
     "The data may say too little to tell the terms apart, from each other or from the noise. "
     "Drop a term, or give `group_prior` a tighter prior, or a smooth a smaller k."
 )
+MOST_PERSISTENCE = 0.5
+MOST_NODES = 500  # Each level's error adds to the unevenness of independent proposals' weights.
 STATES_FOR_SMOOTHS, EFFORT_FOR_SMOOTHS = (8, 64), 2e8  # the least and most, and multiply-adds
 
 
 def sample_terms(model: Model, settings: Settings, *, sweeps_only: bool = False) -> Result:
     rng = settings.generator()
-    generators, gaussian = rng.spawn(settings.chains), approximate(model, rng)
+    generators, gaussian = rng.spawn(settings.chains), _approximate(model, rng)
     result = sample(model, _ladder(gaussian, generators, rng, sweeps_only), settings, ADVICE)
     return with_statistics(gaussian, result)
 
@@ -38,6 +41,8 @@ def sample_terms(model: Model, settings: Settings, *, sweeps_only: bool = False)
 def with_statistics(gaussian: ArrowGaussian, result: Result) -> Result:
     """Add the smooths' degrees of freedom, and the log likelihood at the groups' mean effects."""
     model = gaussian.model
+    if not model.multilevel:
+        return result
     draws, statistics = Draws.of(model, result), dict(result.statistics)
     if model.groups:
         statistics["log_likelihood"] = float(model.log_likelihood(draws.mean(model)[None])[0])
@@ -49,6 +54,15 @@ def with_statistics(gaussian: ArrowGaussian, result: Result) -> Result:
             gaussian = ArrowGaussian.around(weighted, gaussian.blocks, states)
         statistics |= smooth_statistics(gaussian, states)
     return replace(result, statistics=statistics)
+
+
+def _approximate(model: Model, rng: np.random.Generator) -> ArrowGaussian:
+    """Crossed terms are cheapest in blocks of their own, unless those hold each other back."""
+    lean, joined = partition(model, lean=True), partition(model)
+    gaussian = approximate(model, rng, blocks=lean)
+    if len(joined) == len(lean) or gaussian.persistence(rng) < MOST_PERSISTENCE:
+        return gaussian
+    return approximate(model, rng, gaussian.centre, joined)
 
 
 def _ladder(
@@ -66,14 +80,16 @@ def _ladder(
     yield sampler
     require_bounded_curves(model, sampler.drawn.mean(model), 2 * WIDEST_UNMIXED)
     require_overlap(model, sampler.drawn.mean(model), WIDEST_UNMIXED)
-    yield sampler.aiming(acceptance=0.95, effort=4e12, together=False).warm_up((50, 100, 200))
+    yield sampler.aiming(acceptance=0.95, effort=4e12).warm_up((50, 100, 200))
     if not all(check.passed for check in sampler.checks()):
-        yield sampler.aiming(acceptance=0.99, effort=4e12, together=False).warm_up((50, 100))
+        yield sampler.aiming(acceptance=0.99, effort=4e12).warm_up((50, 100))
 
 
 def _needs_sweeps(gaussian: ArrowGaussian) -> bool:
     """Independent proposals know no local scales, nor the second mode of a level with far rows."""
     model = gaussian.model
+    if (model.groups and gaussian.is_exact) or len(gaussian.blocks[0].parent) > MOST_NODES:
+        return True
     if model.family.heavy_tailed and has_torn_levels(model, gaussian.centre):
         return True
     return bool(model.family.working or model.prior.hierarchical)

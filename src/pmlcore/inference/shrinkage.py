@@ -117,7 +117,7 @@ def mixture_hamiltonian(model: Model, settings: Settings) -> Result:
 
 def local_updates(gaussian: ArrowGaussian, prior: Any, rng: np.random.Generator) -> list[Move]:
     """The move that a model with more terms needs, if its compiled `prior` has local scales."""
-    model, (part, *_) = gaussian.model, gaussian.quadratic.blocks
+    model, (part, *_) = gaussian.model, gaussian.parts
     if not (shrinkage := model.prior.shrinkage) or (shrinkage.normal and not shrinkage.intercept):
         return []
     places = part.block.places[model.unpenalized.coefficients.ravel()] - len(part.block.parent)

@@ -1,114 +1,136 @@
 """Start, tune and run the chains of `_native.samplers.transport`, which serve any terms."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Self
+from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
 
-from pmlcore import progress
 from pmlcore._native.densities.warp import Warp
-from pmlcore._native.samplers.transport import BlockSweeps
+from pmlcore._native.samplers.transport import BlockSweeps, Transport
 from pmlcore.diagnostics import Check
 from pmlcore.inference.chains import QUARTER_TURN, Chains, Paths, divergence_check, run_chains
 from pmlcore.inference.draws import Draws
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, compiled_priors
+from pmlcore.inference.groups.corrections import corrected
 from pmlcore.inference.groups.moves import extra_moves
+from pmlcore.inference.groups.tuning import Acceptance, Tuning
 from pmlcore.inference.scale_proposal import ScaleProposal
 from pmlcore.inference.shrinkage import local_updates
+from pmlcore.model.level_blocks import LevelBlocks
 
 STATES_FOR_TUNING = 32
-FEW_SCALES = 2  # So few in a block are sliced one by one, which needs no proposal.
+MOST_DRIFT = 1.0  # in sds. A window whose scales lie further from their proposal is repeated.
+LEAST_ROW_COST = 5e5  # multiply-adds in a pass over the rows, for steps by level to be tried
 
 
 class Sweeps(Chains):
     """Chains that share one Gaussian approximation. `drawn` is their last run."""
 
     chains: list[BlockSweeps]
+    repeats = 4
 
     def __init__(self, gaussian: ArrowGaussian, generators: list[np.random.Generator]) -> None:
-        self.model, self.blocks, self.generators = gaussian.model, gaussian.blocks, generators
-        self.name = "groups" if self.model.groups else "sweeps"
-        self.step_sizes, self.widths = [0.5] * len(self.blocks), np.ones(len(gaussian.centre))
-        self.priors = [compiled_priors(self.model) for _ in generators]
-        self.acceptance, self.effort, self.together = 0.9, 0.0, True
-        self._start(gaussian, np.tile(gaussian.centre, (len(generators), 1)))
-        for chain, rng in zip(self.chains, generators, strict=True):
-            for block, transport in zip(self.blocks, chain.blocks, strict=True):
-                transport.settle(rng.standard_normal(len(block.members)), 2)
-            chain.move_to(chain.position)
+        model = self.model = gaussian.model
+        self.blocks, self.generators = gaussian.blocks, generators
+        self.name = "groups" if model.groups else "sweeps"
+        self.centre, self.widths = gaussian.centre, np.ones(len(gaussian.centre))
+        self.priors = [compiled_priors(model) for _ in generators]
+        self.acceptance, self.effort, self.is_first = 0.9, 0.0, True
+        self.is_exact, self.warped = gaussian.is_exact, not model.prior.hierarchical
+        self.by_level = lru_cache(len(model.terms))(LevelBlocks.of)
+        row_cost = 0.0 if self.is_exact else model.likelihood.cost
+        self.tunings = [Tuning(block, row_cost) for block in self.blocks]
+        self._start(gaussian, [gaussian.settled(self.centre, rng, 1, 1.0) for rng in generators])
 
-    def aiming(self, acceptance: float, effort: float, together: bool) -> Self:
-        """Set the paths' acceptance, the `effort`, and whether many scales move `together`."""
-        self.acceptance, self.effort, self.together = acceptance, effort, together
+    def aiming(self, acceptance: float, effort: float) -> Self:
+        """Take only the sturdiest moves, with this acceptance of the paths and this `effort`."""
+        self.acceptance, self.effort, self.warped = acceptance, effort, False
+        self.tunings = [replace(tuning, by_level=False) for tuning in self.tunings]
+        self._start(self.gaussian, [chain.position for chain in self.chains])
         return self
 
     @property
-    def centre(self) -> np.ndarray:
-        return self.gaussian.centre
-
-    @property
     def cost(self) -> float:
-        gradient = 5 * self.model.likelihood.cost
-        return sum(
-            gradient * (QUARTER_TURN / step + 3) + 6 * len(block.scales) * (block.cost + 2e4)
-            for block, step in zip(self.blocks, self.step_sizes, strict=True)
-        )
+        return sum(tuning.cost for tuning in self.tunings)
 
     def prepare(self) -> None:
-        self.paths = [
-            Paths.tuned([chain.blocks[k].hamiltonian for chain in self.chains], step, QUARTER_TURN)
-            for k, step in enumerate(self.step_sizes)
-        ]
+        self.paths = {
+            k: Paths.tuned([u.hamiltonian for u in updates], tuning.step_size, QUARTER_TURN)
+            for k, tuning in enumerate(self.tunings)
+            if isinstance((updates := self._updates(k))[0], Transport)
+        }
 
     def advance(self, steps: int) -> np.ndarray:
         self.prepare()
         kept = min(steps, max(2, STATES_FOR_TUNING // len(self.chains)))
         return run_chains(self.chains, kept, steps // kept, self.model.threads)
 
+    def warm_up(self, windows: Iterable[int]) -> Self:
+        *early, last = windows
+        self.is_last = False
+        super().warm_up(early)
+        self.is_last = True
+        return super().warm_up([last])
+
     def adapt(self, states: np.ndarray) -> bool:
-        """Fit the approximation to the states, and go on from the last ones."""
-        self.step_sizes = [paths.better_step(self.acceptance) for paths in self.paths]
-        pooled = states.reshape(-1, states.shape[-1])
+        """Fit the approximation to the states, and go on from the last ones.
+
+        The last window only corrects it, which is best done at states that it has not seen.
+        """
+        pooled, gaussian = states.reshape(-1, states.shape[-1]), self.gaussian
+        settled = self.is_exact or all(t.drift(pooled) < MOST_DRIFT for t in self.tunings)
+        self.tunings = [self._retuned(k, settled) for k in range(len(self.blocks))]
+        self.centre, self.is_first = pooled.mean(axis=0), False
         self.widths = np.clip(3 * pooled.std(axis=0), self.widths / 5, 3)
-        gaussian = ArrowGaussian.around(self.model, self.blocks, pooled)
-        if not self.model.family.linear:
-            gaussian = self._tilted(gaussian, pooled)
+        if not self.is_exact:
+            if not (kept := settled and self.is_last and gaussian.model is self.model):
+                gaussian = ArrowGaussian.around(self.model, self.blocks, pooled)
+            borders = kept and any(tuning.by_level for tuning in self.tunings)
+            gaussian = corrected(gaussian, pooled, self.widths / 4, self.generators[0], borders)
         self._start(gaussian, states[:, -1])
-        return True
+        return settled
 
     def draw(self, draws: int, thin: int) -> Draws:
         self.drawn = super().draw(draws, thin)
         return self.drawn
 
     def checks(self) -> list[Check]:
-        return [divergence_check(*self.paths)]
+        checks = [divergence_check(*self.paths.values())] if self.paths else []
+        stepped = (k for k, tuning in enumerate(self.tunings) if tuning.by_level)
+        return checks + [Acceptance.of(self._updates(k)).check() for k in stepped]
 
-    def _tilted(self, gaussian: ArrowGaussian, states: np.ndarray) -> ArrowGaussian:
-        probe, gradients = gaussian.chain(states[0], self.generators[0], widths=self.widths), []
-        for state in states:
-            probe.move_to(state)
-            gradients.append([block.remainder_gradient() for block in probe.blocks])
-            progress.advance(len(gradients) / len(states))
-        tilts = (np.nan_to_num(np.median(each, axis=0)) for each in zip(*gradients, strict=True))
-        parts = zip(gaussian.quadratic.blocks, tilts, strict=True)
-        return gaussian.with_parts([replace(part, tilt=tilt) for part, tilt in parts])
+    def _updates(self, block: int) -> list[Any]:
+        return [chain.blocks[block] for chain in self.chains]
 
-    def _start(self, gaussian: ArrowGaussian, states: np.ndarray) -> None:
+    def _retuned(self, block: int, settled: bool) -> Tuning:
+        """The first window finds a step size, and the second tries the steps by level."""
+        tuning = self.tunings[block]
+        if block in self.paths:
+            tuning = replace(tuning, step_size=self.paths[block].better_step(self.acceptance))
+        if self.is_first:
+            is_large = bool(tuning.block.forest) and tuning.row_cost > LEAST_ROW_COST
+            return replace(tuning, by_level=is_large)
+        return tuning.reviewed(self._updates(block), self.is_last) if settled else tuning
+
+    def _start(self, gaussian: ArrowGaussian, states: Sequence[np.ndarray] | np.ndarray) -> None:
         model, self.gaussian, self.chains = self.model, gaussian, []
-        warps = [self._warp(k, states[0]) for k in range(len(self.blocks))]
-        for state, rng, priors in zip(states, self.generators, self.priors, strict=True):
-            moves = extra_moves(model, gaussian.centre, priors)
+        self.tunings = [
+            replace(t, warp=self._warp(k, states[0])) for k, t in enumerate(self.tunings)
+        ]
+        for start, rng, priors in zip(states, self.generators, self.priors, strict=True):
+            state, moves = start.copy(), extra_moves(model, self.centre, priors, self.by_level)
             moves += local_updates(gaussian, priors[model.unpenalized], rng)
-            self.chains.append(
-                gaussian.chain(
-                    state, rng, priors=priors, widths=self.widths, warps=warps, moves=moves
-                )
-            )
+            blocks = [
+                t.update(gaussian, state, rng, priors, self.widths, self.by_level)
+                for t in self.tunings
+            ]
+            self.chains.append(BlockSweeps(state, rng, blocks=blocks, moves=moves))
 
     def _warp(self, block: int, state: np.ndarray) -> Warp | None:
         """Given the other blocks at a state, since at their mean they would leave too little."""
-        scales = self.blocks[block].scales
-        if not self.together or len(scales) <= FEW_SCALES or self.model.prior.hierarchical:
+        if not self.warped or not len(scales := self.blocks[block].scales):
             return None
         marginal = self.gaussian.conditional(block, state.copy()).marginals
         return ScaleProposal.fit(marginal, self.centre[scales]).warp

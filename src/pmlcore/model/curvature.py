@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from pmlcore._native.algebra import matrix as products
 from pmlcore._native.algebra.arrow import BlockArrow
@@ -65,6 +66,28 @@ class RowCurvature(NamedTuple):
             mixed = (x @ self.weights[:, k, count:].mT).sum(axis=0)
             tail[np.ix_(dense[k], parameters)] = mixed[used]
         tail[np.ix_(parameters, parameters)] = self.own
+
+    def in_slots(self, size: int) -> sparse.csr_array:
+        """The matrix over a state of this size, with only the slots' rows filled."""
+        rows, count = self.rows, self.rows.kernel.predictors
+        X, Z = from_blocks(rows.x, rows.count), [_slot_matrix(rows, k, size) for k in range(count)]
+        weights = self.weights.transpose(1, 2, 0, 3).reshape(*self.weights.shape[1:3], -1)
+        indexed, dense = sparse.csr_array((size, size)), 0
+        for own, w in zip(Z, weights[..., : rows.count], strict=True):
+            weighted = [own.T @ sparse.diags_array(by_row) for by_row in w[:count]]
+            indexed += sum(left @ right for left, right in zip(weighted, Z, strict=True))
+            dense += np.hstack([*(left @ X for left in weighted), own.T @ w[count:].T])
+        columns = np.r_[: count * X.shape[1], rows.coefficients + np.arange(len(self.own))]
+        return indexed + sparse.csr_array(dense) @ sparse.eye_array(size, format="csr")[columns]
+
+
+def _slot_matrix(rows: RowBlocks, predictor: int, size: int) -> sparse.csr_array:
+    """(row, position): what the slots add to one linear predictor."""
+    assert rows.slots is not None
+    own = rows.slots.owners == predictor
+    positions, values = (from_blocks(part[:, own], rows.count).ravel() for part in rows.slots[:2])
+    starts = np.arange(0, len(values) + 1, own.sum())
+    return sparse.csr_array((values, positions, starts), (rows.count, size))
 
 
 def coefficient_curvature(rows: RowBlocks, state: np.ndarray) -> np.ndarray:

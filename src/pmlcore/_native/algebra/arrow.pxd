@@ -2,24 +2,42 @@ cdef class BlockArrow:
     cdef const Py_ssize_t[::1] parent, heights
     cdef double[:, ::1] tree, link, tail
     cdef readonly int nodes
-    cdef int dense, stride
-
-    cdef inline double* border(self, Py_ssize_t row) noexcept nogil:
-        """The row's entries in the dense columns that follow it, to be indexed by column."""
-        if row < self.nodes:
-            return &self.link[row, 0] - self.nodes
-        return &self.tail[row - self.nodes, 0] - self.nodes
+    cdef int dense
 
     cdef inline double* entry(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         """Of two nodes, one must be the other's ancestor."""
         a, b = min(a, b), max(a, b)
         if b < self.nodes:
-            return &self.tree[a, self.heights[a] - self.heights[b]]
-        return self.border(a) + b
+            return &self.tree[self.heights[a] - self.heights[b], a]
+        if a < self.nodes:
+            return &self.link[b - self.nodes, a]
+        return &self.tail[a - self.nodes, b - self.nodes]
+
+    cdef inline void add_along(
+        self, Py_ssize_t a, Py_ssize_t b, Py_ssize_t levels, Py_ssize_t width, double value
+    ) noexcept nogil:
+        """Add to the entry (a, b) of a term's first level, and to the same one of the others.
+
+        In the forest they fill a layer, which begins with that level. In the border they lie
+        `width` rows apart.
+        """
+        cdef double* first = self.entry(a, b)
+        cdef Py_ssize_t level
+        if a < self.nodes:
+            for level in range(levels):
+                first[level] += value
+        else:
+            for level in range(levels):
+                first[level * width * (self.tail.shape[1] + 1)] += value
 
 
 cdef class BlockArrowCholesky(BlockArrow):
     cdef BlockArrow given
+    cdef const Py_ssize_t[::1] starts
+    cdef const int[:, ::1] ancestors
+    cdef const unsigned char[:, ::1] aligned
+    cdef double[::1] logs
+    cdef int depth, stride
 
     cdef void reset(self, double scale) noexcept nogil
     cdef double factorize(self) noexcept nogil

@@ -82,3 +82,18 @@ cdef inline void add_gram(
         else:
             add_cross(x, k + TILE, weighted, TILE, out + k * columns, columns)
         k += width
+
+
+cdef inline void add_by_index(
+    double* out, const int* index, const double* x, const double* y, Py_ssize_t count
+) noexcept nogil:
+    """out[index[i]] += x[i] y[i]. A run of one index is summed first, as sorted rows have many."""
+    cdef Py_ssize_t i
+    cdef int last = index[0]
+    cdef double run = 0
+    for i in range(count):
+        if index[i] != last:
+            out[last] += run
+            last, run = index[i], 0
+        run += x[i] * y[i]
+    out[last] += run

@@ -6,7 +6,6 @@ import numpy as np
 from pmlcore._native.algebra.arrow import BlockArrowCholesky
 from pmlcore._native.densities.density import Density
 from pmlcore._native.densities.terms import TermPrior
-from pmlcore._native.likelihoods.curvature import Curvature
 
 MAX_TERMS: int
 
@@ -19,7 +18,6 @@ class Conditional:
         quadratic: Any,
         terms: Sequence[TermPrior],
         noise_prior: Density,
-        curvature: Curvature | None,
     ) -> None: ...
     def marginals(self, scales: np.ndarray) -> np.ndarray: ...
     def carry(self, scales: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...

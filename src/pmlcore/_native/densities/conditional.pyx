@@ -18,10 +18,13 @@ MAX_TERMS = MOST_TERMS
 
 
 cdef class Conditional:
-    """It works on `point` in place. `quadratic` is a `BlockQuadratic`, and `terms` its priors."""
+    """It works on `point` in place. `quadratic` is a `BlockQuadratic`, and `terms` its priors.
 
-    def __init__(self, point, quadratic, terms, noise_prior, curvature):
-        self.point, self.noise_prior, self.curvature = point, noise_prior, curvature
+    `height` and `log_determinant` are those of the last `marginal`.
+    """
+
+    def __init__(self, point, quadratic, terms, noise_prior):
+        self.point, self.noise_prior = point, noise_prior
         self.owners, self.term_count = tuple(terms), len(terms)
         for k, term in enumerate(terms):
             self.terms[k] = <PyObject*> term
@@ -33,42 +36,44 @@ cdef class Conditional:
         self.linear, self.squares, self.count = quadratic.linear, quadratic.squares, quadratic.count
         self.tilt, size = quadratic.tilt, len(block.members)
         self.shift, self.work, self.pull = workspace(size), workspace(size), workspace(size)
-        self.departure, self.coupling = workspace(len(point)), workspace(len(point))
+        self.starts, self.columns, self.entries = quadratic.coupling
+        self.coupling = workspace(len(point))
         self.condition()
 
     cdef void condition(self) noexcept nogil:
         """Take in how far the other blocks' coefficients now lie from the centre."""
-        cdef Py_ssize_t k, j
-        self.block_squares = self.squares
-        if self.curvature is not None:
-            for k in range(self.others.shape[0]):
-                j = self.others[k]
-                self.departure[j] = self.point[j] - self.centre[j]
-            self.coupling[:] = 0
-            self.curvature.add_product(&self.departure[0], &self.coupling[0])
-            for k in range(self.others.shape[0]):
-                j = self.others[k]
-                self.block_squares += self.departure[j] * (self.coupling[j] / 2 - self.gradient[j])
+        cdef Py_ssize_t k, j, at
+        cdef double departure
+        cdef double* coupling = &self.coupling[0]
+        self.coupling[:] = 0
+        for k in range(self.others.shape[0]):
+            departure = self.point[self.others[k]] - self.centre[self.others[k]]
+            for at in range(self.starts[k], self.starts[k + 1]):
+                coupling[self.columns[at]] += self.entries[at] * departure
+        cdef double squares = self.squares
+        for k in range(self.others.shape[0]):
+            j = self.others[k]
+            squares += (self.point[j] - self.centre[j]) * (coupling[j] / 2 - self.gradient[j])
         for k in range(self.members.shape[0]):
             j = self.members[k]
-            self.pull[k] = self.linear[k] - self.coupling[j]
-            self.block_squares -= self.centre[j] * self.coupling[j]
+            self.pull[k] = self.linear[k] - coupling[j]
+            squares -= self.centre[j] * coupling[j]
+        self.block_squares = squares
 
-    cdef double begin(self, double* z) noexcept nogil:
-        """Condition on the other blocks, find the point's z, and return the marginal there."""
+    cdef void begin(self, double* z) noexcept nogil:
+        """Condition on the other blocks, factorize, and find the point's z."""
         cdef Py_ssize_t k
         self.condition()
-        cdef double height = self.marginal()
+        self.marginal()
         for k in range(self.members.shape[0]):
             z[k] = self.point[self.members[k]]
         self.matrix.multiply_transposed(z)
         for k in range(self.members.shape[0]):
             z[k] -= self.shift[k]
-        return height
 
     cdef double marginal(self) noexcept nogil:
         """Factorize at the point's scales, and return their log density, up to a constant."""
-        cdef double result = 0, weight = 1
+        cdef double away, result = 0, weight = 1
         cdef Py_ssize_t j, k, size = self.members.shape[0]
         if self.noise >= 0:
             weight = exp(2 * (self.centre[self.noise] - self.point[self.noise]))
@@ -86,8 +91,10 @@ cdef class Conditional:
         self.matrix.solve(&self.shift[0])
         for k in range(self.scales.shape[0]):
             j = self.scales[k]
-            result += self.tilt[k] * tanh(self.point[j] - self.centre[j])
-        return result + 0.5 * dot(&self.shift[0], &self.shift[0], size) - self.log_determinant
+            away = tanh(self.point[j] - self.centre[j])
+            result += away * (self.tilt[0, k] + self.tilt[1, k] * away / 2)
+        self.height = result + dot(&self.shift[0], &self.shift[0], size) / 2 - self.log_determinant
+        return self.height
 
     cdef const double* place(self, const double* z) noexcept nogil:
         """Move the block's part of the point to z."""

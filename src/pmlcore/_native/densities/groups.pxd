@@ -2,7 +2,7 @@ from pmlcore._native.densities.terms cimport TermPrior
 
 
 cdef class Correlated(TermPrior):
-    cdef Py_ssize_t start, levels, components, hyper
+    cdef Py_ssize_t start, levels, components, copies, hyper
     cdef double[:, ::1] factor, precision, scatter
     cdef double constant
     cdef bint uniform

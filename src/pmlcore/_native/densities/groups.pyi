@@ -9,6 +9,7 @@ class Correlated(TermPrior):
         start: int,
         levels: int,
         components: int,
+        copies: int,
         scales: np.ndarray,
         hyperprior: Density | None,
     ) -> None: ...

@@ -12,17 +12,19 @@ from pmlcore._native.densities.terms cimport TermPrior
 cdef class Correlated(TermPrior):
     """`levels` vectors of so many `components` from point[start], each N(0, Sigma).
 
+    So many `copies` in a row belong to one level of the term.
+
     Sigma's scales are the log sds, and then row by row the inverse tanh of the partial
     correlations. Given a `hyperprior` for the sds, every correlation matrix is equally likely
     (Lewandowski, Kurowicka and Joe 2009). With None, Sigma has no prior.
     """
 
-    def __init__(self, start, levels, components, scales, hyperprior):
+    def __init__(self, start, levels, components, copies, scales, hyperprior):
         super().__init__(scales, hyperprior or Density(), 1 / sqrt(levels))
         self.start, self.levels, self.components, self.hyper = start, levels, components, scales[0]
         self.factor, self.precision, self.scatter = np.zeros((3, components, components))
         self.constant = -levels * components * log(2 * M_PI) / 2
-        self.uniform = hyperprior is not None
+        self.copies, self.uniform = copies, hyperprior is not None
         for j in range(components * self.uniform):  # Column j's are Beta(a, a) on (-1, 1).
             a = (components - j) / 2.0
             self.constant -= (components - 1 - j) * (lgamma(0.5) + lgamma(a) - lgamma(a + 0.5))
@@ -54,14 +56,12 @@ cdef class Correlated(TermPrior):
 
     cdef void find_scatter(self, const double* point) noexcept nogil:
         cdef const double* u = point + self.start
-        cdef Py_ssize_t i, j, level, width = self.components
-        cdef double total
+        cdef Py_ssize_t i, j
         for i in range(self.components):
             for j in range(i + 1):
-                total = 0
-                for level in range(self.levels):
-                    total += u[level * width + i] * u[level * width + j]
-                self.scatter[i, j] = self.scatter[j, i] = total
+                self.scatter[i, j] = self.scatter[j, i] = strided_dot(
+                    u + i, u + j, self.levels, self.components
+                )
 
     cdef double given_coefficients(self, const double* point) noexcept nogil:
         cdef double result = self.prepare(point)
@@ -76,34 +76,56 @@ cdef class Correlated(TermPrior):
         return self.given_coefficients(point)
 
     cdef void add_gradient(self, const double* point, double* gradient) noexcept nogil:
-        cdef Py_ssize_t i, j, level, first
+        cdef Py_ssize_t i, j, level, width = self.components
+        cdef const double* u = point + self.start
+        cdef double* out = gradient + self.start
+        cdef double precision
         self.prepare(point)
-        for i in range(self.components):
-            for j in range(self.components):
+        for i in range(width):
+            for j in range(width):
+                precision = self.precision[i, j]
                 for level in range(self.levels):
-                    first = self.start + level * self.components
-                    gradient[first + i] -= self.precision[i, j] * point[first + j]
+                    out[level * width + i] -= precision * u[level * width + j]
 
     cdef double add_precision(
         self, BlockArrow matrix, const Py_ssize_t* places, double* shift
     ) noexcept nogil:
-        cdef Py_ssize_t level, i, j, first
-        for i in range(self.components):
-            for j in range(i, self.components):
-                for level in range(self.levels):
-                    first = places[self.start] + level * self.components
-                    matrix.entry(first + i, first + j)[0] += self.precision[i, j]
+        cdef Py_ssize_t i, j, width = self.components
+        cdef const Py_ssize_t* own = places + self.start
+        cdef Py_ssize_t size = self.copies * width
+        for i in range(size):
+            for j in range(i, (i // width + 1) * width):
+                matrix.add_along(
+                    own[i], own[j], self.levels // self.copies, size,
+                    self.precision[i % width, j % width],
+                )
         return 0
 
     cdef double trace(self, BlockArrow covariance, const Py_ssize_t* places) noexcept nogil:
         cdef double result = 0
-        cdef Py_ssize_t level, i, j, first
+        cdef Py_ssize_t level, i, j
+        cdef const Py_ssize_t* own
         for i in range(self.components):
             for j in range(self.components):
                 for level in range(self.levels):
-                    first = places[self.start] + level * self.components
-                    result += covariance.entry(first + i, first + j)[0] * self.precision[i, j]
+                    own = places + self.start + level * self.components
+                    result += covariance.entry(own[i], own[j])[0] * self.precision[i, j]
         return result
+
+
+cdef inline double strided_dot(
+    const double* x, const double* y, Py_ssize_t count, Py_ssize_t stride
+) noexcept nogil:
+    """In four sums, so that no addition waits for the last."""
+    cdef double sums[4]
+    cdef Py_ssize_t i, k
+    sums[:] = [0, 0, 0, 0]
+    for i in range(0, count - 3, 4):
+        for k in range(4):
+            sums[k] += x[(i + k) * stride] * y[(i + k) * stride]
+    for i in range(count - count % 4, count):
+        sums[0] += x[i * stride] * y[i * stride]
+    return sums[0] + sums[1] + sums[2] + sums[3]
 
 
 cdef class Nearest(Density):

@@ -17,6 +17,10 @@ cdef class Curvature:
     `own` is the curvature among those parameters. It may be empty, and then they are left out.
     """
 
+    cdef RowSum rows
+    cdef const double[:, :, :, ::1] weights
+    cdef const double[:, ::1] own
+
     def __init__(self, RowSum rows, weights, own):
         self.rows, self.weights, self.own = rows, weights, own
 
@@ -73,7 +77,6 @@ cdef void add_slot(
     cdef const double* multipliers = &curvature.rows.multipliers[block, 0, 0]
     cdef const double* weights = &curvature.weights[block, owner, 0, 0]
     cdef const double* x = &curvature.rows.x[block, 0, 0]
-    cdef double* border
     cdef double own
     for i in range(min(<Py_ssize_t> BLOCK, curvature.rows.count - block * BLOCK)):
         row, own = places[index[slot * BLOCK + i]], multipliers[slot * BLOCK + i]
@@ -83,16 +86,15 @@ cdef void add_slot(
                 matrix.entry(row, column)[0] += (
                     own * weights[curvature.rows.owners[k] * BLOCK + i] * multipliers[k * BLOCK + i]
                 )
-        border = matrix.border(row)
         for k in range(predictors):
             for j in range(columns):
                 column = places[k * columns + j]
                 if column >= 0:
-                    border[column] += own * weights[k * BLOCK + i] * x[j * BLOCK + i]
+                    matrix.entry(row, column)[0] += own * weights[k * BLOCK + i] * x[j * BLOCK + i]
         for k in range(curvature.own.shape[0]):
             column = places[curvature.rows.coefficients + k]
             if column >= 0:
-                border[column] += own * weights[(predictors + k) * BLOCK + i]
+                matrix.entry(row, column)[0] += own * weights[(predictors + k) * BLOCK + i]
 
 
 def slot_covariances(RowSum rows, BlockArrow covariance, const Py_ssize_t[::1] places):
@@ -119,7 +121,6 @@ cdef void add_covariances(
     cdef Py_ssize_t i, j, k, row, column
     cdef const int* index = &rows.index[block, 0, 0]
     cdef const double* multipliers = &rows.multipliers[block, 0, 0]
-    cdef const double* border
     cdef double own
     for i in range(min(<Py_ssize_t> BLOCK, rows.count - block * BLOCK)):
         row, own = places[index[slot * BLOCK + i]], multipliers[slot * BLOCK + i]
@@ -130,9 +131,10 @@ cdef void add_covariances(
                     own * covariance.entry(row, column)[0] * multipliers[k * BLOCK + i]
                     * (0.5 if k == slot else 1)
                 )
-        border = covariance.border(row)
         for k in range(rows.likelihood.predictors):
             for j in range(rows.columns):
                 column = places[k * rows.columns + j]
                 if column >= 0:
-                    out[k * BLOCK + i] += own * border[column] * rows.x[block, j, i]
+                    out[k * BLOCK + i] += (
+                        own * covariance.entry(row, column)[0] * rows.x[block, j, i]
+                    )

@@ -13,6 +13,8 @@ from pmlcore._native.task cimport workspace
 cdef class IndexedRows(RowSum):
     """Rows with slots, which keep their linear predictors at the last point of this `size`."""
 
+    cdef double[::1] last_point, last_eta
+
     def __init__(self, size, *rows):
         super().__init__(*rows)
         self.last_point = np.full(size, np.nan)
@@ -32,31 +34,6 @@ cdef class IndexedRows(RowSum):
         cdef bint seen = memcmp(&self.last_point[0], point, size) == 0
         memcpy(&self.last_point[0], point, size)
         return seen
-
-    cdef const double* predictors(self, const double* point) noexcept nogil:
-        """Each row's linear predictor, which holds until another point is visited."""
-        cdef bint seen = self.revisits(point)
-        cdef Py_ssize_t block
-        for block in range(self.blocks):
-            self.remembered(block, point, seen)
-        return &self.last_eta[0]
-
-    cdef void add_by_level(
-        self, const double* point, double sign, const int* codes, double* totals
-    ) noexcept nogil:
-        """Add each row's weighted log likelihood, times `sign`, to the total of its code."""
-        cdef bint seen = self.revisits(point)
-        cdef double value[BLOCK]
-        cdef Py_ssize_t block, i
-        cdef RowBlock rows
-        for block in range(self.blocks):
-            rows = self.remembered(block, point, seen)
-            self.likelihood.values(rows, value)
-            if self.weights is not None:
-                for i in range(rows.count):
-                    value[i] *= self.weights[block, 0, i]
-            for i in range(rows.count):
-                totals[codes[block * BLOCK + i]] += sign * value[i]
 
     cdef double value(self, const double* point) noexcept nogil:
         cdef bint seen = self.revisits(point)

@@ -1,12 +1,12 @@
 """P(y = 1) = 1 / (1 + exp(-eta))."""
 
-from libc.math cimport fabs
+from libc.math cimport M_LN2, M_SQRT2, fabs
 from numpy.random cimport bitgen_t
 
 from pmlcore._native.likelihoods.likelihood cimport RowBlock, Likelihood, log_product
 from pmlcore._native.variates.polya_gamma cimport fill_polya_gamma
 from pmlcore._native.simd cimport BLOCK, total as add_all
-from pmlcore._native.special cimport exp, log1p
+from pmlcore._native.special cimport exp, log_ratio
 
 
 cdef class Logit(Likelihood):
@@ -17,10 +17,16 @@ cdef class Logit(Likelihood):
 
     cdef void values(self, RowBlock rows, double* value) noexcept nogil:
         cdef Py_ssize_t i
-        cdef double t
+        cdef double t, odds
+        cdef bint halved
         for i in range(rows.count):
-            t = (2 * rows.y[i] - 1) * rows.eta[i]
-            value[i] = (t if t < 0 else 0) - log1p(exp(-fabs(t)))
+            value[i] = exp(-fabs(rows.eta[i]))
+        for i in range(rows.count):  # 1 + odds, or half of it, is (1 + s) / (1 - s) for a small s.
+            t, odds = (2 * rows.y[i] - 1) * rows.eta[i], value[i]
+            halved = odds > M_SQRT2 - 1
+            value[i] = (t if t < 0 else 0) - (M_LN2 if halved else 0) - log_ratio(
+                (odds - 1 if halved else odds) / (odds + (3.0 if halved else 2.0))
+            )
 
     cdef double total(self, RowBlock rows) noexcept nogil:
         cdef double exponent[BLOCK]

@@ -5,7 +5,7 @@ import numpy as np
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
-from pmlcore._native.algebra.products cimport add_cross, add_gram, combine
+from pmlcore._native.algebra.products cimport add_by_index, add_cross, add_gram, combine
 from pmlcore._native.simd cimport BLOCK, add_multiple, dot, total
 from pmlcore._native.special cimport exp, log
 from pmlcore._native.task cimport workspace
@@ -70,19 +70,16 @@ cdef class RowSum(Density):
         self, Py_ssize_t block, const double* by_row, double* out
     ) noexcept nogil:
         """out += the design's transpose times a column of `by_row` for each linear predictor."""
-        cdef const double* multiplier
-        cdef const double* own
-        cdef const int* index
-        cdef Py_ssize_t k, i, count = min(<Py_ssize_t> BLOCK, self.count - block * BLOCK)
+        cdef Py_ssize_t k, count = min(<Py_ssize_t> BLOCK, self.count - block * BLOCK)
         for k in range(self.likelihood.predictors):
             add_cross(
                 &self.x[block, 0, 0], self.columns, by_row + k * BLOCK, 1, out + k * self.columns, 0
             )
         for k in range(self.slots):
-            index, multiplier = &self.index[block, k, 0], &self.multipliers[block, k, 0]
-            own = by_row + self.owners[k] * BLOCK
-            for i in range(count):
-                out[index[i]] += multiplier[i] * own[i]
+            add_by_index(
+                out, &self.index[block, k, 0], &self.multipliers[block, k, 0],
+                by_row + self.owners[k] * BLOCK, count,
+            )
 
     cdef RowBlock view(self, Py_ssize_t block, const double* point, Py_ssize_t slot) noexcept nogil:
         cdef RowBlock rows

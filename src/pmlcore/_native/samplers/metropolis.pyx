@@ -2,12 +2,13 @@
 
 from libc.math cimport ceil, cos, exp, sin
 from libc.string cimport memcpy
-from numpy.random.c_distributions cimport random_standard_normal, random_standard_uniform
+from numpy.random.c_distributions cimport random_standard_uniform
 
 from pmlcore._native.densities.density cimport Density
 from pmlcore._native.simd cimport add_multiple, dot
 from pmlcore._native.samplers.slicing cimport slice_step
 from pmlcore._native.task cimport Chain, workspace
+from pmlcore._native.variates.normal cimport fill_normal
 
 
 cdef class Whitened(Density):
@@ -58,9 +59,7 @@ cdef class SplitHamiltonian(Chain):
             self.log_density = density.value(&self.state[0])
 
     cdef void draw_velocity(self, double* velocity) noexcept nogil:
-        cdef Py_ssize_t j
-        for j in range(self.size):
-            velocity[j] = random_standard_normal(self.rng)
+        fill_normal(self.rng, velocity, self.size)
 
     cdef double kinetic_energy(self, const double* velocity) noexcept nogil:
         return 0.5 * dot(velocity, velocity, self.size)

@@ -1,25 +1,25 @@
+from typing import Any
+
 import numpy as np
 
 from pmlcore._native.densities.density import Density
 from pmlcore._native.densities.groups import Correlated
-from pmlcore._native.likelihoods.indexed import IndexedRows
+from pmlcore._native.likelihoods.by_level import LevelRows
+from pmlcore._native.likelihoods.rows import RowSum
 
 class Move: ...
 
 class Redraw(Move):
-    def __init__(
-        self, rows: IndexedRows, term: Correlated, codes: np.ndarray, size: int
-    ) -> None: ...
+    def __init__(self, rows: LevelRows, term: Correlated, size: int) -> None: ...
 
 class Jump(Move):
     def __init__(
         self,
-        rows: IndexedRows,
+        rows: LevelRows,
         term: Correlated,
-        codes: np.ndarray,
         size: int,
-        y: np.ndarray,
-        Z: np.ndarray,
+        plain: RowSum,
+        basis: Any,
         noise: int,
         rate: float,
     ) -> None: ...

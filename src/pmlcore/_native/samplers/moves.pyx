@@ -12,8 +12,10 @@ from numpy.random.c_distributions cimport (
 
 from pmlcore._native.densities.density cimport Density
 from pmlcore._native.densities.groups cimport Correlated
-from pmlcore._native.likelihoods.indexed cimport IndexedRows
+from pmlcore._native.likelihoods.by_level cimport LevelRows
+from pmlcore._native.likelihoods.rows cimport RowSum
 from pmlcore._native.samplers.slicing cimport slice_step
+from pmlcore._native.simd cimport BLOCK, add_multiple
 from pmlcore._native.task cimport workspace
 
 # In sigmas. Hamiltonian paths make the shorter jumps.
@@ -31,20 +33,20 @@ cdef class Move:
 cdef class LevelMove(Move):
     """A proposal for each level of a term. They share no rows, so two passes score them all."""
 
-    cdef IndexedRows rows
+    cdef LevelRows rows
     cdef Correlated term
-    cdef const int[::1] codes
-    cdef double[::1] trial, gains
+    cdef double[::1] trial, before, gains
 
-    def __init__(self, IndexedRows rows, Correlated term, codes, size):
-        self.rows, self.term, self.codes = rows, term, codes
-        self.trial, self.gains = workspace(size), workspace(term.levels)
+    def __init__(self, LevelRows rows, Correlated term, size):
+        self.rows, self.term = rows, term
+        self.trial = workspace(size)
+        self.before, self.gains = workspace(term.levels), workspace(term.levels)
 
     cdef void find_gains(self, const double* point) noexcept nogil:
         """What each level's log likelihood gains from `point` to `trial`."""
-        self.gains[:] = 0
-        self.rows.add_by_level(point, -1, &self.codes[0], &self.gains[0])
-        self.rows.add_by_level(&self.trial[0], 1, &self.codes[0], &self.gains[0])
+        self.rows.find_totals(point, self.before)
+        self.rows.find_totals(&self.trial[0], self.gains)
+        add_multiple(&self.gains[0], -1, &self.before[0], self.term.levels)
 
 
 cdef class Redraw(LevelMove):
@@ -82,33 +84,34 @@ cdef class Jump(LevelMove):
     component's sd keeps its ratio to the effects' root mean square, which lets a far effect in.
     """
 
-    cdef const double[::1] y
+    cdef RowSum plain
     cdef const double[:, ::1] Z
     cdef const Py_ssize_t[::1] order, starts
-    cdef double[::1] saved
+    cdef double[::1] saved, residuals
     cdef Py_ssize_t noise
     cdef double rate
 
-    def __init__(self, IndexedRows rows, Correlated term, codes, size, y, Z, noise, rate):
-        """`Z` multiplies the effects, `noise` locates log sigma, and `rate` is per sweep."""
-        super().__init__(rows, term, codes, size)
-        self.y, self.Z, self.noise, self.rate = y, Z, noise, rate
+    def __init__(self, rows, Correlated term, size, RowSum plain, basis, noise, rate):
+        """`plain` has the rows as `basis` has, `noise` locates log sigma, and `rate` is per sweep."""
+        super().__init__(rows, term, size)
+        self.plain, self.Z, self.noise, self.rate = plain, basis.values, noise, rate
+        codes = basis.codes
         self.order = np.argsort(codes, kind="stable")
         self.starts = np.append(0, np.cumsum(np.bincount(codes, minlength=term.levels)))
-        self.saved = workspace(term.components)
+        self.saved, self.residuals = workspace(term.components), workspace(plain.blocks * BLOCK)
 
     cdef bint apply(self, bitgen_t* rng, double[::1] point) noexcept nogil:
         if random_standard_uniform(rng) > self.rate:
             return False
         cdef Py_ssize_t level, j, width = self.term.components
         cdef Py_ssize_t component = <Py_ssize_t> (width * random_standard_uniform(rng))
-        cdef const double* eta = self.rows.predictors(&point[0])
+        self.find_residuals(&point[0])
         cdef double gap, leverage, shortest = SHORTEST_JUMP * exp(point[self.noise])
         self.trial[:] = point
         for level in range(self.term.levels):
             j, leverage = self.term.start + level * width + component, 0
-            gap = self.distance(rng, eta, level, component, point[j], &leverage)
-            gap -= self.distance(rng, eta, level, component, point[j], &leverage)
+            gap = self.distance(rng, level, component, point[j], &leverage)
+            gap -= self.distance(rng, level, component, point[j], &leverage)
             if fabs(gap) * leverage > shortest:
                 self.trial[j] += gap
         self.find_gains(&point[0])
@@ -119,9 +122,16 @@ cdef class Jump(LevelMove):
                 prior = self.decide(rng, &point[0], j, component, self.gains[level], prior)
         return True
 
+    cdef void find_residuals(self, const double* point) noexcept nogil:
+        cdef Py_ssize_t block, i
+        for block in range(self.plain.blocks):
+            self.plain.predict(block, point, 0, 1)
+            for i in range(BLOCK):
+                self.residuals[block * BLOCK + i] = self.plain.y[block, 0, i] - self.plain.eta[i]
+
     cdef double distance(
-        self, bitgen_t* rng, const double* eta, Py_ssize_t level, Py_ssize_t component,
-        double effect, double* leverage,
+        self, bitgen_t* rng, Py_ssize_t level, Py_ssize_t component, double effect,
+        double* leverage,
     ) noexcept nogil:
         """From the effect to zero, a third of the time, and otherwise to where it fits some row."""
         cdef Py_ssize_t row, first = self.starts[level], count = self.starts[level + 1] - first
@@ -130,7 +140,7 @@ cdef class Jump(LevelMove):
             return -effect
         row = self.order[first + pick]
         leverage[0] = max(leverage[0], fabs(self.Z[row, component]))
-        return (self.y[row] - eta[row]) / self.Z[row, component]
+        return self.residuals[row] / self.Z[row, component]
 
     cdef double decide(
         self, bitgen_t* rng, double* point, Py_ssize_t first, Py_ssize_t c, double gain,

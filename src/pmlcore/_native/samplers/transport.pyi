@@ -2,36 +2,32 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pmlcore._native.densities.conditional import Conditional
 from pmlcore._native.densities.density import Density
-from pmlcore._native.densities.warp import Warp
 from pmlcore._native.samplers.metropolis import SplitHamiltonian
 from pmlcore._native.samplers.moves import Move
+from pmlcore._native.samplers.scales import ScaleMoves
 from pmlcore._native.task import Chain
 
-class Transport(Density):
-    gaussian: Conditional
+class Collapsed:
+    scales: ScaleMoves
+    def __init__(self, scales: ScaleMoves, repeats: int = 1) -> None: ...
+    def settle(self, z: np.ndarray, rounds: int) -> None: ...
+
+class Transport(Collapsed):
     hamiltonian: SplitHamiltonian
     def __init__(
-        self,
-        gaussian: Conditional,
-        generator: np.random.Generator,
-        posterior: Density,
-        widths: np.ndarray,
-        warp: Warp | None,
+        self, scales: ScaleMoves, posterior: Density, repeats: int = 1, direct: bool = False
     ) -> None: ...
-    def settle(self, z: np.ndarray, rounds: int) -> None: ...
-    def remainder_gradient(self) -> np.ndarray: ...
+    def border_pull(self) -> np.ndarray: ...
+    def remainders(self, steps: np.ndarray) -> np.ndarray: ...
 
 class BlockSweeps(Chain):
-    blocks: tuple[Transport, ...]
+    blocks: tuple[Collapsed, ...]
     def __init__(
         self,
         state: np.ndarray,
         generator: np.random.Generator,
         *,
-        posterior: Density,
-        blocks: Sequence[Transport],
+        blocks: Sequence[Collapsed],
         moves: Sequence[Move],
     ) -> None: ...
-    def move_to(self, point: np.ndarray) -> None: ...

@@ -9,19 +9,19 @@ import numpy as np
 from pmlcore import progress
 from pmlcore._native.densities.conditional import Conditional
 from pmlcore._native.densities.density import Density
-from pmlcore._native.densities.warp import Warp
-from pmlcore._native.samplers.moves import Move
-from pmlcore._native.samplers.transport import BlockSweeps, Transport
+from pmlcore._native.samplers.scales import ScaleMoves
+from pmlcore._native.samplers.transport import Collapsed
 from pmlcore.errors import ModelError
 from pmlcore.inference.gaussian.blocks import GibbsBlock, partition
-from pmlcore.inference.gaussian.quadratic import BlockQuadratic, Measure, Quadratic, expand
+from pmlcore.inference.gaussian.quadratic import BlockQuadratic, Measure, expand
 from pmlcore.inference.starts import first_state, unexplained
 from pmlcore.model import Model
 from pmlcore.model.terms import Term
 
 # Of what the unpenalized term leaves unexplained. Below it, the sums of squares cancel.
 LEAST_NOISE = 1e-6
-MAX_STEPS = 100
+MOST_SQUARES = 1e11  # in a log density that is to be right to four decimals
+MAX_STEPS, POWER_STEPS = 100, 6
 
 Priors = dict[Term, Any]  # each term's compiled `TermPrior`
 
@@ -41,7 +41,7 @@ class ArrowGaussian:
     """
 
     model: Model
-    quadratic: Quadratic
+    parts: Sequence[BlockQuadratic]
     centre: np.ndarray
 
     @classmethod
@@ -52,33 +52,36 @@ class ArrowGaussian:
         states: np.ndarray,
         measure: Measure | None = None,
     ) -> Self:
-        quadratic = expand(model, blocks, states, measure)
-        return cls(model, quadratic, quadratic.blocks[0].centre)
+        parts = expand(model, blocks, states, measure)
+        return cls(model, parts, parts[0].centre)
 
     @property
     def blocks(self) -> list[GibbsBlock]:
-        return [part.block for part in self.quadratic.blocks]
+        return [part.block for part in self.parts]
 
     @property
     def size(self) -> int:
         return len(self.blocks[0].members)
 
-    def with_parts(self, parts: Sequence[BlockQuadratic]) -> Self:
-        return replace(self, quadratic=self.quadratic._replace(blocks=list(parts)))
+    @property
+    def is_exact(self) -> bool:
+        """Whether it is the posterior itself, to within rounding that no draws could show."""
+        sizes = (part.linear @ self.centre[part.block.members] for part in self.parts)
+        return self.model.family.quadratic and max(map(abs, sizes)) < MOST_SQUARES
 
     def conditional(
         self, block: int = 0, state: np.ndarray | None = None, priors: Priors | None = None
     ) -> Conditional:
         """The compiled form, for one thread. It works on `state`, or on a copy of the centre."""
-        model, (parts, coupling) = self.model, self.quadratic
-        part, priors = parts[block], priors or compiled_priors(model)
+        model, part = self.model, self.parts[block]
+        priors = priors or compiled_priors(model)
         terms = [priors[term] for term in part.block.terms]
         if part.block.has_parameters:
             terms.append(model.parameter_prior.normal(model.index))
         has_noise = part.block.noise is not None
         noise = model.parameter_prior.sigma_density(model.index) if has_noise else Density()
         state = self.centre.copy() if state is None else state
-        return Conditional(state, part, terms, noise, coupling.compiled() if coupling else None)
+        return Conditional(state, part, terms, noise)
 
     def states(self, scales: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Those with these scales and standard scores, and the log of the scores' Jacobian."""
@@ -88,29 +91,31 @@ class ArrowGaussian:
         """The inverse of `states`."""
         return self.conditional().whiten(states)
 
-    def chain(
-        self,
-        state: np.ndarray,
-        rng: np.random.Generator,
-        *,
-        priors: Priors | None = None,
-        widths: np.ndarray | None = None,
-        warps: Sequence[Warp | None] = (),
-        moves: Sequence[Move] = (),
-    ) -> BlockSweeps:
-        """`widths` are the first steps of slices, for each position. `warps` replace those."""
-        state, priors = state.copy(), priors or compiled_priors(self.model)
-        widths = np.ones(len(state)) if widths is None else widths
-        posterior = self.model.density(list(priors.values()))
-        blocks = [
-            Transport(
-                self.conditional(k, state, priors), rng, posterior, widths[block.scales], warp
+    def settled(
+        self, state: np.ndarray, rng: np.random.Generator, rounds: int, spread: float = 0.0
+    ) -> np.ndarray:
+        """The state after a sweep under the approximation.
+
+        Each block's scales take so many `rounds` of slices, and its z gets this `spread`.
+        """
+        state, priors = state.copy(), compiled_priors(self.model)
+        for k, block in enumerate(self.blocks):
+            moves = ScaleMoves(self.conditional(k, state, priors), rng, np.ones(len(block.scales)))
+            z = (
+                rng.normal(0, spread, len(block.members))
+                if spread
+                else np.zeros(len(block.members))
             )
-            for k, (block, warp) in enumerate(
-                zip(self.blocks, warps or [None] * len(self.blocks), strict=True)
-            )
-        ]
-        return BlockSweeps(state, rng, posterior=posterior, blocks=blocks, moves=moves)
+            Collapsed(moves).settle(z, rounds)
+        return state
+
+    def persistence(self, rng: np.random.Generator) -> float:
+        """The share of a departure from the mode that outlasts a sweep, by power iteration."""
+        states = [self.settled(self.centre, rng, 0, 1.0)]
+        for _ in range(POWER_STEPS):
+            states.append(self.settled(states[-1], rng, 0))
+        earlier, last = np.linalg.norm(np.diff(states[-3:], axis=0), axis=1)
+        return float(last / (earlier + 1e-9 * np.linalg.norm(states[1] - states[0])))
 
     def log_mass(self) -> float:
         """Laplace's approximation of the posterior near the centre, at the centre's scales."""
@@ -138,7 +143,10 @@ class ArrowGaussian:
 
 
 def approximate(
-    model: Model, rng: np.random.Generator, start: np.ndarray | None = None
+    model: Model,
+    rng: np.random.Generator,
+    start: np.ndarray | None = None,
+    blocks: Sequence[GibbsBlock] = (),
 ) -> ArrowGaussian:
     """Alternate damped Newton steps with new scales, which are drawn under the approximation.
 
@@ -146,7 +154,8 @@ def approximate(
     does. At the joint mode it could be zero.
     """
     progress.stage("Finding the terms' coefficients")
-    blocks, sigma = partition(model), model.index.sigma
+    blocks, sigma = blocks or partition(model), model.index.sigma
+    scales = np.concatenate([block.scales for block in blocks])
     state = first_state(model) if start is None else start.copy()
     rounds_left, gain = (1, 0.0) if model.near_mode and start is None else (3, np.inf)
     gaussian, tilt = ArrowGaussian.around(model, blocks, state[None]), np.zeros(len(state))
@@ -158,14 +167,10 @@ def approximate(
             break
         if sigma is not None and not model.family.linear:
             tilt[sigma] = sum(gaussian.degrees_of_freedom(state).values())
-        parts = (
-            replace(p, linear=p.linear + tilt[p.block.members]) for p in gaussian.quadratic.blocks
-        )
-        chain = gaussian.with_parts(list(parts)).chain(state, rng)
-        for block, transport in zip(blocks, chain.blocks, strict=True):
-            transport.settle(np.zeros(len(block.members)), rounds)
-            state[block.scales] = chain.position[block.scales]
-        step, lengths = chain.position - state, np.append(0, 0.5 ** np.arange(10))
+        parts = [replace(p, linear=p.linear + tilt[p.block.members]) for p in gaussian.parts]
+        aim = replace(gaussian, parts=parts).settled(state, rng, rounds)
+        state[scales] = aim[scales]
+        step, lengths = aim - state, np.append(0, 0.5 ** np.arange(10))
         values = density.values(state + np.outer(lengths, step)) + lengths * (tilt @ step)
         values = np.nan_to_num(values, nan=-np.inf)
         state, gain = state + lengths[values.argmax()] * step, values.max() - values[0]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from pmlcore._native.algebra.arrow import BlockArrow
 from pmlcore.model import Model
@@ -17,6 +18,7 @@ from pmlcore.model.terms import Term
 
 # Multiply-adds that a border may cost in each factorization: outright, and for each row.
 BORDER_COST, BORDER_COST_PER_ROW = 1e6, 30
+LEAN = 5  # A lean partition allows that many times less, and less again for each further scale.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class GibbsBlock:
     """Positions are those of a state, unless they are `places` or `parent`, within `members`."""
 
     terms: list[Term]
+    forest: list[Term]  # the first of those, from the innermost
     members: np.ndarray  # the forest's coefficients, the border's, the dense ones, the parameters
     places: np.ndarray  # of each position among the members, or -1
     parent: np.ndarray
@@ -36,18 +39,29 @@ class GibbsBlock:
     @property
     def cost(self) -> float:
         nodes, depth = len(self.parent), self.heights.max(initial=0) + 1
-        return _factor_cost(nodes, len(self.members) - nodes, depth) + 200 * len(self.members)
+        return _factor_cost(nodes, len(self.members) - nodes, depth) + 100 * len(self.members)
 
     def matrix(self, arrays: tuple[np.ndarray, ...] | None = None) -> BlockArrow:
         return BlockArrow(self.parent, self.heights, len(self.members) - len(self.parent), arrays)
 
+    def nesting(self) -> tuple[np.ndarray, np.ndarray]:
+        """The `holders` and `ends` that `LevelMetropolis` takes."""
+        ends = np.cumsum([0, *(term.coefficients.size for term in self.forest)])
+        holders = np.zeros((len(self.forest), ends[-1]), np.intc)
+        for k, outer in enumerate(self.forest):
+            for inner in self.forest[: k + 1]:
+                holders[k, self.places[inner.coefficients.T]] = _enclosing(inner, outer)
+        return holders, ends
 
-def partition(model: Model) -> list[GibbsBlock]:
+
+def partition(model: Model, lean: bool = False) -> list[GibbsBlock]:
     """The blocks of a sampler, in each of which the family's parameters move too."""
     dense: list[Term] = [model.unpenalized, *model.smooths]
     blocks: list[GibbsBlock] = []
     waiting = sorted(model.indexed, key=lambda term: -term.basis.levels)
     budget = BORDER_COST + BORDER_COST_PER_ROW * model.likelihood.count
+    if lean:
+        budget /= LEAN * max(1, len(positions(model.index.scales)) - 3)
     while waiting or not blocks:
         forest, border = _forest(waiting), list[Term]()
         nodes = sum(term.coefficients.size for term in forest)
@@ -90,24 +104,37 @@ def _enclosing(inner: Term, outer: Term) -> np.ndarray | None:
     return holder if np.array_equal(holder[inner.basis.codes], outer.basis.codes) else None
 
 
+def _layers(forest: list[Term]) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """The positions in each layer, and the place of each one's parent within the next layer.
+
+    A layer is one coefficient of each level of a term. The first level comes first. The others take
+    turns by the level that encloses them, so that no sum into that has to wait for the last.
+    """
+    layers, parents, outer = list[np.ndarray](), list[np.ndarray](), None
+    for term in reversed(forest):
+        order = same = np.arange(term.basis.levels)
+        if outer is not None:
+            holders = pd.Series(_enclosing(term, outer[0]))
+            order = np.argsort(holders.groupby(holders).cumcount().to_numpy(), kind="stable")
+            parents.insert(0, np.argsort(outer[1])[holders.to_numpy()[order]])
+        layers[:0] = term.coefficients[order].T
+        parents[:0] = [same] * (term.coefficients.shape[1] - 1)
+        outer = term, order
+    return layers, parents
+
+
 def _block(
     model: Model, forest: list[Term], border: list[Term], with_parameters: bool
 ) -> GibbsBlock:
-    terms, index = forest + border, model.index
-    starts = np.cumsum([0, *(term.coefficients.size for term in forest)])
-    # A level's coefficients form a line, whose end hangs from the start of the enclosing level's.
-    parent, heights = np.arange(1, starts[-1] + 1), np.zeros(starts[-1], dtype=np.intp)
-    widths = [term.coefficients.shape[1] for term in forest]
-    for k, term in enumerate(forest):
-        ends = parent[starts[k] + widths[k] - 1 : starts[k + 1] : widths[k]]
-        holder = _enclosing(term, forest[k + 1]) if k + 1 < len(forest) else None
-        ends[:] = -1 if holder is None else starts[k + 1] + widths[k + 1] * holder
-        own = sum(widths[k:]) - 1 - np.arange(widths[k])
-        heights[starts[k] : starts[k + 1]] = np.tile(own, term.basis.levels)
+    terms, index, (layers, parents) = forest + border, model.index, _layers(forest)
+    sizes = np.array([len(layer) for layer in layers], dtype=np.intp)
+    heights, parent = np.repeat(np.arange(len(sizes))[::-1], sizes), np.full(sizes.sum(), -1)
+    for end, own in zip(sizes.cumsum(), parents, strict=False):
+        parent[end - len(own) : end] = end + own
     noise = index.sigma if with_parameters and model.family.linear else None
     has_parameters = with_parameters and noise is None
     parameters = positions(index.parameters if has_parameters else slice(0, 0))
-    members = np.concatenate([*(term.coefficients for term in terms), parameters], axis=None)
+    members = np.concatenate([*layers, *(t.coefficients for t in border), parameters], axis=None)
     places = np.full(index.size, -1)
     places[members] = np.arange(len(members))
     scales = np.concatenate([*(term.scales for term in terms), parameters[:0]])
@@ -115,5 +142,5 @@ def _block(
     outside = [term.coefficients for term in model.indexed if term not in terms]
     others = np.concatenate([parameters[:0], *outside], axis=None)
     return GibbsBlock(
-        terms, members, places, parent, heights, scales, others, noise, has_parameters
+        terms, forest, members, places, parent, heights, scales, others, noise, has_parameters
     )

@@ -6,9 +6,10 @@ It is exact for the gaussian family. For the others it only shapes the proposals
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from pmlcore.inference.gaussian.blocks import GibbsBlock
 from pmlcore.model import Model, RowBlocks
@@ -22,13 +23,29 @@ LEAST_SHARE = 0.1  # of the curvature in a family's parameter that its column gi
 Measure = Callable[[RowBlocks], RowCurvature]
 
 
+class SparseRows(NamedTuple):
+    """Row k has the `entries` from starts[k] to starts[k + 1], in their `columns`."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    entries: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array | None, rows: np.ndarray) -> Self:
+        if matrix is None:
+            return cls(np.zeros(len(rows) + 1, np.intc), np.empty(0, np.intc), np.empty(0))
+        part = matrix[rows]
+        return cls(part.indptr.astype(np.intc), part.indices.astype(np.intc), part.data)
+
+
 @dataclass(frozen=True, eq=False)
 class BlockQuadratic:
     """-count log(sigma) - c (squares - linear'x + x' curvature x / 2), for a block's members x.
 
     Other coefficients are at the `centre`, where the state has this `gradient`. c is (sigma at
-    the centre / sigma)^2, or 1 if the block has no `noise`. `tilt` corrects the slope of the
-    scales' marginal.
+    the centre / sigma)^2, or 1 if the block has no `noise`. The rows of `tilt` correct the
+    slope and the curvature of the scales' marginal, along each axis. `coupling` holds the
+    curvature's rows for the other blocks' coefficients.
     """
 
     block: GibbsBlock
@@ -39,18 +56,12 @@ class BlockQuadratic:
     squares: float
     count: float
     tilt: np.ndarray
-
-
-class Quadratic(NamedTuple):
-    """Each block's part. If there are several, `coupling` gives the curvature between them."""
-
-    blocks: list[BlockQuadratic]
-    coupling: RowCurvature | None
+    coupling: SparseRows
 
 
 def expand(
     model: Model, blocks: Sequence[GibbsBlock], states: np.ndarray, measure: Measure | None = None
-) -> Quadratic:
+) -> list[BlockQuadratic]:
     """Match the mean gradient over the states, and the curvature that `measure` finds in the rows.
 
     By default that is the mean over the states. A lone state may be far out, so it gets more.
@@ -58,7 +69,9 @@ def expand(
     centre = states.mean(axis=0)
     states = centre[None] if model.family.linear else states
     measure = measure or partial(_averaged, Averaging.of(model), states)
-    bare = [replace(block, terms=[]) for block in blocks]  # They may go to other processes.
+    bare = [
+        replace(block, terms=[], forest=[]) for block in blocks
+    ]  # They may go to other processes.
     count, gradient, parts, coupling = model.rows.total(partial(_sums, bare, states, measure))
     found = []
     for block, (curvature, product) in zip(blocks, parts, strict=True):
@@ -66,11 +79,13 @@ def expand(
         if block.noise is not None:
             squares = (gradient[block.noise] + count) / 2
             squares += (own + product / 2) @ centre[block.members]
-        tilt = np.zeros(len(block.scales))
+        tilt, others = np.zeros((2, len(block.scales))), SparseRows.of(coupling, block.others)
         found.append(
-            BlockQuadratic(block, centre, gradient, curvature, own + product, squares, count, tilt)
+            BlockQuadratic(
+                block, centre, gradient, curvature, own + product, squares, count, tilt, others
+            )
         )
-    return Quadratic(found, coupling)
+    return found
 
 
 def exact_curvature(state: np.ndarray, rows: RowBlocks) -> RowCurvature:
@@ -86,7 +101,8 @@ def _sums(
         curvature.add_to(matrix := block.matrix(), block.places)
         product = curvature.compiled().times(centre * (block.places >= 0))
         parts.append((matrix.arrays, product[block.members]))
-    gradient, coupling = rows.gradients(states).mean(axis=0), curvature if len(blocks) > 1 else None
+    gradient = rows.gradients(states).mean(axis=0)
+    coupling = curvature.in_slots(len(centre)) if len(blocks) > 1 else None
     return rows.frequencies().sum(), gradient, tuple(parts), coupling
 
 
@@ -108,6 +124,8 @@ class Averaging(NamedTuple):
         states = states[:: -(-len(states) // STATES_FOR_CURVATURE)]
         if self.is_constant or rows.kernel.predictors > 1:
             return np.mean([row_curvatures(rows, state) for state in states], axis=0)
+        if self.sigma is None:
+            return np.maximum(sum(row_curvatures(rows, s) for s in states) / len(states), 0)
         secants, chords = np.mean([self._secant_and_chord(rows, state) for state in states], axis=0)
         return np.maximum(secants, chords if len(states) == 1 else LEAST_CHORD * chords)[None, None]
 
@@ -124,8 +142,6 @@ class Averaging(NamedTuple):
         step = 0.3 * min(self.unit, 1 / noise) if noise else 0.3 * self.unit
         behind, ahead = (density.derivatives(state, shift)[1][0] for shift in (-step, step))
         secants = np.maximum(behind - ahead, 0) / (2 * step)
-        if self.sigma is None:
-            return np.array([secants, np.zeros(rows.count)])
         residuals = np.maximum(np.abs(rows.first_response() - eta), np.exp(state[self.sigma]))
         return np.array([secants, np.abs(scores) / residuals])
 

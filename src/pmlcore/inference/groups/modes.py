@@ -34,7 +34,7 @@ def find_modes(first: ArrowGaussian, rng: np.random.Generator) -> list[ArrowGaus
     starts = [*_as_effects(model, first.centre), *_as_outliers(model, first.centre)]
     if not starts:
         return [first]
-    found = [first, *(approximate(model, rng, start) for start in starts)]
+    found = [first, *(approximate(model, rng, start, first.blocks) for start in starts)]
     found = list({tuple(_far_levels(model, mode.centre).index): mode for mode in found}.values())
     masses = np.array([mode.log_mass() for mode in found])
     least = masses.max() - NEGLIGIBLE * (1 + (model.index.size - model.size) / 100)
@@ -89,12 +89,10 @@ def _typical_state(
     mode: ArrowGaussian, positions: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """The centre, with the sds at `positions` at their means under the Gaussian approximation."""
-    chain, state = mode.chain(mode.centre, rng), mode.centre.copy()
-    sds = np.zeros(len(positions))
+    moved, state, sds = mode.centre, mode.centre.copy(), np.zeros(len(positions))
     for _ in range(ROUNDS):
-        for block, transport in zip(mode.blocks, chain.blocks, strict=True):
-            transport.settle(np.zeros(len(block.members)), 1)
-        sds += np.exp(chain.position[positions]) / ROUNDS
+        moved = mode.settled(moved, rng, 1)
+        sds += np.exp(moved[positions]) / ROUNDS
     state[positions] = np.log(sds)
     return state
 

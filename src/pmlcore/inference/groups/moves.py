@@ -3,11 +3,11 @@
 import numpy as np
 
 from pmlcore._native.densities.density import Density
-from pmlcore._native.likelihoods.indexed import IndexedRows
 from pmlcore._native.samplers.moves import Jump, Move, Redraw, Rescale
 from pmlcore.inference.gaussian.arrow import Priors
 from pmlcore.inference.groups.modes import has_torn_levels
 from pmlcore.model import Model
+from pmlcore.model.level_blocks import ByLevel
 from pmlcore.model.terms.group import group_spread
 
 # For levels of so many rows, the sds, in the family's units, past which many of them have all their
@@ -16,20 +16,17 @@ SIZES, WIDE = (3, 8), (2.0, 3.3)
 RARELY = 0.2  # the share of sweeps that try jumps, where no level is seen to need them
 
 
-def extra_moves(model: Model, state: np.ndarray, priors: Priors) -> list[Move]:
+def extra_moves(model: Model, state: np.ndarray, priors: Priors, by_level: ByLevel) -> list[Move]:
     """For the chain with these `priors`, given a state that is typical of the posterior."""
-    family, moves = model.family, list[Move]()
+    family, rows, moves = model.family, model.likelihood, list[Move]()
     for term in () if family.linear_predictors else model.groups:
-        rows = model.likelihood.density()
-        assert isinstance(rows, IndexedRows)
-        shared = rows, priors[term], term.basis.codes.astype(np.int32), model.index.size
         wide = np.interp(model.rows.observations / term.basis.levels, SIZES, WIDE)
         if family.heavy_tailed and model.index.sigma is not None:
-            y = model.likelihood.first_response()
             rate = 1.0 if has_torn_levels(model, state) else RARELY
-            moves.append(Jump(*shared, y, term.basis.values, model.index.sigma, rate))
+            shared = by_level(rows, term.basis).compiled(), priors[term], len(state)
+            moves.append(Jump(*shared, rows.density(), term.basis, model.index.sigma, rate))
         elif family.separable and group_spread(term, state) > wide * model.null_model.unit:
-            moves.append(Redraw(*shared))
+            moves.append(Redraw(by_level(rows, term.basis).compiled(), priors[term], len(state)))
     # Where the classes are separated, a learned scale has its prior's tail, which paths miss.
     if family.scores and (moves or len(model.unpenalized.scales) or model.smooths):
         moves.append(_rescale(model, model.density(list(priors.values()))))

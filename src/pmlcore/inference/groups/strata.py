@@ -41,10 +41,10 @@ class Strata:
     def centre(self) -> np.ndarray:
         return self.parts[0].centre
 
-    def aiming(self, acceptance: float, effort: float, together: bool) -> Self:
+    def aiming(self, acceptance: float, effort: float) -> Self:
         self.effort = effort
         for part in self.parts:
-            part.aiming(acceptance, effort, together)
+            part.aiming(acceptance, effort)
         return self
 
     def warm_up(self, windows: tuple[int, ...]) -> Self:

@@ -58,7 +58,7 @@ class Correlated(TermPrior):
     def gaussian(self, term: Term, index: Index, hyperprior: bool = True) -> compiled.Correlated:
         width, density = self.sd_count, self.sd_density(term) if hyperprior else None
         start, vectors = term.coefficients[0, 0], term.coefficients.size // width
-        return compiled.Correlated(start, vectors, width, term.scales, density)
+        return compiled.Correlated(start, vectors, width, len(self.mixing), term.scales, density)
 
     def factor(self, scales: np.ndarray) -> np.ndarray:
         """The Cholesky factor of the covariance of one linear predictor's u."""

@@ -1,0 +1,152 @@
+"""Metropolis steps in a block's standard scores z, with a test of its own for each level.
+
+Levels share no rows, so one pass scores a fresh z for them all, and one level's rejection costs
+the others nothing. A Hamiltonian path through thousands of levels takes many passes.
+"""
+
+import numpy as np
+
+from libc.math cimport NAN, sqrt
+from numpy.random.c_distributions cimport random_standard_exponential
+
+from pmlcore._native.densities.density cimport Density
+from pmlcore._native.likelihoods.by_level cimport LevelRows
+from pmlcore._native.samplers.scales cimport ScaleMoves
+from pmlcore._native.samplers.transport cimport Collapsed
+from pmlcore._native.simd cimport dot, total
+from pmlcore._native.task cimport workspace
+from pmlcore._native.variates.normal cimport fill_log_uniform, fill_normal
+
+# One proposal in so many is wider, and frees a chain from a tail that is heavier than Gaussian.
+cdef Py_ssize_t WIDE_EVERY = 6
+
+
+cdef class LevelMetropolis(Collapsed):
+    """The forest's terms move in turn, and then the border and the scales together.
+
+    Each of those two kinds of step is taken in one sweep of its `periods`. Term t has the members
+    from ends[t] to ends[t + 1], and carries the earlier ones along. holders[t] numbers its level
+    for each of all those. `rows` sums by the first term's levels.
+    """
+
+    cdef LevelRows rows
+    cdef Density prior
+    cdef const int[:, ::1] holders
+    cdef const Py_ssize_t[::1] ends
+    cdef double[::1] totals, trial_totals, trial, before, middle, gains, margins
+    cdef int[::1] refused
+    cdef Py_ssize_t level_period, border_period, done
+    cdef readonly Py_ssize_t level_steps, border_steps, border_failures
+
+    def __init__(self, ScaleMoves scales, LevelRows rows, Density prior, holders, ends, periods):
+        super().__init__(scales)
+        self.rows, self.prior, self.holders, self.ends = rows, prior, holders, ends
+        self.level_period, self.border_period = periods
+        levels, size = np.max(holders[0]) + 1, len(self.gaussian.point)
+        self.totals, self.trial_totals = workspace(levels), workspace(levels)
+        self.before, self.middle, self.gains = workspace(size), workspace(size), workspace(size)
+        self.margins, self.trial = workspace(levels), workspace(len(self.z))
+        self.refused = np.zeros(self.gaussian.matrix.nodes, np.intc)
+
+    @property
+    def level_failures(self):
+        """How often each member of the forest has had its own level's proposal rejected."""
+        return np.asarray(self.refused)
+
+    cdef double sweep(self, double log_posterior, bint stale) noexcept nogil:
+        cdef Py_ssize_t term
+        self.resume(stale)
+        if stale:
+            self.rows.find_totals(&self.gaussian.point[0], self.totals)
+        if self.done % self.level_period == 0:
+            self.level_steps += 1
+            for term in range(self.holders.shape[0]):
+                self.move_levels(term)
+        self.done += 1
+        if self.done % self.border_period == 0:
+            self.border_steps += 1
+            self.border_failures += not self.move_border()
+        return NAN
+
+    cdef void propose(self, Py_ssize_t start, Py_ssize_t stop, double variance) noexcept nogil:
+        """Move the point to where these members have a fresh z, and score the levels there."""
+        cdef double* trial = &self.trial[0]
+        cdef double sd = sqrt(variance)
+        cdef Py_ssize_t k
+        self.trial[:] = self.z
+        fill_normal(self.scales.rng, trial + start, stop - start)
+        for k in range(start, stop):
+            trial[k] *= sd
+        self.rows.find_totals(self.gaussian.place(trial), self.trial_totals)
+
+    cdef void move_levels(self, Py_ssize_t term) noexcept nogil:
+        cdef double variance = 1 if self.level_steps % WIDE_EVERY else 3
+        self.before[:] = self.gaussian.point
+        self.propose(self.ends[term], self.ends[term + 1], variance)
+        self.find_prior_gains()
+        self.find_margins(term, variance)
+        self.decide(term)
+
+    cdef void find_prior_gains(self) noexcept nogil:
+        """A Gaussian's are its gradient at the midpoint times the step, position by position."""
+        cdef const double* point = &self.gaussian.point[0]
+        cdef const double* before = &self.before[0]
+        cdef double* middle = &self.middle[0]
+        cdef double* gains = &self.gains[0]
+        cdef Py_ssize_t j
+        for j in range(self.middle.shape[0]):
+            middle[j], gains[j] = (before[j] + point[j]) / 2, 0
+        self.prior.add_gradient(middle, gains)
+        for j in range(self.middle.shape[0]):
+            gains[j] *= point[j] - before[j]
+
+    cdef void find_margins(self, Py_ssize_t term, double variance) noexcept nogil:
+        """For each level, the log of a uniform variate less that of its acceptance ratio."""
+        cdef Py_ssize_t k, level, levels = self.totals.shape[0]
+        cdef const int* holder = &self.holders[term, 0]
+        cdef double half = 0.5 / variance
+        fill_log_uniform(self.scales.rng, &self.margins[0], levels)
+        for k in range(levels):
+            level = self.holders[0, k]
+            self.margins[holder[k]] -= self.trial_totals[level] - self.totals[level]
+        for k in range(self.ends[term + 1]):
+            self.margins[holder[k]] -= self.gains[self.gaussian.members[k]] + half * (
+                self.trial[k] * self.trial[k] - self.z[k] * self.z[k]
+            )
+
+    cdef void decide(self, Py_ssize_t term) noexcept nogil:
+        """Undo what was rejected, which is the lesser part."""
+        cdef Py_ssize_t j, k, level
+        for k in range(self.ends[term + 1]):
+            if not self.margins[self.holders[term, k]] < 0:
+                j, level = self.gaussian.members[k], self.holders[0, k]
+                self.trial[k], self.gaussian.point[j] = self.z[k], self.before[j]
+                self.refused[k] += k >= self.ends[term]
+                if k < self.totals.shape[0]:
+                    self.trial_totals[level] = self.totals[level]
+        self.z[:], self.totals[:] = self.trial, self.trial_totals
+
+    cdef bint move_border(self) noexcept nogil:
+        cdef Py_ssize_t start = self.gaussian.matrix.nodes, stop = self.z.shape[0]
+        cdef double variance = 1 if self.border_steps % WIDE_EVERY else 1 + 1.5 / sqrt(stop - start)
+        cdef double level = self.log_weight(self.totals, &self.z[0] + start, variance)
+        level -= random_standard_exponential(self.scales.rng)
+        self.before[:] = self.gaussian.point
+        level -= self.scales.propose()
+        self.propose(start, stop, variance)
+        if self.log_weight(self.trial_totals, &self.trial[0] + start, variance) > level:
+            self.z[:], self.totals[:] = self.trial, self.trial_totals
+            return True
+        self.gaussian.point[:] = self.before
+        self.scales.retract()
+        return False
+
+    cdef double log_weight(
+        self, double[::1] totals, const double* border, double variance
+    ) noexcept nogil:
+        """The log posterior of z and the scales at the point, less the border's log proposal."""
+        return (
+            total(&totals[0], totals.shape[0]) + self.prior.value(&self.gaussian.point[0])
+            - self.gaussian.log_determinant
+            + dot(border, border, self.gaussian.matrix.dense) / (2 * variance)
+        )

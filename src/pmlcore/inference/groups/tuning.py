@@ -1,0 +1,141 @@
+"""How a sweep updates one block: which moves it takes, and how often."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pmlcore._native.densities.warp import Warp
+from pmlcore._native.samplers.levels import LevelMetropolis
+from pmlcore._native.samplers.scales import ScaleMoves
+from pmlcore._native.samplers.transport import Collapsed, Transport
+from pmlcore.diagnostics import Check
+from pmlcore.inference.chains import QUARTER_TURN
+from pmlcore.inference.gaussian.arrow import ArrowGaussian, Priors
+from pmlcore.inference.gaussian.blocks import GibbsBlock
+from pmlcore.model.level_blocks import ByLevel
+
+SPARE_COST = 8e5  # multiply-adds in a sweep that are not worth saving
+LONGEST_PERIOD = 48  # of the thorough moves among the leaps
+FACTORIZATIONS_IN_SLICE = 6
+# Below these acceptances, a dearer move is the better buy. Direct slices are the least dear.
+LEAST_LEAPS, LEAST_LEAPS_IF_DIRECT, LEAST_BORDER, LEAST_LEVEL = 0.15, 0.45, 0.35, 0.2
+AMPLE = 0.85  # A step by level with this acceptance is taken only in every other sweep.
+
+
+class Acceptance(NamedTuple):
+    """That of `LevelMetropolis`, for its worst level, its usual one and its border."""
+
+    worst: float
+    usual: float
+    border: float
+
+    @classmethod
+    def of(cls, updates: Sequence[Any]) -> Self:
+        levels = sum(u.level_failures for u in updates) / sum(u.level_steps for u in updates)
+        border = sum(u.border_failures for u in updates) / sum(u.border_steps for u in updates)
+        return cls(1 - levels.max(), 1 - levels.mean(), 1 - border)
+
+    def check(self) -> Check:
+        """Group effects have no R-hat, so one that is stuck must show here."""
+        least = LEAST_LEVEL / 2
+        detail = f"{self.worst:.0%} for the worst level (should be at least {least:.0%})"
+        return Check("Steps accepted", bool(self.worst >= least), detail)
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    """The cheap moves are leaps of the scales and steps `by_level`. Each is kept while it works.
+
+    `row_cost` is that of a pass over the rows, or 0 if the approximation is exact and needs none.
+    """
+
+    block: GibbsBlock
+    row_cost: float
+    warp: Warp | None = None
+    leap_acceptance: float = 1.0
+    step_size: float = 0.5
+    by_level: bool = False
+    periods: tuple[int, int] = 1, 1  # of the levels' step and of the border's
+
+    @property
+    def cost(self) -> float:
+        scales = self.block.cost + self._slices_cost / self._slice_period
+        return self._rows_cost + self._repeats * scales
+
+    def update(
+        self,
+        gaussian: ArrowGaussian,
+        state: np.ndarray,
+        rng: np.random.Generator,
+        priors: Priors,
+        widths: np.ndarray,
+        by_level: ByLevel,
+    ) -> Collapsed:
+        """The compiled update of a chain's `state`. `widths` are the first steps of slices."""
+        model, block, densities = gaussian.model, self.block, list(priors.values())
+        conditional = gaussian.conditional(gaussian.blocks.index(block), state, priors)
+        scales = ScaleMoves(
+            conditional, rng, widths[block.scales], self.warp, self._rounds, self._slice_period
+        )
+        if not self.row_cost:
+            return Collapsed(scales, self._repeats)
+        if not self.by_level:
+            return Transport(scales, model.density(densities), self._repeats, self._is_direct)
+        rows = by_level(model.likelihood, block.forest[0].basis).compiled()
+        prior = model.prior_density(densities)
+        return LevelMetropolis(scales, rows, prior, *block.nesting(), self.periods)
+
+    def drift(self, states: np.ndarray) -> float:
+        """How far off the warp's centre these states' scales lie: a root mean square, in sds."""
+        if self.warp is None:
+            return 0.0
+        scores, _ = self.warp.apply(states.take(self.block.scales, axis=1), True)
+        return float(np.sqrt(np.mean(scores.mean(axis=0) ** 2)))
+
+    def reviewed(self, updates: Sequence[Collapsed], is_last: bool) -> Self:
+        """The tuning in the light of what each chain's update has accepted."""
+        if self.by_level:
+            found = Acceptance.of(updates)
+            levels, border = (1 + (is_last and rate > AMPLE) for rate in found[1:])
+            works = found.border >= LEAST_BORDER and found.worst >= LEAST_LEVEL
+            return replace(self, by_level=works, periods=(levels, border))
+        leaps, failed = np.sum([(u.scales.leaps, u.scales.failed_leaps) for u in updates], axis=0)
+        return replace(self, leap_acceptance=1 - failed / (leaps + 10)) if leaps else self
+
+    @property
+    def _is_direct(self) -> bool:
+        """Levels of very few rows are approximated worst, and there a pass costs least."""
+        return 0 < self.row_cost < 3 * self.block.cost
+
+    @property
+    def _rounds(self) -> int:
+        """One Metropolis test follows them all, unless the approximation is exact."""
+        return math.ceil(len(self.block.scales) / (8 if self.row_cost else 2))
+
+    @property
+    def _repeats(self) -> int:
+        if self.row_cost:
+            return int(np.clip(len(self.block.scales) - 1, 1, 3))
+        return 1 if self._slice_period == 1 else math.ceil(0.6 / self.leap_acceptance)
+
+    @property
+    def _slice_period(self) -> int:
+        least = LEAST_LEAPS_IF_DIRECT if self._is_direct else LEAST_LEAPS
+        if self.warp is None or self.leap_acceptance < least:
+            return 1
+        affordable = SPARE_COST + (self.block.cost + self._rows_cost) / 8
+        return int(np.clip(math.ceil(self._slices_cost / affordable), 1, LONGEST_PERIOD))
+
+    @property
+    def _slices_cost(self) -> float:
+        count = len(self.block.scales)
+        slices = 1.5 * self._rounds if count > 2 and self.warp else count
+        return FACTORIZATIONS_IN_SLICE * slices * (self.block.cost + 2e4)
+
+    @property
+    def _rows_cost(self) -> float:
+        passes = 2 if self.by_level else 3 * (QUARTER_TURN / self.step_size + 2)
+        return passes * self.row_cost
