@@ -106,7 +106,7 @@ def test_a_response_that_is_fixed_within_groups_is_refused(table, response, opti
 
 
 def test_slopes_that_separate_each_groups_classes_are_refused():
-    g, x = np.arange(120) // 3, np.random.default_rng(0).standard_normal(120)
+    g, x = np.arange(600) // 3, np.random.default_rng(0).standard_normal(600)
     table = pd.DataFrame({"g": g, "x": x, "y": (x > 0) ^ (g % 2 == 0)})
     with pytest.raises(pml.ModelError, match="effects of g predict the response almost perfectly"):
         pml.fit("y ~ x + (x | g)", table, **QUICK)

@@ -14,12 +14,23 @@ import pmlcore as pml
 from pmlcore.design import build_design
 from pmlcore.families import Gaussian, Logit, Quantile, Tobit
 from pmlcore.inference.gaussian.blocks import partition
+from pmlcore.inference.multilevel import blocked_approximation
 from pmlcore.model import Blueprint
 from pmlcore.priors import Flat, HalfCauchy, HalfNormal, Normal
 
 PRIORS = {"prior": Normal(0, 2), "group_prior": HalfNormal(1)}
 LOG_SD = np.linspace(-15, 2, 69)
-METHODS = {"independence": "auto", "groups": "gibbs"}
+INEXACT = {"gaussian.arrow.MOST_SQUARES": 0}
+LEAPS = {"groups.tuning.SPARE_COST": 1}
+BY_LEVEL = {"sweeps.LEAST_ROW_COST": 0, "groups.tuning.LEAST_BORDER": 0, "groups.tuning.AMPLE": 0}
+# Each sampler's method, and the settings under which a small table takes it.
+METHODS = {
+    "collapsed": ("auto", {}),
+    "leaps": ("auto", LEAPS),
+    "independence": ("auto", INEXACT),
+    "paths": ("gibbs", INEXACT),
+    "levels": ("gibbs", INEXACT | LEAPS | BY_LEVEL),
+}
 
 
 def grouped(levels, size, sd, seed=0):
@@ -67,8 +78,15 @@ def assert_sd(fit, key, exact, axis):
 
 
 def fit_by(sampler, formula, table, **options):
-    fit = pml.fit(formula, table, method=METHODS[sampler], seed=1, **PRIORS | options)
-    assert fit.method == sampler
+    method, settings = METHODS[sampler]
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in settings.items():
+            patch.setattr(f"pmlcore.inference.{name}", value)
+        fit = pml.fit(formula, table, method=method, seed=1, **PRIORS | options)
+    checks = {check.name for check in fit.result.checks}
+    assert (fit.method == "independence") == (sampler == "independence")
+    assert ("Divergences" in checks) == (sampler == "paths")
+    assert ("Steps accepted" in checks) == (sampler == "levels")
     return fit
 
 
@@ -108,7 +126,10 @@ def test_sigma_and_a_group_sd(sampler):
 
 @pytest.mark.parametrize(
     ("other", "blocks", "sampler"),
-    [*product(["school", "h"], [1], METHODS), ("h", 2, "groups")],
+    [
+        *product(["school", "h"], [1], METHODS),
+        *product(["h"], [2], ["collapsed", "paths", "levels"]),
+    ],
 )
 def test_nested_and_crossed(other, blocks, sampler, monkeypatch):
     if blocks == 2:
@@ -135,6 +156,34 @@ def test_two_blocks_agree_with_one_when_sigma_is_learned(monkeypatch):
     two = pml.fit(formula, table, seed=2, **PRIORS).summary()
     gap = (one["estimate"] - two["estimate"]).abs()
     assert (gap < SIGMAS * np.hypot(one["mcse"], two["mcse"])).all()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "logit"])
+@pytest.mark.parametrize(
+    ("formula", "blocks"), [("x + (x | s) + (x | i)", 2), ("(x | s) + (x | i)", 1)]
+)
+def test_crossed_terms_are_split_unless_they_share_a_slope_that_is_not_fixed(
+    family, formula, blocks
+):
+    rng, (s, i) = np.random.default_rng(0), np.divmod(np.arange(1600), 40)
+    x = rng.standard_normal(len(s))
+    y = x * (rng.standard_normal(40)[s] + rng.standard_normal(40)[i]) + rng.logistic(size=len(s))
+    table = pd.DataFrame({"s": s, "i": i, "x": x, "y": y > 0 if family == "logit" else y})
+    design = build_design(f"y ~ {formula}", table)
+    model = Blueprint(design, Logit() if family == "logit" else Gaussian(), Normal(0, 2)).model()
+    assert len(blocked_approximation(model, rng).blocks) == blocks
+
+
+def test_a_signal_that_dwarfs_the_noise_is_tested_against_the_rows():
+    table = grouped(200, 10, 0)
+    noise, effects = (
+        table["number"] - 0.5 * table["x"],
+        np.random.default_rng(1).normal(0, 2e5, 200),
+    )
+    fit = pml.fit("number ~ (1 | g)", table.assign(number=noise + effects[table["g"]]), seed=1)
+    within = np.sqrt(noise.groupby(table["g"]).var().mean())
+    # The posterior of sigma^2 is a scaled inverse chi-square on 1,800 degrees of freedom.
+    assert_expectation(fit.draws["sigma"] ** -2, within**-2 * 1799 / 1800)
 
 
 def test_correlated_slopes_by_importance_sampling_from_the_prior():
@@ -193,7 +242,9 @@ def test_three_effects_have_the_normal_density_under_uniform_correlations():
         ("poisson", "count", lambda y, eta: y * eta - np.exp(eta) - special.gammaln(y + 1)),
     ],
 )
-@pytest.mark.parametrize(("sampler", "size", "sd"), [("groups", 3, 1), ("independence", 20, 0.3)])
+@pytest.mark.parametrize(
+    ("sampler", "size", "sd"), [("paths", 3, 1), ("levels", 3, 1), ("independence", 20, 0.3)]
+)
 def test_other_families_by_quadrature(family, response, log_likelihood, sampler, size, sd):
     table = grouped(8, size, sd)
     y, z = table[response].to_numpy().reshape(8, size), np.linspace(-6, 6, 121)

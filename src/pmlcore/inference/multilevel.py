@@ -33,7 +33,7 @@ STATES_FOR_SMOOTHS, EFFORT_FOR_SMOOTHS = (8, 64), 2e8  # the least and most, and
 
 def sample_terms(model: Model, settings: Settings, *, sweeps_only: bool = False) -> Result:
     rng = settings.generator()
-    generators, gaussian = rng.spawn(settings.chains), _approximate(model, rng)
+    generators, gaussian = rng.spawn(settings.chains), blocked_approximation(model, rng)
     result = sample(model, _ladder(gaussian, generators, rng, sweeps_only), settings, ADVICE)
     return with_statistics(gaussian, result)
 
@@ -56,7 +56,7 @@ def with_statistics(gaussian: ArrowGaussian, result: Result) -> Result:
     return replace(result, statistics=statistics)
 
 
-def _approximate(model: Model, rng: np.random.Generator) -> ArrowGaussian:
+def blocked_approximation(model: Model, rng: np.random.Generator) -> ArrowGaussian:
     """Crossed terms are cheapest in blocks of their own, unless those hold each other back."""
     lean, joined = partition(model, lean=True), partition(model)
     gaussian = approximate(model, rng, blocks=lean)

@@ -17,6 +17,8 @@ from pmlcore.model.terms import Indexed
 
 LONGEST_RUN = 16
 
+SlotArrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # positions, multipliers and owners
+
 
 @dataclass(frozen=True, eq=False)
 class LevelBlocks:
@@ -26,7 +28,7 @@ class LevelBlocks:
     starts: np.ndarray
     counts: np.ndarray
     codes: np.ndarray
-    steady: tuple[np.ndarray, ...]
+    steady: SlotArrays
 
     @classmethod
     def of(cls, rows: RowBlocks, basis: Indexed) -> Self:
@@ -41,10 +43,10 @@ class LevelBlocks:
         alike = (positions == positions[firsts]) & (multipliers == multipliers[firsts])
         is_steady = alike.all(axis=(0, 2))
 
-        def slots(blocks: np.ndarray | slice, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
+        def slots(blocks: np.ndarray | slice, chosen: np.ndarray) -> SlotArrays:
             assert rows.slots is not None
-            parts = (part[blocks].compress(chosen, axis=1) for part in (positions, multipliers))
-            return *map(np.ascontiguousarray, parts), rows.slots.owners[chosen]
+            index, factors = (p[blocks].compress(chosen, axis=1) for p in (positions, multipliers))
+            return index, factors, rows.slots.owners[chosen]
 
         others = Slots(*slots(slice(None), ~is_steady), rows.slots.where)
         moved = replace(
@@ -71,20 +73,21 @@ def _tiles(codes: np.ndarray, levels: int) -> tuple[np.ndarray, np.ndarray, np.n
     firsts = np.flatnonzero(ranks % LONGEST_RUN == 0)
     lengths = np.diff(firsts, append=len(codes))
     longest = np.argsort(-lengths, kind="stable")
-    firsts, lengths = (
+    tiled_firsts, tiled = (
         np.pad(part[longest], (0, -len(part) % BLOCK_ROWS)).reshape(-1, BLOCK_ROWS)
         for part in (firsts, lengths)
     )
-    tile, rank = np.nonzero(np.arange(LONGEST_RUN) < lengths[:, :1])
-    is_real = rank[:, None] < lengths[tile]
-    order = by_level[firsts[tile] + rank[:, None] * is_real]
-    return order, np.append(0, lengths[:, 0].cumsum()), is_real.sum(axis=1)
+    tile, rank = np.nonzero(np.arange(LONGEST_RUN) < tiled[:, :1])
+    is_real = rank[:, None] < tiled[tile]
+    order = by_level[tiled_firsts[tile] + rank[:, None] * is_real]
+    return order, np.append(0, tiled[:, 0].cumsum()), is_real.sum(axis=1)
 
 
 def _taken(packed: np.ndarray, order: np.ndarray) -> np.ndarray:
     """The rows of an array (block, column, row), in this order."""
     shape = len(order), packed.shape[1], BLOCK_ROWS
-    result = aligned_zeros(np.prod(shape)).view(packed.dtype)[: np.prod(shape)].reshape(shape)
+    size = order.size * packed.shape[1]
+    result = aligned_zeros(size).view(packed.dtype)[:size].reshape(shape)
     for column in range(packed.shape[1]):
         result[:, column] = packed[:, column].ravel()[order]
     return result

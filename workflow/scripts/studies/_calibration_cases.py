@@ -253,6 +253,8 @@ class Case:
     terms: str = TERMS
     wide: bool = False  # whether it has the factor f, with an index in place of columns
     groups: str = ""  # "1" or "1 + x0"
+    second: str = ""  # another term's groups: "h" is crossed with g, and "outer" encloses it
+    cheap: bool = False  # whether the sweeps take the moves that they take on a large table
     group_scale: float = 1  # of the half-normal prior on their sds
     far: bool = False  # whether one row's x0 is so far out that it walls the posterior in
     # Whether the rows are subsampled, however few they are and however often each is then drawn.
@@ -264,7 +266,8 @@ class Case:
         parts = [self.family, self.prior * (self.prior != "normal")]
         parts += [self.method * (self.method != "auto"), f"{self.rows} rows" * (self.rows != ROWS)]
         parts += [self.terms * (self.terms != TERMS), "a wide factor" * self.wide]
-        parts += [self.groups and f"({self.groups} | g)", "control" * (self.repeats > 1)]
+        parts += [self.groups and f"({self.groups} | g)", self.second and f"(1 | {self.second})"]
+        parts += ["cheap moves" * self.cheap, "control" * (self.repeats > 1)]
         parts += ["a far row" * self.far, "subsampled" * self.subsampled]
         return ", ".join(filter(None, parts))
 
@@ -285,12 +288,22 @@ CASES = [
     Case("logit", far=True),
     *(Case(family, method="gibbs") for family in ("probit", "logit", "known sd")),
     *(Case("logit", prior, method) for prior in SHRINKAGE for method in ("auto", "gibbs")),
-    *(Case("gaussian", method=method, groups="1") for method in ("auto", "gibbs")),
+    Case("gaussian", groups="1"),
     Case("logit", method="gibbs", groups="1 + x0"),
     Case("logit", rows=200, groups="1"),
     Case("poisson", groups="1"),
     Case("student", method="gibbs", groups="1 + x0"),
     Case("ordinal logit", method="gibbs", groups="1", group_scale=5),
+    # Leaps of the scales, steps by level, and a block for each crossed term
+    *(Case("gaussian", groups="1 + x0", second=other, cheap=True) for other in ("h", "outer")),
+    *(
+        Case("logit", "normal", "gibbs", 24, groups="1", second=other, cheap=True)
+        for other in ("h", "outer")
+    ),
+    Case("poisson", method="gibbs", groups="1 + x0", cheap=True),
+    Case("negative binomial", method="gibbs", groups="1", second="h", cheap=True),
+    Case("multinomial", method="gibbs", groups="1", cheap=True),
+    Case("logit", "default", "gibbs", rows=24, wide=True, cheap=True),
     # Subsampling: where the remainders are large, and with rows that are evaluated exactly.
     *(Case(family, rows=48, subsampled=True) for family in (*LINKS, "poisson", "multinomial")),
     *(Case(f"ordinal {link}", rows=24, subsampled=True) for link in ("logit", "probit")),

@@ -60,7 +60,8 @@ def inputs(case: Case) -> pd.DataFrame:
     columns = {"x0": np.sqrt(2) * np.cos(angle + 0.3), "x1": np.sqrt(2) * np.sin(2 * angle + 0.5)}
     columns["x0"][0] *= 1e6 if case.far else 1
     columns |= {"rare": 1.0 * (row < 3), "skewed": 4 / (1 + row[::-1])}
-    factors = {"g": row % LEVELS, "f": np.array([*"abc"])[row % 3]}
+    factors = {"g": row % LEVELS, "f": np.array([*"abc"])[row % 3], "h": row % 3}
+    factors["outer"] = factors["g"] // 2
     return pd.DataFrame(columns | factors).assign(trials=TRIALS, error=ERROR)
 
 
@@ -92,6 +93,9 @@ def draw_prior(case: Case, count: int, rng: np.random.Generator) -> Draws:
         d |= draw_curves(design(case), each, LARGEST_SD if case.family == "gaussian" else 1, rng)
     if case.groups:
         d |= draw_groups(case, each, rng)
+    if case.second:
+        sd = d[f"sd({case.second})"] = case.group_scale * np.abs(rng.standard_normal((count, 1)))
+        d["second"] = sd * rng.standard_normal((count, inputs(case)[case.second].nunique()))
     if family.equations and prior.symmetric:
         for name in d.keys() & {"beta", "curves", "effects"}:
             d[name] = np.einsum("ij,dj...->di...", SYMMETRIC, d[name])
@@ -117,6 +121,8 @@ def response(case: Case, table: pd.DataFrame, d: Draws) -> Any:
     if case.groups:
         Z = np.c_[np.ones(len(table)), table["x0"]][:, : d["effects"].shape[-1]]
         eta += np.vecdot(d["effects"][..., table["g"], :], Z)
+    if case.second:
+        eta += d["second"][:, table[case.second]]
     return FAMILIES[case.family].distribution(eta, d)
 
 
@@ -142,16 +148,28 @@ def subsampling() -> Iterator[None]:
         yield
 
 
+@contextmanager
+def cheap_moves() -> Iterator[None]:
+    anyhow = dict.fromkeys(["LEAST_LEAPS_IF_DIRECT", "LEAST_BORDER", "LEAST_LEVEL", "AMPLE"], 0)
+    with (
+        patch.multiple("pmlcore.inference.groups.tuning", SPARE_COST=1, **anyhow),
+        patch("pmlcore.inference.sweeps.LEAST_ROW_COST", 0),
+        patch("pmlcore.inference.gaussian.blocks.BORDER_COST", -1e9),
+    ):
+        yield
+
+
 def fit_case(case: Case, table: pd.DataFrame, seed: int) -> pml.Fit:
     text = formula(case) + " + f" * case.wide
     options = FAMILIES[case.family].options | PRIORS[case.prior].options
     options |= {"method": case.method, "draws": KEPT * THIN, "chains": 1, "threads": 1}
     if case.groups:
-        text += f" + ({case.groups} | g)"
+        text += f" + ({case.groups} | g)" + f" + (1 | {case.second})" * bool(case.second)
         options["group_prior"] = pml.priors.HalfNormal(case.group_scale)
     any_factor = patch.multiple("pmlcore.design.columns", WIDE_LEVELS=2, WIDE_CELLS=0)
     with (
         any_factor if case.wide else nullcontext(),
+        cheap_moves() if case.cheap else nullcontext(),
         subsampling() if case.subsampled else nullcontext(),
         warnings.catch_warnings(action="ignore", category=pml.FitWarning),  # The run is short.
     ):
@@ -173,6 +191,8 @@ def thinned_draws(case: Case, fit: pml.Fit) -> Draws:
         posterior = fit.to_arviz()["posterior"].isel(chain=0, draw=slice(THIN - 1, None, THIN))
         keys = ["effect(g)", "effect(x0 | g)"][: 1 + ("x0" in case.groups)]
         d["effects"] = np.stack([np.moveaxis(posterior[k].values, 1, -1) for k in keys], axis=-1)
+        if case.second:
+            d["second"] = posterior[f"effect({case.second})"].values
     return d
 
 

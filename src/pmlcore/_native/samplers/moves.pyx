@@ -92,7 +92,7 @@ cdef class Jump(LevelMove):
     cdef double rate
 
     def __init__(self, rows, Correlated term, size, RowSum plain, basis, noise, rate):
-        """`plain` has the rows as `basis` has, `noise` locates log sigma, and `rate` is per sweep."""
+        """`plain` is in the order of `basis`. `noise` locates log sigma. `rate` is per sweep."""
         super().__init__(rows, term, size)
         self.plain, self.Z, self.noise, self.rate = plain, basis.values, noise, rate
         codes = basis.codes

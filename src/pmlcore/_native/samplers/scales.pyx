@@ -68,7 +68,7 @@ cdef class ScaleMoves:
                 slice_one(self, self.order[k])
         else:
             slice_ellipse(self)
-            for k in range(self.rounds):
+            for _ in range(self.rounds):
                 slice_one(self, random_interval(self.rng, self.count - 1))
                 slice_ellipse(self)
         return before - self.height

@@ -34,7 +34,8 @@ class Acceptance(NamedTuple):
 
     @classmethod
     def of(cls, updates: Sequence[Any]) -> Self:
-        levels = sum(u.level_failures for u in updates) / sum(u.level_steps for u in updates)
+        failures = np.sum([u.level_failures for u in updates], axis=0)
+        levels = failures / sum(u.level_steps for u in updates)
         border = sum(u.border_failures for u in updates) / sum(u.border_steps for u in updates)
         return cls(1 - levels.max(), 1 - levels.mean(), 1 - border)
 
