@@ -51,7 +51,9 @@ class Witnesses:
                 if not (known := np.isfinite(values)).all():
                     values = np.where(known, values, values[known.argmax()] if known.any() else 0)
                 low, high = values.argmin(), values.argmax()
-                between = (values != values[low]) & (values != values[high])
+                for part in values[:16], values:  # A third value is most often among the first.
+                    if (between := (part != values[low]) & (part != values[high])).any():
+                        break
                 needed[[low, high, known.argmax(), third := between.argmax()]] = True
                 if between[third] and not _may_be_labels(formula, expression, values):
                     continue

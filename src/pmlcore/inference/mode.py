@@ -32,6 +32,8 @@ LEVEL = 0.01  # a fall in the log likelihood that counts as none
 PROBE = 0.01  # in sds: a step that descends measurably from any summit
 SAMPLE_STEP = 16  # A tall table's search starts on one block of rows in so many,
 LEAST_SAMPLE, SAMPLE_PER_PARAMETER = 2000, 100  # if that leaves these rows.
+CORRECTIONS = 6  # Newton steps, each of which must gain at most half as much as the last
+SAMPLE_NOISE = 100  # in a sum of cubes, as a relative variance for one row for each parameter
 UNSETTLED = (
     "The search for the mode did not settle. The model may have more parameters than the data "
     'can determine: use fewer terms, or a tighter prior with method="auto".'
@@ -72,9 +74,8 @@ def find_mode(model: Model, tolerance: float = PRECISE, start: np.ndarray | None
     A kink is rounded off, and then sharpened tenfold at a time, as in an interior-point method.
     """
     progress.stage("Finding the mode")
-    if start is None and (sample := _sample(model)):
-        with suppress(Unbounded, ConvergenceError):  # The table may have a mode all the same.
-            start = find_mode(sample, ROUGH).point
+    if start is None and (guess := from_sample(model)):
+        start = guess.mode.point
     point = starting_point(model) if start is None else start
     if not (loss := model.family.working):
         return _newton(model, point, tolerance, bounded=not model.flat)
@@ -85,6 +86,39 @@ def find_mode(model: Model, tolerance: float = PRECISE, start: np.ndarray | None
         if kink < parameter_limits(model)[0]:
             break  # A sharper one would lie within the rounding of y.
     return Mode(point, expected_expansion(model, point))
+
+
+class Guess(NamedTuple):
+    """A `mode` that is off by about the squared distance `error`, in posterior sds."""
+
+    mode: Mode
+    error: float
+
+
+def from_sample(model: Model) -> Guess | None:
+    """A tall table's mode from a sample of its rows, and one pass over all of them.
+
+    That pass gives the expansion at the sample's mode, and the sample stands only for the rest.
+    """
+    if not (sample := _sample(model)):
+        return None
+    try:
+        point, own = first = find_mode(sample, ROUGH)
+    except (Unbounded, ConvergenceError):  # The table may have a mode all the same.
+        return None
+    whole = model.expansion(point)
+    sample = sample.plus(point, whole.less(own))
+    aim = point = point + (step := newton_step(whole)[0])
+    gain = whole.gradient @ step
+    for _ in range(CORRECTIONS):
+        step, concave = newton_step(here := sample.expansion(point))
+        if not (concave and here.gradient @ step <= gain / 2):
+            break
+        if (gain := here.gradient @ step) < ROUGH**2:
+            noise = SAMPLE_NOISE * model.size / sample.rows.count
+            return Guess(Mode(point, here), noise * (point - aim) @ here.curvature @ (point - aim))
+        point = point + step
+    return Guess(first, np.inf)
 
 
 def _sample(model: Model) -> Model | None:

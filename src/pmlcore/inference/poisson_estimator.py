@@ -9,20 +9,18 @@ is positive, and has the expectation exp(r).
 Rows whose bounds are large, and states outside the ellipsoid, are evaluated exactly.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from pmlcore._native.densities.density import Density
 from pmlcore._native.likelihoods.subsample import Quadratic, Steps, Subsample, segments
 from pmlcore.diagnostics import Check
 from pmlcore.families import Family
 from pmlcore.families.bounds import Segment
 from pmlcore.inference.gaussian.dense import DenseGaussian
-from pmlcore.model import Model, RowBlocks
+from pmlcore.model import Expansion, Model, RowBlocks
 from pmlcore.model.curvature import likelihood_expansion
 from pmlcore.model.row_blocks import pieces
 from pmlcore.parallel import sum_threads
@@ -189,23 +187,12 @@ class PoissonEstimator:
 
     def surrogate(self) -> Model:
         """The posterior without the remainders that are estimated, for rows in memory."""
-        exact = self.model.on(self._expanded.exact)
-        own = {each.name: getattr(exact, each.name) for each in fields(Model)}
-        return _Surrogate(**own, quadratic=(self.envelope.around.mean, *self._expanded.expansion))
+        rest = Expansion(*self._expanded.expansion)
+        return self.model.on(self._expanded.exact).plus(self.envelope.around.mean, rest)
 
     @cached_property
     def _expanded(self) -> Expanded:
         return Expanded.of(self.envelope, self.model.likelihood)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Surrogate(Model):
-    """A model for samplers, whose prior takes in the expansion of the rows that it lacks."""
-
-    quadratic: tuple[np.ndarray, float, np.ndarray, np.ndarray]
-
-    def prior_density(self, terms: Sequence[Density] | None = None) -> Density:
-        return super().prior_density(terms) + Quadratic(*self.quadratic)
 
 
 def _in_one_scan(envelope: Envelope, request: Request, rows: RowBlocks) -> tuple:

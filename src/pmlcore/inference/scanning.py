@@ -17,7 +17,7 @@ from pmlcore.diagnostics import efficiency, pareto_smooth
 from pmlcore.errors import ConvergenceError
 from pmlcore.inference.gaussian.dense import DenseGaussian, cubature, improve
 from pmlcore.inference.independence import Independence
-from pmlcore.inference.mode import ROUGH, find_mode, newton_step
+from pmlcore.inference.mode import ROUGH, Mode, find_mode, from_sample, newton_step
 from pmlcore.inference.multilevel import sample_terms, with_statistics
 from pmlcore.inference.proposals import Proposal
 from pmlcore.inference.result import Result, Settings
@@ -44,21 +44,31 @@ def sample_by_scans(model: Model, settings: Settings) -> Result:
     rng, tried = settings.generator(), list[Independence]()
     generators = rng.spawn(settings.chains)
 
+    def attempt(proposal: Proposal) -> Independence:
+        """It subsamples the rows where that pays, until a bound has failed."""
+        is_sound = all(last.estimator.check().passed for last in tried if type(last) is Subsampling)
+        if is_sound and (estimator := cheap_estimator(model, proposal, rng)):
+            tried.append(Subsampling(model, proposal, generators, estimator=estimator))
+        else:
+            tried.append(Independence(model, proposal, generators))
+        return tried[-1]
+
     def ladder(proposal: Proposal) -> Iterator[Independence]:
         """Each sampler learns from the last one's weights."""
-        may_subsample = True
         for _ in range(1 + ADAPTATIONS):
-            if may_subsample and (estimator := cheap_estimator(model, proposal, rng)):
-                tried.append(Subsampling(model, proposal, generators, estimator=estimator))
-                yield tried[-1]
-                may_subsample = estimator.check().passed
-            else:
-                tried.append(Independence(model, proposal, generators))
-                yield tried[-1]
-            proposal = _reweighted(tried[-1])
+            yield (sampler := attempt(proposal))
+            proposal = _reweighted(sampler)
+
+    def around_mode() -> Iterator[Independence]:
+        """The weights show whether the sample's guess at the mode was as good as it seemed."""
+        guess = from_sample(model)
+        if guess and guess.error < NEAR and not model.flat:
+            yield attempt(Proposal(_around(model, guess.mode, rng)))
+        mode = find_mode(model, NEAR, guess.mode.point if guess else None)
+        yield from ladder(Proposal(_around(model, mode, rng)))
 
     if model.is_regression:
-        result = sample(model, ladder(Proposal(_around_mode(model, rng))), settings, ADVICE)
+        result = sample(model, around_mode(), settings, ADVICE)
     elif model.rows.source.is_whole:
         return sample_terms(model.sampled(), settings)
     else:
@@ -76,8 +86,7 @@ def sample_by_scans(model: Model, settings: Settings) -> Result:
     return replace(result, statistics=result.statistics | evidence)
 
 
-def _around_mode(model: Model, rng: np.random.Generator) -> DenseGaussian:
-    mode = find_mode(model, NEAR)
+def _around(model: Model, mode: Mode, rng: np.random.Generator) -> DenseGaussian:
     around = replace(mode.laplace(), mean=mode.point + newton_step(mode.expansion)[0])
     if not _is_nearly_gaussian(model.sampled(), mode.point, rng):
         progress.stage("Refining the proposals")

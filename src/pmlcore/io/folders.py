@@ -37,8 +37,8 @@ class Piece:
         from pyarrow import parquet
 
         with reading(self.path, "Parquet"), parquet.ParquetFile(self.path) as file:
-            stored = [name for name in columns if name in file.schema_arrow.names]
-            wanted = stored + _index_columns(file.schema_arrow)
+            names = set((schema := file.schema_arrow).names)
+            wanted = [name for name in columns if name in names] + _index_columns(schema)
             return _frame(file.read_row_groups(self.row_groups, wanted), self.keys, columns)
 
 
@@ -172,8 +172,10 @@ def _index_columns(schema: pa.Schema) -> list[str]:
 
 
 def _frame(table: pa.Table, keys: Mapping[str, Any], columns: Sequence[str]) -> pd.DataFrame:
+    stored = set(table.schema.names)
+
     def values(name: str) -> Any:
-        if name in table.schema.names:
+        if name in stored:
             return arrow_series(table[name])
         return arrow_series(pa.repeat(keys.get(name), table.num_rows))
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pmlcore._native.densities.density import Density
+from pmlcore._native.likelihoods.subsample import Quadratic
 from pmlcore.design import Cells
 from pmlcore.errors import ModelError
 from pmlcore.families import Family, NullModel
@@ -36,6 +37,10 @@ class Expansion(NamedTuple):
     gradient: np.ndarray
     curvature: np.ndarray
 
+    def less(self, other: "Expansion") -> "Expansion":
+        value, gradient, curvature = other
+        return Expansion(self.value - value, self.gradient - gradient, self.curvature - curvature)
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -63,6 +68,8 @@ class Model:
     without_terms: "Model | None" = None  # the `regression`, if this is not one
     near_mode: bool = False  # whether `start` is known to be
     region: Density | None = None  # a log indicator that confines the scales
+    # A point, and the expansion there of the rows that a regression lacks. It counts as prior.
+    absent: tuple[np.ndarray, Expansion] | None = None
 
     # Its parts
 
@@ -161,6 +168,8 @@ class Model:
         """The compiled log prior for one thread. `terms` may stand for the terms' own densities."""
         terms = terms or [term.prior.density(term, self.index) for term in self.terms]
         density = sum(terms, self.parameter_prior.density(self.index))
+        if self.absent:
+            density += Quadratic(self.absent[0], *self.absent[1])
         return density + self.region if self.region else density
 
     def prior_precision(self, point: np.ndarray) -> np.ndarray:
@@ -208,6 +217,8 @@ class Model:
         (value, gradient, block), scores = self.rows.total(work)
         curvature = np.empty((self.size, self.size))
         curvature[:exact, :exact] = block + np.diag(self.prior_precision(point)[:exact])
+        if self.absent:
+            curvature[:exact, :exact] += self.absent[1].curvature[:exact, :exact]
         if exact < self.size:
             ahead, behind = np.split(scores + prior.gradients(nearby), 2)
             curvature[exact:] = (behind - ahead) / 2e-5
@@ -237,6 +248,10 @@ class Model:
     def on(self, blocks: RowBlocks) -> Self:
         """The model whose likelihood is that of these rows."""
         return replace(self, rows=Rows(self.rows.observations, self.rows.source, blocks))
+
+    def plus(self, point: np.ndarray, expansion: Expansion) -> Self:
+        """A regression with a quadratic added to its log posterior."""
+        return replace(self, absent=(point, expansion))
 
     def reweighted(self, weights: np.ndarray) -> Self:
         """The model in which each row counts `weights` times. A weight of 0 leaves a row out."""

@@ -28,11 +28,13 @@ class Resolution:
         The products of their scores' sums have a mean of zero if they do not, however skewed or
         uneven the scores are. Rows with the same x are in one bin, so what they share is ignored.
         """
-        ranks = np.unique(x, return_inverse=True)[1]
-        count, values = BINS * functions, ranks.max() + 1
+        order = np.argsort(x)
+        ordered, scores = x[order], self.scores.take(order, axis=1)
+        firsts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1]))
+        count, values = BINS * functions, len(firsts)
         while True:
-            bins = ranks * min(count, values) // values
-            sums = np.array([np.bincount(bins, scores) for scores in self.scores])
+            bins = min(count, values)
+            sums = np.add.reduceat(scores, firsts[-(np.arange(bins) * -values // bins)], axis=1)
             products = sums[:, 1:] * sums[:, :-1]
             if (products.sum(axis=1) > SURPRISE * np.linalg.norm(products, axis=1)).any():
                 return True

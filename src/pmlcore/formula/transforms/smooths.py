@@ -8,14 +8,14 @@ the two inputs' penalties, each with its own sd.
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from math import ceil
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from pmlcore._native.bases import cubics
 from pmlcore.formula.limits import BLOCK_ROWS, MAX_KNOTS
 from pmlcore.formula.transforms.checks import are_numbers, require
 from pmlcore.formula.transforms.resolution import Resolution
-from pmlcore.formula.transforms.splines import straight_beyond
 
 # The knots of each input, at first and at most, for a curve and for a surface.
 FIRST_KNOTS, MOST_KNOTS = (20, 8), (320, 24)
@@ -122,7 +122,8 @@ class PenalizedSpline:
                 counts[j] = 2 * count
             elif along[-max(1, count // 4) :].mean() > CROWDED:
                 counts[j] = ceil(max(1.5 * count, 2.2 * along.sum()))
-            counts[j] = max(count, min(counts[j], len(np.unique(x[:, j])) - self._lacks(j)))
+            if counts[j] > count:
+                counts[j] = max(count, min(counts[j], len(np.unique(x[:, j])) - self._lacks(j)))
         if counts == list(self._shape):
             return None
         counts = [min(count, most) for count in counts]
@@ -156,19 +157,24 @@ class PenalizedSpline:
         return np.where(self._penalties.any(axis=0), 1, units)[self._order]
 
     @cached_property
-    def _curves(self) -> list[Any]:
+    def _pieces(self) -> list[np.ndarray]:
+        """Each input's, as `cubics` takes them. The functions are straight past the knots."""
         from scipy.interpolate import CubicSpline
 
-        return [
-            CubicSpline(knots, heights, bc_type="periodic" if self._lacks(j) else "natural")
-            for j, (knots, heights) in enumerate(zip(self.knots, self.heights, strict=True))
-        ]
+        found = []
+        for j, (knots, heights) in enumerate(zip(self.knots, self.heights, strict=True)):
+            kind = "periodic" if self._lacks(j) else "natural"
+            curves = CubicSpline(knots, heights, bc_type=kind)
+            pieces, ends = np.zeros((len(knots) + 1, 4, len(heights[0]))), [knots[0], knots[-1]]
+            pieces[1:-1] = curves.c[::-1].swapaxes(0, 1)
+            pieces[[0, -1], 0], pieces[[0, -1], 1] = curves(ends), curves(ends, 1)
+            found.append(pieces)
+        return found
 
     def _functions(self, x: np.ndarray) -> list[np.ndarray]:
-        return [
-            curves(x[:, j]) if self._lacks(j) else straight_beyond(curves, self.knots[j], x[:, j])
-            for j, curves in enumerate(self._curves)
-        ]
+        inputs = [x[:, 0] % self.period if self.period else x[:, 0], *x.T[1:]]
+        knots = (np.array(own, dtype=float) for own in self.knots)
+        return list(map(cubics.evaluate, knots, self._pieces, inputs))
 
 
 def _natural(x: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
@@ -177,15 +183,17 @@ def _natural(x: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
     The penalty is the integral of w f''^2, where w is 1 except in a `SPARSE` tail. Otherwise the
     sharp bend where a skewed input's rows crowd would let the curve swing wildly among the rest.
     """
-    values = np.unique(x)
+    ordered = np.sort(x)
+    values = ordered[np.append(True, ordered[1:] > ordered[:-1])]
     require(len(values) > 1, "every row has the same value")
     ranks, spans = np.linspace(0, 1, len(values)), (values - values[0]) / np.ptp(values)
     even = np.interp(np.linspace(0, 1, count), ranks + EVEN_SHARE * (spans - ranks), ranks)
     skipped = np.rint(even * (len(values) - 1)).astype(int) - np.arange(count)
     picks = np.minimum(np.maximum.accumulate(skipped), len(values) - count) + np.arange(count)
     knots = values if len(values) <= count else values[picks]
-    nearest = np.searchsorted(knots[:-1] + np.diff(knots) / 2, x)
-    roots = np.sqrt(np.maximum(np.bincount(nearest, minlength=len(knots)), 1) / len(x))[:, None]
+    below = np.searchsorted(ordered, knots[:-1] + np.diff(knots) / 2, side="right")
+    nearest = np.diff(below, prepend=0, append=len(x))  # How many rows are nearest to each knot.
+    roots = np.sqrt(np.maximum(nearest, 1) / len(x))[:, None]
     gaps, unit = np.diff(knots) / np.ptp(knots), x.std()
     lines = np.column_stack([np.ones(len(knots)), (knots - x.mean()) / unit])
     if len(knots) == 2:

@@ -1,0 +1,5 @@
+"""Basis functions at given values."""
+
+from pmlcore._native import compiled_folder
+
+__path__.insert(0, compiled_folder(__file__))

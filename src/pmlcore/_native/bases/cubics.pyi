@@ -1,0 +1,3 @@
+import numpy as np
+
+def evaluate(knots: np.ndarray, pieces: np.ndarray, x: np.ndarray) -> np.ndarray: ...
