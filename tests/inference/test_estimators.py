@@ -9,6 +9,7 @@ from scipy import optimize
 from support import SIGMAS, Quadrature, binary_log_posterior, simulated, table_t
 
 import pmlcore as pml
+from pmlcore.inference import bootstrap
 from pmlcore.priors import Flat, Jeffreys, Normal
 
 FAMILIES = ["gaussian", "probit", "logit"]
@@ -142,6 +143,25 @@ def test_bootstrap_gives_the_sandwich_errors(family):
     summary = fit.summary().loc[peer.params.index]
     assert_allclose(summary["estimate"], peer.params, rtol=1e-6)
     assert_allclose(summary["sd"], peer.bse, rtol=SIGMAS / np.sqrt(2 * 1000))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "logit", "negative_binomial", "student"])
+@pytest.mark.parametrize("rows", [60, 2000])
+def test_bootstrap_replicates_are_the_modes_that_newton_finds(family, rows, monkeypatch):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(
+        {"x": np.append(rng.normal(size=rows - 1), 6), "rare": np.arange(rows) < 4}
+    )
+    noisy = table["x"] / 2 + rng.standard_t(3, rows)
+    counts = rng.negative_binomial(1, 1 / (1 + np.exp(table["x"] / 2 + 1)))
+    table["y"] = {"logit": 1 * (noisy > 0), "negative_binomial": counts}.get(family, noisy)
+    table.loc[:3, "y"] = [0, 1, 0, 1]
+    options = {"family": family, "method": "bootstrap", "draws": 100, "seed": 1}
+    quick = pml.fit("y ~ x + rare", table, **options).draws["beta"]
+    monkeypatch.setattr(bootstrap, "MOST_STEPS", 0)
+    exact = pml.fit("y ~ x + rare", table, **options).draws["beta"]
+    errors = (quick - exact) / exact.std(axis=(0, 1))
+    assert 0 < np.quantile(np.abs(errors), 0.98) < 4000**-0.5
 
 
 def test_bootstrap_is_the_same_on_two_threads_and_keeps_a_rare_level():

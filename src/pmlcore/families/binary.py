@@ -111,11 +111,11 @@ class Binary(Family):
         return (y[:, 0] + y[:, 1]) * (1 if frequency is None else frequency)
 
     def resample(
-        self, y: np.ndarray, frequency: np.ndarray, rng: np.random.Generator
+        self, y: np.ndarray, frequency: np.ndarray | None, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         if not self.binomial:
             return super().resample(y, frequency, rng)
-        outcomes = rng.standard_gamma(y[:, :2] * frequency[:, None])
+        outcomes = rng.standard_gamma(y[:, :2] * (1 if frequency is None else frequency[:, None]))
         return np.column_stack([outcomes, np.zeros(len(y))]), np.ones(len(y))
 
     def statistics(

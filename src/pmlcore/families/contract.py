@@ -192,9 +192,11 @@ class Family(ABC):
         return frequency
 
     def resample(
-        self, y: np.ndarray, frequency: np.ndarray, rng: np.random.Generator
+        self, y: np.ndarray, frequency: np.ndarray | None, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rows' columns and weights, once every observation has an exponential weight."""
+        if frequency is None:
+            return y, rng.standard_exponential(len(y))
         return y, rng.standard_gamma(frequency)
 
     @abstractmethod
