@@ -9,6 +9,10 @@ from pmlcore._native.simd cimport BLOCK, add_multiple
 from pmlcore._native.task cimport workspace
 
 
+cdef extern from * nogil:
+    void __builtin_prefetch(const void* address)
+
+
 cdef class LevelRows:
     """Tile t is the blocks from starts[t] to starts[t + 1], which hold so many `counts` of rows.
 
@@ -35,6 +39,8 @@ cdef class LevelRows:
                 sums[i] = 0
             for block in range(self.starts[tile], self.starts[tile + 1]):
                 predict(self, block, point, seen)
+                if block + 1 < self.rows.blocks:
+                    fetch_ahead(self, block + 1, seen)
                 add_values(self, block, point, sums)
             for i in range(self.counts[self.starts[tile]]):
                 totals[self.codes[tile, 0, i]] += sums[i]
@@ -81,6 +87,23 @@ cdef inline void predict(
     for i in range(length):
         eta[i] = known[i] + shift[i]
     own.rows.add_indexed(block, point, eta)
+
+
+cdef inline void fetch_ahead(LevelRows own, Py_ssize_t block, bint seen) noexcept nogil:
+    """Have a block on its way from memory while the family works on the last one."""
+    fetch(&own.rows.y[block, 0, 0], own.rows.y.strides[0])
+    fetch(&own.known_eta[own.latest, block * own.shift.shape[0]], own.shift.shape[0] * 8)
+    if not seen:
+        fetch(&own.rows.x[block, 0, 0], own.rows.x.strides[0])
+    if own.rows.slots:
+        fetch(&own.rows.index[block, 0, 0], own.rows.index.strides[0])
+        fetch(&own.rows.multipliers[block, 0, 0], own.rows.multipliers.strides[0])
+
+
+cdef inline void fetch(const void* start, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(size // 64):
+        __builtin_prefetch(<const char*> start + 64 * line)
 
 
 cdef inline void add_values(
