@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from pmlcore.design import Design
 from pmlcore.formula.transforms import SmoothBasis
 from pmlcore.formula.transforms.resolution import Resolution
-from pmlcore.inference.gaussian.arrow import ArrowGaussian
+from pmlcore.inference.gaussian.arrow import ArrowGaussian, compiled_priors
 from pmlcore.inference.scale_proposal import axis_quantiles
 from pmlcore.inference.scanned_smooths import first_approximation
 from pmlcore.model import Model
@@ -35,7 +35,7 @@ def try_bases(model: Model, design: Design) -> Trial:
     state, rows = gaussian.centre.copy(), model.rows.source.blocks
     lengths = _settle_scales(gaussian, state)
     scores = rows.density().derivatives(state)[1][: rows.kernel.predictors] * rows.frequencies()
-    shares, columns = _shares(gaussian, state), model.index.dense.stop
+    shares, columns = _shares(gaussian, state[None]), model.index.dense.stop
     informed = _informed_columns(model)
     for smooth, grouped in groupby(model.smooths, lambda term: term.prior.curve.smooth):
         terms = list(grouped)
@@ -69,23 +69,25 @@ def _informed_columns(model: Model) -> float:
 
 def smooth_statistics(gaussian: ArrowGaussian, states: np.ndarray) -> dict[str, Any]:
     """Each curve's effective degrees of freedom in one linear predictor, with its line's."""
-    each, found = [_shares(gaussian, state) for state in states], {}
-    for term in gaussian.model.smooths:
-        penalized = np.mean([shares[term] for shares in each], axis=(0, 1)).sum()
-        found[term.name] = float(penalized + term.prior.curve.lines)
-    return {"edf": found}
+    shares = _shares(gaussian, states)
+    return {
+        "edf": {
+            t.name: float(s.mean(axis=0).sum() + t.prior.curve.lines) for t, s in shares.items()
+        }
+    }
 
 
-def _shares(gaussian: ArrowGaussian, state: np.ndarray) -> dict[SmoothTerm, np.ndarray]:
-    """The data's in the precision of each coefficient, as (linear predictor, column)."""
-    covariance, model = gaussian.factorized(0, state).matrix.invert(), gaussian.model
-    variances, places = np.diag(covariance.arrays[2]), gaussian.blocks[0].places - covariance.nodes
+def _shares(gaussian: ArrowGaussian, states: np.ndarray) -> dict[SmoothTerm, np.ndarray]:
+    """The data's mean share in each coefficient's precision, as (linear predictor, column)."""
+    block, priors = gaussian.blocks[0], compiled_priors(gaussian.model)
+    conditional, variances = gaussian.conditional(priors=priors), []
+    for scales in states.take(block.scales, axis=1):
+        conditional.marginals(scales[None])
+        variances.append(np.diag(conditional.matrix.invert().arrays[2]).copy())
     found = {}
-    for term in model.smooths:
-        roots = term.prior.gaussian(term, model.index).roots(state[None])
-        found[term] = (
-            1 - roots.reshape(term.coefficients.shape) ** 2 * variances[places[term.coefficients]]
-        )
+    for term in gaussian.model.smooths:
+        own = np.take(variances, block.places[term.coefficients] - len(block.parent), axis=1)
+        found[term] = 1 - np.mean(priors[term].roots(states).reshape(own.shape) ** 2 * own, axis=0)
     return found
 
 

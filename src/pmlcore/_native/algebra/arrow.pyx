@@ -120,11 +120,13 @@ cdef class BlockArrowCholesky(BlockArrow):
     def invert(self):
         """Those entries of (L L')^-1 that the matrix has (Takahashi, Fagan and Chen 1973)."""
         cdef BlockArrow inverse = BlockArrow(self.parent, self.heights, self.dense)
-        cdef int failed, stride = inverse.tail.shape[1]
+        cdef int i, j, failed, stride = inverse.tail.shape[1]
         _, link, tail = inverse.arrays
         tail[:] = self.tail[:stride, :stride]
         dpotri("L", &self.dense, &inverse.tail[0, 0], &stride, &failed)
-        tail[:] = np.triu(tail) + np.triu(tail, 1).T
+        for i in range(stride):
+            for j in range(i):
+                inverse.tail[i, j] = inverse.tail[j, i]
         cdef double[:, ::1] own = np.ascontiguousarray(self.arrays[1][:stride, :link.shape[1]].T)
         cdef double[:, ::1] found = own @ tail
         with nogil:

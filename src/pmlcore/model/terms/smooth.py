@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class Roughness(Diagonal):
 
     basis: PenalizedSpline
 
-    @property
+    @cached_property
     def scales(self) -> tuple[Parameter, ...]:
         scales = zip(self._by_input("sd"), self.basis.roughness, strict=True)
         return tuple(scale for scale, penalties in scales if penalties.any())
@@ -84,7 +85,7 @@ class Spectrum(Diagonal):
 
     basis: FourierProcess
 
-    @property
+    @cached_property
     def scales(self) -> tuple[Parameter, ...]:
         amplitude = Parameter(f"amplitude({self.curve.name})", {}, positive=True)
         return amplitude, *self._by_input("lengthscale")
