@@ -1,6 +1,8 @@
 """The `pmlcore` command. Results go to standard output, and all else to standard error."""
 
+import atexit
 import errno
+import gc
 import os
 import sys
 import warnings
@@ -16,6 +18,9 @@ __all__ = ["main"]
 def main() -> None:
     """Run the command. A user's mistake gives one message and exit status 2."""
     warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
+    # The libraries' objects live to the end. Collecting among them takes a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="pmlcore")
     except PmlError as error:
