@@ -37,7 +37,7 @@ class Sweeps(Chains):
         self.name = "groups" if model.groups else "sweeps"
         self.centre, self.widths = gaussian.centre, np.ones(len(gaussian.centre))
         self.priors = [compiled_priors(model) for _ in generators]
-        self.acceptance, self.effort, self.is_first = 0.9, 0.0, True
+        self.acceptance, self.effort, self.windows = 0.9, 0.0, 0
         self.is_exact, self.warped = gaussian.is_exact, not model.prior.hierarchical
         self.by_level = lru_cache(len(model.terms))(LevelBlocks.of)
         row_cost = 0.0 if self.is_exact else model.likelihood.cost
@@ -81,8 +81,9 @@ class Sweeps(Chains):
         """
         pooled, gaussian = states.reshape(-1, states.shape[-1]), self.gaussian
         settled = self.is_exact or all(t.drift(pooled) < MOST_DRIFT for t in self.tunings)
-        self.tunings = [self._retuned(k, settled) for k in range(len(self.blocks))]
-        self.centre, self.is_first = pooled.mean(axis=0), False
+        old, self.tunings = self.tunings, [self._retuned(k, settled) for k in range(len(self.blocks))]
+        settled &= all(a.by_level <= b.by_level for a, b in zip(old, self.tunings, strict=True))
+        self.centre, self.windows = pooled.mean(axis=0), self.windows + 1
         self.widths = np.clip(3 * pooled.std(axis=0), self.widths / 5, 3)
         if not self.is_exact:
             if not (kept := settled and self.is_last and gaussian.model is self.model):
@@ -105,14 +106,14 @@ class Sweeps(Chains):
         return [chain.blocks[block] for chain in self.chains]
 
     def _retuned(self, block: int, settled: bool) -> Tuning:
-        """The first window finds a step size, and the second tries the steps by level."""
+        """After the first window, a large block tries steps by level."""
         tuning = self.tunings[block]
         if block in self.paths:
             tuning = replace(tuning, step_size=self.paths[block].better_step(self.acceptance))
-        if self.is_first:
+        if not self.windows:
             is_large = bool(tuning.block.forest) and tuning.row_cost > LEAST_ROW_COST
             return replace(tuning, by_level=is_large)
-        return tuning.reviewed(self._updates(block), self.is_last) if settled else tuning
+        return tuning.reviewed(self._updates(block), self.is_last) if settled and self.windows > 2 else tuning
 
     def _start(self, gaussian: ArrowGaussian, states: Sequence[np.ndarray] | np.ndarray) -> None:
         model, self.gaussian, self.chains = self.model, gaussian, []

@@ -35,9 +35,11 @@ def corrected(
             progress.advance(len(remainders) / len(states))
         behind, ahead = np.transpose(remainders, (1, 0, 2))
         tilt = _typical(np.stack([(ahead - behind) / (2 * own), (ahead + behind) / own**2], axis=1))
+        tilt += part.tilt
+        tilt[1] = tilt[1].clip(0)  # The marginal is no narrower for being so given z.
         linear = part.linear.copy()
         linear[len(part.block.parent) :] += _typical(np.array(pulls))
-        parts.append(replace(part, tilt=part.tilt + tilt, linear=linear))
+        parts.append(replace(part, tilt=tilt, linear=linear))
     return replace(gaussian, parts=parts)
 
 

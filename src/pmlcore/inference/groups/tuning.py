@@ -19,7 +19,7 @@ from pmlcore.model.level_blocks import ByLevel
 
 SPARE_COST = 8e5  # multiply-adds in a sweep that are not worth saving
 LONGEST_PERIOD = 48  # of the thorough moves among the leaps
-FACTORIZATIONS_IN_SLICE = 6
+FACTORIZATIONS_IN_SLICE, FIRST_STEP = 6, 0.5
 # Below these acceptances, a dearer move is the better buy. Direct slices are the least dear.
 LEAST_LEAPS, LEAST_LEAPS_IF_DIRECT, LEAST_BORDER, LEAST_LEVEL = 0.15, 0.45, 0.35, 0.2
 AMPLE = 0.85  # A step by level with this acceptance is taken only in every other sweep.
@@ -57,7 +57,7 @@ class Tuning:
     row_cost: float
     warp: Warp | None = None
     leap_acceptance: float = 1.0
-    step_size: float = 0.5
+    step_size: float = FIRST_STEP
     by_level: bool = False
     periods: tuple[int, int] = 1, 1  # of the levels' step and of the border's
 
@@ -102,7 +102,7 @@ class Tuning:
             found = Acceptance.of(updates)
             levels, border = (1 + (is_last and rate > AMPLE) for rate in found[1:])
             works = found.border >= LEAST_BORDER and found.worst >= LEAST_LEVEL
-            return replace(self, by_level=works, periods=(levels, border))
+            return replace(self, by_level=works, periods=(levels, border), step_size=FIRST_STEP)
         leaps, failed = np.sum([(u.scales.leaps, u.scales.failed_leaps) for u in updates], axis=0)
         return replace(self, leap_acceptance=1 - failed / (leaps + 10)) if leaps else self
 
