@@ -27,7 +27,7 @@ ADVICE = (
     "Drop a term, or give `group_prior` a tighter prior, or a smooth a smaller k."
 )
 MOST_PERSISTENCE = 0.5
-MOST_NODES = 500  # Each level's error adds to the unevenness of independent proposals' weights.
+MANY_NODES, FEW_DRAWS, MOST_SPREAD = 500, 16, 1.2
 STATES_FOR_SMOOTHS, EFFORT_FOR_SMOOTHS = (8, 64), 2e8  # the least and most, and multiply-adds
 
 
@@ -72,7 +72,9 @@ def _ladder(
     sweeps_only: bool,
 ) -> Iterator[Sampler]:
     model = gaussian.model
-    if not (sweeps_only or _needs_sweeps(gaussian)) and (proposal := even_proposal(gaussian, rng)):
+    if not (sweeps_only or _needs_sweeps(gaussian, rng)) and (
+        proposal := even_proposal(gaussian, rng)
+    ):
         yield Independence(model, proposal, generators)
     sampler = _sweeps(gaussian, generators, rng).warm_up((5, 10, 20, 40))
     require_overlap(model, sampler.centre, WIDEST)
@@ -85,11 +87,19 @@ def _ladder(
         yield sampler.aiming(acceptance=0.99, effort=4e12).warm_up((50, 100))
 
 
-def _needs_sweeps(gaussian: ArrowGaussian) -> bool:
-    """Independent proposals know no local scales, nor the second mode of a level with far rows."""
-    model = gaussian.model
-    if (model.groups and gaussian.is_exact) or len(gaussian.blocks[0].parent) > MOST_NODES:
+def _needs_sweeps(gaussian: ArrowGaussian, rng: np.random.Generator) -> bool:
+    """Independent proposals know no local scales, nor the second mode of a level with far rows.
+
+    Every level's error adds to the spread of their weights, so with many a few draws rule them out.
+    """
+    model, (block, *others) = gaussian.model, gaussian.blocks
+    if others or (model.groups and gaussian.is_exact):
         return True
+    if len(block.parent) > MANY_NODES:
+        z = rng.standard_normal((FEW_DRAWS, gaussian.size))
+        states, _ = gaussian.states(np.tile(gaussian.centre[block.scales], (FEW_DRAWS, 1)), z)
+        if not np.std(model.log_posterior(states).clip(-1e100) + np.vecdot(z, z) / 2) < MOST_SPREAD:
+            return True
     if model.family.heavy_tailed and has_torn_levels(model, gaussian.centre):
         return True
     return bool(model.family.working or model.prior.hierarchical)

@@ -130,9 +130,7 @@ def refitted(
 
 
 def even_proposal(gaussian: ArrowGaussian, rng: np.random.Generator) -> Proposal | None:
-    """A proposal whose trial weights are nearly even, if there is one."""
-    if len(gaussian.blocks) > 1:
-        return None
+    """A proposal whose trial weights are nearly even, if there is one. It needs a single block."""
     progress.stage("Trying independent proposals")
     proposal = Proposal.of(refitted(gaussian, rng))
     for least in LEAST_EFFICIENCIES:

@@ -22,6 +22,7 @@ from pmlcore.model.level_blocks import LevelBlocks
 
 STATES_FOR_TUNING = 32
 MOST_DRIFT = 1.0  # in sds. A window whose scales lie further from their proposal is repeated.
+FAR_SCORE = 20.0
 LEAST_ROW_COST = 5e5  # multiply-adds in a pass over the rows, for steps by level to be tried
 
 
@@ -81,7 +82,10 @@ class Sweeps(Chains):
         """
         pooled, gaussian = states.reshape(-1, states.shape[-1]), self.gaussian
         settled = self.is_exact or all(t.drift(pooled) < MOST_DRIFT for t in self.tunings)
-        old, self.tunings = self.tunings, [self._retuned(k, settled) for k in range(len(self.blocks))]
+        old, self.tunings = (
+            self.tunings,
+            [self._retuned(k, settled) for k in range(len(self.blocks))],
+        )
         settled &= all(a.by_level <= b.by_level for a, b in zip(old, self.tunings, strict=True))
         self.centre, self.windows = pooled.mean(axis=0), self.windows + 1
         self.widths = np.clip(3 * pooled.std(axis=0), self.widths / 5, 3)
@@ -113,7 +117,11 @@ class Sweeps(Chains):
         if not self.windows:
             is_large = bool(tuning.block.forest) and tuning.row_cost > LEAST_ROW_COST
             return replace(tuning, by_level=is_large)
-        return tuning.reviewed(self._updates(block), self.is_last) if settled and self.windows > 2 else tuning
+        return (
+            tuning.reviewed(self._updates(block), self.is_last)
+            if settled and self.windows > 2
+            else tuning
+        )
 
     def _start(self, gaussian: ArrowGaussian, states: Sequence[np.ndarray] | np.ndarray) -> None:
         model, self.gaussian, self.chains = self.model, gaussian, []
@@ -130,8 +138,12 @@ class Sweeps(Chains):
             self.chains.append(BlockSweeps(state, rng, blocks=blocks, moves=moves))
 
     def _warp(self, block: int, state: np.ndarray) -> Warp | None:
-        """Given the other blocks at a state, since at their mean they would leave too little."""
+        """Given the other blocks at a state, since at their mean they would leave too little.
+
+        Where levels are tiny, the approximate marginal can run off, and then no warp will do.
+        """
         if not self.warped or not len(scales := self.blocks[block].scales):
             return None
         marginal = self.gaussian.conditional(block, state.copy()).marginals
-        return ScaleProposal.fit(marginal, self.centre[scales]).warp
+        warp = ScaleProposal.fit(marginal, centre := self.centre[scales]).warp
+        return warp if np.abs(warp.apply(centre[None], True)[0]).max() < FAR_SCORE else None
