@@ -26,7 +26,7 @@ ADVICE = (
     "The data may say too little to tell the terms apart, from each other or from the noise. "
     "Drop a term, or give `group_prior` a tighter prior, or a smooth a smaller k."
 )
-MOST_PERSISTENCE = 0.5
+LEAN, MOST_PERSISTENCE = 0.2, 0.5
 MANY_NODES, FEW_DRAWS, MOST_SPREAD = 500, 16, 1.2
 STATES_FOR_SMOOTHS, EFFORT_FOR_SMOOTHS = (8, 64), 2e8  # the least and most, and multiply-adds
 
@@ -58,9 +58,12 @@ def with_statistics(gaussian: ArrowGaussian, result: Result) -> Result:
 
 def blocked_approximation(model: Model, rng: np.random.Generator) -> ArrowGaussian:
     """Crossed terms are cheapest in blocks of their own, unless those hold each other back."""
-    lean, joined = partition(model, lean=True), partition(model)
-    gaussian = approximate(model, rng, blocks=lean)
-    if len(joined) == len(lean) or gaussian.persistence(rng) < MOST_PERSISTENCE:
+    scales = sum(len(term.scales) for term in model.terms)  # Each takes more factorizations.
+    gaussian = approximate(model, rng, blocks=partition(model, LEAN / max(1, scales - 3)))
+    if len(gaussian.blocks) == 1 or not (kept := gaussian.persistence(rng)) > MOST_PERSISTENCE:
+        return gaussian
+    joined = partition(model, 1 / max(1 - kept, 0.01))
+    if len(joined) == len(gaussian.blocks):
         return gaussian
     return approximate(model, rng, gaussian.centre, joined)
 

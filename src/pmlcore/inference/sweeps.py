@@ -39,7 +39,7 @@ class Sweeps(Chains):
         self.centre, self.widths = gaussian.centre, np.ones(len(gaussian.centre))
         self.priors = [compiled_priors(model) for _ in generators]
         self.acceptance, self.effort, self.windows = 0.9, 0.0, 0
-        self.is_exact, self.warped = gaussian.is_exact, not model.prior.hierarchical
+        self.is_exact = gaussian.is_exact
         self.by_level = lru_cache(len(model.terms))(LevelBlocks.of)
         row_cost = 0.0 if self.is_exact else model.likelihood.cost
         self.tunings = [Tuning(block, row_cost) for block in self.blocks]
@@ -47,8 +47,8 @@ class Sweeps(Chains):
 
     def aiming(self, acceptance: float, effort: float) -> Self:
         """Take only the sturdiest moves, with this acceptance of the paths and this `effort`."""
-        self.acceptance, self.effort, self.warped = acceptance, effort, False
-        self.tunings = [replace(tuning, by_level=False) for tuning in self.tunings]
+        self.acceptance, self.effort = acceptance, effort
+        self.tunings = [replace(tuning, by_level=False, sturdy=True) for tuning in self.tunings]
         self._start(self.gaussian, [chain.position for chain in self.chains])
         return self
 
@@ -119,7 +119,7 @@ class Sweeps(Chains):
             return replace(tuning, by_level=is_large)
         return (
             tuning.reviewed(self._updates(block), self.is_last)
-            if settled and self.windows > 2
+            if (settled and self.windows > 2) or self.is_last
             else tuning
         )
 
@@ -142,7 +142,7 @@ class Sweeps(Chains):
 
         Where levels are tiny, the approximate marginal can run off, and then no warp will do.
         """
-        if not self.warped or not len(scales := self.blocks[block].scales):
+        if self.model.prior.hierarchical or not len(scales := self.blocks[block].scales):
             return None
         marginal = self.gaussian.conditional(block, state.copy()).marginals
         warp = ScaleProposal.fit(marginal, centre := self.centre[scales]).warp

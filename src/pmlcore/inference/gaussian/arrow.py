@@ -21,7 +21,7 @@ from pmlcore.model.terms import Term
 # Of what the unpenalized term leaves unexplained. Below it, the sums of squares cancel.
 LEAST_NOISE = 1e-6
 MOST_SQUARES = 1e11  # in a log density that is to be right to four decimals
-MAX_STEPS, POWER_STEPS = 100, 6
+MAX_STEPS, POWER_STEPS = 100, 12
 
 Priors = dict[Term, Any]  # each term's compiled `TermPrior`
 
@@ -98,24 +98,28 @@ class ArrowGaussian:
 
         Each block's scales take so many `rounds` of slices, and its z gets this `spread`.
         """
-        state, priors = state.copy(), compiled_priors(self.model)
-        for k, block in enumerate(self.blocks):
-            moves = ScaleMoves(self.conditional(k, state, priors), rng, np.ones(len(block.scales)))
-            z = (
-                rng.normal(0, spread, len(block.members))
-                if spread
-                else np.zeros(len(block.members))
-            )
-            Collapsed(moves).settle(z, rounds)
+        state = state.copy()
+        for update, size in self._updates(state, rng):
+            update.settle(rng.normal(0, spread, size) if spread else np.zeros(size), rounds)
         return state
 
     def persistence(self, rng: np.random.Generator) -> float:
-        """The share of a departure from the mode that outlasts a sweep, by power iteration."""
-        states = [self.settled(self.centre, rng, 0, 1.0)]
+        """The share of the gap between two chains that outlasts a sweep, by power iteration."""
+        one, other, gaps = self.centre.copy(), self.settled(self.centre, rng, 0, 1.0), []
+        updates = self._updates(one, rng) + self._updates(other, rng)
         for _ in range(POWER_STEPS):
-            states.append(self.settled(states[-1], rng, 0))
-        earlier, last = np.linalg.norm(np.diff(states[-3:], axis=0), axis=1)
-        return float(last / (earlier + 1e-9 * np.linalg.norm(states[1] - states[0])))
+            gaps.append(np.linalg.norm(one - other))
+            for update, size in updates:
+                update.settle(np.zeros(size), 0)
+        return float(gaps[-1] / (gaps[-2] + 1e-9 * gaps[0]))
+
+    def _updates(self, state: np.ndarray, rng: np.random.Generator) -> list[tuple[Collapsed, int]]:
+        """Each block's, which works on `state`, and the size of its z."""
+        priors, found = compiled_priors(self.model), []
+        for k, block in enumerate(self.blocks):
+            moves = ScaleMoves(self.conditional(k, state, priors), rng, np.ones(len(block.scales)))
+            found.append((Collapsed(moves), len(block.members)))
+        return found
 
     def log_mass(self) -> float:
         """Laplace's approximation of the posterior near the centre, at the centre's scales."""

@@ -18,7 +18,6 @@ from pmlcore.model.terms import Term
 
 # Multiply-adds that a border may cost in each factorization: outright, and for each row.
 BORDER_COST, BORDER_COST_PER_ROW = 1e6, 30
-LEAN = 5  # A lean partition allows that many times less, and less again for each further scale.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,14 +53,15 @@ class GibbsBlock:
         return holders, ends
 
 
-def partition(model: Model, lean: bool = False) -> list[GibbsBlock]:
-    """The blocks of a sampler, in each of which the family's parameters move too."""
+def partition(model: Model, allowance: float = 1.0) -> list[GibbsBlock]:
+    """The blocks of a sampler, in each of which the family's parameters move too.
+
+    A border may cost `allowance` times the usual.
+    """
     dense: list[Term] = [model.unpenalized, *model.smooths]
     blocks: list[GibbsBlock] = []
     waiting = sorted(model.indexed, key=lambda term: -term.basis.levels)
-    budget = BORDER_COST + BORDER_COST_PER_ROW * model.likelihood.count
-    if lean:
-        budget /= LEAN * max(1, len(positions(model.index.scales)) - 3)
+    budget = allowance * (BORDER_COST + BORDER_COST_PER_ROW * model.likelihood.count)
     while waiting or not blocks:
         forest, border = _forest(waiting), list[Term]()
         nodes = sum(term.coefficients.size for term in forest)

@@ -58,6 +58,7 @@ class Tuning:
     warp: Warp | None = None
     leap_acceptance: float = 1.0
     step_size: float = FIRST_STEP
+    sturdy: bool = False  # whether every move of the scales is thorough, with a slice for each
     by_level: bool = False
     periods: tuple[int, int] = 1, 1  # of the levels' step and of the border's
 
@@ -114,18 +115,18 @@ class Tuning:
     @property
     def _rounds(self) -> int:
         """One Metropolis test follows them all, unless the approximation is exact."""
-        return math.ceil(len(self.block.scales) / (8 if self.row_cost else 2))
+        return math.ceil(len(self.block.scales) / (1 if self.sturdy else 8 if self.row_cost else 2))
 
     @property
     def _repeats(self) -> int:
-        if self.row_cost:
+        if self.row_cost and not self.sturdy:
             return int(np.clip(len(self.block.scales) - 1, 1, 3))
         return 1 if self._slice_period == 1 else math.ceil(0.6 / self.leap_acceptance)
 
     @property
     def _slice_period(self) -> int:
         least = LEAST_LEAPS_IF_DIRECT if self._is_direct else LEAST_LEAPS
-        if self.warp is None or self.leap_acceptance < least:
+        if self.sturdy or self.warp is None or self.leap_acceptance < least:
             return 1
         affordable = SPARE_COST + (self.block.cost + self._rows_cost) / 8
         return int(np.clip(math.ceil(self._slices_cost / affordable), 1, LONGEST_PERIOD))
