@@ -193,6 +193,11 @@ def test_count_quantiles_are_scipys_at_any_size(mean):
     assert (ours == stats.binom.ppf(u, trials, 1 / (1 + np.exp(-2)))).all()
 
 
+def test_count_quantiles_end_on_any_mean():
+    found = Poisson().quantile(np.array(0.3), np.array([-np.inf, -800, 100, np.inf]), [])
+    np.testing.assert_allclose(found, [0, 0, np.exp(100), np.exp(300)], rtol=1e-9)
+
+
 def test_overdispersed_successes_are_called_out():
     rng = np.random.default_rng(1)
     even, clumped = (rng.binomial(20, stats.logistic.cdf(X + sd * NOISE)) for sd in (0, 1))

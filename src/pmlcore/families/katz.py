@@ -93,7 +93,7 @@ class CountMixture:
         root, score, wanted = np.sqrt(np.maximum(mean - slope**2, 0)), 0 * mean, special.ndtri(q)
         low, high = np.full(len(mean), -1.0), np.full(len(mean), np.inf)
         for step in count():
-            if not (left := (high * (1 - 1e-12) - low > 1) & (low < 1e300)).any():
+            if not (left := (high * (1 - 1e-12) - low > 1) & (low < 1e250)).any():
                 break
             k = np.maximum(root + slope * (wanted - score), 0) ** 2 - 1
             if step >= AIMED:
@@ -122,4 +122,4 @@ class CountMixture:
 
 def _between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Their geometric mean or, with no upper bound, far above `low`."""
-    return np.where(np.isinf(high), np.minimum(low, 1e270) ** 1.1 * 4, np.sqrt(low) * np.sqrt(high))
+    return np.where(np.isinf(high), 4 * low**1.1, np.sqrt(low) * np.sqrt(high))

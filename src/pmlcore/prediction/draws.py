@@ -143,7 +143,7 @@ class PosteriorDraws:
             pieces = self.in_pieces(rows, lambda part, y: self.student(part).log_density(y), y)
             return np.concatenate(pieces)
         if self.fit.groups or self.fit.encoder.indexed:
-            means = self.in_pieces(rows, lambda *piece: log_mean(self.pointwise(*piece)), y)
+            means = self.in_pieces(rows, lambda *x: log_mean(self.pointwise(*x)), y, scale=2)
             return np.concatenate(means)
         family, layout, threads = self.fit.family, self.fit.layout, self.fit.specification.threads
         columns = family.columns(y, rows.known)
