@@ -10,7 +10,7 @@ from benchmarks.measuring import Row, isolated, milliseconds, peak_megabytes
 from benchmarks.peers import Length
 from benchmarks.racing import PRIOR, Case, race
 from benchmarks.workloads import RECIPES, crossed, predictors, table
-from pmlcore.inference.gaussian.arrow import approximate
+from pmlcore.inference.multilevel import WARM_UP, blocked_approximation
 from pmlcore.inference.sweeps import Sweeps
 
 FORMULA = "y ~ x1 + x2 + x3 + x4 + x5 + (1 | g1) + (1 | g2)"
@@ -27,8 +27,9 @@ def cost(rows: int) -> tuple[float, float]:
     with warnings.catch_warnings(action="ignore", category=pml.FitWarning):
         fit = pml.fit(FORMULA, data, draws=DRAWS, chains=1, seed=1, **OPTIONS)
     memory, specification = peak_megabytes(), fit.specification
-    sampler = Sweeps(approximate(specification.model(fit.design), rng), [rng]).warm_up((5, 10))
-    return milliseconds(lambda: sampler.draw(3, 1))[0] / 3, memory
+    gaussian = blocked_approximation(specification.model(fit.design), rng)
+    sampler = Sweeps(gaussian, [rng]).warm_up(WARM_UP)
+    return milliseconds(lambda: sampler.draw(DRAWS, 1))[0] / DRAWS, memory
 
 
 def measure(quick: bool) -> Iterator[Row]:

@@ -26,8 +26,10 @@ ADVICE = (
     "The data may say too little to tell the terms apart, from each other or from the noise. "
     "Drop a term, or give `group_prior` a tighter prior, or a smooth a smaller k."
 )
-LEAN, MOST_PERSISTENCE = 0.2, 0.5
-MANY_NODES, FEW_DRAWS, MOST_SPREAD = 500, 16, 1.2
+WARM_UP = 5, 10, 20, 40
+LEAN = 0.2  # the allowance for a border, unless blocks keep over MOST_PERSISTENCE of a gap
+MOST_PERSISTENCE = 0.5
+MANY_NODES, FEW_DRAWS, MOST_SPREAD = 500, 16, 1.2  # The last is an sd of log weights.
 STATES_FOR_SMOOTHS, EFFORT_FOR_SMOOTHS = (8, 64), 2e8  # the least and most, and multiply-adds
 
 
@@ -75,11 +77,10 @@ def _ladder(
     sweeps_only: bool,
 ) -> Iterator[Sampler]:
     model = gaussian.model
-    if not (sweeps_only or _needs_sweeps(gaussian, rng)) and (
-        proposal := even_proposal(gaussian, rng)
-    ):
+    sweeps_only = sweeps_only or _needs_sweeps(gaussian, rng)
+    if not sweeps_only and (proposal := even_proposal(gaussian, rng)):
         yield Independence(model, proposal, generators)
-    sampler = _sweeps(gaussian, generators, rng).warm_up((5, 10, 20, 40))
+    sampler = _sweeps(gaussian, generators, rng).warm_up(WARM_UP)
     require_overlap(model, sampler.centre, WIDEST)
     require_bounded_curves(model, sampler.centre, WIDEST)
     yield sampler
@@ -96,7 +97,7 @@ def _needs_sweeps(gaussian: ArrowGaussian, rng: np.random.Generator) -> bool:
     Every level's error adds to the spread of their weights, so with many a few draws rule them out.
     """
     model, (block, *others) = gaussian.model, gaussian.blocks
-    if others or (model.groups and gaussian.is_exact):
+    if others or (model.indexed and gaussian.is_exact):
         return True
     if len(block.parent) > MANY_NODES:
         z = rng.standard_normal((FEW_DRAWS, gaussian.size))

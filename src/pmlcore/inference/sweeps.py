@@ -22,7 +22,7 @@ from pmlcore.model.level_blocks import LevelBlocks
 
 STATES_FOR_TUNING = 32
 MOST_DRIFT = 1.0  # in sds. A window whose scales lie further from their proposal is repeated.
-FAR_SCORE = 20.0
+FAR_SCORE = 20.0  # A proposal that puts the chains' own centre so far out is of no use.
 LEAST_ROW_COST = 5e5  # multiply-adds in a pass over the rows, for steps by level to be tried
 
 
@@ -82,11 +82,7 @@ class Sweeps(Chains):
         """
         pooled, gaussian = states.reshape(-1, states.shape[-1]), self.gaussian
         settled = self.is_exact or all(t.drift(pooled) < MOST_DRIFT for t in self.tunings)
-        old, self.tunings = (
-            self.tunings,
-            [self._retuned(k, settled) for k in range(len(self.blocks))],
-        )
-        settled &= all(a.by_level <= b.by_level for a, b in zip(old, self.tunings, strict=True))
+        settled &= self._retune(is_trusted=self.is_last or (settled and self.windows > 2))
         self.centre, self.windows = pooled.mean(axis=0), self.windows + 1
         self.widths = np.clip(3 * pooled.std(axis=0), self.widths / 5, 3)
         if not self.is_exact:
@@ -109,19 +105,22 @@ class Sweeps(Chains):
     def _updates(self, block: int) -> list[Any]:
         return [chain.blocks[block] for chain in self.chains]
 
-    def _retuned(self, block: int, settled: bool) -> Tuning:
-        """After the first window, a large block tries steps by level."""
-        tuning = self.tunings[block]
-        if block in self.paths:
-            tuning = replace(tuning, step_size=self.paths[block].better_step(self.acceptance))
-        if not self.windows:
-            is_large = bool(tuning.block.forest) and tuning.row_cost > LEAST_ROW_COST
-            return replace(tuning, by_level=is_large)
-        return (
-            tuning.reviewed(self._updates(block), self.is_last)
-            if (settled and self.windows > 2) or self.is_last
-            else tuning
-        )
+    def _retune(self, is_trusted: bool) -> bool:
+        """Large blocks try steps by level after the first window. Return whether none gave up.
+
+        Acceptances are not to be trusted until the approximation has had time to settle.
+        """
+        before = sum(tuning.by_level for tuning in self.tunings)
+        for k, tuning in enumerate(self.tunings):
+            if k in self.paths:
+                tuning = replace(tuning, step_size=self.paths[k].better_step(self.acceptance))
+            if not self.windows:
+                is_large = bool(tuning.block.forest) and tuning.row_cost > LEAST_ROW_COST
+                tuning = replace(tuning, by_level=is_large)
+            elif is_trusted:
+                tuning = tuning.reviewed(self._updates(k), self.is_last)
+            self.tunings[k] = tuning
+        return sum(tuning.by_level for tuning in self.tunings) >= before
 
     def _start(self, gaussian: ArrowGaussian, states: Sequence[np.ndarray] | np.ndarray) -> None:
         model, self.gaussian, self.chains = self.model, gaussian, []

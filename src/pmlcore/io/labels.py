@@ -10,11 +10,12 @@ from pmlcore.io.cells import MARKERS
 from pmlcore.io.spellings import are_yes_no, is_answer, is_yes, label_key
 
 Label = str | bool | int | float
+_NUMPY_LABEL = np.number | np.bool_ | np.str_
 
 
 def plain(label: object) -> Label:
     """A label as a value that JSON keeps."""
-    if isinstance(label, np.number | np.bool_ | np.str_):
+    if isinstance(label, _NUMPY_LABEL):
         label = label.item()
     return label if isinstance(label, Label) else str(label)
 

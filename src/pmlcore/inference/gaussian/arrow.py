@@ -180,8 +180,9 @@ def approximate(
         state, gain = state + lengths[values.argmax()] * step, values.max() - values[0]
         if sigma is not None and state[sigma] < least:
             raise _no_noise(model)
-        gaussian = ArrowGaussian.around(model, blocks, state[None])
-    return gaussian
+        if not model.family.quadratic:
+            gaussian = ArrowGaussian.around(model, blocks, state[None])
+    return ArrowGaussian.around(model, blocks, state[None]) if model.family.quadratic else gaussian
 
 
 def _no_noise(model: Model) -> ModelError:

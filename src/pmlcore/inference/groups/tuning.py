@@ -128,7 +128,8 @@ class Tuning:
         least = LEAST_LEAPS_IF_DIRECT if self._is_direct else LEAST_LEAPS
         if self.sturdy or self.warp is None or self.leap_acceptance < least:
             return 1
-        affordable = SPARE_COST + (self.block.cost + self._rows_cost) / 8
+        rest = self.block.cost + self._rows_cost
+        affordable = rest / 16 if self.by_level else SPARE_COST + rest / 8
         return int(np.clip(math.ceil(self._slices_cost / affordable), 1, LONGEST_PERIOD))
 
     @property
