@@ -32,7 +32,7 @@ SIZES, COLUMNS = (1000, 10_000, 100_000), 8
 SHAPES = {"few levels": (4, "f"), "many levels": (200, "f"), "many groups": (2000, "(1 | f)")}
 # An operation may take so many fits or, if that is more, so many seconds for 10,000 rows.
 FITS, SECONDS = 5, 0.6
-PATIENCE = 2.0  # seconds. What takes longer is not tried on ten times the rows.
+PATIENCE = 1.0  # seconds. What takes longer is not tried on ten times the rows.
 SHOWN = 8
 
 # Each family's response, given the linear predictor and a generator, and its options.

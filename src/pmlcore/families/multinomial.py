@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -78,7 +79,7 @@ class Multinomial(Family):
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """Of the classes' codes."""
-        below = self.mean(eta, parameters).cumsum(axis=0)[:-1]
+        below = accumulate(self.mean(eta, parameters)[:-1])
         return np.sum([u > share for share in below], axis=0, dtype=float)
 
 

@@ -29,12 +29,12 @@ from pmlcore.prediction.outlying import fenced
 
 CELLS = 2**21  # rows x points in one block, which a thread takes
 DESIGN_CELLS = 2**20  # rows x columns in one block
-PROBES, WIDER = 32, 24  # draws that scale a sample's variation to that of so many times the rows
+# Draws that scale a sample's variation to that of more rows: at least and at most so many times.
+PROBES, WIDER = 32, (4, 24)
 LEAST_ROWS = 128
 SAMPLE = 0.3  # of the budget, at most, unless a sample needs more rows
-WIDE = (
-    40  # Quantities that cost this much take a sample of their own, lest the others get few rows.
-)
+# Quantities that cost this much take a sample of their own, lest the others get few rows.
+WIDE = 40
 # A sample of rows adds its own groups' uncertainty, up to levels / rows of the variance. So with
 # many levels it is the draws that are thinned to meet the budget.
 ROWS_PER_LEVEL, LEAST_DRAWS = 10, 200
@@ -210,7 +210,8 @@ def _measure_together(
     if drawn:
         probes = np.append(0, 1 + thinned(np.arange(len(points)), PROBES))
         some = replace(at, points=at.points[probes], chosen=at.chosen[probes])
-        wider = _mean_over(some, wanted, sample_rows(fit, WIDER * most, counts), None)
+        more = most * int(np.clip(len(points) / PROBES / 3, *WIDER))
+        wider = _mean_over(some, wanted, sample_rows(fit, more, counts), None)
         values *= _ratio(wider[1:] - wider[0], values[probes[1:]])
     return values + _mean_over(centre, wanted, everyone, counts)
 

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 import matplotlib.style
+import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -19,9 +20,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.text import Text
 from matplotlib.ticker import AutoLocator, MaxNLocator
+from matplotlib.transforms import Bbox
 
 INK, GREY, RULE = "#1c2733", "#5d6b7a", "#e3e8ee"
 BLUE, PALE, ORANGE = "#1f62a8", "#cfe0f2", "#c8551b"
@@ -55,6 +56,7 @@ STYLE = {
     "svg.fonttype": "none",  # The browser sets the text, so every script has its glyphs.
     "svg.hashsalt": "pmlcore",
 }
+PADDING = 4.5  # points around a panel
 _STYLING = threading.RLock()
 
 
@@ -95,8 +97,8 @@ def as_svg(panel: Panel, prefix: str) -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         # Text is what takes the time, and `savefig` would measure it twice more.
         canvas = FigureCanvasSVG(figure := Figure(panel.size, dpi=72))
-        _draw(panel, figure.add_subplot())
-        TightLayoutEngine(pad=0.5).execute(figure)
+        _draw(panel, axes := figure.add_axes((0.2, 0.2, 0.7, 0.7)))
+        _fill_figure(axes)
         canvas.print_svg(file, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
 
     def tidy(tag: re.Match[str]) -> str:
@@ -125,6 +127,18 @@ def _styled() -> Iterator[None]:
     """Matplotlib reads its settings from one place, so they are lent and then given back."""
     with _STYLING, matplotlib.style.context(STYLE, after_reset=True):
         yield
+
+
+def _fill_figure(axes: Axes) -> None:
+    """Like a tight layout, but it measures the text only once. Sizes are in points."""
+    for spine in axes.spines.values():
+        spine.set_in_layout(False)
+    whole, inner = axes.figure.bbox, axes.bbox.extents
+    outer = axes.get_tightbbox(for_layout_only=True) or axes.bbox
+    margins = np.abs(np.subtract(outer.extents, inner)) + PADDING
+    corners = whole.extents + margins * [1, 1, -1, -1]
+    if (corners[2:] > corners[:2]).all():
+        axes.set_position(Bbox(corners.reshape(2, 2) / whole.size))
 
 
 def _draw(panel: Panel, axes: Axes) -> None:
