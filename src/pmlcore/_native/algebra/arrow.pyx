@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.math cimport NAN, sqrt
-from scipy.linalg.cython_blas cimport dsyrk, dtrmv, dtrsv
+from scipy.linalg.cython_blas cimport dtrmv, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf, dpotri
 
 from pmlcore._native.algebra.small cimport PAD, SMALL, cholesky, subtract_gram
@@ -156,16 +156,12 @@ cdef inline void eliminate(BlockArrowCholesky a, Py_ssize_t layer) noexcept nogi
 
 cdef inline bint factorize_tail(BlockArrowCholesky a) noexcept nogil:
     """To LAPACK, which reads by columns, the upper triangle of `tail` is a lower one."""
-    cdef double one = 1, minus_one = -1
-    cdef int failed = 0, length = a.link.shape[1]
+    cdef int failed = 0
     cdef double* tail = &a.tail[0, 0]
+    subtract_gram(&a.link[0, 0], a.dense, a.link.shape[1] if a.nodes else 0, tail, a.stride)
     if a.dense <= SMALL:
-        subtract_gram(&a.link[0, 0], a.dense, length if a.nodes else 0, tail, a.stride)
         cholesky(tail, a.dense, a.stride)
     else:
-        dsyrk(
-            "L", "T", &a.dense, &a.nodes, &minus_one, &a.link[0, 0], &length, &one, tail, &a.stride
-        )
         dpotrf("L", &a.dense, tail, &a.stride, &failed)
     return not failed
 

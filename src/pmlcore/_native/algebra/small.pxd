@@ -1,4 +1,4 @@
-# The upper triangle of a symmetric matrix so small that BLAS would spend its time setting up.
+# The upper triangle of a symmetric matrix that is often too small to be worth a call of BLAS.
 # Its rows are padded with zeros to a multiple of PAD, and are as many. The lower triangle is
 # working space.
 
@@ -17,7 +17,7 @@ from pmlcore._native.simd cimport (
 
 cdef enum:
     PAD = 16
-    SMALL = 200  # the most rows for which these beat BLAS
+    SMALL = 700  # the most rows for which `cholesky` beats LAPACK
     STRETCH = 512  # columns of eight rows that fit in the first-level cache
 
 
