@@ -27,8 +27,9 @@ ADVICE = (
     "Drop a term, or give `group_prior` a tighter prior, or a smooth a smaller k."
 )
 WARM_UP = 5, 10, 20, 40
-LEAN = 0.2  # the allowance for a border, unless blocks keep over MOST_PERSISTENCE of a gap
-MOST_PERSISTENCE = 0.5
+# The allowances for a border, unless blocks keep over MOST_PERSISTENCE of a gap. A further block
+# costs passes over the rows, unless the approximation is exact.
+LEAN, LEAN_IF_EXACT, MOST_PERSISTENCE = 2.0, 0.2, 0.5
 MANY_NODES, FEW_DRAWS, MOST_SPREAD = 500, 16, 1.2  # The last is an sd of log weights.
 STATES_FOR_SMOOTHS, EFFORT_FOR_SMOOTHS = (8, 64), 2e8  # the least and most, and multiply-adds
 
@@ -61,10 +62,11 @@ def with_statistics(gaussian: ArrowGaussian, result: Result) -> Result:
 def blocked_approximation(model: Model, rng: np.random.Generator) -> ArrowGaussian:
     """Crossed terms are cheapest in blocks of their own, unless those hold each other back."""
     scales = sum(len(term.scales) for term in model.terms)  # Each takes more factorizations.
-    gaussian = approximate(model, rng, blocks=partition(model, LEAN / max(1, scales - 3)))
+    lean = (LEAN_IF_EXACT if model.family.quadratic else LEAN) / max(1, scales - 3) ** 2
+    gaussian = approximate(model, rng, blocks=partition(model, lean))
     if len(gaussian.blocks) == 1 or not (kept := gaussian.persistence(rng)) > MOST_PERSISTENCE:
         return gaussian
-    joined = partition(model, 1 / max(1 - kept, 0.01))
+    joined = partition(model, LEAN / max(1 - kept, 0.02))
     if len(joined) == len(gaussian.blocks):
         return gaussian
     return approximate(model, rng, gaussian.centre, joined)
