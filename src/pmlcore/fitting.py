@@ -25,6 +25,7 @@ from pmlcore.inference.methods import require_partitioned_method, require_served
 from pmlcore.inference.resolution import try_bases
 from pmlcore.inference.result import require_whole
 from pmlcore.inference.separation import separation_cautions
+from pmlcore.inference.tall_smooths import Sketch, is_tall
 from pmlcore.inference.unbounded import AtCeiling
 from pmlcore.io.partitions import as_partitions, is_partitioned
 from pmlcore.model import Model
@@ -258,7 +259,10 @@ def _with_fine_bases(
         model, finer, coarse = try_bases(model, design)
         if not (finer and left):
             break
-        model = specification.model(design := design.with_bases(finer))
+        design = design.with_bases(finer)
+        sketch = Sketch.of(model, design.encoder.width) if is_tall(model) else None
+        model = specification.model(design)
+        model = sketch.started(model) if sketch else model
     caution = (
         f"The rows have finer detail than {listing([*coarse, *finer])} can follow with its largest "
         "default basis. Transform the input to spread the detail out, or use s() with a large k."

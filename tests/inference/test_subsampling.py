@@ -19,9 +19,10 @@ from support import (
 
 import pmlcore as pml
 from pmlcore.families import Gaussian, Logit, Ordinal, Tobit
-from pmlcore.inference import mode, poisson_estimator, subsampling
+from pmlcore.inference import mode, poisson_estimator, subsampling, tall_smooths
 from pmlcore.inference.mode import find_mode
 from pmlcore.inference.poisson_estimator import Envelope, PoissonEstimator
+from pmlcore.inference.sampling import MIN_ESS
 from pmlcore.priors import Normal
 
 FAMILIES = {
@@ -173,3 +174,39 @@ def test_a_search_from_a_sample_ends_at_the_mode_of_all_rows(method, monkeypatch
     monkeypatch.setattr(mode, "LEAST_SAMPLE", np.inf)
     theirs = pml.fit("yes ~ x + level", rows, method=method).summary()
     np.testing.assert_allclose(ours[["estimate", "sd"]], theirs[["estimate", "sd"]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("yes ~ s(x) + s(w) + level", "logit"),
+        ("count ~ s(x) + z", "negative_binomial"),
+        ("grade ~ s(x, k=8)", "multinomial"),
+        ("grade ~ s(x, z, k=16)", "ordinal"),
+    ],
+)
+def test_smooths_agree_with_the_sampler_on_all_rows(formula, family, monkeypatch):
+    monkeypatch.setattr(subsampling, "MOST_SHARE", 1)
+    fit = pml.fit(formula, table(20_000), family=family, seed=1)
+    assert fit.method == "subsampling"
+    monkeypatch.setattr(tall_smooths, "LEAST_ROWS", np.inf)
+    whole = on_all_rows(formula, table(20_000), family=family, seed=2)
+    a, b = fit.summary(), whole.summary()
+    assert ((a["estimate"] - b["estimate"]).abs() < SIGMAS * np.hypot(a["mcse"], b["mcse"])).all()
+    ours, theirs = (each.predict(table(20_000)[:9], of="link") for each in (fit, whole))
+    error = SIGMAS * np.sqrt(2 / MIN_ESS)
+    assert (np.abs(ours["estimate"] - theirs["estimate"]) < error * theirs["sd"]).all(axis=None)
+    assert (np.abs(np.log(ours["sd"] / theirs["sd"])) < error).all(axis=None)
+
+
+def test_a_tall_tables_basis_is_refined_as_the_general_search_would(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.random(30_000)
+    rows = pd.DataFrame({"x": x, "y": rng.poisson(np.exp(np.sin(60 * x)))})
+    fit = pml.fit("y ~ s(x)", rows, family="poisson", seed=1)
+    curve = fit.predict(rows[:200], of="link")
+    assert np.mean(((curve["estimate"] - np.sin(60 * x[:200])) / curve["sd"]) ** 2) < 2
+    monkeypatch.setattr(tall_smooths, "LEAST_ROWS", np.inf)
+    assert fit.encoder.width == pytest.approx(
+        pml.fit("y ~ s(x)", rows, family="poisson", seed=1).encoder.width, rel=0.1
+    )

@@ -35,7 +35,7 @@ from pmlcore.formula.limits import MAX_COLUMNS, MAX_TERM_COLUMNS
 from pmlcore.formula.parsing import Formula, term_name
 from pmlcore.formula.smooths import Smooth
 from pmlcore.formula.terms import Term
-from pmlcore.formula.transforms import Basis, BSpline, SmoothBasis, Transform
+from pmlcore.formula.transforms import Basis, BSpline, PenalizedSpline, SmoothBasis, Transform
 from pmlcore.io.labels import Label
 from pmlcore.memory import memory_bytes
 
@@ -138,7 +138,9 @@ class ColumnPlan:
         if self.indexed or is_small or len(places) > MOST_STORED * len(self.names):
             return self.fill(rows)
         _require_memory(self.terms, len(rows))
-        columns = dict(zip(places, replace(self, terms=stored).fill(rows).T, strict=True))
+        lines = {k: v.lines() for k, v in self.learned.items() if isinstance(v, PenalizedSpline)}
+        filled = replace(self, terms=stored, learned=self.learned | lines).fill(rows)
+        columns = dict(zip(places, filled.T, strict=True))
         for term in filter(self._is_direct, self.terms):
             columns |= zip(term.columns, self._direct_columns(term, rows), strict=True)
         return ColumnMatrix(tuple(columns[j] for j in range(len(self.names))), len(rows))

@@ -61,7 +61,7 @@ class Witnesses:
             chances = np.maximum(chances, _thresholds(codes[order], keys[order])[codes])
         kept = np.flatnonzero((sampled := keys <= chances) | needed)
         weights = np.where(sampled, 1 / chances, 1)[kept]
-        return cls(formula, table.take(np.asarray(rows.positions)[kept]), keys[kept], weights)
+        return cls(formula, table.take(rows.take(kept).positions), keys[kept], weights)
 
     def __add__(self, other: Self) -> Self:
         table, keys = pd.concat([self.table, other.table]), np.append(self.keys, other.keys)

@@ -13,13 +13,13 @@ from pmlcore.inference.gaussian.blocks import partition
 from pmlcore.inference.groups.identification import require_overlap
 from pmlcore.inference.groups.modes import find_modes, has_torn_levels
 from pmlcore.inference.groups.strata import Strata
-from pmlcore.inference.independence import Independence
-from pmlcore.inference.proposals import even_proposal
 from pmlcore.inference.resolution import smooth_statistics
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import Sampler, sample
 from pmlcore.inference.separation import WIDEST, WIDEST_UNMIXED, require_bounded_curves
 from pmlcore.inference.sweeps import Sweeps
+from pmlcore.inference.tall_smooths import approximate_tall, is_tall
+from pmlcore.inference.weighted_terms import weighted_samplers
 from pmlcore.model import Model
 
 ADVICE = (
@@ -61,6 +61,8 @@ def with_statistics(gaussian: ArrowGaussian, result: Result) -> Result:
 
 def blocked_approximation(model: Model, rng: np.random.Generator) -> ArrowGaussian:
     """Crossed terms are cheapest in blocks of their own, unless those hold each other back."""
+    if is_tall(model):
+        return approximate_tall(model, rng)
     scales = sum(len(term.scales) for term in model.terms)  # Each takes more factorizations.
     lean = (LEAN_IF_EXACT if model.family.quadratic else LEAN) / max(1, scales - 3) ** 2
     gaussian = approximate(model, rng, blocks=partition(model, lean))
@@ -79,9 +81,8 @@ def _ladder(
     sweeps_only: bool,
 ) -> Iterator[Sampler]:
     model = gaussian.model
-    sweeps_only = sweeps_only or _needs_sweeps(gaussian, rng)
-    if not sweeps_only and (proposal := even_proposal(gaussian, rng)):
-        yield Independence(model, proposal, generators)
+    if not (sweeps_only or _needs_sweeps(gaussian, rng)):
+        yield from weighted_samplers(gaussian, generators, rng)
     sampler = _sweeps(gaussian, generators, rng).warm_up(WARM_UP)
     require_overlap(model, sampler.centre, WIDEST)
     require_bounded_curves(model, sampler.centre, WIDEST)

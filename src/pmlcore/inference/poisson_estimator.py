@@ -25,7 +25,7 @@ from pmlcore.model.curvature import likelihood_expansion
 from pmlcore.model.row_blocks import pieces
 from pmlcore.parallel import sum_threads
 
-MARGIN = 1.5  # a mean over its bound, which keeps every factor above 1/3
+MARGIN = 1.25  # a mean over its bound, which keeps every factor above 1/5
 ROUNDING = 2e-6  # added to each row's bound, at a usual state
 WIDER = 1.5  # the ellipsoid's radius, over that of the furthest trial state
 LEAST_SIZE = 0.1  # of a state, whose bounds are that many times a usual state's

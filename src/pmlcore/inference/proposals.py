@@ -132,9 +132,13 @@ def refitted(
 def even_proposal(gaussian: ArrowGaussian, rng: np.random.Generator) -> Proposal | None:
     """A proposal whose trial weights are nearly even, if there is one. It needs a single block."""
     progress.stage("Trying independent proposals")
-    proposal = Proposal.of(refitted(gaussian, rng))
+    return evened(Proposal.of(refitted(gaussian, rng)), gaussian.model, rng)
+
+
+def evened(proposal: Proposal, model: Model, rng: np.random.Generator) -> Proposal | None:
+    """The proposal with its scales moved to make its trial weights nearly even, if that can be."""
     for least in LEAST_EFFICIENCIES:
-        points, log_weights = proposal.log_weights(gaussian.model, rng, 2 * PILOT)
+        points, log_weights = proposal.log_weights(model, rng, 2 * PILOT)
         if (evenness := efficiency(log_weights)) >= GOOD_EFFICIENCY:
             break
         if evenness < least:

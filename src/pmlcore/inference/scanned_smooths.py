@@ -8,6 +8,7 @@ import numpy as np
 from pmlcore import progress
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
 from pmlcore.inference.proposals import refitted
+from pmlcore.inference.tall_smooths import ROUGH, approximate_tall, is_tall
 from pmlcore.model import Model, RowBlocks
 from pmlcore.model.building import embedded
 from pmlcore.model.curvature import RowCurvature
@@ -21,6 +22,8 @@ def first_approximation(model: Model, rng: np.random.Generator) -> ArrowGaussian
     """One that guides a search, whether the rows are in memory or not."""
     if model.rows.scanned and not model.rows.source.is_whole:
         return approximate_by_scans(model, rng)
+    if is_tall(model):
+        return approximate_tall(model.for_search(), rng, ROUGH)
     return approximate(model.for_search(), rng)
 
 

@@ -4,6 +4,7 @@ The estimate of the likelihood is unbiased, and a state keeps the weight that it
 draws are those of the exact posterior (Andrieu and Roberts 2009).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,7 +17,8 @@ from pmlcore.inference.poisson_estimator import Envelope, PoissonEstimator
 from pmlcore.inference.pooling import resample
 from pmlcore.inference.proposals import PILOT, Proposal
 from pmlcore.inference.sampling import Sampler
-from pmlcore.model import Model
+from pmlcore.model import Model, RowBlocks
+from pmlcore.model.curvature import likelihood_expansion
 
 LEAST_ROWS = 4000  # Below this the set-up costs as much as it saves.
 MOST_SHARE = 0.5  # of the cost of evaluating all rows
@@ -29,10 +31,10 @@ def cheap_estimator(
     """One for states like the proposal's, if the rows' bounds show that it saves much."""
     if model.indexed or model.rows.count < LEAST_ROWS:
         return None
-    around = _dense_gaussian(proposal, model.index.parameters.stop, rng)
+    rows = model.rows.typical(ROWS_FOR_SHARE)
+    around = _ellipsoid(model, proposal, rows, rng)
     envelope = Envelope.of(model, around, proposal.draw(rng, PILOT)[0])
-    is_cheap = envelope.share(model.rows.typical(ROWS_FOR_SHARE)) <= MOST_SHARE
-    return PoissonEstimator(model, envelope, rng) if is_cheap else None
+    return PoissonEstimator(model, envelope, rng) if envelope.share(rows) <= MOST_SHARE else None
 
 
 @dataclass(kw_only=True)
@@ -51,14 +53,13 @@ class Subsampling(Independence):
 
 @dataclass
 class Reweighted:
-    """Chains on the estimator's `surrogate`, resampled by what that leaves out.
+    """Chains on a cheap `log_density` near the posterior's, resampled by what that leaves out.
 
-    The weights are all but even, since the rows that skew the posterior are in the surrogate
-    (Vihola, Helske and Franks 2020).
+    That is an importance correction of Markov chains (Vihola, Helske and Franks 2020).
     """
 
     chains: Sampler
-    surrogate: Model
+    log_density: Callable[[np.ndarray], np.ndarray]
     estimator: PoissonEstimator
     name: str = "subsampling"
     log_weights: np.ndarray = field(init=False)
@@ -74,7 +75,7 @@ class Reweighted:
     def draw(self, draws: int, thin: int) -> Draws:
         points = self.chains.draw(draws, thin).points
         states = points.reshape(-1, points.shape[-1])
-        logs = self.estimator.log_posterior(states) - self.surrogate.log_posterior(states)
+        logs = self.estimator.log_posterior(states) - self.log_density(states)
         self.log_weights = logs
         for chain, weights in zip(points, logs.reshape(len(points), -1), strict=True):
             chain[:] = chain[np.sort(resample(weights, draws, self.estimator.rng))]
@@ -84,18 +85,23 @@ class Reweighted:
         return [*self.chains.checks(), weights_check(self.log_weights), self.estimator.check()]
 
 
-def _dense_gaussian(proposal: Proposal, size: int, rng: np.random.Generator) -> DenseGaussian:
-    """One like the proposal, over the first positions of a state.
+def _ellipsoid(
+    model: Model, proposal: Proposal, rows: RowBlocks, rng: np.random.Generator
+) -> DenseGaussian:
+    """A Gaussian over the likelihood's positions, whose shape makes the bounds small.
 
-    A few draws show how unknown scales widen it. The Gaussian at their median gives it full rank.
+    With unknown scales, a few draws show the proposal's spread, and the Gaussian at their median
+    gives it full rank. Where the prior holds it in, the bounds are least if it is widened halfway
+    to what the `rows` alone allow.
     """
     if isinstance(around := proposal.around, DenseGaussian):
         return around
-    states = proposal.draw(rng, PILOT)[0]
+    states, size = proposal.draw(rng, PILOT)[0], model.index.parameters.stop
     z = np.eye(around.size + 1, around.size)
     scales = np.median(states[:, proposal.positions if proposal.scales else []], axis=0)
     *ends, middle = around.states(np.tile(scales, (len(z), 1)), z)[0][:, :size]
-    gaps = np.vstack(
-        [(ends - middle) * 0.8**0.5, (states[:, :size] - middle) * (0.2 / PILOT) ** 0.5]
-    )
-    return DenseGaussian.from_gaps(middle, gaps)
+    gaps = (ends - middle) * 0.8**0.5, (states[:, :size] - middle) * (0.2 / PILOT) ** 0.5
+    root = DenseGaussian.from_gaps(middle, np.vstack(gaps)).root
+    curvature = likelihood_expansion(rows, middle.copy())[2] * model.rows.count / rows.count
+    shares, axes = np.linalg.eigh(root.T @ curvature @ root)
+    return DenseGaussian.from_gaps(middle, (root @ axes * np.clip(shares, 0.01, 1) ** -0.25).T)

@@ -173,6 +173,10 @@ class RowBlocks:
         means = map_threads(lambda rows: self.density(rows).log_mean(points), parts, self.threads)
         return np.concatenate([[], *means])
 
+    def dense(self) -> np.ndarray:
+        """x as (row, column)."""
+        return from_blocks(self.x, self.count)
+
     def response(self) -> np.ndarray:
         """y as it was packed: a vector, or (row, column)."""
         columns = from_blocks(self.y, self.count)

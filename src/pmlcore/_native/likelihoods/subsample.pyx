@@ -123,8 +123,8 @@ cdef class Subsample:
     cdef Py_ssize_t waiting
     cdef Py_ssize_t[::1] row, step, order, starts
     cdef double[:, ::1] predicted
-    # Working space: one row of the design, and the columns of a block of entries.
-    cdef double[::1] x, y, centre, shift, eta, parameter, score
+    # Working space: one row and its predictors at the centre, and a block of entries.
+    cdef double[::1] x, start, y, centre, shift, eta, parameter, score
 
     def __init__(self, RowSum rows, rates, Steps steps):
         self.rows, self.likelihood, self.rates, self.steps = rows, rows.likelihood, rates, steps
@@ -134,6 +134,7 @@ cdef class Subsample:
         self.starts, self.logs = np.empty(count + 1, dtype=np.intp), np.zeros(count)
         self.predicted = np.empty((room, 2 * predictors))
         self.x, self.y = workspace(rows.columns), workspace(rows.y.shape[1] * BLOCK)
+        self.start = workspace(predictors)
         self.centre, self.shift, self.eta = [workspace(predictors * BLOCK) for _ in range(3)]
         self.parameter = workspace(self.likelihood.parameters + 1)
         self.score = workspace((predictors + self.likelihood.parameters) * BLOCK)
@@ -142,28 +143,33 @@ cdef class Subsample:
         """The logarithm of each step's product, and the largest |remainder| / mean that was met."""
         cdef bitgen_t* rng = bits_of(generator)
         cdef double gap = random_standard_exponential(rng) / self.steps.total
-        cdef Py_ssize_t i, j
+        cdef Py_ssize_t i
         with nogil:
             for i in range(self.rows.count):
                 gap -= self.rates[i]
                 if gap >= 0:
                     continue
-                for j in range(self.rows.columns):
-                    self.x[j] = self.rows.x[i // BLOCK, j, i % BLOCK]
+                self.load(i)
                 while gap < 0:
                     self.enqueue(i, self.steps.draw(rng))
                     gap += random_standard_exponential(rng) / self.steps.total
             self.flush()
         return np.asarray(self.logs), self.largest
 
+    cdef void load(self, Py_ssize_t i) noexcept nogil:
+        cdef Py_ssize_t k, columns = self.rows.columns
+        for k in range(columns):
+            self.x[k] = self.rows.x[i // BLOCK, k, i % BLOCK]
+        for k in range(self.likelihood.predictors):
+            self.start[k] = dot(&self.x[0], &self.steps.centre[k * columns], columns)
+            if self.rows.offset is not None:
+                self.start[k] += self.rows.offset[i // BLOCK, 0, i % BLOCK]
+
     cdef void enqueue(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t k, columns = self.rows.columns, predictors = self.likelihood.predictors
-        cdef double offset = 0
         cdef double* out = &self.predicted[self.waiting, 0]
-        if self.rows.offset is not None:
-            offset = self.rows.offset[i // BLOCK, 0, i % BLOCK]
         for k in range(predictors):
-            out[k] = offset + dot(&self.x[0], &self.steps.centre[k * columns], columns)
+            out[k] = self.start[k]
             out[predictors + k] = dot(&self.x[0], &self.steps.steps[j, k * columns], columns)
         self.row[self.waiting], self.step[self.waiting] = i, j
         self.waiting += 1

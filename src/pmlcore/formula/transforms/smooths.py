@@ -5,6 +5,7 @@ second derivative is diagonal (Demmler and Reinsch 1975). A surface takes their 
 the two inputs' penalties, each with its own sd.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from math import ceil
@@ -73,13 +74,28 @@ class PenalizedSpline:
         """Those of the columns before they are centred."""
         total = 0
         for start in range(0, len(x), BLOCK_ROWS):
-            first, *second = self._functions(x[start : start + BLOCK_ROWS])
-            total += (first.T @ second[0]).ravel() if second else first.sum(axis=0)
+            block = x[start : start + BLOCK_ROWS]
+            if x.shape[1] == 1:
+                total += self._functions(block, cubics.sums)[0]
+            else:
+                first, second = self._functions(block)
+                total += (first.T @ second).ravel()
         return np.asarray(total)[self._order] * self._units
 
     def centred(self, means: np.ndarray) -> Self:
         """The constant column stays as it is, for a slope that varies."""
         return replace(self, means=[0.0, *means[1:].tolist()])
+
+    def lines(self) -> Self:
+        """The basis of only the unpenalized columns."""
+        counts = [penalties.count(0) for penalties in self.penalties]
+        pairs = list(zip(self.heights, counts, strict=True))
+        return replace(
+            self,
+            heights=[[row[:count] for row in heights] for heights, count in pairs],
+            penalties=[[0.0] * count for count in counts],
+            means=self.means[: self.unpenalized],
+        )
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         first, *second = self._functions(x)
@@ -171,10 +187,10 @@ class PenalizedSpline:
             found.append(pieces)
         return found
 
-    def _functions(self, x: np.ndarray) -> list[np.ndarray]:
+    def _functions(self, x: np.ndarray, kernel: Callable = cubics.evaluate) -> list[np.ndarray]:
         inputs = [x[:, 0] % self.period if self.period else x[:, 0], *x.T[1:]]
         knots = (np.array(own, dtype=float) for own in self.knots)
-        return list(map(cubics.evaluate, knots, self._pieces, inputs))
+        return list(map(kernel, knots, self._pieces, inputs))
 
 
 def _natural(x: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
