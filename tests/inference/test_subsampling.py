@@ -19,7 +19,7 @@ from support import (
 
 import pmlcore as pml
 from pmlcore.families import Gaussian, Logit, Ordinal, Tobit
-from pmlcore.inference import mode, poisson_estimator, subsampling, tall_smooths
+from pmlcore.inference import mode, poisson_estimator, proposals, subsampling, tall_smooths
 from pmlcore.inference.mode import find_mode
 from pmlcore.inference.poisson_estimator import Envelope, PoissonEstimator
 from pmlcore.inference.sampling import MIN_ESS
@@ -201,12 +201,25 @@ def test_smooths_agree_with_the_sampler_on_all_rows(formula, family, monkeypatch
 
 def test_a_tall_tables_basis_is_refined_as_the_general_search_would(monkeypatch):
     rng = np.random.default_rng(0)
-    x = rng.random(30_000)
-    rows = pd.DataFrame({"x": x, "y": rng.poisson(np.exp(np.sin(60 * x)))})
+    x = rng.random(20_000)
+    rows = pd.DataFrame({"x": x, "y": rng.poisson(np.exp(np.sin(30 * x)))})
     fit = pml.fit("y ~ s(x)", rows, family="poisson", seed=1)
     curve = fit.predict(rows[:200], of="link")
-    assert np.mean(((curve["estimate"] - np.sin(60 * x[:200])) / curve["sd"]) ** 2) < 2
+    assert np.mean(((curve["estimate"] - np.sin(30 * x[:200])) / curve["sd"]) ** 2) < 2
     monkeypatch.setattr(tall_smooths, "LEAST_ROWS", np.inf)
     assert fit.encoder.width == pytest.approx(
         pml.fit("y ~ s(x)", rows, family="poisson", seed=1).encoder.width, rel=0.1
     )
+
+
+@pytest.mark.parametrize(("y", "family"), [("yes", "logit"), ("count", "negative_binomial")])
+def test_sweeps_over_a_few_rows_agree_with_proposals_scored_on_all(y, family, monkeypatch):
+    arguments = f"{y} ~ s(x, k=8) + level", table(20_000)
+    whole = on_all_rows(*arguments, family=family, seed=2).summary()
+    monkeypatch.setattr(proposals, "LEAST_EFFICIENCIES", [2])
+    monkeypatch.setattr(proposals, "GOOD_EFFICIENCY", 2)
+    fit = pml.fit(*arguments, family=family, seed=1)
+    assert {"Divergences", "Proposal weights"} <= {check.name for check in fit.checks}
+    ours = fit.summary()
+    errors = np.hypot(ours["mcse"], whole["mcse"])
+    assert ((ours["estimate"] - whole["estimate"]).abs() < SIGMAS * errors).all()

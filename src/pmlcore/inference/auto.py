@@ -72,7 +72,7 @@ def _subsampled(
         if isinstance(sampler, Independence):
             yield Subsampling(model, sampler.proposal, generators, estimator=estimator)
         else:
-            yield (reweighted := Reweighted(sampler, surrogate.log_posterior, estimator))
+            yield (reweighted := Reweighted(sampler, surrogate.log_posterior, estimator, rng))
             if not weights_check(reweighted.log_weights).passed:
                 return
         if not estimator.check().passed:

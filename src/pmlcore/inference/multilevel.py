@@ -17,7 +17,7 @@ from pmlcore.inference.resolution import smooth_statistics
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import Sampler, sample
 from pmlcore.inference.separation import WIDEST, WIDEST_UNMIXED, require_bounded_curves
-from pmlcore.inference.sweeps import Sweeps
+from pmlcore.inference.sweeps import WARM_UP, Sweeps
 from pmlcore.inference.tall_smooths import approximate_tall, is_tall
 from pmlcore.inference.weighted_terms import weighted_samplers
 from pmlcore.model import Model
@@ -26,7 +26,6 @@ ADVICE = (
     "The data may say too little to tell the terms apart, from each other or from the noise. "
     "Drop a term, or give `group_prior` a tighter prior, or a smooth a smaller k."
 )
-WARM_UP = 5, 10, 20, 40
 # The allowances for a border, unless blocks keep over MOST_PERSISTENCE of a gap. A further block
 # costs passes over the rows, unless the approximation is exact.
 LEAN, LEAN_IF_EXACT, MOST_PERSISTENCE = 2.0, 0.2, 0.5

@@ -27,7 +27,8 @@ from pmlcore.parallel import sum_threads
 
 MARGIN = 1.25  # a mean over its bound, which keeps every factor above 1/5
 ROUNDING = 2e-6  # added to each row's bound, at a usual state
-WIDER = 1.5  # the ellipsoid's radius, over that of the furthest trial state
+# The ellipsoid's radius over that of the furthest trial state, and at most over their last decile.
+WIDER, WIDEST = 1.5, 3.0
 LEAST_SIZE = 0.1  # of a state, whose bounds are that many times a usual state's
 DRAW_COST = 50  # of a row that is drawn, over that of one among consecutive rows
 
@@ -37,7 +38,8 @@ class Envelope:
     """The states within `radius` sds of a Gaussian's mean, and the rows' bounds there.
 
     The Gaussian is over the coefficients and the family's parameters. A bound grows as the cube of
-    a state's distance, and is given for one at the `usual` distance.
+    a state's distance, and is given for one at the `usual` distance. A row that would be drawn
+    `most` times there, or more, is evaluated exactly.
     """
 
     family: Family
@@ -45,13 +47,15 @@ class Envelope:
     around: DenseGaussian
     radius: float
     usual: float
+    most: float
 
     @classmethod
     def of(cls, model: Model, around: DenseGaussian, states: np.ndarray) -> Self:
         """One that holds nearly all states that are drawn as these were."""
         distances = np.linalg.norm(around.whiten(states[:, : around.size]), axis=1)
-        radius, usual = WIDER * distances.max(), np.cbrt(np.mean(distances**3))
-        return cls(model.family, model.predictors[0].mixing, around, radius, usual)
+        radius = min(WIDER * distances.max(), WIDEST * np.quantile(distances, 0.9))
+        usual = np.cbrt(np.mean(distances[distances <= radius] ** 3))
+        return cls(model.family, model.predictors[0].mixing, around, radius, usual, 1 / DRAW_COST)
 
     def sizes(self, points: np.ndarray) -> np.ndarray:
         """The factor on the bounds at each point, or 0 outside the ellipsoid."""
@@ -60,7 +64,21 @@ class Envelope:
         return np.where(distances <= self.radius, sizes, 0)
 
     def rates(self, rows: RowBlocks) -> np.ndarray:
-        """How often each row is drawn at a usual state, or 0 if it is cheaper to evaluate."""
+        """How often each row is drawn at a usual state, or 0 if it is evaluated exactly."""
+        rates = self._rates(rows)
+        return np.where(rates < self.most, rates, 0)
+
+    def share(self, rows: RowBlocks) -> float:
+        """An estimate's cost over the likelihood's, where `rows` are a sample of equal weights."""
+        rates = self.rates(rows)
+        return float(np.mean(np.where(rates > 0, DRAW_COST * rates, 1)))
+
+    def keeping(self, share: float, rows: RowBlocks) -> Self:
+        """The one that evaluates this share of the rows exactly, of which `rows` are a sample."""
+        rates = np.nan_to_num(self._rates(rows), nan=np.inf)
+        return replace(self, most=np.quantile(rates, 1 - share, method="lower"))
+
+    def _rates(self, rows: RowBlocks) -> np.ndarray:
         predictors, logs = self._segments
         each = [segments(rows.x, own.start, own.reach)[:, : rows.count] for own in predictors]
         starts, reaches = np.stack(each, axis=1) if len(each) > 1 else each[0]
@@ -69,13 +87,7 @@ class Envelope:
         with np.errstate(all="ignore"):
             third = self.family.third_derivative(rows.response(), Segment(starts, reaches), logs)
             third = third if rows.weights is None else third * rows.frequencies()
-        rates = MARGIN * (self.usual / self.radius) ** 3 / 6 * third + MARGIN * ROUNDING
-        return np.where(rates < 1 / DRAW_COST, rates, 0)
-
-    def share(self, rows: RowBlocks) -> float:
-        """An estimate's cost over the likelihood's, where `rows` are a sample of equal weights."""
-        rates = self.rates(rows)
-        return float(np.mean(np.where(rates > 0, DRAW_COST * rates, 1)))
+        return MARGIN * (self.usual / self.radius) ** 3 / 6 * third + MARGIN * ROUNDING
 
     @cached_property
     def _segments(self) -> tuple[list[Segment], list[Segment]]:

@@ -20,21 +20,26 @@ from pmlcore.inference.sampling import Sampler
 from pmlcore.model import Model, RowBlocks
 from pmlcore.model.curvature import likelihood_expansion
 
-LEAST_ROWS = 4000  # Below this the set-up costs as much as it saves.
+LEAST_ROWS, ROWS_PER_PARAMETER = 4000, 100  # Below these the set-up costs more than it saves.
 MOST_SHARE = 0.5  # of the cost of evaluating all rows
-ROWS_FOR_SHARE = 1024
+KEPT_SHARE = 0.03
+SAMPLE_ROWS, SAMPLE_ROWS_PER_PARAMETER = 1024, 24
 
 
 def cheap_estimator(
     model: Model, proposal: Proposal, rng: np.random.Generator
 ) -> PoissonEstimator | None:
     """One for states like the proposal's, if the rows' bounds show that it saves much."""
-    if model.indexed or model.rows.count < LEAST_ROWS:
+    if model.indexed or model.rows.count < max(LEAST_ROWS, ROWS_PER_PARAMETER * model.size):
         return None
-    rows = model.rows.typical(ROWS_FOR_SHARE)
-    around = _ellipsoid(model, proposal, rows, rng)
-    envelope = Envelope.of(model, around, proposal.draw(rng, PILOT)[0])
+    envelope, rows = _envelope(model, proposal, rng)
     return PoissonEstimator(model, envelope, rng) if envelope.share(rows) <= MOST_SHARE else None
+
+
+def small_surrogate(model: Model, proposal: Proposal, rng: np.random.Generator) -> Model:
+    """One that keeps only the rows with the largest bounds, however large the others' are."""
+    envelope, rows = _envelope(model, proposal, rng)
+    return PoissonEstimator(model, envelope.keeping(KEPT_SHARE, rows), rng).surrogate()
 
 
 @dataclass(kw_only=True)
@@ -60,7 +65,8 @@ class Reweighted:
 
     chains: Sampler
     log_density: Callable[[np.ndarray], np.ndarray]
-    estimator: PoissonEstimator
+    posterior: PoissonEstimator | Model
+    rng: np.random.Generator
     name: str = "subsampling"
     log_weights: np.ndarray = field(init=False)
 
@@ -75,14 +81,24 @@ class Reweighted:
     def draw(self, draws: int, thin: int) -> Draws:
         points = self.chains.draw(draws, thin).points
         states = points.reshape(-1, points.shape[-1])
-        logs = self.estimator.log_posterior(states) - self.log_density(states)
+        logs = self.posterior.log_posterior(states) - self.log_density(states)
         self.log_weights = logs
         for chain, weights in zip(points, logs.reshape(len(points), -1), strict=True):
-            chain[:] = chain[np.sort(resample(weights, draws, self.estimator.rng))]
+            chain[:] = chain[np.sort(resample(weights, draws, self.rng))]
         return Draws(points)
 
     def checks(self) -> list[Check]:
-        return [*self.chains.checks(), weights_check(self.log_weights), self.estimator.check()]
+        bounds = [] if isinstance(self.posterior, Model) else [self.posterior.check()]
+        return [*self.chains.checks(), weights_check(self.log_weights), *bounds]
+
+
+def _envelope(
+    model: Model, proposal: Proposal, rng: np.random.Generator
+) -> tuple[Envelope, RowBlocks]:
+    """That of states like the proposal's, and a sample of the rows."""
+    rows = model.rows.typical(max(SAMPLE_ROWS, SAMPLE_ROWS_PER_PARAMETER * model.size))
+    around = _ellipsoid(model, proposal, rows, rng)
+    return Envelope.of(model, around, proposal.draw(rng, PILOT)[0]), rows
 
 
 def _ellipsoid(
@@ -92,7 +108,7 @@ def _ellipsoid(
 
     With unknown scales, a few draws show the proposal's spread, and the Gaussian at their median
     gives it full rank. Where the prior holds it in, the bounds are least if it is widened halfway
-    to what the `rows` alone allow.
+    to what the `rows` alone allow. Along what they hardly see, a wild draw should not count.
     """
     if isinstance(around := proposal.around, DenseGaussian):
         return around
@@ -104,4 +120,7 @@ def _ellipsoid(
     root = DenseGaussian.from_gaps(middle, np.vstack(gaps)).root
     curvature = likelihood_expansion(rows, middle.copy())[2] * model.rows.count / rows.count
     shares, axes = np.linalg.eigh(root.T @ curvature @ root)
-    return DenseGaussian.from_gaps(middle, (root @ axes * np.clip(shares, 0.01, 1) ** -0.25).T)
+    shares = np.clip(shares, 1e-12, 1)
+    return DenseGaussian.from_gaps(
+        middle, (root @ axes / np.fmin(shares**0.5, 10 * shares) ** 0.5).T
+    )

@@ -20,6 +20,7 @@ from pmlcore.inference.scale_proposal import ScaleProposal
 from pmlcore.inference.shrinkage import local_updates
 from pmlcore.model.level_blocks import LevelBlocks
 
+WARM_UP = 5, 10, 20, 40
 STATES_FOR_TUNING = 32
 MOST_DRIFT = 1.0  # in sds. A window whose scales lie further from their proposal is repeated.
 FAR_SCORE = 20.0  # A proposal that puts the chains' own centre so far out is of no use.

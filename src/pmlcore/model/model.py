@@ -68,7 +68,7 @@ class Model:
     without_terms: "Model | None" = None  # the `regression`, if this is not one
     near_mode: bool = False  # whether `start` is known to be
     region: Density | None = None  # a log indicator that confines the scales
-    # A point, and the expansion there of the rows that a regression lacks. It counts as prior.
+    # A point, and the expansion there of the rows that the model lacks. It counts as prior.
     absent: tuple[np.ndarray, Expansion] | None = None
 
     # Its parts
@@ -250,7 +250,7 @@ class Model:
         return replace(self, rows=Rows(self.rows.observations, self.rows.source, blocks))
 
     def plus(self, point: np.ndarray, expansion: Expansion) -> Self:
-        """A regression with a quadratic added to its log posterior."""
+        """The model with a quadratic in its first positions added to its log posterior."""
         return replace(self, absent=(point, expansion))
 
     def reweighted(self, weights: np.ndarray) -> Self:

@@ -142,7 +142,8 @@ def simulate(case: Case, count: int, rng: np.random.Generator) -> tuple[Draws, n
 @contextmanager
 def subsampling() -> Iterator[None]:
     with (
-        patch.multiple("pmlcore.inference.subsampling", LEAST_ROWS=0, MOST_SHARE=np.inf),
+        patch.multiple("pmlcore.inference.subsampling", LEAST_ROWS=0, ROWS_PER_PARAMETER=0),
+        patch("pmlcore.inference.subsampling.MOST_SHARE", np.inf),
         patch.multiple("pmlcore.inference.tall_smooths", LEAST_ROWS=0, ROWS_PER_COLUMN=0),
         patch("pmlcore.inference.poisson_estimator.DRAW_COST", 0.1),
     ):
