@@ -204,8 +204,7 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
     started = time.perf_counter()
     specification.settings.require_room(design.matrix.shape[1] + 1)
     with serial_blas():
-        specification, model = specification.widened(design)
-        design, model, coarse = _with_fine_bases(design, specification, model)
+        design, specification, model, coarse = _with_fine_bases(design, specification)
         result = infer(model, specification.method, specification.settings)
         separation = separation_cautions(model.regression)
         if not separation and (wider := specification.widened_by_draws(model, result)):
@@ -249,11 +248,12 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
 
 
 def _with_fine_bases(
-    design: Design, specification: Specification, model: Model
-) -> tuple[Design, Model, list[str]]:
-    """Refine each smooth's basis until it resolves the curve. Any that cannot gets a caution."""
+    design: Design, specification: Specification
+) -> tuple[Design, Specification, Model, list[str]]:
+    """The model, with each smooth's basis refined until it resolves the curve, and any caution."""
+    specification, model = specification.widened(design)
     if not model.smooths:
-        return design, model, []
+        return design, specification, model, []
     require_served(model, specification.method)
     for left in reversed(range(MOST_REFINEMENTS + 1)):
         model, finer, coarse = try_bases(model, design)
@@ -267,7 +267,7 @@ def _with_fine_bases(
         f"The rows have finer detail than {listing([*coarse, *finer])} can follow with its largest "
         "default basis. Transform the input to spread the detail out, or use s() with a large k."
     )
-    return design, model, [caution] if coarse or finer else []
+    return design, specification, model, [caution] if coarse or finer else []
 
 
 def _cautions(fit: Fit, design: Design) -> list[str]:
