@@ -19,7 +19,14 @@ from support import (
 
 import pmlcore as pml
 from pmlcore.families import Gaussian, Logit, Ordinal, Tobit
-from pmlcore.inference import mode, poisson_estimator, proposals, subsampling, tall_smooths
+from pmlcore.inference import (
+    marginal_estimates,
+    mode,
+    poisson_estimator,
+    proposals,
+    subsampling,
+    tall_smooths,
+)
 from pmlcore.inference.mode import find_mode
 from pmlcore.inference.poisson_estimator import Envelope, PoissonEstimator
 from pmlcore.inference.sampling import MIN_ESS
@@ -223,3 +230,19 @@ def test_sweeps_over_a_few_rows_agree_with_proposals_scored_on_all(y, family, mo
     ours = fit.summary()
     errors = np.hypot(ours["mcse"], whole["mcse"])
     assert ((ours["estimate"] - whole["estimate"]).abs() < SIGMAS * errors).all()
+
+
+@pytest.mark.parametrize(
+    ("formula", "method"),
+    [("rare ~ s(x * x, k=8) + z", "reml"), ("yes ~ s(far, k=8) + level", "mle")],
+)
+def test_a_tall_tables_marginal_maximum_is_that_of_the_full_search(formula, method, monkeypatch):
+    rows, fits = table(20_000), []
+    for unused in "Search", "tall_maximum":
+        with monkeypatch.context() as patch:
+            patch.setattr(marginal_estimates, unused, lambda *_: None)
+            fits.append(pml.fit(formula, rows, method=method))
+    assert fits[0].log_likelihood == pytest.approx(fits[1].log_likelihood, abs=1e-4)
+    ours, theirs = (fit.predict(rows[:20], of="link") for fit in fits)
+    assert (np.abs(ours["estimate"] - theirs["estimate"]) < 0.01 * theirs["sd"]).all()
+    np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.02)

@@ -53,7 +53,7 @@ class LaplaceMarginal:
                 f'the limit of {MOST_DENSE:,}. method="auto" needs none.'
             )
         self.outer = np.flatnonzero(self.block.places < 0)
-        self.priors = compiled_priors(model, hyperprior)
+        self.hyperprior, self.priors = hyperprior, compiled_priors(model, hyperprior)
         self.prior = model.prior_density(list(self.priors.values()))
 
     def peak(self, start: np.ndarray) -> Peak:

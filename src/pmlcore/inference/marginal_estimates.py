@@ -18,6 +18,8 @@ from pmlcore.inference.result import ClosedForm, Result, Settings
 from pmlcore.inference.scanned_smooths import first_approximation
 from pmlcore.inference.separation import WIDEST, require_bounded_curves
 from pmlcore.inference.starts import first_state
+from pmlcore.inference.tall_marginal import tall_maximum
+from pmlcore.inference.tall_smooths import is_tall
 from pmlcore.model import Model
 from pmlcore.model.index import positions
 
@@ -38,7 +40,9 @@ def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
     marginal = joint = LaplaceMarginal(model, model.terms, hyperprior=method == "map")
     if method != "reml":
         marginal = LaplaceMarginal(model, [*model.smooths, *model.groups], method == "map")
-    mode = Search(marginal, joint, _start(model)).run()
+    start, is_plain = _start(model), is_tall(model) and not model.family.parameters
+    mode = tall_maximum(marginal, joint, start) if is_plain else None
+    mode = mode or Search(marginal, joint, start).run()
     require_bounded_curves(model, mode.peak.state, WIDEST)
     whole = joint.peak(mode.peak.state)
     _require_spare_rows(whole)

@@ -14,6 +14,7 @@ from pmlcore import progress
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
 from pmlcore.inference.gaussian.blocks import GibbsBlock, partition
 from pmlcore.inference.gaussian.quadratic import BlockQuadratic, SparseRows
+from pmlcore.inference.starts import first_state
 from pmlcore.model import Expansion, Model
 from pmlcore.model.curvature import likelihood_expansion
 from pmlcore.model.rows import Rows
@@ -101,5 +102,12 @@ class Sketch(NamedTuple):
 
 
 def _sample(model: Model) -> Model:
-    """Were its rows weighted to stand for all, a smooth would take their noise for a curve."""
-    return model.on(model.rows.typical(SAMPLE_ROWS_PER_COLUMN * 2 * model.index.dense.stop))
+    """Were its rows weighted to stand for all, a smooth would take their noise for a curve.
+
+    It may lack a rare level, so the regression's start counts as a little more data.
+    """
+    rows = model.rows.typical(SAMPLE_ROWS_PER_COLUMN * 2 * model.index.dense.stop)
+    point = first_state(model)[: model.index.parameters.stop]
+    precision = np.zeros(len(point))
+    precision[model.unpenalized.coefficients] = 0.01 * rows.count / model.rows.count
+    return model.on(rows).plus(point, Expansion(0.0, 0 * point, np.diag(precision)))

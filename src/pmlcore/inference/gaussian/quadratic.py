@@ -75,9 +75,9 @@ def expand(
     count, gradient, parts, coupling = model.rows.total(partial(_sums, bare, states, measure))
     if model.absent:  # Only dense terms have one, and so one block.
         (point, (_, slope, bend)), ((arrays, product),) = model.absent, parts
-        gradient[: len(point)] += slope - bend @ (centre[: len(point)] - point)
-        arrays[2][:] += (bend := bend[np.ix_(blocks[0].members, blocks[0].members)])
-        product += bend @ centre[blocks[0].members]
+        members = blocks[0].members
+        arrays[2][:] += (own := bend[np.ix_(members, members)])
+        product += own @ centre[members] + (slope - bend @ (centre[: len(point)] - point))[members]
     found = []
     for block, (curvature, product) in zip(blocks, parts, strict=True):
         own, squares = gradient[block.members], 0.0
