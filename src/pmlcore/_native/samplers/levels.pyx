@@ -6,7 +6,7 @@ the others nothing. A Hamiltonian path through thousands of levels takes many pa
 
 import numpy as np
 
-from libc.math cimport NAN, sqrt
+from libc.math cimport isnan, sqrt
 from numpy.random.c_distributions cimport random_standard_exponential
 
 from pmlcore._native.densities.density cimport Density
@@ -22,11 +22,11 @@ cdef Py_ssize_t WIDE_EVERY = 6
 
 
 cdef class LevelMetropolis(Collapsed):
-    """The forest's terms move in turn, and then the border and the scales together.
+    """The border and the scales move together, and then the forest's terms in turn.
 
     Each of those two kinds of step is taken in one sweep of its `periods`. Term t has the members
     from ends[t] to ends[t + 1], and carries the earlier ones along. holders[t] numbers its level
-    for each of all those. `rows` sums by the first term's levels.
+    for each of all those. `rows` finds the `totals` of the first term's levels.
     """
 
     cdef LevelRows rows
@@ -36,6 +36,7 @@ cdef class LevelMetropolis(Collapsed):
     cdef double[::1] totals, trial_totals, trial, before, middle, gains, margins
     cdef int[::1] refused
     cdef Py_ssize_t level_period, border_period, done
+    cdef bint has_totals
     cdef readonly Py_ssize_t level_steps, border_steps, border_failures
 
     def __init__(self, ScaleMoves scales, LevelRows rows, Density prior, holders, ends, periods):
@@ -55,18 +56,31 @@ cdef class LevelMetropolis(Collapsed):
 
     cdef double sweep(self, double log_posterior, bint stale) noexcept nogil:
         cdef Py_ssize_t term
-        self.resume(stale)
-        if stale:
-            self.rows.find_totals(&self.gaussian.point[0], self.totals)
-        if self.done % self.level_period == 0:
-            self.level_steps += 1
-            for term in range(self.holders.shape[0]):
-                self.move_levels(term)
+        log_posterior += self.resume(stale)
+        self.has_totals &= not stale
         self.done += 1
         if self.done % self.border_period == 0:
             self.border_steps += 1
-            self.border_failures += not self.move_border()
-        return NAN
+            log_posterior = self.move_border(self.here() if isnan(log_posterior) else log_posterior)
+        if (self.done + 1) % self.level_period == 0:
+            self.level_steps += 1
+            self.require_totals()
+            for term in range(self.holders.shape[0]):
+                self.move_levels(term)
+            return self.here()
+        return log_posterior
+
+    cdef void require_totals(self) noexcept nogil:
+        if not self.has_totals:
+            self.rows.find_totals(&self.gaussian.point[0], self.totals)
+            self.has_totals = True
+
+    cdef double here(self) noexcept nogil:
+        self.require_totals()
+        return self.log_posterior(self.totals)
+
+    cdef double log_posterior(self, double[::1] totals) noexcept nogil:
+        return total(&totals[0], totals.shape[0]) + self.prior.value(&self.gaussian.point[0])
 
     cdef void propose(self, Py_ssize_t start, Py_ssize_t stop, double variance) noexcept nogil:
         """Move the point to where these members have a fresh z, and score the levels there."""
@@ -126,27 +140,25 @@ cdef class LevelMetropolis(Collapsed):
                     self.trial_totals[level] = self.totals[level]
         self.z[:], self.totals[:] = self.trial, self.trial_totals
 
-    cdef bint move_border(self) noexcept nogil:
+    cdef double move_border(self, double log_posterior) noexcept nogil:
+        """Take and return the log posterior."""
         cdef Py_ssize_t start = self.gaussian.matrix.nodes, stop = self.z.shape[0]
         cdef double variance = 1 if self.border_steps % WIDE_EVERY else 1 + 1.5 / sqrt(stop - start)
-        cdef double level = self.log_weight(self.totals, &self.z[0] + start, variance)
+        cdef double level = log_posterior - self.log_proposal(&self.z[0] + start, variance)
         level -= random_standard_exponential(self.scales.rng)
         self.before[:] = self.gaussian.point
         level -= self.scales.propose()
         self.propose(start, stop, variance)
-        if self.log_weight(self.trial_totals, &self.trial[0] + start, variance) > level:
-            self.z[:], self.totals[:] = self.trial, self.trial_totals
-            return True
+        cdef double proposed = self.log_posterior(self.trial_totals)
+        if proposed - self.log_proposal(&self.trial[0] + start, variance) > level:
+            self.z[:], self.totals[:], self.has_totals = self.trial, self.trial_totals, True
+            return proposed
         self.gaussian.point[:] = self.before
         self.scales.retract()
-        return False
+        self.border_failures += 1
+        return log_posterior
 
-    cdef double log_weight(
-        self, double[::1] totals, const double* border, double variance
-    ) noexcept nogil:
-        """The log posterior of z and the scales at the point, less the border's log proposal."""
-        return (
-            total(&totals[0], totals.shape[0]) + self.prior.value(&self.gaussian.point[0])
-            - self.gaussian.log_determinant
-            + dot(border, border, self.gaussian.matrix.dense) / (2 * variance)
-        )
+    cdef double log_proposal(self, const double* border, double variance) noexcept nogil:
+        """The log density of the border's z, with the Jacobian of the whole block's."""
+        cdef double squares = dot(border, border, self.gaussian.matrix.dense)
+        return self.gaussian.log_determinant - squares / (2 * variance)

@@ -102,7 +102,8 @@ class Tuning:
         if self.by_level:
             found = Acceptance.of(updates)
             levels, border = (1 + (is_last and rate > AMPLE) for rate in found[1:])
-            works = found.border >= LEAST_BORDER and found.worst >= LEAST_LEVEL
+            ease = 1 if is_last else 3  # Early windows are short, and their proposals rough.
+            works = ease * found.border >= LEAST_BORDER and ease * found.worst >= LEAST_LEVEL
             return replace(self, by_level=works, periods=(levels, border), step_size=FIRST_STEP)
         leaps, failed = np.sum([(u.scales.leaps, u.scales.failed_leaps) for u in updates], axis=0)
         return replace(self, leap_acceptance=1 - failed / (leaps + 10)) if leaps else self
