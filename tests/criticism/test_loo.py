@@ -7,6 +7,7 @@ from scipy import stats
 from support import Quadrature, binary_log_posterior, simulated
 
 import pmlcore as pml
+from pmlcore.diagnostics.weights import harmonic_mean
 from pmlcore.inference.leverage import held_out_given_scales
 from pmlcore.priors import Flat, Jeffreys, Normal, NormalInverseGamma
 
@@ -167,7 +168,10 @@ def test_arviz_takes_the_draws_and_the_saved_file(family, tmp_path):
     tree = fit.to_arviz(log_likelihood=True)
     np.testing.assert_array_equal(tree["observed_data"]["y"], table["y"])
     theirs = arviz_stats.loo(tree, pointwise=True, reff=1.0)
-    np.testing.assert_allclose(theirs.elpd_i, fit.loo().pointwise, atol=1e-3)
+    # With reff=1 the draws count as independent, whereas loo() allows for their correlation.
+    logs = tree["log_likelihood"]["y"].to_numpy().reshape(-1, 60).T
+    np.testing.assert_allclose(theirs.elpd_i, harmonic_mean(logs)[0], atol=1e-3)
+    np.testing.assert_allclose(fit.loo().pointwise, harmonic_mean(logs, chains=4)[0])
 
     fit.save(tmp_path / "fit.nc")
     with xr.open_datatree(tmp_path / "fit.nc", engine="h5netcdf") as saved:

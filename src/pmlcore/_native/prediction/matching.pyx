@@ -10,87 +10,101 @@ from pmlcore._native.simd cimport LANES, add_multiple, dot, load, splat, sum_lan
 from pmlcore._native.task cimport workspace
 
 
-cdef inline double take_out(double* x, const double* score, Py_ssize_t count) noexcept nogil:
-    """Subtract the regression on a standard score, and return its slope."""
-    cdef double slope = dot(x, score, count) / count
-    add_multiple(x, -slope, score, count)
-    return slope
+cdef inline void take_out(double* x, const double* score, Py_ssize_t count) noexcept nogil:
+    """Subtract the regression on a standard score."""
+    add_multiple(x, -dot(x, score, count) / count, score, count)
 
 
-cdef inline double centre(double* x, Py_ssize_t count) noexcept nogil:
+cdef inline void centre(double* x, Py_ssize_t count) noexcept nogil:
     cdef double mean = mean_of(x, count)
     cdef Py_ssize_t i
     for i in range(count):
         x[i] -= mean
-    return mean
 
 
-cdef inline double standardize(double* x, Py_ssize_t count) noexcept nogil:
-    """Divide centred values by their sd, and return it."""
+cdef inline void standardize(double* x, Py_ssize_t count) noexcept nogil:
+    """Divide centred values by their sd."""
     cdef double sd = sqrt(dot(x, x, count) / count), factor = 1 / sd if sd > 0 else 0
     cdef Py_ssize_t i
     for i in range(count):
         x[i] *= factor
-    return sd
 
 
 cdef inline void even_moments(
-    const double* x, Py_ssize_t count, double* second, double* fourth
+    const double* x, double mean, Py_ssize_t count, double* second, double* fourth
 ) noexcept nogil:
     cdef vec square, squares = splat(0), fourths = splat(0)
     cdef Py_ssize_t i
     for i in range(count // LANES):
-        square = load(x + i * LANES) * load(x + i * LANES)
+        square = (load(x + i * LANES) - mean) * (load(x + i * LANES) - mean)
         squares, fourths = squares + square, fourths + square * square
     second[0], fourth[0] = sum_lanes(squares) / count, sum_lanes(fourths) / count
     for i in range(count - count % LANES, count):
-        second[0], fourth[0] = second[0] + x[i] ** 2 / count, fourth[0] + x[i] ** 4 / count
+        second[0] += (x[i] - mean) ** 2 / count
+        fourth[0] += (x[i] - mean) ** 4 / count
+
+
+cdef inline double covariance(
+    const double* x, double mean, const double* other, double its_mean, Py_ssize_t count
+) noexcept nogil:
+    cdef vec sums = splat(0)
+    cdef double rest = 0
+    cdef Py_ssize_t i
+    for i in range(count // LANES):
+        sums += (load(x + i * LANES) - mean) * (load(other + i * LANES) - its_mean)
+    for i in range(count - count % LANES, count):
+        rest += (x[i] - mean) * (other[i] - its_mean)
+    return (sum_lanes(sums) + rest) / count
 
 
 def match(
     Predictors eta, const Py_ssize_t[::1] chosen, const double[:, ::1] every,
     const double[:, ::1] few,
 ):
-    """The linear predictors at the `chosen` draws, matched by Gram and Schmidt's method.
+    """The linear predictors at the `chosen` draws, given the Cholesky factor of all the draws.
 
     `every` and `few` are uncorrelated standard scores (score, draw) of the family's parameters, at
     all the draws and at the chosen ones. It gives the matched values and further such scores, each
-    as (linear predictor, row, draw), and the largest kurtosis of each row's scores in all draws.
+    as (linear predictor, row, draw), and the largest kurtosis among each row's linear predictors.
     """
-    cdef Py_ssize_t row, k, j, i, draws = eta.draws, count = chosen.shape[0]
+    cdef Py_ssize_t row, k, j, i, draws = eta.draws, count = chosen.shape[0], shared = len(every)
     values, scores = np.empty((2, eta.predictors, eta.rows, count))
     kurtosis = np.zeros(eta.rows)
     cdef double[:, :, ::1] matched = values, scored = scores
-    cdef double[::1] largest = kurtosis
-    cdef double* first
-    cdef double* whole
+    cdef double[:, ::1] root = np.empty((eta.predictors, shared + eta.predictors))
+    cdef double[::1] largest = kurtosis, means = np.empty(eta.predictors)
+    cdef const double* first
+    cdef const double* whole
+    cdef const double* earlier
     cdef double* part
     cdef double* out
-    cdef const double* earlier
-    cdef double mean, slope, second, fourth
+    cdef double slope, left, fourth
     with nogil:
         for row in range(eta.rows):
             first = eta.at(row)
             for k in range(eta.predictors):
                 whole, part, out = first + k * eta.stride, &scored[k, row, 0], &matched[k, row, 0]
-                mean = centre(whole, draws)
+                means[k] = mean_of(whole, draws)
+                even_moments(whole, means[k], draws, &left, &fourth)
+                largest[row] = max(largest[row], fourth / (left * left) if left else 0)
                 for i in range(count):
-                    part[i], out[i] = whole[chosen[i]], mean
+                    part[i], out[i] = whole[chosen[i]], means[k]
                 centre(part, count)
-                for j in range(-every.shape[0], k):
-                    if j < 0:
-                        earlier, slope = &few[-1 - j, 0], take_out(whole, &every[-1 - j, 0], draws)
+                for j in range(shared + k):
+                    if j < shared:
+                        earlier = &few[j, 0]
+                        slope = covariance(whole, means[k], &every[j, 0], 0, draws)
                     else:
-                        earlier = &scored[j, row, 0]
-                        slope = take_out(whole, first + j * eta.stride, draws)
+                        i, earlier = j - shared, &scored[j - shared, row, 0]
+                        slope = covariance(whole, means[k], first + i * eta.stride, means[i], draws)
+                        slope -= dot(&root[k, 0], &root[i, 0], j)
+                        slope = slope / root[i, j] if root[i, j] else 0
+                    root[k, j], left = slope, left - slope * slope
                     take_out(part, earlier, count)
                     add_multiple(out, slope, earlier, count)
                 standardize(part, count)
-                even_moments(whole, draws, &second, &fourth)
-                add_multiple(out, sqrt(second), part, count)
-                largest[row] = max(largest[row], fourth / (second * second) if second else 0)
-                if k + 1 < eta.predictors:
-                    standardize(whole, draws)
+                root[k, shared + k] = sqrt(max(left, 0.0))
+                add_multiple(out, root[k, shared + k], part, count)
     return values, scores, kurtosis
 
 

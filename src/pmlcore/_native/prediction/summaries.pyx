@@ -15,7 +15,7 @@ cdef extern from * nogil:
     #endif
 
     /* Copy the values that are not strictly between two cuts. `out` needs room for 8 more. */
-    static inline long keep_outer(const double *x, long count, double low, double high, double *out) {
+    static long keep_outer(const double *x, long count, double low, double high, double *out) {
         long i = 0, kept = 0;
     #ifdef __AVX512F__
         for (; i + 8 <= count; i += 8) {
@@ -93,11 +93,12 @@ cdef void extremes(
 
 cdef inline double best_of(double* x, bint least) noexcept nogil:
     """The least or the greatest of WIDTH values, by halves."""
-    cdef Py_ssize_t k
-    cdef int level
+    cdef double other
+    cdef int level, k
     for level in range(1, 6):
         for k in range(WIDTH >> level):
-            x[k] = min(x[k], x[k + (WIDTH >> level)]) if least else max(x[k], x[k + (WIDTH >> level)])
+            other = x[k + (WIDTH >> level)]
+            x[k] = min(x[k], other) if least else max(x[k], other)
     return x[0]
 
 
