@@ -33,13 +33,19 @@ cdef inline void standardize(double* x, Py_ssize_t count) noexcept nogil:
 cdef inline void even_moments(
     const double* x, double mean, Py_ssize_t count, double* second, double* fourth
 ) noexcept nogil:
-    cdef vec square, squares = splat(0), fourths = splat(0)
-    cdef Py_ssize_t i
-    for i in range(count // LANES):
-        square = (load(x + i * LANES) - mean) * (load(x + i * LANES) - mean)
-        squares, fourths = squares + square, fourths + square * square
-    second[0], fourth[0] = sum_lanes(squares) / count, sum_lanes(fourths) / count
-    for i in range(count - count % LANES, count):
+    cdef vec square
+    cdef vec squares[4]
+    cdef vec fourths[4]
+    cdef Py_ssize_t i, k
+    for k in range(4):
+        squares[k] = fourths[k] = splat(0)
+    for i in range(count // (4 * LANES)):
+        for k in range(4):
+            square = load(x + (4 * i + k) * LANES) - mean
+            square *= square
+            squares[k], fourths[k] = squares[k] + square, fourths[k] + square * square
+    second[0], fourth[0] = sum_of_four(squares) / count, sum_of_four(fourths) / count
+    for i in range(count - count % (4 * LANES), count):
         second[0] += (x[i] - mean) ** 2 / count
         fourth[0] += (x[i] - mean) ** 4 / count
 
@@ -47,14 +53,22 @@ cdef inline void even_moments(
 cdef inline double covariance(
     const double* x, double mean, const double* other, double its_mean, Py_ssize_t count
 ) noexcept nogil:
-    cdef vec sums = splat(0)
+    cdef vec sums[4]
     cdef double rest = 0
-    cdef Py_ssize_t i
-    for i in range(count // LANES):
-        sums += (load(x + i * LANES) - mean) * (load(other + i * LANES) - its_mean)
-    for i in range(count - count % LANES, count):
+    cdef Py_ssize_t i, k, at
+    sums[0] = sums[1] = sums[2] = sums[3] = splat(0)
+    for i in range(count // (4 * LANES)):
+        for k in range(4):
+            at = (4 * i + k) * LANES
+            sums[k] += (load(x + at) - mean) * (load(other + at) - its_mean)
+    for i in range(count - count % (4 * LANES), count):
         rest += (x[i] - mean) * (other[i] - its_mean)
-    return (sum_lanes(sums) + rest) / count
+    return (sum_of_four(sums) + rest) / count
+
+
+cdef inline double sum_of_four(const vec* sums) noexcept nogil:
+    """Four sums are kept, so that no addition waits for the one before."""
+    return sum_lanes(sums[0] + sums[1] + sums[2] + sums[3])
 
 
 def match(
