@@ -8,6 +8,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from support import assert_agree
 
 import pmlcore as pml
 from pmlcore.sklearn import BayesianClassifier, BayesianRegressor
@@ -123,3 +124,22 @@ def test_settings_that_do_not_suit_the_labels_are_named():
         BayesianClassifier(link="probit").fit(X, y)
     with pytest.raises(pml.ModelError, match="ordinal family is for classes"):
         BayesianRegressor(family="ordinal").fit(X, np.arange(200) % 3)
+
+
+@pytest.mark.parametrize("signal", [0, 1])
+def test_a_tall_ridge_is_sampled_by_proposals_that_agree_with_data_augmentation(signal):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(5000, 12))
+    y = 1 * (rng.logistic(signal * X @ np.linspace(-0.5, 0.5, 12)) > 0)
+    fit = BayesianClassifier(random_state=1).fit(X, y).fit_
+    assert fit.method in ("subsampling", "independence")
+    assert_agree(fit, BayesianClassifier(method="gibbs", random_state=2).fit(X, y).fit_)
+
+
+def test_a_tall_ridge_with_many_columns_agrees_with_gibbs():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(1500, 45))
+    y = rng.normal(X @ rng.normal(0, 0.05, 45))
+    fit = BayesianRegressor(random_state=1).fit(X, y).fit_
+    assert fit.method == "independence"
+    assert_agree(fit, BayesianRegressor(method="gibbs", random_state=2).fit(X, y).fit_)

@@ -13,6 +13,7 @@ from pmlcore.inference.mode import Mode, rough_mode
 from pmlcore.inference.multilevel import sample_terms
 from pmlcore.inference.proposals import MIN_EFFICIENCY, Proposal
 from pmlcore.inference.result import Result, Settings
+from pmlcore.inference.ridge import sample_tall_ridge
 from pmlcore.inference.sampling import Sampler, sample
 from pmlcore.inference.scanning import sample_by_scans
 from pmlcore.inference.shrinkage import mixture_hamiltonian
@@ -41,6 +42,8 @@ def auto(model: Model, settings: Settings) -> Result:
         return sample_by_scans(model, settings)
     if not model.is_regression:
         return sample_terms(model, settings)
+    if result := sample_tall_ridge(model, settings):
+        return result
     if model.linear:
         return gibbs(model, settings)
     if model.prior.shrinkage:
