@@ -49,3 +49,34 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     with pytest.raises(DataError, match="Cannot write"):
         write_csv(pd.DataFrame({"x": [1]}), path / "below.csv")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_long_table_is_written_as_its_short_pieces_are():
+    rng = np.random.default_rng(1)
+    texts = [
+        "a",
+        "",
+        None,
+        "=1",
+        "-1.5",
+        "-1-2",
+        "-",
+        'say "x"',
+        "a,b",
+        "a\nb",
+        "a\rb",
+        "a\r\nb",
+        " é",
+    ]
+    special = [0.0, -0.0, 1.0, np.nan, np.inf, -np.inf, 1e-4, 1e9, 1e16]
+    frame = pd.DataFrame(
+        {
+            "=text": pd.array(rng.choice(np.array(texts), 1500), "str"),
+            "float": np.append(special, rng.normal(size=1491) * 10 ** rng.uniform(-9, 19, 1491)),
+            "whole": rng.integers(-9, 9, 1500),
+            "code": pd.Categorical(rng.integers(3, size=1500)),
+            "class": pd.Categorical(rng.choice(np.array(texts), 1500)),
+        }
+    )
+    for table in (frame, frame.assign(flag=True)):
+        assert csv_text(table) == csv_text(table[:750]) + csv_text(table[750:], header=False)

@@ -136,9 +136,7 @@ class MultiLabel(display.Shown):
         roles = state["fits"][labels[0]]["encoder"].get("roles", {})
         table = None if data is None else _labelled_rows(state["formula"], data, roles)[0]
         for k, label in enumerate(labels):
-            arrays = {short: stored.arrays[name] for name, short in _own(k, stored.arrays).items()}
-            posterior = draws[list(_own(k, draws.data_vars))]
-            posterior = posterior.rename(_own(k, posterior.variables))
+            arrays, posterior = _own(k, stored.arrays), _own(k, draws)
             part = storage.Stored(saving.KIND, state["fits"][label], arrays, posterior)
             fits[label] = Fit.from_stored(
                 part, None if table is None else _only(label, labels, table)
@@ -209,7 +207,7 @@ def _only(label: str, labels: list[str], table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns=[other for other in labels if other != label])
 
 
-def _own(position: int, names: Any) -> dict[str, str]:
-    """The saved names of one fit, each with what it was before."""
+def _own(position: int, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The saved arrays of one fit, by the names that they had before."""
     prefix = f"{position}."
-    return {name: name.removeprefix(prefix) for name in names if name.startswith(prefix)}
+    return {name.removeprefix(prefix): x for name, x in arrays.items() if name.startswith(prefix)}

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from pmlcore.errors import DataError
 from pmlcore.files import PathLike, replacing
 
@@ -32,19 +34,29 @@ def write(path: PathLike, attributes: Mapping[str, Any], groups: Mapping[str, xr
         scratch.write_bytes(image)
 
 
-def read(path: PathLike) -> tuple[dict[Any, Any], dict[str, xr.Dataset]]:
-    """The root's attributes and the groups, all in memory."""
+def read(path: PathLike) -> tuple[dict[Any, Any], dict[str, dict[str, np.ndarray]]]:
+    """The root's attributes, and each group's arrays without their coordinates."""
     file = Path(path).expanduser()
     if not file.is_file():
         raise DataError(f"There is no file {path}.")
     return _off_main_thread(partial(_read, file))
 
 
-def _read(file: Path) -> tuple[dict[Any, Any], dict[str, xr.Dataset]]:
-    import xarray as xr
+def _read(file: Path) -> tuple[dict[Any, Any], dict[str, dict[str, np.ndarray]]]:
+    """Without xarray, which takes half a second to import all that an array might be."""
+    import h5py
 
-    with xr.open_datatree(file, engine="h5netcdf") as tree:
-        return tree.attrs, {name: node.to_dataset().load() for name, node in tree.children.items()}
+    def values(array: h5py.Dataset) -> np.ndarray:
+        found = np.asarray(array.asstr()[()] if h5py.check_string_dtype(array.dtype) else array)
+        return found.astype(bool) if array.attrs.get("dtype") in ("bool", b"bool") else found
+
+    # h5py's iterators hold its lock, which an error in the midst of one would never give back.
+    with h5py.File(file) as root:
+        attributes = {name: np.asarray(x).item() for name, x in list(root.attrs.items())}
+        return attributes, {
+            name: {key: values(array) for key, array in list(group.items()) if not array.is_scale}
+            for name, group in list(root.items())
+        }
 
 
 def _off_main_thread(work: Callable[[], T]) -> T:

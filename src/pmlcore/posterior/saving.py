@@ -89,8 +89,7 @@ def fields_from_stored(stored: Stored) -> dict[str, Any]:
         return {name.removeprefix(f"{prefix}."): stored.arrays[name][()] for name in own}
 
     layout, closed_form = Layout.from_plain(state["layout"]), part("closed_form")
-    posterior: Any = stored.posterior
-    draws = {p.key: posterior[variable_name(p.key)] for p in layout.parameters}
+    draws = {p.key: stored.posterior[variable_name(p.key)] for p in layout.parameters}
     result = Result(
         state["method"],
         layout.join(draws),

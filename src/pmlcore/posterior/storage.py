@@ -10,7 +10,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +18,6 @@ from pmlcore.errors import DataError, PmlError
 from pmlcore.files import PathLike
 from pmlcore.io import netcdf
 from pmlcore.posterior.migrations import FORMAT, migrated
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +27,7 @@ class Stored:
     kind: str
     state: dict[str, Any]
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    posterior: xr.Dataset | None = None
+    posterior: Any = None  # an xarray Dataset to write, or the arrays by name that were read
 
 
 def write(path: PathLike, stored: Stored) -> None:
@@ -63,7 +60,7 @@ def read(path: PathLike) -> Stored:
         return Stored(
             kind,
             migrated(kind, json.loads(attributes["pmlcore_state"]), version),
-            {str(name): x.to_numpy() for name, x in groups["pmlcore"].data_vars.items()},
+            groups["pmlcore"],
             groups.get("posterior"),
         )
 
