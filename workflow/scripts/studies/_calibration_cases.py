@@ -314,7 +314,7 @@ CASES = [
     Case("logit", "wide normal", rows=480, terms="x0 + rare", subsampled=True),
     Case("poisson", rows=480, terms="x0 + skewed", subsampled=True),
     Case("logit", rows=480, terms=SMOOTH, subsampled=True),
-    Case("probit", rows=480, terms=CYCLE, subsampled=True),
+    Case("logit", rows=480, terms=CYCLE, subsampled=True),
     # Smooths. The sweeps slice one or two scales singly, and more along ellipses.
     *(Case("gaussian", method=method, terms=SMOOTH) for method in ("auto", "gibbs")),
     Case("gaussian", rows=24, terms=SURFACE),
