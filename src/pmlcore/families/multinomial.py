@@ -48,7 +48,7 @@ class Multinomial(Family):
 
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
         """It is the third cumulant of the classes' steps, which their range bounds."""
-        return LOGISTIC_THIRD * np.sort(eta.reach, axis=0)[-2:].sum(axis=0) ** 3
+        return LOGISTIC_THIRD * np.sort(np.atleast_2d(eta.reach), axis=0)[-2:].sum(axis=0) ** 3
 
     def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None

@@ -16,7 +16,7 @@ from pmlcore.inference.groups.strata import Strata
 from pmlcore.inference.resolution import smooth_statistics
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import Sampler, sample
-from pmlcore.inference.separation import WIDEST, WIDEST_UNMIXED, require_bounded_curves
+from pmlcore.inference.separation import WIDEST_UNMIXED, require_bounded_curves
 from pmlcore.inference.sweeps import WARM_UP, Sweeps
 from pmlcore.inference.tall_smooths import approximate_tall, is_tall
 from pmlcore.inference.weighted_terms import weighted_samplers
@@ -82,10 +82,7 @@ def _ladder(
     model = gaussian.model
     if not (sweeps_only or _needs_sweeps(gaussian, rng)):
         yield from weighted_samplers(gaussian, generators, rng)
-    sampler = _sweeps(gaussian, generators, rng).warm_up(WARM_UP)
-    require_overlap(model, sampler.centre, WIDEST)
-    require_bounded_curves(model, sampler.centre, WIDEST)
-    yield sampler
+    yield (sampler := _sweeps(gaussian, generators, rng).warm_up(WARM_UP))
     require_bounded_curves(model, sampler.drawn.mean(model), 2 * WIDEST_UNMIXED)
     require_overlap(model, sampler.drawn.mean(model), WIDEST_UNMIXED)
     yield sampler.aiming(acceptance=0.95, effort=4e12).warm_up((50, 100, 200))

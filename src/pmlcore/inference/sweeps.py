@@ -14,9 +14,11 @@ from pmlcore.inference.chains import QUARTER_TURN, Chains, Paths, divergence_che
 from pmlcore.inference.draws import Draws
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, compiled_priors
 from pmlcore.inference.groups.corrections import corrected
+from pmlcore.inference.groups.identification import require_overlap
 from pmlcore.inference.groups.moves import extra_moves
 from pmlcore.inference.groups.tuning import Acceptance, Tuning
 from pmlcore.inference.scale_proposal import ScaleProposal
+from pmlcore.inference.separation import WIDEST, require_bounded_curves
 from pmlcore.inference.shrinkage import local_updates
 from pmlcore.model.level_blocks import LevelBlocks
 
@@ -24,6 +26,7 @@ WARM_UP = 5, 10, 20, 40
 STATES_FOR_TUNING = 32
 MOST_DRIFT = 1.0  # in sds. A window whose scales lie further from their proposal is repeated.
 FAR_SCORE = 20.0  # A proposal that puts the chains' own centre so far out is of no use.
+SURE_BORDER, FAIR_BORDER = 0.64, 0.6  # acceptances before the last correction, and after it
 LEAST_ROW_COST = 5e5  # multiply-adds in a pass over the rows, for steps by level to be tried
 
 
@@ -31,7 +34,8 @@ class Sweeps(Chains):
     """Chains that share one Gaussian approximation. `drawn` is their last run."""
 
     chains: list[BlockSweeps]
-    repeats = 4
+    repeats, stride = 4, 1  # The second is the sweeps for each step that is asked for.
+    is_last = False  # whether the window of warm-up is
 
     def __init__(self, gaussian: ArrowGaussian, generators: list[np.random.Generator]) -> None:
         model = self.model = gaussian.model
@@ -55,7 +59,7 @@ class Sweeps(Chains):
 
     @property
     def cost(self) -> float:
-        return sum(tuning.cost for tuning in self.tunings)
+        return self.stride * sum(tuning.cost for tuning in self.tunings)
 
     def prepare(self) -> None:
         self.paths = {
@@ -74,7 +78,9 @@ class Sweeps(Chains):
         self.is_last = False
         super().warm_up(early)
         self.is_last = True
-        return super().warm_up([last])
+        super().warm_up([last])
+        self.stride = self._needed_stride(last)
+        return self
 
     def adapt(self, states: np.ndarray) -> bool:
         """Fit the approximation to the states, and go on from the last ones.
@@ -85,9 +91,12 @@ class Sweeps(Chains):
         settled = self.is_exact or all(t.drift(pooled) < MOST_DRIFT for t in self.tunings)
         settled &= self._retune(is_trusted=self.is_last or (settled and self.windows > 2))
         self.centre, self.windows = pooled.mean(axis=0), self.windows + 1
+        require_overlap(self.model, self.centre, WIDEST)
+        require_bounded_curves(self.model, self.centre, WIDEST)
         self.widths = np.clip(3 * pooled.std(axis=0), self.widths / 5, 3)
         if not self.is_exact:
-            if not (kept := settled and self.is_last and gaussian.model is self.model):
+            kept = settled and self.is_last and gaussian.model is self.model
+            if not kept:
                 gaussian = ArrowGaussian.around(self.model, self.blocks, pooled)
             borders = kept and any(tuning.by_level for tuning in self.tunings)
             gaussian = corrected(gaussian, pooled, self.widths / 4, self.generators[0], borders)
@@ -95,7 +104,7 @@ class Sweeps(Chains):
         return settled
 
     def draw(self, draws: int, thin: int) -> Draws:
-        self.drawn = super().draw(draws, thin)
+        self.drawn = super().draw(draws, thin * self.stride)
         return self.drawn
 
     def checks(self) -> list[Check]:
@@ -105,6 +114,18 @@ class Sweeps(Chains):
 
     def _updates(self, block: int) -> list[Any]:
         return [chain.blocks[block] for chain in self.chains]
+
+    def _needed_stride(self, window: int) -> int:
+        """A border whose steps are accepted only half the time is far from its approximation.
+
+        Several sweeps by level then still cost less than one along paths.
+        """
+        doubtful = [k for k, t in enumerate(self.tunings) if t.by_level and t.border < SURE_BORDER]
+        if not doubtful:
+            return 1
+        self.advance(window)
+        accepted = min(Acceptance.of(self._updates(k)).border for k in doubtful)
+        return 1 if accepted >= FAIR_BORDER else 3
 
     def _retune(self, is_trusted: bool) -> bool:
         """Large blocks try steps by level after the first window. Return whether none gave up.

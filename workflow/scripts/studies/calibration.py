@@ -152,7 +152,9 @@ def subsampling() -> Iterator[None]:
 
 @contextmanager
 def cheap_moves() -> Iterator[None]:
-    anyhow = dict.fromkeys(["LEAST_LEAPS_IF_DIRECT", "LEAST_BORDER", "LEAST_LEVEL", "AMPLE"], 0)
+    anyhow = dict.fromkeys(
+        ["LEAST_LEAPS_IF_DIRECT", "LEAST_BORDER", "LEAST_LEVEL", "AMPLE", "AMPLE_WORST"], 0
+    )
     with (
         patch.multiple("pmlcore.inference.groups.tuning", SPARE_COST=1, **anyhow),
         patch("pmlcore.inference.sweeps.LEAST_ROW_COST", 0),

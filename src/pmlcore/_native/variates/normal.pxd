@@ -1,6 +1,7 @@
 # Many variates at once, by inversion. Their bits are a SplitMix64 stream (Steele, Lea and Flood
 # 2014) from one of the generator's numbers, since such a stream vectorizes.
 
+from libc.math cimport sqrt
 from libc.stdint cimport uint64_t
 from numpy.random cimport bitgen_t
 
@@ -31,3 +32,13 @@ cdef inline void fill_normal(bitgen_t* rng, double* out, Py_ssize_t count) noexc
     for i in range(count):
         size = tail_quantile(out[i])
         out[i] = size if mixed(seed, i) & 1 else -size
+
+
+cdef inline void fill_student(bitgen_t* rng, double* out, Py_ssize_t count) noexcept nogil:
+    """With two degrees of freedom, so that the density is (2 + x^2)^-1.5."""
+    cdef uint64_t seed = random_bits(rng)
+    cdef double u
+    cdef Py_ssize_t i
+    for i in range(count):
+        u = uniform(mixed(seed, i))
+        out[i] = (2 * u - 1) / sqrt(2 * u * (1 - u))

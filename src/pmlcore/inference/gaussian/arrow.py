@@ -111,7 +111,7 @@ class ArrowGaussian:
             gaps.append(np.linalg.norm(one - other))
             for update, size in updates:
                 update.settle(np.zeros(size), 0)
-        return float(gaps[-1] / (gaps[-2] + 1e-9 * gaps[0]))
+        return float(gaps[-1] / (gaps[-2] + 1e-6 * gaps[0]))  # The rest may be rounding.
 
     def _updates(self, state: np.ndarray, rng: np.random.Generator) -> list[tuple[Collapsed, int]]:
         """Each block's, which works on `state`, and the size of its z."""

@@ -37,10 +37,6 @@ class Strata:
     def cost(self) -> float:
         return sum(part.cost for part in self.parts)
 
-    @property
-    def centre(self) -> np.ndarray:
-        return self.parts[0].centre
-
     def aiming(self, acceptance: float, effort: float) -> Self:
         self.effort = effort
         for part in self.parts:
@@ -76,7 +72,8 @@ class Strata:
             f"{shares}, as far groups are outliers or have large effects, with an error of "
             f"{self.error:.1%} (should be at most {MAX_ERROR:.0%})"
         )
-        worst = min((part.checks()[0] for part in self.parts), key=lambda check: check.passed)
+        each = (check for part in self.parts for check in part.checks())
+        worst = min(each, key=lambda check: check.passed)
         return [worst, Check("Shares of the modes", bool(self.error <= MAX_ERROR), detail)]
 
 

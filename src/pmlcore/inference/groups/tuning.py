@@ -22,7 +22,7 @@ LONGEST_PERIOD = 48  # of the thorough moves among the leaps
 FACTORIZATIONS_IN_SLICE, FIRST_STEP = 6, 0.5
 # Below these acceptances, a dearer move is the better buy. Direct slices are the least dear.
 LEAST_LEAPS, LEAST_LEAPS_IF_DIRECT, LEAST_BORDER, LEAST_LEVEL = 0.15, 0.45, 0.35, 0.2
-AMPLE = 0.85  # A step by level with this acceptance is taken only in every other sweep.
+AMPLE, AMPLE_WORST = 0.85, 0.65  # Above these, a step is taken only in every other sweep.
 
 
 class Acceptance(NamedTuple):
@@ -35,12 +35,14 @@ class Acceptance(NamedTuple):
     @classmethod
     def of(cls, updates: Sequence[Any]) -> Self:
         failures = np.sum([u.level_failures for u in updates], axis=0)
-        levels = failures / sum(u.level_steps for u in updates)
-        border = sum(u.border_failures for u in updates) / sum(u.border_steps for u in updates)
+        levels = failures / max(sum(u.level_steps for u in updates), 1)
+        border = sum(u.border_failures for u in updates) / max(
+            sum(u.border_steps for u in updates), 1
+        )
         return cls(1 - levels.max(), 1 - levels.mean(), 1 - border)
 
     def check(self) -> Check:
-        """Group effects have no R-hat, so one that is stuck must show here."""
+        """Group effects have no R-hat. This shows one that its proposals do not suit."""
         least = LEAST_LEVEL / 2
         detail = f"{self.worst:.0%} for the worst level (should be at least {least:.0%})"
         return Check("Steps accepted", bool(self.worst >= least), detail)
@@ -60,6 +62,7 @@ class Tuning:
     step_size: float = FIRST_STEP
     sturdy: bool = False  # whether every move of the scales is thorough, with a slice for each
     by_level: bool = False
+    border: float = 1.0  # the acceptance of its steps
     periods: tuple[int, int] = 1, 1  # of the levels' step and of the border's
 
     @property
@@ -101,10 +104,17 @@ class Tuning:
         """The tuning in the light of what each chain's update has accepted."""
         if self.by_level:
             found = Acceptance.of(updates)
-            levels, border = (1 + (is_last and rate > AMPLE) for rate in found[1:])
+            levels = 2 if is_last and found.usual > AMPLE and found.worst > AMPLE_WORST else 1
+            border = 2 if is_last and found.border > AMPLE else 1
             ease = 1 if is_last else 3  # Early windows are short, and their proposals rough.
             works = ease * found.border >= LEAST_BORDER and ease * found.worst >= LEAST_LEVEL
-            return replace(self, by_level=works, periods=(levels, border), step_size=FIRST_STEP)
+            return replace(
+                self,
+                by_level=works,
+                border=found.border,
+                periods=(levels, border),
+                step_size=FIRST_STEP,
+            )
         leaps, failed = np.sum([(u.scales.leaps, u.scales.failed_leaps) for u in updates], axis=0)
         return replace(self, leap_acceptance=1 - failed / (leaps + 10)) if leaps else self
 
