@@ -193,3 +193,10 @@ def test_a_far_quantile_does_not_chase_single_rows():
 def test_an_optimum_that_passes_through_every_row_is_refused():
     with pytest.raises(pml.ModelError, match="pass through every row"):
         pml.fit("y ~ s(x)", noisy(bump, rows=12, sd=1e-3), method="reml")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_without_curvature_do_not_lead_the_search_away_from_a_separating_curve(seed):
+    x = np.random.default_rng(0).standard_normal(5000)
+    with pytest.raises(pml.ModelError, match="separation"):
+        pml.fit("y ~ s(x)", {"x": x, "y": x**2 > 1}, seed=seed)

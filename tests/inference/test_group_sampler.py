@@ -12,6 +12,7 @@ from support import SIGMAS, Quadrature, assert_expectation, assert_means, assert
 
 import pmlcore as pml
 from pmlcore.design import build_design
+from pmlcore.diagnostics import diagnose_chains
 from pmlcore.families import Gaussian, Logit, Quantile, Tobit
 from pmlcore.inference.gaussian.blocks import partition
 from pmlcore.inference.multilevel import blocked_approximation
@@ -409,3 +410,22 @@ def test_thinned_effects_are_those_of_their_draws_on_any_threads(sampler, monkey
 def test_what_cannot_be_done_says_so(options, message):
     with pytest.raises(pml.ModelError, match=message):
         pml.fit("number ~ x + (1 | g)", grouped(2, 10, 1.0), **options)
+
+
+def test_levels_whose_rows_all_agree_reach_their_priors_tail():
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(500), 20)
+    y = rng.random(len(g)) < -np.expm1(-np.exp(1.8 * rng.standard_normal(500)[g]))
+    fit = pml.fit("y ~ (1 | g)", {"g": g, "y": y}, family="cloglog", seed=5)
+    assert "Steps accepted" in {check.name for check in fit.result.checks}
+    # Such levels have the same data, so each must have the tail that they have together.
+    twins = fit.result.effects[0][:, :, y.reshape(500, 20).all(axis=1), 0]
+    assert_quantile(twins[..., 0], 0.975, np.quantile(twins, 0.975))
+    assert diagnose_chains(np.ascontiguousarray(twins))["r_hat"].max() < 1.03
+
+
+def test_a_single_draw_by_level():
+    with pytest.warns(pml.FitWarning):
+        fit = pml.fit(
+            "count ~ x + (1 | g)", grouped(600, 17, 0.7), family="poisson", draws=1, seed=1
+        )
+    assert np.isfinite(fit.result.effects[0]).all()

@@ -246,3 +246,13 @@ def test_a_tall_tables_marginal_maximum_is_that_of_the_full_search(formula, meth
     ours, theirs = (fit.predict(rows[:20], of="link") for fit in fits)
     assert (np.abs(ours["estimate"] - theirs["estimate"]) < 0.01 * theirs["sd"]).all()
     np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.02)
+
+
+def test_two_classes_under_the_multinomial_family_are_the_logit_model():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=20_000)
+    data = {"x": x, "y": np.where(rng.logistic(0.3 * x - 1) > 0, "v", "u")}
+    one, other = (pml.fit("y ~ x", data, family=f, seed=1) for f in ("multinomial", "logit"))
+    assert one.method == "subsampling"
+    (a, a_error), (b, b_error) = (f.summary()[["estimate", "mcse"]].T.values for f in (one, other))
+    assert (np.abs(a - b) < SIGMAS * np.hypot(a_error, b_error)).all()

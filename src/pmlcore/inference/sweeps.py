@@ -48,7 +48,7 @@ class Sweeps(Chains):
         self.by_level = lru_cache(len(model.terms))(LevelBlocks.of)
         row_cost = 0.0 if self.is_exact else model.likelihood.cost
         self.tunings = [Tuning(block, row_cost) for block in self.blocks]
-        self._start(gaussian, [gaussian.settled(self.centre, rng, 1, 1.0) for rng in generators])
+        self._start(gaussian, [gaussian.dispersed(rng) for rng in generators])
 
     def aiming(self, acceptance: float, effort: float) -> Self:
         """Take only the sturdiest moves, with this acceptance of the paths and this `effort`."""

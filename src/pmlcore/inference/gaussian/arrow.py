@@ -103,6 +103,11 @@ class ArrowGaussian:
             update.settle(rng.normal(0, spread, size) if spread else np.zeros(size), rounds)
         return state
 
+    def dispersed(self, rng: np.random.Generator) -> np.ndarray:
+        """A start for a chain."""
+        state = self.settled(self.centre, rng, 1, 1.0)
+        return self.centre.copy() if _is_ruinous(self.model, self.centre, state) else state
+
     def persistence(self, rng: np.random.Generator) -> float:
         """The share of the gap between two chains that outlasts a sweep, by power iteration."""
         one, other, gaps = self.centre.copy(), self.settled(self.centre, rng, 0, 1.0), []
@@ -159,7 +164,7 @@ def approximate(
     """
     progress.stage("Finding the terms' coefficients")
     blocks, sigma = blocks or partition(model), model.index.sigma
-    scales = np.concatenate([block.scales for block in blocks])
+    is_scale = np.isin(np.arange(model.index.size), np.concatenate([b.scales for b in blocks]))
     state = first_state(model) if start is None else start.copy()
     rounds_left, gain = (1, 0.0) if model.near_mode and start is None else (3, np.inf)
     gaussian, tilt = ArrowGaussian.around(model, blocks, state[None]), np.zeros(len(state))
@@ -173,16 +178,30 @@ def approximate(
             tilt[sigma] = sum(gaussian.degrees_of_freedom(state).values())
         parts = [replace(p, linear=p.linear + tilt[p.block.members]) for p in gaussian.parts]
         aim = replace(gaussian, parts=parts).settled(state, rng, rounds)
-        state[scales] = aim[scales]
-        step, lengths = aim - state, np.append(0, 0.5 ** np.arange(10))
-        values = density.values(state + np.outer(lengths, step)) + lengths * (tilt @ step)
+        begin = np.where(is_scale, aim, state)
+        step, lengths = aim - begin, np.append(0, 0.5 ** np.arange(10))
+        values = density.values(begin + np.outer(lengths, step)) + lengths * (tilt @ step)
         values = np.nan_to_num(values, nan=-np.inf)
-        state, gain = state + lengths[values.argmax()] * step, values.max() - values[0]
+        end = begin + lengths[values.argmax()] * step
+        if rounds and _is_ruinous(model, state, end):
+            continue
+        state, gain = end, values.max() - values[0]
         if sigma is not None and state[sigma] < least:
             raise _no_noise(model)
         if not model.family.quadratic:
             gaussian = ArrowGaussian.around(model, blocks, state[None])
     return ArrowGaussian.around(model, blocks, state[None]) if model.family.quadratic else gaussian
+
+
+def _is_ruinous(model: Model, before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether new scales cost far more fit than shrinking every coefficient should.
+
+    Where classes are all but separated the rows have no curvature, and seem to allow any scales.
+    """
+    if model.family.quadratic:
+        return False
+    first, second = model.log_likelihood(np.array([before, after]))
+    return bool(second < first - 20 - 2 * len(before))
 
 
 def _no_noise(model: Model) -> ModelError:
