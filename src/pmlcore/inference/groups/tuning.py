@@ -19,6 +19,8 @@ from pmlcore.model.level_blocks import ByLevel
 
 SPARE_COST = 8e5  # multiply-adds in a sweep that are not worth saving
 LONGEST_PERIOD = 48  # of the thorough moves among the leaps
+SCALES_IN_ROUND = 2, 8  # if the approximation is exact, and if not
+MOST_REPEATS, ACCEPTED_IN_SWEEP, AMPLE_LEAPS = 3, 0.6, 0.78
 FACTORIZATIONS_IN_SLICE, FIRST_STEP = 6, 0.5
 # Below these acceptances, a dearer move is the better buy. Direct slices are the least dear.
 LEAST_LEAPS, LEAST_LEAPS_IF_DIRECT, LEAST_BORDER, LEAST_LEVEL = 0.15, 0.45, 0.35, 0.2
@@ -58,7 +60,7 @@ class Tuning:
     block: GibbsBlock
     row_cost: float
     warp: Warp | None = None
-    leap_acceptance: float = 1.0
+    leap_acceptance: float = ACCEPTED_IN_SWEEP
     step_size: float = FIRST_STEP
     sturdy: bool = False  # whether every move of the scales is thorough, with a slice for each
     by_level: bool = False
@@ -116,7 +118,7 @@ class Tuning:
                 step_size=FIRST_STEP,
             )
         leaps, failed = np.sum([(u.scales.leaps, u.scales.failed_leaps) for u in updates], axis=0)
-        return replace(self, leap_acceptance=1 - failed / (leaps + 10)) if leaps else self
+        return replace(self, leap_acceptance=1 - (failed + 4) / (leaps + 10)) if leaps else self
 
     @property
     def _is_direct(self) -> bool:
@@ -125,22 +127,30 @@ class Tuning:
 
     @property
     def _rounds(self) -> int:
-        """One Metropolis test follows them all, unless the approximation is exact."""
-        return math.ceil(len(self.block.scales) / (1 if self.sturdy else 8 if self.row_cost else 2))
+        """Those of slices in a thorough move. More would only fail the test that follows them."""
+        if self.sturdy:
+            return len(self.block.scales)
+        return math.ceil(len(self.block.scales) / SCALES_IN_ROUND[bool(self.row_cost)])
 
     @property
     def _repeats(self) -> int:
-        if self.row_cost and not self.sturdy:
-            return int(np.clip(len(self.block.scales) - 1, 1, 3))
-        return 1 if self._slice_period == 1 else math.ceil(0.6 / self.leap_acceptance)
+        """The moves of the scales in a sweep. Those that may be rejected are made several times."""
+        if self._slice_period == 1 and (self.sturdy or self._is_direct or not self.row_cost):
+            return 1
+        if self.row_cost:
+            return int(np.clip(len(self.block.scales) - 1, 1, MOST_REPEATS))
+        return math.ceil(ACCEPTED_IN_SWEEP / self.leap_acceptance)
 
     @property
     def _slice_period(self) -> int:
+        """Thorough moves add a little to a sweep's cost, and less if leaps do well alone."""
         least = LEAST_LEAPS_IF_DIRECT if self._is_direct else LEAST_LEAPS
         if self.sturdy or self.warp is None or self.leap_acceptance < least:
             return 1
-        rest = self.block.cost + self._rows_cost
-        affordable = rest / 16 if self.by_level else SPARE_COST + rest / 8
+        affordable = (self.block.cost + self._rows_cost) / 16
+        is_cheap = self._slices_cost < 2 * SPARE_COST
+        if not self.by_level and (is_cheap or self.leap_acceptance < AMPLE_LEAPS):
+            affordable = SPARE_COST + 2 * affordable
         return int(np.clip(math.ceil(self._slices_cost / affordable), 1, LONGEST_PERIOD))
 
     @property
