@@ -42,14 +42,15 @@ cdef class Conditional:
 
     cdef void condition(self) noexcept nogil:
         """Take in how far the other blocks' coefficients now lie from the centre."""
-        cdef Py_ssize_t k, j, at
-        cdef double departure
+        cdef Py_ssize_t k, j
         cdef double* coupling = &self.coupling[0]
         self.coupling[:] = 0
         for k in range(self.others.shape[0]):
-            departure = self.point[self.others[k]] - self.centre[self.others[k]]
-            for at in range(self.starts[k], self.starts[k + 1]):
-                coupling[self.columns[at]] += self.entries[at] * departure
+            j = self.others[k]
+            add_sparse(
+                coupling, self.point[j] - self.centre[j], &self.entries[0] + self.starts[k],
+                &self.columns[0] + self.starts[k], self.starts[k + 1] - self.starts[k],
+            )
         cdef double squares = self.squares
         for k in range(self.others.shape[0]):
             j = self.others[k]
@@ -155,6 +156,21 @@ cdef class Conditional:
                 if twice:
                     self.matrix.solve_transposed(&out[m, 0])
         return result
+
+
+cdef inline void add_sparse(
+    double* out, double factor, const double* entries, const int* columns, Py_ssize_t count
+) noexcept nogil:
+    """The columns differ, so four sums can be loaded before any is stored."""
+    cdef double sums[4]
+    cdef Py_ssize_t i, k
+    for i in range(0, count - 3, 4):
+        for k in range(4):
+            sums[k] = out[columns[i + k]] + factor * entries[i + k]
+        for k in range(4):
+            out[columns[i + k]] = sums[k]
+    for i in range(count - count % 4, count):
+        out[columns[i]] += factor * entries[i]
 
 
 cdef inline bint set_scales(

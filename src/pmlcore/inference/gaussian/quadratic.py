@@ -33,7 +33,7 @@ class SparseRows(NamedTuple):
     @classmethod
     def of(cls, matrix: sparse.csr_array | None, rows: np.ndarray) -> Self:
         if matrix is None:
-            return cls(np.zeros(len(rows) + 1, np.intc), np.empty(0, np.intc), np.empty(0))
+            return cls(np.zeros(len(rows) + 1, np.intc), np.zeros(1, np.intc), np.zeros(1))
         part = matrix[rows]
         return cls(part.indptr.astype(np.intc), part.indices.astype(np.intc), part.data)
 
