@@ -164,3 +164,10 @@ def test_a_level_at_one_end_is_named_under_a_flat_prior(table, formula, family, 
     rows = table.assign(**{response: table[response].mask(table["f"] == "c", value)})
     with every_factor_wide(), pytest.raises(pml.ModelError, match=r"f\[T\.c\].*is infinite"):
         pml.fit(formula, rows, family=family, **options)
+
+
+@pytest.mark.parametrize(("formula", "family"), [MODELS[0], MODELS[4], MODELS[6]])
+def test_bootstrap(table, formula, family):
+    indexed, dense = indexed_and_dense(formula, table, family=family, method="bootstrap")
+    # Each sd has a relative error of 1 / sqrt(2 x 4,000), and the two runs are independent.
+    assert_close(indexed.summary(), dense.summary(), SIGMAS / np.sqrt(4000))

@@ -89,7 +89,8 @@ def _by_quasi_newton(model: Model, around: DenseGaussian, drawn: Sequence[RowBlo
         pairs += [np.array([step, before - gradient])] if turn else []
         step = _ascent(gradient, pairs)
         moves = step @ around.root.T
-        sizes, logs = np.abs(model.directions(moves)), np.abs(moves[:, model.index.parameters])
+        sizes = np.abs(model.directions(moves)[:, model.layout.listed])
+        logs = np.abs(moves[:, model.index.parameters])
         if not turn:
             spread = np.sqrt(np.mean(sizes**2, axis=0))
         settled = concave & (sizes < LAST_STEP * spread).all(1) & (logs < LAST_STEP).all(1)

@@ -97,7 +97,9 @@ METHODS = {
     "map": Method(_optimum("map", posterior_mode), _map_obstacle, indexed=True, scanning=True),
     "em": Method(em, em_obstacle, latent=True),
     "vb": Method(variational, _vb_obstacle),
-    "bootstrap": Method(bootstrap, _bootstrap_obstacle, uses_prior=False, summarized=False),
+    "bootstrap": Method(
+        bootstrap, _bootstrap_obstacle, uses_prior=False, indexed=True, summarized=False
+    ),
 }
 
 
