@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 # A factor is wide if it has so many levels, and its columns would have so many cells.
-WIDE_LEVELS, WIDE_CELLS = 50, 1_000_000
+WIDE_LEVELS, WIDE_CELLS = 50, 200_000
 
 
 @dataclass(frozen=True, eq=False)
