@@ -119,5 +119,5 @@ cdef class Predictors:
                     spread = spread_of(x + k * self.stride, self.draws, out[row, k, 0])
                     if reach == 0 or is_within(x + k * self.stride, self.draws, spread, reach):
                         out[row, k, 1] = spread.sd
-                        order.find(x + k * self.stride, spread, &out[row, k, 2])
+                        order.find(x + k * self.stride, spread, &out[row, k, 0] + 2)
         return result
