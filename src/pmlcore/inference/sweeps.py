@@ -26,7 +26,8 @@ WARM_UP = 5, 10, 20, 40
 STATES_FOR_TUNING = 32
 MOST_DRIFT = 1.0  # in sds. A window whose scales lie further from their proposal is repeated.
 FAR_SCORE = 20.0  # A proposal that puts the chains' own centre so far out is of no use.
-SURE_BORDER, FAIR_BORDER = 0.64, 0.6  # acceptances before the last correction, and after it
+SURE_BORDER = 0.64  # an acceptance below which the scales' autocorrelation is measured
+LAG, MOST_CORRELATION = 4, 0.27
 LEAST_ROW_COST = 5e5  # multiply-adds in a pass over the rows, for steps by level to be tried
 
 
@@ -74,7 +75,9 @@ class Sweeps(Chains):
         return run_chains(self.chains, kept, steps // kept, self.model.threads)
 
     def warm_up(self, windows: Iterable[int]) -> Self:
-        *early, last = windows
+        """Each level of a large table needs as many states from one chain as from four."""
+        times = max(1, 4 // len(self.chains)) if any(map(_is_large, self.tunings)) else 1
+        *early, last = (times * window for window in windows)
         self.is_last = False
         super().warm_up(early)
         self.is_last = True
@@ -116,16 +119,16 @@ class Sweeps(Chains):
         return [chain.blocks[block] for chain in self.chains]
 
     def _needed_stride(self, window: int) -> int:
-        """A border whose steps are accepted only half the time is far from its approximation.
+        """Where the border's steps are often rejected, see whether the scales still move freely.
 
-        Several sweeps by level then still cost less than one along paths.
+        If not, several sweeps by level still cost less than one along paths.
         """
-        doubtful = [k for k, t in enumerate(self.tunings) if t.by_level and t.border < SURE_BORDER]
+        doubtful = [t.block.scales for t in self.tunings if t.by_level and t.border < SURE_BORDER]
         if not doubtful:
             return 1
-        self.advance(window)
-        accepted = min(Acceptance.of(self._updates(k)).border for k in doubtful)
-        return 1 if accepted >= FAIR_BORDER else 3
+        scales = run_chains(self.chains, window, 1, self.model.threads)[..., np.hstack(doubtful)]
+        changes = np.mean((scales[:, LAG:] - scales[:, :-LAG]) ** 2, axis=(0, 1))
+        return 1 if np.all(changes > 2 * (1 - MOST_CORRELATION) * scales.var(axis=(0, 1))) else 3
 
     def _retune(self, is_trusted: bool) -> bool:
         """Large blocks try steps by level after the first window. Return whether none gave up.
@@ -137,8 +140,7 @@ class Sweeps(Chains):
             if k in self.paths:
                 tuning = replace(tuning, step_size=self.paths[k].better_step(self.acceptance))
             if not self.windows:
-                is_large = bool(tuning.block.forest) and tuning.row_cost > LEAST_ROW_COST
-                tuning = replace(tuning, by_level=is_large)
+                tuning = replace(tuning, by_level=_is_large(tuning))
             elif is_trusted:
                 tuning = tuning.reviewed(self._updates(k), self.is_last)
             self.tunings[k] = tuning
@@ -168,3 +170,7 @@ class Sweeps(Chains):
         marginal = self.gaussian.conditional(block, state.copy()).marginals
         warp = ScaleProposal.fit(marginal, centre := self.centre[scales]).warp
         return warp if np.abs(warp.apply(centre[None], True)[0]).max() < FAR_SCORE else None
+
+
+def _is_large(tuning: Tuning) -> bool:
+    return bool(tuning.block.forest) and tuning.row_cost > LEAST_ROW_COST
