@@ -25,7 +25,6 @@ from pmlcore.inference.unbounded import (
 )
 from pmlcore.model import Model
 from pmlcore.model.pilot import Pilot
-from pmlcore.model.row_blocks import from_blocks
 
 HIGH_LEVERAGE = 0.02
 NEGLIGIBLE = 6.0  # how far a mode may fall short of the heaviest in log mass, and still count
@@ -98,7 +97,7 @@ def student_sweeps(
 ) -> StudentChains:
     """The chains take turns to start from the `modes`, so the checks fail if they cannot cross."""
     rows, prior = model.likelihood, model.prior
-    X = from_blocks(rows.x, rows.count)
+    X = rows.dense()
     inverse = np.linalg.pinv(replace(rows, weights=None).gram(), hermitian=True)
     starts = [mode.point for mode in modes] or [median_start(model)]
 

@@ -46,7 +46,7 @@ class Sweeps(Chains):
         self.priors = [compiled_priors(model) for _ in generators]
         self.acceptance, self.effort, self.windows = 0.9, 0.0, 0
         self.is_exact = gaussian.is_exact
-        self.by_level = lru_cache(len(model.terms))(LevelBlocks.of)
+        self.rearrange = lru_cache(len(model.terms))(LevelBlocks.of)
         row_cost = 0.0 if self.is_exact else model.likelihood.cost
         self.tunings = [Tuning(block, row_cost) for block in self.blocks]
         self._start(gaussian, [gaussian.dispersed(rng) for rng in generators])
@@ -152,10 +152,10 @@ class Sweeps(Chains):
             replace(t, warp=self._warp(k, states[0])) for k, t in enumerate(self.tunings)
         ]
         for start, rng, priors in zip(states, self.generators, self.priors, strict=True):
-            state, moves = start.copy(), extra_moves(model, self.centre, priors, self.by_level)
+            state, moves = start.copy(), extra_moves(model, self.centre, priors, self.rearrange)
             moves += local_updates(gaussian, priors[model.unpenalized], rng)
             blocks = [
-                t.update(gaussian, state, rng, priors, self.widths, self.by_level)
+                t.update(gaussian, state, rng, priors, self.widths, self.rearrange)
                 for t in self.tunings
             ]
             self.chains.append(BlockSweeps(state, rng, blocks=blocks, moves=moves))

@@ -20,7 +20,7 @@ from pmlcore.model.model import Model
 from pmlcore.model.observations import Observations
 from pmlcore.model.redundancy import Redundancy
 from pmlcore.model.regression import build_regression
-from pmlcore.model.row_blocks import RowBlocks, Slots, as_blocks, from_blocks
+from pmlcore.model.row_blocks import RowBlocks, Slots, as_blocks
 from pmlcore.model.rows import Rows
 from pmlcore.model.terms import Term, place
 from pmlcore.model.terms.group import group_terms
@@ -164,7 +164,7 @@ def _rows(model: Model) -> Rows:
 
 def _factor(rows: RowBlocks) -> Factor:
     counts = None if rows.weights is None else rows.frequencies()
-    return Factor.of(from_blocks(rows.x, rows.count), rows.response(), counts)
+    return Factor.of(rows.dense(), rows.response(), counts)
 
 
 def _pack(

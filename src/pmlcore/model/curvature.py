@@ -70,7 +70,7 @@ class RowCurvature(NamedTuple):
     def in_slots(self, size: int) -> sparse.csr_array:
         """The matrix over a state of this size, with only the slots' rows filled."""
         rows, count = self.rows, self.rows.kernel.predictors
-        X, Z = from_blocks(rows.x, rows.count), [_slot_matrix(rows, k, size) for k in range(count)]
+        X, Z = rows.dense(), [_slot_matrix(rows, k, size) for k in range(count)]
         weights = self.weights.transpose(1, 2, 0, 3).reshape(*self.weights.shape[1:3], -1)
         indexed, dense = sparse.csr_array((size, size)), 0
         for own, w in zip(Z, weights[..., : rows.count], strict=True):

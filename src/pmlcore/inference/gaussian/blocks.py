@@ -7,6 +7,7 @@ that is cheap, and otherwise start another block (Papaspiliopoulos, Roberts and 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -43,6 +44,7 @@ class GibbsBlock:
     def matrix(self, arrays: tuple[np.ndarray, ...] | None = None) -> BlockArrow:
         return BlockArrow(self.parent, self.heights, len(self.members) - len(self.parent), arrays)
 
+    @cached_property
     def nesting(self) -> tuple[np.ndarray, np.ndarray]:
         """The `holders` and `ends` that `LevelMetropolis` takes."""
         ends = np.cumsum([0, *(term.coefficients.size for term in self.forest)])

@@ -65,7 +65,7 @@ class HeldOut:
         assert rows.slots is not None
         self.model, self.table = model, np.ascontiguousarray(states.T)
         self.parameters = np.ascontiguousarray(states[:, parameters.start : parameters.stop + 1])
-        self.X, self.y = from_blocks(rows.x, rows.count), from_blocks(rows.y, rows.count)
+        self.X, self.y = rows.dense(), from_blocks(rows.y, rows.count)
         self.index = from_blocks(rows.slots.positions, rows.count)
         self.values = from_blocks(rows.slots.multipliers, rows.count)
         self.offset, self.weights = (

@@ -16,17 +16,17 @@ SIZES, WIDE = (3, 8), (2.0, 3.3)
 RARELY = 0.2  # the share of sweeps that try jumps, where no level is seen to need them
 
 
-def extra_moves(model: Model, state: np.ndarray, priors: Priors, by_level: ByLevel) -> list[Move]:
+def extra_moves(model: Model, state: np.ndarray, priors: Priors, rearrange: ByLevel) -> list[Move]:
     """For the chain with these `priors`, given a state that is typical of the posterior."""
     family, rows, moves = model.family, model.likelihood, list[Move]()
     for term in () if family.linear_predictors else model.groups:
         wide = np.interp(model.rows.observations / term.basis.levels, SIZES, WIDE)
         if family.heavy_tailed and model.index.sigma is not None:
             rate = 1.0 if has_torn_levels(model, state) else RARELY
-            shared = by_level(rows, term.basis).compiled(), priors[term], len(state)
+            shared = rearrange(rows, term.basis).compiled(), priors[term], len(state)
             moves.append(Jump(*shared, rows.density(), term.basis, model.index.sigma, rate))
         elif family.separable and group_spread(term, state) > wide * model.null_model.unit:
-            moves.append(Redraw(by_level(rows, term.basis).compiled(), priors[term], len(state)))
+            moves.append(Redraw(rearrange(rows, term.basis).compiled(), priors[term], len(state)))
     # Where the classes are separated, a learned scale has its prior's tail, which paths miss.
     if family.scores and (moves or len(model.unpenalized.scales) or model.smooths):
         moves.append(_rescale(model, model.density(list(priors.values()))))

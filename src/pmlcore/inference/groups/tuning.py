@@ -79,7 +79,7 @@ class Tuning:
         rng: np.random.Generator,
         priors: Priors,
         widths: np.ndarray,
-        by_level: ByLevel,
+        rearrange: ByLevel,
     ) -> Collapsed:
         """The compiled update of a chain's `state`. `widths` are the first steps of slices."""
         model, block, densities = gaussian.model, self.block, list(priors.values())
@@ -91,9 +91,9 @@ class Tuning:
             return Collapsed(scales, self._repeats)
         if not self.by_level:
             return Transport(scales, model.density(densities), self._repeats, self._is_direct)
-        rows = by_level(model.likelihood, block.forest[0].basis).compiled()
+        rows = rearrange(model.likelihood, block.forest[0].basis).compiled()
         prior = model.prior_density(densities)
-        return LevelMetropolis(scales, rows, prior, *block.nesting(), self.periods)
+        return LevelMetropolis(scales, rows, prior, *block.nesting, self.periods)
 
     def drift(self, states: np.ndarray) -> float:
         """How far off the warp's centre these states' scales lie: a root mean square, in sds."""
