@@ -26,7 +26,7 @@ from pmlcore.inference.resolution import try_bases
 from pmlcore.inference.result import require_whole
 from pmlcore.inference.separation import separation_cautions
 from pmlcore.inference.tall_smooths import Sketch, is_tall
-from pmlcore.inference.unbounded import AtCeiling
+from pmlcore.inference.unbounded import AtBoundary
 from pmlcore.io.partitions import as_partitions, is_partitioned
 from pmlcore.model import Model
 from pmlcore.model.observations import Observations
@@ -122,7 +122,7 @@ def fit(
         )
         try:
             fitted = fit_design(design, specification, seconds := time.perf_counter() - started)
-        except AtCeiling:
+        except AtBoundary:
             if not family.limit:
                 raise
             fitted = fit_design(design, replace(specification, family=family.limit), seconds)

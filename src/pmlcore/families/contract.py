@@ -14,6 +14,7 @@ from pmlcore.design import Classes, numeric_response
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families.bounds import Segment
 from pmlcore.families.katz import Katz
+from pmlcore.families.parameters import DistributionalParameter, LinkNormal
 from pmlcore.families.statistics import Statistics
 from pmlcore.families.working import WorkingLoss
 from pmlcore.io.labels import Label
@@ -21,13 +22,6 @@ from pmlcore.io.labels import Label
 # The family's parameters in their own units, each shaped to broadcast against eta. The
 # rows' trials or known sd follow them, where an outcome is asked about.
 Parameters = Sequence[np.ndarray]
-
-
-class LogNormal(NamedTuple):
-    """A prior on an distributional parameter, by its median and the sd of its logarithm."""
-
-    median: float
-    sd: float
 
 
 class FittedRows(NamedTuple):
@@ -48,7 +42,7 @@ class NullModel:
     unit: float  # the size of a large change in it
     information: float  # in one row, about the linear predictor
     parameters: tuple[float, ...] = ()
-    parameter_priors: tuple[LogNormal, ...] = ()  # for each distributional parameter but sigma
+    parameter_priors: tuple[LinkNormal, ...] = ()  # for each distributional parameter but sigma
     # The response's only value, if it then gives no centre or unit, so that those are made up.
     only_value: Label | None = None
 
@@ -82,28 +76,27 @@ class Family(ABC):
     additive: ClassVar[bool] = False
     # Whether some rows can gain for ever as eta runs off, as a level without events does.
     separable: ClassVar[bool] = True
-    # Why the likelihood would have no maximum in some {terms}, or in the `capped` parameter.
+    # Why the likelihood would have no maximum in some {terms}.
     unbounded: ClassVar[str] = (
         "The data show separation: {terms} can predict the response perfectly in some rows"
     )
-    capped: ClassVar[str] = ""
-    at_ceiling: ClassVar[str] = ""
     # Whether its errors are Student's t, under which a far row or group makes a second mode.
     heavy_tailed: ClassVar[bool] = False
     # Whether its log likelihood is quadratic in eta, so that Laplace's approximation is exact.
     quadratic: ClassVar[bool] = False
 
     classes: Classes | None = field(default=None, kw_only=True, repr=False)
-    # What serves instead if the likelihood peaks past the `ceiling` and the user chose no family.
+    # What serves instead if the likelihood peaks past a `Boundary` and the user chose no family.
     limit: "Family | None" = field(default=None, kw_only=True, repr=False, compare=False)
 
     @property
-    def parameters(self) -> tuple[str, ...]:
-        """Positive parameters beside the coefficients. Kernels and methods see their logarithms.
-
-        One called "sigma" comes first, and takes `scale_prior`.
-        """
+    def declared(self) -> tuple[DistributionalParameter, ...]:
+        """Its parameters beside the coefficients. Any sigma is first, and takes `scale_prior`."""
         return ()
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.declared)
 
     @property
     def linear_predictors(self) -> tuple[str, ...]:
@@ -250,10 +243,6 @@ class Family(ABC):
         """
         return 0
 
-    def ceiling(self, mean: float) -> float:
-        """Past this the `capped` parameter has no effect, on responses that average `mean`."""
-        return np.inf
-
     @property
     def has_information(self) -> bool:
         return type(self).information is not Family.information
@@ -267,7 +256,8 @@ class Family(ABC):
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
         """A bound on its size in each row's log likelihood, along any of these segments at once.
 
-        `logs` are those of the `parameters`. Rows with finite bounds can be subsampled.
+        `logs` are the `parameters`, on their links' scales.
+        Rows with finite bounds can be subsampled.
         """
         return np.full(len(y), np.inf)
 

@@ -12,6 +12,7 @@ from pmlcore._native.prediction.means import Identity
 from pmlcore.errors import ModelError
 from pmlcore.families.bounds import Segment
 from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
+from pmlcore.families.parameters import SIGMA, DistributionalParameter
 from pmlcore.families.statistics import Moments, Statistics, less_offset
 
 # Estimates disagree when their variance is this many times what is stated, and that is this rare.
@@ -34,8 +35,8 @@ class Gaussian(Family):
             raise ModelError("`known_sd` must be the name of a column. Add the sds to the table.")
 
     @property
-    def parameters(self) -> tuple[str, ...]:
-        return ("sigma",) if self.linear else ()
+    def declared(self) -> tuple[DistributionalParameter, ...]:
+        return (SIGMA,) if self.linear else ()
 
     @property
     def roles(self) -> dict[str, str]:

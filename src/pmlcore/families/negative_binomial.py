@@ -7,12 +7,15 @@ import numpy as np
 
 from pmlcore._native.likelihoods import counts
 from pmlcore.families.bounds import Bounds, Segment, softplus
-from pmlcore.families.contract import FittedRows, LogNormal, NullModel, Parameters
+from pmlcore.families.contract import FittedRows, NullModel, Parameters
 from pmlcore.families.counts import Count, poisson_null_model
 from pmlcore.families.katz import Katz
+from pmlcore.families.parameters import Boundary, DistributionalParameter, LinkNormal
 from pmlcore.families.statistics import Statistics
 
 OVERSHOOT = 2.0
+POISSON = Boundary(1, 1e4, "The counts vary no more than Poisson's do", "poisson", per_mean=True)
+SHAPE = DistributionalParameter("shape", boundaries=(POISSON,))
 
 
 @dataclass(frozen=True)
@@ -20,15 +23,10 @@ class NegativeBinomial(Count):
     """Mean exp(eta), and variance mean + mean^2 / shape. statsmodels' alpha is 1 / shape."""
 
     name = "negative_binomial"
-    capped = "shape"
-    at_ceiling = (
-        "The counts vary no more than Poisson's do, so the estimate of shape is infinite. "
-        'Use family="poisson", which is that limit, or a method that uses the prior.'
-    )
 
     @property
-    def parameters(self) -> tuple[str, ...]:
-        return ("shape",)
+    def declared(self) -> tuple[DistributionalParameter, ...]:
+        return (SHAPE,)
 
     def describe(self, response: str | None) -> str:
         return f"{self.name}, for counts: the terms add up to the logarithm of the mean"
@@ -49,13 +47,10 @@ class NegativeBinomial(Count):
         """The prior spans shapes from below 1 to beyond the mean, where the counts are Poisson."""
         poisson = poisson_null_model(statistics)
         size = max(mean := poisson.information, 1.0)
-        prior = LogNormal(2 * size**0.5, 2 + np.log(size) / 8)
+        prior = LinkNormal(2 * size**0.5, 2 + np.log(size) / 8)
         return replace(
             poisson, information=mean / (1 + mean), parameters=(1.0,), parameter_priors=(prior,)
         )
-
-    def ceiling(self, mean: float) -> float:
-        return 1e4 * max(mean, 1.0)
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         mean = self.mean(eta, parameters)

@@ -13,8 +13,9 @@ from pmlcore._native.prediction.composites import Cumulative
 from pmlcore.errors import DataError, ModelError, listing, shown, suggestion
 from pmlcore.families.binary import Binary, Logit, Probit
 from pmlcore.families.bounds import GUMBEL_THIRD, LOGISTIC_THIRD, Bounds, Segment, log_normal_cdf
-from pmlcore.families.contract import Family, FittedRows, LogNormal, NullModel, Parameters
+from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
 from pmlcore.families.multinomial import learn_classes
+from pmlcore.families.parameters import DistributionalParameter, LinkNormal
 from pmlcore.families.proportional import MOST_ROWS, MOST_SPLITS, split_sums, uneven_terms
 from pmlcore.families.statistics import Moments, Statistics
 from pmlcore.io.labels import Label, plain
@@ -48,8 +49,8 @@ class Ordinal(Family):
         return self._binary.ratio
 
     @property
-    def parameters(self) -> tuple[str, ...]:
-        return tuple(f"gap {k}" for k in range(1, len(self.scores) - 1))
+    def declared(self) -> tuple[DistributionalParameter, ...]:
+        return tuple(DistributionalParameter(f"gap {k}") for k in range(1, len(self.scores) - 1))
 
     @property
     def cutpoints(self) -> tuple[str, ...]:
@@ -114,7 +115,7 @@ class Ordinal(Family):
         cuts = np.array([self._binary.link(share) for share in shares.cumsum()[:-1]])
         gaps, unit = tuple(np.diff(cuts)), self._binary.unit
         information = (1 - np.sum(shares**3)) / 3 / unit**2  # exact for logit
-        priors = tuple(LogNormal(gap, GAP_SD) for gap in gaps)
+        priors = tuple(LinkNormal(gap, GAP_SD) for gap in gaps)
         return NullModel(-cuts[0] - offset.mean, unit, information, gaps, priors)
 
     def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from pmlcore._native.likelihoods import continuous
 from pmlcore.errors import ModelError, shown
 from pmlcore.families.contract import NullModel, Parameters
+from pmlcore.families.parameters import SIGMA, DistributionalParameter
 from pmlcore.families.resistant import Resistant
 from pmlcore.families.statistics import Ranks, Statistics
 
@@ -43,8 +44,8 @@ class Quantile(Resistant):
         return self.q
 
     @property
-    def parameters(self) -> tuple[str, ...]:
-        return ("sigma",)
+    def declared(self) -> tuple[DistributionalParameter, ...]:
+        return (SIGMA,)
 
     def describe(self, response: str | None) -> str:
         return f"quantile, at {self.q:g}"

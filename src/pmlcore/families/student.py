@@ -8,11 +8,14 @@ from scipy.special import stdtrit
 
 from pmlcore._native.likelihoods import continuous
 from pmlcore.families.bounds import Bounds, Segment
-from pmlcore.families.contract import LogNormal, NullModel, Parameters
+from pmlcore.families.contract import NullModel, Parameters
+from pmlcore.families.parameters import SIGMA, Boundary, DistributionalParameter, LinkNormal
 from pmlcore.families.resistant import Resistant
 from pmlcore.families.statistics import Statistics
 
-DF_PRIOR = LogNormal(10, 1)  # 95% of it lies between 1.4 and 71.
+GAUSSIAN = Boundary(1, 1e4, "The residuals' tails are no heavier than a Gaussian's", "gaussian")
+DF = DistributionalParameter("df", unit=0.5, information=0.05, boundaries=(GAUSSIAN,))
+DF_PRIOR = LinkNormal(10, 1)  # 95% of it lies between 1.4 and 71.
 
 
 @dataclass(frozen=True)
@@ -21,15 +24,10 @@ class Student(Resistant):
 
     name = "student"
     heavy_tailed = True
-    capped = "df"
-    at_ceiling = (
-        "The residuals' tails are no heavier than a Gaussian's, so the estimate of df is infinite. "
-        'Use family="gaussian", which is that limit, or a method that uses the prior.'
-    )
 
     @property
-    def parameters(self) -> tuple[str, ...]:
-        return ("sigma", "df")
+    def declared(self) -> tuple[DistributionalParameter, ...]:
+        return SIGMA, DF
 
     def kernel(self) -> continuous.Student:
         return continuous.Student()
@@ -51,9 +49,6 @@ class Student(Resistant):
         )
         scale = (high - low) / 1.5 or unit
         return NullModel(median, unit, scale**-2, (scale, 4.0), (DF_PRIOR,))
-
-    def ceiling(self, mean: float) -> float:
-        return 1e4
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         sigma, df = parameters

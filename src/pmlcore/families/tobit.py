@@ -14,6 +14,7 @@ from pmlcore._native.prediction.composites import CensoredNormal
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families.bounds import Segment, log_normal_cdf
 from pmlcore.families.contract import Family, NullModel, Parameters
+from pmlcore.families.parameters import SIGMA, DistributionalParameter
 from pmlcore.families.statistics import Moments, Statistics, less_offset
 
 FAR = 40.0  # So many sds out, a normal density is zero in floating point.
@@ -44,8 +45,8 @@ class Tobit(Family):
         return -np.inf if lower is None else lower, np.inf if upper is None else upper
 
     @property
-    def parameters(self) -> tuple[str, ...]:
-        return ("sigma",)
+    def declared(self) -> tuple[DistributionalParameter, ...]:
+        return (SIGMA,)
 
     def describe(self, response: str | None) -> str:
         sides = zip(("below", "above"), self.limits, strict=True)

@@ -18,7 +18,7 @@ from pmlcore.inference.gaussian.dense import DenseGaussian
 from pmlcore.inference.mode import find_mode
 from pmlcore.inference.optimizing import CONVERGED
 from pmlcore.inference.result import Result, Settings
-from pmlcore.inference.unbounded import AtCeiling
+from pmlcore.inference.unbounded import AtBoundary
 from pmlcore.model import Model, RowBlocks
 from pmlcore.model.row_blocks import as_blocks
 from pmlcore.parallel import map_threads
@@ -48,7 +48,7 @@ def bootstrap(model: Model, settings: Settings) -> Result:
         try:
             with progress.showing(False):
                 return find_mode(model.on(drawn), TOLERANCE, mode.point).point
-        except AtCeiling as limit:  # The other parameters have their values in that limit.
+        except AtBoundary as limit:  # The other parameters have their values in that limit.
             return limit.point
 
     def batch(start: int) -> np.ndarray:

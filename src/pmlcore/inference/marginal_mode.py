@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from pmlcore import progress
 from pmlcore.diagnostics import Check
 from pmlcore.inference.marginal import LaplaceMarginal, Peak
-from pmlcore.inference.unbounded import AtCeiling, parameter_limits
+from pmlcore.inference.unbounded import AtBoundary, parameter_limits
 from pmlcore.model.index import positions
 
 REACH, CORRELATION_REACH = 12.0, 7.0  # of a logarithm from its start, and of an inverse tanh from 0
@@ -103,7 +103,7 @@ class Search:
         y = np.zeros(len(self.start))
         for _ in range(RESTARTS):
             peak = self.peak(y := self.maximize(y))
-            self._require_below_ceiling(peak)
+            self._require_within_limits(peak)
             curvature, jacobian = self._derivatives(y, peak)
             own = np.diag(curvature) / np.diag(self.axes) ** 2
             open_ended = self.is_scale & (own < LEAST_CURVATURE)
@@ -169,10 +169,9 @@ class Search:
     def _is_sd(self, k: int) -> bool:
         return any(self.marginal.outer[k] in term.log_sds for term in self.marginal.model.terms)
 
-    def _require_below_ceiling(self, peak: Peak) -> None:
-        model, state = self.marginal.model, peak.state.copy()
-        if np.isfinite(ceiling := parameter_limits(model)[1]):
-            capped = model.position(model.family.capped)
-            state[capped] = max(np.log(ceiling), state[capped])
+    def _require_within_limits(self, peak: Peak) -> None:
+        for position, side, free, message in parameter_limits(self.marginal.model):
+            state = peak.state.copy()
+            state[position] = side * max(side * free, side * state[position])
             if self.marginal.peak(state).value > peak.value - 1e-6:
-                raise AtCeiling(model.family.at_ceiling, state)
+                raise AtBoundary(message, state)

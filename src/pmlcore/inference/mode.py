@@ -18,6 +18,7 @@ from pmlcore.inference.unbounded import (
     check_limits,
     falls_beyond,
     flat_part,
+    least_sigma,
     parameter_limits,
     raise_unbounded,
 )
@@ -83,7 +84,7 @@ def find_mode(model: Model, tolerance: float = PRECISE, start: np.ndarray | None
         rounded = replace(model.likelihood, kernel=loss.rounded(width))
         point = _newton(model.on(rounded), point, 1e-3 * width, bounded=True).point
         kink = width * np.exp(point[model.index.sigma]) / loss.gain
-        if kink < parameter_limits(model)[0]:
+        if kink < least_sigma(model):
             break  # A sharper one would lie within the rounding of y.
     return Mode(point, expected_expansion(model, point))
 
@@ -162,7 +163,7 @@ def _newton(model: Model, point: np.ndarray, tolerance: float, bounded: bool) ->
     Near a maximum, Newton's steps and their gains vanish together. Under separation the gains
     vanish while the steps do not, and the step is then the direction that separates.
     """
-    origin, limits = point, parameter_limits(model)
+    origin, limits = point, (least_sigma(model), parameter_limits(model))
     here, gain = model.expansion(point), np.inf
     for _ in range(MAX_STEPS):
         check_limits(model, point, here, *limits)

@@ -20,7 +20,7 @@ from pmlcore.inference.sampling import VARIATE_COST
 from pmlcore.inference.unbounded import (
     ROWS_FOR_A_MODE,
     Unbounded,
-    parameter_limits,
+    least_sigma,
     vanishing_sigma,
 )
 from pmlcore.model import Model
@@ -89,7 +89,7 @@ class StudentChains(GibbsChains):
 
 def _floor(model: Model) -> float:
     """A log sigma that is no more than rounding."""
-    return np.log(max(100 * parameter_limits(model)[0], 1e-150))
+    return np.log(max(100 * least_sigma(model), 1e-150))
 
 
 def student_sweeps(

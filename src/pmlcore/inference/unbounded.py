@@ -1,10 +1,12 @@
 """Estimates that do not exist: separation, a vanishing sigma, or a family at its limit."""
 
-from typing import NoReturn
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from pmlcore.errors import ModelError, listing
+from pmlcore.families.parameters import Boundary, DistributionalParameter
 from pmlcore.model import Expansion, Model
 
 FLAT = 1e-6  # a curvature, where that of the model without predictors is near 1
@@ -23,7 +25,7 @@ class Separated(Unbounded):
         self.cause = cause
 
 
-class AtCeiling(Unbounded):
+class AtBoundary(Unbounded):
     """The likelihood still rises at `point`, where the family has all but reached its limit."""
 
     def __init__(self, message: str, point: np.ndarray) -> None:
@@ -44,12 +46,43 @@ def flat_part(path: np.ndarray, here: Expansion) -> np.ndarray | None:
     return part if part @ part > 1 else None
 
 
-def parameter_limits(model: Model) -> tuple[float, float]:
-    """The least sigma that is more than rounding, and the ceiling of any capped parameter."""
-    family, y = model.family, model.likelihood.y[:, 0]
-    floor = 0 if family.linear or "sigma" not in family.parameters else _rounding(y)
-    capped = family.capped and not model.parameter_prior.others
-    return floor, family.ceiling(y.sum() / model.likelihood.count) if capped else np.inf
+class Limit(NamedTuple):
+    """A parameter at `position` has run off once side * (its value - `free`) is positive."""
+
+    position: int
+    side: int
+    free: float
+    message: str
+
+
+def least_sigma(model: Model) -> float:
+    """The least that is more than rounding, or 0 if the model needs no such floor."""
+    if model.family.linear or model.index.sigma is None:
+        return 0.0
+    return _rounding(model.likelihood.y[:, 0])
+
+
+def parameter_limits(model: Model) -> list[Limit]:
+    """The boundaries of the family's parameters, unless a prior keeps them away from those."""
+    if model.parameter_prior.others:
+        return []
+    rows, found = model.likelihood, []
+    for own in model.family.declared:
+        for boundary in own.boundaries:
+            size = max(rows.y[:, 0].sum() / rows.count, 1.0) if boundary.per_mean else 1.0
+            free = own.link.unconstrain(boundary.value * size)
+            found.append(Limit(model.position(own.name), boundary.side, free, _at(own, boundary)))
+    return found
+
+
+def _at(parameter: DistributionalParameter, boundary: Boundary) -> str:
+    end = parameter.link.high if boundary.side > 0 else parameter.link.low
+    estimate = "infinite" if np.isinf(end) else f"{end:g}"
+    family = f'family="{boundary.limit}", which is that limit, or ' * bool(boundary.limit)
+    return (
+        f"{boundary.cause}, so the estimate of {parameter.name} is {estimate}. "
+        f"Use {family}a method that uses the prior."
+    )
 
 
 def _rounding(y: np.ndarray) -> float:
@@ -59,17 +92,16 @@ def _rounding(y: np.ndarray) -> float:
 
 
 def check_limits(
-    model: Model, point: np.ndarray, here: Expansion, floor: float, ceiling: float
+    model: Model, point: np.ndarray, here: Expansion, floor: float, limits: Sequence[Limit]
 ) -> None:
-    """Stop a search whose distributional parameters have left the range of `parameter_limits`."""
+    """Stop a search that has passed `least_sigma` or the `parameter_limits`."""
     if floor and point[model.index.sigma] < np.log(floor):
         raise vanishing_sigma(
             crowded=model.rows.observations < ROWS_FOR_A_MODE * model.coefficients
         )
-    if np.isfinite(ceiling):
-        capped = model.position(model.family.capped)
-        if point[capped] > np.log(ceiling) and here.gradient[capped] > 0:
-            raise AtCeiling(model.family.at_ceiling, point)
+    for position, side, free, message in limits:
+        if side * (point[position] - free) > 0 and side * here.gradient[position] > 0:
+            raise AtBoundary(message, point)
 
 
 def vanishing_sigma(crowded: bool = False) -> Unbounded:

@@ -12,7 +12,7 @@ class Index:
     Attributes:
         dense: the coefficients of the dense columns, for one linear predictor after another.
         levels: those of the wide factors.
-        parameters: the logarithms of the family's parameters.
+        parameters: the family's parameters, on their links' scales.
         scales: the terms' hyperparameters, each without bounds.
         effects: the group effects.
         sigma: the position of the residual sd's logarithm, if the family has one.

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from pmlcore.families import Family
+from pmlcore.families.parameters import DistributionalParameter, Link
 
 CUTPOINT = "cutpoint"
 # The keys of the smooths' penalized coefficients, and of a wide factor's spare one.
@@ -20,7 +21,7 @@ BASIS, REFERENCE = "basis", "reference"
 class Parameter:
     """One entry of a fit's draws. `axes` gives the labels along each axis after chain and draw.
 
-    One that is not `listed` has no rows in a summary.
+    One that is not `listed` has no rows in a summary. One with `bounds` lies between the two.
     """
 
     key: str
@@ -28,6 +29,13 @@ class Parameter:
     positive: bool = False
     correlation: bool = False
     listed: bool = True
+    bounds: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, declared: DistributionalParameter) -> Self:
+        if np.isinf(declared.link.high):
+            return cls(declared.name, {}, positive=True)
+        return cls(declared.name, {}, bounds=tuple(declared.link))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -44,8 +52,8 @@ class Layout:
 
     Models work with natural values, which are the reported ones unless there are cutpoints. Then
     (intercept, slopes, gaps) are reported as (slopes, cutpoints), the first being -intercept.
-    Free values are the natural ones, with logarithms for those that must be positive, and the
-    inverse tanh of correlations.
+    Free values are the natural ones, with logarithms for those that must be positive, logits
+    for those with bounds, and the inverse tanh of correlations.
     """
 
     parameters: tuple[Parameter, ...]
@@ -56,7 +64,7 @@ class Layout:
             slopes = Parameter("beta", {"term": terms[1:]})
             return cls((slopes, Parameter(CUTPOINT, {"between": family.cutpoints})))
         axes = {"equation": family.linear_predictors} if family.linear_predictors else {}
-        scalars = (Parameter(name, {}, positive=True) for name in family.parameters)
+        scalars = map(Parameter.of, family.declared)
         return cls((Parameter("beta", {**axes, "term": terms}), *scalars))
 
     def extended(self, *parameters: Parameter) -> Self:
@@ -70,13 +78,15 @@ class Layout:
 
     @classmethod
     def from_plain(cls, state: list[dict[str, Any]]) -> Self:
-        def parameter(key: str, axes: dict[str, list[str]], **kind: bool) -> Parameter:
-            return Parameter(key, {axis: tuple(labels) for axis, labels in axes.items()}, **kind)
+        def parameter(key: str, axes: Any, bounds: Sequence[float] = (), **kind: bool) -> Parameter:
+            labelled = {axis: tuple(labels) for axis, labels in axes.items()}
+            return Parameter(key, labelled, bounds=tuple(bounds), **kind)
 
         return cls(tuple(parameter(**entry) for entry in state))
 
     def to_plain(self) -> list[dict[str, Any]]:
-        return [asdict(parameter) for parameter in self.parameters]
+        entries = map(asdict, self.parameters)
+        return [{k: v for k, v in entry.items() if v or k != "bounds"} for entry in entries]
 
     @property
     def beta(self) -> Parameter:
@@ -113,6 +123,17 @@ class Layout:
     @cached_property
     def correlations(self) -> np.ndarray:
         return np.concatenate([np.full(p.shape, p.correlation).ravel() for p in self.parameters])
+
+    @cached_property
+    def links(self) -> dict[int, Link]:
+        """Those of the values that have bounds, by position."""
+        return {place.start: Link(*p.bounds) for p, place in self._places() if p.bounds}
+
+    @cached_property
+    def constrained(self) -> np.ndarray:
+        """Which reported values cannot take any sign and size."""
+        bounded = np.isin(np.arange(len(self.positive)), [*self.links])
+        return self.positive | self.correlations | bounded
 
     @cached_property
     def listed(self) -> slice:
@@ -164,6 +185,8 @@ class Layout:
         natural = free if overwrite else free.copy()
         natural[..., self.logged] = np.exp(free[..., self.logged])
         natural[..., self.correlations] = np.tanh(free[..., self.correlations])
+        for j, link in self.links.items():
+            natural[..., j] = link.constrain(free[..., j])
         return self.reported(natural)
 
     def unconstrain(self, values: np.ndarray) -> np.ndarray:
@@ -171,6 +194,8 @@ class Layout:
         free = np.log(natural, out=natural.copy(), where=self.logged)
         inside = np.clip(natural[..., self.correlations], -1 + 1e-16, 1 - 1e-16)
         free[..., self.correlations] = np.arctanh(inside)
+        for j, link in self.links.items():
+            free[..., j] = link.unconstrain(natural[..., j])
         return free
 
     def reported(self, natural: np.ndarray) -> np.ndarray:

@@ -137,7 +137,7 @@ class Model:
         return self.likelihood.threads
 
     def position(self, parameter: str) -> int:
-        """That of the logarithm of one of the family's parameters."""
+        """That of one of the family's parameters."""
         return self.index.parameters.start + self.family.parameters.index(parameter)
 
     # Its prior

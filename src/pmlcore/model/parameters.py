@@ -9,7 +9,6 @@ from pmlcore._native.densities.density import Density, ScaleDensity
 from pmlcore._native.densities.terms import Normal
 from pmlcore.errors import ModelError
 from pmlcore.families import Family, NullModel
-from pmlcore.families.contract import LogNormal
 from pmlcore.model.index import Index, positions
 from pmlcore.priors import HalfStudentT, ScalePrior
 from pmlcore.priors.contract import GaussianForm
@@ -17,10 +16,13 @@ from pmlcore.priors.contract import GaussianForm
 
 @dataclass(frozen=True)
 class ParameterPrior:
-    """`others` has a prior for each parameter but sigma, or is empty if they have none."""
+    """`others` has each parameter's normal (mean, sd) on its link's scale, but for sigma.
+
+    It is empty if they have no prior.
+    """
 
     sigma: ScalePrior | None = None
-    others: tuple[LogNormal, ...] = ()
+    others: tuple[tuple[float, float], ...] = ()
 
     @classmethod
     def of(
@@ -31,14 +33,17 @@ class ParameterPrior:
         form: GaussianForm | None = None,
     ) -> Self:
         """Sigma's is the user's, or the one that the coefficients' prior brings, or the default."""
+        links = (own.link for own in family.declared if own.name != "sigma")
+        pairs = zip(links, null_model.parameter_priors, strict=True)
+        others = tuple((link.unconstrain(median), sd) for link, (median, sd) in pairs)
         if "sigma" not in family.parameters:
             if given:
                 raise ModelError(f"The {family.name} family has no sigma. Leave `scale_prior` out.")
-            return cls(None, null_model.parameter_priors)
+            return cls(None, others)
         if given and form and form.insists:
             raise ModelError(f"{form.description} sets sigma's prior too. Leave `scale_prior` out.")
         sigma = given or (form and form.scale_prior) or HalfStudentT(3, null_model.unit)
-        return cls(sigma, null_model.parameter_priors)
+        return cls(sigma, others)
 
     @property
     def proper(self) -> bool:
@@ -53,17 +58,17 @@ class ParameterPrior:
         return ScaleDensity(index.sigma, *self.sigma.scale_form())
 
     def normal(self, index: Index) -> Normal:
-        """The density of the others' logarithms."""
-        median, sd = np.reshape(self.others, (-1, 2)).T
+        """The density of the others."""
+        mean, sd = np.reshape(self.others, (-1, 2)).T
         constant = -np.log(2 * np.pi * sd**2).sum() / 2
-        return Normal(self._positions(index), 1 / sd, np.log(median) / sd, constant)
+        return Normal(self._positions(index), 1 / sd, mean / sd, constant)
 
     def sample(self, index: Index, points: np.ndarray, rng: np.random.Generator) -> None:
         """Draw the parameters of each point, in place."""
         if self.sigma:
             points[:, index.sigma] = np.log(self.sigma.sample(rng, len(points)))
-        for position, (median, sd) in zip(self._positions(index), self.others, strict=True):
-            points[:, position] = rng.normal(np.log(median), sd, len(points))
+        for position, (mean, sd) in zip(self._positions(index), self.others, strict=True):
+            points[:, position] = rng.normal(mean, sd, len(points))
 
     def _positions(self, index: Index) -> np.ndarray:
         every = positions(index.parameters)

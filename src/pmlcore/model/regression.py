@@ -11,6 +11,7 @@ from pmlcore.design.partitioned import PartitionedDesign
 from pmlcore.errors import ModelError
 from pmlcore.families import Family, NullModel
 from pmlcore.families.contract import nothing_to_explain
+from pmlcore.families.parameters import unconstrain
 from pmlcore.families.statistics import Statistics
 from pmlcore.model.coordinates import Diagonalized, diagonalize, stack
 from pmlcore.model.factor import Factor
@@ -102,7 +103,7 @@ def _assemble(
         linear = LinearSummary(diagonal.data, residual, squares, factor.rows, factor.fits_exactly())
         start = np.append(np.zeros_like(theta), np.log(linear.squares / factor.rows) / 2)
     else:
-        start = np.concatenate([theta, np.log(null_model.parameters)])
+        start = np.concatenate([theta, unconstrain(family.declared, null_model.parameters)])
     source = Source(at_hand, partitions, partial(_pack, not prior.literal, basis, origin), threads)
     sufficient = linear.as_rows(family, threads) if linear else None
     parameter_prior = ParameterPrior.of(scale_prior, family, null_model, form)

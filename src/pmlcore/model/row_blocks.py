@@ -6,6 +6,8 @@ never changes a result.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -47,7 +49,9 @@ class Slots(NamedTuple):
 class RowBlocks:
     """A likelihood and its rows. Each array is (block, column, row within the block).
 
-    `slots` hold the indexed terms, if there are any. `place` tells the runs of a table apart.
+    `owners` gives the linear predictor of each column of x, in whose order the coefficients then
+    are. Without it each linear predictor in turn has a coefficient for every column. `slots` hold
+    the indexed terms, if there are any. `place` tells the runs of a table apart.
     """
 
     kernel: Likelihood
@@ -59,6 +63,7 @@ class RowBlocks:
     threads: int = 1
     slots: Slots | None = None
     place: tuple[int, ...] = ()
+    owners: tuple[int, ...] = ()
 
     @classmethod
     def pack(
@@ -69,26 +74,41 @@ class RowBlocks:
         basis: np.ndarray | None = None,
         threads: int = 1,
         offset: np.ndarray | None = None,
+        owners: tuple[int, ...] = (),
     ) -> Self:
         """Pack X @ basis, or X itself, without making that product in one piece."""
         x = as_blocks(X) if basis is None else _product_blocks(X, basis, threads)
         known = None if offset is None else as_blocks(offset)
-        return cls(kernel, len(X), x, as_blocks(y), None, known, threads)
+        return cls(kernel, len(X), x, as_blocks(y), None, known, threads, owners=owners)
+
+    @property
+    def positions(self) -> np.ndarray:
+        """(linear predictor, column): where a state has that coefficient, or -1 if it has none."""
+        return _dense_layout(self.kernel.predictors, self.x.shape[1], self.owners)[0]
+
+    @property
+    def runs(self) -> np.ndarray:
+        """The same, as `RowSum` takes it."""
+        return _dense_layout(self.kernel.predictors, self.x.shape[1], self.owners)[1]
+
+    @property
+    def dense_count(self) -> int:
+        """That of the dense coefficients."""
+        return len(self.owners) or self.kernel.predictors * self.x.shape[1]
 
     @property
     def cost(self) -> float:
         """Multiply-adds for one evaluation of the log likelihood."""
-        dense = self.kernel.predictors * (self.x.shape[1] + LIKELIHOOD_COST)
+        dense = self.dense_count + self.kernel.predictors * LIKELIHOOD_COST
         return self.count * (dense + (SLOT_COST * len(self.slots.owners) if self.slots else 0))
 
     @property
     def coefficients(self) -> int:
         """How many come before the family's parameters in a state."""
-        dense = self.kernel.predictors * self.x.shape[1]
-        return self.slots.where.coefficients.stop if self.slots else dense
+        return self.slots.where.coefficients.stop if self.slots else self.dense_count
 
-    def beside(self, columns: np.ndarray) -> Self:
-        """The rows with more dense columns."""
+    def beside(self, columns: np.ndarray, owners: tuple[int, ...] = ()) -> Self:
+        """The rows with more dense columns, which have `owners` if their own have."""
         if not columns.shape[1]:
             return self
         x = _empty_blocks(self.count, (own := self.x.shape[1]) + columns.shape[1])
@@ -98,7 +118,7 @@ class RowBlocks:
             pieces(self.count, 40 * columns.shape[1]),
             self.threads,
         )
-        return replace(self, x=x)
+        return replace(self, x=x, owners=self.owners and self.owners + owners)
 
     def weighted(self, weights: np.ndarray) -> Self:
         """The same rows, not copied, each counting `weights` times as much."""
@@ -134,7 +154,8 @@ class RowBlocks:
             for part in (self.x, self.y, self.weights, self.offset)
         )
         assert x is not None and y is not None
-        shared = self.kernel, rows.stop - rows.start, x, y, weights, offset, self.coefficients
+        count = rows.stop - rows.start
+        shared = self.kernel, count, x, self.runs, y, weights, offset, self.coefficients
         if self.slots is None:
             return RowSum(*shared, None)
         positions, multipliers, owners, where = self.slots
@@ -161,7 +182,7 @@ class RowBlocks:
         return self.total(lambda rows: rows.gradients(points), 2 * len(points))
 
     def expansion(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The value, the gradient, and the curvature in the first predictor's coefficients."""
+        """The value, the gradient, and the curvature in the first of the `runs`."""
         columns = self.x.shape[1]
         evaluations = 4 + columns**2 / (columns + 40) / 2
         value, gradient, lower = self.total(lambda rows: rows.expansion(point), evaluations)
@@ -202,6 +223,19 @@ class RowBlocks:
             for rows in pieces(self.count, self.x.shape[1] ** 2)
         )
         return np.tril(lower) + np.tril(lower, -1).T
+
+
+@lru_cache(64)
+def _dense_layout(
+    predictors: int, columns: int, owners: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    if not owners:
+        runs = [(k, 0, columns, k * columns) for k in range(predictors)]
+        return np.arange(predictors * columns).reshape(predictors, -1), np.array(runs, np.intp)
+    adjacent = ((k, [*own]) for k, own in groupby(range(columns), owners.__getitem__))
+    runs = [(k, own[0], len(own), own[0]) for k, own in adjacent]
+    is_own = np.equal.outer(range(predictors), owners)
+    return np.where(is_own, np.arange(columns), -1), np.array(runs, np.intp)
 
 
 def as_blocks(values: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pmlcore.design import Design
 from pmlcore.families import NullModel
+from pmlcore.families.parameters import unconstrain
 from pmlcore.model.layout import Layout
 from pmlcore.model.model import Model
 from pmlcore.model.observations import Observations
@@ -56,7 +57,9 @@ def shrunk_regression(
         parameter_prior=parameter_prior,
         rows=Rows(count, source, sufficient, sufficient is not None, linear),
         index=index,
-        start=np.concatenate([mean, np.log(parameters), prior.start(term, 1.0)]),
+        start=np.concatenate(
+            [mean, unconstrain(family.declared, parameters), prior.start(term, 1.0)]
+        ),
         null_model=null_model,
         layout=Layout.of(terms, family).extended(*prior.scales),
         redundancy=columns.redundancy,

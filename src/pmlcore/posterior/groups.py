@@ -49,6 +49,11 @@ class GroupDraws:
         return tuple(map(": ".join, product(self.predictors, own))) or own
 
     @property
+    def owners(self) -> range:
+        """The linear predictors that it adds to."""
+        return range(max(len(self.predictors), 1))
+
+    @property
     def sd_keys(self) -> list[str]:
         """The sd of each of `components`."""
         keys, _ = parameter_keys(self.term.name, self.term.components)

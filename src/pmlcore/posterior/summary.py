@@ -38,9 +38,7 @@ def summarize(result: Result, layout: Layout, level: float, *, tests: bool) -> p
     if tests and form is not None:
         df = np.broadcast_to(np.minimum(form.df, form.own_df), len(form.location))[listed]
         p_value = 2 * special.stdtr(df, -np.abs(table[0] / table[1]))
-        frame["p_value"] = np.where(
-            (layout.positive | layout.correlations)[listed], np.nan, p_value
-        )
+        frame["p_value"] = np.where(layout.constrained[listed], np.nan, p_value)
     return frame.assign(**result.diagnostics)
 
 
@@ -86,7 +84,7 @@ def _normal(form: ClosedForm, ends: np.ndarray, layout: Layout, integrated: bool
         layout.correlations,
     )
     mean = layout.constrain(form.location + layout.logged * integrated * variance / 2)
-    centre = np.where(positive | bounded, form.location, mean)
+    centre = np.where(layout.constrained, form.location, mean)
     stretch = np.where(layout.logged & ~positive, layout.natural(mean), 1)
     sd = np.linalg.norm(layout.reported(form.root.T * stretch), axis=0)
     interval = centre + special.stdtrit(form.own_df, ends[:, None]) * sd
@@ -94,6 +92,9 @@ def _normal(form: ClosedForm, ends: np.ndarray, layout: Layout, integrated: bool
         interval[:, positive] = np.exp(interval[:, positive])
     interval[:, bounded] = np.tanh(interval[:, bounded])
     sd[bounded] *= 1 - mean[bounded] ** 2
+    for j, (low, high) in layout.links.items():
+        interval[:, j] = layout.links[j].constrain(interval[:, j])
+        sd[j] *= (mean[j] - low) * (high - mean[j]) / (high - low)
     relative = np.sqrt(np.expm1(sd[positive] ** 2)) if integrated else sd[positive]
     sd[positive] = mean[positive] * relative
     return np.vstack([mean, sd, interval])

@@ -14,6 +14,7 @@ import numpy as np
 
 from pmlcore.design import DesignRows, Grouping
 from pmlcore.design.groups import NEW
+from pmlcore.families.parameters import unconstrain
 from pmlcore.model import RowBlocks
 from pmlcore.parallel import map_threads, serial_blas
 from pmlcore.posterior import Posterior
@@ -160,8 +161,9 @@ class PosteriorDraws:
         return self.population.refine(logs, likelihood, eta, rows.groups)
 
     def likelihood(self, rows: DesignRows, y: np.ndarray) -> RowLikelihood:
-        parameters = np.log(np.column_stack(self.coefficients[1] or [np.ones(len(self.values))]))
-        return RowLikelihood(self.fit.family, self.fit.family.columns(y, rows.known), parameters)
+        family = self.fit.family
+        free = unconstrain(family.declared, self.coefficients[1]) or [np.zeros(len(self.values))]
+        return RowLikelihood(family, family.columns(y, rows.known), np.column_stack(free))
 
     def in_pieces(
         self, rows: DesignRows, work: Callable[..., R], *more: Any, scale: float = 1

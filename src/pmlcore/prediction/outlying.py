@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from pmlcore._native.prediction.summaries import are_within, describe
 
 FENCE = 20  # interquartile ranges beyond a quartile
-LARGEST_LOG = 300  # Squares of its exponential are still finite.
 
 
 def fenced(values: np.ndarray) -> np.ndarray:

@@ -15,9 +15,9 @@ from pmlcore.design.groups import NEW
 from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.families import Family
 from pmlcore.families.contract import Parameters
+from pmlcore.families.parameters import LARGEST_LOG
 from pmlcore.inference.gaussian.dense import cubature
 from pmlcore.model.row_blocks import as_blocks
-from pmlcore.prediction.outlying import LARGEST_LOG
 
 GRID, ZOOMS = np.linspace(-12, 12, 49), 12
 WIDENING = 1.3
@@ -50,7 +50,7 @@ class RowLikelihood:
 
     family: Family
     columns: np.ndarray
-    parameters: np.ndarray  # logarithms, as (draw, parameter)
+    parameters: np.ndarray  # on their links' scales, as (draw, parameter)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return replace(self, columns=self.columns[rows])

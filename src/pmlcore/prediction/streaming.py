@@ -70,11 +70,12 @@ class Stream:
 
     def _predictors(self, positions: np.ndarray) -> Predictors:
         """The offset, the noise and the effects of a new level, are further columns."""
-        rows, (_, width, count) = self.rows[positions], self._beta.shape
-        dense, sparse = self._split(rows.X)
-        lookup = Lookup(sparse, self._beta.reshape(-1, count), width, None) if sparse.nnz else None
+        rows, (predictors, width, count) = self.rows[positions], self._beta.shape
+        (dense, sparse), lookup = self._split(rows.X), None
+        if sparse.nnz:
+            lookup = Lookup(sparse, self._beta.reshape(-1, count), range(predictors), width, None)
         for group, term in zip(self.draws.effects, rows.groups, strict=True):
-            lookup = Lookup(group.picking(term), group.table, term.Z.shape[1], lookup)
+            lookup = Lookup(group.picking(term), group.table, group.owners, term.Z.shape[1], lookup)
         more = [] if rows.offset is None else [rows.offset]
         more += [] if self.noise is None else [np.ones(len(rows))]
         more += [where_new(rows.groups[k]) for k in self._with_new_levels]

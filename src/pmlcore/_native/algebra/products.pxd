@@ -6,7 +6,7 @@ from pmlcore._native.simd cimport BLOCK, LANES, TILE, load, splat, store, sum_la
 
 cdef inline void combine_tile(
     const double* x, Py_ssize_t columns, const double* weights, Py_ssize_t stride, int width,
-    double* out, Py_ssize_t out_stride,
+    double* out, Py_ssize_t out_stride, bint adding,
 ) noexcept nogil:
     cdef vec sums[4][4]
     cdef Py_ssize_t tile, row, j
@@ -15,7 +15,7 @@ cdef inline void combine_tile(
         row = tile * TILE * LANES
         for m in range(width):
             for t in range(TILE):
-                sums[m][t] = splat(0)
+                sums[m][t] = load(out + m * out_stride + row + t * LANES) if adding else splat(0)
         for j in range(columns):
             for m in range(width):
                 for t in range(TILE):
@@ -25,16 +25,31 @@ cdef inline void combine_tile(
                 store(out + m * out_stride + row + t * LANES, sums[m][t])
 
 
+cdef inline void combine_into(
+    const double* x, Py_ssize_t columns, const double* weights, Py_ssize_t stride,
+    Py_ssize_t count, double* out, Py_ssize_t step, bint adding,
+) noexcept nogil:
+    cdef Py_ssize_t m
+    for m in range(0, count - 3, 4):
+        combine_tile(x, columns, weights + m * stride, stride, 4, out + m * step, step, adding)
+    for m in range(count - count % 4, count):
+        combine_tile(x, columns, weights + m * stride, stride, 1, out + m * step, step, adding)
+
+
 cdef inline void combine(
     const double* x, Py_ssize_t columns, const double* weights, Py_ssize_t stride,
     Py_ssize_t count, double* out, Py_ssize_t out_stride,
 ) noexcept nogil:
     """out[m] = x @ weights[m], for `count` vectors of weights that lie `stride` apart."""
-    cdef Py_ssize_t m
-    for m in range(0, count - 3, 4):
-        combine_tile(x, columns, weights + m * stride, stride, 4, out + m * out_stride, out_stride)
-    for m in range(count - count % 4, count):
-        combine_tile(x, columns, weights + m * stride, stride, 1, out + m * out_stride, out_stride)
+    combine_into(x, columns, weights, stride, count, out, out_stride, False)
+
+
+cdef inline void add_combined(
+    const double* x, Py_ssize_t columns, const double* weights, Py_ssize_t stride,
+    Py_ssize_t count, double* out, Py_ssize_t out_stride,
+) noexcept nogil:
+    """out[m] += x @ weights[m]."""
+    combine_into(x, columns, weights, stride, count, out, out_stride, True)
 
 
 cdef inline void add_cross_tile(

@@ -24,7 +24,7 @@ cdef class LevelRows:
         self.rows, self.starts, self.counts, self.codes = rows, starts, counts, codes
         self.index, self.multipliers, self.owners = slots
         length = rows.likelihood.predictors * BLOCK
-        self.known_points = np.full((2, max(rows.likelihood.predictors * rows.columns, 1)), np.nan)
+        self.known_points = np.full((2, max(rows.dense, 1)), np.nan)
         self.known_eta = np.asarray(workspace(2 * rows.blocks * length)).reshape(2, -1)
         self.shift = workspace(length)
 

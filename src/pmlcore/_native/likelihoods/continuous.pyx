@@ -1,19 +1,14 @@
 """Noise of scale sigma around eta. The first distributional parameter is log sigma."""
 
-from libc.math cimport M_PI, fabs, sqrt
+from libc.math cimport fabs, sqrt
 
 from pmlcore._native.likelihoods.gamma cimport digamma_step, log_rising, moderate
-from pmlcore._native.likelihoods.likelihood cimport RowBlock, Likelihood, log_product
+from pmlcore._native.likelihoods.likelihood cimport (
+    Likelihood, RowBlock, log_product, read_parameter, repeat_first, scores_of, varies,
+)
+from pmlcore._native.likelihoods.noise cimport Noise, read_noise
 from pmlcore._native.simd cimport BLOCK, total as add_all
 from pmlcore._native.special cimport exp, log, log1p, scaled_tail
-
-
-cdef inline double inverse_scale(RowBlock rows) noexcept nogil:
-    return exp(min(-rows.parameter[0], 700.0))
-
-
-cdef inline double student_constant(RowBlock rows, double df) noexcept nogil:
-    return log_rising(0.5, df / 2) - 0.5 * log(2 * M_PI) - rows.parameter[0]
 
 
 cdef class Student(Likelihood):
@@ -23,39 +18,77 @@ cdef class Student(Likelihood):
         self.parameters = 2
 
     cdef void values(self, RowBlock rows, double* value) noexcept nogil:
-        cdef double z, df = exp(moderate(rows.parameter[1])), scale = inverse_scale(rows) / sqrt(df)
-        cdef double constant = student_constant(rows, df)
+        cdef Noise noise
+        cdef Tails tails
         cdef Py_ssize_t i
+        read_noise(self, rows, &noise)
+        read_tails(self, rows, False, &tails)
         for i in range(rows.count):
-            z = (rows.y[i] - rows.eta[i]) * scale
-            value[i] = constant - 0.5 * (df + 1) * log1p(z * z)
+            value[i] = (
+                tails.constant[i] - noise.log_sigma[i]
+                - 0.5 * (tails.df[i] + 1) * log1p(noise.z[i] * noise.z[i] * tails.inverse[i])
+            )
 
     cdef double total(self, RowBlock rows) noexcept nogil:
-        cdef double z, df = exp(moderate(rows.parameter[1])), scale = inverse_scale(rows) / sqrt(df)
-        cdef double factor[BLOCK]
-        cdef Py_ssize_t i
+        if varies(self, 1):
+            return Likelihood.total(self, rows)
+        cdef double df = exp(moderate(rows.parameter[self.places[1] - self.predictors]))
         if df > 100:  # It would magnify the rounding of 1 + z^2.
             return Likelihood.total(self, rows)
+        cdef Noise noise
+        cdef double inverse = 1 / df
+        cdef Py_ssize_t i
+        read_noise(self, rows, &noise)
         for i in range(rows.count):
-            z = (rows.y[i] - rows.eta[i]) * scale
-            factor[i] = 1 + z * z
+            noise.z[i] = 1 + noise.z[i] * noise.z[i] * inverse
         return (
-            rows.count * student_constant(rows, df)
-            - 0.5 * (df + 1) * log_product(factor, rows.count)
+            rows.count * student_constant(df) - add_all(noise.log_sigma, rows.count)
+            - 0.5 * (df + 1) * log_product(noise.z, rows.count)
         )
 
     cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
-        cdef double df = exp(moderate(rows.parameter[1])), scale = inverse_scale(rows) / sqrt(df)
-        cdef double z, near, pull, constant = df * digamma_step(0.5, df / 2) - 1
+        cdef Noise noise
+        cdef Tails tails
+        cdef double* in_sigma = scores_of(self, score, 0)
+        cdef double* in_df = scores_of(self, score, 1)
+        cdef double square, near, pull, scale
         cdef Py_ssize_t i
+        read_noise(self, rows, &noise)
+        read_tails(self, rows, True, &tails)
         for i in range(rows.count):
-            z = (rows.y[i] - rows.eta[i]) * scale
-            near = 1 / (1 + z * z)
-            pull = (df + 1) * near
-            score[i] = pull * z * scale
-            score[BLOCK + i] = pull * z * z - 1
-            score[2 * BLOCK + i] = 0.5 * (constant - df * log1p(z * z) + pull * z * z)
-            curvature[i] = pull * (2 * near - 1) * scale * scale
+            square = noise.z[i] * noise.z[i] * tails.inverse[i]
+            near = 1 / (1 + square)
+            pull = (tails.df[i] + 1) * near
+            scale = pull * noise.inverse[i] * tails.inverse[i]
+            score[i], in_sigma[i] = scale * noise.z[i], pull * square - 1
+            in_df[i] = 0.5 * (tails.constant[i] - tails.df[i] * log1p(square) + pull * square)
+            curvature[i] = scale * (2 * near - 1) * noise.inverse[i]
+
+
+cdef struct Tails:
+    double df[BLOCK]
+    double inverse[BLOCK]
+    double constant[BLOCK]  # the part that df alone sets, in the log density or in its score
+
+
+cdef inline double student_constant(double df) noexcept nogil:
+    return log_rising(0.5, df / 2) - 0.9189385332046728
+
+
+cdef inline void read_tails(
+    Likelihood own, RowBlock rows, bint slopes, Tails* tails
+) noexcept nogil:
+    cdef Py_ssize_t i, distinct = read_parameter(own, rows, 1, tails.df)
+    for i in range(distinct):
+        tails.df[i] = exp(moderate(tails.df[i]))
+        tails.inverse[i] = 1 / tails.df[i]
+    for i in range(distinct if slopes else 0):
+        tails.constant[i] = tails.df[i] * digamma_step(0.5, tails.df[i] / 2) - 1
+    for i in range(0 if slopes else distinct):
+        tails.constant[i] = student_constant(tails.df[i])
+    repeat_first(tails.df, distinct, rows.count)
+    repeat_first(tails.inverse, distinct, rows.count)
+    repeat_first(tails.constant, distinct, rows.count)
 
 
 cdef class Tobit(Likelihood):
@@ -70,46 +103,55 @@ cdef class Tobit(Likelihood):
     cdef void values(self, RowBlock rows, double* value) noexcept nogil:
         cdef double factor[BLOCK]
         cdef Py_ssize_t i
-        censored_parts(rows, value, factor)
+        censored_parts(self, rows, value, factor)
         for i in range(rows.count):
             value[i] += log(factor[i])
 
     cdef double total(self, RowBlock rows) noexcept nogil:
         cdef double exponent[BLOCK]
         cdef double factor[BLOCK]
-        censored_parts(rows, exponent, factor)
+        censored_parts(self, rows, exponent, factor)
         return add_all(exponent, rows.count) + log_product(factor, rows.count)
 
     cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
-        cdef double z, side, t, bell, hazard, pull, bend, scale = inverse_scale(rows)
+        cdef Noise noise
+        cdef double* in_sigma = scores_of(self, score, 0)
+        cdef double z, side, t, bell, hazard, pull, bend, scale
         cdef double tail[BLOCK]
         cdef Py_ssize_t i
+        read_noise(self, rows, &noise)
         for i in range(rows.count):
-            tail[i] = scaled_tail(fabs(rows.y[i] - rows.eta[i]) * scale)
+            tail[i] = scaled_tail(fabs(noise.z[i]))
         for i in range(rows.count):
-            z, side = (rows.y[i] - rows.eta[i]) * scale, rows.y[BLOCK + i]
+            z, scale, side = noise.z[i], noise.inverse[i], rows.y[BLOCK + i]
             t = -side * z
             bell = 1 if t < 0 else exp(-0.5 * t * t)
             hazard = 0.3989422804014327 * bell / (tail[i] if t < 0 else 1 - bell * tail[i])
             pull = z if side == 0 else side * hazard
             bend = 1 if t < -1e4 else hazard * (hazard + t)
-            score[i] = pull * scale
-            score[BLOCK + i] = pull * z - (1 - side * side)
+            score[i], in_sigma[i] = pull * scale, pull * z - (1 - side * side)
             curvature[i] = (1 if side == 0 else bend) * scale * scale
 
 
-cdef inline void censored_parts(RowBlock rows, double* exponent, double* factor) noexcept nogil:
+cdef inline void censored_parts(
+    Likelihood own, RowBlock rows, double* exponent, double* factor
+) noexcept nogil:
     """Each row's likelihood is factor * exp(exponent)."""
-    cdef double z, side, part, scale = inverse_scale(rows)
-    cdef double constant = -0.9189385332046728 - rows.parameter[0]
+    cdef Noise noise
+    cdef double z, side, part, constant
     cdef Py_ssize_t i
+    read_noise(own, rows, &noise)
     for i in range(rows.count):
-        factor[i] = scaled_tail(fabs(rows.y[i] - rows.eta[i]) * scale)
+        factor[i] = scaled_tail(fabs(noise.z[i]))
     for i in range(rows.count):
-        z, side = (rows.y[i] - rows.eta[i]) * scale, rows.y[BLOCK + i]
+        z, side, constant = noise.z[i], rows.y[BLOCK + i], -0.9189385332046728 - noise.log_sigma[i]
         part = factor[i] if side * z > 0 else 1 - exp(-0.5 * z * z) * factor[i]
         factor[i] = 1 if side == 0 else part
         exponent[i] = (0 if side * z < 0 else -0.5 * z * z) + (1 - side * side) * constant
+
+
+cdef inline double inverse_scale(RowBlock rows) noexcept nogil:
+    return exp(min(-rows.parameter[0], 700.0))
 
 
 cdef class AsymmetricLaplace(Likelihood):

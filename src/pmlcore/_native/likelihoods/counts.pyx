@@ -2,8 +2,8 @@
 
 from libc.math cimport fabs
 
-from pmlcore._native.likelihoods.gamma cimport digamma_step, log_rising, moderate
-from pmlcore._native.likelihoods.likelihood cimport RowBlock, Likelihood
+from pmlcore._native.likelihoods.gamma cimport Shape, digamma_step, log_rising, read_shape
+from pmlcore._native.likelihoods.likelihood cimport RowBlock, Likelihood, scores_of
 from pmlcore._native.simd cimport BLOCK
 from pmlcore._native.special cimport exp, log1p
 
@@ -34,52 +34,56 @@ cdef class NegativeBinomial(Likelihood):
         self.parameters = 1
 
     cdef void values(self, RowBlock rows, double* value) noexcept nogil:
-        cdef double y, t, log_r = moderate(rows.parameter[0]), r = exp(log_r)
+        cdef Shape shape
+        cdef double y, t, r, log_r
         cdef Py_ssize_t i
-        gamma_terms(rows, r, False, value)
+        read_shape(self, rows, 0, &shape)
+        gamma_terms(rows, &shape, False, value)
         for i in range(rows.count):
-            y, t = rows.y[i], rows.eta[i] - log_r
+            y, r, log_r = rows.y[i], shape.values[i], shape.logs[i]
+            t = rows.eta[i] - log_r
             value[i] += (
                 rows.y[BLOCK + i] + (y * log_r - r * t if t > 0 else y * rows.eta[i])
                 - (y + r) * log1p(exp(-fabs(t)))
             )
 
     cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
-        cdef double log_r = moderate(rows.parameter[0]), r = exp(log_r)
-        cdef double t, odds, larger, pull
+        cdef Shape shape
+        cdef double* in_shape = scores_of(self, score, 0)
+        cdef double r, t, odds, larger, pull
         cdef double step[BLOCK]
         cdef Py_ssize_t i
-        gamma_terms(rows, r, True, step)
+        read_shape(self, rows, 0, &shape)
+        gamma_terms(rows, &shape, True, step)
         for i in range(rows.count):
-            t = rows.eta[i] - log_r
+            r, t = shape.values[i], rows.eta[i] - shape.logs[i]
             odds = exp(-fabs(t))
             larger = 1 / (1 + odds)
             pull = larger * (rows.y[i] * odds - r if t > 0 else rows.y[i] - r * odds)
             score[i] = pull
-            score[BLOCK + i] = r * (step[i] - (t if t > 0 else 0) - log1p(odds)) - pull
+            in_shape[i] = r * (step[i] - (t if t > 0 else 0) - log1p(odds)) - pull
             curvature[i] = (rows.y[i] + r) * odds * larger * larger
 
 
-cdef void gamma_terms(RowBlock rows, double r, bint slopes, double* out) noexcept nogil:
-    """`log_rising` of each count, or `digamma_step`. Small counts look theirs up in a table."""
+cdef void gamma_terms(RowBlock rows, const Shape* shape, bint slopes, double* out) noexcept nogil:
+    """`log_rising` of each count, or `digamma_step`. With one shape, small counts share a table."""
     cdef int place[BLOCK]
     cdef double table[BLOCK]
     cdef int i, largest = 0, count = rows.count
-    cdef bint small
     for i in range(count):
         place[i] = <int> min(rows.y[i], <double> BLOCK)
         largest = max(largest, place[i])
-    small = largest < BLOCK
+    cdef bint small = shape.distinct == 1 and (largest | 7) < count
     if small:
         count = (largest | 7) + 1  # whole vectors
     for i in range(count):
         table[i] = i if small else rows.y[i]
     if slopes:
         for i in range(count):
-            table[i] = digamma_step(table[i], r)
+            table[i] = digamma_step(table[i], shape.values[i])
     else:
         for i in range(count):
-            table[i] = log_rising(table[i], r)
+            table[i] = log_rising(table[i], shape.values[i])
     for i in range(rows.count):
         out[i] = table[place[i] if small else i]
 

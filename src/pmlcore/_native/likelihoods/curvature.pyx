@@ -7,7 +7,7 @@ positions must come before the dense coefficients and the family's parameters.
 import numpy as np
 
 from pmlcore._native.algebra.arrow cimport BlockArrow
-from pmlcore._native.likelihoods.rows cimport RowSum
+from pmlcore._native.likelihoods.rows cimport RowSum, Run
 from pmlcore._native.simd cimport BLOCK, dot
 
 
@@ -71,13 +71,14 @@ cdef void add_slot(
     Curvature curvature, BlockArrow matrix, const Py_ssize_t* places, Py_ssize_t block,
     Py_ssize_t slot,
 ) noexcept nogil:
-    cdef Py_ssize_t predictors = curvature.weights.shape[1], columns = curvature.rows.columns
+    cdef Py_ssize_t predictors = curvature.weights.shape[1]
     cdef Py_ssize_t i, j, k, row, column, owner = curvature.rows.owners[slot]
     cdef const int* index = &curvature.rows.index[block, 0, 0]
     cdef const double* multipliers = &curvature.rows.multipliers[block, 0, 0]
     cdef const double* weights = &curvature.weights[block, owner, 0, 0]
     cdef const double* x = &curvature.rows.x[block, 0, 0]
-    cdef double own
+    cdef double own, weight
+    cdef Run run
     for i in range(min(<Py_ssize_t> BLOCK, curvature.rows.count - block * BLOCK)):
         row, own = places[index[slot * BLOCK + i]], multipliers[slot * BLOCK + i]
         for k in range(slot + 1):
@@ -86,11 +87,13 @@ cdef void add_slot(
                 matrix.entry(row, column)[0] += (
                     own * weights[curvature.rows.owners[k] * BLOCK + i] * multipliers[k * BLOCK + i]
                 )
-        for k in range(predictors):
-            for j in range(columns):
-                column = places[k * columns + j]
+        for k in range(curvature.rows.run_count):
+            run = curvature.rows.runs[k]
+            weight = own * weights[run.predictor * BLOCK + i]
+            for j in range(run.width):
+                column = places[run.coefficient + j]
                 if column >= 0:
-                    matrix.entry(row, column)[0] += own * weights[k * BLOCK + i] * x[j * BLOCK + i]
+                    matrix.entry(row, column)[0] += weight * x[(run.column + j) * BLOCK + i]
         for k in range(curvature.own.shape[0]):
             column = places[curvature.rows.coefficients + k]
             if column >= 0:
@@ -122,6 +125,7 @@ cdef void add_covariances(
     cdef const int* index = &rows.index[block, 0, 0]
     cdef const double* multipliers = &rows.multipliers[block, 0, 0]
     cdef double own
+    cdef Run run
     for i in range(min(<Py_ssize_t> BLOCK, rows.count - block * BLOCK)):
         row, own = places[index[slot * BLOCK + i]], multipliers[slot * BLOCK + i]
         for k in range(slot + 1):
@@ -131,10 +135,11 @@ cdef void add_covariances(
                     own * covariance.entry(row, column)[0] * multipliers[k * BLOCK + i]
                     * (0.5 if k == slot else 1)
                 )
-        for k in range(rows.likelihood.predictors):
-            for j in range(rows.columns):
-                column = places[k * rows.columns + j]
+        for k in range(rows.run_count):
+            run = rows.runs[k]
+            for j in range(run.width):
+                column = places[run.coefficient + j]
                 if column >= 0:
-                    out[k * BLOCK + i] += (
-                        own * covariance.entry(row, column)[0] * rows.x[block, j, i]
+                    out[run.predictor * BLOCK + i] += (
+                        own * covariance.entry(row, column)[0] * rows.x[block, run.column + j, i]
                     )

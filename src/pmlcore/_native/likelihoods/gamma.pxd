@@ -1,7 +1,11 @@
 # Steps of the gamma function, which keep their digits where r is huge and vectorize over y.
 # Both move their arguments up by SHIFT, from where Stirling's series has an error under 1e-15.
 
-from pmlcore._native.special cimport log, log1p
+from pmlcore._native.likelihoods.likelihood cimport (
+    Likelihood, RowBlock, read_parameter, repeat_first,
+)
+from pmlcore._native.simd cimport BLOCK
+from pmlcore._native.special cimport exp, log, log1p
 
 cdef enum:
     SHIFT = 10
@@ -51,3 +55,23 @@ cdef inline double digamma_step(double y, double r) noexcept nogil:
 cdef inline double moderate(double log_r) noexcept nogil:
     """A logarithm, held within the range that these functions serve."""
     return -46 if log_r < -46 else 46 if log_r > 46 else log_r
+
+
+# A positive parameter of each row. Either all can be `distinct`, or 1.
+cdef struct Shape:
+    Py_ssize_t distinct
+    double logs[BLOCK]
+    double values[BLOCK]
+
+
+cdef inline void read_shape(
+    Likelihood own, RowBlock rows, Py_ssize_t k, Shape* shape
+) noexcept nogil:
+    """The declared parameter k, held `moderate`."""
+    cdef Py_ssize_t i
+    shape.distinct = read_parameter(own, rows, k, shape.logs)
+    for i in range(shape.distinct):
+        shape.logs[i] = moderate(shape.logs[i])
+        shape.values[i] = exp(shape.logs[i])
+    repeat_first(shape.logs, shape.distinct, rows.count)
+    repeat_first(shape.values, shape.distinct, rows.count)

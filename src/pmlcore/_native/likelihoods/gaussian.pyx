@@ -1,9 +1,9 @@
 """y ~ N(eta, sigma^2), with log sigma as the distributional parameter."""
 
-from libc.math cimport exp
 from numpy.random cimport bitgen_t
 
-from pmlcore._native.likelihoods.likelihood cimport RowBlock, Likelihood
+from pmlcore._native.likelihoods.likelihood cimport RowBlock, Likelihood, scores_of
+from pmlcore._native.likelihoods.noise cimport Noise, read_noise
 from pmlcore._native.simd cimport BLOCK
 
 
@@ -12,21 +12,20 @@ cdef class Gaussian(Likelihood):
         self.parameters = 1
 
     cdef void values(self, RowBlock rows, double* value) noexcept nogil:
-        cdef double z, inverse_sd = exp(-rows.parameter[0])
-        cdef double constant = -0.9189385332046728 - rows.parameter[0]
+        cdef Noise noise
         cdef Py_ssize_t i
+        read_noise(self, rows, &noise)
         for i in range(rows.count):
-            z = (rows.y[i] - rows.eta[i]) * inverse_sd
-            value[i] = constant - 0.5 * z * z
+            value[i] = -0.9189385332046728 - noise.log_sigma[i] - 0.5 * noise.z[i] * noise.z[i]
 
     cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
-        cdef double residual, precision = exp(-2 * rows.parameter[0])
+        cdef Noise noise
+        cdef double* in_sigma = scores_of(self, score, 0)
         cdef Py_ssize_t i
+        read_noise(self, rows, &noise)
         for i in range(rows.count):
-            residual = rows.y[i] - rows.eta[i]
-            score[i] = residual * precision
-            score[BLOCK + i] = residual * residual * precision - 1
-            curvature[i] = precision
+            score[i], in_sigma[i] = noise.z[i] * noise.inverse[i], noise.z[i] * noise.z[i] - 1
+            curvature[i] = noise.inverse[i] * noise.inverse[i]
 
 
 cdef class KnownSd(Likelihood):

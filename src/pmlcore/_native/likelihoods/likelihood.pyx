@@ -8,10 +8,28 @@ cdef class Likelihood:
 
     A family overrides `values` and `derivatives`. It may override `total` to be faster, and
     `augment` if it has a latent form. It holds no rows and changes no state, so threads share it.
+
+    One that takes its parameters from `read_parameter`, and writes to `scores_of` them, serves
+    both as it is and when `modelling` gives some of them linear predictors.
     """
 
     def __cinit__(self):
         self.predictors = 1
+        for k in range(MOST_DECLARED):
+            self.places[k] = 1 + k
+
+    def modelling(self, chosen):
+        """Itself, with further linear predictors in place of the parameters at these positions."""
+        others = [k for k in range(self.parameters) if k not in chosen]
+        for place, k in enumerate([*chosen, *others]):
+            self.places[k] = 1 + place
+        self.predictors, self.parameters = 1 + len(chosen), len(others)
+        self.follow(self)
+        return self
+
+    cdef void follow(self, Likelihood outer):
+        """Find the parameters where `outer` has them. A wrapper passes this on to what it wraps."""
+        self.predictors, self.places = outer.predictors, outer.places
 
     cdef void values(self, RowBlock rows, double* value) noexcept nogil:
         """Write each row's log likelihood, with all its constants."""

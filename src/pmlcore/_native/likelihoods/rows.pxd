@@ -6,13 +6,23 @@ cdef enum:
     BATCH = 4
 
 
+# Adjacent dense columns that enter one linear predictor, and where their coefficients start.
+cdef struct Run:
+    Py_ssize_t predictor
+    Py_ssize_t column
+    Py_ssize_t width
+    Py_ssize_t coefficient
+
+
 cdef class RowSum(Density):
     cdef Likelihood likelihood
     cdef const double[:, :, ::1] x, y, weights, offset
     cdef const int[:, :, ::1] index
     cdef const double[:, :, ::1] multipliers
     cdef const Py_ssize_t[::1] owners
-    cdef Py_ssize_t count, blocks, columns, slots, coefficients
+    cdef const Py_ssize_t[:, ::1] run_table
+    cdef const Run* runs
+    cdef Py_ssize_t count, blocks, columns, run_count, dense, slots, coefficients
     cdef double[::1] eta, score, curvature
 
     cdef void times_dense(

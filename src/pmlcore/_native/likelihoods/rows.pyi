@@ -9,6 +9,7 @@ class RowSum(Density):
         likelihood: Likelihood,
         count: int,
         x: np.ndarray,
+        runs: np.ndarray,
         y: np.ndarray,
         weights: np.ndarray | None,
         offset: np.ndarray | None,

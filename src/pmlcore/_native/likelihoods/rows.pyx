@@ -5,7 +5,9 @@ import numpy as np
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
-from pmlcore._native.algebra.products cimport add_by_index, add_cross, add_gram, combine
+from pmlcore._native.algebra.products cimport (
+    add_by_index, add_combined, add_cross, add_gram, combine,
+)
 from pmlcore._native.simd cimport BLOCK, add_multiple, dot, total
 from pmlcore._native.special cimport exp, log
 from pmlcore._native.task cimport workspace
@@ -14,16 +16,22 @@ from pmlcore._native.task cimport workspace
 cdef class RowSum(Density):
     """Rows packed in blocks, with working space for one thread.
 
-    A point starts with the dense coefficients of each linear predictor in turn, and has the
-    family's parameters after all `coefficients`. `slots` are the arrays (index, multipliers,
-    owners): slot s adds multipliers[s] * point[index[s]] to the linear predictor owners[s].
-    `weights`, `offset` and `slots` may be None.
+    A point starts with the dense coefficients, and has the family's parameters after all
+    `coefficients`. Each row of `runs` is a `Run`, and the first ones are each linear predictor's
+    in turn. `slots` are the arrays (index, multipliers, owners): slot s adds multipliers[s] *
+    point[index[s]] to the linear predictor owners[s]. The columns of `offset` go to the first
+    linear predictors. It, `weights` and `slots` may be None.
     """
 
-    def __init__(self, Likelihood likelihood, count, x, y, weights, offset, coefficients, slots):
+    def __init__(
+        self, Likelihood likelihood, count, x, runs, y, weights, offset, coefficients, slots
+    ):
         self.likelihood, self.count, self.coefficients = likelihood, count, coefficients
         self.x, self.y, self.weights, self.offset = x, y, weights, offset
         self.blocks, self.columns = self.x.shape[0], self.x.shape[1]
+        self.run_table, self.run_count = runs, len(runs)
+        self.runs = <const Run*> &self.run_table[0, 0]
+        self.dense = sum([self.runs[k].width for k in range(self.run_count)])
         if slots is not None:
             self.index, self.multipliers, self.owners = slots
             self.slots = self.owners.shape[0]
@@ -36,10 +44,12 @@ cdef class RowSum(Density):
     ) noexcept nogil:
         """Fill `eta` with the dense columns times the coefficients of `count` points."""
         cdef Py_ssize_t k, predictors = self.likelihood.predictors
-        for k in range(predictors):
-            combine(
-                &self.x[block, 0, 0], self.columns, points + k * self.columns, stride, count,
-                &self.eta[k * BLOCK], predictors * BLOCK,
+        cdef Run run
+        for k in range(self.run_count):
+            run = self.runs[k]
+            (combine if k < predictors else add_combined)(
+                &self.x[block, run.column, 0], run.width, points + run.coefficient, stride, count,
+                &self.eta[run.predictor * BLOCK], predictors * BLOCK,
             )
 
     cdef void add_indexed(self, Py_ssize_t block, const double* point, double* eta) noexcept nogil:
@@ -51,10 +61,11 @@ cdef class RowSum(Density):
             )
 
     cdef void add_offset(self, Py_ssize_t block, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t k
-        if self.offset is not None:
-            for k in range(count * self.likelihood.predictors):
-                add_multiple(&self.eta[k * BLOCK], 1, &self.offset[block, 0, 0], BLOCK)
+        cdef Py_ssize_t m, length = self.likelihood.predictors * BLOCK
+        for m in range(0 if self.offset is None else count):
+            add_multiple(
+                &self.eta[m * length], 1, &self.offset[block, 0, 0], self.offset.shape[1] * BLOCK
+            )
 
     cdef void predict(
         self, Py_ssize_t block, const double* points, Py_ssize_t stride, Py_ssize_t count
@@ -71,9 +82,12 @@ cdef class RowSum(Density):
     ) noexcept nogil:
         """out += the design's transpose times a column of `by_row` for each linear predictor."""
         cdef Py_ssize_t k, count = min(<Py_ssize_t> BLOCK, self.count - block * BLOCK)
-        for k in range(self.likelihood.predictors):
+        cdef Run run
+        for k in range(self.run_count):
+            run = self.runs[k]
             add_cross(
-                &self.x[block, 0, 0], self.columns, by_row + k * BLOCK, 1, out + k * self.columns, 0
+                &self.x[block, run.column, 0], run.width, by_row + run.predictor * BLOCK, 1,
+                out + run.coefficient, 0,
             )
         for k in range(self.slots):
             add_by_index(
@@ -147,8 +161,9 @@ cdef class RowSum(Density):
         return result
 
     def expansion(self, const double[::1] point):
-        """The value, the gradient, and the lower triangle of the first predictor's curvature."""
-        gradient, curvature = np.zeros(point.shape[0]), np.zeros((self.columns, self.columns))
+        """The value, the gradient, and the lower triangle of the curvature in the first run."""
+        cdef Py_ssize_t width = self.runs[0].width
+        gradient, curvature = np.zeros(point.shape[0]), np.zeros((width, width))
         cdef double[::1] slopes = gradient
         cdef double[:, ::1] gram = curvature
         cdef double value = 0
@@ -158,7 +173,7 @@ cdef class RowSum(Density):
                 self.predict(block, &point[0], 0, 1)
                 value += self.block_total(block, self.view(block, &point[0], 0))
                 self.add_block_gradient(block, self.view(block, &point[0], 0), &slopes[0])
-                add_gram(&self.x[block, 0, 0], self.columns, &self.curvature[0], &gram[0, 0])
+                add_gram(&self.x[block, 0, 0], width, &self.curvature[0], &gram[0, 0])
         return value, gradient, curvature
 
     def derivatives(self, const double[::1] point, shift=0.0):

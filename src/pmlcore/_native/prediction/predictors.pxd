@@ -2,7 +2,7 @@ cdef class Lookup:
     cdef const double[:, ::1] table
     cdef const double[::1] values
     cdef const Py_ssize_t[::1] starts, places
-    cdef Py_ssize_t step
+    cdef Py_ssize_t first, count, step
     cdef Lookup next
 
     cdef void add(

@@ -5,7 +5,12 @@ from pmlcore._native.prediction.means import Mean
 
 class Lookup:
     def __init__(
-        self, matrix: csr_array, table: np.ndarray, step: int, next: Lookup | None
+        self,
+        matrix: csr_array,
+        table: np.ndarray,
+        predictors: range,
+        step: int,
+        next: Lookup | None,
     ) -> None: ...
 
 class Predictors:

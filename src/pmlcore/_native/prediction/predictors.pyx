@@ -20,11 +20,12 @@ cdef enum:
 cdef class Lookup:
     """A sparse `matrix` times a `table` (entry, draw), plus the `next` such product, if any.
 
-    Each linear predictor reads the table `step` entries after the one before. A table with one
-    column serves every draw.
+    Each in a range of linear `predictors` reads the table `step` entries after the one before. A
+    table with one column serves every draw.
     """
 
-    def __init__(self, matrix, table, Py_ssize_t step, Lookup next):
+    def __init__(self, matrix, table, predictors, Py_ssize_t step, Lookup next):
+        self.first, self.count = predictors.start, len(predictors)
         self.values, self.table, self.step, self.next = matrix.data, table, step, next
         self.starts, self.places = matrix.indptr.astype(np.intp), matrix.indices.astype(np.intp)
 
@@ -32,9 +33,9 @@ cdef class Lookup:
         self, Py_ssize_t row, Py_ssize_t predictor, double* eta, Py_ssize_t draws
     ) noexcept nogil:
         cdef const double* entry
-        cdef Py_ssize_t i, k
-        for k in range(self.starts[row], self.starts[row + 1]):
-            entry = &self.table[self.places[k] + predictor * self.step, 0]
+        cdef Py_ssize_t i, k, own = predictor - self.first
+        for k in range(self.starts[row], self.starts[row + 1] if 0 <= own < self.count else 0):
+            entry = &self.table[self.places[k] + own * self.step, 0]
             if self.table.shape[1] == draws:
                 add_multiple(eta, self.values[k], entry, draws)
             else:
