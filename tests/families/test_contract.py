@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from support import Quadrature, assert_expectation
 import pmlcore as pml
 from pmlcore.families import FAMILIES, Gaussian, Ordinal, Quantile, Tobit
 from pmlcore.families.bounds import Segment
+from pmlcore.families.parameters import unconstrain
 from pmlcore.inference.methods import METHODS
 from pmlcore.model import RowBlocks
 
@@ -87,18 +88,36 @@ def negative_binomial(eta, shape):
     return stats.nbinom(shape, shape / (shape + np.exp(eta)))
 
 
+def gamma(eta, shape):
+    return stats.gamma(shape, scale=np.exp(eta) / shape)
+
+
+def beta(eta, precision):
+    return stats.beta(precision * special.expit(eta), precision * special.expit(-eta))
+
+
+def beta_binomial(eta, precision):
+    return stats.betabinom(TRIALS, *beta(eta, precision).args)
+
+
 CASES = {
     "gaussian": distribution("gaussian", stats.norm, 0.7),
     "gaussian, known sd": distribution(Gaussian("sd"), lambda eta: stats.norm(eta, SD), known=SD),
     "student": distribution("student", lambda eta, s, df: stats.t(df, eta, s), 0.7, 3.0),
     "tobit": Case(Tobit(-0.5, 1.5), np.clip(ETA + special.ndtri(U), -0.5, 1.5), tobit, (0.9,)),
     "quantile": distribution(Quantile(0.3), asymmetric_laplace, 0.4),
+    "gamma": distribution("gamma", gamma, 2.5),
+    "lognormal": distribution("lognormal", lambda eta, s: stats.lognorm(s, 0, np.exp(eta)), 0.4),
+    "beta": distribution("beta", beta, 12.0),
     "probit": binary("probit", stats.norm),
     "logit": binary("logit", stats.logistic),
     "cloglog": binary("cloglog", stats.gumbel_l),
     "probit, trials": binary("probit", stats.norm, TRIALS),
     "logit, trials": binary("logit", stats.logistic, TRIALS),
     "cloglog, trials": binary("cloglog", stats.gumbel_l, TRIALS),
+    "beta_binomial": distribution(
+        "beta_binomial", beta_binomial, 3.0, known=TRIALS, options={"trials": "trials"}
+    ),
     "poisson": distribution("poisson", lambda eta: stats.poisson(np.exp(eta))),
     "negative_binomial": distribution("negative_binomial", negative_binomial, 1.5),
     "ordinal, logit": ordinal("logit", stats.logistic),
@@ -164,6 +183,36 @@ def test_the_derivatives_match_differences(name, size):
     np.testing.assert_allclose(curvature, bend[:3, :3], rtol=1e-6, atol=1e-6)
 
 
+def subsets_of_parameters():
+    for name, case in CASES.items():
+        every = range(0 if name.startswith(("quantile", "ordinal")) else len(case.parameters))
+        yield from ((name, chosen) for size in every for chosen in combinations(every, size + 1))
+
+
+@pytest.mark.parametrize(("name", "chosen"), list(subsets_of_parameters()), ids=str)
+def test_any_parameters_can_vary_by_row(name, chosen):
+    """Each that is chosen has an intercept and a slope of its own."""
+    case, family = CASES[name], fitted(name, method="mle").family
+    columns, owners, point = [np.ones(ROWS), X], [0, 0], [0.2, -0.9]
+    parameters = list(case.parameters)
+    free = unconstrain(family.declared, parameters)
+    for owner, k in enumerate(chosen, start=1):
+        columns += [np.ones(ROWS), np.roll(Z, k)]
+        owners += [owner, owner]
+        point += [free[k], 0.6]
+        parameters[k] = family.declared[k].link.constrain(free[k] + 0.6 * columns[-1])
+    point = np.array(point + [x for k, x in enumerate(free) if k not in chosen])
+    kernel, y = family.kernel().modelling(chosen), family.columns(case.y * 1.0, case.known)
+    rows = RowBlocks.pack(kernel, np.column_stack(columns), y, owners=tuple(owners))
+
+    expected = case.density(case.y, 0.2 - 0.9 * X, *parameters)
+    np.testing.assert_allclose(rows.density().pointwise(point[None])[0], expected, 1e-9, 1e-11)
+    assert rows.values(point[None])[0] == pytest.approx(expected.sum(), rel=1e-9)
+    steps = 1e-5 * np.eye(len(point))
+    slope = (rows.values(point + steps) - rows.values(point - steps)) / 2e-5
+    np.testing.assert_allclose(rows.gradients(point[None])[0], slope, rtol=1e-6, atol=1e-6)
+
+
 @every_family
 def test_absurd_points_give_no_nan_and_no_reward(name):
     rows, point, _ = at_a_point(name, 1)
@@ -218,16 +267,20 @@ def test_the_mle_is_scipys_maximum(name):
 def test_the_posterior_matches_quadrature(name):
     """An intercept under N(0, 2^2), with the documented priors on the other parameters."""
     case, y = CASES[name], CASES[name].y
-    sigma = (
-        {"scale_prior": pml.priors.HalfNormal(2)}
-        if name in ("student", "tobit", "quantile")
-        else {}
-    )
+    has_sigma = "sigma" in fitted(name, method="mle").family.parameters
+    sigma = {"scale_prior": pml.priors.HalfNormal(2)} if has_sigma else {}
     ours = fit(name, "y ~ 1", prior=pml.priors.Normal(0, 2), **sigma)
     free = ours.layout.unconstrain(ours.result.values)
     size = free.shape[-1] - len(case.parameters)
     priors = {"sigma": stats.halfnorm(0, 2), "df": stats.lognorm(1, 0, 10)}
     priors["shape"] = stats.lognorm(2 + np.log(y.mean() ** 2) / 16, 0, 2 * abs(y.mean()) ** 0.5)
+    if name == "gamma":
+        priors["shape"] = stats.lognorm(2.5, 0, 3 * stats.gamma.fit(y, floc=0)[0])
+    if name == "beta":
+        priors["precision"] = stats.lognorm(2.5, 0, 3 * (y.mean() * (1 - y.mean()) / y.var() - 1))
+    if name == "beta_binomial":
+        trials = TRIALS.mean()
+        priors["precision"] = stats.lognorm(2 + np.log(trials) / 8, 0, 4 * trials**0.5)
     if name.startswith("ordinal"):
         noise = stats.norm if name.endswith("probit") else stats.logistic
         priors["gap 1"] = stats.lognorm(
@@ -281,7 +334,7 @@ def test_the_documented_table_is_true(name):
         gaps = (other["estimate"] - reference["estimate"]) / reference["sd"]
         # Under a kink, the mean and the mode part by the order of n^(-1/4) sds, not n^(-1/2).
         bound = 6 * ROWS ** (-1 / 4 if name == "quantile" else -1 / 2)
-        assert gaps.drop(["df", "sigma", "shape"], errors="ignore").abs().max() < bound, key
+        assert gaps.drop([*mle.family.parameters], errors="ignore").abs().max() < bound, key
 
     def groups():
         other = fit(name, "y ~ x + z + (1 | g)").summary().filter(regex=r"\b[xz]$", axis=0)
@@ -314,7 +367,10 @@ def test_the_documented_table_is_true(name):
     assert sampled.predict(rows).notna().all(axis=None)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in ("gaussian", "quantile")])
+UNBOUNDED = ("gaussian", "quantile", "beta_binomial")  # whose rows are never subsampled
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in UNBOUNDED])
 @pytest.mark.parametrize("size", [1, 4])
 @pytest.mark.parametrize("reach", [0.05, 1.0])
 def test_the_third_derivative_is_within_its_bound(name, size, reach):

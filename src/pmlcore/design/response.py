@@ -90,6 +90,12 @@ def count_response(series: pd.Series, advice: str) -> np.ndarray:
     return whole_numbers(numeric_response(series), series, _name(series), advice)
 
 
+def refuse_values(series: pd.Series, faulty: np.ndarray, fault: str, advice: str) -> None:
+    """Name the rows, if any, in which a response is outside its family's range."""
+    if faulty.any():
+        raise DataError(f"{_name(series)} is {fault} in {name_rows(series, faulty)}. {advice}")
+
+
 @dataclass(frozen=True)
 class Classes:
     """The labels of a response, in the order of their codes. The last is the event."""

@@ -1,5 +1,8 @@
 """How a response depends on its linear predictor. A family is one file here, and one kernel."""
 
+from pmlcore.families.amounts import Gamma, Lognormal
+from pmlcore.families.beta import Beta
+from pmlcore.families.beta_binomial import BetaBinomial
 from pmlcore.families.binary import Logit, Probit
 from pmlcore.families.cloglog import Cloglog
 from pmlcore.families.contract import Family, NullModel
@@ -14,10 +17,14 @@ from pmlcore.families.tobit import Tobit
 from pmlcore.registry import Registry
 
 __all__ = [
+    "Beta",
+    "BetaBinomial",
     "Cloglog",
     "Family",
+    "Gamma",
     "Gaussian",
     "Logit",
+    "Lognormal",
     "Multinomial",
     "NegativeBinomial",
     "NullModel",
@@ -35,9 +42,13 @@ FAMILIES: Registry[Family] = Registry(
     Student,
     Tobit,
     Quantile,
+    Gamma,
+    Lognormal,
+    Beta,
     Probit,
     Logit,
     Cloglog,
+    BetaBinomial,
     Poisson,
     NegativeBinomial,
     Ordinal,
@@ -51,6 +62,7 @@ FAMILIES: Registry[Family] = Registry(
         **dict.fromkeys(("ordered", "cumulative", "polr", "ologit"), "ordinal"),
         **dict.fromkeys(("categorical", "softmax", "mlogit"), "multinomial"),
         "quasipoisson": "negative_binomial",
+        "betareg": "beta",
         "censored": "tobit",
     },
 )

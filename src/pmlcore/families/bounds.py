@@ -108,3 +108,14 @@ def softplus(x: Segment) -> Bounds:
 def log_normal_cdf(x: Bounds) -> Bounds:
     """log Phi(x)."""
     return x.through(Bounds((x.size / 2 + 0.8) * x.size + 0.7, x.size + 0.8, 1.0, NORMAL_THIRD))
+
+
+def stirling_remainder(lowest: Any) -> Bounds:
+    """log Gamma(k) less Stirling's formula, as a function of log k from `lowest` up.
+
+    It tends to 1 / (12 k) as k grows, and to -log(2 pi k) / 2 as k vanishes.
+    """
+    tail = np.exp(-np.maximum(lowest, -3)) / 12
+    return Bounds(
+        tail + np.maximum(-lowest, 0) / 2, *(np.minimum(tail, top) for top in (0.5, 0.116, 0.048))
+    )

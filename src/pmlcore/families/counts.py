@@ -24,7 +24,10 @@ class Count(Family):
     unbounded = "The counts are all zero in the rows that are set apart by {terms}"
 
     def encode(self, response: pd.Series) -> np.ndarray:
-        advice = 'For a rate, model the count itself, with offset="log(exposure)".'
+        advice = (
+            'For a rate, model the count itself, with offset="log(exposure)". For an amount, use '
+            'family="gamma", or "tweedie" if it can be 0, or "gaussian" if it can be negative.'
+        )
         return count_response(response, advice)
 
     def columns(self, y: np.ndarray, known: np.ndarray | None) -> np.ndarray:

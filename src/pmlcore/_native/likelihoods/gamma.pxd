@@ -1,5 +1,5 @@
 # Steps of the gamma function, which keep their digits where r is huge and vectorize over y.
-# Both move their arguments up by SHIFT, from where Stirling's series has an error under 1e-15.
+# They move their arguments up by SHIFT, from where Stirling's series has an error under 1e-15.
 
 from pmlcore._native.likelihoods.likelihood cimport (
     Likelihood, RowBlock, read_parameter, repeat_first,
@@ -50,6 +50,43 @@ cdef inline double digamma_step(double y, double r) noexcept nogil:
         log1p(y / up) + (stirling_score(up + y) - stirling_score(up))
         + y * unit * above / below
     )
+
+
+cdef inline double stirling_curvature(double x) noexcept nogil:
+    """trigamma(x)."""
+    cdef double v = 1 / x, w = v * v
+    cdef double rest = 1 / 30.0 - w * (5 / 66.0 - w * (691 / 2730.0))
+    return v + w * (0.5 + v * (1 / 6.0 - w * (1 / 30.0 - w * (1 / 42.0 - w * rest))))
+
+
+cdef inline double climb(double r) noexcept nogil:
+    """Gamma(r + SHIFT) / Gamma(r + 1). Its factors pair off from both ends."""
+    cdef double ends = r * (r + SHIFT), product = r + SHIFT // 2
+    cdef int j
+    for j in range(1, SHIFT // 2):
+        product *= ends + j * (SHIFT - j)
+    return product
+
+
+cdef struct Polygamma:
+    double first  # digamma(r + 1) less log(r + SHIFT)
+    double second  # trigamma(r + 1)
+
+
+cdef inline Polygamma polygamma(double r) noexcept nogil:
+    """From the derivatives of `climb`. r is from 0 to 1e20."""
+    cdef double product = r + 1, slope = 1, bend = 0
+    cdef Polygamma found
+    cdef int j
+    for j in range(2, SHIFT):
+        bend = bend * (r + j) + 2 * slope
+        slope = slope * (r + j) + product
+        product *= r + j
+    product = 1 / product
+    slope *= product
+    found.first = stirling_score(r + SHIFT) - slope
+    found.second = stirling_curvature(r + SHIFT) + (slope * slope - bend * product)
+    return found
 
 
 cdef inline double moderate(double log_r) noexcept nogil:

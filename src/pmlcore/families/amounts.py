@@ -1,0 +1,179 @@
+"""Positive amounts, such as prices and durations, whose spread is in proportion to their mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from pmlcore._native.likelihoods import amounts
+from pmlcore._native.prediction import links
+from pmlcore._native.prediction.lognormal import LognormalMean
+from pmlcore.design.response import refuse_values
+from pmlcore.families.bounds import Bounds, Segment, stirling_remainder
+from pmlcore.families.contract import Family, NullModel, Parameters
+from pmlcore.families.parameters import (
+    LARGEST_LOG,
+    SIGMA,
+    Boundary,
+    DistributionalParameter,
+    LinkNormal,
+)
+from pmlcore.families.statistics import LogTotal, Moments, Statistics, less_offset
+
+EXACT_FIT = Boundary(1, 1e16, "The predictors reproduce the response exactly")
+SHAPE = DistributionalParameter("shape", information=0.5, spike=1, boundaries=(EXACT_FIT,))
+EXPONENTIAL = links.Exponential()
+
+
+def concentration_prior(without_predictors: float) -> LinkNormal:
+    """For a shape or a precision, which predictors can only raise. It is like that of sigma^-2."""
+    return LinkNormal(3 * without_predictors, 2.5)
+
+
+def is_constant(logs: Moments) -> bool:
+    """Whether logarithms or logits differ by no more than rounding."""
+    return not logs.sd > 1e-15 * max(abs(logs.mean), 1)
+
+
+@dataclass(frozen=True)
+class Amount(Family):
+    """y is exp(eta) times positive noise. Its `columns` are log y alone.
+
+    As in the linear model the response shows eta itself, so the priors' unit is the sd of log y.
+    """
+
+    ratio = "mean ratio"
+    log_link = True
+    separable = False
+
+    def encode(self, response: pd.Series) -> np.ndarray:
+        y, limit = super().encode(response), f"The {self.name} family is for amounts above 0."
+        refuse_values(response, y < 0, "negative", f'{limit} Use family="gaussian".')
+        advice = f'{limit} Use family="hurdle_{self.name}" or "tweedie", which take zeros too.'
+        refuse_values(response, y == 0, "0", advice)
+        return y
+
+    def columns(self, y: np.ndarray, known: np.ndarray | None) -> np.ndarray:
+        return np.log(y)
+
+    def statistics(
+        self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
+    ) -> Statistics:
+        logs = less_offset(y, offset)
+        total = LogTotal.of(logs, frequency) if len(logs) else LogTotal(-np.inf)
+        return Moments.of(logs, frequency), total
+
+
+@dataclass(frozen=True)
+class Gamma(Amount):
+    """Mean exp(eta), and variance mean^2 / shape. The dispersion of R's glm is 1 / shape."""
+
+    name = "gamma"
+
+    @property
+    def declared(self) -> tuple[DistributionalParameter, ...]:
+        return (SHAPE,)
+
+    def describe(self, response: str | None) -> str:
+        return f"{self.name}, for amounts: the terms add up to the logarithm of the mean"
+
+    def kernel(self) -> amounts.Gamma:
+        return amounts.Gamma()
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        """With the shape k and t = log y - eta, all that is not linear in the log likelihood is
+
+        -k (exp(t) - 1 - t), less the remainder of Stirling's formula for log Gamma(k).
+        """
+        t, shape = Segment(y) - eta, logs[0]
+        up, down = np.expm1(t.highest), np.expm1(t.lowest)
+        size = np.maximum(up - t.highest, down - t.lowest)
+        excess = t.bounds().through(Bounds(size, np.maximum(up, -down), up + 1, up + 1))
+        return (shape.exp() * excess).third + stirling_remainder(shape.lowest).third * shape.cube
+
+    def null_model(self, statistics: Statistics) -> NullModel:
+        """The shape is within 1.5% of its maximum likelihood estimate."""
+        logs, total = statistics
+        if is_constant(logs):
+            only_value = float(np.exp(logs.mean))
+            return NullModel(logs.mean, 1.0, 1.0, (1.0,), (concentration_prior(1),), only_value)
+        # From the mean of the logarithms up to the logarithm of the mean.
+        gap = total.value - np.log(logs.count) - logs.mean if logs.sd > 1e-4 else logs.sd**2 / 2
+        shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+        return NullModel(logs.mean + gap, logs.sd, shape, (shape,), (concentration_prior(shape),))
+
+    def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return EXPONENTIAL(eta)[0]
+
+    def mean_kernel(self) -> links.Link:
+        return EXPONENTIAL
+
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return _exp(eta) ** 2 / parameters[0]
+
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return _exp(eta) * (special.gammaincinv(parameters[0], u) / parameters[0])
+
+    def simulate(
+        self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
+    ) -> np.ndarray:
+        noise = rng.standard_gamma(parameters[0], (len(eta), draws)) / parameters[0]
+        return np.maximum(_exp(eta) * noise, np.finfo(float).tiny)
+
+
+@dataclass(frozen=True)
+class Lognormal(Amount):
+    """log y ~ N(eta, sigma^2), so that the median is exp(eta) and the mean exp(eta + sigma^2 / 2).
+
+    The likelihood is that of y, and so can be compared with any other family's.
+    """
+
+    name = "lognormal"
+    mean_of_eta_alone = False
+
+    @property
+    def declared(self) -> tuple[DistributionalParameter, ...]:
+        return (SIGMA,)
+
+    def describe(self, response: str | None) -> str:
+        return f"{self.name}, for amounts: the terms add up to the logarithm of the median"
+
+    def kernel(self) -> amounts.Lognormal:
+        return amounts.Lognormal()
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        z = (Segment(y) - eta).bounds() * (-1 * logs[0]).exp()
+        return (z * z).third / 2
+
+    def null_model(self, statistics: Statistics) -> NullModel:
+        if is_constant(logs := statistics[0]):
+            return NullModel(logs.mean, 1.0, 1.0, (1.0,), only_value=float(np.exp(logs.mean)))
+        return NullModel(logs.mean, logs.sd, logs.sd**-2, (logs.sd,))
+
+    def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return self.mean_kernel()(eta, parameters)[0]
+
+    def mean_kernel(self) -> LognormalMean:
+        return LognormalMean()
+
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        square = parameters[0] ** 2
+        return _exp(eta + square) ** 2 * -np.expm1(-square)
+
+    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return _exp(eta + parameters[0] * special.ndtri(u))
+
+    def simulate(
+        self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
+    ) -> np.ndarray:
+        return _exp(eta + parameters[0] * rng.standard_normal((len(eta), draws)))
+
+    def latent_weights(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return np.ones_like(eta) / parameters[0] ** 2
+
+
+def _exp(logs: np.ndarray) -> np.ndarray:
+    """It stops where squares are still finite."""
+    return np.exp(np.minimum(logs, LARGEST_LOG))
