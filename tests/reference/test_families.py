@@ -23,7 +23,8 @@ def test_the_mle_is_rs(name):
     estimates = pd.Series(case["estimates"] | case["parameters"])
     errors = pd.Series(case["se"] | case["parameters_se"])
     assert ((summary["estimate"] - estimates).abs() < 1e-4 * errors).all()
-    assert_allclose(summary["sd"][errors.index], errors, rtol=1e-4)
+    # glmmTMB takes its Hessian from differences, with steps of 0.001.
+    assert_allclose(summary["sd"][errors.index], errors, rtol=1e-3)
     assert fit.log_likelihood == pytest.approx(case["loglik"], abs=1e-5)
     found = fit.predict(pd.DataFrame(case["predictions"]["rows"]))["estimate"]
     assert_allclose(found, case["predictions"]["mean"], rtol=1e-5)
