@@ -79,6 +79,39 @@ def negative_binomial(eta: Array, log_shape: Array, y: Array, tally: Array) -> A
     return binomial(eta - log_shape, y, y + shape) + gammas + prior
 
 
+def gamma(eta: Array, log_shape: Array, y: Array, log_y: Array, usual: Array) -> Array:
+    """`usual` is the median of the shape's prior."""
+    shape = jnp.exp(log_shape)
+    constant = len(y) * (shape * log_shape - gammaln(shape))
+    rows = shape * jnp.sum(log_y - eta - y * jnp.exp(-eta))
+    return rows + constant + normal(log_shape, jnp.log(usual), 2.5)
+
+
+def log_gamma(x: Array) -> Array:
+    """By Stirling's series at x + 6, to nine digits, since `gammaln` and its gradient are slow."""
+    up, ends = x + 6, x * (x + 5)
+    series = (1 / 12 - (1 / 360 - 1 / 1260 / up**2) / up**2) / up
+    return (up - 0.5) * jnp.log(up) - up + series - jnp.log(ends * (ends + 4) * (ends + 6))
+
+
+def beta(eta: Array, log_precision: Array, y: Array, logs: Array, usual: Array) -> Array:
+    """`logs` are those of y and of 1 - y, and `usual` is the median of the precision's prior."""
+    precision = jnp.exp(log_precision)
+    b = precision - (a := precision * sigmoid(eta))
+    rows = jnp.sum(a * logs[0] + b * logs[1] - log_gamma(a) - log_gamma(b))
+    return rows + len(y) * gammaln(precision) + normal(log_precision, jnp.log(usual), 2.5)
+
+
+def beta_binomial(eta: Array, log_precision: Array, y: Array, trials: Array, tally: Array) -> Array:
+    """`tally` counts the rows with each number of trials."""
+    precision, size = jnp.exp(log_precision), trials.mean()
+    b = precision - (a := precision * sigmoid(eta))
+    rows = log_gamma(a + y) - log_gamma(a) + log_gamma(b + trials - y) - log_gamma(b)
+    wholes = tally @ (gammaln(jnp.arange(len(tally)) + precision) - gammaln(precision))
+    prior = normal(log_precision, jnp.log(4 * size**0.5), 2 + jnp.log(size) / 8)
+    return rows.sum() - wholes + prior
+
+
 def ordinal(cdf: Callable, link: Callable) -> Callable[..., Array]:
     """The intercept is minus the first cutpoint."""
 
@@ -105,6 +138,10 @@ REGRESSIONS: dict[str, tuple[int, Callable[..., Array]]] = {
     "tobit": (1, tobit),
     "quantile": (1, median),
     "negative binomial": (1, negative_binomial),
+    "gamma": (1, gamma),
+    "lognormal": (1, lambda eta, log_sigma, y, log_y: gaussian(eta, log_sigma, log_y)),
+    "beta": (1, beta),
+    "beta-binomial": (1, beta_binomial),
     "ordinal logit": (2, ordinal(sigmoid, logit)),
     "ordinal probit": (2, ordinal(lambda z: erfc(-z / np.sqrt(2)) / 2, ndtri)),
 }

@@ -367,10 +367,7 @@ def test_the_documented_table_is_true(name):
     assert sampled.predict(rows).notna().all(axis=None)
 
 
-UNBOUNDED = ("gaussian", "quantile", "beta_binomial")  # whose rows are never subsampled
-
-
-@pytest.mark.parametrize("name", [name for name in CASES if name not in UNBOUNDED])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("gaussian", "quantile")])
 @pytest.mark.parametrize("size", [1, 4])
 @pytest.mark.parametrize("reach", [0.05, 1.0])
 def test_the_third_derivative_is_within_its_bound(name, size, reach):

@@ -12,7 +12,8 @@ from pmlcore._native.prediction import links
 from pmlcore._native.prediction.lognormal import LognormalMean
 from pmlcore.design.response import refuse_values
 from pmlcore.families.bounds import Bounds, Segment, stirling_remainder
-from pmlcore.families.contract import Family, NullModel, Parameters
+from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
+from pmlcore.families.inverses import EXPONENTIAL, TINY, gamma_quantile
 from pmlcore.families.parameters import (
     LARGEST_LOG,
     SIGMA,
@@ -24,7 +25,9 @@ from pmlcore.families.statistics import LogTotal, Moments, Statistics, less_offs
 
 EXACT_FIT = Boundary(1, 1e16, "The predictors reproduce the response exactly")
 SHAPE = DistributionalParameter("shape", information=0.5, spike=1, boundaries=(EXACT_FIT,))
-EXPONENTIAL = links.Exponential()
+# A misfit is called out when it is this large, and this many standard errors from none.
+LEAST_DISPERSION, LEAST_PEARSON_SCORE = 1.5, 5.0
+LEAST_BIAS, LEAST_SKEW_SCORE = 1.1, 3.5
 
 
 def concentration_prior(without_predictors: float) -> LinkNormal:
@@ -114,13 +117,32 @@ class Gamma(Amount):
         return _exp(eta) ** 2 / parameters[0]
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        return _exp(eta) * (special.gammaincinv(parameters[0], u) / parameters[0])
+        return _exp(eta) * gamma_quantile(u, parameters[0])
 
     def simulate(
         self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
     ) -> np.ndarray:
         noise = rng.standard_gamma(parameters[0], (len(eta), draws)) / parameters[0]
-        return np.maximum(_exp(eta) * noise, np.finfo(float).tiny)
+        return np.maximum(_exp(eta) * noise, TINY)
+
+    def diagnostics(self, rows: FittedRows) -> Statistics:
+        shape = rows.parameters[0]
+        pearson = shape * (_exp(rows.y - rows.eta) - 1) ** 2
+        return tuple(np.sum(rows.frequency * x) for x in (1, pearson, 2 + 6 / shape))
+
+    def cautions(
+        self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
+    ) -> list[str]:
+        """Pearson's statistic, against its mean and variance under a gamma."""
+        rows, pearson, variance = diagnostics
+        dispersion, score = pearson / rows, (pearson - rows) / variance**0.5
+        if dispersion < LEAST_DISPERSION or score < LEAST_PEARSON_SCORE:
+            return []
+        return [
+            f"The amounts have a longer tail than a gamma: their variance is {dispersion:,.1f} "
+            f"times what it allows, so the intervals should be about {dispersion**0.5:,.1f} times "
+            'as wide. Compare family="lognormal", or use method="bootstrap".'
+        ]
 
 
 @dataclass(frozen=True)
@@ -172,6 +194,26 @@ class Lognormal(Amount):
 
     def latent_weights(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return np.ones_like(eta) / parameters[0] ** 2
+
+    def diagnostics(self, rows: FittedRows) -> Statistics:
+        residuals, weights = rows.y - rows.eta, rows.frequency
+        z = residuals / rows.parameters[0]
+        skew = weights @ (z * (z * z - 3))
+        return Moments.of(residuals, weights), LogTotal.of(residuals, weights), skew
+
+    def cautions(
+        self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
+    ) -> list[str]:
+        """The means against Duan's (1983) smearing estimate, if the residuals are truly skewed."""
+        residuals, total, skew = diagnostics
+        bias = residuals.mean + residuals.sd**2 / 2 - (total.value - np.log(residuals.count))
+        score = skew / (6 * residuals.count) ** 0.5
+        if abs(bias) < np.log(LEAST_BIAS) or abs(score) < LEAST_SKEW_SCORE:
+            return []
+        return [
+            "The residuals of the logarithms are skewed, so the predicted means are about "
+            f'{_exp(bias):,.3g} times what they should be. For means, use family="gamma".'
+        ]
 
 
 def _exp(logs: np.ndarray) -> np.ndarray:

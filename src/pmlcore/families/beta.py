@@ -13,12 +13,11 @@ from pmlcore.design.response import refuse_values
 from pmlcore.families.amounts import EXACT_FIT, concentration_prior, is_constant
 from pmlcore.families.bounds import Bounds, Segment, softplus, stirling_remainder
 from pmlcore.families.contract import Family, NullModel, Parameters
+from pmlcore.families.inverses import LOGISTIC, TINY, beta_quantile, beta_shapes
 from pmlcore.families.parameters import DistributionalParameter
 from pmlcore.families.statistics import Moments, Statistics, less_offset
 
 PRECISION = DistributionalParameter("precision", information=0.5, spike=1, boundaries=(EXACT_FIT,))
-LOGISTIC = links.Logistic()
-TINY = np.finfo(float).tiny
 
 
 @dataclass(frozen=True)
@@ -110,16 +109,10 @@ class Beta(Family):
         return lesser * (1 - lesser) / (1 + parameters[0])
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        return special.betaincinv(*beta_shapes(eta, parameters[0]), u)
+        return beta_quantile(u, eta, parameters[0])
 
     def simulate(
         self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
     ) -> np.ndarray:
         outcomes = rng.beta(*beta_shapes(eta, parameters[0]), (len(eta), draws))
         return outcomes.clip(TINY, np.nextafter(1, 0))
-
-
-def beta_shapes(eta: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The a and b of Beta(a, b)."""
-    a, b = (np.maximum(precision * LOGISTIC(logit)[0], TINY) for logit in (eta, -eta))
-    return a, b

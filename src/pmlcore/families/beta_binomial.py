@@ -1,25 +1,26 @@
 """Successes among trials that vary more than the binomial's do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 from pmlcore._native.likelihoods import shares
 from pmlcore._native.prediction import links
 from pmlcore.errors import DataError, ModelError
-from pmlcore.families.beta import LOGISTIC, beta_shapes
 from pmlcore.families.binary import Logit
+from pmlcore.families.bounds import LOGISTIC_THIRD, Bounds, Segment, softplus
 from pmlcore.families.contract import Family, NullModel, Parameters
-from pmlcore.families.parameters import Boundary, DistributionalParameter, LinkNormal
+from pmlcore.families.inverses import LOGISTIC, beta_binomial_quantile, beta_shapes
+from pmlcore.families.parameters import LARGEST_LOG, Boundary, DistributionalParameter, LinkNormal
 from pmlcore.families.statistics import Moments, Statistics
 from pmlcore.io.labels import Label
 
-BINOMIAL = Boundary(
-    1, 1e5, "The counts vary no more than the binomial's do", "logit", per_mean=True
-)
+# Rare events among millions of trials can have a precision of millions, whatever the mean count.
+BINOMIAL = Boundary(1, 1e10, "The counts vary no more than the binomial's do", "logit")
 ALL_OR_NONE = Boundary(-1, 1e-6, "In every row either all the trials succeed or none does")
 PRECISION = DistributionalParameter("precision", boundaries=(BINOMIAL, ALL_OR_NONE))
 LOGIT = Logit(binomial=True)
@@ -69,6 +70,16 @@ class BetaBinomial(Family):
     def kernel(self) -> shares.BetaBinomial:
         return shares.BetaBinomial()
 
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        """The likelihood is (a)_successes (b)_failures / (a + b)_trials, in rising factorials."""
+        precision = logs[0]
+        total = _log_rising(y[:, 0] + y[:, 1], precision.highest).third * precision.cube
+        for count, logit in ((y[:, 0], eta), (y[:, 1], -1 * eta)):
+            highest = precision.highest + special.log_expit(logit.highest)
+            log_shape = precision.bounds() + softplus(-1 * logit)
+            total = total + log_shape.through(_log_rising(count, highest)).third
+        return total
+
     def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
     ) -> Statistics:
@@ -108,13 +119,21 @@ class BetaBinomial(Family):
         return LOGIT.variance(eta, parameters[1:]) * inflation
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        return stats.betabinom.ppf(u, _trials(parameters), *beta_shapes(eta, parameters[0]))
+        return beta_binomial_quantile(u, eta, parameters[0], _trials(parameters))
 
     def simulate(
         self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
     ) -> np.ndarray:
         chances = rng.beta(*beta_shapes(eta, parameters[0]), (len(eta), draws))
         return rng.binomial(_trials(parameters).astype(np.int64), chances).astype(float)
+
+
+def _log_rising(count: np.ndarray, highest: np.ndarray) -> Bounds:
+    """The derivatives of the sum of log(a + j) over j < count, in log a up to `highest`."""
+    later, a = np.maximum(count - 1, 0), np.exp(np.clip(highest, -LARGEST_LOG, LARGEST_LOG))
+    slope = a * np.log1p(later / a)
+    bends = (np.minimum(slope, most * later) for most in (0.25, LOGISTIC_THIRD))
+    return Bounds(np.inf, count - later + slope, *bends)
 
 
 def _trials(parameters: Parameters) -> np.ndarray:

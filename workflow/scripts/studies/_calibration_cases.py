@@ -17,6 +17,8 @@ from pmlcore import families, priors
 Draws = dict[str, Any]
 TRIALS, ERROR = 4, 0.7
 GAP = 2 * np.log(2)  # between the logits of 1/3 and 2/3
+WIDER_MEDIAN, WIDER_SD = 10, 3
+WIDER = stats.lognorm(WIDER_SD, scale=WIDER_MEDIAN)
 
 
 class Censored:
@@ -43,6 +45,46 @@ class Categorical:
 
     def logpmf(self, y: np.ndarray) -> np.ndarray:
         return np.log(self.p[:, np.arange(len(y)), y])
+
+
+class Concentrated:
+    """A distribution whose shape or precision has a prior of sd 2.5 about a `median` that y sets.
+
+    The parameter comes from `WIDER`. A table is kept in proportion to the ratio of the two priors,
+    and is otherwise made of NaN.
+    """
+
+    def __init__(self, given: Any, parameter: np.ndarray, median: Callable) -> None:
+        self.given, self.log, self.median = given, np.log(parameter[:, 0]), median
+        self.logpdf = given.logpdf
+
+    def rvs(self, random_state: np.random.Generator) -> np.ndarray:
+        y, variance = self.given.rvs(random_state=random_state), 1 / (2.5**-2 - WIDER_SD**-2)
+        inside = np.all((y > 1e-30) & (y < self.given.support()[1] - 1e-12), axis=1)
+        with np.errstate(all="ignore"):
+            peak = variance * (np.log(self.median(y)) / 2.5**2 - np.log(WIDER_MEDIAN) / WIDER_SD**2)
+        kept = random_state.random(len(y)) < np.exp(-((self.log - peak) ** 2) / (2 * variance))
+        return np.where((inside & kept)[:, None], y, np.nan)
+
+
+def gamma(eta: np.ndarray, d: Draws) -> Concentrated:
+    def median(y: np.ndarray) -> np.ndarray:
+        gap = np.log(y.mean(axis=1)) - np.log(y).mean(axis=1)
+        return (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (4 * gap)
+
+    return Concentrated(stats.gamma(d["shape"], 0, np.exp(eta) / d["shape"]), d["shape"], median)
+
+
+def beta_shapes(eta: np.ndarray, d: Draws) -> tuple[np.ndarray, np.ndarray]:
+    return d["precision"] * special.expit(eta), d["precision"] * special.expit(-eta)
+
+
+def beta(eta: np.ndarray, d: Draws) -> Concentrated:
+    def median(y: np.ndarray) -> np.ndarray:
+        slope, logits = y.mean(axis=1) * (1 - y.mean(axis=1)), special.logit(y).var(axis=1, ddof=1)
+        return 3 * np.maximum(slope / y.var(axis=1) - 1, 1 / (slope * logits))
+
+    return Concentrated(stats.beta(*beta_shapes(eta, d)), d["precision"], median)
 
 
 def ordered(cdf: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray, Draws], Categorical]:
@@ -114,6 +156,18 @@ FAMILIES = {
         lambda eta, d: Censored(eta, d["sigma"]),
         SIGMA,
         keep=lambda y: (y > 0).sum(axis=1) > 4,
+    ),
+    "gamma": Family({"family": "gamma"}, gamma, {"shape": WIDER}),
+    "lognormal": Family(
+        {"family": "lognormal", **SCALED},
+        lambda eta, d: stats.lognorm(d["sigma"], 0, np.exp(eta)),
+        SIGMA,
+    ),
+    "beta": Family({"family": "beta"}, beta, {"precision": WIDER}),
+    "beta-binomial": Family(
+        {"family": "beta_binomial", "trials": "trials"},
+        lambda eta, d: stats.betabinom(TRIALS, *beta_shapes(eta, d)),
+        {"precision": stats.lognorm(2 + np.log(TRIALS) / 8, scale=4 * TRIALS**0.5)},
     ),
     **{link: binomial(link, 1) for link in LINKS},
     **{f"{link} with trials": binomial(link, TRIALS) for link in LINKS},
@@ -277,6 +331,7 @@ LINEAR = ("conjugate", "g", "half-t sigma", "half-Cauchy sigma", "inverse-gamma 
 LINEAR += ("horseshoe by sigma", "fixed ridge", "fixed Laplace", "fixed t")
 SMOOTH, SURFACE = "x1 + s(x0, k=6)", "s(x0, x1, k=9)"
 BY, CYCLE = "s(x0, by=f, k=5)", "x0 + s(x1, period=3, k=5)"
+AMOUNTS_AND_SHARES = ("gamma", "lognormal", "beta", "beta-binomial")
 CONTROL = Case("logit", rows=48, repeats=8)
 CASES = [
     *(Case(family) for family in FAMILIES if family != "rare logit"),
@@ -292,6 +347,7 @@ CASES = [
     Case("logit", method="gibbs", groups="1 + x0"),
     Case("logit", rows=200, groups="1"),
     Case("poisson", groups="1"),
+    *(Case(family, groups="1") for family in AMOUNTS_AND_SHARES),
     Case("student", method="gibbs", groups="1 + x0"),
     Case("ordinal logit", method="gibbs", groups="1", group_scale=5),
     # Leaps of the scales, steps by level, and a block for each crossed term
@@ -308,6 +364,7 @@ CASES = [
     *(Case(family, rows=48, subsampled=True) for family in (*LINKS, "poisson", "multinomial")),
     *(Case(f"ordinal {link}", rows=24, subsampled=True) for link in ("logit", "probit")),
     *(Case(family, rows=240, subsampled=True) for family in ("tobit", "negative binomial")),
+    *(Case(family, rows=960, subsampled=True) for family in AMOUNTS_AND_SHARES),
     Case("student", rows=2400, subsampled=True),
     Case("cloglog with trials", rows=24, subsampled=True),
     Case("rare logit", "wide normal", rows=1200, subsampled=True),

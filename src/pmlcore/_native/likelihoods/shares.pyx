@@ -192,9 +192,15 @@ cdef inline double log_later_factors(double count, double a) noexcept nogil:
 
 
 cdef inline void rising_scores(Side* side, Py_ssize_t i, double count, double a) noexcept nogil:
-    """Those of log (a)_count."""
+    """Those of log (a)_count. `stretch` leaves out the count itself, which the others cancel.
+
+    That leaves minus the sum of j / (a + j) over j < count, which has a series where a is huge.
+    """
     cdef double steps = max(count - 1, 0.0)
     cdef Polygamma low = polygamma(a), high = polygamma(a + steps)
     cdef double slope = log1p(steps * (1 / (a + SHIFT))) + (high.first - low.first)
-    side.pole[i], side.slope[i], side.bend[i] = count - steps, slope, low.second - high.second
-    side.stretch[i] = count - steps + a * slope
+    cdef double inverse = 1 / a, first = 0.5 * count * steps * inverse
+    cdef double series = first * (inverse * ((2 * steps + 1) * (1 / 3.0) - first) - 1)
+    side.pole[i], side.slope[i] = count - steps, slope
+    side.bend[i] = steps / ((a + 0.5) * (a + steps + 0.5)) if a > 1e5 else low.second - high.second
+    side.stretch[i] = series if count < 1e-4 * a else a * slope - steps

@@ -1,0 +1,6 @@
+import numpy as np
+
+def interpolate(table: np.ndarray, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray: ...
+def count_up(
+    u: np.ndarray, a: np.ndarray, b: np.ndarray, trials: np.ndarray, most: int
+) -> np.ndarray: ...
