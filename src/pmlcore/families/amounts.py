@@ -117,7 +117,7 @@ class Gamma(Amount):
         return _exp(eta) ** 2 / parameters[0]
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        return _exp(eta) * gamma_quantile(u, parameters[0])
+        return _exp(eta) * np.maximum(gamma_quantile(u, parameters[0]), TINY)
 
     def simulate(
         self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int

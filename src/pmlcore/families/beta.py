@@ -109,10 +109,14 @@ class Beta(Family):
         return lesser * (1 - lesser) / (1 + parameters[0])
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        return beta_quantile(u, eta, parameters[0])
+        return _inside(beta_quantile(u, eta, parameters[0]))
 
     def simulate(
         self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
     ) -> np.ndarray:
-        outcomes = rng.beta(*beta_shapes(eta, parameters[0]), (len(eta), draws))
-        return outcomes.clip(TINY, np.nextafter(1, 0))
+        return _inside(rng.beta(*beta_shapes(eta, parameters[0]), (len(eta), draws)))
+
+
+def _inside(outcomes: np.ndarray) -> np.ndarray:
+    """Rounding can put them on 0 or 1, which the family does not take."""
+    return outcomes.clip(TINY, np.nextafter(1, 0))
