@@ -41,16 +41,18 @@ class Fit(Posterior, Shown):
         timings: seconds spent on "design", "inference" and "checks".
     """
 
-    def effects(self, level: float = 0.95, *, groups: str | None = None) -> pd.DataFrame:
+    def effects(
+        self, level: float = 0.95, *, groups: str | None = None, of: str = "mean"
+    ) -> pd.DataFrame:
         """Average marginal effects on the response's scale, with the columns of `summary`.
 
         A number's row is its mean slope, and a level's is its mean difference from the reference.
-        One that the rows do not determine is NaN. `groups` is as in `predict`. By default it is
-        "population" if any slope varies by group, and otherwise "own".
+        One that the rows do not determine is NaN. `of` and `groups` are as in `predict`. By default
+        the second is "population" if any slope varies by group, and otherwise "own".
         """
         from pmlcore.prediction.effects import effects
 
-        return Legible(effects(self, level, groups))
+        return Legible(effects(self, level, groups, of))
 
     def describe(self) -> dict[str, str]:
         """What was fitted to what, and how, as the labelled lines that head the printed fit."""
@@ -73,9 +75,9 @@ class Fit(Posterior, Shown):
     ) -> pd.DataFrame:
         """`estimate`, `sd`, `lower` and `upper` of the expected response, or of an "outcome".
 
-        "link" gives those of the linear predictor. A multinomial fit then has a row for each row
-        and class but the reference. A row with a missing predictor gives NaN, and a partitioned
-        table gives a lazy one.
+        `of` may also be "median", a parameter's name such as "sigma" or "zero", or "link" for the
+        linear predictor. A multinomial fit then has a row for each row and class but the reference.
+        A row with a missing predictor gives NaN, and a partitioned table gives a lazy one.
 
         `groups` gives each row its "own" group's effects, those of a "typical" group, which are
         zero, or the average over the "population" of groups. The last two need no group column.

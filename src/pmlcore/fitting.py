@@ -17,6 +17,7 @@ from pmlcore.errors import ConvergenceError, FitWarning, listing, suggestion
 from pmlcore.families import FAMILIES, Family, Logit
 from pmlcore.families.contract import FittedRows, Parameters
 from pmlcore.families.default import default_family
+from pmlcore.families.distributional import with_formulas
 from pmlcore.families.statistics import Statistics
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import Call
@@ -64,7 +65,8 @@ def fit(
     """Fit a regression model to a table.
 
     Args:
-        formula: such as "default ~ log(income) + s(age) + region + (1 | branch)".
+        formula: such as "default ~ log(income) + s(age) + region + (1 | branch)". Another of the
+            family's parameters may have its own after a semicolon, as in "y ~ x; sigma ~ z".
         data: a pandas, Polars or Arrow table, or the path of a file. A Dask DataFrame, or a
             folder of Parquet files, is read one partition at a time.
         family: a name, or an object of `pml.families`. By default it follows from the response.
@@ -185,6 +187,7 @@ def chosen_family(
         return Logit()
     any_family = PRIORS.resolve(prior or Default()).suits_any_family
     counts = any_family and not (scale_prior or group_prior or find_method(method).latent)
+    counts = counts and "sigma" not in design.encoder.modelled
     offset = design.encoder.expressions.get("offset")
     exposed = isinstance(offset, Call) and offset.function == "log"
     return default_family(design.response, design.row_weights(design.frequency), counts, exposed)
@@ -193,9 +196,8 @@ def chosen_family(
 def match_family(design: Design, family: Family, event: Any) -> tuple[Design, Family]:
     """Let a family learn the response, and give it what it needs."""
     assert design.response is not None
-    family = (family if design.trials is None else family.with_trials()).learn(
-        design.response, event
-    )
+    family = family.base if design.trials is None else family.base.with_trials()
+    family = with_formulas(family.learn(design.response, event), design.encoder.modelled)
     return design.with_intercept() if family.cutpoints else design, family
 
 
@@ -275,9 +277,9 @@ def _cautions(fit: Fit, design: Design) -> list[str]:
     if not family.has_cautions:
         return []
     kept, parameters = fit.unpack(fit.centre)
-    beta = fit.redundancy.expand(kept)
+    beta = fit.redundancy.expand(np.atleast_2d(kept).T)
     diagnostics = design.total(partial(_diagnostics, family, beta, parameters, fit.groups))
-    bends = sum(fit.edf[curve.name] - curve.lines for curve in fit.encoder.curves)
+    bends = sum(fit.edf[curve.title] - curve.lines for curve in fit.encoder.curves)
     count = len(fit.layout.design_terms) + round(bends + effective_count(fit.groups, fit.draws))
     names = [term.removesuffix("[linear]") for term in fit.encoder.terms]
     return family.cautions(diagnostics, count, names)
@@ -291,8 +293,12 @@ def _diagnostics(
     design: Design,
 ) -> Statistics:
     block = Observations.of(design, family)
-    eta = design.matrix @ beta + (0 if block.offset is None else block.offset)
+    eta = design.matrix @ beta
+    if block.offset is not None:
+        offsets = block.offset.reshape(len(eta), -1)
+        eta[:, : offsets.shape[1]] += offsets
     for group, rows in zip(groups, design.groups, strict=True):
-        eta += group.known(rows, np.array([MEAN]))[:, 0]
+        eta[:, rows.owner.position] += group.known(rows, np.array([MEAN]))[:, 0]
     frequency = np.ones(len(eta)) if block.frequency is None else block.frequency
+    eta = eta.T if family.modelled else eta[:, 0]
     return family.diagnostics(FittedRows(block.X, block.y, eta, parameters, frequency))

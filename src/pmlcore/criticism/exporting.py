@@ -38,7 +38,7 @@ def _posterior_with_effects(fit: Posterior) -> xr.Dataset:
         posterior = posterior.assign_coords({axis: list(group.term.levels)})
         width, classes = len(group.term.components), ["equation"] * bool(group.predictors)
         for k, key in enumerate(group.sd_keys[:width]):
-            name = variable_name("effect" + key.removeprefix("sd"))
+            name = variable_name(key.replace("sd(", "effect(", 1))
             own = effects[..., k::width] if classes else effects[..., k]
             posterior[name] = (["chain", "draw", axis, *classes], own)
     return posterior

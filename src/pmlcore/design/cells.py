@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,9 @@ class Cells:
     codes: np.ndarray
     sources: frozenset[str] = frozenset()
 
-    def shifted(self) -> Self:
-        """The same term, once a column is put in front of the design."""
-        return replace(self, columns=tuple(j + 1 for j in self.columns))
+    def shifted(self, by: int = 1) -> Self:
+        """The same term, once so many columns are put in front of the design."""
+        return replace(self, columns=tuple(j + by for j in self.columns))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,6 +34,14 @@ class Slopes(Cells):
     factors: frozenset[str] = frozenset()
     interaction: bool = False
     bare: bool = True  # whether its variables are the table's columns as they are
+
+
+C = TypeVar("C", bound=Cells)
+
+
+def within(terms: Sequence[C], span: slice) -> tuple[C, ...]:
+    """The terms in some columns, as a design of those alone would have them."""
+    return tuple(t.shifted(-span.start) for t in terms if span.start <= t.columns[0] < span.stop)
 
 
 def two_valued_codes(x: np.ndarray) -> np.ndarray | None:

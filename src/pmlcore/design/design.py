@@ -16,9 +16,10 @@ from pmlcore.design.arrays import (
     complete_array_rows,
     row_labels,
 )
-from pmlcore.design.cells import Cells, Slopes, compact, crossed_codes, two_valued_codes
+from pmlcore.design.cells import Cells, Slopes, compact, crossed_codes, two_valued_codes, within
+from pmlcore.design.coding import lay_out
 from pmlcore.design.column_matrix import ColumnMatrix
-from pmlcore.design.columns import TermColumns, lay_out
+from pmlcore.design.columns import TermColumns
 from pmlcore.design.encoder import Encoder
 from pmlcore.design.evaluation import evaluate, known_operand, learn_transform
 from pmlcore.design.factors import as_numbers, is_factor, is_logical, learn_levels, level_codes
@@ -53,6 +54,7 @@ class Design:
     values by column. `cells` lists the terms made only of factors and two-valued numbers, and
     `slopes` the others. A row with no trials, or a frequency of 0, is not kept. `groups` has an
     entry for each group term. A run of a partitioned table has the `place` (partition, first row).
+    The `offset` has a column for each linear predictor, if a further one has any.
     """
 
     matrix: Any
@@ -96,6 +98,13 @@ class Design:
     def inputs(self) -> DesignRows:
         """What the model predicts these rows from."""
         return DesignRows(self.X, self.offset, self.known, self.groups)
+
+    def of_predictor(self, position: int) -> Self:
+        """The rows at hand, with only one linear predictor's unpenalized columns described."""
+        span = self.encoder.spans[position]
+        encoder = replace(self.encoder, terms=self.encoder.terms[span], further={})
+        cells, slopes = within(self.cells, span), within(self.slopes, span)
+        return replace(self, encoder=encoder, cells=cells, slopes=slopes)
 
     def smooth_inputs(self, curve: Curve) -> np.ndarray:
         """(row, input)."""
@@ -191,6 +200,9 @@ def build_design(
             f"This model cannot learn how wiggly {parsed.smooths[0].name} is. Use pml.fit, or a "
             f"spline of a fixed size: ns({parsed.smooths[0].inputs[0]}, df=4)."
         )
+    if parsed.further and not (groups and response):
+        parameter = next(iter(parsed.further)).parameter
+        raise FormulaError(f"This model cannot have a formula for {parameter}. Use pml.fit.")
     if "offset" in parsed.roles and not groups:
         raise FormulaError("This model cannot have an offset(...). Leave it out, or use pml.fit.")
     columns = [name for name in parsed.columns if name not in arrays]

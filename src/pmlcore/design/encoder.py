@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,8 @@ from pmlcore.design.arrays import (
     in_fitted_order,
     row_labels,
 )
-from pmlcore.design.columns import ColumnPlan, lay_out
+from pmlcore.design.coding import lay_out
+from pmlcore.design.columns import ColumnPlan
 from pmlcore.design.gaps import usable_rows
 from pmlcore.design.groups import GroupEncoder, GroupLevels, group_encoders
 from pmlcore.design.magnitudes import require_moderate
@@ -33,6 +35,7 @@ from pmlcore.design.selection import Selection
 from pmlcore.design.smooths import Curve
 from pmlcore.errors import DataError, ModelError, near_miss
 from pmlcore.formula.expressions import Column, Expression, columns_of
+from pmlcore.formula.owners import Owner
 from pmlcore.formula.parsing import Formula, PinnedFormula
 from pmlcore.formula.transforms import Transform
 from pmlcore.formula.transforms.checks import require
@@ -65,7 +68,8 @@ class Encoder:
     `conventions` says how the fit's table wrote numbers and dates, should new data not show it.
     `roles` holds the text of the offset, the trials and the like. With `adds_intercept`, a column
     of ones goes before those of the formula or the array. `header` names an array's columns, if it
-    came as a DataFrame.
+    came as a DataFrame. The last `terms` are those of any further linear predictors, so many for
+    each as `further` says.
     """
 
     terms: tuple[str, ...]
@@ -78,6 +82,7 @@ class Encoder:
     adds_intercept: bool = False
     groups: tuple[GroupEncoder, ...] = field(default=(), repr=False)
     header: tuple[str, ...] = field(default=(), repr=False)
+    further: dict[Owner, int] = field(default_factory=dict, repr=False)
 
     @classmethod
     def for_formula(
@@ -91,7 +96,11 @@ class Encoder:
         """The encoder of a formula whose levels and transforms have been learned."""
         terms = layout.names[: layout.unpenalized]
         encoder = cls(terms, types, dict(layout.levels), dict(conventions), formula, layout)
-        return replace(encoder, groups=group_encoders(formula, groups, layout))
+        further = dict.fromkeys(formula.further, 0)
+        for term in layout.terms:
+            if term.owner in further and term.start < layout.unpenalized:
+                further[term.owner] += len(term.picks)
+        return replace(encoder, groups=group_encoders(formula, groups, layout), further=further)
 
     @classmethod
     def for_arrays(cls, columns: int, response: Kind) -> Self:
@@ -118,6 +127,24 @@ class Encoder:
     def width(self) -> int:
         """The number of the design's columns."""
         return len(self.terms) + sum(len(curve.columns) for curve in self.curves)
+
+    @property
+    def modelled(self) -> tuple[str, ...]:
+        """The parameters that have formulas of their own."""
+        return tuple(owner.parameter for owner in self.further)
+
+    @property
+    def spans(self) -> list[slice]:
+        """Each linear predictor's unpenalized columns."""
+        widths = [len(self.terms) - sum(self.further.values()), *self.further.values()]
+        return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The position of each column's linear predictor."""
+        own = [(k, span.stop - span.start) for k, span in enumerate(self.spans)]
+        own += [(curve.smooth.owner.position, len(curve.columns)) for curve in self.curves]
+        return np.repeat(*np.transpose(own))
 
     def with_intercept(self) -> Self:
         return replace(self, terms=("Intercept", *self.terms), adds_intercept=True)
@@ -146,7 +173,7 @@ class Encoder:
         """The columns that prediction needs, an offset's among them."""
         if self.parsed is None:
             return self.terms[self.adds_intercept :]
-        offset = columns_of(self.parsed.roles.get("offset"))
+        offset = columns_of(*self.parsed.offsets.values())
         return tuple(dict.fromkeys([*self.parsed.predictors, *offset]))
 
     @property
@@ -172,7 +199,8 @@ class Encoder:
         role, to be used in place of the table's. A fit on arrays takes X, or with `response` the
         pair (X, y). Unless `grouped`, no group's label is read, and every row is in a new group.
         """
-        needed = ("offset", *(KNOWN if response or known else ()))
+        offsets = self.parsed.offsets if self.parsed else ["offset"]
+        needed = (*offsets, *(KNOWN if response or known else ()))
         roles, arrays = self._roles(needed, given or {}, data)
         if self.parsed is None:
             rows = self._encode_arrays(data, response, roles, arrays)
@@ -198,7 +226,7 @@ class Encoder:
             if text not in arrays:
                 raise DataError(f"For new rows `{role}` takes numbers, not the text {text!r}.")
         roles = {role: e for role, e in self.expressions.items() if role in needed}
-        for role in roles:
+        for role in filter(ARRAY_COLUMNS.__contains__, roles):
             was_array = (name := ARRAY_COLUMNS[role]) in columns_of(roles[role])
             if role in texts:
                 # Numbers replace an array alone, if the formula has an offset(...) beside that.

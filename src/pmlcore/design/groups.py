@@ -12,11 +12,13 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.design.cells import crossed_codes
-from pmlcore.design.columns import ColumnPlan, lay_out
+from pmlcore.design.coding import lay_out
+from pmlcore.design.columns import ColumnPlan
 from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FormulaError
 from pmlcore.formula.expressions import Column
 from pmlcore.formula.limits import MAX_COMPONENTS
+from pmlcore.formula.owners import MEAN, Owner
 from pmlcore.formula.parsing import Formula
 from pmlcore.io.contents import is_file
 from pmlcore.io.labels import Label, plain
@@ -39,6 +41,7 @@ class Grouping:
     levels: tuple[Label, ...]
     codes: np.ndarray
     Z: np.ndarray
+    owner: Owner = MEAN
 
     def __getitem__(self, rows: Any) -> Self:
         return replace(self, codes=self.codes[rows], Z=self.Z[rows])
@@ -52,6 +55,11 @@ class GroupEncoder:
     components: tuple[str, ...]
     labels: Mapping[str, Sequence[Label]]
     layout: ColumnPlan
+    owner: Owner = MEAN
+
+    @property
+    def title(self) -> str:
+        return self.owner.named(self.name)
 
     @cached_property
     def levels(self) -> tuple[Label, ...]:
@@ -68,10 +76,9 @@ class GroupEncoder:
     def encode(self, rows: Selection, labelled: bool = True) -> Grouping:
         """Rows that are not `labelled` are in a new level."""
         codes = self._codes(rows) if labelled else np.full(len(rows), NEW)
-        Z = self.layout.fill(rows)[:, self.columns]
-        return Grouping(
-            self.name, self.components, self.levels, codes.astype(np.int32), np.ascontiguousarray(Z)
-        )
+        Z = np.ascontiguousarray(self.layout.fill(rows)[:, self.columns])
+        codes = codes.astype(np.int32)
+        return Grouping(self.name, self.components, self.levels, codes, Z, self.owner)
 
     def _codes(self, rows: Selection) -> np.ndarray:
         known, met = [], []
@@ -109,7 +116,7 @@ def group_encoders(
     encoders = []
     for bar in formula.bars:
         layout = lay_out(
-            replace(formula, terms=bar.terms, smooths=()),
+            replace(formula, terms=bar.terms, smooths=(), further={}),
             fixed.levels,
             fixed.learned,
             fixed.logicals,
@@ -121,9 +128,9 @@ def group_encoders(
             )
         labels = {column: groups[bar.name][column] for column in bar.columns}
         blocks = [layout.names] if bar.correlated else [(name,) for name in layout.names]
-        encoders += [GroupEncoder(bar.name, block, labels, layout) for block in blocks]
-    uses = Counter((e.name, component) for e in encoders for component in e.components)
-    for (name, component), times in uses.items():
+        encoders += [GroupEncoder(bar.name, block, labels, layout, bar.owner) for block in blocks]
+    uses = Counter((e.owner, e.name, each) for e in encoders for each in e.components)
+    for (_, name, component), times in uses.items():
         if times > 1:
             raise FormulaError(
                 f"{component!r} varies by {name!r} in {times} group terms. Keep it in one. "

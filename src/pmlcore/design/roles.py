@@ -16,7 +16,7 @@ from pmlcore.design.factors import as_numbers
 from pmlcore.design.magnitudes import require_moderate
 from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FormulaError
-from pmlcore.formula.expressions import Expression
+from pmlcore.formula.expressions import Constant, Expression
 from pmlcore.formula.transforms import Transform
 from pmlcore.io.files import Labelled, name_rows
 
@@ -86,7 +86,11 @@ def occurring(
 def role_values(
     roles: Mapping[str, Expression], rows: Selection, learned: dict[str, Transform]
 ) -> dict[str, np.ndarray]:
-    return {role: _values(role, expression, rows, learned) for role, expression in roles.items()}
+    """If several linear predictors have offsets, "offset" has a column for each."""
+    found = {role: _values(role, expression, rows, learned) for role, expression in roles.items()}
+    if further := [found.pop(role) for role in roles if role not in ARRAY_COLUMNS]:
+        found["offset"] = np.column_stack([found["offset"], *further])
+    return found
 
 
 def whole_numbers(values: np.ndarray, rows: Labelled, subject: str, advice: str) -> np.ndarray:
@@ -115,7 +119,9 @@ def _values(
     role: str, expression: Expression, rows: Selection, learned: dict[str, Transform]
 ) -> np.ndarray:
     values = as_numbers(evaluate(expression, rows, learned), expression, f"`{role}`")
-    subject = f"`{role}`" + f" ({expression.name})" * (expression.name != ARRAY_COLUMNS[role])
+    subject = f"`{role}`" + f" ({expression.name})" * (expression.name != f"({role})")
+    if isinstance(expression, Constant) and role.endswith("offset"):
+        return np.full(len(rows), values)
     if values.ndim != 1:
         raise FormulaError(f"{subject} must be one column.")
     if role in COUNTS:

@@ -24,6 +24,11 @@ class DesignRows:
     ) -> Self:
         return cls(X, roles.get("offset"), roles.get("trials", roles.get("known_sd")), groups)
 
+    @property
+    def offsets(self) -> np.ndarray:
+        """(row, linear predictor), for as many as have any."""
+        return np.empty((len(self), 0)) if self.offset is None else np.atleast_2d(self.offset.T).T
+
     def __len__(self) -> int:
         return len(self.X)
 

@@ -1,7 +1,7 @@
 """The columns of smooth terms: unpenalized ones among the other terms', and penalized ones last."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pmlcore.errors import FormulaError
 from pmlcore.formula.limits import MAX_CURVES, MAX_PENALIZED
@@ -21,6 +21,10 @@ class Curve:
     columns: range
 
     @property
+    def title(self) -> str:
+        return self.smooth.owner.named(self.name)
+
+    @property
     def lines(self) -> int:
         """Its unpenalized columns. A curve is centred, but a slope that varies has a constant."""
         is_slope = self.smooth.by is not None and self.level is None
@@ -33,6 +37,12 @@ def curve_labels(
     """The levels of `by` that have a curve each. A number, or no `by`, has none."""
     name = smooth.by.name if smooth.by else ""
     return (False, True) if name in logicals else levels.get(name, ())
+
+
+def curves_of(smooth: Smooth, basis: SmoothBasis, labels: tuple[Label, ...]) -> list[Curve]:
+    """One for each of the `curve_labels`, or else just one. They have no columns yet."""
+    one = Curve(smooth.name, smooth, basis, None, range(0))
+    return [replace(one, name=f"{one.name}: {x}", level=k) for k, x in enumerate(labels)] or [one]
 
 
 def require_few_curves(curves: list[Curve]) -> None:

@@ -14,7 +14,7 @@ from pmlcore.design import Classes, numeric_response
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families.bounds import Segment
 from pmlcore.families.katz import Katz
-from pmlcore.families.parameters import DistributionalParameter, LinkNormal
+from pmlcore.families.parameters import LARGEST_LOG, DistributionalParameter, LinkNormal
 from pmlcore.families.statistics import Statistics
 from pmlcore.families.working import WorkingLoss
 from pmlcore.io.labels import Label
@@ -45,6 +45,7 @@ class NullModel:
     parameter_priors: tuple[LinkNormal, ...] = ()  # for each distributional parameter but sigma
     # The response's only value, if it then gives no centre or unit, so that those are made up.
     only_value: Label | None = None
+    further: tuple["NullModel", ...] = ()  # those of the `modelled` parameters' linear predictors
 
 
 class Resistance(Protocol):
@@ -68,7 +69,7 @@ class Family(ABC):
     name: ClassVar[str]
     # What exp(coefficient) is, if it is anything.
     ratio: ClassVar[str | None] = None
-    # Whether `mean` is exp(eta), so that a long tail of eta can make it infinite.
+    # Whether `mean` grows as exp(eta), so that a long tail of eta can make it infinite.
     log_link: ClassVar[bool] = False
     # Whether `mean` needs one linear predictor and no more, so that an interval carries over.
     mean_of_eta_alone: ClassVar[bool] = True
@@ -99,8 +100,31 @@ class Family(ABC):
         return tuple(parameter.name for parameter in self.declared)
 
     @property
+    def modelled(self) -> tuple[DistributionalParameter, ...]:
+        """The parameters that have linear predictors, after the mean's on eta's first axis."""
+        return ()
+
+    @property
+    def mean_parameters(self) -> tuple[str, ...]:
+        """Those that have a part in `mean`."""
+        return () if self.mean_of_eta_alone else self.parameters
+
+    @property
+    def base(self) -> "Family":
+        """The family in which none is `modelled`."""
+        return self
+
+    def of_rows(self, eta: np.ndarray, parameters: Parameters) -> tuple[np.ndarray, Parameters]:
+        """The mean's linear predictor and the parameters, as the `base` takes them."""
+        return eta, parameters
+
+    def compiled(self, kernel: Mean) -> Mean:
+        """A kernel of the `base`, as one that takes this family's linear predictors."""
+        return kernel
+
+    @property
     def linear_predictors(self) -> tuple[str, ...]:
-        """The names of the linear predictors, if there are several."""
+        """The names of the classes' linear predictors, if each has one."""
         return ()
 
     @property
@@ -208,6 +232,14 @@ class Family(ABC):
         Several `linear_predictors` are eta's first axis, and the classes are then the result's.
         """
 
+    def log_normal_mean(
+        self, eta: np.ndarray, variance: np.ndarray, parameters: Parameters
+    ) -> np.ndarray | None:
+        """The `mean`, averaged over normal effects on eta, if it is proportional to exp(eta)."""
+        if not self.log_link:
+            return None
+        return self.mean(np.minimum(eta + variance / 2, LARGEST_LOG), parameters)
+
     def mean_kernel(self) -> Mean | None:
         """`mean` compiled, if it is, which makes the predictions of many rows faster."""
         return None
@@ -242,6 +274,11 @@ class Family(ABC):
         Rows with a known spread tell about their own linear predictors without any others.
         """
         return 0
+
+    @property
+    def has_bounds(self) -> bool:
+        """Whether `third_derivative` is worth asking."""
+        return type(self).third_derivative is not Family.third_derivative
 
     @property
     def has_information(self) -> bool:

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import chain, islice
-from typing import Self
+from typing import Any, Self
 
 from pmlcore.errors import DataError, FormulaError
-from pmlcore.formula.bars import BarTokens, split_bars
+from pmlcore.formula.bars import split_bars
 from pmlcore.formula.expressions import (
-    Call,
     Column,
     Expression,
     calls_to,
@@ -17,7 +16,9 @@ from pmlcore.formula.expressions import (
     guarded_parts,
     walk,
 )
-from pmlcore.formula.smooths import Smooth, split_smooths
+from pmlcore.formula.owners import MEAN, Owner, split_formulas
+from pmlcore.formula.right_side import Bar, offset_roles, parse_right_side, summed
+from pmlcore.formula.smooths import Smooth
 from pmlcore.formula.terms import END, Term, TermParser
 from pmlcore.formula.tokens import Token, resolve_columns, tokenize
 from pmlcore.formula.translation import check_functions, parse_expression
@@ -42,24 +43,12 @@ class PinnedFormula(str):
 
 
 @dataclass(frozen=True)
-class Bar:
-    """A group term: `terms` vary between the combinations of labels in `columns`."""
-
-    columns: tuple[str, ...]
-    terms: tuple[Term, ...]
-    correlated: bool
-
-    @property
-    def name(self) -> str:
-        return ":".join(self.columns)
-
-
-@dataclass(frozen=True)
 class Formula:
     """A parsed formula. `mentioned` is the part of the header that parses it the same way again.
 
-    `roles` holds the expressions for the offset, the trials and the like. The offset
-    includes the terms written as offset(...).
+    `terms` are the mean's, and `further` has those of the other linear predictors. `roles` holds
+    the expressions for the offset, the trials and the like. The offset includes the terms written
+    as offset(...). If a further predictor has one, all have, under names such as "sigma: offset".
     """
 
     text: str
@@ -69,11 +58,23 @@ class Formula:
     roles: dict[str, Expression] = field(default_factory=dict, hash=False)
     bars: tuple[Bar, ...] = ()
     smooths: tuple[Smooth, ...] = ()
+    further: dict[Owner, tuple[Term, ...]] = field(default_factory=dict, hash=False)
+
+    @property
+    def terms_by_owner(self) -> dict[Owner, tuple[Term, ...]]:
+        return {MEAN: self.terms, **self.further}
+
+    @property
+    def offsets(self) -> dict[str, Expression]:
+        """The `roles` that are offsets, in the order of the linear predictors."""
+        names = (owner.named("offset") for owner in self.terms_by_owner)
+        return {name: self.roles[name] for name in names if name in self.roles}
 
     @cached_property
     def variables(self) -> tuple[Expression, ...]:
         """The distinct expressions on the right side, apart from what follows a bar."""
-        terms = chain(self.terms, (s.term for s in self.smooths), *(b.terms for b in self.bars))
+        plain, smooth = self.terms_by_owner.values(), (s.term for s in self.smooths)
+        terms = chain(*plain, smooth, *(b.terms for b in self.bars))
         return tuple(dict.fromkeys(chain.from_iterable(terms)))
 
     @cached_property
@@ -140,12 +141,17 @@ def parse_formula(
     `response` says whether there must be a left side, or must not; None takes either. Each of
     `roles` is a column's name or an expression.
     """
-    tokens = tokenize(text.meaning if isinstance(text, PinnedFormula) else text)
+    texts = split_formulas(text.meaning if isinstance(text, PinnedFormula) else text)
+    tokens, *rights = map(tokenize, texts.values())
     paired = bool(tokens) and tokens[0] == Token("function", "cbind")
-    check_functions(tokens[paired:])
-    tildes = [i for i, token in enumerate(tokens) if token.text == "~" and token.depth == 0]
+    every = [*tokens, *chain(*rights)]
+    check_functions(every[paired:])
+    tildes = [i for i, token in enumerate(every) if token.text == "~" and token.depth == 0]
     if len(tildes) > 1:
-        raise FormulaError("A formula has one ~, between the response and the predictors.")
+        raise FormulaError(
+            "A formula has one ~, between the response and the predictors. One for another "
+            "parameter follows a semicolon: 'y ~ x; sigma ~ z'."
+        )
     split = tildes[0] if tildes else -1
     if response is not None and response != (split > 0):
         raise FormulaError(
@@ -154,9 +160,9 @@ def parse_formula(
             else "This model has no response. Leave the left side empty: '~ a + b'."
         )
     beside = {role: _role_tokens(role, given, header) for role, given in (roles or {}).items()}
-    resolved, header = resolve_columns([*tokens, *chain(*beside.values())], header)
+    resolved, header = resolve_columns([*every, *chain(*beside.values())], header)
     stream = iter(resolved)
-    tokens = list(islice(stream, len(tokens)))
+    tokens, *rights = (list(islice(stream, len(each))) for each in [tokens, *rights])
     parts = {role: parse_expression([*islice(stream, len(part))]) for role, part in beside.items()}
     if paired and split > 0:
         if "trials" in parts:
@@ -165,24 +171,25 @@ def parse_formula(
     else:
         left = _parse_response(tokens[:split]) if split > 0 else None
     taken = columns_of(left, *parts.values())
-    fixed, bar_tokens = split_bars(tokens[split + 1 :])
-    taken += [token.column for bar in bar_tokens for token in bar.grouping if token.column]
+    sides = dict(zip(texts, map(split_bars, [tokens[split + 1 :], *rights]), strict=True))
+    groupings = (bar.grouping for _, bars in sides.values() for bar in bars)
+    taken += [token.column for token in chain(*groupings) if token.column]
     others = [name for name in header if name not in taken]
-    parser, *slopes = (
-        TermParser(part, others) for part in [fixed, *(b.varying for b in bar_tokens)]
+    elsewhere, spelling = [*filter(None, [left, *parts.values()])], dict[Any, tuple[str, ...]]()
+    found = {
+        k: parse_right_side(k, *side, others, elsewhere, spelling) for k, side in sides.items()
+    }
+    mentioned = {*taken, *(name for side in found.values() for name in side.mentioned)}
+    formula = Formula(
+        text,
+        left,
+        found[MEAN].terms,
+        tuple(name for name in header if name in mentioned),
+        parts | offset_roles(found, parts.get("offset")),
+        tuple(bar for side in found.values() for bar in side.bars),
+        tuple(smooth for side in found.values() for smooth in side.smooths),
+        {owner: side.terms for owner, side in found.items() if owner != MEAN},
     )
-    terms, bars = parser.right_side(), _parse_bars(bar_tokens, slopes)
-    elsewhere = [left, *parts.values(), *(v for slope in slopes for v in slope.numbers)]
-    terms, offsets = _split_offsets(terms, list(parser.numbers), [*filter(None, elsewhere)])
-    terms, smooths = split_smooths(terms, [*filter(None, elsewhere)])
-    if offsets:
-        parts["offset"] = reduce(_sum, filter(None, [*offsets, parts.get("offset")]))
-    if not (terms or smooths):
-        raise FormulaError("The formula leaves no terms. For an intercept alone, write 'y ~ 1'.")
-    mentioned = {*taken, *columns_of(*chain(parser.numbers, *(p.numbers for p in slopes)))}
-    mentioned.update(columns_of(*(smooth.by for smooth in smooths)))
-    used = tuple(name for name in header if name in mentioned)
-    formula = Formula(text, left, terms, used, parts, bars, smooths)
     if left and left in (*formula.variables, *map(Column, formula.grouping_columns)):
         raise FormulaError(f"The response {left.name!r} cannot also be a predictor.")
     return formula
@@ -208,44 +215,7 @@ def _parse_pair(tokens: list[Token]) -> tuple[Expression | None, Expression]:
     if len(commas) != 1 or any(token.depth == 0 for token in tokens[2:-1]):
         raise FormulaError("cbind takes two counts, as in 'cbind(successes, failures) ~ x'.")
     pair = parse_expression(tokens[2 : commas[0]]), parse_expression(tokens[commas[0] + 1 : -1])
-    return pair[0], _sum(*pair)
-
-
-def _sum(a: Expression, b: Expression) -> Expression:
-    return Call(f"{a.name} + {b.name}", "Add", (a, b))
-
-
-def _split_offsets(
-    terms: tuple[Term, ...], named: list[Expression], elsewhere: list[Expression]
-) -> tuple[tuple[Term, ...], list[Expression]]:
-    """The terms that have coefficients, and what stands in each offset(...) among the `named`."""
-    offsets = calls_to("offset", *named)
-    crossed = (variable for term in terms if len(term) > 1 for variable in term)
-    removed = (offset for offset in offsets if (offset,) not in terms)
-    if misplaced := calls_to("offset", *crossed, *removed, *elsewhere):
-        raise FormulaError(
-            f"{misplaced[0].name} must be added to the right of ~ by itself, as in "
-            "'y ~ x + offset(log(t))'. To subtract, write offset(-z)."
-        )
-    kept = tuple(term for term in terms if not (term and term[0] in offsets))
-    return kept, [offset.arguments[0] for offset in offsets]
-
-
-def _parse_bars(sides: list[BarTokens], slopes: list[TermParser]) -> tuple[Bar, ...]:
-    """(1 | a/b) is (1 | a) + (1 | a:b), and b:a is spelled as a:b if that came first."""
-    bars, spelling = [], dict[frozenset[str], tuple[str, ...]]()
-    for (_, grouping, correlated), parser in zip(sides, slopes, strict=True):
-        if not (terms := parser.right_side()):
-            raise FormulaError("A group term has nothing left of |. For intercepts, write (1 | g).")
-        if not all(token.column or token.text in ":/+*()%in%" for token in grouping):
-            raise FormulaError(
-                "Right of | stand the columns that label the groups, as in g, a:b or a/b. "
-                "Numbers there are labels already, and need no C()."
-            )
-        for term in filter(None, TermParser(grouping, []).right_side()):
-            columns = tuple(variable.name for variable in term)
-            bars.append(Bar(spelling.setdefault(frozenset(columns), columns), terms, correlated))
-    return tuple(bars)
+    return pair[0], summed(*pair)
 
 
 def _parse_response(tokens: list[Token]) -> Expression:

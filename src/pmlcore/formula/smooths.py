@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pmlcore.errors import FormulaError
 from pmlcore.formula.expressions import Call, Expression, calls_to, columns_of
+from pmlcore.formula.owners import MEAN, Owner
 from pmlcore.formula.terms import Term
 from pmlcore.formula.transforms import SMOOTHS
 
@@ -14,10 +15,16 @@ class Smooth:
 
     call: Call
     by: Expression | None
+    owner: Owner = MEAN
 
     @property
     def name(self) -> str:
+        """That of its basis too, which it shares with any like it in another linear predictor."""
         return self.call.name
+
+    @property
+    def title(self) -> str:
+        return self.owner.named(self.name)
 
     @property
     def inputs(self) -> list[str]:
@@ -29,11 +36,11 @@ class Smooth:
 
 
 def split_smooths(
-    terms: tuple[Term, ...], elsewhere: list[Expression]
+    terms: tuple[Term, ...], elsewhere: list[Expression], owner: Owner
 ) -> tuple[tuple[Term, ...], tuple[Smooth, ...]]:
     """The terms that are not smooths, and those that are. None may stand `elsewhere`."""
     calls = _smooth_calls(*(term[0] for term in terms if len(term) == 1))
-    smooths = tuple(map(_smooth, calls))
+    smooths = tuple(_smooth(call, owner) for call in calls)
     crossed = (variable for term in terms if len(term) > 1 for variable in term)
     if misplaced := _smooth_calls(*crossed, *elsewhere, *filter(None, (s.by for s in smooths))):
         call = misplaced[0]
@@ -50,7 +57,7 @@ def _smooth_calls(*expressions: Expression) -> list[Call]:
     return [*(e for e in expressions if isinstance(e, Call) and e in found), *nested]
 
 
-def _smooth(call: Call) -> Smooth:
+def _smooth(call: Call, owner: Owner) -> Smooth:
     options = dict(call.options)
     by = options.pop("by", None)
     if by is not None and not columns_of(by):
@@ -60,4 +67,4 @@ def _smooth(call: Call) -> Smooth:
         raise FormulaError(f"The inputs of {call.name} must be columns. {hint}.")
     if len({*call.arguments, by}) <= len(call.arguments):
         raise FormulaError(f"{call.name} names one variable twice.")
-    return Smooth(Call(call.name, call.function, call.arguments, options), by)
+    return Smooth(Call(call.name, call.function, call.arguments, options), by, owner)

@@ -11,9 +11,10 @@ from pmlcore.formula.limits import MAX_LENGTH, MAX_NESTING
 from pmlcore.io.columns import match_names
 
 _LETTER = r"""[^\s()\[\]{}+\-*/:^~|,=<>!&%`'"]"""
+QUOTED, TEXT = r"`[^`]+`", r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _TOKEN = re.compile(
-    rf"""(?P<quoted>`[^`]+`)
-    |(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
+    rf"""(?P<quoted>{QUOTED})
+    |(?P<text>{TEXT})
     |(?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?(?!{_LETTER}))
     |(?P<function>(?:(?:base|splines|stats)::)?{_LETTER}++(?=\s*+\())
     |(?P<keyword>{_LETTER}++(?=\s*+=(?!=)))
@@ -46,8 +47,7 @@ class Token:
         return {"column": self.text, "word": self.text, "quoted": self.text[1:-1]}.get(self.kind)
 
 
-def tokenize(formula: str) -> list[Token]:
-    """The tokens of a formula whose brackets and quotes are balanced."""
+def require_text(formula: object) -> None:
     if not isinstance(formula, str):
         raise FormulaError(f"A formula is text, like 'y ~ x', not a {type(formula).__name__}.")
     if len(formula) > MAX_LENGTH:
@@ -55,6 +55,11 @@ def tokenize(formula: str) -> list[Token]:
             f"The formula has {len(formula):,} characters, and the limit is {MAX_LENGTH:,}. "
             "Write `.` for all other columns."
         )
+
+
+def tokenize(formula: str) -> list[Token]:
+    """The tokens of a formula whose brackets and quotes are balanced."""
+    require_text(formula)
     tokens = list(_scan(formula))
     for first, second in pairwise(tokens):
         if {first.kind, second.kind} <= {"column", "word", "number"}:

@@ -61,7 +61,7 @@ def _in_span_of_rows(model: Model) -> tuple[Model, np.ndarray]:
     """The model in coordinates w, where theta = basis @ w. The data say nothing about the rest."""
     prior, rows = model.prior.shrinkage, model.likelihood
     shrunk = prior.shrunk[: rows.x.shape[1]]
-    if rows.count >= np.count_nonzero(shrunk):
+    if rows.count >= np.count_nonzero(shrunk) or rows.owners:
         return model, np.eye(model.coefficients)
     span = np.zeros((len(shrunk), rows.count))
     span[shrunk] = np.linalg.qr(np.hstack(list(rows.x))[shrunk, : rows.count]).Q

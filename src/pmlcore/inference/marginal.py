@@ -21,7 +21,7 @@ from pmlcore.inference.gaussian.quadratic import Measure, exact_curvature
 from pmlcore.inference.mode import UNSETTLED
 from pmlcore.inference.starts import unexplained
 from pmlcore.model import Model, RowBlocks
-from pmlcore.model.curvature import RowCurvature, row_covariances, row_curvatures
+from pmlcore.model.curvature import RowCurvature, row_covariances, row_curvatures, semidefinite
 from pmlcore.model.index import positions
 from pmlcore.model.row_blocks import as_blocks
 from pmlcore.model.terms import Term
@@ -79,10 +79,12 @@ class LaplaceMarginal:
     def gradient(self, peak: Peak) -> np.ndarray:
         """That of L in psi. Through the mode, psi moves H as x - v / 2 moves f, for some v."""
         model, block, state = self.model, self.block, peak.state
-        covariance, unit = peak.conditional.matrix.invert(), unexplained(model, state)
+        covariance = peak.conditional.matrix.invert()
+        units = [unexplained(model, state)] * len(model.mixing)
+        units += [predictor.unit for predictor in model.predictors[1:]]
         shape = block.parent, block.heights, len(block.members) - len(block.parent)
         work = partial(
-            _trace_gradient, shape, covariance.arrays, block.places, state, STEP * unit,
+            _trace_gradient, shape, covariance.arrays, block.places, state, STEP * np.array(units),
             positions(model.index.parameters),
         )  # fmt: skip
         trace, v = model.rows.total(work), np.zeros_like(state)
@@ -146,7 +148,7 @@ class LaplaceMarginal:
 
 
 def _positive_curvature(state: np.ndarray, rows: RowBlocks) -> RowCurvature:
-    return RowCurvature.of(rows, np.maximum(row_curvatures(rows, state), 0))
+    return RowCurvature.of(rows, semidefinite(row_curvatures(rows, state)))
 
 
 def _trace_gradient(
@@ -154,7 +156,7 @@ def _trace_gradient(
     covariance: tuple[np.ndarray, ...],
     places: np.ndarray,
     state: np.ndarray,
-    step: float,
+    steps: np.ndarray,
     parameters: np.ndarray,
     rows: RowBlocks,
 ) -> np.ndarray:
@@ -165,7 +167,7 @@ def _trace_gradient(
         ahead, behind = (row_curvatures(rows, state + s * move, s * shift) for s in (1, -1))
         return np.sum(variances * (ahead - behind), axis=(0, 1)) / 2
 
-    by_row = np.column_stack([rise(0.0, shift) / step for shift in step * np.eye(len(variances))])
+    by_row = np.column_stack([rise(0.0, shift) / shift.max() for shift in np.diag(steps)])
     gradient = rows.density().transposed_times(as_blocks(by_row), len(state))
     for position in parameters:
         gradient[position] = rise(STEP * (np.arange(len(state)) == position), 0.0).sum() / STEP

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from pmlcore import progress
 from pmlcore.diagnostics import Check
 from pmlcore.inference.marginal import LaplaceMarginal, Peak
-from pmlcore.inference.unbounded import AtBoundary, parameter_limits
+from pmlcore.inference.unbounded import AtBoundary, parameter_limits, require_noise
 from pmlcore.model.index import positions
 
 REACH, CORRELATION_REACH = 12.0, 7.0  # of a logarithm from its start, and of an inverse tanh from 0
@@ -170,6 +170,7 @@ class Search:
         return any(self.marginal.outer[k] in term.log_sds for term in self.marginal.model.terms)
 
     def _require_within_limits(self, peak: Peak) -> None:
+        require_noise(self.marginal.model, peak.state)
         for position, side, free, message in parameter_limits(self.marginal.model):
             state = peak.state.copy()
             state[position] = side * max(side * free, side * state[position])

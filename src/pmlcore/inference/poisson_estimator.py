@@ -55,7 +55,7 @@ class Envelope:
         distances = np.linalg.norm(around.whiten(states[:, : around.size]), axis=1)
         radius = min(WIDER * distances.max(), WIDEST * np.quantile(distances, 0.9))
         usual = np.cbrt(np.mean(distances[distances <= radius] ** 3))
-        return cls(model.family, model.predictors[0].mixing, around, radius, usual, 1 / DRAW_COST)
+        return cls(model.family, model.mixing, around, radius, usual, 1 / DRAW_COST)
 
     def sizes(self, points: np.ndarray) -> np.ndarray:
         """The factor on the bounds at each point, or 0 outside the ellipsoid."""

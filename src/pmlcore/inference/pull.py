@@ -4,7 +4,7 @@ All is in coordinates w in which the prior is N(0, I). There the data's estimate
 precision W, and its score is W times that estimate (Tipping and Faul 2003).
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,6 +15,7 @@ from pmlcore.model import Model
 
 MOST_PULL = 0.2  # how far the prior may move a well determined estimate, in standard errors
 OPEN_PULL = 1.0  # and one that has no bound. That gives up one or two units of log likelihood.
+SHARP = 0.8  # the data's share in the precision along an axis
 BEYOND = 3.0  # in standard errors: where a likelihood with a maximum has clearly fallen
 
 
@@ -40,24 +41,32 @@ class Pull:
         gaps = root @ (point[:size] - model.prior.mean)
         return cls(model, point, basis, gaps, covariance[:, :size])
 
-    def least_variances(self, spans: Iterable[np.ndarray], variances: np.ndarray) -> np.ndarray:
+    def least_variances(
+        self, spans: Iterable[np.ndarray], variances: np.ndarray, spiked: Sequence[bool]
+    ) -> np.ndarray:
         """For each span of directions D, which now adds `variances` D D' to the prior's covariance.
 
         None is below 1. Each change counts before the next is judged, so no two have one cause.
+        Where a span is `spiked` the likelihood may rise for ever, so only sharp axes count.
         """
         score, size = self.gaps, len(self.gaps)
         precision, least = np.eye(size) - self.covariance[:size], np.empty_like(variances)
         for k, (span, variance) in enumerate(zip(spans, variances, strict=True)):
             across = precision @ span
             own, scores = span.T @ across, score @ span
-            least[k] = self._least_variance(span, own, scores, variance)
+            least[k] = self._least_variance(span, own, scores, variance, SHARP * spiked[k])
             if change := least[k] - variance:
                 gain = change * np.linalg.solve(np.eye(len(own)) + change * own, across.T).T
                 score, precision = score - gain @ scores, precision - gain @ across.T
         return least
 
     def _least_variance(
-        self, span: np.ndarray, precision: np.ndarray, scores: np.ndarray, variance: float
+        self,
+        span: np.ndarray,
+        precision: np.ndarray,
+        scores: np.ndarray,
+        variance: float,
+        least_share: float,
     ) -> float:
         """That which keeps the pull along every principal axis of the span within bounds.
 
@@ -69,7 +78,8 @@ class Pull:
         z = scores @ axes * np.sqrt(variance / (shares * (1 - shares)))
         allowed = _allowed_pull(np.sqrt(np.maximum(z**2 - 2 * (len(z) - 1), 0)))
         squared_errors, least = variance * (1 - shares) / shares, 1.0
-        for k in np.flatnonzero((np.abs(z) / allowed - 1) * squared_errors > 1):
+        pulled = (np.abs(z) / allowed - 1) * squared_errors > 1
+        for k in np.flatnonzero(pulled & (shares > least_share)):
             axis = span @ axes[:, k], z[k] * (1 - shares[k])
             fall = np.inf if self.has_maximum else self._fall_beyond(*axis)
             pull = max(allowed[k], OPEN_PULL - max(fall, 0) / 2)

@@ -1,7 +1,6 @@
 """How much of its basis each smooth uses, and whether that basis is fine enough."""
 
 from dataclasses import replace
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,21 +36,21 @@ def try_bases(model: Model, design: Design) -> Trial:
     scores = rows.density().derivatives(state)[1][: rows.kernel.predictors] * rows.frequencies()
     shares, columns = _shares(gaussian, state[None]), model.index.dense.stop
     informed = _informed_columns(model)
-    for smooth, grouped in groupby(model.smooths, lambda term: term.prior.curve.smooth):
-        terms = list(grouped)
-        curves = [term.prior.curve for term in terms]
+    for name in dict.fromkeys(term.prior.curve.smooth.name for term in model.smooths):
+        terms = [term for term in model.smooths if term.prior.curve.smooth.name == name]
+        smooth = (curves := [term.prior.curve for term in terms])[0].smooth
         if smooth.call.options.get("k"):
             continue
         quartiles = np.array([lengths[:, term.scales[term.prior.sd_count :]] for term in terms])
         found = Resolution(
             np.max([shares[term] for term in terms], axis=(0, 1)),
-            np.vstack([scores * design.by_values(curve) for curve in curves]),
+            np.vstack([scores[_owners(model, t)] * design.by_values(t.prior.curve) for t in terms]),
             np.array([quartiles[:, 0].min(axis=0), quartiles[:, 1].max(axis=0)]),
         )
         basis = curves[0].basis
         if (refined := basis.refined(design.smooth_inputs(curves[0]), found)) is None:
             continue
-        added = (refined.size - basis.size) * len(terms) * rows.kernel.predictors
+        added = (refined.size - basis.size) * len(terms) * len(model.mixing)
         if columns + added > informed:
             continue
         if refined is basis or (added > 0 and columns + added > MOST_COLUMNS):
@@ -59,6 +58,10 @@ def try_bases(model: Model, design: Design) -> Trial:
         else:
             finer[smooth.name], columns = refined, columns + added
     return Trial(replace(model, start=gaussian.centre, near_mode=True), finer, coarse)
+
+
+def _owners(model: Model, term: SmoothTerm) -> slice:
+    return slice(term.owner.position, term.owner.position + len(model.mixing))
 
 
 def _informed_columns(model: Model) -> float:

@@ -11,11 +11,9 @@ from pmlcore.inference.proposals import refitted
 from pmlcore.inference.tall_smooths import ROUGH, approximate_tall, is_tall
 from pmlcore.model import Model, RowBlocks
 from pmlcore.model.building import embedded
-from pmlcore.model.curvature import RowCurvature
-from pmlcore.model.index import positions
+from pmlcore.model.curvature import RowCurvature, with_parameters
 
 SCANS = 4
-NUDGE = 1e-4  # of a family's parameter
 
 
 def first_approximation(model: Model, rng: np.random.Generator) -> ArrowGaussian:
@@ -31,26 +29,19 @@ def approximate_by_scans(model: Model, rng: np.random.Generator) -> ArrowGaussia
     """From the sample's approximation, each scan fits a new one to the last one's draws."""
     gaussian = replace(approximate(_sample_alone(model), rng), model=model)
     progress.stage("Refining the proposals")
-    parameters = positions(model.index.parameters)
+    is_concave = not (model.family.parameters or model.family.modelled)
     for scan in range(SCANS):
-        hessian = partial(_hessian, parameters, gaussian.centre)
-        gaussian = refitted(gaussian, rng, hessian if scan and len(parameters) else None)
+        hessian = partial(_hessian, gaussian.centre)
+        gaussian = refitted(gaussian, rng, hessian if scan and not is_concave else None)
     return gaussian
 
 
-def _hessian(parameters: np.ndarray, state: np.ndarray, rows: RowBlocks) -> RowCurvature:
+def _hessian(state: np.ndarray, rows: RowBlocks) -> RowCurvature:
     """Minus the second derivatives, with those in the family's parameters.
 
     The usual curvature is never indefinite in any row, and so is too high in those parameters.
     """
-    density, steps = rows.density(), NUDGE * np.eye(len(state))[parameters]
-    behind, ahead = (
-        np.array([density.derivatives(state + step)[1] for step in each])
-        for each in (-steps, steps)
-    )
-    falls = (behind - ahead) / (2 * NUDGE)
-    own, by_eta = falls[:, 1:] @ rows.frequencies(), density.derivatives(state)[2]
-    return RowCurvature.of(rows, np.vstack([by_eta, falls[:, 0]])[None], (own + own.T) / 2)
+    return RowCurvature.of_whole(rows, with_parameters(rows, state))
 
 
 def _sample_alone(model: Model) -> Model:

@@ -20,7 +20,7 @@ WIDEST, WIDEST_UNMIXED = 100.0, 15.0
 def require_bounded_curves(model: Model, state: np.ndarray, widest: float) -> None:
     """Refuse a smooth that separates the classes: its sd at `state` is over `widest` units."""
     for term in model.smooths if model.family.scores else ():
-        if curve_spread(term, state) > widest * model.null_model.unit:
+        if curve_spread(term, state) > widest * model.unit(term):
             raise ModelError(
                 f"The data show separation: with {term.name} the model predicts the response "
                 "almost perfectly, so the rows set no upper limit on that curve's size. Check "
@@ -31,12 +31,13 @@ def require_bounded_curves(model: Model, state: np.ndarray, widest: float) -> No
 def require_bounded_levels(model: Model) -> None:
     """Refuse a wide factor's level whose likelihood never falls in some direction."""
     flat = [term for term in model.indexed if term.prior.flat]
-    if not (flat and model.family.separable):
+    if not (flat and model.family.base.separable):
         return
-    rows, mixing = model.likelihood, model.predictors[0].mixing
+    rows, mixing = model.likelihood, model.mixing
     classes = np.vstack([np.eye(len(mixing)), np.ones(len(mixing))]) @ np.linalg.inv(mixing).T
     for direction in np.unique(np.vstack([classes, -classes]), axis=0):
-        scores = rows.density().derivatives(model.start, FAR * direction)[1][: len(mixing)]
+        shift = np.pad(FAR * direction, (0, len(model.predictors) - 1))
+        scores = rows.density().derivatives(model.start, shift)[1][: len(mixing)]
         for term in flat:
             slopes = np.bincount(term.basis.codes, direction @ scores * rows.frequencies())
             if len(levels := np.flatnonzero(slopes > -LEVEL)):

@@ -19,6 +19,9 @@ def first_state(model: Model) -> np.ndarray:
 def unexplained(model: Model, state: np.ndarray) -> float:
     """Sigma, or the size of a large change in the linear predictor if that is less."""
     sigma = np.inf if model.index.sigma is None else np.exp(state[model.index.sigma])
+    for k, own in enumerate(model.family.modelled, 1):
+        if own.name == "sigma":
+            sigma = own.link.constrain(np.median(model.linear_predictors(state)[k]))
     return min(sigma, model.null_model.unit)
 
 

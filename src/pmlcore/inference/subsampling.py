@@ -30,7 +30,8 @@ def cheap_estimator(
     model: Model, proposal: Proposal, rng: np.random.Generator
 ) -> PoissonEstimator | None:
     """One for states like the proposal's, if the rows' bounds show that it saves much."""
-    if model.indexed or model.rows.count < max(LEAST_ROWS, ROWS_PER_PARAMETER * model.size):
+    is_small = model.rows.count < max(LEAST_ROWS, ROWS_PER_PARAMETER * model.size)
+    if is_small or model.indexed or not model.family.has_bounds:
         return None
     envelope, rows = _envelope(model, proposal, rng)
     return PoissonEstimator(model, envelope, rng) if envelope.share(rows) <= MOST_SHARE else None

@@ -86,19 +86,22 @@ class Sketch(NamedTuple):
     def of(cls, model: Model, count: int) -> Self:
         """That of the model's start, for a basis of so many columns."""
         rows = model.rows.typical(SAMPLE_ROWS_PER_COLUMN * count)
-        coefficients = model.start[model.index.dense].reshape(rows.kernel.predictors, -1)
+        coefficients = np.where(rows.positions >= 0, model.start[rows.positions], 0)
         return cls(rows.dense() @ coefficients.T, model.start[model.index.parameters.start :])
 
     def started(self, model: Model) -> Model:
         """A model with other bases, whose start has about the same curves."""
         if len(self.others) != model.size - model.coefficients or not is_tall(model):
             return model
-        X = model.rows.typical(len(self.eta)).dense()
-        squares = np.diag(gram := X.T @ X)
+        X = (rows := model.rows.typical(len(self.eta))).dense()
+        squares, theta = np.diag(gram := X.T @ X), np.empty(model.coefficients)
         # The ridge keeps a function that these rows hardly meet at zero.
         ridge = 1e-6 * squares + 1e-3 * (np.arange(len(gram)) >= model.unpenalized.basis.width)
-        theta = np.linalg.lstsq(gram + np.diag(ridge), X.T @ self.eta)[0]
-        return replace(model, start=np.append(theta.T, self.others), near_mode=True)
+        for positions, aim in zip(rows.positions, self.eta.T @ X, strict=True):
+            own = positions >= 0
+            system = (gram + np.diag(ridge))[np.ix_(own, own)]
+            theta[positions[own]] = np.linalg.lstsq(system, aim[own])[0]
+        return replace(model, start=np.append(theta, self.others), near_mode=True)
 
 
 def _sample(model: Model) -> Model:

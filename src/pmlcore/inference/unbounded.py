@@ -10,6 +10,8 @@ from pmlcore.families.parameters import Boundary, DistributionalParameter
 from pmlcore.model import Expansion, Model
 
 FLAT = 1e-6  # a curvature, where that of the model without predictors is near 1
+SPIKE = 27  # units from the null model: for sigma, six digits
+EXACT = "The predictors reproduce the response exactly"
 ROWS_FOR_A_MODE = 5  # for each coefficient, under heavy tails
 
 
@@ -99,9 +101,25 @@ def check_limits(
         raise vanishing_sigma(
             crowded=model.rows.observations < ROWS_FOR_A_MODE * model.coefficients
         )
+    require_noise(model, point)
     for position, side, free, message in limits:
         if side * (point[position] - free) > 0 and side * here.gradient[position] > 0:
             raise AtBoundary(message, point)
+
+
+def require_noise(model: Model, state: np.ndarray) -> None:
+    """Refuse a state in which a linear predictor has made some rows' densities into spikes."""
+    spiked = [(k, own) for k, own in enumerate(model.predictors) if own.spike]
+    eta = model.linear_predictors(state) if spiked else np.empty(0)
+    for k, own in spiked:
+        if np.max(own.spike * (eta[k] - own.null_model.centre)) > SPIKE * own.unit:
+            assert own.parameter is not None
+            name, step = own.parameter.name, (state - model.start)[model.index.point]
+            raise Unbounded(
+                f"{EXACT}{_where(model, step, k, eta[k] - np.median(eta[k]))}, so {name} goes to "
+                f"{'infinity' if own.spike > 0 else 'zero'} there. Merge levels that have a single "
+                f"row or a single response, or give {name} fewer terms."
+            )
 
 
 def vanishing_sigma(crowded: bool = False) -> Unbounded:
@@ -121,16 +139,40 @@ def vanishing_sigma(crowded: bool = False) -> Unbounded:
 
 def raise_unbounded(model: Model, step: np.ndarray) -> NoReturn:
     """Name the terms that a step towards infinity moves most."""
-    terms = np.array(model.layout.design_terms)
-    beta = model.directions(step)[np.atleast_2d(model.layout.coefficients)]
-    shares = np.abs(beta).max(axis=0)[: len(terms)] * model.spreads
-    order = np.argsort(-shares)
-    culprits = terms[order[shares[order] >= 0.2 * shares.max()]]
+    state, units = np.zeros(model.index.size), [own.unit for own in model.predictors]
+    moves = model.linear_predictors(np.pad(step, (0, len(state) - len(step))))
+    moves -= model.linear_predictors(state)
+    k = int(np.argmax(np.abs(moves).max(axis=1) / units)) if len(units) > 1 else 0
+    if parameter := model.predictors[k].parameter:
+        side = np.sign(moves[k, np.abs(moves[k]).argmax()])
+        causes = (own.cause for own in parameter.boundaries if own.side == side)
+        cause = next(causes, EXACT if parameter.spike == side else f"{parameter.name} runs off")
+        cause += _where(model, step, k, moves[k])
+    else:
+        cause = model.family.unbounded.format(terms=listing(_culprits(model, step, 0)))
     has_jeffreys = model.family.has_information
     firth = ', or prior=Jeffreys() with method="map" for Firth\'s estimate' * has_jeffreys
-    cause = model.family.unbounded.format(terms=listing(culprits))
     raise Separated(
         f"{cause}, so the estimate is infinite and a flat prior gives an improper posterior. "
         f"Use the default prior{firth}.",
         cause,
     )
+
+
+def _where(model: Model, step: np.ndarray, predictor: int, moves: np.ndarray) -> str:
+    """The rows that a step moves by `moves`, in words. They need none if all move alike."""
+    if np.ptp(moves) <= max(np.abs(moves).max() / 2, model.predictors[predictor].unit * 1e-6):
+        return ""
+    return f" in the rows that are set apart by {listing(_culprits(model, step, predictor))}"
+
+
+def _culprits(model: Model, step: np.ndarray, predictor: int) -> np.ndarray:
+    """Those among a linear predictor's unpenalized terms that the step moves most."""
+    terms = np.array(model.layout.design_terms)
+    beta = model.directions(step)[np.atleast_2d(model.layout.coefficients)]
+    shares = np.abs(beta).max(axis=0)[: len(terms)] * model.spreads
+    widths = [own.columns.stop - own.columns.start for own in model.predictors]
+    widths[0] += len(terms) - sum(widths)  # A wide factor's are the mean's.
+    own = np.flatnonzero(np.repeat(range(len(widths)), widths) == predictor)
+    order = own[np.argsort(-shares[own])]
+    return terms[order[shares[order] >= 0.2 * shares[own].max()]]

@@ -30,7 +30,7 @@ def weighted_samplers(
             yield Subsampling(model, proposal, generators, estimator=estimator)
         if not (estimator and estimator.check().passed):
             yield Independence(model, proposal, generators)
-    if tall:
+    if tall and model.family.has_bounds:
         surrogate = small_surrogate(model, first, rng)
         around = ArrowGaussian.around(surrogate, gaussian.blocks, gaussian.centre[None])
         chains = Sweeps(around, generators).warm_up(WARM_UP)

@@ -1,10 +1,11 @@
 """How far to widen the default prior, term by term, so that it does not overrule the data.
 
-Only a separable family needs this. The others show eta itself, so their unit is its spread.
+Only a separable predictor needs this. The others show eta itself, so their unit is its spread.
 """
 
 from dataclasses import dataclass, fields, replace
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,8 +23,12 @@ MAX_ROUNDS = 60
 VAGUE = 1e-30  # times the default's root: no prior, though it does not read as flat
 
 
+# For each linear predictor the factors of `Widened`, or none if all are 1. So too for the whole.
+Widths = tuple[tuple[float, ...], ...]
+
+
 class Widening(NamedTuple):
-    factors: tuple[float, ...]  # those of `Widened`, or none if all are 1
+    factors: Widths
     mode: Mode
 
 
@@ -38,13 +43,13 @@ def find_widening(model: Model) -> Widening:
     if is_negligible(model, mode):
         return Widening((), mode)
 
-    each, directions = _spans(model)
+    each, directions, spiked, _ = found = _Spans.of(model)
     logs, rates, last = np.zeros(len(directions)), np.ones(len(directions)), 0.0
     shrink = np.eye(len(directions[0]))
     for _ in range(MAX_ROUNDS):
         pull = Pull.at(model, mode, np.kron(each, shrink) * model.prior.root)
         whitened = (np.kron(each, shrink @ span) for span in directions)
-        change = np.log(pull.least_variances(whitened, np.exp(2 * logs))) / 2 - logs
+        change = np.log(pull.least_variances(whitened, np.exp(2 * logs), spiked)) / 2 - logs
         # A factor that keeps rising by much takes longer strides, and one that turns shorter ones.
         rates, last = np.where(change * last < 0, rates / 2, rates), change
         if np.abs(rates * change).max() < SETTLED:
@@ -52,13 +57,10 @@ def find_widening(model: Model) -> Widening:
         logs += rates * change * np.where((rates == 1) & (change > STRIDE), 1.7, 1)
         shrink = shrinking(directions, np.exp(logs))
         mode = find_mode(_Rescaled.of(model, np.kron(each, shrink)), NEAR, mode.point)
-    factors = np.where(logs > SETTLED, np.exp(logs), 1)
-    return Widening(tuple(factors.tolist()) if factors.max() > 1 else (), mode)
+    return Widening(found.split(np.where(logs > SETTLED, np.exp(logs), 1)), mode)
 
 
-def widening_by_draws(
-    model: Model, factors: tuple[float, ...], points: np.ndarray
-) -> tuple[float, ...] | None:
+def widening_by_draws(model: Model, factors: Widths, points: np.ndarray) -> Widths | None:
     """Clearly wider factors, if draws (draw, coordinate) made under these call for them.
 
     That is for a model with other terms. They make the coefficients larger and less certain than
@@ -70,24 +72,49 @@ def widening_by_draws(
     precision = np.linalg.pinv(np.atleast_2d(np.cov(points.T)), hermitian=True)
     mode = Mode(points.mean(axis=0), Expansion(0.0, np.zeros(model.size), precision))
     pull = replace(Pull.at(model, mode, np.diag(model.prior.root)), has_maximum=True)
-    each, own = _spans(model)
-    directions = [np.kron(each, span) for span in own]
-    before = np.array(factors or np.ones(len(directions)))
-    after = np.maximum(np.sqrt(pull.least_variances(directions, before**2)), before)
-    return tuple(after.tolist()) if (after / before).max() > WORTH_A_REFIT else None
+    found = _Spans.of(model)
+    directions = [np.kron(found.each, span) for span in found.directions]
+    before = found.join(factors)
+    after = np.maximum(np.sqrt(pull.least_variances(directions, before**2, found.spiked)), before)
+    return found.split(after) if (after / before).max() > WORTH_A_REFIT else None
 
 
-def _spans(model: Model) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The identity over the linear predictors, which share their factors, and the spans of one.
+class _Spans(NamedTuple):
+    """The `directions` of all separable predictors, which have so many `counts` of them.
 
-    Those are in the coordinates that make the model's own prior standard normal.
+    They are in the coordinates that make the model's own prior standard normal. `each` is the
+    identity over the classes' copies, which share their factors.
     """
-    assert model.geometry is not None
-    mixing, size = model.predictors[0].mixing, model.unpenalized.basis.width
-    inverse = model.coordinates.inverse[:size] @ np.kron(mixing[:, :1], np.eye(size))
-    root = Default().form(model.geometry).root
-    turn = np.linalg.solve(root.T, inverse.T * model.prior.root[:size]).T
-    return np.eye(len(mixing)), [turn @ span.directions for span in spans(model.geometry, root)]
+
+    each: np.ndarray
+    directions: list[np.ndarray]
+    spiked: list[bool]
+    counts: list[int]
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        mixing, size = model.mixing, model.unpenalized.basis.width
+        inverse = model.coordinates.inverse[:size] @ np.kron(mixing[:, :1], np.eye(size))
+        found = cls(np.eye(len(mixing)), [], [], [])
+        for predictor in model.predictors:
+            geometry = predictor.geometry
+            assert geometry is not None
+            own, root = predictor.columns, Default().form(geometry).root
+            turn = np.linalg.solve(root.T, inverse[:, own].T * model.prior.root[:size]).T
+            turned = [turn @ span.directions for span in spans(geometry, root)] * geometry.separable
+            found.directions.extend(turned)
+            found.spiked.extend([bool(predictor.spike)] * len(turned))
+            found.counts.append(len(turned))
+        return found
+
+    def split(self, factors: np.ndarray) -> Widths:
+        parts = np.split(factors, np.cumsum(self.counts[:-1], dtype=int))
+        widths = tuple(tuple(own.tolist()) if (own > 1).any() else () for own in parts)
+        return widths if any(widths) else ()
+
+    def join(self, widths: Widths) -> np.ndarray:
+        pairs = zip_longest(widths, self.counts)
+        return np.concatenate([own or np.ones(count) for own, count in pairs])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

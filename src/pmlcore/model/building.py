@@ -11,6 +11,7 @@ from scipy import sparse
 from pmlcore.design import Design
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
+from pmlcore.formula.owners import MEAN
 from pmlcore.model.coordinates import Coordinates
 from pmlcore.model.factor import Factor
 from pmlcore.model.index import Index, positions
@@ -26,7 +27,7 @@ from pmlcore.model.terms import Term, place
 from pmlcore.model.terms.group import group_terms
 from pmlcore.model.terms.smooth import smooth_terms
 from pmlcore.model.terms.wide import Split
-from pmlcore.priors import Prior, ScalePrior
+from pmlcore.priors import Default, Prior, ScalePrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +42,19 @@ class Blueprint:
     threads: int = 1
     takes_indexed: bool = True
 
-    def regression(self, prior: Prior | None = None) -> Model:
-        """The model of the unpenalized dense columns. A `prior` may be a wider form of its own."""
+    @cached_property
+    def priors(self) -> list[Prior]:
+        """One for each linear predictor."""
+        encoder = self.design.encoder
+        return self.prior.by_predictor([encoder.terms[span] for span in encoder.spans], Default())
+
+    def regression(self, priors: Sequence[Prior] = ()) -> Model:
+        """The model of the unpenalized dense columns. `priors` may be wider forms of its own."""
         design = self._split.narrow if self._split else self.design
         if design.encoder.indexed:
             design = replace(design, matrix=np.asarray(design.matrix))
-        prior = prior or self.prior
-        return build_regression(design, self.family, prior, self.scale_prior, self.threads)
+        priors = priors or self.priors
+        return build_regression(design, self.family, priors, self.scale_prior, self.threads)
 
     def model(self, regression: Model | None = None) -> Model:
         """The `regression` with the other terms added."""
@@ -61,10 +68,9 @@ class Blueprint:
                 "Jeffreys' prior has no formula once smooths or group effects are integrated out. "
                 "Use the default prior, which also keeps separated estimates finite."
             )
-        (predictor,) = regression.predictors
-        predictor = replace(predictor, terms=(*predictor.terms, *terms))
-        predictor, index = place(predictor, self.family.parameters)
-        model = replace(regression, predictors=(predictor,), index=index, without_terms=regression)
+        copies, parameters = len(regression.mixing), self.family.parameters
+        placed, index = place([*regression.terms, *terms], copies, parameters)
+        model = replace(regression, terms=placed, index=index, without_terms=regression)
         redundancy = self._redundancy(regression)
         return replace(
             model,
@@ -72,27 +78,28 @@ class Blueprint:
             start=embedded(regression.start, model),
             layout=self._layout(model, redundancy),
             redundancy=redundancy,
-            coordinates=_coordinates(model, self._split),
-            spreads=self._spreads(regression, redundancy),
+            coordinates=_coordinates(model, self._split, redundancy.kept),
+            spreads=self._spreads(regression),
             under=None,
         )
 
     @cached_property
     def _split(self) -> Split | None:
         """A resistant family's pilot fits need every column."""
-        known = self.prior.level_sds(np.ones(1), self.family, 1.0) is not None
+        known = self.priors[0].level_sds(np.ones(1), self.family, 1.0) is not None
         able = self.takes_indexed and known and not self.family.resistant
         return Split.of(self.design) if able else None
 
     def _other_terms(self, regression: Model) -> list[Term[Any, Any]]:
         null_model, rows = regression.null_model, regression.rows.source.at_hand
-        mixing, family = regression.predictors[0].mixing, regression.family
-        factors = self._split.factors if self._split else ()
+        mixing, family, prior = regression.mixing, regression.family.base, self.priors[0]
+        units = [predictor.unit for predictor in regression.predictors]
+        factors, group_units = self._split.factors if self._split else (), [self._unit, *units[1:]]
         return [
-            *smooth_terms(self.design, rows.penalized, null_model.unit),
-            *(factor.term(self.prior, family, null_model, len(mixing)) for factor in factors),
+            *smooth_terms(self.design, rows.penalized, units),
+            *(factor.term(prior, family, null_model, len(mixing)) for factor in factors),
             *group_terms(
-                self.design, rows.counts, mixing, self.group_prior, self._unit, regression.flat
+                self.design, rows.counts, mixing, self.group_prior, group_units, regression.flat
             ),
         ]
 
@@ -104,12 +111,10 @@ class Blueprint:
         return self.family.null_model(Observations.of(self.design, self.family).statistics()).unit
 
     def _redundancy(self, regression: Model) -> Redundancy:
+        own, encoder = [regression.redundancy], self.design.encoder
         if self._split:
-            return self._split.redundancy
-        own, encoder = regression.redundancy, self.design.encoder
-        penalized = np.arange(len(encoder.terms), encoder.width)
-        recipes = np.pad(own.recipes, [(0, len(penalized)), (0, 0)])
-        return replace(own, kept=np.append(own.kept, penalized), recipes=recipes)
+            own = [self._split.redundancy, regression.redundancy.after(len(self._split.columns))]
+        return Redundancy.joined([*own, Redundancy.none(encoder.width - len(encoder.terms))])
 
     def _layout(self, model: Model, redundancy: Redundancy) -> Layout:
         encoder = self.design.encoder
@@ -121,24 +126,27 @@ class Blueprint:
         factors = [factor.name for factor in self._split.factors] if self._split else []
         return layout.unlisted(BASIS, "function", functions).unlisted(REFERENCE, "factor", factors)
 
-    def _spreads(self, regression: Model, redundancy: Redundancy) -> np.ndarray:
+    def _spreads(self, regression: Model) -> np.ndarray:
         if not self._split:
             return regression.spreads
-        spreads = np.zeros(len(self.design.encoder.terms) + 1)
+        spreads = np.zeros(self.design.encoder.spans[0].stop + 1)
         for factor in self._split.factors:
             shares = np.bincount(factor.codes) / len(factor.codes)
             spreads[factor.columns] = np.sqrt(shares * (1 - shares))
-        spreads[self._split.columns] = regression.spreads
-        return spreads[redundancy.kept[redundancy.kept < len(spreads) - 1]]
+        spreads[self._split.columns], further = np.split(
+            regression.spreads, [len(self._split.columns)]
+        )
+        return np.append(spreads[self._split.redundancy.kept], further)
 
 
 def embedded(point: np.ndarray, model: Model, spread: float | None = None) -> np.ndarray:
-    """A state from a point of the model's regression. Each other term would add about `spread`."""
+    """A state from a point of the model's regression. The mean's terms each add about `spread`."""
     own, index, state = model.regression.index, model.index, np.zeros(model.index.size)
     state[model.unpenalized.coefficients.ravel()] = point[own.dense]
     state[index.parameters] = point[own.parameters]
     for term in model.terms:
-        state[term.scales] = term.prior.start(term, spread or model.null_model.unit)
+        own_spread = spread if term.owner == MEAN else None
+        state[term.scales] = term.prior.start(term, own_spread or model.unit(term))
     return state
 
 
@@ -173,7 +181,7 @@ def _pack(
     rows: Observations,
     threads: int,
 ) -> RowBlocks:
-    return replace(unpenalized(rows, threads).beside(rows.penalized), slots=slots)
+    return replace(unpenalized(rows, threads).beside(rows.penalized, rows.owners), slots=slots)
 
 
 def _slots(terms: Sequence[Term], index: Index) -> Slots | None:
@@ -182,14 +190,15 @@ def _slots(terms: Sequence[Term], index: Index) -> Slots | None:
     copies = terms[0].coefficients.shape[1] // terms[0].basis.width
     positions = np.hstack([term.coefficients[term.basis.codes] for term in terms])
     multipliers = np.hstack([np.tile(term.basis.values, copies) for term in terms])
-    owners = np.concatenate([np.repeat(np.arange(copies), term.basis.width) for term in terms])
+    each = (np.repeat(term.owner.position + np.arange(copies), term.basis.width) for term in terms)
+    owners = np.concatenate([*each])
     packed = as_blocks(positions).astype(np.int32)
     return Slots(packed, as_blocks(multipliers), owners, index)
 
 
-def _coordinates(model: Model, split: Split | None) -> Coordinates:
+def _coordinates(model: Model, split: Split | None, kept: np.ndarray) -> Coordinates:
     """The regression's, with the smooths' and the wide factors' coefficients beside its own."""
-    own, mixing = model.regression.coordinates, model.predictors[0].mixing
+    own, mixing = model.regression.coordinates, model.mixing
     wide = (term.coefficients.T for term in model.indexed if not term.basis.grouped)
     if not (others := [*(term.coefficients for term in model.smooths), *wide]):
         return own
@@ -205,7 +214,7 @@ def _coordinates(model: Model, split: Split | None) -> Coordinates:
     inverse = by_term.T @ inverse @ together.T
     origin = together @ np.append(own.origin, np.zeros(parts[1].size))
     if split:
-        ahead, back = (sparse.kron(np.eye(len(mixing)), part) for part in split.contrasts())
+        ahead, back = (sparse.kron(np.eye(len(mixing)), part) for part in split.contrasts(kept))
         origin, basis, inverse = ahead @ origin, ahead @ basis, inverse @ back
     spare = len(split.factors) if split else 0
     penalized = sum(term.basis.width for term in model.smooths)

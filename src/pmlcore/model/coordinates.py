@@ -4,11 +4,14 @@ Samplers then never meet the conditioning of the user's columns, and a sweep of 
 needs no factorization.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy import sparse
+from scipy.linalg import block_diag, solve_triangular
 
 from pmlcore.priors.contract import GaussianForm
 
@@ -20,6 +23,14 @@ class Coordinates:
     origin: np.ndarray
     basis: Any  # a dense or a sparse matrix, as is the inverse
     inverse: Any
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Those of several sets of coefficients in turn."""
+        is_sparse = any(sparse.issparse(part.basis) for part in parts)
+        join = partial(sparse.block_diag, format="csr") if is_sparse else lambda x: block_diag(*x)
+        basis, inverse = join([p.basis for p in parts]), join([p.inverse for p in parts])
+        return cls(np.concatenate([part.origin for part in parts]), basis, inverse)
 
     def directions(self, steps: np.ndarray) -> np.ndarray:
         """Turn changes of theta, along the last axis, into changes of beta."""

@@ -1,5 +1,6 @@
 """The log likelihood's curvature, row by row, and its sum over the rows."""
 
+from itertools import product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,8 +12,9 @@ from pmlcore._native.likelihoods.curvature import Curvature, slot_covariances
 from pmlcore.model.row_blocks import BLOCK_ROWS, RowBlocks, as_blocks, from_blocks
 from pmlcore.parallel import sum_threads
 
-NUDGE = 1e-4  # of a linear predictor, where a family has several
+NUDGE = 1e-4  # of a linear predictor after the first
 PARAMETER_NUDGE = 1e-5
+MOST_EXPLAINED = 0.95  # of a row's curvature in one linear predictor, by the ones before
 CURVATURES = 2**16  # rows x pairs of linear predictors that are held at once
 
 
@@ -22,14 +24,42 @@ def row_curvatures(rows: RowBlocks, state: np.ndarray, shift: Any = 0.0) -> np.n
     They are taken with `shift` added to the linear predictors.
     """
     density, count = rows.density(), rows.kernel.predictors
+    first = density.derivatives(state, shift)[2]
     if count == 1:
-        return density.derivatives(state, shift)[2][None, None]
-    behind, ahead = (
-        np.array([density.derivatives(state, shift + step)[1][:count] for step in steps])
-        for steps in (-NUDGE * np.eye(count), NUDGE * np.eye(count))
-    )
-    falls = (behind - ahead) / (2 * NUDGE)
-    return (falls + falls.swapaxes(0, 1)) / 2
+        return first[None, None]
+    found = np.empty((count, count, rows.count))
+    for k, step in enumerate(NUDGE * np.eye(count)[1:], 1):
+        behind, ahead = (density.derivatives(state, shift + s)[1][:count] for s in (-step, step))
+        found[k] = found[:, k] = (behind - ahead) / (2 * NUDGE)
+    found[0, 0] = first
+    return found
+
+
+def with_parameters(rows: RowBlocks, state: np.ndarray) -> np.ndarray:
+    """The `row_curvatures`, with a further row and column for each of the family's parameters."""
+    density, count, others = rows.density(), rows.kernel.predictors, rows.kernel.parameters
+    found = np.empty((count + others, count + others, rows.count))
+    found[:count, :count] = row_curvatures(rows, state)
+    for k, step in enumerate(NUDGE * np.eye(others, len(state), rows.coefficients), count):
+        behind, ahead = (density.derivatives(state + s)[1] for s in (-step, step))
+        found[k] = found[:, k] = (behind - ahead) / (2 * NUDGE)
+    return found
+
+
+def semidefinite(curvatures: np.ndarray) -> np.ndarray:
+    """Rows' matrices with their diagonals cut off at zero, and their correlations made possible.
+
+    It is Cholesky's factorization, in which a row that is too long for its diagonal is shortened.
+    """
+    root = np.zeros_like(curvatures)
+    for k, diagonal in enumerate(np.maximum(np.einsum("kki->ki", curvatures), 0)):
+        for m in range(k):
+            rest = curvatures[k, m] - np.einsum("ji,ji->i", root[k, :m], root[m, :m])
+            np.divide(rest, root[m, m], out=root[k, m], where=root[m, m] > 1e-100)
+        squares, room = np.einsum("ji,ji->i", root[k], root[k]), MOST_EXPLAINED * diagonal
+        root[k] *= np.sqrt(np.divide(room, squares, out=np.ones_like(room), where=squares > room))
+        root[k, k] = np.sqrt(diagonal - np.minimum(squares, room))
+    return np.einsum("kji,mji->kmi", root, root)
 
 
 class RowCurvature(NamedTuple):
@@ -48,6 +78,12 @@ class RowCurvature(NamedTuple):
         shape = len(weights), *curvatures.shape[:2], BLOCK_ROWS
         return cls(rows, weights.reshape(shape), np.zeros((0, 0)) if own is None else own)
 
+    @classmethod
+    def of_whole(cls, rows: RowBlocks, curvatures: np.ndarray) -> Self:
+        """From those `with_parameters`."""
+        count = rows.kernel.predictors
+        return cls.of(rows, curvatures[:count], curvatures[count:, count:] @ rows.frequencies())
+
     def compiled(self) -> Curvature:
         return Curvature(self.rows.density(), self.weights, self.own)
 
@@ -55,16 +91,15 @@ class RowCurvature(NamedTuple):
         """`places` gives each position of a state its row in the matrix, or -1."""
         self.compiled().add_slots(matrix, places)
         x, count, tail = self.rows.x, self.rows.kernel.predictors, matrix.arrays[2]
-        used, dense = _dense_places(self.rows, matrix, places)
-        first = self.rows.coefficients
+        dense, first = _dense_places(self.rows, matrix, places), self.rows.coefficients
         parameters = places[first : first + len(self.own)] - matrix.nodes
-        for k in range(count if used.any() else 0):
-            for m in range(k, count):
+        for k, (used, at) in dense.items():
+            for m, (other, there) in ((m, own) for m, own in dense.items() if m >= k):
                 lower = products.gram(x, np.ascontiguousarray(self.weights[:, k, m : m + 1]))
-                block = (np.tril(lower) + np.tril(lower, -1).T)[np.ix_(used, used)]
-                tail[np.ix_(dense[k], dense[m])] = tail[np.ix_(dense[m], dense[k])] = block
+                block = (np.tril(lower) + np.tril(lower, -1).T)[np.ix_(used, other)]
+                tail[np.ix_(at, there)], tail[np.ix_(there, at)] = block, block.T
             mixed = (x @ self.weights[:, k, count:].mT).sum(axis=0)
-            tail[np.ix_(dense[k], parameters)] = mixed[used]
+            tail[np.ix_(at, parameters)] = mixed[used]
         tail[np.ix_(parameters, parameters)] = self.own
 
     def in_slots(self, size: int) -> sparse.csr_array:
@@ -72,12 +107,13 @@ class RowCurvature(NamedTuple):
         rows, count = self.rows, self.rows.kernel.predictors
         X, Z = rows.dense(), [_slot_matrix(rows, k, size) for k in range(count)]
         weights = self.weights.transpose(1, 2, 0, 3).reshape(*self.weights.shape[1:3], -1)
-        indexed, dense = sparse.csr_array((size, size)), 0
+        indexed, dense, is_own = sparse.csr_array((size, size)), 0, rows.positions >= 0
         for own, w in zip(Z, weights[..., : rows.count], strict=True):
             weighted = [own.T @ sparse.diags_array(by_row) for by_row in w[:count]]
             indexed += sum(left @ right for left, right in zip(weighted, Z, strict=True))
-            dense += np.hstack([*(left @ X for left in weighted), own.T @ w[count:].T])
-        columns = np.r_[: count * X.shape[1], rows.coefficients + np.arange(len(self.own))]
+            crossed = (left @ X[:, used] for left, used in zip(weighted, is_own, strict=True))
+            dense += np.hstack([*crossed, own.T @ w[count:].T])
+        columns = np.r_[rows.positions[is_own], rows.coefficients + np.arange(len(self.own))]
         return indexed + sparse.csr_array(dense) @ sparse.eye_array(size, format="csr")[columns]
 
 
@@ -85,6 +121,8 @@ def _slot_matrix(rows: RowBlocks, predictor: int, size: int) -> sparse.csr_array
     """(row, position): what the slots add to one linear predictor."""
     assert rows.slots is not None
     own = rows.slots.owners == predictor
+    if not own.any():
+        return sparse.csr_array((rows.count, size))
     positions, values = (from_blocks(part[:, own], rows.count).ravel() for part in rows.slots[:2])
     starts = np.arange(0, len(values) + 1, own.sum())
     return sparse.csr_array((values, positions, starts), (rows.count, size))
@@ -96,7 +134,7 @@ def coefficient_curvature(rows: RowBlocks, state: np.ndarray) -> np.ndarray:
     if rows.count > step and not rows.slots:
         runs = [slice(k, min(k + step, rows.count)) for k in range(0, rows.count, step)]
         return sum_threads(lambda k: coefficient_curvature(rows.run(k), state), runs, rows.threads)
-    size, dense = rows.coefficients, rows.kernel.predictors * rows.x.shape[1]
+    size, dense = rows.coefficients, rows.dense_count
     places = np.full(len(state), -1)
     places[:size] = (np.arange(size) - dense) % size
     matrix = BlockArrow(np.arange(0), np.arange(0), size)
@@ -120,10 +158,10 @@ def likelihood_expansion(rows: RowBlocks, point: np.ndarray) -> tuple[float, Any
 def row_covariances(rows: RowBlocks, covariance: BlockArrow, places: np.ndarray) -> np.ndarray:
     """Those of each row's linear predictors (predictor, predictor, row), from the coefficients'."""
     result, count = slot_covariances(rows.density(), covariance, places), rows.kernel.predictors
-    used, dense = _dense_places(rows, covariance, places)
-    own = np.zeros((len(used), len(used)))
-    for k, m in np.ndindex(count, count) if used.any() else ():
-        own[np.ix_(used, used)] = covariance.arrays[2][np.ix_(dense[k], dense[m])]
+    dense = _dense_places(rows, covariance, places)
+    for (k, (used, at)), (m, (other, there)) in product(dense.items(), repeat=2):
+        own = np.zeros((len(used), len(used)))
+        own[np.ix_(used, other)] = covariance.arrays[2][np.ix_(at, there)]
         for start in range(0, len(result), 64):
             x = rows.x[start : start + 64]
             result[start : start + 64, k, m] += np.einsum("bji,bji->bi", own @ x, x)
@@ -133,8 +171,7 @@ def row_covariances(rows: RowBlocks, covariance: BlockArrow, places: np.ndarray)
 
 def _dense_places(
     rows: RowBlocks, matrix: BlockArrow, places: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which dense columns the matrix has, and their places (predictor, column) in its tail."""
-    count = rows.kernel.predictors
-    dense = places[: count * rows.x.shape[1]].reshape(count, -1)
-    return dense[0] >= 0, dense[:, dense[0] >= 0] - matrix.nodes
+) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """By linear predictor: which of its dense columns the matrix has, and where in its tail."""
+    dense = np.where(rows.positions >= 0, places[rows.positions], -1)
+    return {k: (at >= 0, at[at >= 0] - matrix.nodes) for k, at in enumerate(dense) if at.max() >= 0}

@@ -1,4 +1,4 @@
-"""Describe a design to a prior."""
+"""Describe a linear predictor's columns to a prior, and take its answer."""
 
 from functools import partial
 
@@ -6,13 +6,15 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from pmlcore.design import Design
+from pmlcore.errors import ModelError
 from pmlcore.families import NullModel
+from pmlcore.model.coordinates import Diagonalized, diagonalize
 from pmlcore.model.factor import Factor
 from pmlcore.model.observations import Observations
 from pmlcore.model.redundancy import Redundancy
 from pmlcore.model.row_blocks import pieces
 from pmlcore.model.steps import NumericTerms
-from pmlcore.priors.contract import Geometry
+from pmlcore.priors.contract import GaussianForm, Geometry, Prior
 
 CellSums = dict[tuple[int, ...], dict[int, np.ndarray]]
 """The sums of the indicator columns, by a term's columns and then by the code of its cell."""
@@ -25,6 +27,7 @@ def describe_geometry(
     redundancy: Redundancy,
     factor: Factor,
     null_model: NullModel,
+    separable: bool,
 ) -> Geometry:
     """`block` has the rows at hand, and `factor` is that of the kept columns in all rows."""
     rows, indicators, weights = factor.rows, _indicators(design), design.row_weights(block.counts)
@@ -35,6 +38,7 @@ def describe_geometry(
         null_model=null_model,
         terms=tuple(design.encoder.terms[j] for j in redundancy.kept),
         rows=rows,
+        separable=separable,
         root=factor.root / np.sqrt(rows),
         constant=factor.ones / np.sqrt(rows),
         spreads=factor.spreads(),
@@ -45,6 +49,37 @@ def describe_geometry(
         ),
         sources=tuple(sources[j] for j in redundancy.kept),
     )
+
+
+def diagonalized(factor: Factor, geometry: Geometry, form: GaussianForm) -> Diagonalized:
+    """Weigh the rows roughly as the posterior will, so that theta's sds are near 1.
+
+    The solution is the least-squares compromise between the prior and y, or else the baseline.
+    """
+    null_model = geometry.null_model
+    if geometry.family.linear:
+        noise, aim = factor.residual_sd() or null_model.unit, factor.response
+    else:
+        noise, aim = null_model.information**-0.5, null_model.centre * factor.ones
+    return diagonalize(factor.root, aim, noise, form)
+
+
+def kept_columns(
+    design: Design, factor: Factor, prior: Prior, too_wide: bool = False
+) -> Redundancy:
+    rows, columns = design.rows, len(design.encoder.terms)
+    if prior.identifies(design.encoder.terms):
+        return Redundancy.none(columns)
+    redundancy = Redundancy.find(factor.root, factor.rows)
+    if too_wide and len(redundancy.kept) == factor.rows < columns:
+        raise ModelError(
+            f"There are {columns:,} columns and only {rows:,} rows, so the data alone cannot tell "
+            "the coefficients apart. Use fewer terms, or sample under a prior that can, such as "
+            "Ridge() or Normal(mean, sd)."
+        )
+    if not len(redundancy.kept):
+        raise ModelError("Every term is zero in every row, so there is nothing to estimate.")
+    return redundancy
 
 
 def sum_cells(block: Observations) -> CellSums:

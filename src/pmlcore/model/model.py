@@ -18,14 +18,14 @@ from pmlcore.model.index import Index
 from pmlcore.model.layout import Layout
 from pmlcore.model.linear import LinearSummary
 from pmlcore.model.parameters import ParameterPrior
+from pmlcore.model.predictor import Predictor
 from pmlcore.model.redundancy import Redundancy
 from pmlcore.model.row_blocks import RowBlocks
 from pmlcore.model.rows import Rows, refuse_partitions
-from pmlcore.model.terms import Dense, Predictor, Term, place
+from pmlcore.model.terms import Dense, Term, place
 from pmlcore.model.terms.fixed import Fixed
 from pmlcore.model.terms.group import GroupTerm
 from pmlcore.model.terms.smooth import SmoothTerm
-from pmlcore.priors.contract import Geometry, Prior
 
 DEAR = 1e5  # multiply-adds: a likelihood whose gradient is not differenced in every coefficient
 
@@ -48,23 +48,27 @@ class Model:
 
     Functions of `states` take an array with one in each row, and keep every constant.
     `coordinates` turn a state's coefficients into those of `layout`.
+
+    The first of the `terms` has the unpenalized columns of all the `predictors`. A family with a
+    linear predictor for each class has copies of every term, which `mixing` turns into the
+    reported ones.
     """
 
     family: Family
     predictors: tuple[Predictor, ...]
+    terms: tuple[Term[Any, Any], ...]
+    mixing: np.ndarray
     parameter_prior: ParameterPrior
     rows: Rows
     index: Index
     start: np.ndarray
-    null_model: NullModel
     layout: Layout
     redundancy: Redundancy
     coordinates: Coordinates
     spreads: np.ndarray  # the standard deviation of each unpenalized column
     cells: tuple[Cells, ...] = ()  # of the rows at hand
-    geometry: Geometry | None = None  # A shrinkage prior needs none.
-    # A regression under another normal prior that keeps the same columns.
-    under: "Callable[[Prior], Model] | None" = None
+    # A regression under other normal priors, one for each predictor, that keep the same columns.
+    under: "Callable[..., Model] | None" = None
     without_terms: "Model | None" = None  # the `regression`, if this is not one
     near_mode: bool = False  # whether `start` is known to be
     region: Density | None = None  # a log indicator that confines the scales
@@ -73,9 +77,13 @@ class Model:
 
     # Its parts
 
-    @cached_property
-    def terms(self) -> tuple[Term[Any, Any], ...]:
-        return tuple(term for predictor in self.predictors for term in predictor.terms)
+    @property
+    def null_model(self) -> NullModel:
+        return self.predictors[0].null_model
+
+    def unit(self, term: Term) -> float:
+        """The size of a large change in a term's linear predictor."""
+        return self.predictors[term.owner.position].unit
 
     @property
     def unpenalized(self) -> Term[Dense, Fixed]:
@@ -210,7 +218,7 @@ class Model:
     def expansion(self, point: np.ndarray) -> Expansion:
         """For a model that is not `multilevel`. What no kernel gives differences the gradient."""
         prior, rows = self._prior_density, self.likelihood
-        exact = rows.coefficients if rows.slots or rows.cost > DEAR else rows.x.shape[1]
+        exact = rows.coefficients if rows.slots or rows.cost > DEAR else rows.first_width
         steps = 1e-5 * np.eye(self.size - exact, self.size, exact)
         nearby = point + np.vstack([steps, -steps])
         work = partial(_derivatives, point, nearby, exact)
@@ -229,9 +237,13 @@ class Model:
             curvature,
         )
 
+    def linear_predictors(self, state: np.ndarray) -> np.ndarray:
+        """(linear predictor, row), for each row of the likelihood."""
+        return self.likelihood.density().derivatives(state)[0]
+
     def linear_predictor(self, state: np.ndarray) -> np.ndarray:
-        """That of each row of the likelihood, in a family that has one."""
-        return self.likelihood.density().derivatives(state)[0][0]
+        """The first of them."""
+        return self.linear_predictors(state)[0]
 
     def density(self, terms: Sequence[Density] | None = None) -> Density:
         """The compiled log posterior, for one thread."""
@@ -271,14 +283,14 @@ class Model:
 
     def with_prior(self, prior: Fixed) -> Self:
         """A regression with another prior, which may have other scales or fewer columns."""
-        (old,), index = self.predictors, self.index
-        term = Term(self.unpenalized.name, Dense(len(prior.root) // old.copies), prior)
-        predictor, index = place(replace(old, terms=(term,)), self.family.parameters)
+        copies = len(self.mixing)
+        term = Term(self.unpenalized.name, Dense(len(prior.root) // copies), prior)
+        terms, index = place([term], copies, self.family.parameters)
         start = np.zeros(index.size)
         start[index.dense] = self.start[index.dense]  # the first ones, if they are fewer
         start[index.parameters] = self.start[self.index.parameters]
         start[index.scales] = prior.start(term, 1.0)
-        return replace(self, predictors=(predictor,), index=index, start=start)
+        return replace(self, terms=terms, index=index, start=start)
 
     # From points to reported values, and back
 

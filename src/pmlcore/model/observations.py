@@ -4,7 +4,7 @@ For a partitioned design each `total` is a scan.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore.design import Cells, Design
+from pmlcore.design.cells import within
 from pmlcore.design.partitioned import PartitionedDesign
 from pmlcore.families import Family
 from pmlcore.model.row_blocks import RowBlocks
@@ -21,9 +22,10 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """X has the unpenalized columns, and `counts` gives the observations in each row.
+    """X has the mean's unpenalized columns, and `counts` gives the observations in each row.
 
-    X and the `penalized` columns may each be a `ColumnMatrix`.
+    `further` has the X and the `cells` of each other linear predictor, and `owners` gives that of
+    each `penalized` column. Any of these matrices may be a `ColumnMatrix`.
     A linear model's y has its offset taken off.
     """
 
@@ -36,6 +38,8 @@ class Observations:
     cells: tuple[Cells, ...]
     penalized: np.ndarray
     place: tuple[int, ...] = ()
+    further: tuple[tuple[np.ndarray, tuple[Cells, ...]], ...] = ()
+    owners: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, design: Design, family: Family) -> Self:
@@ -44,9 +48,16 @@ class Observations:
         if family.linear and offset is not None:
             y, offset = y - offset, None
         counts, width = family.observations(y, design.frequency), len(design.encoder.terms)
-        X, penalized = (design.matrix[:, part] for part in (slice(width), slice(width, None)))
-        frequency, cells = design.frequency, design.cells
-        return cls(family, X, y, offset, frequency, counts, cells, penalized, design.place)
+        spans = design.encoder.spans
+        (X, cells), *further = ((design.matrix[:, s], within(design.cells, s)) for s in spans)
+        penalized, owners = design.matrix[:, width:], design.encoder.owners[width:].tolist()
+        rest = penalized, design.place, tuple(further), tuple(owners)
+        return cls(family, X, y, offset, design.frequency, counts, cells, *rest)
+
+    def of_predictor(self, position: int) -> Self:
+        """The rows with a further linear predictor's columns in place of the mean's."""
+        X, cells = self.further[position - 1]
+        return replace(self, X=X, cells=cells)
 
     def total(self, work: Callable[["Observations"], R]) -> R:
         return work(self)

@@ -37,7 +37,7 @@ def resist_outliers(block: Observations, multilevel: bool) -> Observations:
         or not any(block.X[:, j].any() for j in range(block.X.shape[1]))
     ):
         return block
-    y = less_offset(block.y, block.offset)
+    y = less_offset(block.y, None if block.offset is None else np.atleast_2d(block.offset.T)[0])
     pilot = Pilot(_whitened(block), y)
     eta = pilot.rough_quantile(resistant.level)
     reach = FAR * pilot.spreads(y - eta)
@@ -79,4 +79,4 @@ def _whitened(block: Observations) -> RowBlocks:
     redundancy = Redundancy.find(factor.root, factor.rows)
     root = factor.select(redundancy.kept).root
     basis = redundancy.expand(solve_triangular(root, np.eye(len(root))))
-    return replace(block, offset=None).row_blocks(block.family.kernel(), basis, threads=1)
+    return replace(block, offset=None).row_blocks(block.family.base.kernel(), basis, threads=1)

@@ -37,6 +37,11 @@ class ParameterPrior:
         pairs = zip(links, null_model.parameter_priors, strict=True)
         others = tuple((link.unconstrain(median), sd) for link, (median, sd) in pairs)
         if "sigma" not in family.parameters:
+            if given and "sigma" in family.base.parameters:
+                raise ModelError(
+                    "sigma has a formula, so leave `scale_prior` out. Its terms take priors by "
+                    'name, as in prior=Normal(sd={"sigma: x": 0.5}).'
+                )
             if given:
                 raise ModelError(f"The {family.name} family has no sigma. Leave `scale_prior` out.")
             return cls(None, others)

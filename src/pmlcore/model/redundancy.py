@@ -1,10 +1,11 @@
 """Columns that earlier ones already account for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import block_diag, solve_triangular
 
 # A column is redundant when what is left of it is within rounding of the combination that explains
 # it. Raw powers up to the tenth, or timestamps a second apart, stay a thousand times above this.
@@ -24,6 +25,21 @@ class Redundancy:
     @classmethod
     def none(cls, columns: int) -> Self:
         return cls(np.arange(columns), np.arange(0), np.empty((columns, 0)), np.empty(0))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """That of several sets of columns in turn, each of which is judged by itself."""
+        starts = np.cumsum([0, *(len(part.kept) + len(part.dropped) for part in parts)])
+        placed = [(p.kept + at, p.dropped + at) for p, at in zip(parts, starts, strict=False)]
+        kept, dropped = map(np.concatenate, zip(*placed, strict=True))
+        recipes = block_diag(*(part.recipes for part in parts))
+        return cls(kept, dropped, recipes, np.concatenate([part.sizes for part in parts]))
+
+    def after(self, columns: int) -> Self:
+        """That of the columns past so many, which no recipe links with those before."""
+        kept, dropped = self.kept >= columns, self.dropped >= columns
+        rest = self.recipes[np.ix_(kept, dropped)], self.sizes[dropped]
+        return type(self)(self.kept[kept] - columns, self.dropped[dropped] - columns, *rest)
 
     @classmethod
     def find(cls, root: np.ndarray, rows: int) -> Self:

@@ -1,5 +1,6 @@
 """The model of a design's unpenalized columns, in coordinates that suit its prior."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,54 +9,78 @@ import numpy as np
 from pmlcore import progress
 from pmlcore.design import Design
 from pmlcore.design.partitioned import PartitionedDesign
-from pmlcore.errors import ModelError
 from pmlcore.families import Family, NullModel
 from pmlcore.families.contract import nothing_to_explain
 from pmlcore.families.parameters import unconstrain
 from pmlcore.families.statistics import Statistics
-from pmlcore.model.coordinates import Diagonalized, diagonalize, stack
+from pmlcore.model.coordinates import stack
 from pmlcore.model.factor import Factor
-from pmlcore.model.geometry import CellSums, describe_geometry, sum_cells
+from pmlcore.model.further import with_further_predictors
+from pmlcore.model.geometry import (
+    CellSums,
+    describe_geometry,
+    diagonalized,
+    kept_columns,
+    sum_cells,
+)
 from pmlcore.model.layout import Layout
 from pmlcore.model.linear import LinearSummary
 from pmlcore.model.model import Model
 from pmlcore.model.observations import Observations, PartitionedObservations
 from pmlcore.model.outliers import resist_outliers
 from pmlcore.model.parameters import ParameterPrior
+from pmlcore.model.predictor import Predictor
 from pmlcore.model.redundancy import Redundancy
 from pmlcore.model.row_blocks import RowBlocks
 from pmlcore.model.rows import Rows, Source, refuse_partitions
 from pmlcore.model.shrunk_regression import shrunk_regression
-from pmlcore.model.terms import Dense, Predictor, Term, place
+from pmlcore.model.terms import Dense, Term, place
 from pmlcore.model.terms.fixed import Fixed
 from pmlcore.priors import Prior, ScalePrior
-from pmlcore.priors.contract import GaussianForm, Geometry
+from pmlcore.priors.contract import Geometry
 
 
 def build_regression(
-    design: Design, family: Family, prior: Prior, scale_prior: ScalePrior | None, threads: int
+    design: Design,
+    family: Family,
+    priors: Sequence[Prior],
+    scale_prior: ScalePrior | None,
+    threads: int,
 ) -> Model:
-    """`family` has learned from the design's response."""
+    """`family` has learned from the design's response. Each linear predictor has a prior."""
     multilevel = bool(design.groups or design.encoder.curves)
-    at_hand = resist_outliers(Observations.of(design, family), multilevel)
-    family, partitions = at_hand.family, None
+    at_hand, partitions = resist_outliers(Observations.of(design, family), multilevel), None
+    if isinstance(design, PartitionedDesign):
+        partitions = PartitionedObservations(design, at_hand.family)
+    model = _of_mean(design.of_predictor(0), at_hand, partitions, priors[0], scale_prior, threads)
+    return with_further_predictors(model, design, priors[1:]) if family.modelled else model
+
+
+def _of_mean(
+    design: Design,
+    at_hand: Observations,
+    partitions: PartitionedObservations | None,
+    prior: Prior,
+    scale_prior: ScalePrior | None,
+    threads: int,
+) -> Model:
+    family, separable = at_hand.family, at_hand.family.base.separable
     if too_wide := _is_too_wide(design, at_hand):
         prior = prior.for_wide_design()
-    if isinstance(design, PartitionedDesign):
+    if partitions:
         require_summable(family, family.linear, prior)
-        partitions = PartitionedObservations(design, family)
     if mixture := prior.mixture:
         null_model = family.null_model(at_hand.statistics())
         _require_variation(design, null_model, prior)
         at_hand = replace(at_hand, X=np.asarray(at_hand.X))
         return shrunk_regression(design, at_hand, null_model, mixture, scale_prior, threads)
     progress.stage("Factorizing the design")
-    by_cell = family.separable and not prior.absent
+    by_cell = separable and not prior.absent
     factor, statistics, cells = (partitions or at_hand).total(partial(_sums, by_cell))
-    redundancy = _redundancy(design, factor, prior, too_wide)
+    redundancy = kept_columns(design, factor, prior, too_wide)
     factor, null_model = factor.select(redundancy.kept), family.null_model(statistics)
     _require_variation(design, null_model, prior)
-    geometry = describe_geometry(design, at_hand, cells, redundancy, factor, null_model)
+    geometry = describe_geometry(design, at_hand, cells, redundancy, factor, null_model, separable)
     return _assemble(at_hand, partitions, factor, redundancy, geometry, scale_prior, threads, prior)
 
 
@@ -76,7 +101,7 @@ def _assemble(
     centres = np.linalg.solve(mixing, np.atleast_1d(null_model.centre))
     views = [replace(geometry, null_model=replace(null_model, centre=centre)) for centre in centres]
     forms = [prior.form(view) for view in views]
-    parts = [_diagonalize(factor, *pair) for pair in zip(views, forms, strict=True)]
+    parts = [diagonalized(factor, *pair) for pair in zip(views, forms, strict=True)]
     form, diagonal = forms[0], stack(parts, mixing)
     basis = redundancy.expand(parts[0].coordinates.basis)
     coordinates, theta = diagonal.coordinates, diagonal.solution
@@ -108,21 +133,21 @@ def _assemble(
     sufficient = linear.as_rows(family, threads) if linear else None
     parameter_prior = ParameterPrior.of(scale_prior, family, null_model, form)
     term = Term("unpenalized", Dense(basis.shape[1]), fixed)
-    predictor, index = place(Predictor("mean", (term,), mixing), family.parameters)
+    terms, index = place([term], len(mixing), family.parameters)
     return Model(
         family=family,
-        predictors=(predictor,),
+        predictors=(Predictor(None, null_model, slice(0, basis.shape[1]), views[0]),),
+        terms=terms,
+        mixing=mixing,
         parameter_prior=replace(parameter_prior, others=()) if prior.absent else parameter_prior,
         rows=Rows(factor.rows, source, sufficient, family.linear, linear),
         index=index,
         start=start,
-        null_model=null_model,
         layout=Layout.of(geometry.terms, family),
         redundancy=redundancy,
         coordinates=coordinates,
         spreads=geometry.spreads,
         cells=at_hand.cells,
-        geometry=views[0],
         under=partial(
             _assemble, at_hand, partitions, factor, redundancy, geometry, scale_prior, threads
         ),
@@ -171,32 +196,3 @@ def _is_too_wide(design: Design, block: Observations) -> bool:
 def _sums(by_cell: bool, block: Observations) -> tuple[Factor, Statistics, CellSums]:
     factor = Factor.of(block.X, block.y if block.family.linear else None, block.counts)
     return factor, block.statistics(), sum_cells(block) if by_cell else {}
-
-
-def _diagonalize(factor: Factor, geometry: Geometry, form: GaussianForm) -> Diagonalized:
-    """Weigh the rows roughly as the posterior will, so that theta's sds are near 1.
-
-    The solution is the least-squares compromise between the prior and y, or else the baseline.
-    """
-    null_model = geometry.null_model
-    if geometry.family.linear:
-        noise, aim = factor.residual_sd() or null_model.unit, factor.response
-    else:
-        noise, aim = null_model.information**-0.5, null_model.centre * factor.ones
-    return diagonalize(factor.root, aim, noise, form)
-
-
-def _redundancy(design: Design, factor: Factor, prior: Prior, too_wide: bool) -> Redundancy:
-    rows, columns = design.rows, len(design.encoder.terms)
-    if prior.identifies(design.encoder.terms):
-        return Redundancy.none(columns)
-    redundancy = Redundancy.find(factor.root, factor.rows)
-    if too_wide and len(redundancy.kept) == factor.rows < columns:
-        raise ModelError(
-            f"There are {columns:,} columns and only {rows:,} rows, so the data alone cannot tell "
-            "the coefficients apart. Use fewer terms, or sample under a prior that can, such as "
-            "Ridge() or Normal(mean, sd)."
-        )
-    if not len(redundancy.kept):
-        raise ModelError("Every term is zero in every row, so there is nothing to estimate.")
-    return redundancy

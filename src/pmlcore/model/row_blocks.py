@@ -92,6 +92,11 @@ class RowBlocks:
         return _dense_layout(self.kernel.predictors, self.x.shape[1], self.owners)[1]
 
     @property
+    def first_width(self) -> int:
+        """That of the first of the `runs`."""
+        return int(self.runs[0, 2])
+
+    @property
     def dense_count(self) -> int:
         """That of the dense coefficients."""
         return len(self.owners) or self.kernel.predictors * self.x.shape[1]

@@ -12,10 +12,11 @@ from pmlcore.model.layout import Layout
 from pmlcore.model.model import Model
 from pmlcore.model.observations import Observations
 from pmlcore.model.parameters import ParameterPrior
+from pmlcore.model.predictor import Predictor
 from pmlcore.model.row_blocks import RowBlocks
 from pmlcore.model.rows import Rows, Source
 from pmlcore.model.standardized import Standardized, summarize_linear
-from pmlcore.model.terms import Dense, Predictor, Term, place
+from pmlcore.model.terms import Dense, Term, place
 from pmlcore.model.terms.shrunk import LocalScales
 from pmlcore.priors import ScalePrior
 from pmlcore.priors.shrinkage import ScaleMixture
@@ -40,7 +41,7 @@ def shrunk_regression(
     prior = LocalScales.of(mixture, shrunk, mean, family, null_model, count)
     parameter_prior = ParameterPrior.of(scale_prior, family, null_model)
     term = Term("unpenalized", Dense(len(columns.slopes)), prior)
-    predictor, index = place(Predictor("mean", (term,), mixing), family.parameters)
+    placed, index = place([term], len(mixing), family.parameters)
 
     source = Source(observed, None, partial(_pack, columns, origin), threads)
     linear, sufficient, parameters = None, None, null_model.parameters
@@ -53,14 +54,15 @@ def shrunk_regression(
     terms = tuple(design.encoder.terms[j] for j in columns.redundancy.kept)
     return Model(
         family=family,
-        predictors=(predictor,),
+        predictors=(Predictor(None, null_model, slice(0, len(terms))),),
+        terms=placed,
+        mixing=mixing,
         parameter_prior=parameter_prior,
         rows=Rows(count, source, sufficient, sufficient is not None, linear),
         index=index,
         start=np.concatenate(
             [mean, unconstrain(family.declared, parameters), prior.start(term, 1.0)]
         ),
-        null_model=null_model,
         layout=Layout.of(terms, family).extended(*prior.scales),
         redundancy=columns.redundancy,
         coordinates=columns.coordinates(mixing, origin),

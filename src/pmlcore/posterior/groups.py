@@ -45,18 +45,19 @@ class GroupDraws:
 
     @property
     def components(self) -> tuple[str, ...]:
-        own = self.term.components
+        own = tuple(map(self.term.owner.named, self.term.components))
         return tuple(map(": ".join, product(self.predictors, own))) or own
 
     @property
     def owners(self) -> range:
         """The linear predictors that it adds to."""
-        return range(max(len(self.predictors), 1))
+        first = self.term.owner.position
+        return range(first, first + max(len(self.predictors), 1))
 
     @property
     def sd_keys(self) -> list[str]:
         """The sd of each of `components`."""
-        keys, _ = parameter_keys(self.term.name, self.term.components)
+        keys, _ = parameter_keys(self.term.name, self.term.components, self.term.owner)
         return keys * max(len(self.predictors), 1)
 
     @cached_property

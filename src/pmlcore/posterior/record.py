@@ -89,6 +89,7 @@ class Posterior:
     def options(self) -> dict[str, Any]:
         """The arguments of `pml.fit`, besides the formula and the data, that give this again."""
         given = vars(self.specification) | vars(self.specification.settings) | self.encoder.roles
+        given["family"] = self.family.base
         return {
             name: x for name, x in given.items() if name not in ("settings", "known_sd", "widths")
         }
@@ -194,7 +195,24 @@ class Posterior:
         """
         natural = self.layout.natural(values).T
         parameters = np.ascontiguousarray(natural[self.layout.family_parameters(self.family)])
-        return np.ascontiguousarray(natural[self.layout.coefficients]), list(parameters)
+        beta = self.by_predictor(natural[self.layout.coefficients])
+        return np.ascontiguousarray(beta), list(parameters)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """The position of each kept column's linear predictor."""
+        return self.encoder.owners[self.redundancy.kept]
+
+    def by_predictor(self, values: np.ndarray, owners: np.ndarray | None = None) -> np.ndarray:
+        """Values (column, ...) as (linear predictor, column, ...), if parameters have formulas.
+
+        A linear predictor has zeros for the others' columns.
+        """
+        if not self.family.modelled:
+            return values
+        owners = self.owners if owners is None else owners
+        is_own = np.equal.outer(range(1 + len(self.family.modelled)), owners)
+        return np.where(np.expand_dims(is_own, tuple(range(2, values.ndim + 1))), values, 0)
 
     # The training rows
 

@@ -1,16 +1,18 @@
 """Everything that was asked for, apart from the formula and the rows."""
 
 from dataclasses import asdict, dataclass, field, replace
+from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
 
 from pmlcore.design import Classes, Design
 from pmlcore.families import FAMILIES, Family
+from pmlcore.families.distributional import with_formulas
 from pmlcore.inference import Result, Settings, find_method
 from pmlcore.inference.draws import Draws
 from pmlcore.inference.mode import starting_at
-from pmlcore.inference.widening import find_widening, widening_by_draws
+from pmlcore.inference.widening import Widths, find_widening, widening_by_draws
 from pmlcore.model import Blueprint, Model
 from pmlcore.model.building import projected
 from pmlcore.parallel import usable_cores
@@ -31,7 +33,7 @@ class Specification:
     threads: int = field(default_factory=usable_cores)
     group_prior: ScalePrior | None = None
     # The factors by which the data widened the default prior, or None if they were not saved.
-    widths: tuple[float, ...] | None = ()
+    widths: Widths | None = ()
 
     @property
     def uses_prior(self) -> bool:
@@ -44,20 +46,22 @@ class Specification:
 
     def model(self, design: Design) -> Model:
         blueprint = self._blueprint(design)
-        return blueprint.model(blueprint.regression(self._widened_prior if self.widths else None))
+        return blueprint.model(blueprint.regression(self._widened_priors(blueprint)))
 
     def widened(self, design: Design) -> tuple[Self, Model]:
         """The specification with the `widths` that a design calls for, and its model."""
         blueprint, is_default = self._blueprint(design), self.prior == Default()
         regression = blueprint.regression()
-        leans = self.prior.leans_on_default(design.encoder.terms)
+        leans = any(_leaning(blueprint))
         if not (self._adapts and regression.under and leans):
             return self, blueprint.model(regression)
-        default = regression if is_default else regression.under(Default())
+        default = (
+            regression if is_default else regression.under(*[Default()] * len(blueprint.priors))
+        )
         widths, mode = find_widening(default)
         widened = replace(self, widths=widths)
         if widths:
-            regression = regression.under(widened._widened_prior)
+            regression = regression.under(*widened._widened_priors(blueprint))
         if is_default and (widths or regression.rows.scanned):
             start = regression.unconstrain(default.constrain(mode.point))
             regression = replace(regression, start=start)
@@ -74,9 +78,9 @@ class Specification:
         widths = widening_by_draws(model.regression, self.widths or (), points)
         return replace(self, widths=widths) if widths else None
 
-    @property
-    def _widened_prior(self) -> Prior:
-        return self.prior.with_default(Widened(self.widths or ()))
+    def _widened_priors(self, blueprint: Blueprint) -> list[Prior]:
+        each = zip_longest(blueprint.priors, _leaning(blueprint), self.widths or ())
+        return [p.with_default(Widened(own)) if own and leans else p for p, leans, own in each]
 
     @property
     def _adapts(self) -> bool:
@@ -92,26 +96,36 @@ class Specification:
     def to_plain(self) -> dict[str, Any]:
         classes = self.family.classes
         return {
-            "family": FAMILIES.to_plain(self.family),
+            "family": FAMILIES.to_plain(self.family.base),
             "classes": classes and list(classes.labels),
             "prior": PRIORS.to_plain(self.prior),
             "scale_prior": self.scale_prior and SCALE_PRIORS.to_plain(self.scale_prior),
             "group_prior": self.group_prior and SCALE_PRIORS.to_plain(self.group_prior),
             "method": self.method,
             "settings": asdict(self.settings),
-            "widths": self.widths,
+            "widths": self.widths and self.widths[0],
+            **({"further_widths": self.widths[1:]} if self.widths and self.widths[1:] else {}),
         }
 
     @classmethod
-    def from_plain(cls, state: dict[str, Any]) -> Self:
+    def from_plain(cls, state: dict[str, Any], modelled: tuple[str, ...] = ()) -> Self:
+        """`modelled` names the parameters that have formulas."""
         classes = state["classes"] and Classes(state["classes"])
         group_prior = state.get("group_prior")
+        widths = tuple(map(tuple, [state["widths"] or (), *state.get("further_widths", ())]))
         return cls(
-            replace(FAMILIES.resolve(state["family"]), classes=classes),
+            with_formulas(replace(FAMILIES.resolve(state["family"]), classes=classes), modelled),
             PRIORS.resolve(state["prior"]),
             state["scale_prior"] and SCALE_PRIORS.resolve(state["scale_prior"]),
             state["method"],
             Settings(**state["settings"]),
             group_prior=group_prior and SCALE_PRIORS.resolve(group_prior),
-            widths=None if state["widths"] is None else tuple(state["widths"]),
+            widths=None if state["widths"] is None else widths if any(widths) else (),
         )
+
+
+def _leaning(blueprint: Blueprint) -> list[bool]:
+    """Whether each linear predictor has terms under the default prior."""
+    encoder = blueprint.design.encoder
+    pairs = zip(blueprint.priors, encoder.spans, strict=True)
+    return [prior.leans_on_default(encoder.terms[span]) for prior, span in pairs]

@@ -12,6 +12,7 @@ from pmlcore.design.indexed import IndexedMatrix
 from pmlcore.prediction.draws import ParameterPoints
 from pmlcore.prediction.population import regrouped
 from pmlcore.prediction.predictive import OverDraws
+from pmlcore.prediction.quantities import Quantity
 from pmlcore.prediction.variables import Variable
 
 NUDGE = 1e-4  # of a variable's spread, or of the linear predictor, to take a derivative
@@ -22,19 +23,22 @@ CELLS = 2**16  # predictions in one piece, which then stays in cache
 class ExpandedPoints(ParameterPoints):
     """Parameter values with a coefficient for every design column, which is 0 if it is redundant.
 
-    `groups` is as in `predict`. The `scale` of predictions is "mean" or "link". `moves`
+    `groups` is as in `predict`. The predictions are of the `quantity`. `moves`
     (column, point) are added to the coefficients.
     """
 
     groups: str
-    scale: str
-    moves: np.ndarray | float = 0.0
+    quantity: Quantity
+    moves: np.ndarray | None = None
 
     @cached_property
     def coefficients(self) -> tuple[np.ndarray, list[np.ndarray]]:
         kept, parameters = self.fit.unpack(self.points)
         every = self.fit.redundancy.expand(np.moveaxis(kept, -2, 0))
-        return np.moveaxis(every, 0, -2) + self.moves, parameters
+        every = np.moveaxis(every, 0, -2)
+        if self.moves is not None:
+            every = every + self.fit.by_predictor(self.moves, self.fit.encoder.owners)
+        return every, parameters
 
 
 class Part(NamedTuple):
@@ -126,7 +130,7 @@ class AveragedRows:
             for k in (k for k, variable in enumerate(variables) if variable.slopes):
                 in_groups[k] += piece.slope_in_groups(nudges[k].within(rows))
         beta = self.at.coefficients[0]
-        beta = beta[None] if beta.ndim == 2 else beta[:, None]
+        beta = beta[:, None] if self.at.fit.family.linear_predictors else np.array(beta, ndmin=3)
         ends = np.cumsum([len(x.rate.columns) for x in nudges])
         each = zip(nudges, np.split(steepness, ends[:-1], axis=-2), in_groups, strict=True)
         return np.array(
@@ -209,18 +213,18 @@ class Piece:
 
     @property
     def _integrates(self) -> bool:
-        return self.at.groups == "population" and not self.at.fit.family.linear
+        quantity = self.at.quantity
+        is_linear = quantity.is_first_predictor or quantity.of == "log_mean"
+        return self.at.groups == "population" and not is_linear
 
     def _expected(self, eta: np.ndarray, varying: Mapping[int, np.ndarray]) -> np.ndarray:
         """The expected response. `varying` has other values of Z for some of the group terms."""
-        family, parameters = self.at.fit.family, self._predictive.parameters
-        if self.at.scale == "link":
-            return eta
+        quantity, parameters = self.at.quantity, self._predictive.parameters
         if not self._integrates:
-            return family.mean(eta, parameters)
+            return quantity(eta, parameters)
         new = regrouped(self.inputs, "population").groups
         terms = [replace(rows, Z=varying.get(k, rows.Z)) for k, rows in enumerate(new)]
-        return self.at.population.mean(family, eta, terms, parameters)
+        return self.at.population.mean(quantity, eta, terms, parameters)
 
     @property
     def _pooling(self) -> np.ndarray | None:
@@ -229,15 +233,15 @@ class Piece:
     @cached_property
     def _steepness(self) -> list[np.ndarray]:
         """d mean / d eta, for each linear predictor."""
-        family, eta = self.at.fit.family, self._predictive.eta
-        if family.additive:
-            return [np.ones_like(eta)]
-        count = len(family.linear_predictors) or 1
-        found = []
-        for nudge in NUDGE * np.eye(count).reshape(-1, *eta.shape[:-2], 1, 1):
-            found.append(self._expected(eta + nudge, {}))
-            found[-1] -= self._expected(eta - nudge, {})
-            found[-1] *= 0.5 / NUDGE
+        quantity, eta = self.at.quantity, self._predictive.eta
+        count, found = len(eta) if eta.ndim == 3 else 1, []
+        for k, nudge in enumerate(NUDGE * np.eye(count).reshape(-1, *eta.shape[:-2], 1, 1)):
+            is_unused = quantity.family.modelled and k not in quantity.predictors
+            if is_unused or quantity.is_first_predictor:
+                found.append(np.full(eta.shape[-2:], 0.0 if is_unused else 1.0))
+            else:
+                rise = self._expected(eta + nudge, {}) - self._expected(eta - nudge, {})
+                found.append(np.multiply(rise, 0.5 / NUDGE, out=rise))
         return found
 
     @property

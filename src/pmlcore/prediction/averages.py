@@ -26,6 +26,7 @@ from pmlcore.posterior.training import observations, responses, sample_rows
 from pmlcore.prediction.averaged_rows import AveragedRows, ExpandedPoints
 from pmlcore.prediction.draws import paired_values, thinned
 from pmlcore.prediction.outlying import fenced
+from pmlcore.prediction.quantities import Quantity
 
 CELLS = 2**21  # rows x points in one block, which a thread takes
 DESIGN_CELLS = 2**20  # rows x columns in one block
@@ -77,7 +78,9 @@ def average(
     names = tuple(name for quantities in wanted for name in quantities.names) * len(outcomes(fit))
     if not names:
         return fit.summary().iloc[:0]
-    at = ExpandedPoints(fit, False, fit.centre[None], np.array([MEAN]), groups, of)
+    at = ExpandedPoints(
+        fit, False, fit.centre[None], np.array([MEAN]), groups, Quantity(fit.family, of)
+    )
     if form and (fit.result.estimate is not None or fit.family.linear):
         steps = DELTA * form.root.T
         points = fit.layout.constrain(form.location + np.vstack([steps, -steps]))
@@ -109,7 +112,7 @@ def _over_draws(
     chosen = np.arange(chains * kept).reshape(chains, kept)[:, :: max(1, chains * kept // most)]
     chosen = chosen.ravel()
     centre, around = _measure(at, wanted, values.reshape(-1, size)[chosen], chosen, budget)
-    moderate = (fenced(around.T).T if fit.family.log_link else around).reshape(
+    moderate = (fenced(around.T).T if at.quantity.is_exponential else around).reshape(
         chains, -1, len(names)
     )
     checked = result.diagnostics and not draws
@@ -121,7 +124,7 @@ def _over_draws(
     )
     table = summarize(measured, Layout((Parameter("beta", {"term": names}),)), level, tests=False)
     table[["lower", "upper"]] = np.quantile(around, tails(level), axis=0).T
-    if fit.family.log_link and at.groups == "population":  # There is no mean: see `InNewGroups`.
+    if at.quantity.is_exponential and at.groups == "population":  # See `InNewGroups`.
         table["estimate"] = np.median(around, axis=0)
     return table
 
@@ -136,7 +139,7 @@ def _undetermined(at: ExpandedPoints, wanted: Sequence[Quantities], sds: np.ndar
     spans = np.where(spans > 1e-9 * redundancy.sizes, spans, redundancy.sizes)
     steps = np.random.default_rng(0).uniform(1, 2, len(spans)) / np.where(spans > 0, spans, 1)
     if not (fit.family.log_link or fit.family.scores):  # Then eta is in the response's units.
-        steps *= responses(fit, "effects").std()
+        steps[fit.encoder.owners[redundancy.dropped] == 0] *= responses(fit, "effects").std()
     move = redundancy.expand(-redundancy.recipes @ steps)
     move[redundancy.dropped] = steps
     pair = replace(at, points=at.points[[0, 0]], chosen=at.chosen[[0, 0]])
@@ -164,7 +167,7 @@ def _delta_method(
 
 def _cost(at: ExpandedPoints, wanted: Sequence[Quantities]) -> float:
     """The predictions made for one row at one point."""
-    steepness = 2 * max(1, len(at.fit.family.linear_predictors))
+    steepness = 2 * max(len(at.quantity.predictors), len(at.fit.family.linear_predictors))
     cost = steepness + at.fit.encoder.width / 50 + sum(each.cost for each in wanted)
     nodes = NODES if at.groups == "population" and not at.fit.family.log_link else 1
     return cost * nodes * max(1, len(at.fit.family.scores) - 1)

@@ -21,6 +21,7 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.groups import MEAN, GroupDraws
 from pmlcore.prediction.population import Population, RowLikelihood
 from pmlcore.prediction.predictive import ClosedFormT, InNewGroups, OverDraws
+from pmlcore.prediction.quantities import Quantity
 
 R = TypeVar("R")
 CELLS = 2**17  # rows x draws in one piece, which then stays in cache
@@ -67,7 +68,7 @@ class PosteriorDraws:
         if self.positions is not None:  # MEAN is the position of the last.
             chosen = np.resize(self.positions, len(self.values))
             roots = [np.concatenate([root, [_root_of_mean(root)]])[chosen] for root in roots]
-        return Population(roots, self.fit.seed)
+        return Population(roots, self.fit.seed, 1 + len(self.fit.family.modelled))
 
     @cached_property
     def uniforms(self) -> np.ndarray:
@@ -88,20 +89,23 @@ class PosteriorDraws:
         """The rows' predictive distribution, in closed form if the fit has one."""
         return self.student(rows) if self.is_student else self.over_draws(rows)
 
-    def over_draws(self, rows: DesignRows, weights: np.ndarray | None = None) -> OverDraws:
+    def over_draws(
+        self, rows: DesignRows, weights: np.ndarray | None = None, of: str = "mean"
+    ) -> OverDraws:
         """The rows' predictive distribution. Without their trials, it is that of a single trial.
 
         If X is the mean of some rows by `weights`, their group effects are averaged likewise.
         """
         beta, parameters = self.coefficients
         eta = rows.X @ beta
-        if (offset := self._offset(rows)) is not None:
-            eta += offset[:, None]
+        if self._offset(rows) is not None:
+            for own, offset in zip(eta.reshape(-1, *eta.shape[-2:]), rows.offsets.T, strict=False):
+                own += offset[:, None]
         assert len(rows.groups) == len(self.fit.groups), "no groups"
         for term, grouping in enumerate(rows.groups):
             eta += self.shift(term, grouping, weights)
         known = [] if rows.known is None else [rows.known[:, None]]
-        parts = self.fit.family, eta, [*parameters, *known], self.uniforms
+        parts = Quantity(self.fit.family, of), eta, [*parameters, *known], self.uniforms
         if weights is not None or all((grouping.codes != NEW).all() for grouping in rows.groups):
             return OverDraws(*parts)
         return InNewGroups(*parts, self.population, rows.groups, self.fit.groups)
@@ -112,11 +116,12 @@ class PosteriorDraws:
             known = partial(self.effects[term].known, rows, None)
         else:
             known = partial(self.fit.groups[term].known, rows, self.positions, weights)
+        along = partial(self.population.along, rows.owner.position)
         if not (new := rows.codes == NEW).any():
-            return known()
+            return along(known())
         drawn = self.population.shift(term, rows)
         drawn = drawn if weights is None else weights @ drawn
-        return drawn if new.all() else drawn + known()
+        return drawn if new.all() else drawn + along(known())
 
     def student(self, rows: DesignRows) -> ClosedFormT:
         form = self.fit.result.closed_form
@@ -136,7 +141,7 @@ class PosteriorDraws:
     def _coefficient_root(self) -> np.ndarray:
         form = self.fit.result.closed_form
         assert form is not None
-        return form.root[self.fit.layout.coefficients]
+        return self.fit.by_predictor(form.root[self.fit.layout.coefficients])
 
     def log_density(self, rows: DesignRows, y: np.ndarray) -> np.ndarray:
         """`y` is the response as the family encodes it."""
@@ -148,7 +153,8 @@ class PosteriorDraws:
             return np.concatenate(means)
         family, layout, threads = self.fit.family, self.fit.layout, self.fit.specification.threads
         columns = family.columns(y, rows.known)
-        blocks = RowBlocks.pack(family.kernel(), rows.X, columns, None, threads, self._offset(rows))
+        offset, owners = self._offset(rows), (*self.fit.owners.tolist(),) if family.modelled else ()
+        blocks = RowBlocks.pack(family.kernel(), rows.X, columns, None, threads, offset, owners)
         order = np.r_[layout.coefficients.ravel(), layout.family_parameters(family)]
         return blocks.log_mean(np.ascontiguousarray(layout.unconstrain(self.values)[:, order]))
 

@@ -20,6 +20,7 @@ from pmlcore.posterior.training import is_survival, observations
 from pmlcore.prediction.averaged_rows import AveragedRows
 from pmlcore.prediction.averages import Quantities, average, outcomes
 from pmlcore.prediction.population import require_choice
+from pmlcore.prediction.quantities import Quantity
 from pmlcore.prediction.variables import Variable, as_dates, variables_of
 from pmlcore.report.digits import round_number
 
@@ -34,15 +35,16 @@ BEND = 0.15  # the share by which a step's change may differ from the step times
 Curves = dict[Label | None, pd.DataFrame]  # by outcome
 
 
-def effects(fit: Posterior, level: float, groups: str | None) -> pd.DataFrame:
+def effects(fit: Posterior, level: float, groups: str | None, of: str = "mean") -> pd.DataFrame:
     """The mean slope of each number, and each level's mean difference from its reference."""
     require_choice(groups := default_groups(fit) if groups is None else groups)
-    variables, counts = variables_of(fit), observations(fit)
+    variables, counts = variables_of(fit, Quantity.asked(fit.family, of).of), observations(fit)
     sloped = [v for v in variables if v.levels is None and v.smooth]
     others = [v for v in variables if v not in sloped]
     wanted = [_slope(v, counts) if v.levels is None else _contrasts(v) for v in others]
     owners = sloped + [v for v, each in zip(others, wanted, strict=True) for _ in each.names]
-    table = average(fit, [_slopes(sloped), *wanted], level, groups if fit.groups else "own", BUDGET)
+    groups = groups if fit.groups else "own"
+    table = average(fit, [_slopes(sloped), *wanted], level, groups, BUDGET, of=of)
     classes = np.arange(len(outcomes(fit))).repeat(len(owners))
     if fit.family.linear_predictors:
         table.index = [
@@ -117,7 +119,7 @@ def changes(fit: Posterior, variables: Sequence[Variable]) -> list[Change]:
 
     If the report is `in_ratios`, they are changes in the log rate.
     """
-    of = "link" if in_ratios(fit) else "mean"
+    of = "log_mean" if in_ratios(fit) else "mean"
     steps = _steps(fit, [v for v in variables if v.levels is None], of)
     wanted = [_step(v, steps[v]) if v in steps else _switches(v) for v in variables]
     owners = [v for v, each in zip(variables, wanted, strict=True) for _ in each.names]
@@ -269,7 +271,7 @@ def _period(part: Expression, variable: Variable) -> float | None:
 def _points(fit: Posterior, variable: Variable) -> int:
     """Enough to follow the variable's smooths through all their bends and cycles."""
     bends = [
-        fit.edf.get(curve.name, 0) * max(1, np.ptp(variable.bounds) / period)
+        fit.edf.get(curve.title, 0) * max(1, np.ptp(variable.bounds) / period)
         for curve in fit.encoder.curves
         if variable.name in columns_of(curve.smooth.call)
         for period in [_period(curve.smooth.call, variable) or np.inf]

@@ -18,6 +18,7 @@ from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.outlying import FENCE, describe_draws
 from pmlcore.prediction.population import are_new, regrouped
 from pmlcore.prediction.predictive import InNewGroups, wald_interval
+from pmlcore.prediction.quantities import Quantity
 from pmlcore.prediction.streaming import Stream
 
 # A smaller probability loses its digits as a difference, so it is found from its logarithm.
@@ -25,35 +26,36 @@ LEAST_DIFFERENCE = 1e-4
 
 
 def mean_intervals(
-    fit: Posterior, rows: DesignRows, ends: np.ndarray, groups: str, plug_in: bool
+    fit: Posterior, rows: DesignRows, ends: np.ndarray, groups: str, plug_in: bool, of: str = "mean"
 ) -> np.ndarray:
-    """(estimate, sd, lower, upper) of each row's expected response."""
-    family, spread = fit.family, PosteriorDraws(fit, plug_in)
-    if groups == "population" and family.additive:  # The effects have a mean of zero.
+    """(estimate, sd, lower, upper) of each row's expected response, or of another `Quantity`."""
+    family, quantity, spread = fit.family, Quantity(fit.family, of), PosteriorDraws(fit, plug_in)
+    if groups == "population" and quantity.is_first_predictor:  # The effects have a mean of zero.
         rows, groups = regrouped(rows, "typical"), "typical"
-    optimized = fit.result.estimate is not None and not plug_in
+    optimized, is_plain = fit.result.estimate is not None and not plug_in, of == "mean"
     wald = optimized and fit.result.closed_form and family.mean_of_eta_alone and not fit.groups
-    centre = PosteriorDraws.of(fit, plug_in)
+    centre, is_student = PosteriorDraws.of(fit, plug_in), spread.is_student and is_plain
+    wald, runs_off = wald and is_plain, quantity.is_exponential
 
     def piece(rows: DesignRows) -> np.ndarray:
-        if wald and not spread.is_student:
+        if wald and not is_student:
             return wald_interval(centre.over_draws(rows), centre.errors(rows.X), ends)
-        at = spread.at(rows)
+        at = spread.student(rows) if is_student else spread.over_draws(rows, of=of)
         if groups == "population" and isinstance(at, InNewGroups):
             return at.population(ends)
         table = at.expected(ends)
         if optimized:
-            table[:, 0] = centre.at(rows).mean()
+            table[:, 0] = centre.over_draws(rows, of=of).mean()
         return table
 
     table, new = np.full((len(rows), len(COLUMNS)), np.nan), _are_new(rows)
-    if (kernel := family.mean_kernel()) and not (wald or spread.is_student):
-        served = ~new if family.log_link or groups == "population" else np.ones_like(new)
+    if (kernel := quantity.kernel()) and not (wald or is_student):
+        served = ~new if runs_off or groups == "population" else np.ones_like(new)
         some = rows if served.all() else rows[served]
-        table[served] = Stream(spread, some).intervals(kernel, ends, FENCE * family.log_link)[:, 0]
+        table[served] = Stream(spread, some).intervals(kernel, ends, FENCE * runs_off)[:, 0]
         if optimized:
             table[served, 0] = Stream(centre, some).means(kernel)[:, 0]
-    return _completed(table, spread, rows, piece, 0.5 if family.log_link and new.any() else 1)
+    return _completed(table, spread, rows, piece, 0.5 if runs_off and new.any() else 1)
 
 
 def outcome_intervals(

@@ -16,16 +16,20 @@ from pmlcore.prediction.streaming import Stream
 
 
 def link_intervals(fit: Posterior, rows: DesignRows, ends: np.ndarray, plug_in: bool) -> np.ndarray:
-    """For each row, the (estimate, sd, lower, upper) of each linear predictor, side by side."""
+    """For each row, the (estimate, sd, lower, upper) of the mean's linear predictor.
+
+    Those of classes without an order are side by side.
+    """
     spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
     if fit.family.cutpoints:  # The design's intercept stands for minus the first cutpoint.
         rows = replace(rows, X=_without_intercept(rows.X))
     has_effects = any(term.Z.any() for term in rows.groups)
+    count = len(fit.family.linear_predictors) or 1
     if fit.result.closed_form is None or plug_in or has_effects:
         table = Stream(spread, rows).links(ends)
         if centre.plug_in and not plug_in:
             table[..., 0] = Stream(centre, rows).links(ends[:0])[..., 0]
-        return table.reshape(len(rows), table.shape[1] * len(COLUMNS))
+        return table[:, :count].reshape(len(rows), count * len(COLUMNS))
     at_estimate = PosteriorDraws(fit, plug_in=True)
 
     def in_closed_form(rows: DesignRows) -> np.ndarray:
@@ -33,7 +37,7 @@ def link_intervals(fit: Posterior, rows: DesignRows, ends: np.ndarray, plug_in: 
             return spread.student(rows).expected(ends)
         eta, sd = at_estimate.over_draws(rows).eta[..., 0].ravel(), spread.errors(rows.X).ravel()
         table = np.column_stack([eta, sd, *(eta + z * sd for z in special.ndtri(ends))])
-        return np.hstack(np.split(table, len(fit.family.linear_predictors) or 1))
+        return np.hstack(np.split(table[: count * len(rows)], count))
 
     return np.vstack(spread.in_pieces(rows, in_closed_form))
 

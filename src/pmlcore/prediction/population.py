@@ -1,10 +1,10 @@
 """Groups that a fit has not seen, whose effects are drawn from the population of groups."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import iadd
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri, roots_hermitenorm, softmax
@@ -15,9 +15,10 @@ from pmlcore.design.groups import NEW
 from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.families import Family
 from pmlcore.families.contract import Parameters
-from pmlcore.families.parameters import LARGEST_LOG
+from pmlcore.formula.owners import MEAN
 from pmlcore.inference.gaussian.dense import cubature
 from pmlcore.model.row_blocks import as_blocks
+from pmlcore.prediction.quantities import Quantity
 
 GRID, ZOOMS = np.linspace(-12, 12, 49), 12
 WIDENING = 1.3
@@ -59,7 +60,7 @@ class RowLikelihood:
         return log_likelihoods(self.family.kernel(), as_blocks(self.columns), eta, self.parameters)
 
     def at_estimate(self, eta: np.ndarray) -> np.ndarray:
-        typical = np.tile(self.parameters.mean(axis=0), (eta.shape[1], 1))
+        typical = np.tile(self.parameters.mean(axis=0), (eta.shape[-1], 1))
         return replace(self, parameters=typical).at_draws(eta)
 
 
@@ -72,36 +73,60 @@ class Population:
 
     roots: Sequence[np.ndarray]  # of each term's covariance, as (draw, component, component)
     seed: int
+    predictors: int = 1  # more, if parameters of the family have linear predictors
 
     def shift(self, term: int, rows: Grouping) -> np.ndarray:
         """What new levels add to the linear predictor (..., row, draw), or 0 for a known level."""
         effects = self.effects[term].T.reshape(-1, rows.Z.shape[1], len(self.roots[term]))
-        return where_new(rows) @ (effects if len(effects) > 1 else effects[0])
+        shifts = where_new(rows) @ (effects if len(effects) > 1 else effects[0])
+        return self.along(rows.owner.position, shifts)
 
-    def variance(self, groups: Sequence[Grouping]) -> np.ndarray:
-        """That of what new levels add to any linear predictor (row, draw), over all the terms.
+    def along(self, predictor: int, shifts: np.ndarray) -> np.ndarray:
+        """Shifts (row, draw) of one linear predictor, as shifts of them all."""
+        if self.predictors == 1:
+            return shifts
+        every = np.zeros((self.predictors, *shifts.shape))
+        every[predictor] = shifts
+        return every
 
-        Rows that are all alike get one row.
+    def variance(self, groups: Sequence[Grouping], predictor: int = 0) -> np.ndarray:
+        """That of what new levels add to a linear predictor (row, draw), over all its terms.
+
+        Every class's has the same. Rows that are all alike get one row.
         """
-        alike = (Z[:1] if (Z[:1] == Z).all() else Z for Z in map(where_new, groups))
-        terms = zip(alike, self.roots, strict=True)
+        pairs = zip(groups, self.roots, strict=True)
+        own = [(where_new(rows), root) for rows, root in pairs if rows.owner.position == predictor]
+        terms = ((Z[:1] if (Z[:1] == Z).all() else Z, root) for Z, root in own)
         squares = ((Z @ column) ** 2 for Z, root in terms for column in root[:, : Z.shape[1]].T)
-        return reduce(np.add, squares)
+        return reduce(np.add, squares, np.zeros((1, 1)))
 
     def mean(
-        self, family: Family, eta: np.ndarray, groups: Sequence[Grouping], parameters: Parameters
+        self,
+        quantity: Quantity,
+        eta: np.ndarray,
+        groups: Sequence[Grouping],
+        parameters: Parameters,
     ) -> np.ndarray:
-        """The expected response, averaged over the effects that new levels add to `eta`."""
-        sd = np.sqrt(self.variance(groups))
-        if family.log_link:
-            return family.mean(np.minimum(eta + sd**2 / 2, LARGEST_LOG), parameters)
-        if family.linear_predictors:
-            nodes = self._class_nodes(groups[0].Z.shape[1])
-        else:
-            by_name = dict(zip(family.parameters, parameters, strict=False))
-            nodes = _normal_nodes(sd / by_name.get("sigma", 1))
-        means = ((family.mean(eta + z * sd, parameters), share) for z, share in nodes)
-        return reduce(iadd, (np.multiply(each, share, out=each) for each, share in means))
+        """The quantity, averaged over the effects that new levels add to `eta`."""
+        family = quantity.family
+        variances = {k: self.variance(groups, k) for k in quantity.predictors}
+
+        def over(predictors: list[int], eta: np.ndarray) -> np.ndarray:
+            if not predictors:
+                return np.array(quantity(eta, parameters))
+            (*inner, k), variance = predictors, variances[predictors[-1]]
+            is_mean = k == 0 and quantity.of == "mean"
+            if is_mean and (mean := family.log_normal_mean(eta, variance, parameters)) is not None:
+                return mean
+            sd = np.sqrt(variance)
+            if family.linear_predictors:
+                nodes = self._class_nodes(groups[0].Z.shape[1])
+            else:
+                nodes = _normal_nodes(sd / _bend(family, k, eta, parameters))
+            means = ((over(inner, eta + z * self.along(k, sd)), share) for z, share in nodes)
+            return reduce(iadd, (np.multiply(each, share, out=each) for each, share in means))
+
+        return over([k for k, variance in variances.items() if variance.any()], eta)
 
     def _class_nodes(self, width: int) -> Nodes:
         """Every term's effects have the same correlations between the linear predictors."""
@@ -123,21 +148,25 @@ class Population:
         again are drawn around its peak, and the two sets are weighted by the balance heuristic
         (Veach and Guibas 1995).
         """
-        new = are_new(groups)
-        if not new.any():
+        if not (own := [rows for rows in groups if rows.owner == MEAN]):
             return logs
-        likelihood, eta, groups = likelihood[new], eta[new], [rows[new] for rows in groups]
-        mean = eta - sum(self.shift(term, rows) for term, rows in enumerate(groups))
+        if not (new := are_new(own)).any():
+            return logs
+        likelihood, groups = likelihood[new], [rows[new] for rows in groups]
+        every = eta[..., new, :].reshape(-1, new.sum(), eta.shape[-1])
+        shifts = sum(self.shift(term, rows) for term, rows in enumerate(groups))
+        eta, further, mean = every[0], every[1:], (every - shifts)[0]
         variance = self.variance(groups) + 1e-200
         overall = variance.mean(axis=1, keepdims=True) + mean.var(axis=1, keepdims=True)
-        peak, width = _peak(likelihood, mean.mean(axis=1, keepdims=True), overall)
+        typical, centre = further.mean(axis=-1, keepdims=True), mean.mean(axis=1, keepdims=True)
+        peak, width = _peak(lambda x: likelihood.at_estimate(_stacked(x, typical)), centre, overall)
 
         def log_share(at: np.ndarray) -> np.ndarray:
             odds = _log_normal(at, peak, width**2) - _log_normal(at, mean, variance)
             return -np.logaddexp(0, odds)
 
         near = peak + width * self._normals[-1][:, 0]
-        second = likelihood.at_draws(near) + log_share(near)
+        second = likelihood.at_draws(_stacked(near, further)) + log_share(near)
         logs[new] = np.logaddexp(logs[new] + log_share(eta), second)
         return logs
 
@@ -160,11 +189,16 @@ def are_new(groups: Sequence[Grouping]) -> np.ndarray:
     return np.any([where_new(rows).any(axis=1) for rows in groups], axis=0)
 
 
-def _normal_nodes(bends: np.ndarray) -> Nodes:
-    """The mean bends over about one sigma, or else one unit of eta.
+def _bend(family: Family, predictor: int, eta: np.ndarray, parameters: Parameters) -> Any:
+    """The change in a linear predictor over which a prediction bends: one unit, or one sigma."""
+    if predictor:
+        return family.modelled[predictor - 1].unit
+    by_name = dict(zip(family.base.parameters, family.of_rows(eta, parameters)[1], strict=False))
+    return 1 if family.log_link else by_name.get("sigma", 1)
 
-    Gauss and Hermite's rule serves while the effects are smaller. The trapezoid's nodes are closer.
-    """
+
+def _normal_nodes(bends: np.ndarray) -> Nodes:
+    """Gauss and Hermite's rule serves while the effects are under a bend, then the trapezoid."""
     spread = np.sqrt(np.mean(bends**2)) if bends.size else 0
     if spread < SMALL_EFFECTS:
         nodes, weights = roots_hermitenorm(4 + int(8 * spread))
@@ -179,14 +213,18 @@ def where_new(rows: Grouping) -> np.ndarray:
     return rows.Z * (rows.codes == NEW)[:, None]
 
 
+def _stacked(first: np.ndarray, further: np.ndarray) -> np.ndarray:
+    return np.array([first, *(np.broadcast_to(eta, first.shape) for eta in further)])
+
+
 def _peak(
-    likelihood: RowLikelihood, mean: np.ndarray, variance: np.ndarray
+    likelihood: Callable[[np.ndarray], np.ndarray], mean: np.ndarray, variance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where the integrand lies and how wide it is, from grids that close in on it."""
     peak, width = mean, np.sqrt(variance)
     for _ in range(ZOOMS):
         eta = peak + width * GRID
-        logs = np.fmax(likelihood.at_estimate(eta), -1e300) + _log_normal(eta, mean, variance)
+        logs = np.fmax(likelihood(eta), -1e300) + _log_normal(eta, mean, variance)
         shares = softmax(logs, axis=1)
         peak = np.vecdot(shares, eta)[:, None]
         spread = np.sqrt(np.vecdot(shares, (eta - peak) ** 2))[:, None]

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.design import DesignRows, Rows
-from pmlcore.errors import ModelError, shown
+from pmlcore.errors import ModelError
 from pmlcore.families import Family
 from pmlcore.losses import Loss
 from pmlcore.posterior import Posterior
@@ -30,6 +30,7 @@ from pmlcore.prediction.link import by_class, link_intervals
 from pmlcore.prediction.novelty import novelties
 from pmlcore.prediction.population import regrouped, require_choice
 from pmlcore.prediction.predictive import OneQuantile
+from pmlcore.prediction.quantities import Quantity
 
 Given = Mapping[str, Any] | None  # numbers for the new rows' offset or trials
 
@@ -43,8 +44,7 @@ def predict(
     plug_in: bool,
     given: Given = None,
 ) -> pd.DataFrame:
-    if str(of) not in ("mean", "outcome", "link"):
-        raise ModelError(f'`of` must be "mean", "outcome" or "link", not {shown(of)}.')
+    of = Quantity.asked(fit.family, of, ("outcome", "link")).of
     if of == "outcome":
         _require_outcome(fit.family)
     require_choice(groups)
@@ -58,10 +58,10 @@ def predict(
         )
     if fit.family.linear_predictors:
         return on_all_rows(likeliest_class(fit, rows.inputs, ends, groups, plug_in), rows)
-    if of == "mean":
-        table = mean_intervals(fit, rows.inputs, ends, groups, plug_in)
-    else:
+    if of == "outcome":
         table = outcome_intervals(fit, rows.inputs, ends, plug_in)
+    else:
+        table = mean_intervals(fit, rows.inputs, ends, groups, plug_in, of)
     return on_all_rows(pd.DataFrame(table, columns=COLUMNS), rows)
 
 

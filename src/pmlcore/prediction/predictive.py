@@ -17,6 +17,7 @@ from pmlcore.posterior.groups import GroupDraws
 from pmlcore.prediction.counts import count_mixture
 from pmlcore.prediction.outlying import describe_draws, fenced, order_statistic
 from pmlcore.prediction.population import Population, are_new
+from pmlcore.prediction.quantities import Quantity
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,18 +26,22 @@ class OverDraws:
 
     `eta` is (row, draw). Every row makes its outcomes from the same `uniforms`, which are evenly
     spread, so that a row's answer is accurate and does not depend on its companions. With several
-    linear predictors `eta` is (linear predictor, row, draw), and the means are probabilities
-    (class, row, draw).
+    linear predictors `eta` is (linear predictor, row, draw). The `means` are those of the
+    `quantity`, which for classes without an order are probabilities (class, row, draw).
     """
 
-    family: Family
+    quantity: Quantity
     eta: np.ndarray
     parameters: list[np.ndarray]
     uniforms: np.ndarray
 
+    @property
+    def family(self) -> Family:
+        return self.quantity.family
+
     @cached_property
     def means(self) -> np.ndarray:
-        return self.family.mean(self.eta, self.parameters)
+        return self.quantity(self.eta, self.parameters)
 
     @cached_property
     def outcomes(self) -> np.ndarray:
@@ -78,7 +83,7 @@ class OverDraws:
     def _quantiles(self, shares: Sequence[float] | np.ndarray) -> np.ndarray:
         if self._counts:
             found = np.column_stack([self._counts.quantile(q) for q in shares])
-            return np.minimum(found, self.parameters[0]) if self.family.scores else found
+            return np.minimum(found, self.parameters[-1]) if self.family.scores else found
         if self.eta.shape[-1] == 1:
             return self.family.quantile(np.array(shares), self.eta, self.parameters)
         return describe_draws(self.outcomes, shares)[:, 2:]
@@ -86,17 +91,22 @@ class OverDraws:
     @cached_property
     def _counts(self) -> CountMixture | None:
         counts = self.family.as_katz(self.eta, self.parameters)
-        return None if counts is None else count_mixture(counts.mean, counts.dispersion)
+        if counts is None or self.family.modelled:
+            return None
+        return count_mixture(counts.mean, counts.dispersion)
 
     @cached_property
     def _fenced_means(self) -> np.ndarray:
-        return fenced(self.means) if self.family.log_link else self.means
+        return fenced(self.means) if self.quantity.is_exponential else self.means
 
     @cached_property
     def _fenced_eta(self) -> np.ndarray:
         if self._fenced_means is self.means:
             return self.eta
-        return np.log(np.maximum(self._fenced_means, np.finfo(float).tiny))
+        held, means = (np.clip(x, 1e-300, 1e300) for x in (self._fenced_means, self.means))
+        eta = np.minimum(self.eta, 690)
+        eta.reshape(-1, *held.shape)[0] += np.log(held) - np.log(means)
+        return eta
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,18 +125,20 @@ class InNewGroups(OverDraws):
 
     @cached_property
     def population_means(self) -> np.ndarray:
-        return self.source.mean(self.family, self._centre, self.groups, self.parameters)
+        return self.source.mean(self.quantity, self._centre, self.groups, self.parameters)
 
     def mean(self) -> np.ndarray:
-        if not self.family.log_link:
+        if not self.quantity.is_exponential:
             return super().mean()
         estimate = np.minimum(self._population_count(), order_statistic(self.means, 0.95))
         return np.where(are_new(self.groups), estimate, super().mean())
 
     def _population_count(self) -> np.ndarray:
-        terms = zip(self.known, self.groups, strict=True)
-        gains = [draws.highest(rows.Z) * (rows.codes == NEW) for draws, rows in terms]
-        highest = np.exp(order_statistic(self._centre, 0.5) + np.sum(gains, axis=0))
+        eta = self._centre.copy()
+        for draws, rows in zip(self.known, self.groups, strict=True):
+            if (k := rows.owner.position) == self.quantity.predictors[0]:
+                eta += self.source.along(k, (draws.highest(rows.Z) * (rows.codes == NEW))[:, None])
+        highest = order_statistic(self.quantity(eta, self.parameters), 0.5)
         return np.minimum(order_statistic(self.population_means, 0.5), highest)
 
     @cached_property
@@ -136,7 +148,7 @@ class InNewGroups(OverDraws):
     def population(self, ends: np.ndarray) -> np.ndarray:
         """Of the expected response, averaged over the population of groups."""
         table = describe_draws(means := self.population_means, ends)
-        if self.family.log_link:
+        if self.quantity.is_exponential:
             table[:, 0] = np.maximum(self._population_count(), table[:, 2])
             table[:, 1] = fenced(means).std(axis=1)
         return table

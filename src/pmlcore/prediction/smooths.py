@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmlcore.design.smooths import Curve, curve_labels
+from pmlcore.design.smooths import Curve, curve_labels, curves_of
 from pmlcore.formula.expressions import Expression
 from pmlcore.formula.smooths import Smooth
 from pmlcore.formula.transforms import PenalizedSpline, SmoothBasis
@@ -80,15 +80,13 @@ def partial_effects(fit: Posterior) -> Iterator[PartialEffect]:
         basis = layout.learned[smooth.name]
         assert isinstance(basis, SmoothBasis)
         labels = curve_labels(smooth, layout.levels, layout.logicals)
-        for k, label in enumerate(labels):
-            yield _effect(fit, Curve(f"{smooth.name}: {label}", smooth, basis, k, range(0)), label)
-        if not labels:
-            yield _effect(fit, Curve(smooth.name, smooth, basis, None, range(0)), None)
+        for curve, label in zip(curves_of(smooth, basis, labels), labels or [None], strict=True):
+            yield _effect(fit, curve, label)
 
 
 def _effect(fit: Posterior, curve: Curve, level: Label | None) -> PartialEffect:
     smooth, design = curve.smooth, fit.design
-    edf, is_slope = fit.edf.get(curve.name, curve.lines), smooth.by is not None and level is None
+    edf, is_slope = fit.edf.get(curve.title, curve.lines), smooth.by is not None and level is None
     x, cycle = _folded(fit, curve)
     edges = [_edges(column, BINS[x.shape[1] - 1]) for column in x.T]
     counts = weights = None
@@ -159,7 +157,7 @@ def _columns(fit: Posterior, curve: Curve, grid: np.ndarray) -> tuple[np.ndarray
     found = _plain_columns(fit, curve, grid) | {
         column: functions[:, pick[0].position]
         for term in fit.encoder.layout.terms
-        if term.term == curve.smooth.term
+        if term.term == curve.smooth.term and term.owner == curve.smooth.owner
         for column, pick in zip(term.columns, term.picks, strict=True)
         if curve.level is None or pick[1].position == curve.level
     }
@@ -180,6 +178,7 @@ def _plain_columns(fit: Posterior, curve: Curve, grid: np.ndarray) -> dict[int, 
         term.start: wanted[term.term[0].name]
         for term in fit.encoder.layout.terms
         if len(term.term) == len(term.picks) == 1 and term.term[0].name in wanted
+        if term.owner == smooth.owner
     }
 
 

@@ -76,7 +76,7 @@ class Stream:
             lookup = Lookup(sparse, self._beta.reshape(-1, count), range(predictors), width, None)
         for group, term in zip(self.draws.effects, rows.groups, strict=True):
             lookup = Lookup(group.picking(term), group.table, group.owners, term.Z.shape[1], lookup)
-        more = [] if rows.offset is None else [rows.offset]
+        more = [rows.offsets]
         more += [] if self.noise is None else [np.ones(len(rows))]
         more += [where_new(rows.groups[k]) for k in self._with_new_levels]
         X = np.ascontiguousarray(np.column_stack([dense, *more]), dtype=float)
@@ -114,10 +114,12 @@ class Stream:
         """Those of the columns of `_predictors`, in blocks of draws."""
         predictors, _, count = self._beta.shape
         parts = [self._beta[:, self._dense]]
-        parts += [] if self.rows.offset is None else [np.ones((predictors, 1, count))]
+        parts.append(np.eye(predictors, self.rows.offsets.shape[1])[..., None].repeat(count, -1))
         parts += [] if self.noise is None else [self.noise[None, None]]
         for k in self._with_new_levels:
-            parts.append(self.draws.population.effects[k].T.reshape(predictors, -1, count))
+            population, term = self.draws.population, self.rows.groups[k]
+            effects = population.along(term.owner.position, population.effects[k].T)
+            parts.append(effects.reshape(predictors, -1, count))
         every = np.concatenate(parts, axis=1)
         blocks = as_blocks(every.reshape(-1, count).T)
         return blocks.reshape(len(blocks), *every.shape[:2], blocks.shape[-1])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from pmlcore.design.groups import GroupEncoder
 from pmlcore.design.selection import Selection
 from pmlcore.formula.expressions import Call, Column, Expression, calls_to, columns_of, walk
 from pmlcore.posterior import Posterior
+from pmlcore.prediction.quantities import Quantity
 from pmlcore.report.digits import round_number
 
 Fill = Callable[[np.ndarray, Any], np.ndarray]
@@ -113,8 +114,8 @@ def as_days(values: pd.Index) -> np.ndarray:
     return values.to_numpy()
 
 
-def variables_of(fit: Posterior) -> list[Variable]:
-    """The predictors that make some column of the design vary, in the formula's order."""
+def variables_of(fit: Posterior, of: str = "mean") -> list[Variable]:
+    """The columns that have a part in a `Quantity` and that vary, in the formula's order."""
     design, layout = fit.training_rows("an average over them"), fit.encoder.layout
     added, dropped = int(fit.encoder.adds_intercept), fit.redundancy.dropped
     constant = dropped[np.ptp(design.X[:, dropped], axis=0) == 0]
@@ -126,11 +127,12 @@ def variables_of(fit: Posterior) -> list[Variable]:
         ]
     else:
         table, terms = Selection.of(design.table), defaultdict(list)
-        for term in layout.terms:
+        used = Quantity(fit.family, of).predictors
+        for term in (term for term in layout.terms if term.owner.position in used):
             for name in columns_of(*term.term):
                 terms[name].append(term)
-        groups = fit.encoder.groups
-        sloped = columns_of(*(part for group in groups for part in _parts(group.layout.terms)))
+        groups = {k: g for k, g in enumerate(fit.encoder.groups) if g.owner.position in used}
+        sloped = columns_of(*(x for group in groups.values() for x in _parts(group.layout.terms)))
         found = [
             variable
             for name in fit.encoder.predictors
@@ -151,7 +153,7 @@ def _from_terms(
     layout: ColumnPlan,
     table: Selection,
     first: int,
-    groups: Sequence[GroupEncoder],
+    groups: Mapping[int, GroupEncoder],
 ) -> Iterator[Variable]:
     """A column's value and, if the formula asks that, whether it is missing."""
     columns = np.array([j for term in terms for j in term.columns], dtype=int)
@@ -163,7 +165,7 @@ def _from_terms(
         curves=(),
     )
     everything, slopes = _parts(terms), {}
-    for k, group in enumerate(groups):
+    for k, group in groups.items():
         if name in columns_of(*_parts(group.layout.terms)):
             everything += _parts(group.layout.terms)
             slopes[k] = _filler(group.layout, table, name, group.columns)

@@ -1,7 +1,7 @@
 """What a prior is told about the design, and what it says in return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -45,6 +45,8 @@ class Geometry:
     null_model: NullModel
     terms: tuple[str, ...]
     rows: int
+    # Whether some rows can gain for ever as this linear predictor runs off.
+    separable: bool
 
     # X = Q root, where Q has orthogonal columns whose mean squares are 1.
     root: np.ndarray
@@ -109,6 +111,8 @@ class Prior(ABC):
     literal: ClassVar[bool] = False
     # Whether it stands for no prior at all, on the family's parameters too.
     absent: ClassVar[bool] = False
+    # Whether it serves the further linear predictors too, as it has no scale of its own.
+    suits_any_scale: ClassVar[bool] = False
 
     @property
     def suits_any_family(self) -> bool:
@@ -130,6 +134,10 @@ class Prior(ABC):
         They are infinite if it is flat. A prior that gives None needs the factor's own columns.
         """
         return None
+
+    def by_predictor(self, terms: Sequence[tuple[str, ...]], default: "Prior") -> list["Prior"]:
+        """One for each linear predictor with these terms. The mean's units suit no other."""
+        return [self] + [self if self.suits_any_scale else default] * (len(terms) - 1)
 
     def for_wide_design(self) -> "Prior":
         """The prior that stands for this one where the rows cannot determine the coefficients."""

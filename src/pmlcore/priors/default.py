@@ -28,6 +28,7 @@ class Default(Prior):
 
     adaptive: bool = True
     name = "default"
+    suits_any_scale = True
 
     @property
     def suits_any_family(self) -> bool:
@@ -63,7 +64,7 @@ class Default(Prior):
         return GaussianForm(root, target, description)
 
     def frame(self, geometry: Geometry) -> "Frame":
-        kinds = np.where(geometry.indicators & geometry.family.separable, 0, 1)
+        kinds = np.where(geometry.indicators & geometry.separable, 0, 1)
         for columns, _ in _slopes_by_cell(geometry) if self.adaptive else ():
             kinds[columns] = 2
         order = np.argsort(kinds, kind="stable")
@@ -99,7 +100,7 @@ def _cell_effects(geometry: Geometry, frame: Frame) -> list[np.ndarray]:
 
 
 def _slopes_by_cell(geometry: Geometry) -> list[tuple[np.ndarray, np.ndarray]]:
-    return geometry.numbers.by_cell if geometry.family.separable else []
+    return geometry.numbers.by_cell if geometry.separable else []
 
 
 def _ridge(geometry: Geometry) -> np.ndarray:
@@ -112,5 +113,5 @@ def _ridge(geometry: Geometry) -> np.ndarray:
     if fade <= 0 or not len(alone := geometry.numbers.alone):
         return np.empty((0, size))
     # Where the response shows eta itself, the slopes together cannot exceed its spread.
-    together = geometry.null_model.unit * (WIDTH if geometry.family.separable else 1)
+    together = geometry.null_model.unit * (WIDTH if geometry.separable else 1)
     return np.diag(geometry.spreads)[alone] * min(fade, 1) ** 2 * len(alone) ** 0.5 / together

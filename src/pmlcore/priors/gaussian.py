@@ -1,6 +1,6 @@
 """Gaussian priors that the user sets."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,7 +20,7 @@ class Normal(Prior):
 
     Each argument is a number, a sequence in the order of the terms, or a dict by term. A term that
     a dict of means leaves out has mean 0. Terms that a dict of sds leaves out keep the default
-    prior, given the others.
+    prior, given the others. Another parameter's terms, such as "sigma: x", keep it unless named.
     """
 
     mean: Any = 0.0
@@ -39,6 +39,21 @@ class Normal(Prior):
 
     def leans_on_default(self, terms: tuple[str, ...]) -> bool:
         return not self.identifies(terms)
+
+    def by_predictor(self, terms: Sequence[tuple[str, ...]], default: Prior) -> list[Prior]:
+        """A further predictor has the default prior, but for the terms that a dict of sds names."""
+        if len(terms) == 1:
+            return [self]
+        for value, what in (self.mean, "Normal's mean"), (self.sd, "Normal's sd"):
+            _by_term(value, sum(terms, ()) if _is_by_term(value) else terms[0], what)
+        first = replace(self, mean=_among(self.mean, terms[0]), sd=_among(self.sd, terms[0]))
+        named = (Normal(_among(self.mean, own, 0.0), _among(self.sd, own, {})) for own in terms[1:])
+        return [default if own._is_silent else own for own in (first, *named)]
+
+    @property
+    def _is_silent(self) -> bool:
+        named = (len(value) for value in (self.mean, self.sd) if _is_by_term(value))
+        return _is_by_term(self.sd) and not any(named)
 
     def with_default(self, default: Prior) -> Prior:
         return replace(self, _rest=default)
@@ -89,8 +104,8 @@ class NormalInverseGamma(Prior):
     def form(self, geometry: Geometry) -> GaussianForm:
         if not geometry.family.linear:
             raise ModelError(
-                f"NormalInverseGamma is for the gaussian family, not {geometry.family.name}. "
-                "Use Normal(mean, sd)."
+                "NormalInverseGamma is for the gaussian family with one sigma, not "
+                f"{geometry.family.describe(None)}. Use Normal(mean, sd)."
             )
         mean = np.nan_to_num(_by_term(self.mean, geometry.terms, "NormalInverseGamma's mean"))
         try:
@@ -160,6 +175,13 @@ def _given(named: np.ndarray, default: GaussianForm) -> tuple[np.ndarray, np.nda
 
 def _is_by_term(value: Any) -> bool:
     return isinstance(value, Mapping | pd.Series | pd.DataFrame)
+
+
+def _among(value: Any, terms: tuple[str, ...], otherwise: Any = None) -> Any:
+    """A dict's entries for some terms. Any other value stays, unless there is an `otherwise`."""
+    if _is_by_term(value):
+        return {term: number for term, number in value.items() if term in terms}
+    return value if otherwise is None else otherwise
 
 
 def _numbers(value: Any, what: str) -> np.ndarray:

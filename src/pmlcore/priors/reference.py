@@ -16,6 +16,7 @@ class Flat(Prior, ScalePrior):
     """Constant over the coefficients, or over a standard deviation. It is improper."""
 
     name = "flat"
+    suits_any_scale = True
 
     @property
     def suits_any_family(self) -> bool:

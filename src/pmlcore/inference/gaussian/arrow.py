@@ -15,6 +15,7 @@ from pmlcore.errors import ModelError
 from pmlcore.inference.gaussian.blocks import GibbsBlock, partition
 from pmlcore.inference.gaussian.quadratic import BlockQuadratic, Measure, expand
 from pmlcore.inference.starts import first_state, unexplained
+from pmlcore.inference.unbounded import require_noise
 from pmlcore.model import Model
 from pmlcore.model.terms import Term
 
@@ -188,6 +189,7 @@ def approximate(
         state, gain = end, values.max() - values[0]
         if sigma is not None and state[sigma] < least:
             raise _no_noise(model)
+        require_noise(model, state)
         if not model.family.quadratic:
             gaussian = ArrowGaussian.around(model, blocks, state[None])
     return ArrowGaussian.around(model, blocks, state[None]) if model.family.quadratic else gaussian

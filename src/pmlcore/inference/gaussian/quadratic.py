@@ -4,8 +4,10 @@ It is exact for the gaussian family. For the others it only shapes the proposals
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import iadd
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +15,7 @@ from scipy import sparse
 
 from pmlcore.inference.gaussian.blocks import GibbsBlock
 from pmlcore.model import Model, RowBlocks
-from pmlcore.model.curvature import RowCurvature, row_curvatures
+from pmlcore.model.curvature import RowCurvature, row_curvatures, semidefinite, with_parameters
 from pmlcore.model.index import positions
 
 STATES_FOR_CURVATURE = 6
@@ -68,7 +70,8 @@ def expand(
     """
     centre = states.mean(axis=0)
     states = centre[None] if model.family.linear else states
-    measure = measure or partial(_averaged, Averaging.of(model), states)
+    usual = _matched if model.family.modelled else partial(_averaged, Averaging.of(model))
+    measure = measure or partial(usual, states)
     bare = [
         replace(block, terms=[], forest=[]) for block in blocks
     ]  # They may go to other processes.
@@ -128,7 +131,8 @@ class Averaging(NamedTuple):
         """Each row's, unweighted and never indefinite, as (predictor, predictor, row)."""
         states = states[:: -(-len(states) // STATES_FOR_CURVATURE)]
         if self.is_constant or rows.kernel.predictors > 1:
-            return np.mean([row_curvatures(rows, state) for state in states], axis=0)
+            mean = np.mean([row_curvatures(rows, state) for state in states], axis=0)
+            return semidefinite(mean) if rows.owners else mean
         if self.sigma is None:
             return np.maximum(sum(row_curvatures(rows, s) for s in states) / len(states), 0)
         secants, chords = np.mean([self._secant_and_chord(rows, state) for state in states], axis=0)
@@ -174,3 +178,23 @@ def _averaged(how: Averaging, states: np.ndarray, rows: RowBlocks) -> RowCurvatu
     least = np.abs(rows.gradients(states)[0, how.parameters] @ axes) if len(states) == 1 else 0
     total = explained + (axes * np.maximum(scales, least)) @ axes.T
     return RowCurvature.of(rows, np.vstack([weights, weights * columns])[None], total)
+
+
+def _matched(states: np.ndarray, rows: RowBlocks) -> RowCurvature:
+    """Where parameters have linear predictors, a row's curvature is seldom definite by itself.
+
+    Each is made so, and all are then turned alike until they add up to the true total again.
+    """
+    states, frequencies = states[:: -(-len(states) // STATES_FOR_CURVATURE)], rows.frequencies()
+    true = reduce(iadd, (with_parameters(rows, state) for state in states)) / len(states)
+    held, total = semidefinite(true), true @ frequencies
+    if len(states) == 1:  # With as much curvature as score, a step changes a logarithm by about 1.
+        scores = rows.density().derivatives(states[0])[1]
+        for k, pull in enumerate(np.abs(scores[1:] @ frequencies), 1):
+            total[k, k] = max(total[k, k], pull)
+            held[k, k] += max(pull - held[k, k] @ frequencies, 0) / frequencies.sum()
+    with suppress(np.linalg.LinAlgError):
+        wanted, found = np.linalg.cholesky([total, held @ frequencies])
+        turn = np.linalg.solve(found.T, wanted.T).T
+        held = np.einsum("ak,kmi,bm->abi", turn, held, turn, optimize=True)
+    return RowCurvature.of_whole(rows, held)

@@ -5,32 +5,46 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import block_diag
 
-from pmlcore.model import Model
+from pmlcore.model import Model, RowBlocks
+from pmlcore.model.curvature import row_curvatures
 
 
 def as_linear_model(model: Model, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A' and aim of a Gaussian likelihood that has the real one's mean gradient and curvature.
 
-    Every linear predictor borrows the first one's curvature.
+    The linear predictors count as independent, and every class's borrows the first one's curvature.
     """
     rows, dense, density = model.likelihood, model.index.dense, model.likelihood.density()
-    sums = np.zeros((rows.kernel.predictors + 1, rows.count))
+    count, copies = rows.kernel.predictors, len(model.mixing)
+    scores, curvatures = np.zeros((count, rows.count)), np.zeros((count // copies, rows.count))
     for point in points:
-        _, scores, curvature = density.derivatives(point)
-        sums += np.vstack([scores[: rows.kernel.predictors], curvature])
-    scores, (curvature,) = np.vsplit(sums * rows.frequencies() / len(points), [-1])
+        _, every, first = density.derivatives(point)
+        scores += every[:count]
+        curvatures += np.einsum("kki->ki", row_curvatures(rows, point)) if rows.owners else first
+    share, gradient = rows.frequencies() / len(points), rows.gradients(points).mean(axis=0)
+    blocks, residuals = [], []
+    for k, predictor in enumerate(model.predictors):
+        own, used = slice(k, k + copies), predictor.columns
+        part = replace(rows, x=np.ascontiguousarray(rows.x[:, used]), weights=None, owners=())
+        pulls = gradient[rows.positions[own, used]]
+        columns, residual = _factored(part, share * curvatures[k], share * scores[own], pulls)
+        blocks += [columns] * copies
+        residuals.append(residual)
+    columns, gaps = block_diag(*blocks), points.mean(axis=0)[dense] - model.prior.mean
+    return columns, gaps @ columns + np.concatenate(residuals, axis=None)
+
+
+def _factored(
+    rows: RowBlocks, curvature: np.ndarray, scores: np.ndarray, gradient: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A' and the residuals, for linear predictors that share their columns and their curvature."""
     # A row that is fitted all but surely may lie far out, where a floor would outweigh the rest.
     floor = 1e-4 * np.abs(curvature).mean()
     misfit = np.abs(scores).max(axis=0) / (np.abs(scores).mean() + 1e-100)
     curvature = np.maximum(curvature, floor * np.minimum(misfit, 1) + 1e-100)
     if rows.count < rows.x.shape[1]:
-        columns = np.hstack(list(rows.x))[:, : rows.count] * np.sqrt(curvature)
-        residuals = scores / np.sqrt(curvature)
-    else:
-        plain = replace(rows, weights=None)
-        squares, axes = np.linalg.eigh(plain.weighted(curvature).gram())
-        lengths = np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))
-        gradient = rows.gradients(points).mean(axis=0)[dense].reshape(len(scores), -1)
-        columns, residuals = axes * lengths, gradient @ axes / lengths
-    columns = block_diag(*[columns] * len(scores))
-    return columns, (points.mean(axis=0)[dense] - model.prior.mean) @ columns + residuals.ravel()
+        root = np.sqrt(curvature)
+        return np.hstack(list(rows.x))[:, : rows.count] * root, scores / root
+    squares, axes = np.linalg.eigh(rows.weighted(curvature).gram())
+    lengths = np.sqrt(np.maximum(squares, 1e-14 * squares[-1]))
+    return axes * lengths, gradient @ axes / lengths

@@ -68,11 +68,11 @@ class HeldOut:
         self.X, self.y = rows.dense(), from_blocks(rows.y, rows.count)
         self.index = from_blocks(rows.slots.positions, rows.count)
         self.values = from_blocks(rows.slots.multipliers, rows.count)
-        self.offset, self.weights = (
-            rows.linear_predictor(np.zeros(rows.x.shape[1])),
-            rows.frequencies(),
-        )
-        self.curvatures = self.weights * Averaging.of(model).curvatures(rows, states)[0, 0]
+        self.dense, self.weights = rows.positions, rows.frequencies()
+        self.is_owner = np.equal.outer(range(len(self.dense)), rows.slots.owners)
+        self.offset = model.linear_predictors(np.zeros(model.index.size))
+        curvatures = Averaging.of(model).curvatures(rows, states)
+        self.curvatures = self.weights * np.einsum("kki->ki", curvatures)
         self.sizes = [np.bincount(term.basis.codes) for term in model.groups]
         self.members = [
             np.split(np.argsort(term.basis.codes, kind="stable"), sizes.cumsum())
@@ -91,21 +91,25 @@ class HeldOut:
         rows, levels = self._neighbourhood(row, most_rows)
         positions, precision = self._prior(levels)
         own, index, values = np.searchsorted(rows, row), self.index[rows], self.values[rows]
-        eta = self.offset[rows, None] + self.X[rows] @ self.table[: self.X.shape[1]]
-        eta += np.einsum("rs,rsd->rd", values, self.table[index])
-        Z = np.einsum("rs,rse->re", values, index[..., None] == positions)
-        if not Z[own].any():
-            return self._at(rows, eta[:, None])[own, 0]
+        values = values * self.is_owner[:, None]  # Like eta and Z, it is by linear predictor.
+        beta = self.table[self.dense] * (self.dense >= 0)[..., None]
+        eta = self.offset[:, rows, None] + self.X[rows] @ beta
+        eta += np.einsum("krs,rsd->krd", values, self.table[index])
+        Z = np.einsum("krs,rse->kre", values, index[..., None] == positions)
+        if not Z[:, own].any():
+            return self._at(rows, eta[:, :, None])[own, 0]
 
-        # The line (draw, effect), on which a step of 1 adds 1 to the row's own predictor.
-        line = np.linalg.solve(precision + (Z.T * self.curvatures[rows]) @ Z, Z[own])
-        line /= (line @ Z[own])[:, None]
+        # The line (draw, effect), on which a step of 1 adds 1 to the first predictor that it moves.
+        k = Z[:, own].any(axis=1).argmax()
+        information = np.einsum("kre,kr,krf->ef", Z, self.curvatures[:, rows], Z)
+        line = np.linalg.solve(precision + information, Z[k, own])
+        line /= (line @ Z[k, own])[:, None]
         pull = np.einsum("def,df->de", precision, line)
         stiffness = np.vecdot(pull, line)
         to_prior = -np.vecdot(pull, self.table[positions].T) / stiffness
-        steps, logs = _rule(eta[own], eta[own, : self.drawn], to_prior, stiffness**-0.5)
+        steps, logs = _rule(eta[k, own], eta[k, own, : self.drawn], to_prior, stiffness**-0.5)
 
-        each = self._at(rows, eta[:, None] + (Z @ line.T)[:, None] * steps)
+        each = self._at(rows, eta[:, :, None] + (Z @ line.T)[:, :, None] * steps)
         logs += np.tensordot(self.weights[rows] - (rows == row), each, 1)
         logs -= stiffness * (steps - to_prior) ** 2 / 2
         return _log_sum(logs + each[own]) - _log_sum(logs)
@@ -140,15 +144,11 @@ class HeldOut:
         return positions, precision
 
     def _at(self, rows: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        """The log likelihoods at linear predictors (row, node, draw)."""
-        y, flat = (
-            as_blocks(self.y[rows].repeat(eta.shape[1], axis=0)),
-            eta.reshape(-1, eta.shape[2]),
-        )
-        logs = log_likelihoods(
-            self.model.likelihood.kernel, y, np.ascontiguousarray(flat), self.parameters
-        )
-        return np.fmax(logs, -1e200).reshape(eta.shape)
+        """The log likelihoods (row, node, draw) at eta (linear predictor, row, node, draw)."""
+        y = as_blocks(self.y[rows].repeat(eta.shape[2], axis=0))
+        flat = np.ascontiguousarray(eta.reshape(len(eta), -1, eta.shape[3]))
+        logs = log_likelihoods(self.model.likelihood.kernel, y, flat, self.parameters)
+        return np.fmax(logs, -1e200).reshape(eta.shape[1:])
 
 
 def _rule(

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from pmlcore.errors import ModelError, listing
+from pmlcore.formula.owners import MEAN
 from pmlcore.model import Model
 from pmlcore.model.terms.group import GroupTerm, group_spread
 
@@ -23,15 +24,16 @@ LARGEST_COUNTED = 3  # times the rows needed, so that a few large levels cannot 
 def require_identified(model: Model) -> None:
     """The variance of a count, or a known sd, tells the noise from the effects by itself."""
     family, frequency = model.family, model.likelihood.frequencies()
-    has_sigma = "sigma" in family.parameters
-    if not (has_sigma or family.scores):
+    has_noise = any(parameter.spike for parameter in family.base.declared)
+    groups = [term for term in model.groups if term.owner == MEAN]
+    if not (groups and (has_noise or family.scores)):
         return
     counts = family.observations(model.likelihood.response(), frequency)
     assert counts is not None
-    if not model.groups[0].prior.is_given and (terms := _mimicking_noise(model.groups, counts)):
+    if not groups[0].prior.is_given and (terms := _mimicking_noise(groups, counts)):
         raise _too_few_rows(terms)
-    if has_sigma or not model.groups[0].prior.is_given:
-        for term in sorted(model.groups, key=lambda term: term.basis.levels):
+    if has_noise or not groups[0].prior.is_given:
+        for term in sorted(groups, key=lambda term: term.basis.levels):
             if counts.sum() > term.basis.levels and _is_constant_within(model, term, counts):
                 name = term.name
                 raise ModelError(

@@ -8,7 +8,7 @@ from pmlcore.inference.gaussian.arrow import Priors
 from pmlcore.inference.groups.modes import has_torn_levels
 from pmlcore.model import Model
 from pmlcore.model.level_blocks import ByLevel
-from pmlcore.model.terms.group import group_spread
+from pmlcore.model.terms.group import GroupTerm, group_spread
 
 # For levels of so many rows, the sds, in the family's units, past which many of them have all their
 # rows at one end of the response.
@@ -25,12 +25,17 @@ def extra_moves(model: Model, state: np.ndarray, priors: Priors, rearrange: ByLe
             rate = 1.0 if has_torn_levels(model, state) else RARELY
             shared = rearrange(rows, term.basis).compiled(), priors[term], len(state)
             moves.append(Jump(*shared, rows.density(), term.basis, model.index.sigma, rate))
-        elif family.separable and group_spread(term, state) > wide * model.null_model.unit:
+        elif _is_separable(model, term) and group_spread(term, state) > wide * model.unit(term):
             moves.append(Redraw(rearrange(rows, term.basis).compiled(), priors[term], len(state)))
     # Where the classes are separated, a learned scale has its prior's tail, which paths miss.
     if family.scores and (moves or len(model.unpenalized.scales) or model.smooths):
         moves.append(_rescale(model, model.density(list(priors.values()))))
     return moves
+
+
+def _is_separable(model: Model, term: GroupTerm) -> bool:
+    parameter = model.predictors[term.owner.position].parameter
+    return bool(parameter.boundaries) if parameter else model.family.base.separable
 
 
 def _rescale(model: Model, posterior: Density) -> Rescale:

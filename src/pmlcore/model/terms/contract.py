@@ -11,6 +11,7 @@ import numpy as np
 
 from pmlcore._native.densities import terms as compiled
 from pmlcore._native.densities.density import Density, ScaleDensity
+from pmlcore.formula.owners import MEAN, Owner
 from pmlcore.model.index import Index, positions
 from pmlcore.model.layout import Parameter
 from pmlcore.priors import ScalePrior
@@ -121,8 +122,9 @@ P = TypeVar("P", bound=TermPrior)
 class Term(Generic[B, P]):
     """`coefficients` and `scales` are positions in a state, which `place` fills in.
 
-    A dense term's coefficients are (linear predictor, column), and an indexed one's are (level,
-    linear predictor x component). The linear predictors share the scales.
+    It adds to the linear predictor of its `owner`, or has a copy for each class's. A dense term's
+    coefficients are (copy, column), and an indexed one's are (level, copy x component). The copies
+    share the scales.
     """
 
     name: str
@@ -130,32 +132,17 @@ class Term(Generic[B, P]):
     prior: P
     coefficients: np.ndarray = field(default_factory=lambda: np.arange(0))
     scales: np.ndarray = field(default_factory=lambda: np.arange(0))
+    owner: Owner = MEAN
 
     @property
     def log_sds(self) -> np.ndarray:
         return self.scales[: self.prior.sd_count]
 
 
-@dataclass(frozen=True, eq=False)
-class Predictor:
-    """The terms whose sum gives one `parameter` of the family. The first is the unpenalized one.
-
-    A family with a linear predictor for each class has `copies` of every term's coefficients, and
-    `mixing` turns the model's linear predictors into the reported ones.
-    """
-
-    parameter: str
-    terms: tuple[Term[Any, Any], ...]
-    mixing: np.ndarray
-
-    @property
-    def copies(self) -> int:
-        return len(self.mixing)
-
-
-def place(predictor: Predictor, parameters: Sequence[str]) -> tuple[Predictor, Index]:
-    """Lay out a state for these terms and the family's `parameters`."""
-    terms, copies = predictor.terms, predictor.copies
+def place(
+    terms: Sequence[Term], copies: int, parameters: Sequence[str]
+) -> tuple[tuple[Term, ...], Index]:
+    """Lay out a state for so many `copies` of these terms, and the family's `parameters`."""
     dense = [term for term in terms if isinstance(term.basis, Dense)]
     indexed = [term for term in terms if term not in dense]
     wide, grouped = ([t for t in indexed if t.basis.grouped == kind] for kind in (False, True))
@@ -176,7 +163,7 @@ def place(predictor: Predictor, parameters: Sequence[str]) -> tuple[Predictor, I
     placed = (
         replace(t, coefficients=found[t], scales=s) for t, s in zip(terms, scales, strict=True)
     )
-    return replace(predictor, terms=tuple(placed)), index
+    return tuple(placed), index
 
 
 def _split(values: np.ndarray, sizes: Any) -> list[np.ndarray]:

@@ -1,7 +1,7 @@
 """A term whose prior has no unknown scale: the default, a user's normal, flat or conjugate one."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -48,6 +48,16 @@ class Fixed(TermPrior):
     @property
     def proper(self) -> bool:
         return bool(self.root.all())
+
+    def joined(self, other: "Fixed") -> Self:
+        """The prior of these coefficients and then of others, which are independent of them."""
+        return replace(
+            self,
+            root=np.append(self.root, other.root),
+            target=np.append(self.target, other.target),
+            log_determinant=self.log_determinant + other.log_determinant,
+            description="; ".join(filter(None, [self.description, other.description])),
+        )
 
     def gaussian(self, term: Term, index: Index, hyperprior: bool = True) -> compiled.Diagonal:
         constant = self.log_determinant - np.count_nonzero(self.root) * np.log(2 * np.pi) / 2

@@ -9,6 +9,7 @@ import numpy as np
 from pmlcore._native.densities import groups as compiled
 from pmlcore.design import Design, Grouping
 from pmlcore.errors import ModelError
+from pmlcore.formula.owners import MEAN, Owner
 from pmlcore.model.index import Index
 from pmlcore.model.layout import Parameter
 from pmlcore.model.terms.contract import Indexed, Term, TermPrior
@@ -33,10 +34,11 @@ class Correlated(TermPrior):
     spread: ScalePrior
     is_given: bool
     description: str
+    owner: Owner = MEAN
 
     @property
     def scales(self) -> tuple[Parameter, ...]:
-        sds, correlations = parameter_keys(self.name, self.components)
+        sds, correlations = parameter_keys(self.name, self.components, self.owner)
         return (
             *(Parameter(key, {}, positive=True) for key in sds),
             *(Parameter(key, {}, correlation=True) for key in correlations),
@@ -117,35 +119,45 @@ def group_terms(
     counts: np.ndarray | None,
     mixing: np.ndarray,
     given: ScalePrior | None,
-    unit: float,
+    units: Sequence[float],
     flat: bool,
 ) -> list[GroupTerm]:
-    """A `given` prior is on each sd as reported. The default ignores units and origins."""
-    groups, spread = design.groups, given or HalfStudentT(3, WIDTH * unit)
-    if len(groups) > MAX_TERMS:
+    """A `given` prior is on each sd as reported. The default is in its linear predictor's unit."""
+    if len(design.groups) > MAX_TERMS:
         raise ModelError(f"The formula is past the limit of {MAX_TERMS} group terms.")
-    description = f"group sds: {spread}"
-    if not given and any(group.components != ("Intercept",) for group in groups):
-        description += " for standardized slopes"
-    if any(len(group.components) > 1 for group in groups):
-        description += ", with uniform correlations"
     terms, is_given = [], given is not None and given.scale_form().proper
-    for group in groups:
+    for group in design.groups:
+        name, owner = group.name, group.owner
+        spread = given or HalfStudentT(3, WIDTH * units[owner.position])
         _require_estimable(group, spread, flat)
         standardize = np.eye(group.Z.shape[1]) if given else _standardizer(group, counts)
         basis = Indexed(group.codes, group.Z @ standardize, len(group.levels), grouped=True)
+        alike = [other for other in design.groups if other.owner == owner]
+        description = _described(alike, spread, bool(given))
         prior = Correlated(
-            group.name, group.components, standardize, mixing, spread, is_given, description
+            name, group.components, standardize, mixing, spread, is_given, description, owner
         )
-        terms.append(Term(group.name, basis, prior))
+        terms.append(Term(name, basis, prior, owner=owner))
     return terms
 
 
-def parameter_keys(name: str, components: Sequence[str]) -> tuple[list[str], list[str]]:
+def _described(groups: Sequence[Grouping], spread: ScalePrior, is_given: bool) -> str:
+    description = groups[0].owner.named(f"group sds: {spread}")
+    if not is_given and any(group.components != ("Intercept",) for group in groups):
+        description += " for standardized slopes"
+    if any(len(group.components) > 1 for group in groups):
+        description += ", with uniform correlations"
+    return description
+
+
+def parameter_keys(
+    name: str, components: Sequence[str], owner: Owner = MEAN
+) -> tuple[list[str], list[str]]:
     """The names of a term's sds, and of its correlations row by row."""
     sds = [f"sd({name})" if c == "Intercept" else f"sd({c} | {name})" for c in components]
     pairs = [(i, j) for i in range(len(components)) for j in range(i)]
-    return sds, [f"cor({components[j]}, {components[i]} | {name})" for i, j in pairs]
+    correlations = [f"cor({components[j]}, {components[i]} | {name})" for i, j in pairs]
+    return [*map(owner.named, sds)], [*map(owner.named, correlations)]
 
 
 def _standardizer(group: Grouping, counts: np.ndarray | None) -> np.ndarray:

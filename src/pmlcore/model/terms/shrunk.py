@@ -93,6 +93,11 @@ class LocalScales(Fixed):
         local = self.mixture.local()
         return Slab(ScaleDensity(0, *local), self.slab_width) if local and self.slab_width else None
 
+    def joined(self, other: Fixed) -> Self:
+        """The others keep their normal prior, and so the intercept has one too."""
+        shrunk = np.pad(self.shrunk, (0, len(other.root)))
+        return replace(Fixed.joined(self, other), shrunk=shrunk, intercept=None)
+
     def barely_shrunk(self) -> Fixed:
         """A normal prior that leaves large slopes alone, if their scale is learned."""
         root = np.full_like(self.root, self.root.min()) if self.scale_prior else self.root

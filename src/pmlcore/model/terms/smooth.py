@@ -1,6 +1,7 @@
 """Smooth terms: dense columns whose coefficients are independent, with variances set by scales."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -54,7 +55,10 @@ class Diagonal(TermPrior):
     def _by_input(self, scale: str) -> tuple[Parameter, ...]:
         name, inputs = self.curve.name, self.curve.smooth.inputs
         labels = [name] if len(inputs) == 1 else [f"{name}: {each}" for each in inputs]
-        return tuple(Parameter(f"{scale}({label})", {}, positive=True) for label in labels)
+        return tuple(self._scale(f"{scale}({label})") for label in labels)
+
+    def _scale(self, name: str) -> Parameter:
+        return Parameter(self.curve.smooth.owner.named(name), {}, positive=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +91,7 @@ class Spectrum(Diagonal):
 
     @cached_property
     def scales(self) -> tuple[Parameter, ...]:
-        amplitude = Parameter(f"amplitude({self.curve.name})", {}, positive=True)
-        return amplitude, *self._by_input("lengthscale")
+        return self._scale(f"amplitude({self.curve.name})"), *self._by_input("lengthscale")
 
     @property
     def sd_count(self) -> int:
@@ -135,7 +138,7 @@ def curve_spread(term: SmoothTerm, state: np.ndarray) -> float:
     return float(np.exp(state[term.log_sds].max()) * term.prior.size)
 
 
-def smooth_terms(design: Design, columns: np.ndarray, unit: float) -> list[SmoothTerm]:
+def smooth_terms(design: Design, columns: np.ndarray, units: Sequence[float]) -> list[SmoothTerm]:
     """One for each curve. `columns` are the penalized ones, in the rows at hand."""
     terms, start = [], 0
     for curve in design.encoder.curves:
@@ -143,18 +146,20 @@ def smooth_terms(design: Design, columns: np.ndarray, unit: float) -> list[Smoot
         rows = np.flatnonzero(by := design.by_values(curve))
         probes = own[rows[np.linspace(0, len(rows) - 1, min(PROBES, len(rows))).astype(int)]]
         size = 1.0 if curve.level is not None else _root_mean_square(by)
-        terms.append(Term(curve.name, Dense(own.shape[1], probes), _prior(curve, unit, size)))
+        prior = _prior(curve, units[(owner := curve.smooth.owner).position], size)
+        terms.append(Term(curve.title, Dense(own.shape[1], probes), prior, owner=owner))
     return terms
 
 
 def _prior(curve: Curve, unit: float, size: float) -> Diagonal:
     """A spline's sd has a half-t's tail, and more mass near zero, so that a line stays a line."""
     spread: ScalePrior = HalfStudentT(3, width := WIDTH * unit / size)
+    named = curve.smooth.owner.named
     if isinstance(curve.basis, PenalizedSpline):
         spread = BetaPrime(0.25, 1.5, 2 * width)
-        return Roughness(curve, spread, size, f"smooths' sds: {spread}", curve.basis)
+        return Roughness(curve, spread, size, named(f"smooths' sds: {spread}"), curve.basis)
     lengths = f"length scales: log-normal about {LENGTH_SHARE:g} of the range"
-    return Spectrum(curve, spread, size, f"amplitudes: {spread}; {lengths}", curve.basis)
+    return Spectrum(curve, spread, size, named(f"amplitudes: {spread}; {lengths}"), curve.basis)
 
 
 def _root_mean_square(values: np.ndarray) -> float:

@@ -59,8 +59,9 @@ class WideFactor:
 class Split:
     """A design as its wide `factors` and the `narrow` design of its other columns.
 
-    `columns` gives the place in the design of each unpenalized narrow column. It is -1 for an
-    intercept that was added. The design's `constant` columns add up to 1 in every row.
+    `columns` gives the place in the design of each of the mean's unpenalized narrow columns, or -1
+    for an intercept that was added. The `redundancy` is among the mean's unpenalized columns.
+    The design's `constant` columns add up to 1 in every row.
     """
 
     factors: tuple[WideFactor, ...]
@@ -72,10 +73,12 @@ class Split:
     @classmethod
     def of(cls, design: Design) -> Self | None:
         """None if no factor can do without its columns. Columns that the levels absorb are lost."""
-        X, terms = design.matrix, design.encoder.terms
+        X, terms = design.matrix, design.of_predictor(0).encoder.terms
         if not isinstance(X, IndexedMatrix) or len(X) < 2 * len(terms):
             return None
-        whole = (c.columns for c in design.cells if len(c.columns) == c.codes.max() + 1)
+        whole = (
+            c.columns for c in design.of_predictor(0).cells if len(c.columns) == c.codes.max() + 1
+        )
         constant = np.array(next(whole, ()), dtype=int)
         if not (X @ np.bincount(constant, minlength=X.width) == 1).all():
             return None
@@ -90,9 +93,9 @@ class Split:
     def _with_factors(
         cls, design: Design, factors: tuple[WideFactor, ...], constant: np.ndarray
     ) -> Self | None:
-        terms, width = design.encoder.terms, design.X.shape[1]
+        width = design.encoder.spans[0].stop
         wide = np.concatenate([factor.columns for factor in factors])
-        others = np.setdiff1d(np.arange(len(terms)), [*wide, *constant[:1]])
+        others = np.setdiff1d(np.arange(width), [*wide, *constant[:1]])
         dense, members = np.asarray(design.X[:, others]), factors[0].members()
         means = members @ dense / members.sum(axis=1)[:, None]
         within = dense - means[factors[0].codes]
@@ -116,14 +119,13 @@ class Split:
         columns = np.sort([*others[found.kept], -1 if constant[0] in wide else constant[0]])
         return cls(factors, _narrowed(design, columns), columns, constant, redundancy)
 
-    def contrasts(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+    def contrasts(self, kept: np.ndarray) -> tuple[sparse.csr_array, sparse.csr_array]:
         """The matrix from a linear predictor's coefficients to the reported ones, and its inverse.
 
         The coefficients are the narrow ones and then each factor's. The reported ones are those of
-        the kept columns, and then the unlisted ones.
+        the design's `kept` columns, and then the unlisted ones.
         """
-        kept, penalized = self.redundancy.kept, self.narrow.X.shape[1] - len(self.columns)
-        last = kept[len(kept) - penalized :]
+        last = kept[len(self.redundancy.kept) :]
         columns = np.concatenate([self.columns, last, *(f.columns for f in self.factors)])
         places = np.searchsorted(kept, columns)
         places[columns < 0] = len(kept) + np.arange(np.sum(columns < 0))
@@ -153,8 +155,9 @@ def _are_independent(factors: tuple[WideFactor, ...], within: np.ndarray) -> boo
 
 
 def _narrowed(design: Design, columns: np.ndarray) -> Design:
-    """The design with only these unpenalized columns, of which a first -1 is an intercept."""
+    """The design with only these of the mean's unpenalized columns. A first -1 is an intercept."""
     terms, added = design.encoder.terms, int(columns[0] < 0)
+    columns = np.r_[columns, design.encoder.spans[0].stop : len(terms)]
     places = {int(column): place for place, column in enumerate(columns)}
     chosen = [*columns[added:], *range(len(terms), design.X.shape[1])]
     X = np.hstack([np.ones((len(design.X), added)), np.asarray(design.X[:, chosen])])

@@ -1,0 +1,82 @@
+"""What is predicted of a row, as a function of its linear predictors and of the parameters."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pmlcore._native.prediction.distributional import Parameter
+from pmlcore._native.prediction.means import Mean
+from pmlcore.errors import ModelError, listing, shown
+from pmlcore.families import Family
+from pmlcore.families.contract import Parameters
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """`of` is "mean", "median", "log_mean" under a log link, or the name of a parameter."""
+
+    family: Family
+    of: str = "mean"
+
+    @classmethod
+    def asked(cls, family: Family, of: object, others: tuple[str, ...] = ()) -> Self:
+        """The one that a user names, if it is one at all or among the `others`."""
+        base = family.base
+        median = () if base.scores or base.working else ("median",)
+        choices = "mean", *others, *median, *(() if base.cutpoints else base.parameters)
+        if not isinstance(of, str) or of not in choices:
+            offered = listing(f'"{choice}"' for choice in choices).replace(" and ", " or ")
+            raise ModelError(f"`of` must be {offered}, not {shown(of)}.")
+        return cls(family, of)
+
+    def __call__(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        if self.of == "mean":
+            return self.family.mean(eta, parameters)
+        first, own = self.family.of_rows(eta, parameters)
+        if self.of == "median":
+            return self.family.quantile(np.array(0.5), eta, parameters)
+        if self.of != "log_mean":
+            return np.broadcast_to(own[self._position], first.shape)
+        if self.family.base.mean_of_eta_alone:
+            return first
+        return np.log(np.maximum(self.family.mean(eta, parameters), np.finfo(float).tiny))
+
+    def kernel(self) -> Mean | None:
+        """The same, compiled."""
+        if self.is_parameter:
+            return self.family.compiled(Parameter(self._position))
+        return self.family.mean_kernel() if self.of == "mean" else None
+
+    @property
+    def is_parameter(self) -> bool:
+        return self.of in self.family.base.parameters
+
+    @property
+    def is_first_predictor(self) -> bool:
+        """Whether it is the mean's linear predictor itself."""
+        base = self.family.base
+        if self.of == "log_mean":
+            return base.mean_of_eta_alone
+        return base.additive and not self.is_parameter
+
+    @property
+    def is_exponential(self) -> bool:
+        """Whether it grows as the exponential of a linear predictor, so that it needs a fence."""
+        if self.is_parameter:
+            own = self.family.base.declared[self._position]
+            return own in self.family.modelled and bool(np.isinf(own.link.high))
+        return self.family.log_link and self.of != "log_mean"
+
+    @property
+    def predictors(self) -> list[int]:
+        """The positions of the linear predictors that it depends on."""
+        base = self.family.base
+        names = base.parameters if self.of == "median" else base.mean_parameters
+        names = (self.of,) if self.is_parameter else () if self.is_first_predictor else names
+        further = [k for k, own in enumerate(self.family.modelled, 1) if own.name in names]
+        return further if self.is_parameter else [0, *further]
+
+    @property
+    def _position(self) -> int:
+        return self.family.base.parameters.index(self.of)
