@@ -37,7 +37,7 @@ class Registry(Generic[T]):
         if isinstance(given, Mapping) and len(given) == 1:
             ((name, arguments),) = given.items()
             return self._build(name, arguments or {})
-        choices = listing((f"{cls.__name__}()" for cls in self.classes.values()), most=20)
+        choices = listing((f"{cls.__name__}()" for cls in self.classes.values()), most=30)
         raise ModelError(f"{shown(given)} is not a {self.kind}. Use one of {choices}.")
 
     def to_plain(self, instance: Any) -> dict[str, dict[str, Any]]:

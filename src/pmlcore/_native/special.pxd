@@ -61,6 +61,13 @@ cdef inline double log1p(double x) noexcept nogil:
     return log(u) + (x - (u - 1)) / u
 
 
+cdef inline double complement(double log_p) noexcept nogil:
+    """1 - p, by its series where the difference would cancel. It is never quite 0."""
+    cdef double x = log_p, rest = 1 / 24.0 + x * (1 / 120.0 + x * (1 / 720.0))
+    cdef double series = -x * (1 + x * (0.5 + x * (1 / 6.0 + x * rest)))
+    return max(series if x > -0.01 else 1 - exp(x), 1e-300)
+
+
 cdef inline double scaled_tail(double a) noexcept nogil:
     """Phi(-a) exp(a^2 / 2) for a >= 0, which falls smoothly from 1/2 like 1/a."""
     cdef double w = 4 / (4 + a)

@@ -14,6 +14,14 @@ from pmlcore.families.poisson import Poisson
 from pmlcore.families.quantile import Quantile
 from pmlcore.families.student import Student
 from pmlcore.families.tobit import Tobit
+from pmlcore.families.zeros import (
+    HurdleGamma,
+    HurdleLognormal,
+    HurdleNegativeBinomial,
+    HurdlePoisson,
+    ZeroInflatedNegativeBinomial,
+    ZeroInflatedPoisson,
+)
 from pmlcore.registry import Registry
 
 __all__ = [
@@ -23,6 +31,10 @@ __all__ = [
     "Family",
     "Gamma",
     "Gaussian",
+    "HurdleGamma",
+    "HurdleLognormal",
+    "HurdleNegativeBinomial",
+    "HurdlePoisson",
     "Logit",
     "Lognormal",
     "Multinomial",
@@ -34,6 +46,8 @@ __all__ = [
     "Quantile",
     "Student",
     "Tobit",
+    "ZeroInflatedNegativeBinomial",
+    "ZeroInflatedPoisson",
 ]
 
 FAMILIES: Registry[Family] = Registry(
@@ -51,6 +65,12 @@ FAMILIES: Registry[Family] = Registry(
     BetaBinomial,
     Poisson,
     NegativeBinomial,
+    ZeroInflatedPoisson,
+    ZeroInflatedNegativeBinomial,
+    HurdlePoisson,
+    HurdleNegativeBinomial,
+    HurdleGamma,
+    HurdleLognormal,
     Ordinal,
     Multinomial,
     aliases={"binomial": "logit", "bernoulli": "logit", "normal": "gaussian"},
@@ -63,6 +83,9 @@ FAMILIES: Registry[Family] = Registry(
         **dict.fromkeys(("categorical", "softmax", "mlogit"), "multinomial"),
         "quasipoisson": "negative_binomial",
         "betareg": "beta",
+        "zip": "zero_inflated_poisson",
+        **dict.fromkeys(("zinb", "zero_inflated_negbinomial"), "zero_inflated_negative_binomial"),
+        "hurdle_negbinomial": "hurdle_negative_binomial",
         "censored": "tobit",
     },
 )

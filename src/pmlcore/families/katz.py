@@ -45,6 +45,23 @@ class Katz:
         found[at] = special.betainc(size[at] - k[at], k[at] + 1, np.maximum(1 + excess[at], 0))
         return np.where(k < 0, 0, found)
 
+    @property
+    def positive(self) -> np.ndarray:
+        """P(y > 0), for a Poisson or negative binomial count."""
+        excess = np.maximum(self.dispersion * self.mean, 1e-300)
+        return np.maximum(-np.expm1(-self.mean * (np.log1p(excess) / excess)), 1e-300)
+
+    def sample_positive(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        """Such counts, given that they are not 0.
+
+        Each is a process over one unit of time, whose first event is drawn within it.
+        """
+        hazard = -np.log1p(-rng.random(shape) * self.positive)
+        first = np.minimum(hazard * special.exprel(self.dispersion * hazard) / self.mean, 1)
+        mean = self.mean * (1 + self.dispersion) / (1 + self.dispersion * self.mean * first)
+        later = Katz(mean * (1 - first), self.dispersion / (1 + self.dispersion))
+        return 1 + later.sample(rng, shape)
+
     def shortfall(self, k: np.ndarray) -> np.ndarray:
         """E max(y - k, 0) for whole numbers k, which follows from the recursion of P(y = k)."""
         below, before = self.distribution(k), self.distribution(k - 1)

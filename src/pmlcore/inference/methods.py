@@ -14,7 +14,7 @@ from pmlcore.inference.groups.identification import require_identified
 from pmlcore.inference.marginal_estimates import marginal_estimate, marginal_obstacle
 from pmlcore.inference.optimizing import maximum_likelihood, mode_obstacle, posterior_mode
 from pmlcore.inference.result import Result, Settings
-from pmlcore.inference.separation import require_bounded_levels
+from pmlcore.inference.separation import require_bounded_levels, require_informed
 from pmlcore.inference.variational import variational
 from pmlcore.model import Model
 
@@ -150,6 +150,7 @@ def require_served(model: Model, name: str) -> None:
         _require_noise(model)
     if model.groups:
         require_identified(model)
+    require_informed(regression)
     require_bounded_levels(model)
 
 

@@ -46,6 +46,21 @@ def require_bounded_levels(model: Model) -> None:
                 raise_unbounded(model, step)
 
 
+def require_informed(model: Model) -> None:
+    """Under a flat prior, refuse terms that only rows with no say in the mean set apart.
+
+    Those are a hurdle's zeros.
+    """
+    if not (model.prior.flat and model.family.separable and model.rows.source.is_whole):
+        return
+    rows, own = model.likelihood, model.predictors[0].columns
+    _, (scores, *_), curvatures = rows.density().derivatives(model.start)
+    if not (has_say := (scores != 0) | (curvatures != 0)).all():
+        sizes, axes = np.linalg.eigh(rows.weighted(1.0 * has_say).gram()[own, own])
+        if sizes[0] < 1e-12 * sizes[-1]:
+            raise_unbounded(model, np.pad(axes[:, 0], (0, model.size - len(axes))), "undefined")
+
+
 def separation_cautions(model: Model) -> list[str]:
     """A sentence on the terms that have no maximum likelihood estimate, if there are any."""
     prior = model.prior

@@ -137,7 +137,7 @@ def vanishing_sigma(crowded: bool = False) -> Unbounded:
     )
 
 
-def raise_unbounded(model: Model, step: np.ndarray) -> NoReturn:
+def raise_unbounded(model: Model, step: np.ndarray, estimate: str = "infinite") -> NoReturn:
     """Name the terms that a step towards infinity moves most."""
     state, units = np.zeros(model.index.size), [own.unit for own in model.predictors]
     moves = model.linear_predictors(np.pad(step, (0, len(state) - len(step))))
@@ -153,7 +153,7 @@ def raise_unbounded(model: Model, step: np.ndarray) -> NoReturn:
     has_jeffreys = model.family.has_information
     firth = ', or prior=Jeffreys() with method="map" for Firth\'s estimate' * has_jeffreys
     raise Separated(
-        f"{cause}, so the estimate is infinite and a flat prior gives an improper posterior. "
+        f"{cause}, so the estimate is {estimate} and a flat prior gives an improper posterior. "
         f"Use the default prior{firth}.",
         cause,
     )

@@ -85,7 +85,7 @@ cdef void gamma_terms(RowBlock rows, const Shape* shape, bint slopes, double* ou
         for i in range(count):
             table[i] = log_rising(table[i], shape.values[i])
     for i in range(rows.count):
-        out[i] = table[place[i] if small else i]
+        out[i] = table[place[i] if small else i] if place[i] else 0
 
 
 cdef class Binomial(Likelihood):

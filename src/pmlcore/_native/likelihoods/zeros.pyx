@@ -1,0 +1,176 @@
+"""Wrappers that give another likelihood zeros of their own, with the chance logistic(z).
+
+z is the last of the parameters. y has the other likelihood's columns, and then a 1 for each zero.
+"""
+
+from libc.math cimport fabs
+
+from pmlcore._native.likelihoods.likelihood cimport (
+    MOST_DECLARED, Likelihood, RowBlock, log_product, read_parameter, repeat_first, scores_of,
+)
+from pmlcore._native.simd cimport BLOCK, total as add_all
+from pmlcore._native.special cimport complement, exp, log
+
+
+cdef struct Chance:
+    double z[BLOCK]
+    double odds[BLOCK]  # of the less likely side: exp(-|z|)
+
+
+cdef class WithZeros(Likelihood):
+    """A subclass writes each row's likelihood as exp(`exponent`) times a moderate `factor`."""
+
+    cdef Likelihood inner
+    cdef Py_ssize_t last, flags
+
+    def __init__(self, Likelihood inner, Py_ssize_t columns):
+        self.inner, self.last, self.flags = inner, inner.parameters, columns * BLOCK
+        self.parameters = inner.parameters + 1
+
+    cdef void follow(self, Likelihood outer):
+        Likelihood.follow(self, outer)
+        self.inner.follow(outer)
+
+    cdef void parts(self, RowBlock rows, double* exponent, double* factor) noexcept nogil:
+        pass
+
+    cdef void read(self, RowBlock rows, Chance* chance) noexcept nogil:
+        cdef Py_ssize_t i, distinct = read_parameter(self, rows, self.last, chance.z)
+        for i in range(distinct):
+            chance.odds[i] = exp(-fabs(chance.z[i]))
+        repeat_first(chance.odds, distinct, rows.count)
+
+    cdef double* inner_scores(self, double* score, Py_ssize_t k) noexcept nogil:
+        """The column for eta, and then for each of the other likelihood's parameters."""
+        return scores_of(self, score, k - 1) if k else score
+
+    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
+        cdef double factor[BLOCK]
+        cdef Py_ssize_t i
+        self.parts(rows, value, factor)
+        for i in range(rows.count):
+            value[i] += log(factor[i])
+
+    cdef double total(self, RowBlock rows) noexcept nogil:
+        cdef double exponent[BLOCK]
+        cdef double factor[BLOCK]
+        self.parts(rows, exponent, factor)
+        return add_all(exponent, rows.count) + log_product(factor, rows.count)
+
+
+cdef inline double logistic(double z, double odds) noexcept nogil:
+    """Given exp(-|z|)."""
+    return (1 if z > 0 else odds) / (1 + odds)
+
+
+cdef class ZeroInflated(WithZeros):
+    """A structural zero, or else a count that may be 0 too (Lambert 1992)."""
+
+    cdef void parts(self, RowBlock rows, double* exponent, double* factor) noexcept nogil:
+        cdef Chance chance
+        cdef const double* is_zero = rows.y + self.flags
+        cdef double z, f
+        cdef Py_ssize_t i
+        self.read(rows, &chance)
+        self.inner.values(rows, exponent)
+        for i in range(rows.count):
+            z, f = chance.z[i], exponent[i]
+            factor[i] = (1 + is_zero[i] * exp(-fabs(z - f))) / (1 + chance.odds[i])
+            exponent[i] = (z if is_zero[i] * (z - f) > 0 else f) - max(z, 0.0)
+
+    cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
+        cdef Chance chance
+        cdef const double* is_zero = rows.y + self.flags
+        cdef double* column = scores_of(self, score, self.last)
+        cdef double counted[BLOCK]  # the chance that the row is no structural zero
+        cdef double gap, odds, structural
+        cdef Py_ssize_t i, k
+        self.read(rows, &chance)
+        self.inner.values(rows, counted)
+        self.inner.derivatives(rows, score, curvature)
+        for i in range(rows.count):
+            gap = chance.z[i] - counted[i]
+            odds = exp(-fabs(gap))
+            structural = is_zero[i] * logistic(gap, odds)
+            counted[i] = logistic(-gap, odds) if is_zero[i] != 0 else 1
+            column[i] = structural - logistic(chance.z[i], chance.odds[i])
+            curvature[i] = counted[i] * curvature[i] - counted[i] * score[i] * score[i] * structural
+        for k in range(1 + self.last):
+            column = self.inner_scores(score, k)
+            for i in range(rows.count):
+                column[i] *= counted[i]
+
+
+cdef class Hurdle(WithZeros):
+    """A zero, or else a value from a likelihood that has none (Cragg 1971)."""
+
+    cdef void parts(self, RowBlock rows, double* exponent, double* factor) noexcept nogil:
+        cdef Chance chance
+        cdef const double* is_zero = rows.y + self.flags
+        cdef Py_ssize_t i
+        self.read(rows, &chance)
+        self.inner.values(rows, exponent)
+        for i in range(rows.count):
+            factor[i] = 1 / (1 + chance.odds[i])
+            exponent[i] = (chance.z[i] if is_zero[i] != 0 else exponent[i]) - max(chance.z[i], 0.0)
+
+    cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
+        cdef Chance chance
+        cdef const double* is_zero = rows.y + self.flags
+        cdef double* column = scores_of(self, score, self.last)
+        cdef double side
+        cdef Py_ssize_t i, k
+        self.read(rows, &chance)
+        self.inner.derivatives(rows, score, curvature)
+        for i in range(rows.count):
+            side = 2 * is_zero[i] - 1
+            column[i] = side * logistic(-side * chance.z[i], chance.odds[i])
+            curvature[i] = 0 if is_zero[i] != 0 else curvature[i]
+        for k in range(1 + self.last):
+            column = self.inner_scores(score, k)
+            for i in range(rows.count):
+                column[i] = 0 if is_zero[i] != 0 else column[i]
+
+
+cdef class Truncated(Likelihood):
+    """A count, given that it is not 0."""
+
+    cdef Likelihood count
+    cdef double zeros[2 * BLOCK]  # a block of them, as a count's columns
+
+    def __init__(self, Likelihood count):
+        self.count, self.parameters = count, count.parameters
+
+    cdef void follow(self, Likelihood outer):
+        Likelihood.follow(self, outer)
+        self.count.follow(outer)
+
+    cdef RowBlock at_zero(self, RowBlock rows) noexcept nogil:
+        rows.y = self.zeros
+        return rows
+
+    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
+        cdef double log_zero[BLOCK]
+        cdef Py_ssize_t i
+        self.count.values(rows, value)
+        self.count.values(self.at_zero(rows), log_zero)
+        for i in range(rows.count):
+            value[i] -= log(complement(log_zero[i]))
+
+    cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
+        cdef double odds[BLOCK]  # of a zero
+        cdef double zero_score[(1 + MOST_DECLARED) * BLOCK]
+        cdef double zero_curvature[BLOCK]
+        cdef double pull
+        cdef Py_ssize_t i, k, start
+        self.count.derivatives(rows, score, curvature)
+        self.count.derivatives(self.at_zero(rows), zero_score, zero_curvature)
+        self.count.values(self.at_zero(rows), odds)
+        for i in range(rows.count):
+            odds[i] = exp(odds[i]) / complement(odds[i])
+            pull = odds[i] * zero_score[i]
+            curvature[i] += odds[i] * zero_curvature[i] - pull * (zero_score[i] + pull)
+        for k in range(1 + self.count.parameters):
+            start = BLOCK * self.places[k - 1] if k else 0
+            for i in range(start, start + rows.count):
+                score[i] += odds[i - start] * zero_score[i]
