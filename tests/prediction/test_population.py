@@ -9,6 +9,7 @@ import pmlcore as pml
 from pmlcore.design import Grouping
 from pmlcore.design.groups import NEW
 from pmlcore.prediction.population import Population
+from pmlcore.prediction.quantities import Quantity
 
 pytestmark = pytest.mark.filterwarnings("ignore::pmlcore.NewGroupWarning")
 COLUMNS = ["estimate", "lower", "upper"]
@@ -74,7 +75,9 @@ def test_among_many_groups_a_new_one_is_expected_to_be_their_average(fit):
 
 def population_mean(family, eta, sd, parameters):
     rows = Grouping("g", ("Intercept",), (), np.array([NEW]), np.ones((1, 1)))
-    return Population([sd[:, None, None]], seed=0).mean(family, eta, [rows], parameters)[0]
+    return Population([sd[:, None, None]], seed=0).mean(Quantity(family), eta, [rows], parameters)[
+        0
+    ]
 
 
 @pytest.mark.parametrize("sd", [0.3, 3, 10])

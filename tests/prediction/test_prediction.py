@@ -112,7 +112,7 @@ def test_mistakes_are_named():
     fit, new, _ = fitted("gaussian")
     with pytest.raises(pml.ModelError, match="has no classes"):
         fit.predict_proba(new)
-    with pytest.raises(pml.ModelError, match='"mean", "outcome" or "link"'):
+    with pytest.raises(pml.ModelError, match='"mean", "outcome", "link"'):
         fit.predict(new, of="response")
     with pytest.raises(pml.ModelError, match="such as 0.95, not 95"):
         fit.predict(new, level=95)

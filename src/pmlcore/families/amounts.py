@@ -17,14 +17,12 @@ from pmlcore.families.inverses import EXPONENTIAL, TINY, gamma_quantile
 from pmlcore.families.parameters import (
     LARGEST_LOG,
     SIGMA,
-    Boundary,
     DistributionalParameter,
     LinkNormal,
 )
 from pmlcore.families.statistics import LogTotal, Moments, Statistics, less_offset
 
-EXACT_FIT = Boundary(1, 1e16, "The predictors reproduce the response exactly")
-SHAPE = DistributionalParameter("shape", information=0.5, spike=1, boundaries=(EXACT_FIT,))
+SHAPE = DistributionalParameter("shape", information=0.5, spike=1)
 # A misfit is called out when it is this large, and this many standard errors from none.
 LEAST_DISPERSION, LEAST_PEARSON_SCORE = 1.5, 5.0
 LEAST_BIAS, LEAST_SKEW_SCORE = 1.1, 3.5

@@ -10,14 +10,14 @@ from scipy import special
 from pmlcore._native.likelihoods import shares
 from pmlcore._native.prediction import links
 from pmlcore.design.response import refuse_values
-from pmlcore.families.amounts import EXACT_FIT, concentration_prior, is_constant
+from pmlcore.families.amounts import concentration_prior, is_constant
 from pmlcore.families.bounds import Bounds, Segment, softplus, stirling_remainder
 from pmlcore.families.contract import Family, NullModel, Parameters
 from pmlcore.families.inverses import LOGISTIC, TINY, beta_quantile, beta_shapes
 from pmlcore.families.parameters import DistributionalParameter
 from pmlcore.families.statistics import Moments, Statistics, less_offset
 
-PRECISION = DistributionalParameter("precision", information=0.5, spike=1, boundaries=(EXACT_FIT,))
+PRECISION = DistributionalParameter("precision", information=0.5, spike=1)
 
 
 @dataclass(frozen=True)

@@ -108,18 +108,30 @@ def check_limits(
 
 
 def require_noise(model: Model, state: np.ndarray) -> None:
-    """Refuse a state in which a linear predictor has made some rows' densities into spikes."""
-    spiked = [(k, own) for k, own in enumerate(model.predictors) if own.spike]
+    """Refuse a state that makes some rows' densities into spikes, which no prior outweighs.
+
+    A sigma that all rows share has a finer test, in `least_sigma`.
+    """
+    for own, null in zip(model.family.declared, model.null_model.parameters, strict=True):
+        rise = own.spike * (state[model.position(own.name)] - own.link.unconstrain(null))
+        if own.name != "sigma" and rise > SPIKE * own.unit:
+            raise Unbounded(
+                f"{EXACT}, so {_runs_off(own)}. Check whether one of them is computed from the "
+                "response."
+            )
+    spiked = [(k, own) for k, own in enumerate(model.family.modelled, 1) if own.spike]
     eta = model.linear_predictors(state) if spiked else np.empty(0)
     for k, own in spiked:
-        if np.max(own.spike * (eta[k] - own.null_model.centre)) > SPIKE * own.unit:
-            assert own.parameter is not None
-            name, step = own.parameter.name, (state - model.start)[model.index.point]
+        if np.max(own.spike * (eta[k] - model.predictors[k].null_model.centre)) > SPIKE * own.unit:
+            step, moves = (state - model.start)[model.index.point], eta[k] - np.median(eta[k])
             raise Unbounded(
-                f"{EXACT}{_where(model, step, k, eta[k] - np.median(eta[k]))}, so {name} goes to "
-                f"{'infinity' if own.spike > 0 else 'zero'} there. Merge levels that have a single "
-                f"row or a single response, or give {name} fewer terms."
+                f"{EXACT}{_where(model, step, k, moves)}, so {_runs_off(own)} there. Merge levels "
+                f"that have a single row or a single response, or give {own.name} fewer terms."
             )
+
+
+def _runs_off(parameter: DistributionalParameter) -> str:
+    return f"{parameter.name} goes to {'infinity' if parameter.spike > 0 else 'zero'}"
 
 
 def vanishing_sigma(crowded: bool = False) -> Unbounded:

@@ -32,8 +32,9 @@ def describe(fit: Posterior) -> dict[str, str]:
     lines["Family"] = fit.family.describe(fit.encoder.response_name)
     lines["Rows"] = describe_rows(fit.rows, fit.dropped)
     for role, expression in fit.encoder.expressions.items():
-        given = "an array" if expression.name == ARRAY_COLUMNS[role] else expression.name
-        lines[role.replace("_", " ").capitalize()] = given
+        given = "an array" if expression.name == ARRAY_COLUMNS.get(role) else expression.name
+        if given != "0":
+            lines[role.replace("_", " ").capitalize()] = given
     if sizes := {term.name: len(term.levels) for term in fit.encoder.groups}:
         lines["Groups"] = listing((f"{name} ({n:,} levels)" for name, n in sizes.items()), most=30)
     if fit.edf:

@@ -138,7 +138,7 @@ def _undetermined(at: ExpandedPoints, wanted: Sequence[Quantities], sds: np.ndar
     spans = np.ptp(fit.training_rows("effects").X[:, redundancy.dropped], axis=0)
     spans = np.where(spans > 1e-9 * redundancy.sizes, spans, redundancy.sizes)
     steps = np.random.default_rng(0).uniform(1, 2, len(spans)) / np.where(spans > 0, spans, 1)
-    if not (fit.family.log_link or fit.family.scores):  # Then eta is in the response's units.
+    if not (fit.family.ratio or fit.family.scores):  # Then eta is in the response's units.
         steps[fit.encoder.owners[redundancy.dropped] == 0] *= responses(fit, "effects").std()
     move = redundancy.expand(-redundancy.recipes @ steps)
     move[redundancy.dropped] = steps

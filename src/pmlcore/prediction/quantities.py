@@ -26,8 +26,8 @@ class Quantity:
         median = () if base.scores or base.working else ("median",)
         choices = "mean", *others, *median, *(() if base.cutpoints else base.parameters)
         if not isinstance(of, str) or of not in choices:
-            offered = listing(f'"{choice}"' for choice in choices).replace(" and ", " or ")
-            raise ModelError(f"`of` must be {offered}, not {shown(of)}.")
+            offered = listing((f'"{choice}"' for choice in choices), most=10)
+            raise ModelError(f"`of` must be one of {offered}, not {shown(of)}.")
         return cls(family, of)
 
     def __call__(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:

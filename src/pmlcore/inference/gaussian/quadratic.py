@@ -134,7 +134,12 @@ class Averaging(NamedTuple):
             mean = np.mean([row_curvatures(rows, state) for state in states], axis=0)
             return semidefinite(mean) if rows.owners else mean
         if self.sigma is None:
-            return np.maximum(sum(row_curvatures(rows, s) for s in states) / len(states), 0)
+            found = np.maximum(sum(row_curvatures(rows, s) for s in states) / len(states), 0)
+            if len(states) > 1 or not len(self.parameters):
+                return found
+            # A row with a score and no curvature would gain without bound.
+            scores = rows.density().derivatives(states[0])[1][0]
+            return np.maximum(found, np.minimum(scores**2, found.mean()))
         secants, chords = np.mean([self._secant_and_chord(rows, state) for state in states], axis=0)
         return np.maximum(secants, chords if len(states) == 1 else LEAST_CHORD * chords)[None, None]
 

@@ -137,15 +137,11 @@ def _require_rows_for_quantile(term: GroupTerm, q: float, counts: np.ndarray) ->
 def _is_constant_within(model: Model, term: GroupTerm, counts: np.ndarray) -> bool:
     if "Intercept" not in term.prior.components:
         return False
-    y, frequency, used = (
-        model.likelihood.first_response(),
-        model.likelihood.frequencies(),
-        counts > 0,
-    )
+    y, used = model.likelihood.first_response(), counts > 0
     if not model.family.scores:
         y = y - model.likelihood.linear_predictor(np.zeros(model.likelihood.x.shape[1]))
-    elif (counts != frequency).any():  # y counts the successes among trials.
-        y = y * frequency / np.maximum(counts, 1)
+    elif model.likelihood.y.shape[1] > 1:  # It has the successes, and then the failures.
+        y = y / model.likelihood.response()[:, :2].sum(axis=1)
         if (y % 1).any():
             return False
     by_level = pd.Series(y[used]).groupby(term.basis.codes[used])
