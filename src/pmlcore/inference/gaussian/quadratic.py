@@ -70,8 +70,7 @@ def expand(
     """
     centre = states.mean(axis=0)
     states = centre[None] if model.family.linear else states
-    usual = _matched if model.family.modelled else partial(_averaged, Averaging.of(model))
-    measure = measure or partial(usual, states)
+    measure = measure or _usual_measure(model, states)
     bare = [
         replace(block, terms=[], forest=[]) for block in blocks
     ]  # They may go to other processes.
@@ -94,6 +93,13 @@ def expand(
             )
         )
     return found
+
+
+def _usual_measure(model: Model, states: np.ndarray) -> Measure:
+    if not (modelled := model.family.modelled):
+        return partial(_averaged, Averaging.of(model), states)
+    spikes = [k for k, own in enumerate((*modelled, *model.family.declared), 1) if own.spike]
+    return partial(_matched, spikes, states)
 
 
 def exact_curvature(state: np.ndarray, rows: RowBlocks) -> RowCurvature:
@@ -185,21 +191,31 @@ def _averaged(how: Averaging, states: np.ndarray, rows: RowBlocks) -> RowCurvatu
     return RowCurvature.of(rows, np.vstack([weights, weights * columns])[None], total)
 
 
-def _matched(states: np.ndarray, rows: RowBlocks) -> RowCurvature:
+def _matched(spikes: Sequence[int], states: np.ndarray, rows: RowBlocks) -> RowCurvature:
     """Where parameters have linear predictors, a row's curvature is seldom definite by itself.
 
-    Each is made so, and all are then turned alike until they add up to the true total again.
+    Each is made so, and all are then turned alike until they add up to the true total again. The
+    parameters at `spikes` are spreads, of which every row tells about as much, and next to nothing
+    jointly with the mean. What a row shows beyond that is noise.
     """
     states, frequencies = states[:: -(-len(states) // STATES_FOR_CURVATURE)], rows.frequencies()
-    true = reduce(iadd, (with_parameters(rows, state) for state in states)) / len(states)
-    held, total = semidefinite(true), true @ frequencies
-    if len(states) == 1:  # With as much curvature as score, a step changes a logarithm by about 1.
+    found = reduce(iadd, (with_parameters(rows, state) for state in states)) / len(states)
+    total, diagonal = found @ frequencies, np.einsum("kki->ki", found)
+    for k in spikes:
+        has_say = diagonal[k] != 0
+        found[0, k] = found[k, 0] = 0
+        diagonal[k] = has_say * total[k, k] / max(has_say @ frequencies, 1)
+    if len(states) == 1:  # A row with a score and no curvature would gain without bound.
         scores = rows.density().derivatives(states[0])[1]
+        usual = np.maximum(diagonal, 0).mean(axis=1, keepdims=True)
+        diagonal[:] = np.maximum(diagonal, np.minimum(scores**2, usual))
+        # With as much curvature as score, a step changes a logarithm by about 1 at most.
         for k, pull in enumerate(np.abs(scores[1:] @ frequencies), 1):
             total[k, k] = max(total[k, k], pull)
-            held[k, k] += max(pull - held[k, k] @ frequencies, 0) / frequencies.sum()
+            diagonal[k] += max(pull - diagonal[k] @ frequencies, 0) / frequencies.sum()
+    found = semidefinite(found)
     with suppress(np.linalg.LinAlgError):
-        wanted, found = np.linalg.cholesky([total, held @ frequencies])
-        turn = np.linalg.solve(found.T, wanted.T).T
-        held = np.einsum("ak,kmi,bm->abi", turn, held, turn, optimize=True)
-    return RowCurvature.of_whole(rows, held)
+        wanted, held = np.linalg.cholesky([total, found @ frequencies])
+        turn = np.linalg.solve(held.T, wanted.T).T
+        found = np.einsum("ak,kmi,bm->abi", turn, found, turn, optimize=True)
+    return RowCurvature.of_whole(rows, found)
