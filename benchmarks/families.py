@@ -14,7 +14,7 @@ from benchmarks.workloads import Recipe, frame, predictors
 from pmlcore.families import Gaussian, Ordinal, Quantile, Tobit
 
 CUTPOINTS = [-0.8, 0.3, 1.4]
-TENFOLD = ("gamma", "lognormal", "beta", "beta-binomial")
+TENFOLD = ("gamma", "lognormal", "beta", "beta-binomial", "tweedie")
 
 
 def aids_for(model: str, y: np.ndarray, trials: np.ndarray) -> dict[str, np.ndarray]:
@@ -31,6 +31,9 @@ def aids_for(model: str, y: np.ndarray, trials: np.ndarray) -> dict[str, np.ndar
         case "beta":
             precision = y.mean() * (1 - y.mean()) / y.var() - 1
             return {"logs": np.log([y, 1 - y]).T, "usual": np.array([3 * precision])}
+        case "tweedie":
+            prior = np.log(y.var(ddof=1) / y.mean() ** 1.5), np.hypot(3, np.log(y.mean()) / 2)
+            return {"log_amounts": np.log(y[y > 0]), "prior": np.array(prior)}
     return {}
 
 
@@ -67,6 +70,8 @@ def cases(quick: bool) -> Iterator[Case]:
     shares = rng.beta(8 * expit(eta), 8 * expit(-eta))
     yield case("beta", shares, "beta")
     yield case("beta-binomial", rng.binomial(trials, shares), "beta_binomial", trials="trials")
+    # The dispersion is 2 and the power 1.5, so that about a third of the rows are zero.
+    yield case("tweedie", rng.gamma(rng.poisson(np.exp(eta / 2)), np.exp(eta / 2)), "tweedie")
 
 
 def measure(quick: bool) -> Iterator[Row]:

@@ -112,6 +112,18 @@ def beta_binomial(eta: Array, log_precision: Array, y: Array, trials: Array, tal
     return rows.sum() - wholes + prior
 
 
+def tweedie(
+    eta: Array, log_dispersion: Array, odds: Array, y: Array, log_amounts: Array, prior: Array
+) -> Array:
+    """The series is a polynomial, summed only where y > 0. These rows need no more terms."""
+    a, b, shape, j = sigmoid(odds), sigmoid(-odds), jnp.exp(-odds), jnp.arange(1, 25)
+    log_z = shape * (log_amounts - log_dispersion - jnp.log(a)) - log_dispersion - jnp.log(b)
+    coefficients = jnp.exp(-gammaln(j + 1) - gammaln(j * shape))
+    series = log_z + jnp.log(jnp.polyval(coefficients[::-1], jnp.exp(log_z), unroll=len(j)))
+    rows = jnp.sum(jnp.exp(b * eta) / b + y * jnp.exp(-a * eta) / a) * jnp.exp(-log_dispersion)
+    return series.sum() - rows + normal(log_dispersion, prior[0], prior[1]) + normal(odds, 0, 1)
+
+
 def ordinal(cdf: Callable, link: Callable) -> Callable[..., Array]:
     """The intercept is minus the first cutpoint."""
 
@@ -142,6 +154,7 @@ REGRESSIONS: dict[str, tuple[int, Callable[..., Array]]] = {
     "lognormal": (1, lambda eta, log_sigma, y, log_y: gaussian(eta, log_sigma, log_y)),
     "beta": (1, beta),
     "beta-binomial": (1, beta_binomial),
+    "tweedie": (2, tweedie),
     "ordinal logit": (2, ordinal(sigmoid, logit)),
     "ordinal probit": (2, ordinal(lambda z: erfc(-z / np.sqrt(2)) / 2, ndtri)),
 }

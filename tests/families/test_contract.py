@@ -100,6 +100,32 @@ def beta_binomial(eta, precision):
     return stats.betabinom(TRIALS, *beta(eta, precision).args)
 
 
+def tweedie(y, eta, dispersion, power):
+    """The series is dear, and the same for every eta."""
+    a, b = power - 1, 2 - power
+    z = (np.where(y > 0, y, 1) / (dispersion * a)) ** (b / a) / (dispersion * b)
+    distinct, places = np.unique(z + 1j * b / a, return_inverse=True)
+    j = np.arange(1, 120)[:, None]
+    terms = j * np.log(distinct.real) - special.gammaln(j + 1) - special.gammaln(j * distinct.imag)
+    series = special.logsumexp(terms, axis=0)[places]
+    deviance = (np.exp(b * eta) / b + y * np.exp(-a * eta) / a) / dispersion
+    return np.where(y > 0, series - np.log(np.where(y > 0, y, 1)), 0) - deviance
+
+
+def tweedie_quantiles(dispersion, power):
+    a, b, j = power - 1, 2 - power, np.arange(1, 80)
+    counts, scales = np.exp(b * ETA) / (dispersion * b), dispersion * a * np.exp(a * ETA)
+
+    def excess(x, count, u):
+        return np.exp(-count) + stats.poisson.pmf(j, count) @ special.gammainc(j * b / a, x) - u
+
+    roots = [
+        optimize.brentq(excess, 0, 100, row, xtol=1e-15) if excess(0, *row) < 0 else 0
+        for row in zip(counts, U, strict=True)
+    ]
+    return scales * roots
+
+
 CASES = {
     "gaussian": distribution("gaussian", stats.norm, 0.7),
     "gaussian, known sd": distribution(Gaussian("sd"), lambda eta: stats.norm(eta, SD), known=SD),
@@ -108,6 +134,7 @@ CASES = {
     "quantile": distribution(Quantile(0.3), asymmetric_laplace, 0.4),
     "gamma": distribution("gamma", gamma, 2.5),
     "lognormal": distribution("lognormal", lambda eta, s: stats.lognorm(s, 0, np.exp(eta)), 0.4),
+    "tweedie": Case("tweedie", tweedie_quantiles(1.2, 1.45), tweedie, (1.2, 1.45)),
     "beta": distribution("beta", beta, 12.0),
     "probit": binary("probit", stats.norm),
     "logit": binary("logit", stats.logistic),
@@ -147,13 +174,18 @@ def predictors(family, X, beta):
     ) @ X.T
 
 
+def constrain(family, free):
+    return [own.link.constrain(x) for own, x in zip(family.declared, free, strict=True)]
+
+
 def at_a_point(name, size):
     """The family, its rows, a point whose eta has about this size, and that eta."""
     case, family = CASES[name], fitted(name, method="mle").family
     design = np.column_stack([np.ones(ROWS), X, Z])
     beta = size * np.resize([0.2, -0.9, 0.4, 0.7], 3 * family.kernel().predictors)
     rows = RowBlocks.pack(family.kernel(), design, family.columns(case.y * 1.0, case.known))
-    return rows, np.append(beta, np.log(case.parameters)), predictors(family, design, beta)
+    point = np.append(beta, unconstrain(family.declared, case.parameters))
+    return rows, point, predictors(family, design, beta)
 
 
 def test_the_cases_cover_every_family():
@@ -255,7 +287,7 @@ def test_the_mle_is_scipys_maximum(name):
 
     def loss(free):
         eta = predictors(ours.family, design, free[:size])
-        return -case.density(case.y, eta, *np.exp(free[size:])).sum()
+        return -case.density(case.y, eta, *constrain(ours.family, free[size:])).sum()
 
     best = optimize.minimize(loss, np.zeros(size + count), method="BFGS", tol=1e-7)
     np.testing.assert_allclose(ours.layout.unconstrain(ours.estimate), best.x, atol=2e-5)
@@ -278,6 +310,10 @@ def test_the_posterior_matches_quadrature(name):
         priors["shape"] = stats.lognorm(2.5, 0, 3 * stats.gamma.fit(y, floc=0)[0])
     if name == "beta":
         priors["precision"] = stats.lognorm(2.5, 0, 3 * (y.mean() * (1 - y.mean()) / y.var() - 1))
+    if name == "tweedie":
+        sd = np.hypot(3, np.log(y.mean()) / 2)
+        priors["dispersion"] = stats.lognorm(sd, 0, y.var(ddof=1) / y.mean() ** 1.5)
+        priors["power"] = stats.lognorm(1)  # of the odds of power - 1
     if name == "beta_binomial":
         trials = TRIALS.mean()
         priors["precision"] = stats.lognorm(2 + np.log(trials) / 8, 0, 4 * trials**0.5)
@@ -290,7 +326,7 @@ def test_the_posterior_matches_quadrature(name):
     def log_posterior(points):
         beta, parameters = np.split(np.moveaxis(points, -1, 0)[..., None], [size])
         eta = beta if name == "multinomial" else beta[0]
-        total = case.density(y, eta, *np.exp(parameters)).sum(axis=-1)
+        total = case.density(y, eta, *constrain(ours.family, parameters)).sum(axis=-1)
         for key, log in zip(ours.family.parameters, parameters[..., 0], strict=True):
             total += priors[key].logpdf(np.exp(log)) + log
         return total + stats.norm.logpdf(beta[..., 0], 0, 2).sum(axis=0)
@@ -367,7 +403,10 @@ def test_the_documented_table_is_true(name):
     assert sampled.predict(rows).notna().all(axis=None)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in ("gaussian", "quantile")])
+UNBOUNDED = ("gaussian", "quantile", "tweedie")  # whose rows are never subsampled
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in UNBOUNDED])
 @pytest.mark.parametrize("size", [1, 4])
 @pytest.mark.parametrize("reach", [0.05, 1.0])
 def test_the_third_derivative_is_within_its_bound(name, size, reach):

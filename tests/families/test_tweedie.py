@@ -243,11 +243,12 @@ def test_two_values_are_refused():
         fit(data.assign(y=2.5 * (data["y"] > 0)))
 
 
-def test_multiples_of_one_amount_have_no_estimate():
+@pytest.mark.parametrize("method", ["mle", "auto"])
+def test_multiples_of_one_amount_have_no_estimate(method):
     data = table()
     data["y"] = 2.5 * np.random.default_rng(1).poisson(np.exp(data["x"] / 2))
     with pytest.raises(pml.ModelError, match=r'power is 1\. Use family="poisson"'):
-        fit(data, method="mle")
+        fit(data, method=method)
 
 
 def test_rounding_large_amounts_changes_little():

@@ -14,6 +14,7 @@ from pmlcore.families.poisson import Poisson
 from pmlcore.families.quantile import Quantile
 from pmlcore.families.student import Student
 from pmlcore.families.tobit import Tobit
+from pmlcore.families.tweedie import Tweedie
 from pmlcore.families.zeros import (
     HurdleGamma,
     HurdleLognormal,
@@ -46,6 +47,7 @@ __all__ = [
     "Quantile",
     "Student",
     "Tobit",
+    "Tweedie",
     "ZeroInflatedNegativeBinomial",
     "ZeroInflatedPoisson",
 ]
@@ -58,6 +60,7 @@ FAMILIES: Registry[Family] = Registry(
     Quantile,
     Gamma,
     Lognormal,
+    Tweedie,
     Beta,
     Probit,
     Logit,

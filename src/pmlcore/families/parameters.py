@@ -44,6 +44,7 @@ class Boundary(NamedTuple):
 
     If `per_mean`, it is times the mean response, where that is above 1. `cause` says of the rows
     why an estimate would go there, and `limit` names the family that then results, if one does.
+    A prior keeps a posterior away from it, unless it is `firm`: the likelihood there has no bound.
     """
 
     side: int
@@ -51,6 +52,7 @@ class Boundary(NamedTuple):
     cause: str
     limit: str = ""
     per_mean: bool = False
+    firm: bool = False
 
 
 @dataclass(frozen=True)

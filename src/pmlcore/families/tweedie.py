@@ -23,10 +23,10 @@ from pmlcore.families.statistics import LogTotal, Moments, Statistics
 
 LIKE_COUNTS = "The response keeps to multiples of one amount, or varies in proportion to its mean"
 # Nearer to 1 the density has a sharp mode at each multiple, and the likelihood many chance peaks.
-POISSON = Boundary(-1, 1.01, LIKE_COUNTS, "poisson")
+POISSON = Boundary(-1, 1.01, LIKE_COUNTS, "poisson", firm=True)
 GAMMA = Boundary(1, 1.999, "The response varies like gamma amounts, which have no zeros", "gamma")
 DISPERSION = DistributionalParameter("dispersion", information=0.5, spike=-1)
-POWER = DistributionalParameter("power", Link(1, 2), spike=-1, boundaries=(POISSON, GAMMA))
+POWER = DistributionalParameter("power", Link(1, 2), boundaries=(POISSON, GAMMA))
 MIDDLE_POWER = 1.5
 # Whole numbers are taken for counts below this mean, and this variance over the mean.
 COUNT_MEAN, COUNT_SPREAD = 50, 10

@@ -171,8 +171,10 @@ class Search:
 
     def _require_within_limits(self, peak: Peak) -> None:
         require_noise(self.marginal.model, peak.state)
-        for position, side, free, message in parameter_limits(self.marginal.model):
-            state = peak.state.copy()
-            state[position] = side * max(side * free, side * state[position])
-            if self.marginal.peak(state).value > peak.value - 1e-6:
+        for position, boundary, free, message in parameter_limits(self.marginal.model):
+            state, side = peak.state.copy(), boundary.side
+            if not boundary.firm:  # The search may have stalled on the level ground before it.
+                state[position] = side * max(side * free, side * state[position])
+            is_beyond = side * (state[position] - free) >= 0
+            if is_beyond and self.marginal.peak(state).value > peak.value - 1e-6:
                 raise AtBoundary(message, state)

@@ -6,17 +6,31 @@ precision W, and its score is W times that estimate (Tipping and Faul 2003).
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pmlcore.inference.mode import Mode
 from pmlcore.model import Model
+from pmlcore.model.predictor import Predictor
 
 MOST_PULL = 0.2  # how far the prior may move a well determined estimate, in standard errors
-OPEN_PULL = 1.0  # and one that has no bound. That gives up one or two units of log likelihood.
-SHARP = 0.8  # the data's share in the precision along an axis
 BEYOND = 3.0  # in standard errors: where a likelihood with a maximum has clearly fallen
+
+
+class Tolerance(NamedTuple):
+    """How far a prior may move an estimate that has no bound, and which estimates count at all."""
+
+    open_pull: float = 1.0  # in standard errors. That gives up one or two units of log likelihood.
+    least_share: float = 0.0  # the data's, in the posterior precision
+
+    @classmethod
+    def of(cls, predictor: Predictor) -> Self:
+        """Where a parameter runs off, the family only loses a part that the rows do not need.
+
+        But towards a spike the likelihood rises for ever, and no prior is wide enough.
+        """
+        return cls(2.0, 0.8 if predictor.spike else 0.0) if predictor.parameter else cls()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +56,18 @@ class Pull:
         return cls(model, point, basis, gaps, covariance[:, :size])
 
     def least_variances(
-        self, spans: Iterable[np.ndarray], variances: np.ndarray, spiked: Sequence[bool]
+        self, spans: Iterable[np.ndarray], variances: np.ndarray, tolerances: Sequence[Tolerance]
     ) -> np.ndarray:
         """For each span of directions D, which now adds `variances` D D' to the prior's covariance.
 
         None is below 1. Each change counts before the next is judged, so no two have one cause.
-        Where a span is `spiked` the likelihood may rise for ever, so only sharp axes count.
         """
         score, size = self.gaps, len(self.gaps)
         precision, least = np.eye(size) - self.covariance[:size], np.empty_like(variances)
         for k, (span, variance) in enumerate(zip(spans, variances, strict=True)):
             across = precision @ span
             own, scores = span.T @ across, score @ span
-            least[k] = self._least_variance(span, own, scores, variance, SHARP * spiked[k])
+            least[k] = self._least_variance(span, own, scores, variance, tolerances[k])
             if change := least[k] - variance:
                 gain = change * np.linalg.solve(np.eye(len(own)) + change * own, across.T).T
                 score, precision = score - gain @ scores, precision - gain @ across.T
@@ -79,10 +92,10 @@ class Pull:
         allowed = _allowed_pull(np.sqrt(np.maximum(z**2 - 2 * (len(z) - 1), 0)))
         squared_errors, least = variance * (1 - shares) / shares, 1.0
         pulled = (np.abs(z) / allowed - 1) * squared_errors > 1
-        for k in np.flatnonzero(pulled & (shares > least_share)):
+        for k in np.flatnonzero(pulled & (shares > tolerance.least_share)):
             axis = span @ axes[:, k], z[k] * (1 - shares[k])
             fall = np.inf if self.has_maximum else self._fall_beyond(*axis)
-            pull = max(allowed[k], OPEN_PULL - max(fall, 0) / 2)
+            pull = max(allowed[k], tolerance.open_pull * (1 - max(fall, 0) / 2))
             least = max(least, (abs(z[k]) / pull - 1) * squared_errors[k])
         return least
 

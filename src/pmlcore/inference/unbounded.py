@@ -49,10 +49,10 @@ def flat_part(path: np.ndarray, here: Expansion) -> np.ndarray | None:
 
 
 class Limit(NamedTuple):
-    """A parameter at `position` has run off once side * (its value - `free`) is positive."""
+    """A `boundary` of the parameter at `position`, which lies at `free` on its link's scale."""
 
     position: int
-    side: int
+    boundary: Boundary
     free: float
     message: str
 
@@ -66,25 +66,22 @@ def least_sigma(model: Model) -> float:
 
 def parameter_limits(model: Model) -> list[Limit]:
     """The boundaries of the family's parameters, unless a prior keeps them away from those."""
-    if model.parameter_prior.others:
-        return []
     rows, found = model.likelihood, []
     for own in model.family.declared:
-        for boundary in own.boundaries:
+        for boundary in (b for b in own.boundaries if b.firm or not model.parameter_prior.others):
             size = max(rows.y[:, 0].sum() / rows.count, 1.0) if boundary.per_mean else 1.0
             free = own.link.unconstrain(boundary.value * size)
-            found.append(Limit(model.position(own.name), boundary.side, free, _at(own, boundary)))
+            found.append(Limit(model.position(own.name), boundary, free, _at(own, boundary)))
     return found
 
 
 def _at(parameter: DistributionalParameter, boundary: Boundary) -> str:
     end = parameter.link.high if boundary.side > 0 else parameter.link.low
     estimate = "infinite" if np.isinf(end) else f"{end:g}"
-    family = f'family="{boundary.limit}", which is that limit, or ' * bool(boundary.limit)
-    return (
-        f"{boundary.cause}, so the estimate of {parameter.name} is {estimate}. "
-        f"Use {family}a method that uses the prior."
-    )
+    ways = [f'family="{boundary.limit}", which is that limit'] * bool(boundary.limit)
+    ways += [] if boundary.firm else ["a method that uses the prior"]
+    advice = ", or ".join(ways)
+    return f"{boundary.cause}, so the estimate of {parameter.name} is {estimate}. Use {advice}."
 
 
 def _rounding(y: np.ndarray) -> float:
@@ -102,7 +99,7 @@ def check_limits(
             crowded=model.rows.observations < ROWS_FOR_A_MODE * model.coefficients
         )
     require_noise(model, point)
-    for position, side, free, message in limits:
+    for position, (side, *_), free, message in limits:
         if side * (point[position] - free) > 0 and side * here.gradient[position] > 0:
             raise AtBoundary(message, point)
 

@@ -30,7 +30,7 @@ def row_curvatures(rows: RowBlocks, state: np.ndarray, shift: Any = 0.0) -> np.n
     found = np.empty((count, count, rows.count))
     for k, step in enumerate(NUDGE * np.eye(count)[1:], 1):
         behind, ahead = (density.derivatives(state, shift + s)[1][:count] for s in (-step, step))
-        found[k] = found[:, k] = (behind - ahead) / (2 * NUDGE)
+        found[k] = found[:, k] = _fall(behind, ahead)
     found[0, 0] = first
     return found
 
@@ -42,8 +42,13 @@ def with_parameters(rows: RowBlocks, state: np.ndarray) -> np.ndarray:
     found[:count, :count] = row_curvatures(rows, state)
     for k, step in enumerate(NUDGE * np.eye(others, len(state), rows.coefficients), count):
         behind, ahead = (density.derivatives(state + s)[1] for s in (-step, step))
-        found[k] = found[:, k] = (behind - ahead) / (2 * NUDGE)
+        found[k] = found[:, k] = _fall(behind, ahead)
     return found
+
+
+def _fall(behind: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore", over="ignore"):  # A trial state may lie far out.
+        return (behind - ahead) / (2 * NUDGE)
 
 
 def semidefinite(curvatures: np.ndarray) -> np.ndarray:

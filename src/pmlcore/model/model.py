@@ -229,7 +229,8 @@ class Model:
             curvature[:exact, :exact] += self.absent[1].curvature[:exact, :exact]
         if exact < self.size:
             ahead, behind = np.split(scores + prior.gradients(nearby), 2)
-            curvature[exact:] = (behind - ahead) / 2e-5
+            with np.errstate(invalid="ignore", over="ignore"):  # A trial point may lie far out.
+                curvature[exact:] = (behind - ahead) / 2e-5
             curvature[:exact, exact:] = curvature[exact:, :exact].T
         return Expansion(
             value + prior.values(point[None])[0],

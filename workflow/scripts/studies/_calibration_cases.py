@@ -17,7 +17,7 @@ from pmlcore import families, priors
 Draws = dict[str, Any]
 TRIALS, ERROR = 4, 0.7
 GAP = 2 * np.log(2)  # between the logits of 1/3 and 2/3
-WIDER_MEDIAN, WIDER_SD = 10, 3
+WIDER_MEDIAN, WIDER_SD, WIDEST_SD = 10, 3, 3.5
 WIDER = stats.lognorm(WIDER_SD, scale=WIDER_MEDIAN)
 
 
@@ -85,6 +85,44 @@ def beta(eta: np.ndarray, d: Draws) -> Concentrated:
         return 3 * np.maximum(slope / y.var(axis=1) - 1, 1 / (slope * logits))
 
     return Concentrated(stats.beta(*beta_shapes(eta, d)), d["precision"], median)
+
+
+class CompoundPoisson:
+    """Tweedie's distribution. Its dispersion is drawn wider, and kept as in `Concentrated`."""
+
+    def __init__(self, eta: np.ndarray, d: Draws) -> None:
+        a, b, self.log = d["power"] - 1, 2 - d["power"], np.log(d["dispersion"][:, 0])
+        self.count, self.shape = np.exp(b * eta) / (d["dispersion"] * b), b / a
+        self.scale = d["dispersion"] * a * np.exp(a * eta)
+
+    def rvs(self, random_state: np.random.Generator) -> np.ndarray:
+        counts = random_state.poisson(self.count)
+        y = random_state.gamma(counts * self.shape, self.scale)
+        with np.errstate(all="ignore"):
+            mean = y.mean(axis=1)
+            median, sd = y.var(axis=1, ddof=1) / mean**1.5, np.hypot(3, np.log(mean) / 2)
+            precision = sd**-2 - WIDEST_SD**-2
+            peak = np.log(median) / sd**2 / precision
+            kept = random_state.random(len(y)) < np.exp(-precision * (self.log - peak) ** 2 / 2)
+        kept &= (precision > 0) & np.all((y > 1e-100) == (counts > 0), axis=1)
+        return np.where((kept & (np.count_nonzero(y, axis=1) > 1))[:, None], y, np.nan)
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        """By the terms near the peak, of which every few stand for all if it is wide."""
+        amount, shape = np.where(y > 0, y, 1), self.shape
+        peak = self.count * (amount / (self.count * self.scale * shape)) ** (shape / (1 + shape))
+        stride = np.ceil(np.sqrt(peak / (1 + shape)) / 4)
+        j = np.maximum(np.rint(peak) - 40 * stride, 1) + np.arange(80)[:, None, None] * stride
+        terms = stats.poisson.logpmf(j, self.count)
+        terms += stats.gamma.logpdf(amount, j * shape, scale=self.scale)
+        return np.where(y > 0, special.logsumexp(terms, axis=0) + np.log(stride), -self.count)
+
+
+class Power:
+    """Between 1 and 2, and standard normal on the logit's scale."""
+
+    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> np.ndarray:
+        return 1 + special.expit(random_state.standard_normal(size))
 
 
 def ordered(cdf: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray, Draws], Categorical]:
@@ -162,6 +200,11 @@ FAMILIES = {
         {"family": "lognormal", **SCALED},
         lambda eta, d: stats.lognorm(d["sigma"], 0, np.exp(eta)),
         SIGMA,
+    ),
+    "tweedie": Family(
+        {"family": "tweedie"},
+        CompoundPoisson,
+        {"dispersion": stats.lognorm(WIDEST_SD), "power": Power()},
     ),
     "beta": Family({"family": "beta"}, beta, {"precision": WIDER}),
     "beta-binomial": Family(
@@ -347,6 +390,7 @@ CASES = [
     Case("logit", method="gibbs", groups="1 + x0"),
     Case("logit", rows=200, groups="1"),
     Case("poisson", groups="1"),
+    Case("tweedie", groups="1"),
     *(Case(family, groups="1") for family in AMOUNTS_AND_SHARES),
     Case("student", method="gibbs", groups="1 + x0"),
     Case("ordinal logit", method="gibbs", groups="1", group_scale=5),

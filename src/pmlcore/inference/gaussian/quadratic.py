@@ -181,7 +181,7 @@ def _averaged(how: Averaging, states: np.ndarray, rows: RowBlocks) -> RowCurvatu
         own.append(falls[1:] @ frequencies)
     explained = (columns * weights * frequencies) @ columns.T
     if len(states) > 1:  # In the posterior the columns' noise must not outweigh the true curvature.
-        shrink = np.sqrt(np.clip(np.diag(own) / np.diag(explained), LEAST_SHARE, 1))
+        shrink = np.sqrt(np.clip(np.diag(own) / np.diag(explained + 1e-200), LEAST_SHARE, 1))
         columns, explained = columns * shrink[:, None], explained * np.outer(shrink, shrink)
     # What those columns leave of the parameters' own curvature.
     scales, axes = np.linalg.eigh((np.array(own) + np.transpose(own)) / 2 - explained)
