@@ -79,7 +79,7 @@ class Pull:
         precision: np.ndarray,
         scores: np.ndarray,
         variance: float,
-        least_share: float,
+        tolerance: Tolerance,
     ) -> float:
         """That which keeps the pull along every principal axis of the span within bounds.
 
