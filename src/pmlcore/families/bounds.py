@@ -95,14 +95,18 @@ class Segment:
 
 def softplus(x: Segment) -> Bounds:
     """log(1 + exp(x)), which is minus the logarithm of the logistic function of -x."""
+    return x.bounds().through(softplus_over(x))
+
+
+def softplus_over(x: Segment) -> Bounds:
+    """The same as a function of x, over all the values of the segment."""
     odds, tail = np.exp(np.minimum(x.highest, 0)), np.exp(-x.nearest)
-    outer = Bounds(
+    return Bounds(
         np.maximum(x.highest, 0) + odds,
         odds,
         np.minimum(tail, 0.25),
         np.minimum(tail, LOGISTIC_THIRD),
     )
-    return x.bounds().through(outer)
 
 
 def log_normal_cdf(x: Bounds) -> Bounds:

@@ -265,7 +265,7 @@ class Family(ABC):
         return self.quantile(rng.uniform(np.finfo(float).tiny, 1, shape), eta, parameters)
 
     def as_katz(self, eta: np.ndarray, parameters: Parameters) -> Katz | None:
-        """The outcome's distribution, if it is binomial, Poisson or negative binomial."""
+        """The outcome's distribution, if above 0 it is binomial, Poisson or negative binomial."""
         return None
 
     def events(self, y: np.ndarray) -> float:

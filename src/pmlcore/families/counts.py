@@ -1,5 +1,7 @@
 """What families for counts share."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +10,7 @@ from scipy import special
 
 from pmlcore._native.prediction import links
 from pmlcore.design import count_response
+from pmlcore.families.bounds import Bounds, Segment
 from pmlcore.families.contract import Family, NullModel, Parameters
 from pmlcore.families.statistics import LogTotal, Moments, Statistics
 
@@ -47,6 +50,10 @@ class Count(Family):
 
     def mean_kernel(self) -> links.Link:
         return links.Exponential()
+
+    @abstractmethod
+    def hazard(self, eta: Segment, logs: Sequence[Segment]) -> tuple[np.ndarray, Bounds]:
+        """The least value of -log P(y = 0) along the segments, and its bounds."""
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         counts = self.as_katz(eta, parameters)

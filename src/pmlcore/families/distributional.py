@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore._native.likelihoods.likelihood import Likelihood
-from pmlcore._native.prediction.distributional import Modelled
+from pmlcore._native.prediction.distributional import Constrained, Modelled
 from pmlcore._native.prediction.means import Mean
 from pmlcore.errors import ModelError, listing, suggestion
 from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
@@ -138,7 +138,8 @@ class Distributional(Family):
 
     def of_rows(self, eta: np.ndarray, parameters: Parameters) -> tuple[np.ndarray, Parameters]:
         own = dict(zip(self.parameters, parameters, strict=False))
-        own |= {p.name: p.link.constrain(x) for p, x in zip(self.modelled, eta[1:], strict=True)}
+        for parameter, free in zip(self.modelled, eta[1:], strict=True):
+            own[parameter.name] = Constrained(*parameter.link)(free)[0]
         known = parameters[len(self.parameters) :]
         return eta[0], [*(own[name] for name in self.inner.parameters), *known]
 

@@ -1,4 +1,4 @@
-"""Inverse distribution functions of the gamma and beta families, fast enough for rows x draws.
+"""Inverse distribution functions of the gamma, beta and t families, fast enough for rows x draws.
 
 SciPy's take microseconds each. Where there are many draws they are instead interpolated, on a log
 or logit scale, to within 0.0005 in u. The lattice is fixed, so no row affects another's answer.
@@ -93,8 +93,20 @@ def _logit_of_inverse(u: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray
     return np.where(high, -1, 1) * np.where(x > SMALL, special.logit(x), tail)
 
 
+def _arcsinh_student_quantile(u: np.ndarray, log_df: np.ndarray, _: np.ndarray) -> np.ndarray:
+    return np.arcsinh(special.stdtrit(np.exp(log_df), u))
+
+
+_STUDENT = Lattice(_arcsinh_student_quantile, ((-1, 20), (0, 0)))
 _GAMMA = Lattice(_log_gamma_quantile, ((-5, 40), (0, 0)))
 _BETA = Lattice(_logit_beta_quantile, ((-20, 20), (-3, 40)))
+
+
+def student_quantile(u: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """Exact, unless the degrees of freedom vary by row."""
+    if np.ndim(df) < 2:
+        return special.stdtrit(df, u)
+    return np.sinh(_STUDENT(u, np.log(df), np.zeros(())))
 
 
 def gamma_quantile(u: np.ndarray, shape: np.ndarray) -> np.ndarray:

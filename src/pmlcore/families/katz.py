@@ -1,17 +1,23 @@
 """The binomial, Poisson and negative binomial distributions as one, and mixtures of them.
 
-They are the family of Katz (1965), in which a mean and a variance choose the member.
+They are the family of Katz (1965), in which a mean and a variance choose the member. With another
+chance of a zero they are the (a, b, 1) class of Sundt and Jewell (1981).
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Self
 
 import numpy as np
 from scipy import special
 
+from pmlcore._native.prediction.counts import count_up
+
 POISSON = 1e-7  # A variance that is within this share of the mean is taken to equal it.
 HUGE = 1e15  # A larger mean has no Poisson noise to speak of.
+HEAVY = 1e6  # A larger weight would magnify the rounding of 1 - P(y <= k).
+STEPS = 2000  # Up to this count, adding up probabilities is quicker than a search.
 AIMED = 8  # steps of a search that aim for the answer, before the rest halve its range
 
 
@@ -19,35 +25,43 @@ AIMED = 8  # steps of a search that aim for the answer, before the rest halve it
 class Katz:
     """Counts whose variance is mean + dispersion * mean^2.
 
-    The dispersion is 1 / shape, 0 for a Poisson count, or -1 / trials.
+    The dispersion is 1 / shape, 0 for a Poisson count, or -1 / trials. The chance of each count
+    above 0 is multiplied by the `weight`, and 0 takes what is left. The `mean` is that before.
     """
 
     mean: np.ndarray
     dispersion: np.ndarray
+    weight: np.ndarray = field(default_factory=lambda: np.ones(()))
 
     def __getitem__(self, which: np.ndarray) -> Self:
-        return type(self)(self.mean[which], self.dispersion[which])
+        return type(self)(self.mean[which], self.dispersion[which], self.weight[which])
 
-    @property
-    def variance(self) -> np.ndarray:
-        return self.mean * np.maximum(1 + self.dispersion * self.mean, 0)
+    def broadcast(self, *others: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Some other arrays and then its own, all of one shape."""
+        arrays = [np.asarray(x, float) for x in (*others, self.mean, self.dispersion, self.weight)]
+        shape = np.broadcast_shapes(*(x.shape for x in arrays))
+        return tuple(np.broadcast_to(x, shape) for x in arrays)
 
-    def distribution(self, k: np.ndarray) -> np.ndarray:
-        """P(y <= k), for arrays of one shape."""
-        excess, found = self.dispersion * self.mean, np.ones(k.shape)
-        with np.errstate(divide="ignore", invalid="ignore"):
+    def survival(self, k: np.ndarray) -> np.ndarray:
+        """P(y > k) for whole numbers k, and the weight below 0. The arrays have one shape."""
+        excess, found = self.dispersion * self.mean, np.zeros(k.shape)
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             size = np.abs(1 / self.dispersion)
         at = np.abs(excess) <= POISSON
-        found[at] = special.pdtr(k[at], self.mean[at])
-        at = excess > POISSON
-        found[at] = special.betainc(size[at], k[at] + 1, 1 / (1 + excess[at]))
+        found[at] = special.pdtrc(k[at], self.mean[at])
+        at = (excess > POISSON) & (excess <= 1)
+        found[at] = special.betainc(k[at] + 1, size[at], excess[at] / (1 + excess[at]))
+        at = excess > 1
+        found[at] = 1 - special.betainc(size[at], k[at] + 1, 1 / (1 + excess[at]))
+        if (at := at & (self.weight > HEAVY)).any():
+            found[at] = special.betaincc(size[at], k[at] + 1, 1 / (1 + excess[at]))
         at = (excess < -POISSON) & (k < size * (1 - 1e-12))
-        found[at] = special.betainc(size[at] - k[at], k[at] + 1, np.maximum(1 + excess[at], 0))
-        return np.where(k < 0, 0, found)
+        found[at] = special.betainc(k[at] + 1, size[at] - k[at], np.minimum(-excess[at], 1))
+        return self.weight * np.where(k < 0, 1, found)
 
     @property
     def positive(self) -> np.ndarray:
-        """P(y > 0), for a Poisson or negative binomial count."""
+        """P(y > 0) without the weight, for a Poisson or negative binomial count."""
         excess = np.maximum(self.dispersion * self.mean, 1e-300)
         return np.maximum(-np.expm1(-self.mean * (np.log1p(excess) / excess)), 1e-300)
 
@@ -64,22 +78,21 @@ class Katz:
 
     def shortfall(self, k: np.ndarray) -> np.ndarray:
         """E max(y - k, 0) for whole numbers k, which follows from the recursion of P(y = k)."""
-        below, before = self.distribution(k), self.distribution(k - 1)
-        return (self.mean - k) * (1 - below) + (below - before) * self.mean * (
-            1 + k * self.dispersion
-        )
+        above, from_k = self.survival(k), self.survival(k - 1)
+        return (self.mean - k) * above + (from_k - above) * self.mean * (1 + k * self.dispersion)
 
     def quantile(self, u: np.ndarray) -> np.ndarray:
-        u, mean, dispersion = np.broadcast_arrays(u, self.mean, self.dispersion)
-        each = Katz(mean.ravel(), dispersion.ravel())
-        return (
-            CountMixture(each, np.arange(u.size), np.ones(u.size))
-            .quantile(u.ravel())
-            .reshape(u.shape)
-        )
+        u, mean, dispersion, weight = self.broadcast(u)
+        shape = math.prod(u.shape[:-1]), math.prod(u.shape[-1:])
+        found = count_up(STEPS, *(x.reshape(shape) for x in (u, mean, dispersion, weight)))
+        found = found.reshape(u.shape)
+        if rows := int(np.sum(far := np.isnan(found))):
+            each = Katz(mean, dispersion, weight)[far]
+            found[far] = CountMixture(each, np.arange(rows), rows).quantile(u[far])
+        return found
 
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        """For dispersions that all have one sign."""
+        """For dispersions that all have one sign, and without the weight."""
         if np.any(self.dispersion < 0):
             trials = np.rint(-1 / self.dispersion)
             chances = np.minimum(self.mean / np.maximum(trials, 1), 1)
@@ -92,23 +105,35 @@ class Katz:
 
 @dataclass(frozen=True)
 class CountMixture:
-    """Each row's count comes from one of the `parts` whose `owners` name it, by their `weights`."""
+    """For each of some `rows`, P(y > k) is the sum over the `parts` whose `owners` name it."""
 
     parts: Katz
     owners: np.ndarray
-    weights: np.ndarray
+    rows: int
 
     def quantile(self, q: np.ndarray | float) -> np.ndarray:
         """The least k with P(y <= k) >= q, to twelve digits.
 
-        The search is the secant method on the normal scores of P(y <= k), against sqrt(k).
+        The search is the secant method on the normal scores of P(y <= k), against sqrt(k). It
+        leaves aside the zeros that weights below 1 add.
         """
-        mean = np.minimum(self._total(self.parts.mean), 1e100)
-        gaps = np.minimum(self.parts.mean, 1e100) - mean[self.owners]
-        variance = np.minimum(self._total(np.minimum(self.parts.variance, 1e200) + gaps**2), 1e200)
-        q, slope = np.broadcast_to(q, mean.shape), np.sqrt(variance / (4 * mean + 1))
-        root, score, wanted = np.sqrt(np.maximum(mean - slope**2, 0)), 0 * mean, special.ndtri(q)
-        low, high = np.full(len(mean), -1.0), np.full(len(mean), np.inf)
+        parts, means = self.parts, np.minimum(self.parts.mean, 1e100)
+        share = np.clip(self._total(parts.weight), 1e-300, 1)
+        first = parts.weight * means / share[self.owners]
+        second = first * np.minimum(1 + (1 + parts.dispersion) * means, 1e100)
+        mean = np.minimum(self._total(first), 1e100)
+        slope = np.sqrt(np.maximum(self._total(second) - mean**2, 1e-12 * mean) / (4 * mean + 1))
+
+        def normal_score(above: np.ndarray) -> np.ndarray:
+            return -special.ndtri(np.clip(above / share, 1e-16, 1 - 1e-16))
+
+        beyond = np.broadcast_to(1 - q, mean.shape)
+        root, score, wanted = (
+            np.sqrt(np.maximum(mean - slope**2, 0)),
+            0 * mean,
+            normal_score(beyond),
+        )
+        low, high = np.full(self.rows, -1.0), np.where(share > beyond, np.inf, 0)
         for step in count():
             if not (left := (high * (1 - 1e-12) - low > 1) & (low < 1e250)).any():
                 break
@@ -117,11 +142,11 @@ class CountMixture:
                 k = np.where(high > 4 * (low + 2), _between(low + 2, high), (low + high) / 2)
             k = np.where(left, np.fmin(np.fmax(np.ceil(k), low + 1), high - 1), 0)
             at = left[self.owners]
-            below = self._total(self.parts[at].distribution(k[self.owners[at]]), at)
-            low = np.where(left & ~(below >= q), k, low)
-            high = np.where(left & (below >= q), k, high)
+            above = self._total(parts[at].survival(k[self.owners[at]]), at)
+            low = np.where(left & ~(above <= beyond), k, low)
+            high = np.where(left & (above <= beyond), k, high)
             with np.errstate(divide="ignore", invalid="ignore"):
-                moved = np.sqrt(k + 1), special.ndtri(below.clip(1e-300, 1 - 1e-16))
+                moved = np.sqrt(k + 1), normal_score(above)
                 secant = (moved[0] - root) / (moved[1] - score)
             slope = np.where((secant > 0) & (secant < 4 * slope) & (step > 0), secant, slope)
             root, score = moved
@@ -129,12 +154,11 @@ class CountMixture:
 
     def pinball(self, q: float, action: np.ndarray) -> np.ndarray:
         """E max(q (y - action), (q - 1) (y - action)), for whole actions."""
-        k = action[self.owners]
-        return self._total(self.parts.shortfall(k) - (1 - q) * (self.parts.mean - k))
+        shortfall = self._total(self.parts.shortfall(action[self.owners]))
+        return shortfall - (1 - q) * (self._total(self.parts.weight * self.parts.mean) - action)
 
     def _total(self, values: np.ndarray, at: np.ndarray | slice = slice(None)) -> np.ndarray:
-        rows = self.owners.max(initial=-1) + 1
-        return np.bincount(self.owners[at], self.weights[at] * values, rows).astype(float)
+        return np.bincount(self.owners[at], values, self.rows).astype(float)
 
 
 def _between(low: np.ndarray, high: np.ndarray) -> np.ndarray:

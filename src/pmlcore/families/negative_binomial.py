@@ -43,6 +43,15 @@ class NegativeBinomial(Count):
         rising = shape.size * np.log1p(count / shape.size) * logs[0].cube
         return rising + ((Bounds(count, 0.0) + shape) * softplus(eta - logs[0])).third
 
+    def hazard(self, eta: Segment, logs: Sequence[Segment]) -> tuple[np.ndarray, Bounds]:
+        """It is r log(1 + exp(eta) / r), which rises with both eta and the shape r."""
+        shape = logs[0]
+        least, most = (
+            np.exp(log) * np.logaddexp(0, x - log)
+            for x, log in ((eta.lowest, shape.lowest), (eta.highest, shape.highest))
+        )
+        return least, replace(shape.exp() * softplus(eta - shape), size=most)
+
     def null_model(self, statistics: Statistics) -> NullModel:
         """The prior spans shapes from below 1 to beyond the mean, where the counts are Poisson."""
         poisson = poisson_null_model(statistics)

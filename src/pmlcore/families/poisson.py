@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmlcore._native.likelihoods import counts
-from pmlcore.families.bounds import Segment
+from pmlcore.families.bounds import Bounds, Segment
 from pmlcore.families.contract import FittedRows, NullModel, Parameters
 from pmlcore.families.counts import Count, overdispersion, poisson_null_model
 from pmlcore.families.katz import Katz
@@ -24,6 +24,9 @@ class Poisson(Count):
 
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
         return eta.exp().third
+
+    def hazard(self, eta: Segment, logs: Sequence[Segment]) -> tuple[np.ndarray, Bounds]:
+        return np.exp(eta.lowest), eta.exp()
 
     def null_model(self, statistics: Statistics) -> NullModel:
         return poisson_null_model(statistics)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from pmlcore._native.likelihoods import continuous
 from pmlcore.families.bounds import Bounds, Segment
 from pmlcore.families.contract import NullModel, Parameters
+from pmlcore.families.inverses import student_quantile
 from pmlcore.families.parameters import SIGMA, Boundary, DistributionalParameter, LinkNormal
 from pmlcore.families.resistant import Resistant
 from pmlcore.families.statistics import Statistics
@@ -57,7 +57,7 @@ class Student(Resistant):
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         sigma, df = parameters
-        return eta + sigma * stdtrit(df, u)
+        return eta + sigma * student_quantile(u, df)
 
     def simulate(
         self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int

@@ -13,7 +13,7 @@ from pmlcore._native.prediction.means import Mean
 from pmlcore.design import numeric_response
 from pmlcore.design.response import refuse_values
 from pmlcore.families.amounts import Gamma, Lognormal
-from pmlcore.families.bounds import Segment, softplus
+from pmlcore.families.bounds import Bounds, Segment, softplus, softplus_over
 from pmlcore.families.contract import (
     Family,
     FittedRows,
@@ -21,10 +21,16 @@ from pmlcore.families.contract import (
     Parameters,
     nothing_to_explain,
 )
-from pmlcore.families.counts import overdispersion
+from pmlcore.families.counts import Count, overdispersion
 from pmlcore.families.katz import Katz
 from pmlcore.families.negative_binomial import NegativeBinomial
-from pmlcore.families.parameters import Boundary, DistributionalParameter, Link, LinkNormal
+from pmlcore.families.parameters import (
+    LARGEST_LOG,
+    Boundary,
+    DistributionalParameter,
+    Link,
+    LinkNormal,
+)
 from pmlcore.families.poisson import Poisson
 from pmlcore.families.statistics import Statistics
 
@@ -81,14 +87,15 @@ class WithZeros(Family):
         return means.WithZeros(inner, len(self.inner.parameters))
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        weight, own = self._weight(eta, parameters), parameters[:-1]
-        mean = self.inner.mean(eta, own)
-        return np.maximum(weight * (self.inner.variance(eta, own) + (1 - weight) * mean**2), 0)
+        *own, zero = parameters
+        return (1 - zero) * (self.inner.variance(eta, own) + zero * self.inner.mean(eta, own) ** 2)
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        share = 1 - (1 - u) / np.maximum(self._weight(eta, parameters), 1e-300)
-        found = self.inner.quantile(np.clip(share, 1e-300, 1 - 1e-16), eta, parameters[:-1])
-        return np.where(u > parameters[-1], found, 0)
+        if counts := self.as_katz(eta, parameters):
+            return counts.quantile(u)
+        *own, zero = parameters
+        share = (u - zero) / np.maximum(1 - zero, 1e-300)
+        return self.inner.quantile(np.where(above := share > 0, share, 0.5), eta, own) * above
 
     def simulate(
         self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
@@ -101,13 +108,15 @@ class WithZeros(Family):
     ) -> np.ndarray:
         return self.inner.simulate(rng, eta, parameters, draws)
 
-    def _weight(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        """The chance of any value above 0, over its chance in the inner family."""
-        return 1 - parameters[-1]
-
     @property
     def _without_zeros(self) -> str:
         return self.inner.name
+
+    def _counts(self, eta: np.ndarray, parameters: Parameters) -> Katz:
+        """The inner family's, if it is one of counts."""
+        counts = self.inner.as_katz(eta, parameters)
+        assert counts is not None
+        return counts
 
     def _with_zero(self, inner: NullModel, zero: float) -> NullModel:
         parameters, priors = (*inner.parameters, zero), inner.parameter_priors
@@ -120,8 +129,7 @@ class WithZeros(Family):
 
     def diagnostics(self, rows: FittedRows) -> Statistics:
         """Pearson's statistic for the counts above 0, whose distribution `zero` has no part in."""
-        counts = self.inner.as_katz(np.maximum(rows.eta, -30), ())
-        assert counts is not None
+        counts = self._counts(np.maximum(rows.eta, -30), ())
         mean = counts.mean / counts.positive
         variance = mean * (1 + counts.mean - mean)
         used = rows.frequency * (rows.y[:, 0] > 0) * (mean > 1.05)
@@ -142,6 +150,8 @@ class WithZeros(Family):
 class ZeroInflated(WithZeros):
     """`zero` is the chance of a structural zero. The other rows' counts may be 0 too."""
 
+    inner: ClassVar[Count]
+
     ratio = "rate ratio"
     no_zeros = "There are no more zeros than the counts themselves give"
     unbounded = Poisson.unbounded
@@ -154,6 +164,21 @@ class ZeroInflated(WithZeros):
 
     def kernel(self) -> zeros.ZeroInflated:
         return zeros.ZeroInflated(self.inner.kernel(), 2)
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        """With z the logit of `zero`, and exp(-h) the count's own chance of 0, a zero adds
+
+        log(1 + exp(z + h)) to the count's log likelihood. Every row loses log(1 + exp(z)).
+        """
+        (*own, z), is_zero = logs, y[:, -1]
+        least, hazard = self.inner.hazard(eta, own)
+        gap = Segment(z.start + (hazard.size + least) / 2, z.reach + (hazard.size - least) / 2)
+        mixed = (z.bounds() + hazard).through(softplus_over(gap)).third
+        counted = self.inner.third_derivative(y, eta, own)
+        return counted + np.where(is_zero, mixed, 0) + softplus(z).third
+
+    def as_katz(self, eta: np.ndarray, parameters: Parameters) -> Katz:
+        return replace(self._counts(eta, parameters[:-1]), weight=1 - parameters[-1])
 
     def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
@@ -217,6 +242,8 @@ class AmountHurdle(Hurdle):
 class CountHurdle(Hurdle):
     """The rows above zero have a count's distribution, cut off at zero."""
 
+    inner: ClassVar[Count]
+
     ratio = "rate ratio"
     unbounded = "The counts are all 0 or 1 in the rows that are set apart by {terms}"
 
@@ -233,6 +260,14 @@ class CountHurdle(Hurdle):
     def kernel(self) -> zeros.Hurdle:
         return zeros.Hurdle(zeros.Truncated(self.inner.kernel()), 2)
 
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        """With exp(-h) the count's own chance of 0, cutting that off takes log(1 - exp(-h))."""
+        least, hazard = self.inner.hazard(eta, logs[:-1])
+        odds = np.exp(-least) / -np.expm1(-least)
+        cut = Bounds(odds, odds, odds * (1 + odds), odds * (1 + odds) * (1 + 2 * odds))
+        counts = self.inner.third_derivative(y, eta, logs[:-1]) + hazard.through(cut).third
+        return np.where(y[:, -1], 0, counts) + softplus(logs[-1]).third
+
     def mean_kernel(self) -> Mean:
         count = len(self.inner.parameters)
         return means.WithZeros(means.PositiveCount(count), count)
@@ -245,21 +280,19 @@ class CountHurdle(Hurdle):
     def diagnostics(self, rows: FittedRows) -> Statistics:
         return super().diagnostics(rows._replace(frequency=rows.frequency * (1 - rows.y[:, -1])))
 
-    def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        return np.maximum(super().quantile(u, eta, parameters), u > parameters[-1])
+    def as_katz(self, eta: np.ndarray, parameters: Parameters) -> Katz:
+        counts = self._counts(eta := np.clip(eta, -LARGEST_LOG, LARGEST_LOG), parameters[:-1])
+        return replace(counts, weight=self.mean(eta, parameters) / counts.mean)
+
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        counts, mean = self._counts(eta, parameters[:-1]), self.mean(eta, parameters)
+        return np.maximum(mean * (1 - mean + (1 + counts.dispersion) * counts.mean), 0)
 
     def _simulate_others(
         self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
     ) -> np.ndarray:
-        return self._counts(eta, parameters).sample_positive(rng, (len(eta), draws))
-
-    def _weight(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        return (1 - parameters[-1]) / self._counts(eta, parameters[:-1]).positive
-
-    def _counts(self, eta: np.ndarray, parameters: Parameters) -> Katz:
-        counts = self.inner.as_katz(np.maximum(eta, -300), parameters)
-        assert counts is not None
-        return counts
+        counts = self._counts(np.maximum(eta, -LARGEST_LOG), parameters)
+        return counts.sample_positive(rng, (len(eta), draws))
 
     @property
     def _without_zeros(self) -> str:

@@ -16,6 +16,7 @@ from pmlcore.prediction.quantities import Quantity
 from pmlcore.prediction.variables import Variable
 
 NUDGE = 1e-4  # of a variable's spread, or of the linear predictor, to take a derivative
+STRIDE = 0.05  # of a logarithm, for a median, which may rise in steps
 CELLS = 2**16  # predictions in one piece, which then stays in cache
 
 
@@ -235,13 +236,14 @@ class Piece:
         """d mean / d eta, for each linear predictor."""
         quantity, eta = self.at.quantity, self._predictive.eta
         count, found = len(eta) if eta.ndim == 3 else 1, []
-        for k, nudge in enumerate(NUDGE * np.eye(count).reshape(-1, *eta.shape[:-2], 1, 1)):
+        step = STRIDE if quantity.of == "median" and quantity.family.log_link else NUDGE
+        for k, nudge in enumerate(step * np.eye(count).reshape(-1, *eta.shape[:-2], 1, 1)):
             is_unused = quantity.family.modelled and k not in quantity.predictors
             if is_unused or quantity.is_first_predictor:
                 found.append(np.full(eta.shape[-2:], 0.0 if is_unused else 1.0))
             else:
                 rise = self._expected(eta + nudge, {}) - self._expected(eta - nudge, {})
-                found.append(np.multiply(rise, 0.5 / NUDGE, out=rise))
+                found.append(np.multiply(rise, 0.5 / step, out=rise))
         return found
 
     @property

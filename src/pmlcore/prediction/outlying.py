@@ -23,6 +23,13 @@ def fenced(values: np.ndarray) -> np.ndarray:
     return held
 
 
+def fenced_squares(values: np.ndarray) -> np.ndarray:
+    """Variances (quantity, draw) whose sds are `fenced`. An infinite one stays so."""
+    if fenced(values) is values:
+        return values
+    return np.where(np.isinf(values), values, fenced(np.sqrt(values)) ** 2)
+
+
 def describe_draws(values: np.ndarray, ends: ArrayLike) -> np.ndarray:
     """The mean and the sd of values (quantity, draw), and an `order_statistic` for each end."""
     return describe(np.ascontiguousarray(values, dtype=float), ranks_of(ends, values.shape[1]))

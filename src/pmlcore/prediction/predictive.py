@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import count
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -12,10 +13,11 @@ from pmlcore.design import Grouping
 from pmlcore.design.groups import NEW
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
+from pmlcore.families.contract import Parameters
 from pmlcore.families.katz import CountMixture
 from pmlcore.posterior.groups import GroupDraws
 from pmlcore.prediction.counts import count_mixture
-from pmlcore.prediction.outlying import describe_draws, fenced, order_statistic
+from pmlcore.prediction.outlying import describe_draws, fenced, fenced_squares, order_statistic
 from pmlcore.prediction.population import Population, are_new
 from pmlcore.prediction.quantities import Quantity
 
@@ -45,14 +47,16 @@ class OverDraws:
 
     @cached_property
     def outcomes(self) -> np.ndarray:
-        return self.family.quantile(self.uniforms, self.eta, self.parameters)
+        return self.family.base.quantile(self.uniforms, *self._of_rows)
 
     def mean(self) -> np.ndarray:
         return self._fenced_means.mean(axis=-1)
 
     def variance(self) -> np.ndarray:
-        within = self.family.variance(self._fenced_eta, self.parameters).mean(axis=-1)
-        return within + describe_draws(self._fenced_means, [])[:, 1] ** 2
+        within = self.family.base.variance(*self._held._of_rows)
+        if self.family.modelled or (self.family.log_link and self.family.mean_parameters):
+            within = fenced_squares(within)  # Another parameter than the mean can run off too.
+        return within.mean(axis=-1) + describe_draws(self._fenced_means, [])[:, 1] ** 2
 
     def simulate(self, rng: np.random.Generator, draws: int) -> np.ndarray:
         """Unlike `outcomes`, these are independent, so that each draw is a table of responses."""
@@ -62,7 +66,7 @@ class OverDraws:
         return self._quantiles([q])[:, 0]
 
     def pinball(self, q: float, action: np.ndarray) -> np.ndarray:
-        held = self if self._fenced_eta is self.eta else replace(self, eta=self._fenced_eta)
+        held = self._held
         if held._counts:
             return held._counts.pinball(q, action)
         residual = held.outcomes - action[:, None]
@@ -90,23 +94,35 @@ class OverDraws:
 
     @cached_property
     def _counts(self) -> CountMixture | None:
-        counts = self.family.as_katz(self.eta, self.parameters)
-        if counts is None or self.family.modelled:
-            return None
-        return count_mixture(counts.mean, counts.dispersion)
+        counts = self.family.base.as_katz(*self._of_rows)
+        return None if counts is None else count_mixture(counts)
+
+    @cached_property
+    def _of_rows(self) -> tuple[np.ndarray, Parameters]:
+        return self.family.of_rows(self.eta, self.parameters)
 
     @cached_property
     def _fenced_means(self) -> np.ndarray:
-        return fenced(self.means) if self.quantity.is_exponential else self.means
+        if not self.quantity.is_exponential:
+            return self.means
+        if self.quantity.of != "median":
+            return fenced(self.means)
+        # Its quartiles are often tied. By Markov's inequality it is at most twice the mean.
+        return np.minimum(self.means, 2 * fenced(self.family.mean(self.eta, self.parameters)))
+
+    @property
+    def _held(self) -> Self:
+        return self._lowered or self
 
     @cached_property
-    def _fenced_eta(self) -> np.ndarray:
+    def _lowered(self) -> Self | None:
+        """With the eta that puts each mean within the fence, if any is beyond it."""
         if self._fenced_means is self.means:
-            return self.eta
+            return None
         held, means = (np.clip(x, 1e-300, 1e300) for x in (self._fenced_means, self.means))
         eta = np.minimum(self.eta, 690)
         eta.reshape(-1, *held.shape)[0] += np.log(held) - np.log(means)
-        return eta
+        return replace(self, eta=eta)
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,22 +31,22 @@ class Quantity:
         return cls(family, of)
 
     def __call__(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        if self.is_first_predictor:
+            return eta[0] if self.family.modelled else eta
         if self.of == "mean":
             return self.family.mean(eta, parameters)
-        first, own = self.family.of_rows(eta, parameters)
         if self.of == "median":
             return self.family.quantile(np.array(0.5), eta, parameters)
-        if self.of != "log_mean":
+        if self.is_parameter:
+            first, own = self.family.of_rows(eta, parameters)
             return np.broadcast_to(own[self._position], first.shape)
-        if self.family.base.mean_of_eta_alone:
-            return first
         return np.log(np.maximum(self.family.mean(eta, parameters), np.finfo(float).tiny))
 
     def kernel(self) -> Mean | None:
         """The same, compiled."""
         if self.is_parameter:
             return self.family.compiled(Parameter(self._position))
-        return self.family.mean_kernel() if self.of == "mean" else None
+        return self.family.mean_kernel() if self.of == "mean" or self.is_first_predictor else None
 
     @property
     def is_parameter(self) -> bool:

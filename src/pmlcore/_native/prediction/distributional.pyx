@@ -58,6 +58,18 @@ cdef inline void constrain(
             out[i] = low + (high - low) / (1 + exp(min(-eta[i], 708.0)))
 
 
+cdef class Constrained(Mean):
+    """A parameter with these bounds, from its own linear predictor."""
+
+    cdef double low, high
+
+    def __init__(self, double low, double high):
+        self.low, self.high = low, high
+
+    cdef void block(self, DrawBlock draws) noexcept nogil:
+        constrain(draws.eta, self.low, self.high, draws.out, draws.count)
+
+
 cdef class Parameter(Mean):
     """The family's parameter at this position."""
 
