@@ -37,6 +37,7 @@ class Case:
     parameters: tuple = ()
     known: Any = None
     options: dict = field(default_factory=dict)
+    shift: float = 0  # of ETA
 
 
 def distribution(family, make, *parameters, **rest):
@@ -88,6 +89,31 @@ def negative_binomial(eta, shape):
     return stats.nbinom(shape, shape / (shape + np.exp(eta)))
 
 
+def poisson(eta):
+    return stats.poisson(np.exp(eta))
+
+
+def lognormal(eta, sigma):
+    return stats.lognorm(sigma, 0, np.exp(eta))
+
+
+def with_zeros(family, make, *parameters):
+    """The last parameter is `zero`. `cut` is the chance of the zeros that a hurdle replaces."""
+
+    def density(y, eta, *parameters):
+        inner, zero = make(eta, *parameters[:-1]), parameters[-1]
+        logs = (inner.logpmf if hasattr(inner.dist, "pmf") else inner.logpdf)(y) + np.log1p(-zero)
+        if family.startswith("hurdle"):
+            return np.where(y == 0, np.log(zero), logs - inner.logsf(0))
+        return np.where(y == 0, np.logaddexp(np.log(zero), logs), logs)
+
+    shift = 1.5  # So few rows tell extra zeros from a long tail only if the counts are larger.
+    inner, zero = make(ETA + shift, *parameters[:-1]), parameters[-1]
+    cut = inner.cdf(0) * family.startswith("hurdle")
+    y = np.where(zero < U, inner.ppf(cut + (1 - cut) * (U - zero) / (1 - zero)), 0)
+    return Case(family, y, density, parameters, shift=shift)
+
+
 def gamma(eta, shape):
     return stats.gamma(shape, scale=np.exp(eta) / shape)
 
@@ -133,7 +159,7 @@ CASES = {
     "tobit": Case(Tobit(-0.5, 1.5), np.clip(ETA + special.ndtri(U), -0.5, 1.5), tobit, (0.9,)),
     "quantile": distribution(Quantile(0.3), asymmetric_laplace, 0.4),
     "gamma": distribution("gamma", gamma, 2.5),
-    "lognormal": distribution("lognormal", lambda eta, s: stats.lognorm(s, 0, np.exp(eta)), 0.4),
+    "lognormal": distribution("lognormal", lognormal, 0.4),
     "tweedie": Case("tweedie", tweedie_quantiles(1.2, 1.45), tweedie, (1.2, 1.45)),
     "beta": distribution("beta", beta, 12.0),
     "probit": binary("probit", stats.norm),
@@ -145,8 +171,19 @@ CASES = {
     "beta_binomial": distribution(
         "beta_binomial", beta_binomial, 3.0, known=TRIALS, options={"trials": "trials"}
     ),
-    "poisson": distribution("poisson", lambda eta: stats.poisson(np.exp(eta))),
+    "poisson": distribution("poisson", poisson),
     "negative_binomial": distribution("negative_binomial", negative_binomial, 1.5),
+    **{
+        name: with_zeros(name, *rest)
+        for name, *rest in [
+            ("zero_inflated_poisson", poisson, 0.3),
+            ("zero_inflated_negative_binomial", negative_binomial, 2.5, 0.3),
+            ("hurdle_poisson", poisson, 0.3),
+            ("hurdle_negative_binomial", negative_binomial, 2.5, 0.3),
+            ("hurdle_gamma", gamma, 2.5, 0.3),
+            ("hurdle_lognormal", lognormal, 0.4, 0.3),
+        ]
+    },
     "ordinal, logit": ordinal("logit", stats.logistic),
     "ordinal, probit": ordinal("probit", stats.norm),
     "multinomial": Case("multinomial", np.digitize(ETA + special.logit(U), [0, 1.1]), multinomial),
@@ -208,10 +245,11 @@ def test_the_derivatives_match_differences(name, size):
     if name == "quantile":
         rows = RowBlocks(Quantile(0.3).rounded(0.2), rows.count, rows.x, rows.y)
     steps = 1e-5 * np.eye(len(point))
-    _, gradient, curvature = rows.expansion(point)
+    value, gradient, curvature = rows.expansion(point)
+    rounding = np.spacing(abs(value)) / 1e-5  # that of the differences themselves
     slope = (rows.values(point + steps) - rows.values(point - steps)) / 2e-5
     bend = (rows.gradients(point - steps) - rows.gradients(point + steps)) / 2e-5
-    np.testing.assert_allclose(gradient, slope, rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(gradient, slope, rtol=1e-6, atol=1e-6 + rounding)
     np.testing.assert_allclose(curvature, bend[:3, :3], rtol=1e-6, atol=1e-6)
 
 
@@ -265,7 +303,7 @@ def test_quantiles_mean_and_variance_describe_the_likelihood(name):
     ]
     known = None if case.known is None else case.known[:, None]
     parameters += [] if known is None else [known]
-    u, eta = (np.arange(4000) + 0.5) / 4000, ETA[:, None]
+    u, eta = (np.arange(4000) + 0.5) / 4000, ETA[:, None] + case.shift
     outcomes, mean, variance = (
         family.quantile(u, eta, parameters),
         family.mean(eta, parameters)[:, 0],
@@ -305,9 +343,12 @@ def test_the_posterior_matches_quadrature(name):
     free = ours.layout.unconstrain(ours.result.values)
     size = free.shape[-1] - len(case.parameters)
     priors = {"sigma": stats.halfnorm(0, 2), "df": stats.lognorm(1, 0, 10)}
-    priors["shape"] = stats.lognorm(2 + np.log(y.mean() ** 2) / 16, 0, 2 * abs(y.mean()) ** 0.5)
-    if name == "gamma":
-        priors["shape"] = stats.lognorm(2.5, 0, 3 * stats.gamma.fit(y, floc=0)[0])
+    mean = max(y[y > 0].mean() if name.startswith("hurdle") else y.mean(), 1)
+    priors["shape"] = stats.lognorm(2 + np.log(mean) / 8, 0, 2 * mean**0.5)
+    zero = (np.sum(y == 0) + 0.5) / (ROWS + 1) / (2 if name.startswith("zero") else 1)
+    priors["zero"] = stats.lognorm(2, 0, zero / (1 - zero))  # of its odds
+    if name.endswith("gamma"):
+        priors["shape"] = stats.lognorm(2.5, 0, 3 * stats.gamma.fit(y[y > 0], floc=0)[0])
     if name == "beta":
         priors["precision"] = stats.lognorm(2.5, 0, 3 * (y.mean() * (1 - y.mean()) / y.var() - 1))
     if name == "tweedie":
@@ -332,6 +373,8 @@ def test_the_posterior_matches_quadrature(name):
         return total + stats.norm.logpdf(beta[..., 0], 0, 2).sum(axis=0)
 
     steps = np.linspace(-10.4, 10.4, 27) if name == "student" else np.linspace(-8, 8, 41)
+    if name.endswith("_negative_binomial"):  # Zeros and a small shape trade along a ridge.
+        steps = np.linspace(-14.4, 14.4, 37)
     axes = free.mean(axis=(0, 1))[:, None] + free.std(axis=(0, 1))[:, None] * steps
     exact = Quadrature(log_posterior, *axes)
     for j in range(len(axes)):
@@ -403,6 +446,59 @@ def test_the_documented_table_is_true(name):
     assert sampled.predict(rows).notna().all(axis=None)
 
 
+def parameters_with_formulas():
+    for name, chosen in subsets_of_parameters():
+        if len(chosen) == 1:
+            yield name, *chosen
+
+
+@pytest.mark.parametrize(("name", "position"), list(parameters_with_formulas()))
+def test_any_parameter_takes_a_formula(name, position, tmp_path):
+    case, rows, family = CASES[name], table(name), fitted(name, method="mle").family
+    own = family.declared[position]
+    formula, fits = f"y ~ x + z; {own.name} ~ sd", {}
+    for key in METHODS:
+        try:
+            fits[key] = fit(name, formula, method=key, **{"bootstrap": {"draws": 10}}.get(key, {}))
+        except pml.ModelError as error:
+            assert "These can: 'auto'" in str(error), key
+    assert set(fits) == {"auto", "mle", "reml", "map", "vb", "bootstrap"}
+    sampled, mle = fits["auto"], fits["mle"]
+    reference = sampled.summary().loc[["x", "z"]]
+    for key, other in fits.items():
+        gaps = other.summary()["estimate"][reference.index] - reference["estimate"]
+        assert (gaps.abs() < reference["sd"]).all(), key
+
+    def arithmetic(values):
+        """The linear predictor, the parameter, and the log likelihood, as (draw, row)."""
+        at = dict(zip(mle.summary().index, values.T[..., None], strict=True))
+        eta = at["Intercept"] + at["x"] * X + at["z"] * Z
+        at[own.name] = own.link.constrain(at[f"{own.name}: Intercept"] + at[f"{own.name}: sd"] * SD)
+        parameters = [at[key] for key in family.parameters]
+        return eta, at[own.name], case.density(case.y, eta, *parameters)
+
+    assert arithmetic(mle.estimate[None])[2].sum() == pytest.approx(mle.log_likelihood)
+    assert mle.log_likelihood > fitted(name, method="mle").log_likelihood
+    eta, parameter, logs = arithmetic(sampled.estimate[None])
+    np.testing.assert_allclose(sampled.predict(rows, "link")["estimate"], eta[0], atol=1e-9)
+    np.testing.assert_allclose(
+        sampled.predict(rows, own.name, plug_in=True)["estimate"], parameter[0]
+    )
+    np.testing.assert_allclose(sampled.log_density(rows, plug_in=True), logs[0], atol=1e-9)
+    assert 0 < sampled.log_density(rows).sum() - sampled.loo().elpd < 2 * len(mle.estimate)
+    # The rows give no reason for the further term, so Occam's factor is near 1 or below.
+    assert -4 < sampled.log_evidence().estimate - fitted(name).log_evidence().estimate < 2
+    outcomes = sampled.predict(rows, "outcome")
+    assert outcomes.eval("lower <= @case.y <= upper").mean() > 0.95 - 4 * (0.05 / ROWS) ** 0.5
+    if not family.scores:
+        decided = sampled.decide(rows[:5], pml.losses.Pinball(0.975))
+        np.testing.assert_allclose(decided["action"], outcomes["upper"][:5])
+    sampled.save(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(
+        pml.load(tmp_path / "fit.nc").predict(rows[:5], "outcome"), outcomes[:5]
+    )
+
+
 UNBOUNDED = ("gaussian", "quantile", "tweedie")  # whose rows are never subsampled
 
 
@@ -413,7 +509,8 @@ def test_the_third_derivative_is_within_its_bound(name, size, reach):
     """Along every corner and edge of the box, by differences of the kernel's values."""
     case, family = CASES[name], fitted(name, method="mle").family
     rows, _, eta = at_a_point(name, size)
-    logs, reaches = np.log(case.parameters), reach * np.resize([1, 0.6, 0.8, 1], eta.shape)
+    logs = np.array(unconstrain(family.declared, case.parameters))
+    reaches = reach * np.resize([1, 0.6, 0.8, 1], eta.shape)
     count, tightest = eta.size // ROWS, 0
     for signs in product((-1, 0, 1), repeat=count + len(logs)):
         by_eta, by_logs = np.split(np.array(signs), [count])
