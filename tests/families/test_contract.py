@@ -374,7 +374,7 @@ def test_the_posterior_matches_quadrature(name):
 
     steps = np.linspace(-10.4, 10.4, 27) if name == "student" else np.linspace(-8, 8, 41)
     if name.endswith("_negative_binomial"):  # Zeros and a small shape trade along a ridge.
-        steps = np.linspace(-14.4, 14.4, 37)
+        steps = np.arange(-26, 10, 0.8)
     axes = free.mean(axis=(0, 1))[:, None] + free.std(axis=(0, 1))[:, None] * steps
     exact = Quadrature(log_posterior, *axes)
     for j in range(len(axes)):
