@@ -70,7 +70,7 @@ def fit(
     table: TablePath,
     formula: Annotated[str, Argument(metavar="FORMULA", help='In quotes, such as "y ~ x + z".')],
     family: Annotated[
-        str | None, text("NAME", "Such as gaussian, logit or probit. Default: by the response.")
+        str | None, text("NAME", "Such as gaussian, logit or gamma. Default: by the response.")
     ] = None,
     method: Annotated[
         str | None,
@@ -108,6 +108,7 @@ def fit(
       pmlcore fit loans.csv "default ~ ." --family probit --seed 1 --out loans
       pmlcore fit loans.csv "default ~ age" --method mle --format csv
       pmlcore fit loans.csv "amount ~ s(age) + (1 | branch)" --method reml
+      pmlcore fit loans.csv "amount ~ age; sigma ~ region" --family lognormal
       pmlcore fit loans.xlsx "amount ~ zip" --sheet 2024 --types zip=factor
       pmlcore fit loans.csv "default ~ age" --prior "normal(mean=0, sd=2.5)"
     """
@@ -160,8 +161,8 @@ def predict(
     table: TablePath,
     out: Annotated[Path | None, text("FILE", "Write the CSV here. Default: print it.")] = None,
     of: Annotated[
-        Literal["mean", "outcome", "link"],
-        Option(help="The expected response, a new observation, or the linear predictor."),
+        str,
+        text("WHAT", "mean (the default), median, outcome, link, or a parameter such as sigma."),
     ] = "mean",
     groups: Annotated[
         Literal["own", "typical", "population"],

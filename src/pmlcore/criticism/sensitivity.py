@@ -55,9 +55,12 @@ def sensitivity(fit: Posterior) -> pd.DataFrame:
 
 
 def _unbounded(model: Model, values: np.ndarray) -> np.ndarray:
-    """The listed parameters, with logarithms for the positive ones."""
+    """The listed parameters, with logarithms for the positive ones and logits for the bounded."""
     values, positive = values[:, model.layout.listed], model.layout.positive[model.layout.listed]
-    return np.log(values, out=values.copy(), where=positive)
+    free = np.log(values, out=values.copy(), where=positive)
+    for j, link in model.layout.links.items():
+        free[:, j] = link.unconstrain(values[:, j])
+    return free
 
 
 def _move(values: np.ndarray, log_prior: np.ndarray, power: float) -> np.ndarray:

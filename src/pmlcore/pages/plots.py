@@ -98,10 +98,20 @@ def calibration(fit: Posterior, classes: Mapping[Label, Calibration] | None = No
     return [panels.calibration(event_name(fit, x), each.table()) for x, each in classes.items()]
 
 
-def effects(fit: Posterior, found: Mapping[Variable, Curves] | None = None) -> list[Panel]:
-    found = found or curves(fit, [*clearest_variables(fit, MOST_CURVES).clarity])
-    share, name = predicts_probability(fit), str(fit.encoder.response_name)
-    if share:
+def effects(fit: Posterior) -> list[Panel]:
+    """Those on the mean, and then on each parameter that has a formula."""
+    found = []
+    for of in (quantities := ("mean", *fit.encoder.modelled)):
+        variables = clearest_variables(fit, MOST_CURVES // len(quantities), of).clarity
+        found += effect_panels(fit, curves(fit, [*variables], of), of)
+    return found
+
+
+def effect_panels(fit: Posterior, found: Mapping[Variable, Curves], of: str) -> list[Panel]:
+    share, name = predicts_probability(fit, of), str(fit.encoder.response_name)
+    if of != "mean":
+        response = target(fit, of) if share else of
+    elif share:
         response = f"P({event_name(fit) if is_binary(fit) else name})"
     else:
         response = name if fit.family.scores or fit.family.log_link else target(fit)
@@ -159,7 +169,9 @@ def _without_prior(fit: Posterior) -> str | None:
 
 
 def _without_variables(fit: Posterior) -> str | None:
-    return None if fit.design is None or variables_of(fit) else "it has no predictor that varies"
+    if fit.design is None or any(variables_of(fit, of) for of in ("mean", *fit.encoder.modelled)):
+        return None
+    return "it has no predictor that varies"
 
 
 def _without_chains(fit: Posterior) -> str | None:

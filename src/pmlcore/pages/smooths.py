@@ -21,7 +21,7 @@ def first_effects(fit: Posterior) -> list[PartialEffect]:
 
 def panels(fit: Posterior, effects: Sequence[PartialEffect] | None = None) -> list[Panel]:
     """A smooth's curves by a factor share a panel if they are few."""
-    by_smooth = groupby(effects or first_effects(fit), lambda effect: effect.smooth.name)
+    by_smooth = groupby(effects or first_effects(fit), lambda effect: effect.smooth.title)
     return [
         _panel(fit, sharing, outcome)
         for _, own in by_smooth
@@ -43,7 +43,7 @@ def _panel(fit: Posterior, effects: list[PartialEffect], outcome: Label | None) 
     notes = [f"{smooth.by.name} = {first.level}"] if smooth.by and is_level else []
     notes += [] if outcome is None else [f"{outcome} against {next(iter(fit.family.scores))}"]
     edf = f", edf {first.edf:.1f}" * (len(effects) == 1)
-    title = "\n".join([shortened(smooth.name, 35 - len(edf)) + edf, *notes])
+    title = "\n".join([shortened(smooth.title, 35 - len(edf)) + edf, *notes])
     x, *others = smooth.inputs
     if first.cycle:
         days = " days" * (fit.encoder.types.get(x) == "date")
@@ -51,7 +51,7 @@ def _panel(fit: Posterior, effects: list[PartialEffect], outcome: Label | None) 
     y = (
         f"Slope of {smooth.by.name}"
         if smooth.by and first.is_slope
-        else f"Effect on {link_scale(fit)}"
+        else f"Effect on {link_scale(fit, owner=smooth.owner)}"
     )
     if first.is_surface:
         table = first.tables[outcome]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pmlcore.errors import ModelError, shown, suggestion
-from pmlcore.pages import printout
+from pmlcore.pages import printout, wording
 from pmlcore.posterior import Posterior
 from pmlcore.report.grids import WRITERS, Grid, Row
 
@@ -31,21 +31,28 @@ def table(
         isinstance(fits, Mapping) and fits and all(isinstance(f, Posterior) for f in fits.values())
     ):
         raise ModelError('table takes results of pml.fit by name, such as {"small": fit}.')
-    ratios = dict.fromkeys(f"{fit.family.ratio}s" for fit in fits.values() if exponentiate)
     note = f"Estimates, with {100 * level:g}% intervals."
-    note += f" Coefficients are {' or '.join(ratios)}." if ratios else ""
     estimates = _estimates(list(fits.values()), level, exponentiate)
+    note += _on_ratios(list(fits.values())) if exponentiate else ""
     return WRITERS[format](Grid(["", *map(str, fits)], estimates, _facts([*fits.values()]), note))
 
 
+def _on_ratios(fits: list[Posterior]) -> str:
+    ratios = dict.fromkeys(f"{wording.ratio(fit)}s{wording.part(fit)}" for fit in fits)
+    further = {o.parameter: wording.ratio(fit, o) for fit in fits for o in fit.encoder.further}
+    others = (f" Those of {name} are its {ratio}s." for name, ratio in further.items())
+    return f" Coefficients are {' or '.join(ratios)}.{''.join(others)}"
+
+
 def _estimates(fits: list[Posterior], level: float, exponentiate: bool) -> list[Row]:
-    """Every fit's coefficients come before any other parameter, even one of the same name."""
-    cells: dict[tuple[bool, str], tuple[Row, Row]] = {}
+    """The means' coefficients come first, then other formulas', and then other parameters."""
+    cells: dict[tuple[tuple[bool, str], str], tuple[Row, Row]] = {}
     for column, fit in enumerate(fits, start=1):
-        coefficients = fit.layout.beta.size
+        coefficients, owners = fit.layout.beta.size, ["", *fit.encoder.modelled]
         for k, row in enumerate(printout.rounded_summary(fit, level, exponentiate).itertuples()):
             blank = [row.Index, *[""] * len(fits)], [""] * (len(fits) + 1)
-            above, below = cells.setdefault((k >= coefficients, row.Index), blank)
+            owner = owners[fit.owners[k]] if fit.family.modelled and k < coefficients else ""
+            above, below = cells.setdefault(((k >= coefficients, owner), row.Index), blank)
             above[column], below[column] = row.estimate, f"({row.lower} to {row.upper})"
     return [row for key in sorted(cells, key=lambda key: key[0]) for row in cells[key]]
 

@@ -1,12 +1,50 @@
 """What a fit predicts, and which of its terms stand out, as its figures and its report put it."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
+from pmlcore.families import Lognormal
+from pmlcore.families.counts import Count
+from pmlcore.families.zeros import AmountHurdle, WithZeros, ZeroInflated
+from pmlcore.formula.owners import MEAN, Owner
 from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, is_survival
 from pmlcore.prediction.smooths import smooths_of
+
+
+class Meaning(NamedTuple):
+    """A parameter in plain words, and what a rise and a fall in it do if that needs saying."""
+
+    noun: str
+    rise: str = ""
+    fall: str = ""
+
+
+WIDER, NARROWER = "widens the spread", "narrows the spread"
+MEANINGS = {
+    "sigma": Meaning("spread (sigma)"),
+    "shape": Meaning("shape", NARROWER, WIDER),
+    "precision": Meaning("precision", NARROWER, WIDER),
+    "dispersion": Meaning("dispersion", WIDER, NARROWER),
+    "df": Meaning("degrees of freedom", "makes outliers rarer", "makes outliers commoner"),
+}
+
+
+def meaning(fit: Posterior, parameter: str) -> Meaning:
+    if parameter == "zero":
+        structural = "structural " * isinstance(fit.family.base, ZeroInflated)
+        return Meaning(f"chance of a {structural}zero")
+    if parameter == "sigma" and _is_lognormal(fit):
+        return Meaning("spread of the logarithm (sigma)")
+    return MEANINGS.get(parameter, Meaning(parameter))
+
+
+def _is_lognormal(fit: Posterior) -> bool:
+    base = fit.family.base
+    return isinstance(base.inner if isinstance(base, WithZeros) else base, Lognormal)
 
 
 def event_name(fit: Posterior, label: Label | None = None) -> str:
@@ -16,14 +54,18 @@ def event_name(fit: Posterior, label: Label | None = None) -> str:
     return f"{fit.encoder.response_name} = {fit.event if label is None else label}"
 
 
-def predicts_probability(fit: Posterior) -> bool:
+def predicts_probability(fit: Posterior, of: str = "mean") -> bool:
     """An ordinal fit has probabilities too, but what it predicts is a score."""
+    if of != "mean":
+        return of == "zero"
     return is_binary(fit) or bool(fit.family.linear_predictors)
 
 
-def target(fit: Posterior) -> str:
+def target(fit: Posterior, of: str = "mean") -> str:
     """What the model's prediction is, in words."""
     family, name = fit.family, str(fit.encoder.response_name)
+    if of != "mean":
+        return meaning(fit, of).noun
     if is_binary(fit):
         return f"probability of {event_name(fit)}"
     if family.linear_predictors:
@@ -36,14 +78,53 @@ def target(fit: Posterior) -> str:
     return f"{family.working.level:g} quantile of {name}" if family.working else name
 
 
-def link_scale(fit: Posterior, article: str = "") -> str:
-    """What the linear predictor is, in a few words. All but a column's name take the `article`."""
-    family, name = fit.family, str(fit.encoder.response_name)
+def multiplied(fit: Posterior) -> str:
+    """What a report's ratios are ratios of."""
+    return "rate" if isinstance(fit.family.base, Count) else "mean"
+
+
+def link_scale(fit: Posterior, article: str = "", owner: Owner = MEAN) -> str:
+    """What a linear predictor is, in a few words. All but a column's name take the `article`."""
+    family, name = fit.family.base, str(fit.encoder.response_name)
+    if owner.parameter == "zero":
+        return f"{article}log odds of a {'structural ' * isinstance(family, ZeroInflated)}zero"
+    if owner != MEAN:
+        link = fit.family.modelled[owner.position - 1].link
+        return f"{article}{'log' if np.isinf(link.high) else 'logit'} of {owner.parameter}"
+    if isinstance(family, WithZeros) and not isinstance(family, AmountHurdle):
+        return f"{article}log rate of the count part"
     if family.log_link:
-        return f"{article}log of mean {name}"
+        centre = "median" if _is_lognormal(fit) else "mean"
+        return f"{article}log of {centre} {name}{' above 0' * isinstance(family, AmountHurdle)}"
     if family.scores:
         return article + ("log odds" if family.ratio == "odds ratio" else "linear predictor")
-    return name
+    return f"{article}logit of mean {name}" if family.ratio else name
+
+
+def ratio(fit: Posterior, owner: Owner = MEAN) -> str | None:
+    """What the exponential of a linear predictor's coefficient is, if it is anything."""
+    if owner != MEAN:
+        link = fit.family.modelled[owner.position - 1].link
+        return "ratio" if np.isinf(link.high) else "odds ratio"
+    # A lognormal's mean also moves with sigma.
+    if _is_lognormal(fit) and "sigma" in fit.encoder.modelled:
+        return "median ratio"
+    return fit.family.ratio
+
+
+def part(fit: Posterior) -> str:
+    """The rows that the first formula is for, if they are not all, to follow a `ratio`."""
+    if isinstance(fit.family.base, AmountHurdle):
+        return " among the amounts above 0"
+    return " in the count part" * isinstance(fit.family.base, WithZeros)
+
+
+def further_scales(fit: Posterior) -> list[str]:
+    """A sentence on the coefficients of each parameter that has a formula."""
+    return [
+        f"Those marked “{owner.parameter}:” add to {link_scale(fit, 'the ', owner)}."
+        for owner in fit.encoder.further
+    ]
 
 
 def without_outcomes(fit: Posterior) -> str | None:
@@ -57,7 +138,8 @@ def slope_names(fit: Posterior) -> list[str]:
     """The summary's rows for the coefficients, but for intercepts and the parts of smooths."""
     terms = fit.terms * (len(fit.family.linear_predictors) or 1)
     pairs, parts = zip(fit.layout.names, terms, strict=False), set(smooth_names(fit))
-    return [name for name, term in pairs if term != "Intercept" and name not in parts]
+    intercepts = {owner.named("Intercept") for owner in (MEAN, *fit.encoder.further)}
+    return [name for name, term in pairs if term not in intercepts and name not in parts]
 
 
 def smooth_names(fit: Posterior) -> list[str]:

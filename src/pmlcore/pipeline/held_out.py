@@ -11,19 +11,22 @@ import pandas as pd
 from pmlcore import losses
 from pmlcore.classifiers import Discriminant, MultiLabel
 from pmlcore.design import Classes
-from pmlcore.families import Gaussian, Student
-from pmlcore.families.counts import Count
+from pmlcore.families import Tobit
 from pmlcore.files import replacing
 from pmlcore.fitted import Fit
+from pmlcore.formula.owners import split_formulas
 from pmlcore.information import entropy
 from pmlcore.io.labels import Label, plain
 from pmlcore.losses import Loss, Pinball
 from pmlcore.pipeline.kinds import named_loss
+from pmlcore.posterior.training import has_exact_zeros, is_count
 from pmlcore.selection import CrossValidation, cross_validate
 from pmlcore.selection.validation import mean_with_error
 
-# The log loss of a density, which cannot be set against that of a probability.
-DENSITY = "density"
+# The log loss of a density, and of one with a probability at zero. Neither can be set against the
+# other, or against that of a probability.
+DENSITY, WITH_ZEROS = "density", "density with zeros"
+LOG_LOSSES = "log", DENSITY, WITH_ZEROS
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class HeldOut:
         labels: the classes, with the event last. A numeric response has none.
         beliefs: (entry, class). A model without probabilities is sure of the class it predicts.
         outcomes: (entry, class), how often each class happened in the row's trials.
+        family: with any formulas for its other parameters, if it has a density.
         second: another loss of a number, if there is one, with its values in `second_pointwise`.
     """
 
@@ -146,16 +150,22 @@ def hold_out(
         return held
     assert found.response is not None
     errors = found.response.to_numpy(float) - found.predictions.to_numpy()
-    held = replace(held, family=fitted.family.name, second="squared", second_pointwise=errors**2)
-    if isinstance(fitted.family, Count):
+    _, *further = split_formulas(fitted.formula).values()
+    family = " ".join([fitted.family.name, *fitted.encoder.modelled, *further])
+    held = replace(held, family=family, second="squared", second_pointwise=errors**2)
+    if is_count(fitted.family):
         return held
-    logs = held.pointwise
-    return replace(held, loss="squared", pointwise=errors**2, second=DENSITY, second_pointwise=logs)
+    has_zeros = has_exact_zeros(fitted.family) and (found.response == 0).any()
+    logs, second = held.pointwise, WITH_ZEROS if has_zeros else DENSITY
+    return replace(held, loss="squared", pointwise=errors**2, second=second, second_pointwise=logs)
 
 
 def _has_density(fitted: Any) -> bool:
     """Whether a model gives every number a density, or every count a probability."""
-    return isinstance(fitted, Fit) and isinstance(fitted.family, Gaussian | Student | Count)
+    if not isinstance(fitted, Fit):
+        return False
+    family = fitted.family.base
+    return not (family.scores or family.working or isinstance(family, Tobit))
 
 
 def class_labels(fitted: Any) -> list[Label]:

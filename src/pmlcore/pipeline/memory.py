@@ -66,7 +66,7 @@ def _numbers(model: Options, formula: Formula, table: pd.DataFrame, new: tuple[i
         linear_predictors = min(max(response.nunique() - 1, 1), MOST_CLASSES)
     draws = model.get("chains", 4) * model.get("draws", DEFAULT_DRAWS)
 
-    row = PER_ROW * linear_predictors + PER_DESIGN_CELL * dense
+    row = PER_ROW * (linear_predictors + len(formula.further)) + PER_DESIGN_CELL * dense
     kept = draws * columns * linear_predictors + min(draws * effects, MOST_EFFECTS)
     pairs = (columns * linear_predictors) ** 2
     cells = max(table.size, new[0] * new[1])

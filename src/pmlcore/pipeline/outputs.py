@@ -59,7 +59,7 @@ def prediction_table(
 ) -> pd.DataFrame:
     """The user's own columns as they were written, then the predictions and any actions."""
     if of != "mean" and not isinstance(fit, Fit):
-        what = "an outcome" if of == "outcome" else "on the link scale"
+        what = {"outcome": "an outcome", "link": "on the link scale"}.get(of, repr(of))
         raise ModelError(f"Only a regression model can predict {what}. Leave `--of` out.")
     if groups != "own" and not (isinstance(fit, Fit) and fit.groups):
         raise ModelError("Only a regression model with group terms takes `--groups`. Leave it out.")
@@ -112,7 +112,7 @@ def _predictions(
         labels = [*fit.family.scores][1:]
         names = [f"{label}_{column}" for label in labels for column in found]
         return pd.DataFrame(found.to_numpy().reshape(len(rows), len(names)), rows.index, names)
-    if of == "link" or not has_classes(fit):
+    if of not in ("mean", "outcome") or not has_classes(fit):
         return found
     if is_binary(fit):
         return _naming_event(found, "P", fit.event)

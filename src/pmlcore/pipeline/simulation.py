@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.errors import ModelError
-from pmlcore.families import FAMILIES, Multinomial, Ordinal
+from pmlcore.families import FAMILIES, BetaBinomial, Multinomial, Ordinal
+from pmlcore.families.parameters import DistributionalParameter
 
 RESPONSE = "y"
 
@@ -17,7 +18,8 @@ class Simulation:
     """y follows the family, given independent standard normal predictors.
 
     `truth` holds parameters by their names in `summary()`. Each that is neither `Intercept` nor
-    one of the family's own, such as `sigma`, is the slope of a predictor of that name.
+    one of the family's own, such as `sigma`, is the slope of a predictor of that name. Names such
+    as "sigma: Intercept" and "sigma: x" give a parameter a linear predictor of its own.
     """
 
     truth: dict[str, float]
@@ -26,23 +28,33 @@ class Simulation:
 
     def __post_init__(self) -> None:
         family = FAMILIES.resolve(self.family)
-        if family.roles or isinstance(family, Multinomial | Ordinal):
+        if family.roles or isinstance(family, BetaBinomial | Multinomial | Ordinal):
             raise ModelError(
                 f"This {family.name} family needs more than `truth` can say. Make the table "
                 "yourself, and give it as `data`."
             )
-        for name in family.parameters:
-            if not self.truth.get(name, 0) > 0:
-                raise ModelError(f"The {family.name} family needs a positive {name!r} in `truth`.")
-        if RESPONSE in self.truth:
+        for own in family.declared:
+            name, (low, high) = own.name, own.link
+            if self._terms(name) and name in self.truth:
+                raise ModelError(f"`truth` has both {name!r} and terms for it. Leave one out.")
+            if not (self._terms(name) or low < self.truth.get(name, low) < high):
+                between = f"{name!r} between {low:g} and {high:g}"
+                wanted = f"positive {name!r}" if np.isinf(high) else between
+                raise ModelError(f"The {family.name} family needs a {wanted} in `truth`.")
+        for name in self._terms(""):
+            if ": " in name:
+                parameter = name.partition(": ")[0]
+                raise ModelError(f"The {family.name} family has no parameter {parameter!r}.")
+        if RESPONSE in self.predictors:
             raise ModelError(f"The response is {RESPONSE!r}, so give the predictor another name.")
         if not np.isfinite(list(self.truth.values())).all():
             raise ModelError("Every value in `truth` must be finite.")
 
     @property
     def predictors(self) -> list[str]:
-        others = ("Intercept", *FAMILIES.resolve(self.family).parameters)
-        return [name for name in self.truth if name not in others]
+        owners = "", *FAMILIES.resolve(self.family).parameters
+        names = dict.fromkeys(name for owner in owners for name in self._terms(owner))
+        return [name for name in names if name != "Intercept"]
 
     def header(self) -> list[str]:
         return [RESPONSE, *self.predictors]
@@ -50,8 +62,27 @@ class Simulation:
     def draw(self, seed: int) -> pd.DataFrame:
         rng, family = np.random.default_rng(seed), FAMILIES.resolve(self.family)
         columns = {name: rng.standard_normal(self.rows) for name in self.predictors}
-        intercept = np.full(self.rows, float(self.truth.get("Intercept", 0)))
-        eta = sum((self.truth[name] * x for name, x in columns.items()), intercept)
-        parameters = [np.array(self.truth[name]) for name in family.parameters]
-        y = family.quantile(rng.random(self.rows), eta, parameters)
+
+        def eta(parameter: str) -> np.ndarray:
+            terms = self._terms(parameter)
+            intercept = np.full(self.rows, float(terms.pop("Intercept", 0)))
+            return sum((slope * columns[name] for name, slope in terms.items()), intercept)[:, None]
+
+        def values(own: DistributionalParameter) -> np.ndarray:
+            if own.name in self.truth:
+                return np.array([float(self.truth[own.name])])
+            return own.link.constrain(eta(own.name))
+
+        parameters = list(map(values, family.declared))
+        y = family.quantile(rng.random((self.rows, 1)), eta(""), parameters)[:, 0]
         return pd.DataFrame({RESPONSE: y.astype(int) if (y % 1 == 0).all() else y, **columns})
+
+    def _terms(self, parameter: str) -> dict[str, float]:
+        """The coefficients of a parameter's linear predictor, or for "" of the mean's."""
+        own, found = FAMILIES.resolve(self.family).parameters, {}
+        for name, value in self.truth.items():
+            owner, _, term = name.partition(": ")
+            owner, term = (owner, term) if owner in own else ("", name)
+            if term and owner == parameter:
+                found[term] = value
+        return found

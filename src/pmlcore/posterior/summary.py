@@ -45,11 +45,12 @@ def summarize(result: Result, layout: Layout, level: float, *, tests: bool) -> p
 def as_ratios(table: pd.DataFrame, layout: Layout, family: Family) -> pd.DataFrame:
     """Exponentiate the coefficients' rows of a summary, and leave the others.
 
-    The estimate and the interval's ends carry over. The sd and mcse do so to first order.
+    The estimate and the interval's ends carry over. The sd and mcse do so to first order. The
+    coefficients of a further parameter become ratios of it, or of its odds.
     """
     if family.ratio is None:
         raise ModelError(
-            f"With {family.describe(None)} as the family, exp(coefficient) is neither an odds "
+            f"With {family.base.describe(None)} as the family, exp(coefficient) is neither an odds "
             "ratio nor a rate ratio. effects() gives effects on the response's own scale."
         )
     rows = table.index[: layout.beta.size]

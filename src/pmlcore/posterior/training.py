@@ -2,6 +2,10 @@
 
 import numpy as np
 
+from pmlcore.families import Family
+from pmlcore.families.counts import Count
+from pmlcore.families.tweedie import Tweedie
+from pmlcore.families.zeros import AmountHurdle, WithZeros
 from pmlcore.posterior.record import Posterior, own_stream
 
 
@@ -39,7 +43,20 @@ def is_binary(fit: Posterior) -> bool:
     )
 
 
+def is_count(family: Family) -> bool:
+    """Whether it is one of counts, with or without zeros of its own."""
+    base = family.base
+    return isinstance(base.inner if isinstance(base, WithZeros) else base, Count)
+
+
+def has_exact_zeros(family: Family) -> bool:
+    """Whether it gives zero a probability, and amounts above that a density."""
+    return isinstance(family.base, AmountHurdle | Tweedie)
+
+
 def is_survival(fit: Posterior) -> bool:
     """Whether counts with an offset are all 0 or 1, as events at the end of a follow-up are."""
-    has_exposure = fit.family.log_link and fit.design is not None and fit.design.offset is not None
-    return has_exposure and responses(fit, "a report").max() <= 1
+    has_exposure = fit.design is not None and fit.design.offset is not None
+    if not (isinstance(fit.family.base, Count) and has_exposure):
+        return False
+    return responses(fit, "a report").max() <= 1

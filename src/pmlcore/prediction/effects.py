@@ -64,19 +64,20 @@ def default_groups(fit: Posterior) -> str:
     return "population" if varies else "own"
 
 
-def in_ratios(fit: Posterior) -> bool:
-    """Whether a report gives the factors by which a rate changes, in place of differences.
+def in_ratios(fit: Posterior, of: str = "mean") -> bool:
+    """Whether a report gives the factors by which a mean changes, in place of differences.
 
     Survival times' exposures would change too. And a difference in counts over the population of
     groups mostly shows how far above the known groups the highest ones may lie.
     """
-    return is_survival(fit) or (fit.family.log_link and default_groups(fit) == "population")
+    varies = fit.family.log_link and default_groups(fit) == "population"
+    return of == "mean" and (varies or is_survival(fit))
 
 
-def curve_groups(fit: Posterior) -> str:
+def curve_groups(fit: Posterior, of: str = "mean") -> str:
     """As in `predict`. A typical group's curve has the ratios of the population."""
     groups = default_groups(fit)
-    return "typical" if groups == "population" and in_ratios(fit) else groups
+    return "typical" if groups == "population" and in_ratios(fit, of) else groups
 
 
 def why_undetermined(fit: Posterior) -> str:
@@ -114,12 +115,12 @@ class Change:
         return abs(self.estimate) / max(self.sd, nearer / 1.96) if self.sd > 0 else 0.0
 
 
-def changes(fit: Posterior, variables: Sequence[Variable]) -> list[Change]:
+def changes(fit: Posterior, variables: Sequence[Variable], of: str = "mean") -> list[Change]:
     """Like `effects`, but a number moves by a round step around each row, within the data.
 
-    If the report is `in_ratios`, they are changes in the log rate.
+    If the report is `in_ratios`, they are changes in the log mean.
     """
-    of = "log_mean" if in_ratios(fit) else "mean"
+    of = "log_mean" if in_ratios(fit, of) else of
     steps = _steps(fit, [v for v in variables if v.levels is None], of)
     wanted = [_step(v, steps[v]) if v in steps else _switches(v) for v in variables]
     owners = [v for v, each in zip(variables, wanted, strict=True) for _ in each.names]
@@ -128,11 +129,14 @@ def changes(fit: Posterior, variables: Sequence[Variable]) -> list[Change]:
     return [Change(outcome, variable, *row[:5]) for (outcome, variable), row in pairs]
 
 
-def curves(fit: Posterior, variables: Sequence[Variable]) -> dict[Variable, Curves]:
+def curves(
+    fit: Posterior, variables: Sequence[Variable], of: str = "mean"
+) -> dict[Variable, Curves]:
     """The mean prediction if every row had a given value or level of a variable."""
     grids = {v: _grid(fit, v) if v.levels is None else v.levels for v in variables}
     wanted = [_predictions(*pair) for pair in grids.items()]
-    table, start = average(fit, wanted, 0.95, curve_groups(fit), REPORT_BUDGET, CURVE_DRAWS), 0
+    table = average(fit, wanted, 0.95, curve_groups(fit, of), REPORT_BUDGET, CURVE_DRAWS, of)
+    start = 0
     found: dict[Variable, Curves] = {variable: {} for variable in variables}
     for outcome, (variable, grid) in product(outcomes(fit), grids.items()):
         if variable.levels is not None:
@@ -150,8 +154,8 @@ class Clearest(NamedTuple):
     total: int
 
 
-def clearest_variables(fit: Posterior, most: int) -> Clearest:
-    summary, variables = fit.summary(), variables_of(fit)
+def clearest_variables(fit: Posterior, most: int, of: str = "mean") -> Clearest:
+    summary, variables = fit.summary(), variables_of(fit, of)
     unlisted = fit.result.values[..., fit.layout.listed.stop :]
     with np.errstate(invalid="ignore", divide="ignore"):
         sds = np.nan_to_num(

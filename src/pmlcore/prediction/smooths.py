@@ -19,6 +19,7 @@ from pmlcore.posterior.training import observations
 from pmlcore.prediction.averages import outcomes
 from pmlcore.prediction.draws import thinned
 from pmlcore.prediction.outlying import describe_draws
+from pmlcore.prediction.quantities import Quantity
 from pmlcore.prediction.variables import as_dates
 from pmlcore.report.digits import round_number
 
@@ -68,8 +69,12 @@ class PartialEffect:
         return {outcome: table[filled.ravel()] for outcome, table in self.tables.items()}
 
 
-def smooths_of(fit: Posterior) -> tuple[Smooth, ...]:
-    return fit.encoder.parsed.smooths if fit.encoder.parsed else ()
+def smooths_of(fit: Posterior, of: str | None = None) -> tuple[Smooth, ...]:
+    """All of them, or those that have a part in a `Quantity`."""
+    smooths = fit.encoder.parsed.smooths if fit.encoder.parsed else ()
+    if of is None:
+        return smooths
+    return tuple(s for s in smooths if s.owner.position in Quantity(fit.family, of).predictors)
 
 
 def partial_effects(fit: Posterior) -> Iterator[PartialEffect]:

@@ -38,7 +38,7 @@ class Span(Change):
         return self.lower > 0 and self.clarity > CLEAR
 
 
-def spans(fit: Posterior, curves: Mapping[Variable, Curves]) -> list[Span]:
+def spans(fit: Posterior, curves: Mapping[Variable, Curves], of: str = "mean") -> list[Span]:
     """One for each outcome of each variable whose curve bends. They are scaled as `changes` are."""
     bent = [v for v, own in curves.items() if any(map(_bends, own.values()))]
     pairs = list(product(bent, outcomes(fit)))
@@ -46,7 +46,7 @@ def spans(fit: Posterior, curves: Mapping[Variable, Curves]) -> list[Span]:
         return []
     marks = [_marks(curves[variable][outcome]) for variable, outcome in pairs]
     wanted = [_gaps(variable, own) for (variable, _), own in zip(pairs, marks, strict=True)]
-    of = "link" if in_ratios(fit) else "mean"
+    of = "log_mean" if in_ratios(fit, of) else of
     table = average(fit, wanted, 0.95, default_groups(fit), REPORT_BUDGET, DRAWS, of)
     gaps = table.to_numpy()[:, :4].reshape(len(outcomes(fit)), len(pairs), -1, 4)
     found = []

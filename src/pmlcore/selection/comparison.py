@@ -11,7 +11,7 @@ from scipy.special import softmax
 from pmlcore.criticism.loo import Loo, sum_with_error
 from pmlcore.errors import ModelError
 from pmlcore.fitted import Fit
-from pmlcore.posterior.training import responses
+from pmlcore.posterior.training import has_exact_zeros, responses
 from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.report.display import Legible
 
@@ -85,7 +85,7 @@ def _require_comparable(fits: Mapping[Any, Fit]) -> None:
 
 
 def _discrete_rows(fit: Fit) -> np.ndarray:
-    """Where the likelihood is a probability: for classes, counts, and responses at a limit.
+    """Where the likelihood is a probability: for classes, counts, zeros of amounts, and limits.
 
     Evenly spread outcomes of the two extreme rows show it. They are whole numbers, or pile up.
     """
@@ -95,6 +95,8 @@ def _discrete_rows(fit: Fit) -> np.ndarray:
     low, high = np.sort(PosteriorDraws(fit, plug_in=False).over_draws(rows).outcomes)
     if fit.family.scores or not np.any(np.append(low, high) % 1):
         return np.ones(len(y), dtype=bool)
+    if has_exact_zeros(fit.family):
+        return y == 0
     return ((y <= low[0]) & (low[0] == low[1])) | ((y >= high[-1]) & (high[-1] == high[-2]))
 
 

@@ -4,42 +4,48 @@ import pandas as pd
 
 from pmlcore.pages import plots, wording
 from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
-from pmlcore.prediction.effects import curve_groups, in_ratios
+from pmlcore.prediction.effects import curve_groups
 from pmlcore.prediction.spans import Span
-from pmlcore.report import Figures, Section, Table
+from pmlcore.report import Block, Figures, Section, Table
 from pmlcore.report.digits import interval, ratios
 
 
 def section(subject: Subject) -> Section | None:
     if not subject.has_rows:
         return Section("Effects", [NEEDS_ROWS])
+    blocks = [block for each in (subject, *subject.further) for block in _blocks(each)]
+    return Section("Effects", blocks) if blocks else None
+
+
+def _blocks(subject: Subject) -> list[Block]:
     if not subject.changes:
-        return None
-    fit, (variables, total) = subject.fit, subject.variables
+        return []
+    fit, of, (variables, total) = subject.fit, subject.of, subject.variables
     tables = (table for curve in subject.curves.values() for table in curve.values())
     gaps = any(table["estimate"].isna().any() for table in tables)
-    what = wording.target(fit) + " in a typical group" * (curve_groups(fit) == "typical")
+    what = wording.target(fit, of) + " in a typical group" * (curve_groups(fit, of) == "typical")
     curves = Figures(
-        plots.effects(fit, subject.curves),
+        plots.effect_panels(fit, subject.curves, of),
         f"The predicted {what}, averaged over the rows, if every row had the given "
         f"value of one variable and kept its others. Bands and bars are {subject.intervals}. "
         "Each plot has its own scale." + " A gap is where the rows determine nothing." * gaps,
     )
-    scale, unit = (100, ", in percentage points") if wording.predicts_probability(fit) else (1, "")
-    lines, as_ratios = {}, in_ratios(fit)
+    scale, unit = (100, ", in percentage points") if subject.in_points else (1, "")
+    lines, as_ratios = {}, subject.in_ratios
     for c in subject.changes:
         values = [scale * x for x in (c.estimate, c.lower, c.upper)]
         name = c.words if c.outcome is None else f"{c.outcome}: {c.words}"
         numbers = ratios(values) if as_ratios else interval(*values)
         lines[name] = numbers if c.is_determined else ["not determined", "", ""]
     cells = pd.DataFrame(lines, ["Effect", "2.5%", "97.5%"]).T.rename_axis("Change")
-    caption = f"The average change in the predicted {wording.target(fit)}{unit}."
+    caption = f"The average change in the predicted {wording.target(fit, of)}{unit}."
     if as_ratios:
-        caption = f"The factor by which the rate of {fit.encoder.response_name} is multiplied."
+        what = f"{wording.multiplied(fit)} of {fit.encoder.response_name}"
+        caption = f"The factor by which the {what} is multiplied."
     if any(isinstance(change, Span) for change in subject.changes):
         caption += " A smooth that bends is taken from its lowest point to its highest."
     if total > len(variables):
         caption += f" These are the {len(variables)} clearest of {total:,} variables."
     if any(v.is_factor and len(v.levels) < len(pd.unique(v.values)) for v in variables):
         caption += " Of a factor's many levels, the commonest are shown."
-    return Section("Effects", [curves, Table(cells, caption)])
+    return [curves, Table(cells, caption)]

@@ -27,6 +27,7 @@ def section(subject: Subject) -> Section:
         f"Coefficients with {subject.intervals}, in grey where those include zero. Each is per "
         "unit of its own term, so a larger one need not matter more."
     )
+    caption = " ".join([caption, *wording.further_scales(subject.fit)])
     blocks: list[Block] = []
     if subject.truth or wording.slope_names(subject.fit) or not subject.partial_effects:
         blocks.append(Figures(plots.coefficients(subject.fit, subject.truth), caption))

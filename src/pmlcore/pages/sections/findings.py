@@ -14,7 +14,7 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.groups import MEAN
 from pmlcore.posterior.training import has_classes, is_binary, responses
 from pmlcore.prediction.draws import ParameterPoints
-from pmlcore.prediction.effects import Change, cycle_of, default_groups, in_ratios, why_undetermined
+from pmlcore.prediction.effects import Change, cycle_of, default_groups, why_undetermined
 from pmlcore.prediction.spans import Span
 from pmlcore.report import Block, Finding, Findings, Section, Text, Verdict
 from pmlcore.report.digits import counted, interval, ratios
@@ -44,6 +44,10 @@ def section(subject: Subject) -> Section:
     found = _from_effects(subject) if subject.has_rows else _from_terms(subject)
     if found:
         blocks.append(Text(_lead(subject)))
+    for other in subject.further:
+        blocks += [Findings(found)] if found else []
+        blocks.append(Text(_lead(other)))
+        found = _from_effects(other)
     scores = [*_accuracy(subject), *_information(subject), *_recovery(subject)]
     if items := [*found, *groups.findings(subject), *scores]:
         blocks.append(Findings(items))
@@ -92,12 +96,17 @@ def _misfit(subject: Subject) -> list[Verdict]:
 def _lead(subject: Subject) -> str:
     if not subject.has_rows:
         what = "terms" if subject.partial_effects else "coefficients"
-        return f"The clearest {what}, on the {subject.fit.family.name} model's own scale:"
+        scales = "scales" if subject.fit.family.modelled else "scale"
+        return f"The clearest {what}, on the {subject.fit.family.name} model's own {scales}:"
     groups = " and the population of groups" * (default_groups(subject.fit) == "population")
     how = f"averaged over the rows{groups}, with the other variables as they are"
-    what = wording.target(subject.fit)
-    if in_ratios(subject.fit):
-        what = f"rate of {subject.fit.encoder.response_name}"
+    what = wording.target(subject.fit, subject.of)
+    if subject.of != "mean":
+        if subject.variables.total > MOST_FINDINGS:
+            how += f" (the {MOST_FINDINGS} clearest of {subject.variables.total:,})"
+        return f"What each variable does to the {what}, {how}:"
+    if subject.in_ratios:
+        what = f"{wording.multiplied(subject.fit)} of {subject.fit.encoder.response_name}"
     return f"What each variable does to the predicted {what}, {how}:"
 
 
@@ -145,7 +154,7 @@ def _finding(subject: Subject, change: Change) -> Finding:
 def _average_finding(subject: Subject, change: Change) -> Finding:
     if isinstance(change, Span):
         return _curve(subject, change)
-    figure, text = (_ratio if in_ratios(subject.fit) else _difference)(subject, change)
+    figure, text = (_ratio if subject.in_ratios else _difference)(subject, change)
     text += "." if change.is_clear else ", so its direction is unclear."
     turns = change.variable.levels is None and _turns(
         subject.curves[change.variable][change.outcome]
@@ -159,18 +168,14 @@ def _average_finding(subject: Subject, change: Change) -> Finding:
 
 def _curve(subject: Subject, span: Span) -> Finding:
     """A smooth that bends has no one slope, so its range is given."""
-    points, values = (
-        wording.predicts_probability(subject.fit),
-        [span.estimate, span.lower, span.upper],
-    )
-    if in_ratios(subject.fit):
+    points, values = subject.in_points, [span.estimate, span.lower, span.upper]
+    if subject.in_ratios:
         size, lower, upper = ratios(values)
-        what, figure, reach = "rate", f"\N{MULTIPLICATION SIGN}{size}", f"a factor of {size}"
+        figure, reach = f"\N{MULTIPLICATION SIGN}{size}", f"a factor of {size}"
     else:
         size, lower, upper = interval(*(x * (100 if points else 1) for x in values))
-        what, figure = "probability" if points else "prediction", size + " pts" * points
-        reach = f"a range of {size}{' points' * points}"
-    what += "" if span.outcome is None else f" of {span.outcome}"
+        figure, reach = size + " pts" * points, f"a range of {size}{' points' * points}"
+    what = _changed(subject, span)
     name, reach = span.variable.name, f"{reach} ({lower} to {upper})"
     if not span.is_clear:
         text = f"The {what} may not change with {name}. Its curve has {reach}, as noise could."
@@ -182,21 +187,31 @@ def _curve(subject: Subject, span: Span) -> Finding:
         f"The {what} follows a curve in {name}{shape}. It is lowest near {span.lowest} and highest "
         f"near {span.highest}, {reach}."
     )
+    if rise := wording.meaning(subject.fit, subject.of).rise:
+        text += f" A higher value {rise}."
     return Finding(f"\N{UP DOWN ARROW}\N{NO-BREAK SPACE}{figure}", text)
 
 
+def _changed(subject: Subject, change: Change) -> str:
+    """What it is a change in."""
+    if subject.of != "mean":
+        return wording.target(subject.fit, subject.of)
+    if subject.in_ratios:
+        return wording.multiplied(subject.fit)
+    what = "probability" if subject.in_points else "prediction"
+    return what if change.outcome is None else f"{what} of {change.outcome}"
+
+
 def _ratio(subject: Subject, change: Change) -> tuple[str, str]:
-    """The figure and the sentence for a change in a log rate."""
+    """The figure and the sentence for a change in a log mean."""
     estimate, lower, upper = ratios([change.estimate, change.lower, change.upper])
-    text = f"{change.words} multiplies the rate by {estimate} ({lower} to {upper})"
+    what = _changed(subject, change)
+    text = f"{change.words} multiplies the {what} by {estimate} ({lower} to {upper})"
     return f"\N{MULTIPLICATION SIGN}{estimate}", text
 
 
 def _difference(subject: Subject, change: Change) -> tuple[str, str]:
-    points = wording.predicts_probability(subject.fit)
-    what = "the probability" if points else "the prediction"
-    if change.outcome is not None:
-        what += f" of {change.outcome}"
+    points, what = subject.in_points, f"the {_changed(subject, change)}"
     scale, unit = (100, " points") if points else (1, "")
     values = scale * np.array([change.estimate, change.lower, change.upper])
     estimate, lower, upper = interval(*values)
@@ -204,7 +219,9 @@ def _difference(subject: Subject, change: Change) -> tuple[str, str]:
     if change.is_clear:
         size, *ends = interval(abs(values[0]), *sorted(np.abs(values[1:])))
         verb = "raises" if change.lower > 0 else "lowers"
-        return figure, f"{change.words} {verb} {what} by {size}{unit} ({' to '.join(ends)})"
+        text = f"{change.words} {verb} {what} by {size}{unit} ({' to '.join(ends)})"
+        _, rise, fall = wording.meaning(subject.fit, subject.of)
+        return figure, text + f", which {rise if change.lower > 0 else fall}" * bool(rise)
     return figure, f"{change.words} changes {what} by {estimate}{unit} ({lower} to {upper})"
 
 

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from pmlcore.pages import plots
+from pmlcore.design.groups import GroupEncoder
+from pmlcore.formula.owners import MEAN
+from pmlcore.pages import plots, wording
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.report import Figures, Finding, Section, Table
 from pmlcore.report.digits import interval
@@ -15,8 +17,8 @@ def section(subject: Subject) -> Section | None:
     if not subject.fit.groups:
         return None
     lines = [
-        (name, component, f"{levels:,}", *interval(*sd))
-        for name, component, levels, sd in _spreads(subject)
+        (term.name, term.owner.named(component), f"{len(term.levels):,}", *interval(*sd))
+        for term, component, sd in _spreads(subject)
     ]
     columns = ["Grouping", "Varies", "Levels", "SD", "2.5%", "97.5%"]
     table = Table(
@@ -36,27 +38,30 @@ def section(subject: Subject) -> Section | None:
 
 
 def findings(subject: Subject) -> list[Finding]:
-    family, found = subject.fit.family, []
-    for name, component, levels, sd in _spreads(subject)[:MOST_FINDINGS]:
+    fit, found = subject.fit, []
+    for term, component, sd in _spreads(subject)[:MOST_FINDINGS]:
         estimate, lower, upper = interval(*sd)
         what = "baseline" if component == "Intercept" else f"coefficient of {component}"
-        what += " of each class" * bool(family.linear_predictors)
-        text = f"Between the {levels:,} levels of {name}, the {what} varies with an sd of "
-        text += f"{estimate} ({lower} to {upper})."
-        if component == "Intercept" and family.ratio and sd[0] < 10:
-            text += f" One sd up is worth a{'n' * (family.ratio[0] in 'aeiou')} {family.ratio} "
-            text += f"of {np.exp(sd[0]):,.2f}."
+        what += " of each class" * bool(fit.family.linear_predictors)
+        if term.owner != MEAN:
+            scale = wording.link_scale(fit, owner=term.owner)
+            what = scale if component == "Intercept" else f"{what} in the {scale}"
+        text = f"Between the {len(term.levels):,} levels of {term.name}, the {what} varies with "
+        text += f"an sd of {estimate} ({lower} to {upper})."
+        if component == "Intercept" and (ratio := wording.ratio(fit, term.owner)) and sd[0] < 10:
+            text += f" One sd up is worth a{'n' * (ratio[0] in 'aeiou')} {ratio} "
+            text += f"of {np.exp(sd[0]):,.2f}{wording.part(fit) * (term.owner == MEAN)}."
         found.append(Finding(f"SD {estimate}", text))
     return found
 
 
-def _spreads(subject: Subject) -> list[tuple[str, str, int, np.ndarray]]:
-    """Each sd's grouping, component and number of levels, and its estimate and interval."""
+def _spreads(subject: Subject) -> list[tuple[GroupEncoder, str, np.ndarray]]:
+    """Each sd's term and component, and its estimate and interval."""
     table = subject.summary[["estimate", "lower", "upper"]].to_numpy()
     unlisted = len(subject.fit.centre) - len(table)
     by_key = subject.fit.layout.split(np.pad(table.T, [(0, 0), (0, unlisted)]))
     return [
-        (group.term.name, component, len(group.term.levels), by_key[key])
+        (group.term, component, by_key[key])
         for group in subject.fit.groups
         for component, key in zip(group.term.components, group.sd_keys, strict=False)
     ]

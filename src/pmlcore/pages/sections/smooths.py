@@ -6,6 +6,7 @@ from pmlcore.errors import listing
 from pmlcore.formula.expressions import columns_of
 from pmlcore.pages import smooths, wording
 from pmlcore.pages.sections.subject import MOST_FINDINGS, Subject
+from pmlcore.prediction.quantities import Quantity
 from pmlcore.prediction.smooths import PartialEffect, smooths_of
 from pmlcore.prediction.variables import Variable
 from pmlcore.report import Figures, Finding, Section, Text
@@ -16,8 +17,9 @@ def section(subject: Subject) -> Section | None:
     fit, effects = subject.fit, subject.partial_effects
     if not effects:
         return None
+    scales = dict.fromkeys(wording.link_scale(fit, "the ", e.smooth.owner) for e in effects)
     lead = (
-        f"What each smooth term adds to {wording.link_scale(fit, 'the ')}. The edf, or effective "
+        f"What each smooth term adds to {' or to '.join(scales)}. The edf, or effective "
         "degrees of freedom, says how much it bends: a straight line has 1."
     )
     if fit.family.linear_predictors:
@@ -46,7 +48,7 @@ def _caption(subject: Subject, effects: Sequence[PartialEffect]) -> list[str]:
         sentences.append(
             f"A map is hatched where its 95% interval includes zero, and is blank {blank}."
         )
-    if shared := dict.fromkeys(effect.smooth.name for effect in effects if effect.overlaps):
+    if shared := dict.fromkeys(effect.smooth.title for effect in effects if effect.overlaps):
         sentences.append(
             f"Other terms hold some of the straight part of {listing(shared)}, which is left out."
         )
@@ -60,20 +62,21 @@ def findings(subject: Subject) -> list[Finding]:
 
 def surface_finding(subject: Subject, name: str) -> Finding | None:
     """That of a surface in a column, if there is one."""
-    surfaces = (e for e in subject.partial_effects if e.is_surface and e.level is None)
+    used = smooths_of(subject.fit, subject.of)
+    effects = (e for e in subject.partial_effects if e.smooth in used)
+    surfaces = (e for e in effects if e.is_surface and e.level is None)
     own = (_finding(subject, e) for e in surfaces if name in columns_of(e.smooth.call))
     return next(own, None)
 
 
 def _finding(subject: Subject, effect: PartialEffect) -> Finding:
     """The term's own range. A surface may run off where it has no rows, so those are left out."""
-    name = effect.smooth.name + ("" if effect.level is None else f" for {effect.level}")
+    name = effect.smooth.title + ("" if effect.level is None else f" for {effect.level}")
     text, tables = f"{name} is a {'surface' if effect.is_surface else 'curve'}", effect.among_rows()
     if None in tables and (subject.has_rows or not effect.is_surface):
         low, high = tables[None]["estimate"].agg(["min", "max"])
-        what = (
-            "slope" if effect.is_slope else f"effect on {wording.link_scale(subject.fit, 'the ')}"
-        )
+        scale = wording.link_scale(subject.fit, "the ", effect.smooth.owner)
+        what = "slope" if effect.is_slope else f"effect on {scale}"
         text += f" whose {what} runs between {' and '.join(rounded([low, high], high - low))}"
     clear = any(table["lower"].max() > table["upper"].min() for table in tables.values())
     text += ": see the smooths below." if clear else ", and it may be flat."
@@ -83,8 +86,12 @@ def _finding(subject: Subject, effect: PartialEffect) -> Finding:
 def centred_finding(subject: Subject, variable: Variable) -> Finding | None:
     """That of a factor which is only the `by` of splines, whose curves are all centred."""
     parsed, name = subject.fit.encoder.parsed, variable.name
-    own = [s for s in smooths_of(subject.fit) if name in columns_of(*s.term)]
-    if not (parsed and own) or name in columns_of(*(x for term in parsed.terms for x in term)):
+    own = [s for s in smooths_of(subject.fit, subject.of) if name in columns_of(*s.term)]
+    if not (parsed and own):
+        return None
+    used = Quantity(subject.fit.family, subject.of).predictors
+    sides = (terms for owner, terms in parsed.terms_by_owner.items() if owner.position in used)
+    if name in columns_of(*(x for terms in sides for term in terms for x in term)):
         return None
     factors = {e.smooth.name for e in subject.partial_effects if e.level is not None}
     if variable.slopes or not all(
@@ -100,6 +107,6 @@ def centred_finding(subject: Subject, variable: Variable) -> Finding | None:
 
 def partners(subject: Subject, name: str) -> list[str]:
     """The other columns of the smooths that a column is in. Its effect changes with them."""
-    together = (columns_of(*smooth.term) for smooth in smooths_of(subject.fit))
+    together = (columns_of(*smooth.term) for smooth in smooths_of(subject.fit, subject.of))
     found = (other for columns in together if name in columns for other in columns)
     return [other for other in dict.fromkeys(found) if other != name]

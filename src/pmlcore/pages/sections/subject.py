@@ -1,7 +1,7 @@
 """The results that several sections of a fit's report share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -52,11 +52,27 @@ class Subject:
     """The fit that a report describes, and its effects, checks and sensitivity.
 
     Each result is computed once, when a section first asks for it. `truth` has the parameters of a
-    simulated table.
+    simulated table. The effects are those on the mean, or on the parameter that `of` names.
     """
 
     fit: Posterior
     truth: Mapping[str, float]
+    of: str = "mean"
+
+    @cached_property
+    def further(self) -> list["Subject"]:
+        """One for each parameter whose formula has a variable."""
+        each = (replace(self, of=name) for name in self.fit.encoder.modelled if self.has_rows)
+        return [subject for subject in each if subject.variables.total]
+
+    @property
+    def in_ratios(self) -> bool:
+        return effects.in_ratios(self.fit, self.of)
+
+    @property
+    def in_points(self) -> bool:
+        """Whether the effects are on a probability."""
+        return wording.predicts_probability(self.fit, self.of)
 
     @property
     def has_rows(self) -> bool:
@@ -85,14 +101,14 @@ class Subject:
     @cached_property
     def variables(self) -> effects.Clearest:
         """Those that the report has room for."""
-        return effects.clearest_variables(self.fit, MOST_VARIABLES)
+        return effects.clearest_variables(self.fit, MOST_VARIABLES, self.of)
 
     @cached_property
     def changes(self) -> list[Change]:
         """A step in each variable or, where a smooth bends, its span from lowest to highest."""
-        bent = spans(self.fit, self._smooth_curves)
+        bent = spans(self.fit, self._smooth_curves, self.of)
         curved, variables = {span.variable for span in bent}, [*self.variables.clarity]
-        stepped = effects.changes(self.fit, [v for v in variables if v not in curved])
+        stepped = effects.changes(self.fit, [v for v in variables if v not in curved], self.of)
         classes = outcomes(self.fit)
         return sorted(
             [*stepped, *bent],
@@ -101,9 +117,9 @@ class Subject:
 
     @cached_property
     def _smooth_curves(self) -> dict[Variable, Curves]:
-        inputs = columns_of(*(smooth.call for smooth in smooths_of(self.fit)))
+        inputs = columns_of(*(smooth.call for smooth in smooths_of(self.fit, self.of)))
         variables = [v for v in self.variables.clarity if v.name in inputs and v.levels is None]
-        return effects.curves(self.fit, variables)
+        return effects.curves(self.fit, variables, self.of)
 
     @cached_property
     def partial_effects(self) -> list[PartialEffect]:
@@ -131,14 +147,15 @@ class Subject:
     def _widest_change(self) -> float:
         """A probability or a score has bounds of its own, and offsets can hide a wide range."""
         fit = self.fit
-        if fit.family.scores or "offset" in fit.encoder.expressions or effects.in_ratios(fit):
+        has_offset = "offset" in fit.encoder.expressions
+        if fit.family.scores or has_offset or self.in_ratios or self.of != "mean":
             return np.inf
         return 1.01 * np.ptp(responses(fit, "a report")) or np.inf
 
     @cached_property
     def curves(self) -> dict[Variable, Curves]:
         variables, known = [change.variable for change in self.leading], self._smooth_curves
-        found = known | effects.curves(self.fit, [v for v in variables if v not in known])
+        found = known | effects.curves(self.fit, [v for v in variables if v not in known], self.of)
         return {variable: found[variable] for variable in variables}
 
     @cached_property

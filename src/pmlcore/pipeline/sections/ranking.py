@@ -9,7 +9,7 @@ import pandas as pd
 from pmlcore.errors import PmlError, listing
 from pmlcore.fitted import Fit
 from pmlcore.pages.sections.subject import is_dear_to_sample
-from pmlcore.pipeline.held_out import DENSITY, HeldOut
+from pmlcore.pipeline.held_out import LOG_LOSSES, HeldOut
 from pmlcore.report import Block, Figures, Section, Table, Text, Verdict, panels
 from pmlcore.report.digits import rounded, with_error
 from pmlcore.selection import compare
@@ -22,7 +22,7 @@ LOSS_NAMES = {
     "zero_one": "error rate",
     "squared": "squared error",
     "absolute": "absolute error",
-    DENSITY: "log loss",
+    **dict.fromkeys(LOG_LOSSES, "log loss"),
 }
 NOISE = f"± is one standard error, and a gap of under {CLEAR:g} of them is within the noise."
 
@@ -47,11 +47,11 @@ def _by_response(held: Mapping[str, HeldOut]) -> Iterator[dict[str, HeldOut]]:
 
 
 def _contests(held: dict[str, HeldOut]) -> list[tuple[dict[str, HeldOut], str]]:
-    """Which models to rank, and by what. Squared error sees no difference between two families."""
+    """Which models to rank, and by what. Squared error is blind to the family and the spread."""
     first = next(iter(held.values()))
     shared = next(loss for loss in first.losses if all(loss in h.losses for h in held.values()))
     contests = [(held, shared)]
-    for loss in ("log", DENSITY):
+    for loss in LOG_LOSSES:
         some = {name: each for name, each in held.items() if each.family and loss in each.losses}
         if len({each.family for each in some.values()}) > 1:
             contests = [(some, loss)] if len(some) == len(held) else [*contests, (some, loss)]
@@ -67,7 +67,7 @@ def _cross_validated(held: Mapping[str, HeldOut], loss: str) -> list[Block]:
 
     lines = {}
     for name in ranked:
-        shown = (k for k in losses[name] if k == loss or k not in ("log", DENSITY) or first.labels)
+        shown = (k for k in losses[name] if k == loss or k not in LOG_LOSSES or first.labels)
         line = {_words(k).capitalize(): with_error(*first.mean(losses[name][k])) for k in shown}
         if held[name].has_probabilities:
             line["Bits learned"] = rounded([held[name].bits], 0.05)[0]
@@ -80,7 +80,7 @@ def _cross_validated(held: Mapping[str, HeldOut], loss: str) -> list[Block]:
     )
     if "Bits learned" in cells:
         caption += " Bits learned are the uncertainty about a row's class that the model removes."
-    if loss in ("log", DENSITY) and not first.labels:
+    if loss in LOG_LOSSES and not first.labels:
         caption += " The log loss is minus the log density of what was observed."
     detail = f"Its cross-validated {_words(loss)} is {with_error(*risks[best])}."
     if not others:
