@@ -152,6 +152,7 @@ class Lognormal(Amount):
 
     name = "lognormal"
     mean_of_eta_alone = False
+    median_of_eta_alone = True
 
     @property
     def declared(self) -> tuple[DistributionalParameter, ...]:

@@ -75,6 +75,8 @@ class Family(ABC):
     mean_of_eta_alone: ClassVar[bool] = True
     # Whether an outcome is eta plus noise whose distribution does not depend on eta.
     additive: ClassVar[bool] = False
+    # Whether the median needs one linear predictor and no more.
+    median_of_eta_alone: ClassVar[bool] = False
     # Whether some rows can gain for ever as eta runs off, as a level without events does.
     separable: ClassVar[bool] = True
     # Why the likelihood would have no maximum in some {terms}.

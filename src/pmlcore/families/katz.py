@@ -140,7 +140,7 @@ class CountMixture:
             k = np.maximum(root + slope * (wanted - score), 0) ** 2 - 1
             if step >= AIMED:
                 k = np.where(high > 4 * (low + 2), _between(low + 2, high), (low + high) / 2)
-            k = np.where(left, np.fmin(np.fmax(np.ceil(k), low + 1), high - 1), 0)
+            k = np.where(left, np.fmin(np.fmax(np.abs(np.ceil(k)), low + 1), high - 1), 0)
             at = left[self.owners]
             above = self._total(parts[at].survival(k[self.owners[at]]), at)
             low = np.where(left & ~(above <= beyond), k, low)

@@ -26,6 +26,7 @@ class Tobit(Family):
 
     name = "tobit"
     mean_of_eta_alone = False
+    median_of_eta_alone = True
     unbounded = "The response is censored in all the rows that are set apart by {terms}"
 
     lower: float | None = None

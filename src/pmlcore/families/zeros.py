@@ -88,7 +88,8 @@ class WithZeros(Family):
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         *own, zero = parameters
-        return (1 - zero) * (self.inner.variance(eta, own) + zero * self.inner.mean(eta, own) ** 2)
+        mean = np.minimum(self.inner.mean(eta, own), 1e150)
+        return (1 - zero) * (self.inner.variance(eta, own) + zero * mean**2)
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         if counts := self.as_katz(eta, parameters):

@@ -99,14 +99,15 @@ class PosteriorDraws:
         beta, parameters = self.coefficients
         eta = rows.X @ beta
         if self._offset(rows) is not None:
-            for own, offset in zip(eta.reshape(-1, *eta.shape[-2:]), rows.offsets.T, strict=False):
+            for own, offset in zip(eta if eta.ndim == 3 else [eta], rows.offsets.T, strict=False):
                 own += offset[:, None]
         assert len(rows.groups) == len(self.fit.groups), "no groups"
         for term, grouping in enumerate(rows.groups):
             eta += self.shift(term, grouping, weights)
         known = [] if rows.known is None else [rows.known[:, None]]
-        parts = Quantity(self.fit.family, of), eta, [*parameters, *known], self.uniforms
-        if weights is not None or all((grouping.codes != NEW).all() for grouping in rows.groups):
+        quantity = Quantity(self.fit.family, of)
+        parts = quantity, eta, [*parameters, *known], self.uniforms
+        if weights is not None or all((g.codes != NEW).all() for g in quantity.among(rows.groups)):
             return OverDraws(*parts)
         return InNewGroups(*parts, self.population, rows.groups, self.fit.groups)
 

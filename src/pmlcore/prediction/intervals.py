@@ -32,7 +32,8 @@ def mean_intervals(
     family, quantity, spread = fit.family, Quantity(fit.family, of), PosteriorDraws(fit, plug_in)
     if groups == "population" and quantity.is_first_predictor:  # The effects have a mean of zero.
         rows, groups = regrouped(rows, "typical"), "typical"
-    optimized, is_plain = fit.result.estimate is not None and not plug_in, of == "mean"
+    optimized = fit.result.estimate is not None and not plug_in
+    is_plain = of == "mean" or quantity.is_first_predictor
     wald = optimized and fit.result.closed_form and family.mean_of_eta_alone and not fit.groups
     centre, is_student = PosteriorDraws.of(fit, plug_in), spread.is_student and is_plain
     wald, runs_off = wald and is_plain, quantity.is_exponential
@@ -48,7 +49,7 @@ def mean_intervals(
             table[:, 0] = centre.over_draws(rows, of=of).mean()
         return table
 
-    table, new = np.full((len(rows), len(COLUMNS)), np.nan), _are_new(rows)
+    table, new = np.full((len(rows), len(COLUMNS)), np.nan), _are_new(rows, quantity)
     if (kernel := quantity.kernel()) and not (wald or is_student):
         served = ~new if runs_off or groups == "population" else np.ones_like(new)
         some = rows if served.all() else rows[served]
@@ -153,5 +154,6 @@ def _completed(
     return table
 
 
-def _are_new(rows: DesignRows) -> np.ndarray:
-    return are_new(rows.groups) if rows.groups else np.zeros(len(rows), dtype=bool)
+def _are_new(rows: DesignRows, quantity: Quantity) -> np.ndarray:
+    terms = quantity.among(rows.groups)
+    return are_new(terms) if terms else np.zeros(len(rows), dtype=bool)

@@ -15,6 +15,7 @@ from pmlcore.design.groups import NEW
 from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.families import Family
 from pmlcore.families.contract import Parameters
+from pmlcore.families.parameters import SIGMA
 from pmlcore.formula.owners import MEAN
 from pmlcore.inference.gaussian.dense import cubature
 from pmlcore.model.row_blocks import as_blocks
@@ -25,6 +26,7 @@ WIDENING = 1.3
 # Which effects a row gets: its own group's, none, or those of all groups on average.
 CHOICES = ("own", "typical", "population")
 REACH, LEAST_SPACING = 6, 0.1  # of the nodes over a standard normal effect
+SIGMA_REACH = 3  # Over all the normal effects on its log sigma, a lognormal has no mean.
 SMALL_EFFECTS = 0.8
 ROTATIONS = 8  # of the nodes over the effects of several linear predictors
 
@@ -123,6 +125,13 @@ class Population:
                 nodes = self._class_nodes(groups[0].Z.shape[1])
             else:
                 nodes = _normal_nodes(sd / _bend(family, k, eta, parameters))
+            if (
+                k
+                and not quantity.is_parameter
+                and family.modelled[k - 1] == SIGMA
+                and family.log_link
+            ):
+                nodes = [(np.clip(z, -SIGMA_REACH, SIGMA_REACH), share) for z, share in nodes]
             means = ((over(inner, eta + z * self.along(k, sd)), share) for z, share in nodes)
             return reduce(iadd, (np.multiply(each, share, out=each) for each, share in means))
 
@@ -199,7 +208,7 @@ def _bend(family: Family, predictor: int, eta: np.ndarray, parameters: Parameter
 
 def _normal_nodes(bends: np.ndarray) -> Nodes:
     """Gauss and Hermite's rule serves while the effects are under a bend, then the trapezoid."""
-    spread = np.sqrt(np.mean(bends**2)) if bends.size else 0
+    spread = np.sqrt(np.sum(bends**2) / max(np.count_nonzero(bends), 1))
     if spread < SMALL_EFFECTS:
         nodes, weights = roots_hermitenorm(4 + int(8 * spread))
         return list(zip(nodes, weights / weights.sum(), strict=True))

@@ -1,25 +1,26 @@
 """The predictive distribution of a few rows. Intervals come as (estimate, sd, lower, upper)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from itertools import count
-from typing import Self
 
 import numpy as np
 from scipy import special
 
 from pmlcore.design import Grouping
-from pmlcore.design.groups import NEW
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
 from pmlcore.families.contract import Parameters
 from pmlcore.families.katz import CountMixture
+from pmlcore.families.parameters import SIGMA
 from pmlcore.posterior.groups import GroupDraws
 from pmlcore.prediction.counts import count_mixture
 from pmlcore.prediction.outlying import describe_draws, fenced, fenced_squares, order_statistic
-from pmlcore.prediction.population import Population, are_new
+from pmlcore.prediction.population import Population, are_new, where_new
 from pmlcore.prediction.quantities import Quantity
+
+WIDEST_SIGMA = 30  # at which a lognormal's mean is still finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +55,8 @@ class OverDraws:
 
     def variance(self) -> np.ndarray:
         within = self.family.base.variance(*self._held._of_rows)
-        if self.family.modelled or (self.family.log_link and self.family.mean_parameters):
-            within = fenced_squares(within)  # Another parameter than the mean can run off too.
+        if self.family.log_link and not self.family.mean_of_eta_alone:
+            within = fenced_squares(within)  # It can run off while the mean does not.
         return within.mean(axis=-1) + describe_draws(self._fenced_means, [])[:, 1] ** 2
 
     def simulate(self, rng: np.random.Generator, draws: int) -> np.ndarray:
@@ -111,18 +112,26 @@ class OverDraws:
         return np.minimum(self.means, 2 * fenced(self.family.mean(self.eta, self.parameters)))
 
     @property
-    def _held(self) -> Self:
-        return self._lowered or self
+    def _held(self) -> "OverDraws":
+        return self._within_fences or self
 
     @cached_property
-    def _lowered(self) -> Self | None:
-        """With the eta that puts each mean within the fence, if any is beyond it."""
-        if self._fenced_means is self.means:
+    def _within_fences(self) -> "OverDraws | None":
+        """The same with each mean, or else each modelled sigma, put within its fence.
+
+        It is None if no draw is beyond one.
+        """
+        (eta, own), base = self._of_rows, self.family.base
+        if self._fenced_means is not self.means:
+            if SIGMA in base.declared:
+                own = [np.minimum(own[0], WIDEST_SIGMA), *own[1:]]
+            held, means = np.clip([self._fenced_means, base.mean(eta, own)], 1e-300, 1e300)
+            eta = np.minimum(eta, 690) + np.minimum(np.log(held) - np.log(means), 0)
+        elif base.log_link or SIGMA not in self.family.modelled or fenced(own[0]) is own[0]:
             return None
-        held, means = (np.clip(x, 1e-300, 1e300) for x in (self._fenced_means, self.means))
-        eta = np.minimum(self.eta, 690)
-        eta.reshape(-1, *held.shape)[0] += np.log(held) - np.log(means)
-        return replace(self, eta=eta)
+        else:
+            own = [fenced(own[0]), *own[1:]]
+        return OverDraws(Quantity(base), eta, [*own], self.uniforms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,14 +156,23 @@ class InNewGroups(OverDraws):
         if not self.quantity.is_exponential:
             return super().mean()
         estimate = np.minimum(self._population_count(), order_statistic(self.means, 0.95))
-        return np.where(are_new(self.groups), estimate, super().mean())
+        return np.where(are_new(self.quantity.among(self.groups)), estimate, super().mean())
 
     def _population_count(self) -> np.ndarray:
-        eta = self._centre.copy()
+        def median(eta: np.ndarray) -> np.ndarray:
+            return order_statistic(self.quantity(eta, self.parameters), 0.5)
+
+        eta = self._centre
         for draws, rows in zip(self.known, self.groups, strict=True):
-            if (k := rows.owner.position) == self.quantity.predictors[0]:
-                eta += self.source.along(k, (draws.highest(rows.Z) * (rows.codes == NEW))[:, None])
-        highest = order_statistic(self.quantity(eta, self.parameters), 0.5)
+            if (k := rows.owner.position) not in self.quantity.predictors:
+                continue
+            Z = where_new(rows)
+            raised = eta + self.source.along(k, draws.highest(Z)[:, None])
+            if k:  # A parameter may lower the prediction, as the chance of a zero does.
+                lowered = eta - self.source.along(k, draws.highest(-Z)[:, None])
+                raised = np.where((median(raised) < median(lowered))[:, None], lowered, raised)
+            eta = raised
+        highest = median(eta)
         return np.minimum(order_statistic(self.population_means, 0.5), highest)
 
     @cached_property

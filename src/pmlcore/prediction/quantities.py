@@ -1,5 +1,6 @@
 """What is predicted of a row, as a function of its linear predictors and of the parameters."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from pmlcore._native.prediction.distributional import Parameter
 from pmlcore._native.prediction.means import Mean
+from pmlcore.design import Grouping
 from pmlcore.errors import ModelError, listing, shown
 from pmlcore.families import Family
 from pmlcore.families.contract import Parameters
@@ -72,10 +74,15 @@ class Quantity:
     def predictors(self) -> list[int]:
         """The positions of the linear predictors that it depends on."""
         base = self.family.base
-        names = base.parameters if self.of == "median" else base.mean_parameters
+        of_median = () if base.median_of_eta_alone else base.parameters
+        names = of_median if self.of == "median" else base.mean_parameters
         names = (self.of,) if self.is_parameter else () if self.is_first_predictor else names
         further = [k for k, own in enumerate(self.family.modelled, 1) if own.name in names]
         return further if self.is_parameter else [0, *further]
+
+    def among(self, terms: Sequence[Grouping]) -> list[Grouping]:
+        """The group terms that it depends on."""
+        return [term for term in terms if term.owner.position in self.predictors]
 
     @property
     def _position(self) -> int:
