@@ -348,6 +348,13 @@ def test_effects_in_groups(name, of, groups):
     assert gaps.abs().max() < draws.std() / 4
 
 
+@pytest.mark.parametrize("groups", ["own", "population"])
+def test_a_gaussian_s_slope_is_its_coefficient_whatever_sigma_does(groups):
+    fit = fitted("gaussian", (0, 1))
+    found, expected = fit.effects(groups=groups)[INTERVAL], fit.summary().loc[["x"], INTERVAL]
+    assert_allclose(found, expected, rtol=1e-6)
+
+
 def test_the_effect_on_a_count_s_median_is_that_of_a_short_step():
     fit, rows = fitted("negative_binomial", method="mle"), table("negative_binomial")
     ahead, behind = (

@@ -32,6 +32,11 @@ class ExpandedPoints(ParameterPoints):
     quantity: Quantity
     moves: np.ndarray | None = None
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether the mean of some rows' predictions is the prediction for their mean row."""
+        return self.fit.family.base.additive and self.quantity.is_first_predictor
+
     @cached_property
     def coefficients(self) -> tuple[np.ndarray, list[np.ndarray]]:
         kept, parameters = self.fit.unpack(self.points)
@@ -158,7 +163,7 @@ class AveragedRows:
     def _pieces(self, inputs: DesignRows) -> Iterator[tuple[slice, "Piece"]]:
         family, count = self.at.fit.family, len(self.positions)
         across = len(self.at.values) * max(1, len(family.linear_predictors) // 2)
-        size = count if family.linear else max(4, CELLS // across)
+        size = count if self.at.is_linear else max(4, CELLS // across)
         for rows in (slice(start, start + size) for start in range(0, count, size)):
             yield rows, Piece(self.at, inputs[rows], self.weights[rows])
 
@@ -229,7 +234,7 @@ class Piece:
 
     @property
     def _pooling(self) -> np.ndarray | None:
-        return self.weights if self.at.fit.family.linear else None
+        return self.weights if self.at.is_linear else None
 
     @cached_property
     def _steepness(self) -> list[np.ndarray]:
@@ -248,10 +253,10 @@ class Piece:
 
     @property
     def _shares(self) -> np.ndarray:
-        return np.ones(1) if self.at.fit.family.linear else self.weights
+        return np.ones(1) if self.at.is_linear else self.weights
 
     def _pooled(self, X: np.ndarray) -> np.ndarray:
-        return self.weights[None] @ X if self.at.fit.family.linear and len(X) > 1 else X
+        return self.weights[None] @ X if self.at.is_linear and len(X) > 1 else X
 
 
 def _without(rows: DesignRows, columns: np.ndarray) -> DesignRows:

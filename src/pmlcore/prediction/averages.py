@@ -106,7 +106,7 @@ def _over_draws(
     fit, result, values = at.fit, at.fit.result, paired_values(at.fit)
     chains, kept, size = values.shape
     most = draws or chains * kept
-    if fit.groups and not fit.family.linear:
+    if fit.groups and not at.is_linear:
         rows = min(fit.rows, _least_rows(at))
         most = min(most, max(LEAST_DRAWS, int(budget / (_cost(at, wanted) * rows))))
     chosen = np.arange(chains * kept).reshape(chains, kept)[:, :: max(1, chains * kept // most)]
@@ -206,7 +206,7 @@ def _measure_together(
     most = max(_least_rows(centre), int(SAMPLE * most) if drawn else most)
     at = replace(centre, points=np.vstack([centre.points, points]), chosen=np.append(MEAN, chosen))
     everyone, counts = np.arange(fit.rows), observations(fit)
-    if fit.family.linear or fit.rows <= most:
+    if at.is_linear or fit.rows <= most:
         return _mean_over(at, wanted, everyone, counts)
     values = _mean_over(at, wanted, sample_rows(fit, most, counts), None)
     values -= values[0]
@@ -232,7 +232,7 @@ def _mean_over(
 ) -> np.ndarray:
     fit, points, threads = at.fit, at.points, at.fit.specification.threads
     weights = np.full(len(rows), 1 / len(rows)) if counts is None else counts / counts.sum()
-    across = 8 if fit.family.linear else max(8, len(points))
+    across = 8 if at.is_linear else max(8, len(points))
     size = max(64, min(CELLS // across, max(4096, DESIGN_CELLS // fit.encoder.width)))
 
     def total(start: int) -> np.ndarray:

@@ -27,6 +27,10 @@ R = TypeVar("R")
 CELLS = 2**17  # rows x draws in one piece, which then stays in cache
 PLUG_IN_OUTCOMES = 4000
 
+# Once it has freed a block this large, glibc keeps each piece's arrays for the next piece.
+# Otherwise it returns them to the system, and page faults take longer than the arithmetic.
+np.empty(30 * 2**20, np.uint8)
+
 
 @dataclass(frozen=True, eq=False)
 class PosteriorDraws:
@@ -181,7 +185,6 @@ class PosteriorDraws:
         """
         size = int(scale * max(16, CELLS // len(self.uniforms)))
         pieces = [slice(start, start + size) for start in range(0, max(len(rows), 1), size)]
-        _keep_freed_memory()
         with serial_blas():
             return map_threads(
                 lambda piece: work(rows[piece], *(part[piece] for part in more)),
@@ -238,14 +241,6 @@ def log_mean(logs: np.ndarray) -> np.ndarray:
     top = np.maximum(logs.max(axis=1), np.finfo(float).min)
     with np.errstate(divide="ignore"):
         return top + np.log(np.exp(logs - top[:, None]).mean(axis=1))
-
-
-def _keep_freed_memory() -> None:
-    """Once it has freed a block this large, glibc keeps each piece's arrays for the next piece.
-
-    Otherwise it returns them to the system, and page faults take longer than the arithmetic.
-    """
-    np.empty(30 * 2**20, np.uint8)
 
 
 def _root_of_mean(roots: np.ndarray) -> np.ndarray:
