@@ -30,7 +30,7 @@ class Tolerance(NamedTuple):
 
         But towards a spike the likelihood rises for ever, and no prior is wide enough.
         """
-        return cls(2.0, 0.8 if predictor.spike else 0.0) if predictor.parameter else cls()
+        return cls(2.0, 0.8 if predictor.spike else 0.5) if predictor.parameter else cls()
 
 
 @dataclass(frozen=True, eq=False)
