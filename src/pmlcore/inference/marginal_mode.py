@@ -7,8 +7,10 @@ from scipy.special import ndtri
 
 from pmlcore import progress
 from pmlcore.diagnostics import Check
+from pmlcore.errors import ConvergenceError
 from pmlcore.inference.marginal import LaplaceMarginal, Peak
-from pmlcore.inference.unbounded import AtBoundary, parameter_limits, require_noise
+from pmlcore.inference.mode import UNSETTLED
+from pmlcore.inference.unbounded import AtBoundary, parameter_limits, raise_unbounded, require_noise
 from pmlcore.model.index import positions
 
 REACH, CORRELATION_REACH = 12.0, 7.0  # of a logarithm from its start, and of an inverse tanh from 0
@@ -16,6 +18,7 @@ STEP = 1e-2  # of differences of the gradient, in about one sd
 # A scale whose log likelihood bends less is not estimated with a normal error.
 LEAST_CURVATURE = 0.5
 Z = ndtri(0.975)
+OPEN = 300  # an sd, in coordinates where the model without predictors has sds near 1
 RESTARTS = 3
 # Past so many coefficients, their curvature is taken as f's, which is exact for a linear model.
 MOST_DIFFERENCED = 50
@@ -143,7 +146,7 @@ class Search:
             curvature[:known, :known] = pulls.T @ self.axes[:known, :known]
             curvature[:known, known:] = curvature[known:, :known].T
             jacobian[:, :known] = covariances @ pulls
-        return (curvature + curvature.T) / 2, jacobian
+        return _finite(curvature + curvature.T) / 2, jacobian
 
     def _inverse(self, curvature: np.ndarray, among: np.ndarray) -> np.ndarray:
         """Scales that only their sum determines get an sd that stops where an open end's does."""
@@ -171,6 +174,8 @@ class Search:
 
     def _require_within_limits(self, peak: Peak) -> None:
         require_noise(self.marginal.model, peak.state)
+        if self.marginal.model.flat and self.marginal.model.family.modelled:
+            self._require_determined(peak)
         for position, boundary, free, message in parameter_limits(self.marginal.model):
             state, side = peak.state.copy(), boundary.side
             if not boundary.firm:  # The search may have stalled on the level ground before it.
@@ -178,3 +183,20 @@ class Search:
             is_beyond = side * (state[position] - free) >= 0
             if is_beyond and self.marginal.peak(state).value > peak.value - 1e-6:
                 raise AtBoundary(message, state)
+
+    def _require_determined(self, peak: Peak) -> None:
+        """Smooths or groups may explain all that a parameter did, which then runs off."""
+        model = self.marginal.model
+        own = model.unpenalized.coefficients[0, model.predictors[1].columns.start :]
+        root = self.joint.covariance_root(self.joint.peak(peak.state), own)
+        axes, sds, _ = np.linalg.svd(_finite(root))
+        if sds[0] > OPEN:
+            step = np.zeros(model.size)
+            step[own] = axes[:, 0] * np.sign(axes[:, 0] @ (peak.state - model.start)[own])
+            raise_unbounded(model, step)
+
+
+def _finite(matrix: np.ndarray) -> np.ndarray:
+    if not np.isfinite(matrix).all():
+        raise ConvergenceError(UNSETTLED)
+    return matrix

@@ -123,7 +123,8 @@ def require_noise(model: Model, state: np.ndarray) -> None:
             step, moves = (state - model.start)[model.index.point], eta[k] - np.median(eta[k])
             raise Unbounded(
                 f"{EXACT}{_where(model, step, k, moves)}, so {_runs_off(own)} there. Merge levels "
-                f"that have a single row or a single response, or give {own.name} fewer terms."
+                "that have a single row or a single response, take the logarithm of a column with "
+                f"far values, or give {own.name} fewer terms."
             )
 
 
