@@ -1,4 +1,4 @@
-"""Long tables, a wide factor, groups and smooths, against the packages that people fit them with.
+"""Long tables, a wide factor, groups, smooths and zeros, against the packages that people use.
 
 A table is a function of a generator and a number of rows, and has a line in `RACES`.
 """
@@ -70,6 +70,12 @@ def long_curves(rng: np.random.Generator, rows: int) -> pd.DataFrame:
     return frame(X, binary(bends(X), rng))
 
 
+def zeros(rng: np.random.Generator, rows: int) -> pd.DataFrame:
+    X, eta = predictors(Recipe(rows, 10, 1, strength=0.5), rng)
+    counts = rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, rows))
+    return frame(X, counts * (1 - binary(X[:, 0] - 0.5 * X[:, 1] - 1, rng)))
+
+
 class Race(NamedTuple):
     simulate: Callable[[np.random.Generator, int], pd.DataFrame]
     rows: int
@@ -85,6 +91,7 @@ def linear(count: int) -> str:
 
 SLOPES = "y ~ x1 + x2 + (1 + x1 + x2 | g) + (1 + x1 | h)"
 SMOOTHS = "y ~ s(x1) + s(x2) + s(x3) + s(x4)"
+INFLATED = f"{linear(10)}; zero ~ x1 + x2"
 RACES = (
     Race(long, 2_000_000, linear(20), "logit", ("glum", "scikit-learn"), 1),
     Race(claims, 200_000, f"{linear(10)} + g", "poisson", ("glum", "pyfixest"), 10),
@@ -93,6 +100,7 @@ RACES = (
     Race(trials, 2400, SLOPES, "logit", ("lme4", "glmmTMB"), 2),
     Race(curves, 5000, SMOOTHS, "gaussian", ("mgcv bam", "mgcv gam"), 5),
     Race(long_curves, 200_000, SMOOTHS, "logit", ("mgcv bam",), 1),
+    Race(zeros, 20_000, INFLATED, "zero_inflated_negative_binomial", ("pscl", "glmmTMB"), 1),
 )
 
 

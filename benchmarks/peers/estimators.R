@@ -1,4 +1,4 @@
-# Point estimates by lme4, glmmTMB and mgcv, each with its fast settings.
+# Point estimates by lme4, glmmTMB, mgcv and pscl, each with its fast settings.
 # The file holds the table. It is replaced by the least CPU time of the fits, and then each row's
 # linear predictor, with and without the group effects.
 
@@ -8,10 +8,16 @@ invisible(list2env(arguments, environment()))
 suppressMessages(library(package, character.only = TRUE))
 
 rows <- read.csv(path, stringsAsFactors = TRUE)
+formulas <- strsplit(model, "; zero ")[[1]]
+zero <- as.formula(c(formulas[-1], "~ 0")[1])
+two_parts <- as.formula(sub("; zero ~", " |", model))
 # Cubic regression splines are the quickest of mgcv's bases to set up. Its default of 10
 # functions is too coarse to agree with pmlcore, which starts with 20.
-model <- as.formula(gsub("\\bs\\((\\w+)\\)", "s(\\1, bs = 'cr', k = 20)", model))
-family <- switch(family, gaussian = gaussian(), logit = binomial(), poisson = poisson())
+model <- as.formula(gsub("\\bs\\((\\w+)\\)", "s(\\1, bs = 'cr', k = 20)", formulas[1]))
+family <- switch(family,
+  gaussian = gaussian(), logit = binomial(), poisson = poisson(),
+  zero_inflated_negative_binomial = "nbinom2"
+)
 
 by_lme4 <- function() {
   fast <- list(optimizer = "nloptwrap", calc.derivs = FALSE)
@@ -24,7 +30,8 @@ by_lme4 <- function() {
 
 fit <- switch(peer,
   "lme4" = by_lme4,
-  "glmmTMB" = function() glmmTMB(model, rows, family, se = FALSE),
+  "glmmTMB" = function() glmmTMB(model, rows, family, ziformula = zero, se = FALSE),
+  "pscl" = function() zeroinfl(two_parts, rows, dist = "negbin"),
   "mgcv bam" = function() bam(model, family, rows, discrete = TRUE),
   "mgcv gam" = function() gam(model, family, rows, method = "REML")
 )
@@ -35,6 +42,6 @@ for (run in seq_len(as.integer(runs))) {
   seconds <- min(seconds, taken[["user.self"]] + taken[["sys.self"]])
 }
 
-own <- predict(fitted)
-typical <- if (package == "mgcv") own else predict(fitted, re.form = NA)
+own <- if (package == "pscl") log(predict(fitted, type = "count")) else predict(fitted)
+typical <- if (package %in% c("mgcv", "pscl")) own else predict(fitted, re.form = NA)
 writeBin(c(seconds, as.vector(own), as.vector(typical)), path)

@@ -11,7 +11,7 @@ from pmlcore._native.likelihoods import amounts
 from pmlcore._native.prediction import links
 from pmlcore._native.prediction.lognormal import LognormalMean
 from pmlcore.design.response import refuse_values
-from pmlcore.families.bounds import Bounds, Segment, stirling_remainder
+from pmlcore.families.bounds import Bounds, Segment, normal_exponent, stirling_remainder
 from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
 from pmlcore.families.inverses import EXPONENTIAL, TINY, gamma_quantile
 from pmlcore.families.parameters import (
@@ -165,8 +165,7 @@ class Lognormal(Amount):
         return amounts.Lognormal()
 
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
-        z = (Segment(y) - eta).bounds() * (-1 * logs[0]).exp()
-        return (z * z).third / 2
+        return normal_exponent(y, eta, logs[0]).third
 
     def null_model(self, statistics: Statistics) -> NullModel:
         if is_constant(logs := statistics[0]):

@@ -109,6 +109,12 @@ def softplus_over(x: Segment) -> Bounds:
     )
 
 
+def normal_exponent(y: np.ndarray, eta: Segment, log_sigma: Segment) -> Bounds:
+    """((y - eta) / sigma)^2 / 2."""
+    z = (Segment(y) - eta).bounds() * (-1 * log_sigma).exp()
+    return z * z * Bounds(0.5, 0.0)
+
+
 def log_normal_cdf(x: Bounds) -> Bounds:
     """log Phi(x)."""
     return x.through(Bounds((x.size / 2 + 0.8) * x.size + 0.7, x.size + 0.8, 1.0, NORMAL_THIRD))

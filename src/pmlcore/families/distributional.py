@@ -11,6 +11,7 @@ from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore._native.prediction.distributional import Constrained, Modelled
 from pmlcore._native.prediction.means import Mean
 from pmlcore.errors import ModelError, listing, suggestion
+from pmlcore.families.bounds import Segment
 from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
 from pmlcore.families.katz import Katz
 from pmlcore.families.parameters import DistributionalParameter
@@ -99,6 +100,15 @@ class Distributional(Family):
 
     def kernel(self) -> Likelihood:
         return self.inner.kernel().modelling(self._chosen)
+
+    @property
+    def has_bounds(self) -> bool:
+        return self.inner.has_bounds
+
+    def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
+        first, *further = map(Segment, eta.start, eta.reach)
+        own = dict(zip((*self.names, *self.parameters), (*further, *logs), strict=True))
+        return self.inner.third_derivative(y, first, [own[name] for name in self.inner.parameters])
 
     def observations(self, y: np.ndarray, frequency: np.ndarray | None) -> np.ndarray | None:
         return self.inner.observations(y, frequency)

@@ -10,7 +10,7 @@ from pmlcore._native.likelihoods import gaussian
 from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore._native.prediction.means import Identity
 from pmlcore.errors import ModelError
-from pmlcore.families.bounds import Segment
+from pmlcore.families.bounds import Segment, normal_exponent
 from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
 from pmlcore.families.parameters import SIGMA, DistributionalParameter
 from pmlcore.families.statistics import Moments, Statistics, less_offset
@@ -56,8 +56,7 @@ class Gaussian(Family):
         return gaussian.Gaussian() if self.linear else gaussian.KnownSd()
 
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
-        """A linear model has none, since its rows are summarized."""
-        return np.full(len(y), np.inf if self.linear else 0.0)
+        return normal_exponent(y, eta, logs[0]).third if self.linear else np.zeros(len(y))
 
     def events(self, y: np.ndarray) -> float:
         return 0 if self.linear else np.inf

@@ -22,7 +22,7 @@ from pmlcore.families.bounds import Segment
 from pmlcore.inference.gaussian.dense import DenseGaussian
 from pmlcore.model import Expansion, Model, RowBlocks
 from pmlcore.model.curvature import likelihood_expansion
-from pmlcore.model.row_blocks import pieces
+from pmlcore.model.row_blocks import from_blocks, pieces
 from pmlcore.parallel import sum_threads
 
 MARGIN = 1.25  # a mean over its bound, which keeps every factor above 1/5
@@ -43,6 +43,7 @@ class Envelope:
     """
 
     family: Family
+    positions: np.ndarray  # as `RowBlocks` has them
     mixing: np.ndarray
     around: DenseGaussian
     radius: float
@@ -55,7 +56,9 @@ class Envelope:
         distances = np.linalg.norm(around.whiten(states[:, : around.size]), axis=1)
         radius = min(WIDER * distances.max(), WIDEST * np.quantile(distances, 0.9))
         usual = np.cbrt(np.mean(distances[distances <= radius] ** 3))
-        return cls(model.family, model.mixing, around, radius, usual, 1 / DRAW_COST)
+        positions = model.likelihood.positions
+        mixing = np.kron(np.eye(len(model.predictors)), model.mixing)
+        return cls(model.family, positions, mixing, around, radius, usual, 1 / DRAW_COST)
 
     def sizes(self, points: np.ndarray) -> np.ndarray:
         """The factor on the bounds at each point, or 0 outside the ellipsoid."""
@@ -83,7 +86,7 @@ class Envelope:
         each = [segments(rows.x, own.start, own.reach)[:, : rows.count] for own in predictors]
         starts, reaches = np.stack(each, axis=1) if len(each) > 1 else each[0]
         if rows.offset is not None:
-            starts += rows.offset.ravel()[: rows.count]
+            np.atleast_2d(starts)[: rows.offset.shape[1]] += from_blocks(rows.offset, rows.count).T
         with np.errstate(all="ignore"):
             third = self.family.third_derivative(rows.response(), Segment(starts, reaches), logs)
             third = third if rows.weights is None else third * rows.frequencies()
@@ -97,8 +100,9 @@ class Envelope:
         """
         count = self.around.size - len(self.family.parameters)
         mean, root = self.around.mean, self.radius * self.around.root
-        starts = self.mixing @ mean[:count].reshape(len(self.mixing), -1)
-        roots = np.tensordot(self.mixing, root[:count].reshape(*starts.shape, -1), 1)
+        is_own = self.positions >= 0
+        starts = self.mixing @ (mean[self.positions] * is_own)
+        roots = np.tensordot(self.mixing, root[self.positions] * is_own[..., None], 1)
         triangles = (each.root.T.copy() for each in map(DenseGaussian.from_gaps, starts, roots.mT))
         logs = map(Segment, mean[count:], np.linalg.norm(root[count:], axis=1))
         return list(map(Segment, starts, triangles)), list(logs)

@@ -10,235 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from _calibration_families import FAMILIES, LINKS, Draws
+from scipy import stats
 
-from pmlcore import families, priors
-
-Draws = dict[str, Any]
-TRIALS, ERROR = 4, 0.7
-GAP = 2 * np.log(2)  # between the logits of 1/3 and 2/3
-WIDER_MEDIAN, WIDER_SD, WIDEST_SD = 10, 3, 3.5
-WIDER = stats.lognorm(WIDER_SD, scale=WIDER_MEDIAN)
-
-
-class Censored:
-    """max(0, a normal)."""
-
-    def __init__(self, mean: np.ndarray, sd: np.ndarray) -> None:
-        self.latent = stats.norm(mean, sd)
-
-    def rvs(self, random_state: np.random.Generator) -> np.ndarray:
-        return np.maximum(self.latent.rvs(random_state=random_state), 0)
-
-    def logpdf(self, y: np.ndarray) -> np.ndarray:
-        return np.where(y > 0, self.latent.logpdf(y), self.latent.logcdf(0))
-
-
-class Categorical:
-    """Classes 0, 1, 2, with their probabilities along the last axis."""
-
-    def __init__(self, probabilities: np.ndarray) -> None:
-        self.p = probabilities
-
-    def rvs(self, random_state: np.random.Generator) -> np.ndarray:
-        return (random_state.random((*self.p.shape[:-1], 1)) > self.p.cumsum(-1)).sum(-1)
-
-    def logpmf(self, y: np.ndarray) -> np.ndarray:
-        return np.log(self.p[:, np.arange(len(y)), y])
-
-
-class Concentrated:
-    """A distribution whose shape or precision has a prior of sd 2.5 about a `median` that y sets.
-
-    The parameter comes from `WIDER`. A table is kept in proportion to the ratio of the two priors,
-    and is otherwise made of NaN.
-    """
-
-    def __init__(self, given: Any, parameter: np.ndarray, median: Callable) -> None:
-        self.given, self.log, self.median = given, np.log(parameter[:, 0]), median
-        self.logpdf = given.logpdf
-
-    def rvs(self, random_state: np.random.Generator) -> np.ndarray:
-        y, variance = self.given.rvs(random_state=random_state), 1 / (2.5**-2 - WIDER_SD**-2)
-        inside = np.all((y > 1e-30) & (y < self.given.support()[1] - 1e-12), axis=1)
-        with np.errstate(all="ignore"):
-            peak = variance * (np.log(self.median(y)) / 2.5**2 - np.log(WIDER_MEDIAN) / WIDER_SD**2)
-        kept = random_state.random(len(y)) < np.exp(-((self.log - peak) ** 2) / (2 * variance))
-        return np.where((inside & kept)[:, None], y, np.nan)
-
-
-def gamma(eta: np.ndarray, d: Draws) -> Concentrated:
-    def median(y: np.ndarray) -> np.ndarray:
-        gap = np.log(y.mean(axis=1)) - np.log(y).mean(axis=1)
-        return (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (4 * gap)
-
-    return Concentrated(stats.gamma(d["shape"], 0, np.exp(eta) / d["shape"]), d["shape"], median)
-
-
-def beta_shapes(eta: np.ndarray, d: Draws) -> tuple[np.ndarray, np.ndarray]:
-    return d["precision"] * special.expit(eta), d["precision"] * special.expit(-eta)
-
-
-def beta(eta: np.ndarray, d: Draws) -> Concentrated:
-    def median(y: np.ndarray) -> np.ndarray:
-        slope, logits = y.mean(axis=1) * (1 - y.mean(axis=1)), special.logit(y).var(axis=1, ddof=1)
-        return 3 * np.maximum(slope / y.var(axis=1) - 1, 1 / (slope * logits))
-
-    return Concentrated(stats.beta(*beta_shapes(eta, d)), d["precision"], median)
-
-
-class CompoundPoisson:
-    """Tweedie's distribution. Its dispersion is drawn wider, and kept as in `Concentrated`."""
-
-    def __init__(self, eta: np.ndarray, d: Draws) -> None:
-        a, b, self.log = d["power"] - 1, 2 - d["power"], np.log(d["dispersion"][:, 0])
-        self.count, self.shape = np.exp(b * eta) / (d["dispersion"] * b), b / a
-        self.scale = d["dispersion"] * a * np.exp(a * eta)
-
-    def rvs(self, random_state: np.random.Generator) -> np.ndarray:
-        counts = random_state.poisson(self.count)
-        y = random_state.gamma(counts * self.shape, self.scale)
-        with np.errstate(all="ignore"):
-            mean = y.mean(axis=1)
-            median, sd = y.var(axis=1, ddof=1) / mean**1.5, np.hypot(3, np.log(mean) / 2)
-            precision = sd**-2 - WIDEST_SD**-2
-            peak = np.log(median) / sd**2 / precision
-            kept = random_state.random(len(y)) < np.exp(-precision * (self.log - peak) ** 2 / 2)
-        kept &= (precision > 0) & np.all((y > 1e-100) == (counts > 0), axis=1)
-        return np.where((kept & (np.count_nonzero(y, axis=1) > 1))[:, None], y, np.nan)
-
-    def logpdf(self, y: np.ndarray) -> np.ndarray:
-        """By the terms near the peak, of which every few stand for all if it is wide."""
-        amount, shape = np.where(y > 0, y, 1), self.shape
-        peak = self.count * (amount / (self.count * self.scale * shape)) ** (shape / (1 + shape))
-        stride = np.ceil(np.sqrt(peak / (1 + shape)) / 4)
-        j = np.maximum(np.rint(peak) - 40 * stride, 1) + np.arange(80)[:, None, None] * stride
-        terms = stats.poisson.logpmf(j, self.count)
-        terms += stats.gamma.logpdf(amount, j * shape, scale=self.scale)
-        return np.where(y > 0, special.logsumexp(terms, axis=0) + np.log(stride), -self.count)
-
-
-class Power:
-    """Between 1 and 2, and standard normal on the logit's scale."""
-
-    def rvs(self, size: tuple[int, ...], random_state: np.random.Generator) -> np.ndarray:
-        return 1 + special.expit(random_state.standard_normal(size))
-
-
-def ordered(cdf: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray, Draws], Categorical]:
-    def distribution(eta: np.ndarray, d: Draws) -> Categorical:
-        below = cdf(np.stack([-eta, d["gap"] - eta], axis=-1))
-        return Categorical(np.diff(below, prepend=0, append=1))
-
-    return distribution
-
-
-def against_first(eta: np.ndarray, _: Draws) -> Categorical:
-    return Categorical(special.softmax(np.insert(eta, 0, 0, axis=1), axis=1).swapaxes(1, 2))
-
-
-def rate(eta: np.ndarray) -> np.ndarray:
-    """It is capped only in tables that are not kept."""
-    return np.exp(np.minimum(eta, 20))
-
-
-def both_values(y: np.ndarray) -> np.ndarray:
-    return np.ptp(y, axis=1) > 0
-
-
-def even_classes(count: int) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda y: np.all([count * (y == k).sum(1) == y.shape[1] for k in range(count)], axis=0)
-
-
-@dataclass(frozen=True)
-class Family:
-    """`distribution` is that of y given eta (draw, row) and the `parameters`, each (draw, 1)."""
-
-    options: dict[str, Any]
-    distribution: Callable[[np.ndarray, Draws], Any]
-    parameters: dict[str, Any] = field(default_factory=dict)
-    keep: Callable[[np.ndarray], np.ndarray] = both_values
-    equations: tuple[int, ...] = ()
-
-
-LINKS = {"probit": special.ndtr, "logit": special.expit, "cloglog": stats.gumbel_l.cdf}
-SIGMA, SCALED = {"sigma": stats.halfnorm()}, {"scale_prior": priors.HalfNormal(1)}
-
-
-def binomial(link: str, trials: int) -> Family:
-    options = {"family": link} | ({"trials": "trials"} if trials > 1 else {})
-    return Family(options, lambda eta, _: stats.binom(trials, LINKS[link](eta)))
-
-
-def ordinal(link: str, gap: float) -> Family:
-    parameters = {"gap": stats.lognorm(1.5, scale=gap)}
-    return Family(
-        {"family": families.Ordinal(link)}, ordered(LINKS[link]), parameters, even_classes(3)
-    )
-
-
-FAMILIES = {
-    "gaussian": Family(
-        {"family": "gaussian", **SCALED}, lambda eta, d: stats.norm(eta, d["sigma"]), SIGMA
-    ),
-    "known sd": Family(
-        {"family": families.Gaussian(known_sd="error")}, lambda eta, _: stats.norm(eta, ERROR)
-    ),
-    "student": Family(
-        {"family": "student", **SCALED},
-        lambda eta, d: stats.t(d["df"], eta, d["sigma"]),
-        SIGMA | {"df": stats.lognorm(1, scale=10)},
-    ),
-    "tobit": Family(
-        {"family": families.Tobit(lower=0), **SCALED},
-        lambda eta, d: Censored(eta, d["sigma"]),
-        SIGMA,
-        keep=lambda y: (y > 0).sum(axis=1) > 4,
-    ),
-    "gamma": Family({"family": "gamma"}, gamma, {"shape": WIDER}),
-    "lognormal": Family(
-        {"family": "lognormal", **SCALED},
-        lambda eta, d: stats.lognorm(d["sigma"], 0, np.exp(eta)),
-        SIGMA,
-    ),
-    "tweedie": Family(
-        {"family": "tweedie"},
-        CompoundPoisson,
-        {"dispersion": stats.lognorm(WIDEST_SD), "power": Power()},
-    ),
-    "beta": Family({"family": "beta"}, beta, {"precision": WIDER}),
-    "beta-binomial": Family(
-        {"family": "beta_binomial", "trials": "trials"},
-        lambda eta, d: stats.betabinom(TRIALS, *beta_shapes(eta, d)),
-        {"precision": stats.lognorm(2 + np.log(TRIALS) / 8, scale=4 * TRIALS**0.5)},
-    ),
-    **{link: binomial(link, 1) for link in LINKS},
-    **{f"{link} with trials": binomial(link, TRIALS) for link in LINKS},
-    "rare logit": Family(
-        {"family": "logit"},
-        lambda eta, _: stats.binom(1, special.expit(eta)),
-        keep=lambda y: both_values(y) & (y.mean(axis=1) < 0.03),
-    ),
-    "poisson": Family(
-        {"family": "poisson"},
-        lambda eta, _: stats.poisson(rate(eta)),
-        keep=lambda y: both_values(y) & (y.max(axis=1) < 1e4),
-    ),
-    "negative binomial": Family(
-        {"family": "negative_binomial"},
-        lambda eta, d: stats.nbinom(d["shape"], 1 / (1 + rate(eta) / d["shape"])),
-        {"shape": stats.lognorm(2, scale=2)},
-        keep=lambda y: both_values(y) & (y.mean(axis=1) <= 1),
-    ),
-    "ordinal logit": ordinal("logit", GAP),
-    "ordinal probit": ordinal("probit", 2 * special.ndtri(2 / 3)),
-    "multinomial": Family(
-        {"family": "multinomial"},
-        against_first,
-        keep=lambda y: np.all([(y == k).any(axis=1) for k in range(3)], axis=0),
-        equations=(2,),
-    ),
-}
+from pmlcore import priors
 
 
 class Root:
@@ -307,6 +82,7 @@ def given(prior: Any, shape: Any) -> Prior:
 
 
 ROWS, TERMS = 12, "x0 + x1"
+FURTHER_SD = 0.5
 NORMAL, VARIANCE = priors.Normal(0, 1), {"sigma": Root(stats.invgamma(3, scale=2))}
 CONJUGATE = priors.NormalInverseGamma(0, 1, 3, 2)
 ZELLNER = {"prior": priors.ZellnerG(ROWS), "scale_prior": priors.InverseGamma(3, 2)}
@@ -356,6 +132,8 @@ class Case:
     far: bool = False  # whether one row's x0 is so far out that it walls the posterior in
     # Whether the rows are subsampled, however few they are and however often each is then drawn.
     subsampled: bool = False
+    further: str = ""  # the formulas of other parameters, whose terms have an sd of `FURTHER_SD`
+    further_groups: str = ""  # the parameter whose formula has (1 | g) too
     repeats: int = 1  # The control counts every row this many times, which is wrong.
 
     @property
@@ -364,6 +142,7 @@ class Case:
         parts += [self.method * (self.method != "auto"), f"{self.rows} rows" * (self.rows != ROWS)]
         parts += [self.terms * (self.terms != TERMS), "a wide factor" * self.wide]
         parts += [self.groups and f"({self.groups} | g)", self.second and f"(1 | {self.second})"]
+        parts += [self.further, self.further_groups and f"(1 | g) in {self.further_groups}"]
         parts += ["cheap moves" * self.cheap, "control" * (self.repeats > 1)]
         parts += ["a far row" * self.far, "subsampled" * self.subsampled]
         return ", ".join(filter(None, parts))
@@ -375,9 +154,11 @@ LINEAR += ("horseshoe by sigma", "fixed ridge", "fixed Laplace", "fixed t")
 SMOOTH, SURFACE = "x1 + s(x0, k=6)", "s(x0, x1, k=9)"
 BY, CYCLE = "s(x0, by=f, k=5)", "x0 + s(x1, period=3, k=5)"
 AMOUNTS_AND_SHARES = ("gamma", "lognormal", "beta", "beta-binomial")
+SPREAD, ZEROS = "sigma ~ x0", "shape ~ 1; zero ~ x0"
+SHAPED = ("zero-inflated negative binomial", "hurdle negative binomial", "hurdle gamma")
 CONTROL = Case("logit", rows=48, repeats=8)
 CASES = [
-    *(Case(family) for family in FAMILIES if family != "rare logit"),
+    *(Case(family) for family in FAMILIES if family not in ("rare logit", *SHAPED)),
     *(Case("gaussian", prior) for prior in LINEAR),
     Case("gaussian", "conjugate", "exact"),
     Case("probit", rows=120),
@@ -440,4 +221,18 @@ CASES = [
     *(Case(family, terms=SMOOTH) for family in ("ordinal logit", "negative binomial")),
     Case("gaussian", "conjugate", terms=SMOOTH),
     Case("logit", "t", terms=SMOOTH),
+    # Formulas for other parameters
+    *(Case(family, further=SPREAD) for family in ("gaussian", "tobit", "lognormal")),
+    *(Case(family, further=ZEROS) for family in SHAPED),
+    Case("student", further="df ~ x1; sigma ~ x0"),
+    *(Case(family, further="shape ~ x1") for family in ("gamma", "negative binomial")),
+    *(Case(family, further="precision ~ x1") for family in ("beta", "beta-binomial")),
+    Case("hurdle lognormal", further="zero ~ x1", groups="1"),
+    Case("zero-inflated poisson", groups="1"),
+    Case("zero-inflated poisson", "normal", "gibbs", further="zero ~ 1", further_groups="zero"),
+    Case("gaussian", rows=24, further=SPREAD, groups="1", further_groups="sigma"),
+    Case("gaussian", "normal", "gibbs", 24, further=SPREAD, groups="1", cheap=True),
+    Case("gaussian", rows=48, further="sigma ~ s(x0, k=6)"),
+    Case("hurdle poisson", rows=48, terms=SMOOTH, further="zero ~ s(x0, k=6)"),
+    Case("gaussian", rows=960, further=SPREAD, subsampled=True),
 ]

@@ -8,7 +8,7 @@ is on trial too.
 from typing import NamedTuple
 
 import numpy as np
-from _calibration_cases import Draws
+from _calibration_families import Draws
 from scipy import stats
 
 from pmlcore.design import Design
@@ -32,6 +32,7 @@ class Spread(NamedTuple):
 
 
 SPLINE_SD, AMPLITUDE = Spread(0.25, 1.5, 5), Spread(0.5, 1.5, 2.5 * 3**0.5)  # the second a half-t
+UNITS = {"sigma": 0.5, "zero": 1.0}
 KERNELS = {
     "squared_exponential": lambda r: np.exp(-(r**2) / 2),
     "matern32": lambda r: (1 + 3**0.5 * r) * np.exp(-(3**0.5) * r),
@@ -42,13 +43,15 @@ KERNELS = {
 def draw_curves(
     design: Design, shape: tuple[int, ...], unit: float, rng: np.random.Generator
 ) -> Draws:
-    """The scales, and the "curves" that they add up to, as (*shape, row)."""
-    scales, total = {}, 0
+    """The scales, and the "curves" or "sigma: curves" that they add up to, as (*shape, row)."""
+    found = {}
     for curve in design.encoder.curves:
         draw = _spline if isinstance(curve.basis, PenalizedSpline) else _process
-        own, heights = draw(design, curve, shape, unit, rng)
-        scales, total = scales | own, total + heights
-    return scales | {"curves": total}
+        named, parameter = curve.smooth.owner.named, curve.smooth.owner.parameter
+        scales, heights = draw(design, curve, shape, UNITS.get(parameter, unit), rng)
+        found |= {named(name): x for name, x in scales.items()}
+        found[named("curves")] = found.get(named("curves"), 0) + heights
+    return found
 
 
 def kept_share(d: Draws, units: np.ndarray, largest: float) -> np.ndarray:

@@ -10,22 +10,12 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from _calibration_cases import (
-    CASES,
-    CONTROL,
-    ERROR,
-    FAMILIES,
-    PRIORS,
-    TERMS,
-    TRIALS,
-    Case,
-    Draws,
-    slab_sds,
-)
-from _calibration_cases import even_classes as even
+from _calibration_cases import CASES, CONTROL, FURTHER_SD, PRIORS, TERMS, Case, slab_sds
+from _calibration_families import ERROR, FAMILIES, TRIALS, Concentrated, Draws
+from _calibration_families import even_classes as even
 from _calibration_smooths import draw_curves, kept_share
 from _study import BLUE, ORANGE, PALE, TRUTH, Findings, Run, Study, at_least, panels
-from scipy import stats
+from scipy import special, stats
 
 import pmlcore as pml
 from pmlcore.design import Design, build_design
@@ -65,8 +55,17 @@ def inputs(case: Case) -> pd.DataFrame:
     return pd.DataFrame(columns | factors).assign(trials=TRIALS, error=ERROR)
 
 
-def formula(case: Case) -> str:
-    return f"y ~ {int(PRIORS[case.prior].intercept)} + {case.terms}"
+def formula(case: Case, more: str = "", groups: bool = False) -> str:
+    """With `more` terms for the mean."""
+    parts = [f"y ~ {int(PRIORS[case.prior].intercept)} + {case.terms}{more}"]
+    for part in filter(None, case.further.split("; ")):
+        parts.append(part + " + (1 | g)" * (groups and part.split()[0] == case.further_groups))
+    return "; ".join(parts)
+
+
+def prior_sds(case: Case) -> np.ndarray:
+    encoder = design(case).encoder
+    return np.where(encoder.owners[: len(encoder.terms)] == 0, 1, FURTHER_SD)
 
 
 @cache
@@ -78,13 +77,14 @@ def design(case: Case) -> Design:
 def draw_prior(case: Case, count: int, rng: np.random.Generator) -> Draws:
     """Any classes' axis comes after the draws'."""
     family, prior = FAMILIES[case.family], PRIORS[case.prior]
-    scales = family.parameters | prior.scales
+    modelled = design(case).encoder.modelled
+    scales = {k: x for k, x in (family.parameters | prior.scales).items() if k not in modelled}
     d = {name: x.rvs(size=(count, 1), random_state=rng) for name, x in scales.items()}
     each = count, *family.equations
     shape, spread = (*each, len(design(case).encoder.terms)), prior.spread(d)
     if prior.local:
         spread = slab_sds(prior.local, np.broadcast_to(spread, shape), prior.slab, rng)
-    d["beta"] = prior.shape.rvs(size=shape, random_state=rng) * spread
+    d["beta"] = prior.shape.rvs(size=shape, random_state=rng) * spread * prior_sds(case)
     if case.wide:
         levels = spread * rng.standard_normal((count, 3))
         d["beta"][:, 0] += levels[:, 0]
@@ -96,6 +96,9 @@ def draw_prior(case: Case, count: int, rng: np.random.Generator) -> Draws:
     if case.second:
         sd = d[f"sd({case.second})"] = case.group_scale * np.abs(rng.standard_normal((count, 1)))
         d["second"] = sd * rng.standard_normal((count, inputs(case)[case.second].nunique()))
+    if name := case.further_groups:
+        sd = d[f"{name}: sd(g)"] = case.group_scale * np.abs(rng.standard_normal((count, 1)))
+        d[f"{name}: effect(g)"] = sd * rng.standard_normal((count, LEVELS))
     if family.equations and prior.symmetric:
         for name in d.keys() & {"beta", "curves", "effects"}:
             d[name] = np.einsum("ij,dj...->di...", SYMMETRIC, d[name])
@@ -115,7 +118,13 @@ def draw_groups(case: Case, each: tuple[int, ...], rng: np.random.Generator) -> 
 
 def response(case: Case, table: pd.DataFrame, d: Draws) -> Any:
     """The distribution of y (draw, row)."""
-    eta = d["beta"] @ design(case).X[:, : d["beta"].shape[-1]].T + d.get("curves", 0)
+    X, encoder = design(case).X, design(case).encoder
+    eta, *further = (d["beta"][..., own] @ X[:, own].T for own in encoder.spans)
+    eta += d.get("curves", 0)
+    for name, own in zip(encoder.modelled, further, strict=True):
+        own += d.get(f"{name}: curves", 0)
+        own += d[f"{name}: effect(g)"][:, table["g"]] if name == case.further_groups else 0
+        d = d | {name: special.expit(own) if name == "zero" else np.exp(own)}
     if case.wide:
         eta += d["contrasts"] @ np.equal.outer([*"bc"], table["f"].to_numpy())
     if case.groups:
@@ -123,7 +132,8 @@ def response(case: Case, table: pd.DataFrame, d: Draws) -> Any:
         eta += np.vecdot(d["effects"][..., table["g"], :], Z)
     if case.second:
         eta += d["second"][:, table[case.second]]
-    return FAMILIES[case.family].distribution(eta, d)
+    found = FAMILIES[case.family].distribution(eta, d)
+    return found.given if further and isinstance(found, Concentrated) else found
 
 
 def simulate(case: Case, count: int, rng: np.random.Generator) -> tuple[Draws, np.ndarray]:
@@ -164,12 +174,19 @@ def cheap_moves() -> Iterator[None]:
 
 
 def fit_case(case: Case, table: pd.DataFrame, seed: int) -> pml.Fit:
-    text = formula(case) + " + f" * case.wide
+    more = " + f" * case.wide
     options = FAMILIES[case.family].options | PRIORS[case.prior].options
     options |= {"method": case.method, "draws": KEPT * THIN, "chains": 1, "threads": 1}
     if case.groups:
-        text += f" + ({case.groups} | g)" + f" + (1 | {case.second})" * bool(case.second)
+        more += f" + ({case.groups} | g)" + f" + (1 | {case.second})" * bool(case.second)
+    if case.groups or case.further_groups:
         options["group_prior"] = pml.priors.HalfNormal(case.group_scale)
+    if case.further:
+        sds = dict(zip(design(case).encoder.terms, prior_sds(case), strict=True))
+        options["prior"] = pml.priors.Normal(0, sds)
+    if "sigma" in design(case).encoder.modelled:
+        del options["scale_prior"]
+    text = formula(case, more, groups=True)
     any_factor = patch.multiple("pmlcore.design.columns", WIDE_LEVELS=2, WIDE_CELLS=0)
     with (
         any_factor if case.wide else nullcontext(),
@@ -190,9 +207,15 @@ def thinned_draws(case: Case, fit: pml.Fit) -> Draws:
         del d["reference"]
         d["beta"], d["contrasts"] = np.hsplit(d["beta"], [-2])
     if "basis" in d:
-        d["curves"] = d.pop("basis") @ fit.design.X[:, d["beta"].shape[-1] :].T
-    if case.groups:
+        first, encoder = d["beta"].shape[-1], fit.encoder
+        basis, columns, owners = d.pop("basis"), fit.design.X[:, first:], encoder.owners[first:]
+        for owner in {curve.smooth.owner for curve in encoder.curves}:
+            d[owner.named("curves")] = basis @ (columns * (owners == owner.position)).T
+    if fit.groups:
         posterior = fit.to_arviz()["posterior"].isel(chain=0, draw=slice(THIN - 1, None, THIN))
+    if name := case.further_groups:
+        d[f"{name}: effect(g)"] = posterior[f"{name}: effect(g)"].values
+    if case.groups:
         keys = ["effect(g)", "effect(x0 | g)"][: 1 + ("x0" in case.groups)]
         d["effects"] = np.stack([np.moveaxis(posterior[k].values, 1, -1) for k in keys], axis=-1)
         if case.second:

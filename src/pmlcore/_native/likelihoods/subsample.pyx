@@ -9,7 +9,7 @@ from numpy.random.c_distributions cimport random_standard_exponential
 from pmlcore._native.algebra.products cimport combine
 from pmlcore._native.densities.density cimport Density
 from pmlcore._native.likelihoods.likelihood cimport RowBlock, Likelihood
-from pmlcore._native.likelihoods.rows cimport RowSum
+from pmlcore._native.likelihoods.rows cimport RowSum, Run
 from pmlcore._native.simd cimport BLOCK, dot
 from pmlcore._native.special cimport log1p
 from pmlcore._native.task cimport bits_of, workspace
@@ -157,20 +157,29 @@ cdef class Subsample:
         return np.asarray(self.logs), self.largest
 
     cdef void load(self, Py_ssize_t i) noexcept nogil:
-        cdef Py_ssize_t k, columns = self.rows.columns
-        for k in range(columns):
+        cdef Py_ssize_t k
+        for k in range(self.rows.columns):
             self.x[k] = self.rows.x[i // BLOCK, k, i % BLOCK]
+        self.predict(&self.steps.centre[0], &self.start[0])
+        for k in range(0 if self.rows.offset is None else self.rows.offset.shape[1]):
+            self.start[k] += self.rows.offset[i // BLOCK, k, i % BLOCK]
+
+    cdef void predict(self, const double* point, double* eta) noexcept nogil:
+        """The loaded row times a point's coefficients."""
+        cdef Py_ssize_t k
+        cdef Run run
         for k in range(self.likelihood.predictors):
-            self.start[k] = dot(&self.x[0], &self.steps.centre[k * columns], columns)
-            if self.rows.offset is not None:
-                self.start[k] += self.rows.offset[i // BLOCK, 0, i % BLOCK]
+            eta[k] = 0
+        for k in range(self.rows.run_count):
+            run = self.rows.runs[k]
+            eta[run.predictor] += dot(&self.x[run.column], point + run.coefficient, run.width)
 
     cdef void enqueue(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-        cdef Py_ssize_t k, columns = self.rows.columns, predictors = self.likelihood.predictors
+        cdef Py_ssize_t k, predictors = self.likelihood.predictors
         cdef double* out = &self.predicted[self.waiting, 0]
         for k in range(predictors):
             out[k] = self.start[k]
-            out[predictors + k] = dot(&self.x[0], &self.steps.steps[j, k * columns], columns)
+        self.predict(&self.steps.steps[j, 0], out + predictors)
         self.row[self.waiting], self.step[self.waiting] = i, j
         self.waiting += 1
         if self.waiting == self.row.shape[0]:

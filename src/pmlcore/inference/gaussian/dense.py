@@ -35,7 +35,7 @@ class DenseGaussian:
     def from_gaps(cls, mean: np.ndarray, gaps: np.ndarray) -> Self:
         """The one with the covariance gaps' gaps."""
         root = np.asarray(np.linalg.qr(gaps[:, ::-1], mode="r")).T[::-1, ::-1]
-        return cls(mean, np.ascontiguousarray(root * np.sign(np.diag(root))))
+        return cls(mean, np.ascontiguousarray(root * np.copysign(1, np.diag(root))))
 
     @property
     def size(self) -> int:
