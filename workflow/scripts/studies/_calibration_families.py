@@ -55,11 +55,10 @@ class Concentrated:
 
     def rvs(self, random_state: np.random.Generator) -> np.ndarray:
         y, variance = self.given.rvs(random_state=random_state), 1 / (2.5**-2 - WIDER_SD**-2)
-        inside = np.all((y > 1e-30) & (y < self.given.support()[1] - 1e-12), axis=1)
         with np.errstate(all="ignore"):
             peak = variance * (np.log(self.median(y)) / 2.5**2 - np.log(WIDER_MEDIAN) / WIDER_SD**2)
         kept = random_state.random(len(y)) < np.exp(-((self.log - peak) ** 2) / (2 * variance))
-        return np.where((inside & kept)[:, None], y, np.nan)
+        return np.where(kept[:, None], y, np.nan)
 
 
 def gamma(eta: np.ndarray, d: Draws) -> Concentrated:
@@ -168,6 +167,10 @@ def both_values(y: np.ndarray) -> np.ndarray:
     return np.ptp(y, axis=1) > 0
 
 
+def within(low: float, high: float) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda y: np.all((low < y) & (y < high), axis=1)
+
+
 def even_classes(count: int) -> Callable[[np.ndarray], np.ndarray]:
     return lambda y: np.all([count * (y == k).sum(1) == y.shape[1] for k in range(count)], axis=0)
 
@@ -232,7 +235,7 @@ FAMILIES = {
         SIGMA,
         keep=lambda y: (y > 0).sum(axis=1) > 4,
     ),
-    "gamma": Family({"family": "gamma"}, gamma, {"shape": WIDER}),
+    "gamma": Family({"family": "gamma"}, gamma, {"shape": WIDER}, within(1e-30, np.inf)),
     "lognormal": Family(
         {"family": "lognormal", **SCALED},
         lambda eta, d: stats.lognorm(d["sigma"], 0, np.exp(eta)),
@@ -243,7 +246,7 @@ FAMILIES = {
         CompoundPoisson,
         {"dispersion": stats.lognorm(WIDEST_SD), "power": Power()},
     ),
-    "beta": Family({"family": "beta"}, beta, {"precision": WIDER}),
+    "beta": Family({"family": "beta"}, beta, {"precision": WIDER}, within(1e-30, 1 - 1e-12)),
     "beta-binomial": Family(
         {"family": "beta_binomial", "trials": "trials"},
         lambda eta, d: stats.betabinom(TRIALS, *beta_shapes(eta, d)),

@@ -143,6 +143,8 @@ def simulate(case: Case, count: int, rng: np.random.Generator) -> tuple[Draws, n
         d = draw_prior(case, tries := 2 * tries, rng)
         y = response(case, inputs(case), d).rvs(random_state=rng)
         keep = (even(2) if prior.balanced and case.family == "logit" else family.keep)(y)
+        if "sigma: curves" in d:  # A sigma that spans six digits is refused.
+            keep &= np.abs(y).max(axis=1) < 50
         if "curves" in d and case.family == "gaussian":
             keep &= rng.random(tries) < kept_share(d, y.std(axis=1, ddof=1), LARGEST_SD)
         if len(kept := np.flatnonzero(keep)[:count]) == count:
