@@ -26,6 +26,11 @@ analyses:
         formula: "visits ~ coinsurance + diseases + health"
         family: poisson
       negative_binomial: {<<: *counts, family: negative_binomial}
+      hurdle:  # whether someone goes at all has a formula of its own
+        formula: |
+          visits ~ coinsurance + diseases + health
+          zero ~ coinsurance + diseases
+        family: hurdle_negative_binomial
 
   income:
     title: Household income over the life cycle, 1996

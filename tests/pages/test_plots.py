@@ -95,7 +95,7 @@ def test_calibration_agrees_with_other_libraries(table):
 )
 def test_predictive_checks_find_the_fault_that_was_put_in(response, flagged):
     table = simulated("gaussian", 500).assign(y=lambda t: response(t.x, t.z))
-    differs = Replicates.of(pml.fit("y ~ x", table, method="mle", seed=1)).statistics()["differs"]
+    differs = Replicates.of(pml.fit("y ~ x", table, method="mle", seed=1)).statistics["differs"]
     assert differs[flagged] if flagged else not differs.any()
 
 

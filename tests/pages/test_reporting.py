@@ -51,7 +51,7 @@ def test_a_curve_that_turns_is_not_passed_off_as_a_slope(words):
     assert "both up and down" in words(pml.fit("y ~ x + I(x ** 2)", table, method="mle", seed=1))
     text = words(pml.fit("y ~ x", table, method="mle", seed=1))
     assert "both up and down" not in text
-    assert "a curve or an interaction may be missing" in text
+    assert "It misses a curve in x" in text
 
 
 def test_a_failed_fit_says_so_before_any_finding(words):
@@ -162,7 +162,7 @@ def test_survival_times_pass_as_poisson_events_unless_a_curve_is_missed(words, b
     table = pd.DataFrame({"x": x, "died": time < stop, "time": np.minimum(time, stop)})
     text = words(pml.fit("died ~ x", table, family="poisson", offset="log(time)", seed=1))
     assert ("The fit passed its checks" in text) == passes
-    assert ("a curve or an interaction may be missing" in text) != passes
+    assert ("It misses a curve in x" in text) != passes
 
 
 def test_survival_findings_are_ratios_of_rates(words):
@@ -189,7 +189,7 @@ def test_separation_hides_no_misfit(words):
     y = (x + 2 * x**2 + rng.logistic(size=600) > 2) & ~rare
     text = words(pml.fit("y ~ x + rare", {"x": x, "y": y, "rare": rare}, seed=1, threads=1))
     assert "The data show separation" in text
-    assert "a curve or an interaction may be missing" in text
+    assert "It misses a curve in x" in text
 
 
 def test_a_near_miss_is_not_called_the_whole(words):

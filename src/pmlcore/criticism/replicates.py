@@ -32,6 +32,14 @@ GROUPS, LEAST_IN_GROUP = 12, 10
 SURPRISE = 3.5
 # Fitting p parameters to n rows shrinks the residuals by about p / sqrt(n) of those sds.
 MOST_OVERFIT = 1.5
+STATISTICS = {
+    "Pattern in the residuals": "pattern",
+    "Spread of the residuals": "spread",
+    "Skewness of the residuals": "skewness",
+    "Kurtosis of the residuals": "kurtosis",
+    "Unevenness of the spread": "unevenness",
+    "Share of zeros": "zeros",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +55,9 @@ class Replicates:
     Rows are grouped by `fitted`, unless they are survival times. A row's exposure then ends with
     its event, which no simulation can copy. Its residual still has the mean and the variance of a
     simulated count's, among rows that are grouped by their `rates`.
+
+    `rows` are positions among the training rows. `eta` and `parameters` are those of the base
+    family, averaged over the draws that gave the tables.
     """
 
     observed: np.ndarray
@@ -56,6 +67,9 @@ class Replicates:
     has_classes: bool
     focus: int | None
     rates: np.ndarray | None
+    rows: np.ndarray
+    eta: np.ndarray
+    parameters: list[np.ndarray]
 
     @classmethod
     def of(cls, fit: Posterior) -> Self:
@@ -75,9 +89,12 @@ class Replicates:
             predicted, fitted = predicted[focus], fitted[focus]
         rates = None
         if is_survival(fit):
-            unit = replace(inputs, offset=np.zeros(len(rows)))
+            unit = replace(inputs, offset=np.zeros_like(inputs.offset))
             rates = at.over_draws(unit).means[:, : predictive.eta.shape[-1]].mean(axis=1)
-        return cls(y, predicted, fitted, simulated, has_classes(fit), focus, rates)
+        typical = [extra.mean(axis=-1) for extra in predictive.parameters]
+        eta, own = fit.family.of_rows(predictive.eta.mean(axis=-1), typical)
+        parts = has_classes(fit), focus, rates, rows, eta, list(map(np.asarray, own))
+        return cls(y, predicted, fitted, simulated, *parts)
 
     @property
     def order(self) -> np.ndarray:
@@ -97,6 +114,14 @@ class Replicates:
         values = np.vstack([self.observed, self.simulated])
         return (values if self.focus is None else values == self.focus) - self.fitted
 
+    @property
+    def differences(self) -> dict[str, bool]:
+        """The short name of each statistic that differs, and whether the real table has more."""
+        rows = self.statistics[self.statistics["differs"]].itertuples()
+        found = {STATISTICS[row.Index]: bool(row.observed > row.upper) for row in rows}
+        return {name: more for name, more in found.items() if more or name != "pattern"}
+
+    @cached_property
     def statistics(self) -> pd.DataFrame:
         """Each statistic's `observed` value, its simulated `lower` and `upper`, and a verdict."""
         values, measured = np.vstack([self.observed, self.simulated]), {}
@@ -106,7 +131,7 @@ class Replicates:
             z = centred / sd[:, None]
             if self.groups.shape[1] > 2:
                 measured["Pattern in the residuals"] = self._bends(centred)
-            if self.rates is None:
+            if self.rates is None and self.focus is None:
                 measured["Spread of the residuals"] = sd
             if self.rates is None and not self.has_classes:
                 measured["Skewness of the residuals"] = (z * z * z).mean(axis=1)

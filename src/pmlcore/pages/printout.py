@@ -4,6 +4,7 @@ import pandas as pd
 
 from pmlcore.design.roles import ARRAY_COLUMNS
 from pmlcore.errors import listing
+from pmlcore.formula.owners import split_formulas
 from pmlcore.posterior import Posterior
 from pmlcore.report.digits import format_summary
 from pmlcore.report.display import Page
@@ -28,7 +29,7 @@ METHOD_NAMES = {
 
 def describe(fit: Posterior) -> dict[str, str]:
     """What was fitted to what, and how, as labelled lines."""
-    lines = {"Model": fit.formula or f"{len(fit.encoder.terms):,} columns of an array"}
+    lines = {"Model": formula_line(fit)}
     lines["Family"] = fit.family.describe(fit.encoder.response_name)
     lines["Rows"] = describe_rows(fit.rows, fit.dropped)
     for role, expression in fit.encoder.expressions.items():
@@ -55,6 +56,17 @@ def describe(fit: Posterior) -> dict[str, str]:
     if fit.groups and fit.result.effects_every > 1 and fit.result.closed_form is None:
         lines["Method"] += f"; group effects kept in 1 draw of {fit.result.effects_every:,}"
     return lines
+
+
+def formula_line(fit: Posterior) -> str:
+    """Formulas that were written on several lines are joined by semicolons."""
+    if fit.formula is None:
+        return f"{len(fit.encoder.terms):,} columns of an array"
+    if "\n" not in fit.formula:
+        return fit.formula
+    sides = split_formulas(fit.formula).items()
+    texts = (f"{owner.parameter} ~ {side}" if owner.position else side for owner, side in sides)
+    return " ".join("; ".join(texts).split())
 
 
 def describe_rows(rows: int, dropped: dict[str, int]) -> str:

@@ -44,11 +44,12 @@ class Picture:
 
 @dataclass(frozen=True)
 class Verdict:
-    """A coloured banner."""
+    """A coloured banner, which may end with some `code` to copy."""
 
     tone: Tone
     headline: str
     detail: str = ""
+    code: str = ""
 
 
 @dataclass(frozen=True)

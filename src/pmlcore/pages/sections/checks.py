@@ -43,7 +43,7 @@ def predictive(subject: Subject) -> Section:
         "Residuals are averaged in groups of rows with like predictions. Pale bars hold 95% of the "
         "simulated averages, so about 1 dot in 20 should fall outside.",
     )
-    statistics, lines = subject.statistics, []
+    statistics, lines = subject.replicates.statistics, []
     for row in statistics.itertuples():
         observed, *ends = rounded([row.observed, row.lower, row.upper], row.upper - row.lower)
         lines.append([observed, " to ".join(ends), "differs" if row.differs else "agrees"])
@@ -51,6 +51,8 @@ def predictive(subject: Subject) -> Section:
         lines, statistics.index.rename("Statistic"), ["Observed", "Simulated (95%)", "Verdict"]
     )
     caption = "A statistic differs when it lies well beyond every simulated table."
+    if subject.misfit.mean or subject.misfit.spread or subject.misfit.zero:
+        caption += " Tests along each column found more: see the findings."
     table = [Table(cells, caption)] if lines else []
     return Section("Predictive checks", [Text(lead), figures, *table])
 

@@ -8,7 +8,7 @@ import pandas as pd
 from pmlcore.errors import listing
 from pmlcore.information import entropy
 from pmlcore.pages import wording
-from pmlcore.pages.sections import groups, prior, smooths
+from pmlcore.pages.sections import groups, misfits, prior, smooths
 from pmlcore.pages.sections.subject import MOST_FINDINGS, Subject
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.groups import MEAN
@@ -20,16 +20,6 @@ from pmlcore.report import Block, Finding, Findings, Section, Text, Verdict
 from pmlcore.report.digits import counted, interval, ratios
 
 WORSE_THAN_AVERAGE = -0.05  # an R² that no prior's pull or sampling error explains
-MISFITS = {
-    "Pattern in the residuals": "the residuals follow a pattern, so a curve or an interaction "
-    "may be missing",
-    "Spread of the residuals": "the response is {} spread out than the model allows",
-    "Skewness of the residuals": "the residuals lean to one side in a way that the model does not",
-    "Kurtosis of the residuals": "extreme values are {} common than the model expects",
-    "Unevenness of the spread": "the spread changes with the prediction in a way that the model "
-    "misses",
-    "Share of zeros": "zeros are {} common than the model expects",
-}
 SHAPES = {  # by whether a curve peaks, and whether it dips
     (False, False): "",
     (True, False): ", which rises to a peak and falls again",
@@ -39,7 +29,7 @@ SHAPES = {  # by whether a curve peaks, and whether it dips
 
 
 def section(subject: Subject) -> Section:
-    blocks: list[Block] = [verdict(subject), *_cautions(subject), *_misfit(subject)]
+    blocks: list[Block] = [verdict(subject), *misfits.banners(subject)]
     blocks += prior.warnings(subject)
     found = _from_effects(subject) if subject.has_rows else _from_terms(subject)
     if found:
@@ -66,31 +56,14 @@ def verdict(subject: Subject) -> Verdict:
         return Verdict("bad", headline, f"{faults} {result.advice}")
     if (
         not subject.simulates
-        or subject.statistics.empty
+        or subject.replicates.statistics.empty
         or subject.fit.cautions
-        or _misfit(subject)
+        or subject.misfit
     ):
         return Verdict("good", "The computation passed its checks.")
     how = "It converged" if result.checks else "It has a closed form"
     detail = f"{how}, and tables simulated from it look like the real one."
     return Verdict("good", "The fit passed its checks.", detail)
-
-
-def _cautions(subject: Subject) -> list[Verdict]:
-    cautions = subject.fit.cautions
-    return [Verdict("warning", "Take care.", " ".join(cautions))] if cautions else []
-
-
-def _misfit(subject: Subject) -> list[Verdict]:
-    if not subject.simulates or subject.fit.result.failures:
-        return []
-    flagged = subject.statistics[subject.statistics["differs"]]
-    faults = "; ".join(
-        MISFITS[row.Index].format("more" if row.observed > row.upper else "less")
-        for row in flagged.itertuples()
-    )
-    detail = f"{faults[:1].upper()}{faults[1:]}. Its intervals and predictions may be off."
-    return [Verdict("warning", "The model misses something in the data.", detail)] if faults else []
 
 
 def _lead(subject: Subject) -> str:

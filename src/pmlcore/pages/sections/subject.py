@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
+from pmlcore.criticism.misfits import Misfit, find_misfit
 from pmlcore.criticism.replicates import Calibration, Replicates
 from pmlcore.criticism.sensitivity import sensitivity
 from pmlcore.errors import PmlError
@@ -29,6 +31,12 @@ MOST_VARIABLES, MOST_FINDINGS = 20, 6
 # pass over the design for each draw, it is measured for designs of so many cells.
 MOST_SCALED, MOST_CELLS = 1000, 500_000
 MOST_PENALIZED = 120  # columns of smooths, where it takes fresh draws
+# How the families' cautions open, by the fault that they speak of.
+CAUTIONS = {
+    "The counts are overdispersed": "spread",
+    "The amounts have a longer tail": "tail",
+    "The residuals of the logarithms are skewed": "tail",
+}
 
 NEEDS_ROWS = Text(
     "This part needs the rows, and neither a saved fit nor a fit to a partitioned table holds "
@@ -163,8 +171,16 @@ class Subject:
         return Replicates.of(self.fit)
 
     @cached_property
-    def statistics(self) -> pd.DataFrame:
-        return self.replicates.statistics()
+    def suspicions(self) -> dict[str, str]:
+        """The cautions that a predictive check can follow up, by fault."""
+        pairs = product(CAUTIONS.items(), self.fit.cautions)
+        return {fault: text for (opening, fault), text in pairs if text.startswith(opening)}
+
+    @cached_property
+    def misfit(self) -> Misfit:
+        if not self.simulates or self.fit.result.failures:
+            return Misfit()
+        return find_misfit(self.fit, self.replicates, self.suspicions)
 
     @cached_property
     def calibration(self) -> dict[Label, Calibration]:

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pmlcore.fitted import Fit
+from pmlcore.pages.printout import formula_line
 from pmlcore.pages.wording import smooth_names
 from pmlcore.report import Block, Section, Table, Verdict
 from pmlcore.report.digits import rounded
@@ -42,7 +43,7 @@ def _side_by_side(fits: Mapping[str, Fit]) -> list[Block]:
     )
     if estimates.empty:
         return []
-    widest, formula = sds.max(axis=1), next(iter(fits.values())).formula
+    widest, formula = sds.max(axis=1), formula_line(next(iter(fits.values())))
     gaps = ((estimates.max(axis=1) - estimates.min(axis=1)) / widest).fillna(0)
     ratios = (widest / sds.min(axis=1)).fillna(1)
     lines = {

@@ -1,0 +1,97 @@
+"""The model to try after a misfit, written with as few changes to the user's text as will do."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pmlcore.criticism.candidates import quoted
+from pmlcore.criticism.misfits import SPREADS, Misfit
+from pmlcore.criticism.score_tests import Candidate
+from pmlcore.design.roles import ARRAY_COLUMNS
+from pmlcore.families import FAMILIES
+from pmlcore.formula.expressions import columns_of
+from pmlcore.formula.owners import split_formulas
+from pmlcore.formula.tokens import QUOTED, TEXT
+from pmlcore.posterior import Posterior
+
+_MARKS = re.compile(rf"{QUOTED}|{TEXT}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<joint>[-+~])")
+GENERAL_METHODS = "mle", "map"  # They serve every model, as "auto" does.
+
+
+class Suggestion(NamedTuple):
+    """A formula, and the arguments of `pml.fit` that go with it, as Python."""
+
+    formula: str
+    options: str
+
+
+def suggest(fit: Posterior, misfit: Misfit) -> Suggestion:
+    family = FAMILIES.resolve(misfit.family) if misfit.family else fit.family.base
+    spread = next((name for name in SPREADS if name in family.parameters), "")
+    written = fit.formula or "y ~ " + " + ".join(fit.encoder.predictors)
+    sides = {}
+    for owner, text in split_formulas(getattr(written, "meaning", written)).items():
+        parameter = spread if owner.parameter in SPREADS else owner.parameter
+        if not owner.position or (parameter in family.parameters and not family.cutpoints):
+            sides[parameter] = (owner.parameter, text.strip())
+    for parameter, terms in (("", misfit.mean), (spread, misfit.spread), ("zero", misfit.zero)):
+        for term in terms:
+            old, text = sides.get(parameter, (parameter, "1"))
+            sides[parameter] = old, with_term(text, term.text, _replaced(fit, old, term))
+    formula = "; ".join(f"{k} ~ {text}" if k else text for k, (_, text) in sides.items())
+    return Suggestion(formula, ", ".join(_options(fit, misfit)))
+
+
+def with_term(side: str, term: str, replaced: Sequence[str] = ()) -> str:
+    """A formula or its right side with one more term, in the place of any that are `replaced`."""
+    edges, depth = [0], 0
+    for mark in _MARKS.finditer(side):
+        depth += (mark.lastgroup == "open") - (mark.lastgroup == "close")
+        edges += [mark.start()] * (mark.lastgroup == "joint" and not depth)
+    parts = [side[a:b] for a, b in zip(edges, [*edges[1:], None], strict=True)]
+    first = next((k for k, part in enumerate(parts) if part.startswith("~")), 0)
+    unwanted = {_bare(text) for text in replaced} | ({"1"} if len(parts) == first + 1 else set())
+    places = [k for k in range(first, len(parts)) if _bare(parts[k].lstrip("+~")) in unwanted]
+    if not places:
+        return f"{side} + {term}"
+    parts[places[0]] = re.sub(
+        r"[^\s+~].*\S|[^\s+~]", lambda _: term, parts[places[0]], count=1, flags=re.S
+    )
+    return "".join(part for k, part in enumerate(parts) if k not in places[1:]).rstrip()
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"[\s`]", "", text)
+
+
+def _replaced(fit: Posterior, parameter: str, term: Candidate) -> list[str]:
+    """A curve replaces the other terms in its column alone, unless an interaction needs them."""
+    layout = fit.encoder.layout
+    if not (term.is_curve and layout):
+        return [quoted(term.names[0])] * term.is_curve
+    terms = (t.term for t in layout.terms if t.owner.parameter == parameter)
+    own = [each for each in terms if term.names[0] in columns_of(*each)]
+    return [] if any(len(columns_of(*each)) > 1 for each in own) else [each[0].name for each in own]
+
+
+def _options(fit: Posterior, misfit: Misfit) -> list[str]:
+    base, method = fit.family.base, fit.specification.method
+    options = [f'family="{misfit.family or base.name}"']
+    if not misfit.family and (base.roles or base.name == "tobit" or base.cutpoints):
+        arguments = FAMILIES.to_plain(base)
+        given = arguments[base.name] if isinstance(arguments, dict) else {}
+        listed = ", ".join(f"{k}={x!r}" for k, x in given.items() if x is not None and k != "ranks")
+        if listed != "link='logit'":
+            options = [f"family=pml.families.{type(base).__name__}({listed})"]
+    for role, text in fit.encoder.roles.items():
+        if role in ARRAY_COLUMNS:
+            is_array = text == ARRAY_COLUMNS[role]
+            options.append(f"{role}=..." if is_array else f"{role}={_in_quotes(text)}")
+    # A part that the rows leave open, as a hurdle without zeros, has no maximum likelihood.
+    if method in GENERAL_METHODS and not (method == "mle" and misfit.faults.get("zeros") is False):
+        options.append(f'method="{method}"')
+    return options
+
+
+def _in_quotes(text: str) -> str:
+    return repr(text) if '"' in text or "\\" in text else f'"{text}"'

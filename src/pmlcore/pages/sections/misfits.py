@@ -1,0 +1,81 @@
+"""The banners on what the model misses, and on the model to try."""
+
+from collections.abc import Iterator, Sequence
+
+from pmlcore.criticism.misfits import Misfit
+from pmlcore.criticism.score_tests import Candidate
+from pmlcore.errors import listing
+from pmlcore.pages.rewriting import suggest
+from pmlcore.pages.sections.subject import Subject
+from pmlcore.report import Verdict
+
+FAULTS = {  # what is said if the real table has less, and if it has more
+    "pattern": ("", "The residuals bend with the prediction, though along no one column."),
+    "spread": (
+        "The response is less spread out than the model expects.",
+        "The response is more spread out than the model allows.",
+    ),
+    "skewness": (
+        "The residuals lean further to the low side than the model expects.",
+        "The residuals lean further to the high side than the model expects.",
+    ),
+    "kurtosis": (
+        "Extreme values are rarer than the model expects.",
+        "Extreme values are more common than the model expects.",
+    ),
+    "unevenness": (
+        "The spread changes less with the prediction than the model expects.",
+        "The spread changes with the prediction, though along no one column.",
+    ),
+    "zeros": (
+        "Zeros are rarer than the model expects.",
+        "Zeros are more common than the model expects.",
+    ),
+    "tail": (
+        "The largest amounts lie less far out than a lognormal's.",
+        "The largest amounts lie further out than a gamma's.",
+    ),
+    "scale": ("", "The response is always above 0, and a family for its range fits it better."),
+    "counts": ("", "The response looks like a count that trails off from 0."),
+    "pile": ("", "The response has a pile of exact zeros."),
+}
+NO_REMEDY = (
+    "No other family or term is likely to cure that. Check the table for slips, and look for a "
+    "column that the formula lacks."
+)
+
+
+def banners(subject: Subject) -> list[Verdict]:
+    """A caution that the misfit repeats lends it its first sentence, and has no banner."""
+    misfit, found = subject.misfit, []
+    merged = subject.suspicions if misfit.has_remedy else {}
+    if cautions := [text for text in subject.fit.cautions if text not in merged.values()]:
+        found.append(Verdict("warning", "Take care.", " ".join(cautions)))
+    said = {fault: text.partition(". ")[0] + "." for fault, text in merged.items()}
+    said |= dict.fromkeys(subject.suspicions.keys() - merged.keys(), "")
+    if not (detail := " ".join(filter(None, _sentences(misfit, said)))):
+        return found
+    headline = "The model misses something in the data."
+    if not misfit.has_remedy:
+        return [*found, Verdict("warning", headline, f"{detail} {NO_REMEDY * (not said)}")]
+    formula, options = suggest(subject.fit, misfit)
+    how = "Try this formula" if subject.fit.formula else "Put the columns in a table, and try this"
+    return [*found, Verdict("warning", headline, f"{detail} {how}, with {options}:", formula)]
+
+
+def _sentences(misfit: Misfit, said: dict[str, str]) -> Iterator[str]:
+    if curves := [term for term in misfit.mean if term.is_curve]:
+        yield f"It misses a curve in {_columns(curves)}."
+    for first, second in (term.names for term in misfit.mean if not term.is_curve):
+        yield f"The effect of {first} depends on {second}."
+    for fault in dict.fromkeys([*misfit.faults, *said]):
+        yield said[fault] if fault in said else FAULTS[fault][misfit.faults[fault]]
+    if misfit.spread:
+        yield f"The spread changes with {_columns(misfit.spread)}."
+    if misfit.zero:
+        yield f"The model misses how the chance of a zero changes with {_columns(misfit.zero)}."
+
+
+def _columns(terms: Sequence[Candidate]) -> str:
+    *others, last = dict.fromkeys(term.names[0] for term in terms)
+    return f"{listing(others)} and {last}" if others else last
