@@ -226,3 +226,13 @@ def test_predict_serves_whatever_was_saved(command):
         model.save("fit.nc")
         found = printed(command("predict", "fit.nc", "rows.csv"))
         assert list(found[column] > 0.5) == list(table.y == "b")
+
+
+def test_a_parameter_with_a_formula_is_fitted_and_predicted(command):
+    pd.DataFrame({"y": [-1, 1, -3, 3] * 5, "g": list("aabb") * 5}).to_csv("s.csv", index=False)
+    assert command("fit", "s.csv", "y ~ 1; sigma ~ g", *MLE, "--out", "s").status == 0
+    found = pd.read_csv(io.StringIO(command("predict", "s", "s.csv", "--of", "sigma").out))
+    np.testing.assert_allclose(found["estimate"], found["y"].abs(), rtol=1e-5)
+    refused = command("predict", "s", "s.csv", "--of", "zero")
+    assert refused.status == 2
+    assert '"sigma"' in refused.err

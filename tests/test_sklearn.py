@@ -143,3 +143,15 @@ def test_a_tall_ridge_with_many_columns_agrees_with_gibbs():
     fit = BayesianRegressor(random_state=1).fit(X, y).fit_
     assert fit.method == "independence"
     assert_agree(fit, BayesianRegressor(method="gibbs", random_state=2).fit(X, y).fit_)
+
+
+@pytest.mark.parametrize("family", ["gamma", "lognormal", "tweedie", "hurdle_gamma"])
+def test_a_regressor_of_amounts_predicts_their_mean(family):
+    rng, X = np.random.default_rng(0), np.repeat([[0.0], [1.0]], 1000, axis=0)
+    y = np.exp(X[:, 0]) * rng.gamma(20, size=2000)
+    y *= 1 if family in ("gamma", "lognormal") else rng.random(2000) > 0.3
+    model = BayesianRegressor(family=family, random_state=1).fit(X, y)
+    halves = y.reshape(2, -1)
+    gaps = model.predict([[0], [1]]) - halves.mean(axis=1)
+    assert (np.abs(gaps) < 3 * halves.std(axis=1) / 1000**0.5).all()
+    assert model.coef_[0] == pytest.approx(1, abs=0.15)

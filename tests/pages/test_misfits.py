@@ -8,8 +8,8 @@ from scipy.special import expit
 
 import pmlcore as pml
 from pmlcore.criticism.misfits import Misfit
-from pmlcore.criticism.rival_families import Counts, log_gamma
-from pmlcore.criticism.score_tests import Candidate, Scores, score_test
+from pmlcore.criticism.misfits.rival_families import Counts, log_gamma
+from pmlcore.criticism.misfits.score_tests import Candidate, Scores, score_test
 from pmlcore.pages.rewriting import suggest, with_term
 from pmlcore.pages.sections.subject import Subject
 

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from support import simulated
 
 import pmlcore as pml
@@ -14,6 +15,7 @@ from pmlcore.pipeline.config import read_config
 from pmlcore.pipeline.decisions import Decisions
 from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.sections import decision, ranking
+from pmlcore.pipeline.simulation import Simulation
 from pmlcore.report import as_figure, page
 
 OUTPUTS = {
@@ -262,3 +264,47 @@ def test_a_smooth_is_fitted_ranked_and_predicted(tmp_path):
     expected = pml.fit("y ~ s(x)", table, method="reml").predict(table.head(40))["estimate"]
     found = pd.read_csv(tmp_path / "a/reml/predictions.csv")["estimate"]
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("family", "truth", "models"),
+    [
+        ("gaussian", {"sigma: z": 0.7}, ['y ~ x; sigma ~ z"', 'y ~ x"']),
+        (
+            "lognormal",
+            {"sigma": 1.2},
+            [f'y ~ x", family: {name}' for name in ("lognormal", "gamma", "gaussian")],
+        ),
+        (
+            "hurdle_gamma",
+            {"shape": 3, "zero: z": 2},
+            ['y ~ x\\nzero ~ z", family: hurdle_gamma', 'y ~ x", family: tweedie'],
+        ),
+    ],
+)
+def test_the_true_spread_family_or_zeros_win_by_log_density(tmp_path, family, truth, models):
+    table = Simulation({"Intercept": 1, "x": 0.5} | truth, 500, family).draw(1)
+    listed = ", ".join(f'm{k}: {{formula: "{model}}}' for k, model in enumerate(models))
+    text = run(tmp_path, table, f"models: {{{listed}}}", "folds: 3", "predict: new.csv")
+    assert "“m0” predicts y best, by a clear margin. Its cross-validated log loss" in text
+
+
+def test_a_simulated_parameter_follows_its_own_terms():
+    truth = {"x": 1, "sigma: Intercept": -1, "sigma: z": 0.5}
+    table = Simulation(truth, 2000).draw(1)
+    standard = (table.y - table.x) / np.exp(table.z / 2 - 1)
+    assert stats.kstest(standard, "norm").pvalue > 0.001
+
+
+@pytest.mark.parametrize(
+    ("family", "truth", "message"),
+    [
+        ("hurdle_poisson", {"zero": 1.5}, "'zero' between 0 and 1"),
+        ("gaussian", {"sigma": 1, "sigma: x": 1}, "both 'sigma' and terms"),
+        ("poisson", {"zero: x": 1}, "no parameter 'zero'"),
+        ("beta_binomial", {"precision": 1}, "needs more than"),
+    ],
+)
+def test_a_truth_that_the_family_cannot_have_is_refused(family, truth, message):
+    with pytest.raises(pml.ModelError, match=message):
+        Simulation(truth, family=family)

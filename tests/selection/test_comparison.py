@@ -78,3 +78,17 @@ def test_what_cannot_be_compared_is_named():
         pml.compare({"bayes": fit, "ml": pml.fit("y ~ x", table, method="mle")})
     with pytest.raises(pml.ModelError, match="by name"):
         pml.compare([fit])
+
+
+def test_amounts_with_zeros_are_compared_only_with_their_like():
+    rng, x = np.random.default_rng(0), np.linspace(-1, 1, 300)
+    table = {"x": x, "y": np.exp(x) * rng.gamma(4, size=300) * (rng.random(300) > 0.5 - x / 3)}
+    fits = {
+        "hurdle": pml.fit("y ~ x; zero ~ x", table, family="hurdle_gamma", seed=1),
+        "tweedie": pml.fit("y ~ x", table, family="tweedie", seed=1),
+    }
+    assert pml.compare(fits).index[0] == "hurdle"
+    with pytest.raises(pml.ModelError, match="a probability where the other gives it a density"):
+        pml.compare(fits | {"gaussian": pml.fit("y ~ x", table, family="gaussian", seed=1)})
+    held = pml.cross_validate(fits["hurdle"], table, loss="log", folds=5, seed=1)
+    assert 300 * held.risk == pytest.approx(-fits["hurdle"].loo().elpd, abs=6)

@@ -56,6 +56,9 @@ class Replicates:
     its event, which no simulation can copy. Its residual still has the mean and the variance of a
     simulated count's, among rows that are grouped by their `rates`.
 
+    The spread as a whole is no check of classes, or of a family that `learns_spread`. It would
+    show only how far a weak prior lets many terms fit the noise.
+
     `rows` are positions among the training rows. `eta` and `parameters` are those of the base
     family, averaged over the draws that gave the tables.
     """
@@ -67,6 +70,7 @@ class Replicates:
     has_classes: bool
     focus: int | None
     rates: np.ndarray | None
+    learns_spread: bool
     rows: np.ndarray
     eta: np.ndarray
     parameters: list[np.ndarray]
@@ -93,7 +97,8 @@ class Replicates:
             rates = at.over_draws(unit).means[:, : predictive.eta.shape[-1]].mean(axis=1)
         typical = [extra.mean(axis=-1) for extra in predictive.parameters]
         eta, own = fit.family.of_rows(predictive.eta.mean(axis=-1), typical)
-        parts = has_classes(fit), focus, rates, rows, eta, list(map(np.asarray, own))
+        learns = bool({"sigma", "precision"}.intersection(fit.family.base.parameters))
+        parts = has_classes(fit), focus, rates, learns, rows, eta, list(map(np.asarray, own))
         return cls(y, predicted, fitted, simulated, *parts)
 
     @property
@@ -131,7 +136,7 @@ class Replicates:
             z = centred / sd[:, None]
             if self.groups.shape[1] > 2:
                 measured["Pattern in the residuals"] = self._bends(centred)
-            if self.rates is None and self.focus is None:
+            if self.rates is None and not (self.has_classes or self.learns_spread):
                 measured["Spread of the residuals"] = sd
             if self.rates is None and not self.has_classes:
                 measured["Skewness of the residuals"] = (z * z * z).mean(axis=1)

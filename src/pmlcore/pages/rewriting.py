@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pmlcore.criticism.candidates import quoted
 from pmlcore.criticism.misfits import SPREADS, Misfit
-from pmlcore.criticism.score_tests import Candidate
+from pmlcore.criticism.misfits.candidates import quoted
+from pmlcore.criticism.misfits.score_tests import Candidate
 from pmlcore.design.roles import ARRAY_COLUMNS
 from pmlcore.families import FAMILIES
 from pmlcore.formula.expressions import columns_of

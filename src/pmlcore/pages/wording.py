@@ -122,7 +122,7 @@ def part(fit: Posterior) -> str:
 def further_scales(fit: Posterior) -> list[str]:
     """A sentence on the coefficients of each parameter that has a formula."""
     return [
-        f"Those marked “{owner.parameter}:” add to {link_scale(fit, 'the ', owner)}."
+        f"The coefficients marked “{owner.parameter}:” add to {link_scale(fit, 'the ', owner)}."
         for owner in fit.encoder.further
     ]
 

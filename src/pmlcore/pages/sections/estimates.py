@@ -27,7 +27,6 @@ def section(subject: Subject) -> Section:
         f"Coefficients with {subject.intervals}, in grey where those include zero. Each is per "
         "unit of its own term, so a larger one need not matter more."
     )
-    caption = " ".join([caption, *wording.further_scales(subject.fit)])
     blocks: list[Block] = []
     if subject.truth or wording.slope_names(subject.fit) or not subject.partial_effects:
         blocks.append(Figures(plots.coefficients(subject.fit, subject.truth), caption))
@@ -42,7 +41,7 @@ def section(subject: Subject) -> Section:
 
 def _table(subject: Subject, summary: pd.DataFrame, note: str = "") -> Table:
     cells = format_summary(summary).rename(columns=HEADINGS).rename_axis("Parameter")
-    notes = [note]
+    notes = [note, *wording.further_scales(subject.fit)]
     if "p_value" in summary:
         cells.loc[summary["p_value"] < 1e-4, "p-value"] = "< 0.0001"
     if not subject.uses_prior:

@@ -34,14 +34,12 @@ def section(subject: Subject) -> Section:
     found = _from_effects(subject) if subject.has_rows else _from_terms(subject)
     if found:
         blocks.append(Text(_lead(subject)))
-    for other in subject.further:
-        blocks += [Findings(found)] if found else []
-        blocks.append(Text(_lead(other)))
-        found = _from_effects(other)
     scores = [*_accuracy(subject), *_information(subject), *_recovery(subject)]
     if items := [*found, *groups.findings(subject), *scores]:
         blocks.append(Findings(items))
-    if found:
+    for other in subject.further:
+        blocks += [Text(_lead(other)), Findings(_from_effects(other))]
+    if found or subject.further:
         blocks.append(Text(_caveat(subject), "quiet"))
     elif not subject.fit.groups:
         blocks.append(Text("The model has no predictors, so see its estimates below."))

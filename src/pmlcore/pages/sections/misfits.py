@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from pmlcore.criticism.misfits import Misfit
-from pmlcore.criticism.score_tests import Candidate
+from pmlcore.criticism.misfits.score_tests import Candidate
 from pmlcore.errors import listing
 from pmlcore.pages.rewriting import suggest
 from pmlcore.pages.sections.subject import Subject

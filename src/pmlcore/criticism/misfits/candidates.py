@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pmlcore.criticism.score_tests import Candidate
+from pmlcore.criticism.misfits.score_tests import Candidate
 from pmlcore.design.selection import Selection
 from pmlcore.formula.expressions import Call, Expression, columns_of
 from pmlcore.formula.terms import Term

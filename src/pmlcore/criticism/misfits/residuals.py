@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import special
 
-from pmlcore.criticism.candidates import uniform_scores
+from pmlcore.criticism.misfits.candidates import uniform_scores
+from pmlcore.criticism.misfits.score_tests import Scores
 from pmlcore.criticism.replicates import Replicates
-from pmlcore.criticism.score_tests import Scores
 from pmlcore.families import Family, Lognormal
 
 STEP = 1e-4  # in the linear predictor, to take a derivative
