@@ -151,6 +151,7 @@ class Lognormal(Amount):
     """
 
     name = "lognormal"
+    quadratic = True
     mean_of_eta_alone = False
     median_of_eta_alone = True
 

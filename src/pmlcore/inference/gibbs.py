@@ -20,7 +20,7 @@ from pmlcore.model import Model
 
 
 def gibbs_obstacle(model: Model) -> str | None:
-    if not model.is_regression:
+    if _takes_sweeps(model):
         return None
     if model.prior.penalty:
         return "the prior is not Gaussian"
@@ -33,8 +33,13 @@ def gibbs_obstacle(model: Model) -> str | None:
     return None
 
 
+def _takes_sweeps(model: Model) -> bool:
+    """Whether it has several terms, or Gaussian noise without a linear model's summary."""
+    return not model.is_regression or (model.noise is not None and not model.linear)
+
+
 def gibbs(model: Model, settings: Settings) -> Result:
-    if not model.is_regression:
+    if _takes_sweeps(model):
         return sample_terms(model, settings, sweeps_only=True)
     generators = settings.generator().spawn(settings.chains)
     if (profile := SigmaProfile.of(model)) and (grid := profile.grid()) is not None:

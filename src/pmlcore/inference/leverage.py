@@ -44,7 +44,13 @@ def held_out_given_scales(model: Model, points: np.ndarray) -> Callable[[np.ndar
     """
     observed, sigma = model.rows.observed(), model.index.sigma
     moments = (_diagonal if model.is_regression else _factorized)(model, observed, points)
-    known = observed.density().derivatives(model.start)[2] if sigma is None else None
+    density = observed.density()
+    known = density.derivatives(model.start)[2] if sigma is None else None
+    jacobians = np.zeros(observed.count)
+    if not model.family.linear:  # The noise may be added to a transform of y.
+        _, (scores, *_), weights = density.derivatives(model.start)
+        normal = (np.log(weights / (2 * np.pi)) - scores**2 / weights) / 2
+        jacobians = density.pointwise(model.start[None])[0] - normal
 
     def log_densities(rows: np.ndarray) -> np.ndarray:
         means, variances = moments(rows)
@@ -52,7 +58,7 @@ def held_out_given_scales(model: Model, points: np.ndarray) -> Callable[[np.ndar
         spare = 1 - weight * variances
         spare = np.where(spare > CANCELLED, spare, np.nan)
         squares = (observed.first_response()[rows, None] - means) ** 2 * weight / spare
-        return (np.log(weight * spare / (2 * np.pi)) - squares) / 2
+        return (np.log(weight * spare / (2 * np.pi)) - squares) / 2 + jacobians[rows, None]
 
     return log_densities
 

@@ -29,6 +29,7 @@ ADVICE = (
 # The allowances for a border, unless blocks keep over MOST_PERSISTENCE of a gap. A further block
 # costs passes over the rows, unless the approximation is exact.
 LEAN, LEAN_IF_EXACT, MOST_PERSISTENCE = 2.0, 0.2, 0.5
+DEAR = 1e6  # multiply-adds in a pass over the rows, which exact sweeps never make
 MANY_NODES, FEW_DRAWS, MOST_SPREAD = 500, 16, 1.2  # The last is an sd of log weights.
 STATES_FOR_SMOOTHS, EFFORT_FOR_SMOOTHS = (8, 64), 2e8  # the least and most, and multiply-adds
 
@@ -96,7 +97,7 @@ def _needs_sweeps(gaussian: ArrowGaussian, rng: np.random.Generator) -> bool:
     Every level's error adds to the spread of their weights, so with many a few draws rule them out.
     """
     model, (block, *others) = gaussian.model, gaussian.blocks
-    if others or (model.indexed and gaussian.is_exact):
+    if others or ((model.indexed or model.likelihood.cost > DEAR) and gaussian.is_exact):
         return True
     if len(block.parent) > MANY_NODES:
         z = rng.standard_normal((FEW_DRAWS, gaussian.size))

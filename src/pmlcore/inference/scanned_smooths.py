@@ -29,7 +29,7 @@ def approximate_by_scans(model: Model, rng: np.random.Generator) -> ArrowGaussia
     """From the sample's approximation, each scan fits a new one to the last one's draws."""
     gaussian = replace(approximate(_sample_alone(model), rng), model=model)
     progress.stage("Refining the proposals")
-    is_concave = not (model.family.parameters or model.family.modelled)
+    is_concave = model.family.quadratic or not model.family.base.parameters
     for scan in range(SCANS):
         hessian = partial(_hessian, gaussian.centre)
         gaussian = refitted(gaussian, rng, hessian if scan and not is_concave else None)

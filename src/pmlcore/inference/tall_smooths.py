@@ -35,7 +35,7 @@ def is_tall(model: Model) -> bool:
     if not model.smooths or model.indexed or rows.scanned or model.prior.hierarchical:
         return False
     least = max(LEAST_ROWS, ROWS_PER_COLUMN * model.index.dense.stop)
-    return not (family.linear or family.resistant) and rows.count >= least
+    return model.noise is None and not family.resistant and rows.count >= least
 
 
 def approximate_tall(

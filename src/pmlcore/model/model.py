@@ -144,6 +144,11 @@ class Model:
     def threads(self) -> int:
         return self.likelihood.threads
 
+    @property
+    def noise(self) -> int | None:
+        """The position of log sigma, if that only scales a quadratic log likelihood."""
+        return self.index.sigma if self.family.quadratic else None
+
     def position(self, parameter: str) -> int:
         """That of one of the family's parameters."""
         return self.index.parameters.start + self.family.parameters.index(parameter)

@@ -126,7 +126,7 @@ class WithZeros:
         given, is_count = self.given, hasattr(self.given.dist, "pmf")
         above = (given.logpmf if is_count else given.logpdf)(np.where(y > 0, y, 1))
         zeros = self.zero + (1 - self.zero) * (given.cdf(0) - self.cut)
-        return np.where(y > 0, np.log((1 - self.zero) / (1 - self.cut)) + above, np.log(zeros))
+        return np.log(np.where(y > 0, (1 - self.zero) / (1 - self.cut), zeros)) + above * (y > 0)
 
 
 class LogitNormal:

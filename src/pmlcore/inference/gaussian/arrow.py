@@ -175,7 +175,7 @@ def approximate(
         rounds = 3 * (gain < 1 + len(state) / 1000)
         if rounds and (rounds_left := rounds_left - 1) < 0:
             break
-        if sigma is not None and not model.family.linear:
+        if sigma is not None and model.noise is None:
             tilt[sigma] = sum(gaussian.degrees_of_freedom(state).values())
         parts = [replace(p, linear=p.linear + tilt[p.block.members]) for p in gaussian.parts]
         aim = replace(gaussian, parts=parts).settled(state, rng, rounds)

@@ -31,7 +31,7 @@ class GibbsBlock:
     places: np.ndarray  # of each position among the members, or -1
     parent: np.ndarray
     heights: np.ndarray
-    scales: np.ndarray  # the terms', and a linear model's log sigma
+    scales: np.ndarray  # the terms', and the model's `noise`
     others: np.ndarray  # the coefficients of other blocks
     noise: int | None  # that log sigma
     has_parameters: bool  # whether the family's are members
@@ -133,7 +133,7 @@ def _block(
     heights, parent = np.repeat(np.arange(len(sizes))[::-1], sizes), np.full(sizes.sum(), -1)
     for end, own in zip(sizes.cumsum(), parents, strict=False):
         parent[end - len(own) : end] = end + own
-    noise = index.sigma if with_parameters and model.family.linear else None
+    noise = model.noise if with_parameters else None
     has_parameters = with_parameters and noise is None
     parameters = positions(index.parameters if has_parameters else slice(0, 0))
     members = np.concatenate([*layers, *(t.coefficients for t in border), parameters], axis=None)

@@ -69,7 +69,7 @@ def expand(
     By default that is the mean over the states. A lone state may be far out, so it gets more.
     """
     centre = states.mean(axis=0)
-    states = centre[None] if model.family.linear else states
+    states = centre[None] if model.family.quadratic else states
     measure = measure or _usual_measure(model, states)
     bare = [
         replace(block, terms=[], forest=[]) for block in blocks
@@ -131,7 +131,7 @@ class Averaging(NamedTuple):
     @classmethod
     def of(cls, model: Model) -> "Averaging":
         index, unit = model.index, model.null_model.unit
-        return cls(unit, index.sigma, positions(index.parameters), model.family.linear)
+        return cls(unit, index.sigma, positions(index.parameters), model.family.quadratic)
 
     def curvatures(self, rows: RowBlocks, states: np.ndarray) -> np.ndarray:
         """Each row's, unweighted and never indefinite, as (predictor, predictor, row)."""

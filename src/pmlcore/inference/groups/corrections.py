@@ -34,7 +34,9 @@ def corrected(
             remainders.append(probe.remainders(own))
             progress.advance(len(remainders) / len(states))
         behind, ahead = np.transpose(remainders, (1, 0, 2))
-        tilt = _typical(np.stack([(ahead - behind) / (2 * own), (ahead + behind) / own**2], axis=1))
+        with np.errstate(all="ignore"):  # What is not finite counts as no correction.
+            slopes = np.stack([(ahead - behind) / (2 * own), (ahead + behind) / own**2], axis=1)
+        tilt = _typical(slopes)
         tilt += part.tilt
         tilt[1] = tilt[1].clip(0)  # The marginal is no narrower for being so given z.
         linear = part.linear.copy()
