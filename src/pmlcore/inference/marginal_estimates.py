@@ -40,8 +40,8 @@ def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
     marginal = joint = LaplaceMarginal(model, model.terms, hyperprior=method == "map")
     if method != "reml":
         marginal = LaplaceMarginal(model, [*model.smooths, *model.groups], method == "map")
-    start, is_plain = _start(model), is_tall(model) and not model.family.base.parameters
-    mode = tall_maximum(marginal, joint, start) if is_plain else None
+    start = _start(model)
+    mode = tall_maximum(marginal, joint, start) if is_tall(model) else None
     mode = mode or Search(marginal, joint, start).run()
     require_bounded_curves(model, mode.peak.state, WIDEST)
     whole = joint.peak(mode.peak.state)
