@@ -1,6 +1,7 @@
 """How much of its basis each smooth uses, and whether that basis is fine enough."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from pmlcore.formula.transforms.resolution import Resolution
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, compiled_priors
 from pmlcore.inference.scale_proposal import axis_quantiles
 from pmlcore.inference.scanned_smooths import first_approximation
-from pmlcore.model import Model
+from pmlcore.model import Model, RowBlocks
+from pmlcore.model.curvature import RowCurvature, with_parameters
 from pmlcore.model.terms.smooth import SmoothTerm
 
 MOST_COLUMNS = 1200  # Past so many penalized ones in all, no basis grows.
+PRECISEST = 2.0  # times the median row's curvature
 ROUNDS = 2  # over the scales, in search of their medians
 
 
@@ -34,7 +37,7 @@ def try_bases(model: Model, design: Design) -> Trial:
     state, rows = gaussian.centre.copy(), model.rows.source.blocks
     lengths = _settle_scales(gaussian, state)
     scores = rows.density().derivatives(state)[1][: rows.kernel.predictors] * rows.frequencies()
-    shares, columns = _shares(gaussian, state[None]), model.index.dense.stop
+    shares, columns = _shares(_evened(gaussian, state), state[None]), model.index.dense.stop
     informed = _informed_columns(model)
     for name in dict.fromkeys(term.prior.curve.smooth.name for term in model.smooths):
         terms = [term for term in model.smooths if term.prior.curve.smooth.name == name]
@@ -58,6 +61,24 @@ def try_bases(model: Model, design: Design) -> Trial:
         else:
             finer[smooth.name], columns = refined, columns + added
     return Trial(replace(model, start=gaussian.centre, near_mode=True), finer, coarse)
+
+
+def _evened(gaussian: ArrowGaussian, state: np.ndarray) -> ArrowGaussian:
+    """The approximation in which no row is far more precise than most, if a spread has terms.
+
+    One sd serves a whole curve, so among the quietest rows it would follow the noise with any
+    basis. A finer one would then let it pass through them, and take their spread for none.
+    """
+    model = gaussian.model
+    if not any(predictor.spike for predictor in model.predictors):
+        return gaussian
+    return ArrowGaussian.around(model, gaussian.blocks, state[None], partial(_capped, state))
+
+
+def _capped(state: np.ndarray, rows: RowBlocks) -> RowCurvature:
+    found = np.einsum("kki->ik", with_parameters(rows, state)).clip(0)
+    found[:, 0] = found[:, 0].clip(max=PRECISEST * np.median(found[found[:, 0] > 0, 0]))
+    return RowCurvature.of_whole(rows, np.eye(found.shape[1])[..., None] * found.T)
 
 
 def _owners(model: Model, term: SmoothTerm) -> slice:
