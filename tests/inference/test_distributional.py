@@ -112,6 +112,14 @@ def test_each_linear_predictor_has_its_own_offset():
     assert fit.log_likelihood == pytest.approx(-best.fun)
 
 
+def test_reml_gives_each_level_its_sample_sd():
+    data = table(12)
+    fit = pml.fit("y ~ f; sigma ~ 0 + f", data, method="reml")
+    assert_allclose(np.exp(fit.estimate[3:]), data.groupby("f")["y"].std(), rtol=1e-4)
+    each = (pml.fit("y ~ 1", own, method="reml").log_likelihood for _, own in data.groupby("f"))
+    assert fit.log_likelihood == pytest.approx(sum(each))
+
+
 def test_a_hurdle_is_a_logit_beside_a_model_of_the_rest():
     data, options = table(), {"method": "mle", "family": "hurdle_gamma"}
     whole = pml.fit("amount ~ x + (1 | g); zero ~ s(z) + (1 | f)", data, **options)

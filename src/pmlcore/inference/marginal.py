@@ -55,6 +55,8 @@ class LaplaceMarginal:
         self.outer = np.flatnonzero(self.block.places < 0)
         self.hyperprior, self.priors = hyperprior, compiled_priors(model, hyperprior)
         self.prior = model.prior_density(list(self.priors.values()))
+        parts = (term for term in integrated if term not in self.priors)  # of the unpenalized one
+        self.priors |= {part: part.prior.gaussian(part, model.index) for part in parts}
 
     def peak(self, start: np.ndarray) -> Peak:
         """By damped Newton steps in x. For the gaussian family, the first reaches it."""

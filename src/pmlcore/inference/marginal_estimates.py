@@ -22,6 +22,8 @@ from pmlcore.inference.tall_marginal import tall_maximum
 from pmlcore.inference.tall_smooths import is_tall
 from pmlcore.model import Model
 from pmlcore.model.index import positions
+from pmlcore.model.terms import Dense, Term
+from pmlcore.model.terms.fixed import Fixed
 
 STEP = 1e-4
 VANISHED = 4.0  # the variance of a log sd whose estimate is all but zero
@@ -36,10 +38,17 @@ def marginal_obstacle(model: Model) -> str | None:
 
 
 def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
-    """REML integrates the unpenalized coefficients out too, and "map" keeps the priors."""
-    marginal = joint = LaplaceMarginal(model, model.terms, hyperprior=method == "map")
+    """REML integrates unpenalized coefficients out too, and "map" keeps the priors."""
+    joint, integrated = LaplaceMarginal(model, model.terms, method == "map"), model.terms
     if method != "reml":
-        marginal = LaplaceMarginal(model, [*model.smooths, *model.groups], method == "map")
+        integrated = (*model.smooths, *model.groups)
+    elif not (columns := _restricted(model)).all():
+        zeros, own = np.zeros(columns.sum()), model.unpenalized.coefficients[:, columns]
+        integrated = (
+            Term("", Dense(len(zeros)), Fixed(zeros, zeros, 0.0, ""), own),
+            *model.terms[1:],
+        )
+    marginal = LaplaceMarginal(model, integrated, method == "map")
     start = _start(model)
     mode = tall_maximum(marginal, joint, start) if is_tall(model) else None
     mode = mode or Search(marginal, joint, start).run()
@@ -69,6 +78,17 @@ def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
     )
 
 
+def _restricted(model: Model) -> np.ndarray:
+    """Which unpenalized columns REML integrates out.
+
+    They are the mean's, as in nlme and glmmTMB, and those of a formula with smooths, as in mgcv.
+    """
+    chosen = np.zeros(model.unpenalized.basis.width, dtype=bool)
+    for position in 0, *(term.owner.position for term in model.smooths):
+        chosen[model.predictors[position].columns] = True
+    return chosen
+
+
 def _start(model: Model) -> np.ndarray:
     if model.near_mode or not model.multilevel:
         return first_state(model)
@@ -91,7 +111,8 @@ def _statistics(
 ) -> dict[str, Any]:
     model, state, value = marginal.model, mode.peak.state, mode.peak.value
     if method == "reml":  # The flat prior is on the coefficients as they are reported.
-        value += np.linalg.slogdet(model.regression.coordinates.basis)[1]
+        own = np.tile(_restricted(model), len(model.mixing))
+        value += np.linalg.slogdet(model.regression.coordinates.basis[np.ix_(own, own)])[1]
     else:
         alone = LaplaceMarginal(model, marginal.block.terms, hyperprior=False)
         outer = [prior for term, prior in alone.priors.items() if term not in alone.block.terms]
