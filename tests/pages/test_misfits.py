@@ -126,6 +126,12 @@ CASES = {
         PLAIN,
         "hurdle_poisson",
     ),
+    "a rating": (
+        "gaussian",
+        lambda r, t: 1 + np.digitize(t.x + r.logistic(size=ROWS), [1, 2, 3]),
+        PLAIN,
+        "ordinal",
+    ),
     "underdispersion": ("poisson", lambda r, t: r.binomial(6, expit(t.x / 2)), PLAIN, "ordinal"),
     "a curve in the odds": ("logit", lambda r, t: kept(r, t.x**2 - 1), "y ~ s(x) + z + f", "logit"),
     "not a gamma": ("gamma", lambda r, t: np.exp(t.x / 2 + noise(r, t)), PLAIN, "lognormal"),
@@ -183,6 +189,24 @@ def uneven(rng, table):
             "y ~ x + z; sigma ~ z",
         ),
         (
+            "y ~ x",
+            {"family": pml.families.Gaussian(known_sd="t")},
+            lambda r, t: t.x**2 + t.t * noise(r, t),
+            "y ~ s(x)",
+        ),
+        (
+            "y ~ x",
+            {"family": "probit", "event": False},
+            lambda r, t: kept(r, t.x**2 - 1),
+            "y ~ s(x)",
+        ),
+        (
+            "y ~ x",
+            {"family": "negative_binomial"},
+            lambda r, t: counts(r, np.exp(t.x**2 / 3), 1),
+            "y ~ s(x)",
+        ),
+        (
             "y ~ x + (1 | g)",
             {},
             lambda r, t: t.x + np.exp(r.normal(0, 0.6, 20))[t.g] * noise(r, t),
@@ -225,7 +249,7 @@ def test_a_suggestion_keeps_the_users_own_model(written, options, response, expe
     for table in (table_of(response, seed) for seed in range(TABLES)):
         fit = pml.fit(written, table, **options, **QUIET)
         formula, _, refit = follow(fit, table)
-        assert refit.encoder.roles == fit.encoder.roles
+        assert (refit.encoder.roles, refit.event) == (fit.encoder.roles, fit.event)
         cured.append(formula == expected and not misfit_of(refit))
     assert sum(cured) >= LEAST_CURED
 

@@ -12,7 +12,9 @@ from pmlcore.families import FAMILIES
 from pmlcore.formula.expressions import columns_of
 from pmlcore.formula.owners import split_formulas
 from pmlcore.formula.tokens import QUOTED, TEXT
+from pmlcore.io.labels import plain
 from pmlcore.posterior import Posterior
+from pmlcore.posterior.training import has_classes
 
 _MARKS = re.compile(rf"{QUOTED}|{TEXT}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<joint>[-+~])")
 GENERAL_METHODS = "mle", "map"  # They serve every model, as "auto" does.
@@ -84,11 +86,14 @@ def _options(fit: Posterior, misfit: Misfit) -> list[str]:
         if listed != "link='logit'":
             options = [f"family=pml.families.{type(base).__name__}({listed})"]
     for role, text in fit.encoder.roles.items():
-        if role in ARRAY_COLUMNS:
+        if role not in base.roles:
             is_array = text == ARRAY_COLUMNS[role]
             options.append(f"{role}=..." if is_array else f"{role}={_in_quotes(text)}")
-    # A part that the rows leave open, as a hurdle without zeros, has no maximum likelihood.
-    if method in GENERAL_METHODS and not (method == "mle" and misfit.faults.get("zeros") is False):
+    if has_classes(fit) and fit.event is not None and str(fit.event) != max(map(str, base.scores)):
+        options.append(f"event={plain(fit.event)!r}")
+    # A hurdle without zeros may have no mode, and nor may a spread that can bend down to one row.
+    needs_draws = misfit.faults.get("zeros") is False or any(t.is_curve for t in misfit.spread)
+    if method in GENERAL_METHODS and not needs_draws:
         options.append(f'method="{method}"')
     return options
 

@@ -15,7 +15,7 @@ from pmlcore.criticism.misfits.score_tests import (
 )
 from pmlcore.criticism.misfits.search import Misfit, Search
 
-FEW_VALUES, NARROW, WIDE = 12, 0.8, 1.25
+NARROW, WIDE = 0.8, 1.25  # variances over Poisson's
 
 
 class CountSearch(Search):
@@ -24,7 +24,10 @@ class CountSearch(Search):
         means = np.maximum(self.found.fitted, 1e-12)
         means = rescaled(means, y, self.pattern) if self.pattern else means
         dispersion = np.maximum(1 / parameters[0], 2 * POISSON) if parameters else POISSON
-        best = (own := Counts(y, means, dispersion)).best()
+        own = Counts(y, means, dispersion)
+        if self.pattern and parameters:  # The fit's dispersion has absorbed the pattern.
+            own = own.dispersed()
+        best = own.best()
         if best.zero and not best.is_poisson:  # A spread that changes makes zeros too.
             best = self._uneven(own.dispersed(), best)
         family = "poisson" if best.is_poisson else "negative_binomial"
@@ -36,7 +39,9 @@ class CountSearch(Search):
             faults = {"zeros": True} | ({"spread": True} if family != name else {})
             zero = self.zero_terms(best.chance_of_zero)
             return Misfit(faults, self._beside(zero), (), zero, f"zero_inflated_{family}")
-        if faults.get("spread") is False or best.excess_zeros < -((2 * GAIN) ** 0.5):
+        # A pattern is fitted too roughly here to tell how many zeros it would give.
+        lacks_zeros = best.excess_zeros < -((2 * GAIN) ** 0.5) and (y.all() or not self.pattern)
+        if lacks_zeros or faults.get("spread") is False:
             return self._too_narrow(best)
         masked = self.pattern if self.is_masked else []
         even = own if family == name else own.dispersed()
@@ -44,7 +49,8 @@ class CountSearch(Search):
         spread = [] if best.is_poisson else self.spread_terms(ranks, masked)
         zero = [] if self.pattern else self.zero_terms(even.chance_of_zero)
         of_zeros = _surprise(residuals.zero_scores(y, even.chance_of_zero), zero)
-        if of_zeros > _surprise(residuals.spread_scores(ranks), spread):
+        of_spread = _surprise(residuals.spread_scores(ranks), spread)
+        if of_zeros > of_spread:
             return Misfit(faults, (), (), self.zero_terms() or zero, f"hurdle_{family}")
         return Misfit(faults, self.pattern, spread, family=None if family == name else family)
 
@@ -69,7 +75,7 @@ class CountSearch(Search):
             family = "hurdle_negative_binomial" if spread > WIDE else "hurdle_poisson"
             zero = self.zero_terms()
             return Misfit({"zeros": False}, self._beside(zero), (), zero, family)
-        family = "ordinal" if len(np.unique(counts.y)) <= FEW_VALUES else "gaussian"
+        family = "ordinal" if self.has_few_values else "gaussian"
         has_offset = "offset" in self.fit.encoder.expressions
         return Misfit({"spread": False}, self.pattern, family=None if has_offset else family)
 

@@ -50,6 +50,8 @@ class NumberSearch(Search):
             faults = {k: x for k, x in faults.items() if left.get(k) == x}
         if self._may_change_link and y.min() == 0 and (better := self._from_zero()):
             return better
+        if self.has_few_values and self._may_change_link and (self.faults or own.spread):
+            return Misfit({"few": True}, family="ordinal")  # A density could collapse.
         worth = {"student": own.worth(rival_families.student)}
         worth["gaussian"] = own.worth(rival_families.normal)
         worth[family] += GAIN

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from pmlcore.criticism.misfits import residuals, rival_families
 from pmlcore.criticism.misfits.candidates import Candidates, bends
@@ -21,10 +22,12 @@ from pmlcore.criticism.replicates import Replicates
 from pmlcore.formula.owners import MEAN
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.record import own_stream
+from pmlcore.posterior.training import responses
 
 SPREADS = "sigma", "shape", "precision", "dispersion"  # A family has at most one of them.
 # A pattern that holds this share of the residuals' variance distorts their other statistics.
 MASKING = 0.1
+FEW_VALUES = 10  # of a response, which then suits the ordinal family
 HINTED = 0.2  # the level of a search for the cause of the one statistic that differs
 
 
@@ -85,6 +88,12 @@ class Search:
         """Whether the pattern is so strong that the other faults may only be its shadow."""
         whole, left = (self.scores.without(terms).values for terms in ([], self.pattern))
         return bool(left @ left < (1 - MASKING) * (whole @ whole))
+
+    @property
+    def has_few_values(self) -> bool:
+        """Whether all the rows, and not only those sampled, have few values between them."""
+        y = responses(self.fit, "a predictive check")
+        return 2 < len(pd.unique(y)) <= min(FEW_VALUES, len(y) / 5)
 
     def select(self, scores: Scores, terms: list[Candidate], hint: str = "") -> list[Candidate]:
         """A curve takes the place of its line."""

@@ -37,6 +37,7 @@ FAULTS = {  # what is said if the real table has less, and if it has more
     ),
     "scale": ("", "The response is always above 0, and a family for its range fits it better."),
     "counts": ("", "The response looks like a count that trails off from 0."),
+    "few": ("", "The response takes only a few values."),
     "pile": ("", "The response has a pile of exact zeros."),
 }
 NO_REMEDY = (
