@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmlcore._native.likelihoods import amounts
+from pmlcore._native.likelihoods import amounts, gaussian
 from pmlcore._native.prediction import links
 from pmlcore._native.prediction.lognormal import LognormalMean
 from pmlcore.design.response import refuse_values
@@ -162,8 +162,8 @@ class Lognormal(Amount):
     def describe(self, response: str | None) -> str:
         return f"{self.name}, for amounts: the terms add up to the logarithm of the median"
 
-    def kernel(self) -> amounts.Lognormal:
-        return amounts.Lognormal()
+    def kernel(self) -> gaussian.Lognormal:
+        return gaussian.Lognormal()
 
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
         return normal_exponent(y, eta, logs[0]).third

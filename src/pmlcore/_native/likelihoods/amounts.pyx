@@ -1,11 +1,9 @@
-"""Positive amounts. The kernels are given log y, and their density is that of y itself."""
+"""Gamma amounts. The kernel is given log y, and its density is that of y itself."""
 
 from libc.math cimport fabs
 
 from pmlcore._native.likelihoods.gamma cimport SHIFT, Shape, climb, polygamma, read_shape, stirling
 from pmlcore._native.likelihoods.likelihood cimport Likelihood, RowBlock, repeat_first, scores_of
-from pmlcore._native.likelihoods.noise cimport Noise, read_noise
-from pmlcore._native.simd cimport BLOCK
 from pmlcore._native.special cimport exp, log, log1p
 
 
@@ -60,28 +58,3 @@ cdef inline double above_tangent(double t, double exp_t) noexcept nogil:
     """exp(t) - 1 - t, by its series where the difference would cancel."""
     cdef double rest = 1 / 24.0 + t * (1 / 120.0 + t * (1 / 720.0))
     return t * t * (0.5 + t * (1 / 6.0 + t * rest)) if fabs(t) < 0.01 else exp_t - 1 - t
-
-
-cdef class Lognormal(Likelihood):
-    """log y ~ N(eta, sigma^2), with log sigma as the distributional parameter."""
-
-    def __cinit__(self):
-        self.parameters = 1
-
-    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
-        cdef Noise noise
-        cdef Py_ssize_t i
-        read_noise(self, rows, &noise)
-        for i in range(rows.count):
-            value[i] = (
-                -0.9189385332046728 - rows.y[i] - noise.log_sigma[i] - 0.5 * noise.z[i] * noise.z[i]
-            )
-
-    cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
-        cdef Noise noise
-        cdef double* in_sigma = scores_of(self, score, 0)
-        cdef Py_ssize_t i
-        read_noise(self, rows, &noise)
-        for i in range(rows.count):
-            score[i], in_sigma[i] = noise.z[i] * noise.inverse[i], noise.z[i] * noise.z[i] - 1
-            curvature[i] = noise.inverse[i] * noise.inverse[i]

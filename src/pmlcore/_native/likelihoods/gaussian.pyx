@@ -28,6 +28,16 @@ cdef class Gaussian(Likelihood):
             curvature[i] = noise.inverse[i] * noise.inverse[i]
 
 
+cdef class Lognormal(Gaussian):
+    """It is given log y, and its density is that of y itself."""
+
+    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
+        cdef Py_ssize_t i
+        Gaussian.values(self, rows, value)
+        for i in range(rows.count):
+            value[i] -= rows.y[i]
+
+
 cdef class KnownSd(Likelihood):
     """Each row has a sigma of its own. y is followed by its precision and the log constant."""
 
