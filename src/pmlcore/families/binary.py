@@ -173,7 +173,7 @@ class Binary(Family):
         """Pearson's dispersion, if the beta-binomial score test (Dean 1992) finds it real."""
         rows, excess, pairs, pearson = diagnostics
         score = excess / np.sqrt(2 * pairs) if pairs else 0
-        advice = "Number the rows in a column `row`, and add (1 | row) to the formula."
+        advice = 'Use family="beta_binomial".'
         return overdispersion(pearson, rows - fitted_parameters, score, "the binomial", advice)
 
 

@@ -1,5 +1,6 @@
 """The mode and its curvature, by damped Newton steps."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, NoReturn
@@ -13,6 +14,7 @@ from pmlcore.errors import ConvergenceError
 from pmlcore.inference.calibration.sandwich import expected_expansion
 from pmlcore.inference.conflict import best_start
 from pmlcore.inference.gaussian.dense import DenseGaussian
+from pmlcore.inference.restricted import restricted_expansion
 from pmlcore.inference.unbounded import (
     Unbounded,
     check_limits,
@@ -52,13 +54,20 @@ class Mode(NamedTuple):
             raise ConvergenceError(UNSETTLED) from None
 
 
+Expand = Callable[[Model, np.ndarray], Expansion]
+
+
+def _own(model: Model, point: np.ndarray) -> Expansion:
+    return model.expansion(point)
+
+
 _ROUGH_MODES: WeakKeyDictionary[Model, Mode] = WeakKeyDictionary()
 
 
 def rough_mode(model: Model) -> Mode:
     """One that is near enough for a sampler's start. It is found once for each model."""
     if model not in _ROUGH_MODES:
-        _ROUGH_MODES[model] = find_mode(model, ROUGH)
+        _ROUGH_MODES[model] = find_mode(model, ROUGH, expand=restricted_expansion)
     return _ROUGH_MODES[model]
 
 
@@ -69,8 +78,10 @@ def starting_at(model: Model, mode: Mode) -> Model:
     return started
 
 
-def find_mode(model: Model, tolerance: float = PRECISE, start: np.ndarray | None = None) -> Mode:
-    """Maximize the log posterior, or raise `Unbounded` if it has no maximum.
+def find_mode(
+    model: Model, tolerance: float = PRECISE, start: np.ndarray | None = None, expand: Expand = _own
+) -> Mode:
+    """Maximize the log posterior, or what `expand` makes of it, or else raise `Unbounded`.
 
     A kink is rounded off, and then sharpened tenfold at a time, as in an interior-point method.
     """
@@ -79,7 +90,7 @@ def find_mode(model: Model, tolerance: float = PRECISE, start: np.ndarray | None
         start = guess.mode.point
     point = starting_point(model) if start is None else start
     if not (loss := model.family.working):
-        return _newton(model, point, tolerance, bounded=not model.flat)
+        return _newton(model, point, tolerance, not model.flat, expand)
     for width in np.geomspace(1, tolerance**0.5, 1 + round(-np.log10(tolerance) / 2)):
         rounded = replace(model.likelihood, kernel=loss.rounded(width))
         point = _newton(model.on(rounded), point, 1e-3 * width, bounded=True).point
@@ -157,14 +168,16 @@ def vague_mode(model: Model) -> np.ndarray:
     return behind[np.flatnonzero(model.log_posterior(behind) > here.value - LEVEL)[-1]]
 
 
-def _newton(model: Model, point: np.ndarray, tolerance: float, bounded: bool) -> Mode:
+def _newton(
+    model: Model, point: np.ndarray, tolerance: float, bounded: bool, expand: Expand = _own
+) -> Mode:
     """Take damped Newton steps. Unless the mode is known to be `bounded`, watch for separation.
 
     Near a maximum, Newton's steps and their gains vanish together. Under separation the gains
     vanish while the steps do not, and the step is then the direction that separates.
     """
     origin, limits = point, (least_sigma(model), parameter_limits(model))
-    here, gain = model.expansion(point), np.inf
+    here, gain = expand(model, point), np.inf
     for _ in range(MAX_STEPS):
         check_limits(model, point, here, *limits)
         step, concave = newton_step(with_penalty(model, point, here))
@@ -185,7 +198,7 @@ def _newton(model: Model, point: np.ndarray, tolerance: float, bounded: bool) ->
 
         rounding = 1e-14 * (abs(here.value) + model.rows.observations)
         for length in 0.5 ** np.arange(50):
-            there = model.expansion(point + length * step)
+            there = expand(model, point + length * step)
             if there.value >= here.value + 1e-4 * length * gain - rounding - grain**0.5:
                 break
             # Huge terms can cancel in the value, and leave only the slope to go by.

@@ -20,7 +20,7 @@ from pmlcore.inference.draws import Draws
 from pmlcore.inference.gaussian.arrow import ArrowGaussian
 from pmlcore.inference.gaussian.dense import DenseGaussian
 from pmlcore.inference.gaussian.wide import as_linear_model
-from pmlcore.inference.mode import ROUGH, find_mode
+from pmlcore.inference.mode import rough_mode
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import sample
 from pmlcore.model import Model
@@ -177,7 +177,7 @@ def _barely_shrunk(model: Model) -> DenseGaussian | None:
     if model.likelihood.count >= 2 * model.size:
         with suppress(ConvergenceError):
             wide = model.with_prior(model.prior.shrinkage.barely_shrunk())
-            return find_mode(wide, ROUGH).laplace()
+            return rough_mode(wide).laplace()
     return None
 
 

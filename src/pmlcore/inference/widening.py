@@ -11,6 +11,7 @@ import numpy as np
 
 from pmlcore.inference.mode import Mode, find_mode
 from pmlcore.inference.pull import Pull, Tolerance, is_negligible
+from pmlcore.inference.restricted import restricted_expansion
 from pmlcore.model import Expansion, Model
 from pmlcore.priors.default import Default
 from pmlcore.priors.widened import shrinking, spans
@@ -39,7 +40,7 @@ def find_widening(model: Model) -> Widening:
     however far it leads, with or without a maximum.
     """
     model = model.sampled()  # A width is not worth more scans.
-    mode = find_mode(model, NEAR)
+    mode = find_mode(model, NEAR, expand=restricted_expansion)
     if is_negligible(model, mode):
         return Widening((), mode)
 
@@ -56,7 +57,8 @@ def find_widening(model: Model) -> Widening:
             break
         logs += rates * change * np.where((rates == 1) & (change > STRIDE), 1.7, 1)
         shrink = shrinking(directions, np.exp(logs))
-        mode = find_mode(_Rescaled.of(model, np.kron(each, shrink)), NEAR, mode.point)
+        rescaled = _Rescaled.of(model, np.kron(each, shrink))
+        mode = find_mode(rescaled, NEAR, mode.point, restricted_expansion)
     return Widening(found.split(np.where(logs > SETTLED, np.exp(logs), 1)), mode)
 
 

@@ -12,11 +12,14 @@ from pmlcore._native.densities.density import Density
 from pmlcore._native.samplers.scales import ScaleMoves
 from pmlcore._native.samplers.transport import Collapsed
 from pmlcore.errors import ModelError
+from pmlcore.formula.owners import MEAN
 from pmlcore.inference.gaussian.blocks import GibbsBlock, partition
-from pmlcore.inference.gaussian.quadratic import BlockQuadratic, Measure, expand
+from pmlcore.inference.gaussian.quadratic import BlockQuadratic, Measure, expand, usual_measure
+from pmlcore.inference.restricted import leverage_tilt, precision_rates
 from pmlcore.inference.starts import first_state, unexplained
 from pmlcore.inference.unbounded import require_noise
 from pmlcore.model import Model
+from pmlcore.model.curvature import row_covariances
 from pmlcore.model.terms import Term
 
 # Of what the unpenalized term leaves unexplained. Below it, the sums of squares cancel.
@@ -143,6 +146,16 @@ class ArrowGaussian:
                 found[term] = term.coefficients.size - trace
         return found
 
+    def leverages(self, state: np.ndarray) -> np.ndarray:
+        """Each row's share in the precision of its own mean, if the centre is this state."""
+        rows, left = self.model.likelihood, np.ones(self.model.likelihood.count)
+        curvature = usual_measure(self.model, state[None])(rows)
+        weights = curvature.weights[:, 0, 0].ravel()[: rows.count]
+        for k, block in enumerate(self.blocks):
+            covariance = self.factorized(k, state).matrix.invert()
+            left *= 1 - (weights * row_covariances(rows, covariance, block.places)[0, 0]).clip(0, 1)
+        return 1 - left
+
     def factorized(
         self, block: int, state: np.ndarray, priors: Priors | None = None
     ) -> Conditional:
@@ -160,23 +173,22 @@ def approximate(
 ) -> ArrowGaussian:
     """Alternate damped Newton steps with new scales, which are drawn under the approximation.
 
-    Where the Newton steps move sigma, they allow for the rows that the coefficients use up, as REML
-    does. At the joint mode it could be zero.
+    Where the Newton steps move a spread, they allow for the rows that the coefficients use up, as
+    REML does. At the joint mode it could be zero.
     """
     progress.stage("Finding the terms' coefficients")
     blocks, sigma = blocks or partition(model), model.index.sigma
     is_scale = np.isin(np.arange(model.index.size), np.concatenate([b.scales for b in blocks]))
     state = first_state(model) if start is None else start.copy()
     rounds_left, gain = (1, 0.0) if model.near_mode and start is None else (3, np.inf)
-    gaussian, tilt = ArrowGaussian.around(model, blocks, state[None]), np.zeros(len(state))
+    gaussian = ArrowGaussian.around(model, blocks, state[None])
     density = model.density(list(compiled_priors(model).values()))
     least = np.log(LEAST_NOISE * unexplained(model, state))
     for _ in range(MAX_STEPS):
         rounds = 3 * (gain < 1 + len(state) / 1000)
         if rounds and (rounds_left := rounds_left - 1) < 0:
             break
-        if sigma is not None and model.noise is None:
-            tilt[sigma] = sum(gaussian.degrees_of_freedom(state).values())
+        tilt = _restriction(gaussian, state)
         parts = [replace(p, linear=p.linear + tilt[p.block.members]) for p in gaussian.parts]
         aim = replace(gaussian, parts=parts).settled(state, rng, rounds)
         begin = np.where(is_scale, aim, state)
@@ -193,6 +205,18 @@ def approximate(
         if not model.family.quadratic:
             gaussian = ArrowGaussian.around(model, blocks, state[None])
     return ArrowGaussian.around(model, blocks, state[None]) if model.family.quadratic else gaussian
+
+
+def _restriction(gaussian: ArrowGaussian, state: np.ndarray) -> np.ndarray:
+    """What integrating the mean's coefficients out adds to the gradient in the spreads."""
+    model, tilt = gaussian.model, np.zeros(len(state))
+    if precision_rates(model).any():
+        tilt += leverage_tilt(model, gaussian.leverages(state))
+    for own in model.family.declared if model.noise is None else ():
+        if own.spike:
+            used = (df for t, df in gaussian.degrees_of_freedom(state).items() if t.owner == MEAN)
+            tilt[model.position(own.name)] -= own.spike / own.unit * sum(used) / 2
+    return tilt
 
 
 def _is_ruinous(model: Model, before: np.ndarray, after: np.ndarray) -> bool:

@@ -70,7 +70,7 @@ def expand(
     """
     centre = states.mean(axis=0)
     states = centre[None] if model.family.quadratic else states
-    measure = measure or _usual_measure(model, states)
+    measure = measure or usual_measure(model, states)
     bare = [
         replace(block, terms=[], forest=[]) for block in blocks
     ]  # They may go to other processes.
@@ -95,7 +95,7 @@ def expand(
     return found
 
 
-def _usual_measure(model: Model, states: np.ndarray) -> Measure:
+def usual_measure(model: Model, states: np.ndarray) -> Measure:
     if not (modelled := model.family.modelled):
         return partial(_averaged, Averaging.of(model), states)
     spikes = [k for k, own in enumerate((*modelled, *model.family.declared), 1) if own.spike]
