@@ -49,8 +49,16 @@ def cloglog(eta: Array, y: Array) -> Array:
     return jnp.where(y, jnp.log(-jnp.expm1(-rate)), -rate).sum()
 
 
+def poisson(eta: Array, y: Array) -> Array:
+    return jnp.sum(y * eta - jnp.exp(eta))
+
+
 def gaussian(eta: Array, log_sigma: Array, y: Array) -> Array:
     return scaled(normal(y, eta, jnp.exp(log_sigma)), log_sigma, len(y))
+
+
+def lognormal(eta: Array, log_sigma: Array, y: Array, log_y: Array) -> Array:
+    return gaussian(eta, log_sigma, log_y)
 
 
 def student(eta: Array, log_sigma: Array, log_df: Array, y: Array) -> Array:
@@ -73,8 +81,9 @@ def median(eta: Array, log_sigma: Array, y: Array) -> Array:
 
 def negative_binomial(eta: Array, log_shape: Array, y: Array, tally: Array) -> Array:
     """`tally` counts the rows with each value of y, so that few gamma functions are needed."""
-    shape, size = jnp.exp(log_shape), jnp.maximum(y.mean(), 1)
-    gammas = tally @ (gammaln(jnp.arange(len(tally)) + shape) - gammaln(shape))
+    shape, values = jnp.exp(log_shape), jnp.arange(len(tally))
+    gammas = tally @ (gammaln(values + shape) - gammaln(shape))
+    size = jnp.maximum(jnp.average(values, weights=tally), 1)
     prior = normal(log_shape, jnp.log(2 * size**0.5), 2 + jnp.log(size) / 8)
     return binomial(eta - log_shape, y, y + shape) + gammas + prior
 
@@ -137,13 +146,44 @@ def ordinal(cdf: Callable, link: Callable) -> Callable[..., Array]:
     return log_density
 
 
+def negative_binomial_hazard(eta: Array, log_shape: Array) -> Array:
+    """A count's hazard is -log P(y = 0). Poisson's is exp(eta)."""
+    return jnp.exp(log_shape) * jnp.log(1 + jnp.exp(eta - log_shape))
+
+
+def inflated(count: Callable[..., Array], hazard: Callable[..., Array]) -> Callable[..., Array]:
+    """`y` has only the rows above zero, which come first. The last parameter is logit(zero)."""
+
+    def log_density(eta: Array, *logs: Array, y: Array, zeros: Array, **aids: Array) -> Array:
+        (*own, odds), (above, at_zero) = logs, jnp.split(eta, [len(y)])
+        either = jnp.log(jnp.exp(odds) + jnp.exp(-hazard(at_zero, *own)))
+        rows = count(above, *own, y=y, **aids) + either.sum() + binomial(odds, 0, len(eta))
+        return rows + normal(odds, logit(zeros[0] / len(eta) / 2), 2)
+
+    return log_density
+
+
+def hurdle(
+    inner: Callable[..., Array], hazard: Callable[..., Array] | None = None
+) -> Callable[..., Array]:
+    """The rows are those above zero, and `zeros` counts the rest. A `hazard` truncates a count."""
+
+    def log_density(eta: Array, *logs: Array, zeros: Array, **columns: Array) -> Array:
+        (*own, odds), total = logs, len(eta) + zeros[0]
+        cut = jnp.log(1 - jnp.exp(-hazard(eta, *own))).sum() if hazard else 0
+        rows = inner(eta, *own, **columns) - cut + binomial(odds, zeros[0], total)
+        return rows + normal(odds, logit(zeros[0] / total), 2)
+
+    return log_density
+
+
 # The number of parameters besides the coefficients, and the log likelihood with their priors.
 REGRESSIONS: dict[str, tuple[int, Callable[..., Array]]] = {
     "probit": (0, lambda eta, y: log_phi((2 * y - 1) * eta).sum()),
     "logit": (0, binomial),
     "binomial": (0, binomial),
     "cloglog": (0, cloglog),
-    "poisson": (0, lambda eta, y: jnp.sum(y * eta - jnp.exp(eta))),
+    "poisson": (0, poisson),
     "known sd": (0, lambda eta, y, sd: normal(y, eta, sd)),
     "gaussian": (1, gaussian),
     "student": (2, student),
@@ -151,10 +191,16 @@ REGRESSIONS: dict[str, tuple[int, Callable[..., Array]]] = {
     "quantile": (1, median),
     "negative binomial": (1, negative_binomial),
     "gamma": (1, gamma),
-    "lognormal": (1, lambda eta, log_sigma, y, log_y: gaussian(eta, log_sigma, log_y)),
+    "lognormal": (1, lognormal),
     "beta": (1, beta),
     "beta-binomial": (1, beta_binomial),
     "tweedie": (2, tweedie),
+    "zero-inflated poisson": (1, inflated(poisson, jnp.exp)),
+    "zero-inflated negative binomial": (2, inflated(negative_binomial, negative_binomial_hazard)),
+    "hurdle poisson": (1, hurdle(poisson, jnp.exp)),
+    "hurdle negative binomial": (2, hurdle(negative_binomial, negative_binomial_hazard)),
+    "hurdle gamma": (2, hurdle(gamma)),
+    "hurdle lognormal": (2, hurdle(lognormal)),
     "ordinal logit": (2, ordinal(sigmoid, logit)),
     "ordinal probit": (2, ordinal(lambda z: erfc(-z / np.sqrt(2)) / 2, ndtri)),
 }
