@@ -254,6 +254,14 @@ def test_a_suggestion_keeps_the_users_own_model(written, options, response, expe
     assert sum(cured) >= LEAST_CURED
 
 
+@pytest.mark.parametrize("family", ["gaussian", "lognormal"])
+def test_heavy_ties_get_neither_student_nor_a_formula_for_the_spread(family):
+    table = table_of(lambda r, t: 50 + (t.f == "v") * r.standard_t(5, ROWS))
+    fit = pml.fit(PLAIN, table, family=family, **QUIET)
+    formula, options, _ = follow(fit, table)
+    assert misfit_of(fit) and ";" not in formula and "student" not in options
+
+
 def test_odd_names_are_written_in_backticks():
     names = {"x": "a + b; c ~ d", "z": "not", "y": "pay (€)"}
     table = table_of(lambda r, t: t.x**2 + uneven(r, t)).rename(columns=names)

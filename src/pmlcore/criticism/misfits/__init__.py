@@ -29,7 +29,10 @@ def _search(fit: Posterior, replicates: Replicates, faults: dict[str, bool]) -> 
     family = fit.family.base
     if replicates.rates is not None or replicates.has_classes:
         return Misfit(faults, Search(fit, replicates, faults).pattern)
-    if isinstance(family, Gaussian | Student) and family.parameters:
-        return NumberSearch(fit, replicates, faults).misfit()
-    search = CountSearch if isinstance(family, Count) else OtherSearch
-    return search(fit, replicates, faults).misfit()
+    is_number = isinstance(family, Gaussian | Student) and family.parameters
+    kind = NumberSearch if is_number else CountSearch if isinstance(family, Count) else OtherSearch
+    search = kind(fit, replicates, faults)
+    misfit = search.misfit()
+    if misfit.spread and search.has_heavy_ties:
+        return replace(misfit, faults=faults, spread=())
+    return misfit

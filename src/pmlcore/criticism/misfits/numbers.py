@@ -55,7 +55,7 @@ class NumberSearch(Search):
         worth = {"student": own.worth(rival_families.student)}
         worth["gaussian"] = own.worth(rival_families.normal)
         worth[family] += GAIN
-        if family == "student" or not faults.get("kurtosis"):
+        if family == "student" or self.has_heavy_ties or not faults.get("kurtosis"):
             worth = {family: worth[family]}
         rivals = dict.fromkeys(worth, own)
         if self._may_change_link and y.min() > 0:

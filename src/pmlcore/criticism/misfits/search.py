@@ -28,6 +28,7 @@ SPREADS = "sigma", "shape", "precision", "dispersion"  # A family has at most on
 # A pattern that holds this share of the residuals' variance distorts their other statistics.
 MASKING = 0.1
 FEW_VALUES = 10  # of a response, which then suits the ordinal family
+HEAVY_TIES = 0.2  # of the rows, at one value
 HINTED = 0.2  # the level of a search for the cause of the one statistic that differs
 
 
@@ -94,6 +95,16 @@ class Search:
         """Whether all the rows, and not only those sampled, have few values between them."""
         y = responses(self.fit, "a predictive check")
         return 2 < len(pd.unique(y)) <= min(FEW_VALUES, len(y) / 5)
+
+    @cached_property
+    def has_heavy_ties(self) -> bool:
+        """Whether many rows share a value to which the family gives a density, and no chance.
+
+        Student's t, or a spread with terms, could close in on that value without bound.
+        """
+        y = self.found.observed
+        counts = np.unique(y[~np.isin(y, self.found.simulated[0])], return_counts=True)[1]
+        return bool(counts.max(initial=0) > HEAVY_TIES * len(y))
 
     def select(self, scores: Scores, terms: list[Candidate], hint: str = "") -> list[Candidate]:
         """A curve takes the place of its line."""
