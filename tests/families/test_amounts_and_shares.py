@@ -191,6 +191,24 @@ def test_a_value_out_of_range_is_named_with_the_family_that_takes_it(family, val
         fit(SHARES, family).log_density(TABLE.assign(y=y))
 
 
+@pytest.mark.parametrize("family", ["gamma", "lognormal"])
+@pytest.mark.parametrize(
+    ("y", "better"), [(np.arange(ROWS) % 5, "poisson"), (2.5 * (X > 0), "logit")]
+)
+def test_zeros_that_the_tweedie_would_refuse_are_not_sent_to_it(family, y, better):
+    with pytest.raises(pml.DataError, match=f'"{better}"') as refusal:
+        fit(y, family)
+    assert "tweedie" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("family", ["logit", "probit"])
+def test_shares_given_as_events_are_sent_to_the_beta_if_it_takes_them(family):
+    with pytest.raises(pml.DataError, match='family="beta"'):
+        fit(SHARES, family)
+    with pytest.raises(pml.DataError, match=r"more\. For shares of known totals"):
+        fit(SHARES / SHARES.max(), family)
+
+
 def test_amounts_given_as_counts_are_sent_to_the_gamma():
     with pytest.raises(pml.DataError, match='family="gamma"'):
         fit(AMOUNTS, "poisson")

@@ -261,6 +261,15 @@ def test_a_level_of_one_row_has_a_moderate_sigma():
     ("formula", "options", "message"),
     [
         ("y ~ x; zero ~ z", {}, "no parameter 'zero'.*zero_inflated"),
+        ("y ~ x; shape ~ z", {}, "It has 'sigma'. For 'shape', .* 'gamma', 'negative_binomial'"),
+        ("y ~ x; phi ~ z", {}, r"For 'precision', .* one of 'beta', 'beta_binomial'\."),
+        ("y ~ x; slope ~ z", {}, "Choose from 'sigma'"),
+        ("n ~ x | z", {"family": ZIP}, r"group term .* 'y ~ x; zero ~ z'"),
+        ("amount ~ x", {"family": "zero_inflated_gamma"}, "Did you mean 'hurdle_gamma'"),
+        ("amount ~ x", {"family": "zero_inflated_lognormal"}, "Did you mean 'hurdle_lognormal'"),
+        ("y ~ x; sigma ~ 0 + offset(z)", {}, r"'sigma ~ offset\(z\)'.*Gaussian\(known_sd="),
+        ("n ~ x; zero ~ 0 + offset(z)", {"family": ZIP}, r"'zero ~ offset\(z\)'\.$"),
+        ("y ~ x; sigma ~ z", {"prior": "jeffreys"}, "not offered for .* a formula for sigma"),
         ("y ~ x; sd ~ z", {}, "Did you mean 'sigma'"),
         ("n ~ x; shape ~ z", {"family": "poisson"}, "poisson family has no parameter 'shape'"),
         ("y ~ x; sigma ~ z", {"family": pml.families.Quantile(0.5)}, "that takes a formula"),
@@ -281,6 +290,32 @@ def test_a_level_of_one_row_has_a_moderate_sigma():
 def test_a_mistake_is_named(formula, options, message):
     with pytest.raises(pml.PmlError, match=message):
         pml.fit(formula, silent_level(), **options)
+
+
+@pytest.mark.parametrize("method", ["gibbs", "em", "exact"])
+@pytest.mark.parametrize(
+    ("family", "parameter"),
+    [
+        ("gaussian", "sigma"),
+        ("student", "df"),
+        (pml.families.Tobit(lower=1), "sigma"),
+        ("lognormal", "sigma"),
+        ("gamma", "shape"),
+        ("negative_binomial", "shape"),
+    ],
+)
+def test_a_method_blames_a_formula_only_if_it_serves_without_it(family, parameter, method):
+    def refusal(further):
+        options = {"family": family, "method": method, "seed": 1}
+        options |= {"prior": "jeffreys"} if (method, family) == ("exact", "gaussian") else {}
+        try:
+            pml.fit(f"I(plain + 1) ~ x{further}", table(), **options)
+        except pml.ModelError as error:
+            return str(error)
+        return ""
+
+    alone, message = refusal(""), refusal(f"; {parameter} ~ z")
+    assert message and (f"a formula for {parameter}" in message) == (not alone)
 
 
 def test_a_semicolon_in_a_name_or_a_label_splits_nothing():

@@ -89,6 +89,8 @@ FAMILIES: Registry[Family] = Registry(
         "zip": "zero_inflated_poisson",
         **dict.fromkeys(("zinb", "zero_inflated_negbinomial"), "zero_inflated_negative_binomial"),
         "hurdle_negbinomial": "hurdle_negative_binomial",
+        **dict.fromkeys(("zero_inflated_gamma", "zigamma"), "hurdle_gamma"),
+        **dict.fromkeys(("zero_inflated_lognormal", "zilognormal"), "hurdle_lognormal"),
         "censored": "tobit",
     },
 )

@@ -21,6 +21,7 @@ from pmlcore.families.parameters import (
     LinkNormal,
 )
 from pmlcore.families.statistics import LogTotal, Moments, Statistics, less_offset
+from pmlcore.families.tweedie import FOR_DISCRETE, discrete_kind
 
 SHAPE = DistributionalParameter("shape", information=0.5, spike=1)
 # A misfit is called out when it is this large, and this many standard errors from none.
@@ -52,8 +53,10 @@ class Amount(Family):
     def encode(self, response: pd.Series) -> np.ndarray:
         y, limit = super().encode(response), f"The {self.name} family is for amounts above 0."
         refuse_values(response, y < 0, "negative", f'{limit} Use family="gaussian".')
-        advice = f'{limit} Use family="hurdle_{self.name}" or "tweedie", which take zeros too.'
-        refuse_values(response, y == 0, "0", advice)
+        if not y.all():
+            advice = f'Use family="hurdle_{self.name}" or "tweedie", which take zeros too'
+            advice = FOR_DISCRETE if discrete_kind(y) else advice
+            refuse_values(response, y == 0, "0", f"{limit} {advice}.")
         return y
 
     def columns(self, y: np.ndarray, known: np.ndarray | None) -> np.ndarray:

@@ -75,7 +75,7 @@ class Binary(Family):
             raise DataError(
                 f"The {self.name} family needs a response with two values, but {response.name!r} "
                 f"has {len(classes.labels):,}: {listing(map(repr, classes.labels))}. "
-                "Recode it, or choose another family."
+                + _instead(response)
             )
         return replace(self, classes=classes)
 
@@ -226,6 +226,14 @@ class Logit(Binary):
         """E PG(1, eta) = tanh(eta / 2) / (2 eta)."""
         size = np.maximum(np.abs(eta), 1e-8)
         return _trials(y) * np.tanh(size / 2) / (2 * size)
+
+
+def _instead(response: pd.Series) -> str:
+    """What suits a response with more than two values."""
+    if response.dtype.kind != "f" or not response.between(0, 1).all():
+        return "Recode it, or choose another family."
+    counted = "For shares of known totals, write cbind(successes, failures) ~ x."
+    return counted if response.isin([0, 1]).any() else f'Use family="beta". {counted}'
 
 
 def _trials(y: np.ndarray) -> np.ndarray | float:

@@ -288,9 +288,14 @@ class Family(ABC):
 
     def information(self, eta: np.ndarray) -> np.ndarray:
         """A row's Fisher information about eta, for Jeffreys' prior."""
-        raise ModelError(
-            f"Jeffreys() is not offered for this {self.name} model. Use the default or Flat()."
-        )
+        model = self.at_fault(self.base.linear)
+        raise ModelError(f"Jeffreys() is not offered for {model}. Use the default or Flat().")
+
+    def at_fault(self, base_serves: bool) -> str:
+        """What a refusal names: the further formulas, if the `base` would serve without them."""
+        if self.modelled and base_serves:
+            return f"a model with a formula for {' and '.join(own.name for own in self.modelled)}"
+        return f"this {self.name} model"
 
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
         """A bound on its size in each row's log likelihood, along any of these segments at once.
@@ -299,6 +304,10 @@ class Family(ABC):
         Rows with finite bounds can be subsampled.
         """
         return np.full(len(y), np.inf)
+
+    @property
+    def has_latent_weights(self) -> bool:
+        return type(self).latent_weights is not Family.latent_weights
 
     def latent_weights(
         self, y: np.ndarray, eta: np.ndarray, parameters: Parameters

@@ -11,6 +11,7 @@ from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore._native.prediction.distributional import Constrained, Modelled
 from pmlcore._native.prediction.means import Mean
 from pmlcore.errors import ModelError, listing, suggestion
+from pmlcore.families import FAMILIES, Tobit
 from pmlcore.families.bounds import Segment
 from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
 from pmlcore.families.katz import Katz
@@ -209,7 +210,7 @@ class Distributional(Family):
 def with_formulas(family: Family, names: tuple[str, ...]) -> Family:
     """The family in which these parameters, and no others, have linear predictors."""
     base = family.base
-    able = () if base.working or base.cutpoints else base.parameters
+    able = _with_formula(base)
     for name in names:
         if name not in able:
             raise ModelError(
@@ -219,7 +220,16 @@ def with_formulas(family: Family, names: tuple[str, ...]) -> Family:
     return Distributional(base, names, classes=base.classes) if names else base
 
 
+def _with_formula(family: Family) -> tuple[str, ...]:
+    """The parameters that can take one."""
+    return () if family.working or family.cutpoints else family.parameters
+
+
 def _instead(name: str, able: tuple[str, ...]) -> str:
-    if SYNONYMS.get(name, name) == "zero" and "zero" not in able:
-        return 'Use a family such as "zero_inflated_negative_binomial" or "hurdle_gamma".'
-    return suggestion(name, able, SYNONYMS) if able else "Leave that formula out."
+    meant = SYNONYMS.get(name, name)
+    every = (Tobit(lower=0) if cls is Tobit else cls() for cls in FAMILIES.classes.values())
+    others = [repr(family.name) for family in every if meant in _with_formula(family)]
+    if meant in able or (able and not others):
+        return suggestion(meant if meant in able else name, able)
+    own = f"It has {listing(map(repr, able))}." if able else "Leave that formula out."
+    return f"{own} For {meant!r}, set `family` to one of {listing(others, 10)}." if others else own

@@ -30,6 +30,7 @@ POWER = DistributionalParameter("power", Link(1, 2), boundaries=(POISSON, GAMMA)
 MIDDLE_POWER = 1.5
 # Whole numbers are taken for counts below this mean, and this variance over the mean.
 COUNT_MEAN, COUNT_SPREAD = 50, 10
+FOR_DISCRETE = 'Use family="negative_binomial" or "poisson" for counts, "logit" for two values'
 MANY_DRAWS = 100  # Their Monte Carlo error is far above that of an interpolated quantile.
 
 
@@ -58,15 +59,10 @@ class Tweedie(Family):
         That spike is out of reach where the amounts are far larger than their rounding.
         """
         self.refuse_event(event)
-        y = self.encode(response)
-        values = np.unique(y[y > 0])
-        are_counts = (values % 1 == 0).all() and y.var() / COUNT_SPREAD < y.mean() < COUNT_MEAN
-        if np.ptp(y) and (are_counts or len(values) == 1):
-            kind = "small whole numbers" if are_counts else f"only 0 and {values[0]:g}"
+        if kind := discrete_kind(self.encode(response)):
             raise DataError(
                 f"The response {response.name!r} holds {kind}, on which the tweedie likelihood "
-                'has no maximum. Use family="negative_binomial" or "poisson" for counts, "logit" '
-                "for two values, or give the amounts with more digits."
+                f"has no maximum. {FOR_DISCRETE}, or give the amounts with more digits."
             )
         return self
 
@@ -136,6 +132,16 @@ class Tweedie(Family):
         count, shape = np.exp(log_count.clip(-LARGEST_LOG, np.log(HUGE))), np.exp(log_shape)
         sums = rng.standard_gamma(rng.poisson(count, (eta.shape[-2], draws)) * shape)
         return sums / (count * shape) * self.mean(np.minimum(eta, LARGEST_LOG), ())
+
+
+def discrete_kind(y: np.ndarray) -> str | None:
+    """What a response from 0 up holds, if its values are too coarse to pass for amounts."""
+    values = np.unique(y[y > 0])
+    if not (len(values) and np.ptp(y)):
+        return None
+    if (values % 1 == 0).all() and y.var() / COUNT_SPREAD < y.mean() < COUNT_MEAN:
+        return "small whole numbers"
+    return f"only 0 and {values[0]:g}" if len(values) == 1 else None
 
 
 def _log_count_and_shape(eta: np.ndarray, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:

@@ -53,10 +53,7 @@ def parse_right_side(
     terms, offsets = _split_offsets(terms, list(parser.numbers), elsewhere + varying)
     terms, smooths = split_smooths(terms, elsewhere + varying, owner)
     if not (terms or smooths):
-        raise FormulaError(
-            "The formula leaves no terms. "
-            f"For an intercept alone, write '{owner.parameter or 'y'} ~ 1'."
-        )
+        raise FormulaError(f"The formula leaves no terms. {_least_formula(owner, offsets)}")
     mentioned = columns_of(*parser.numbers, *varying, *(smooth.by for smooth in smooths))
     return RightSide(terms, smooths, bars, offsets, mentioned)
 
@@ -74,6 +71,15 @@ def offset_roles(
 
 def summed(a: Expression, b: Expression) -> Expression:
     return Call(f"{a.name} + {b.name}", "Add", (a, b))
+
+
+def _least_formula(owner: Owner, offsets: list[Expression]) -> str:
+    left = owner.parameter or "y"
+    if not offsets:
+        return f"For an intercept alone, write '{left} ~ 1'."
+    known = ' For known sds, use family=Gaussian(known_sd="column") and no formula for sigma.'
+    kept = f"Keep the intercept: '{left} ~ offset({reduce(summed, offsets).name})'."
+    return kept + known * (left == "sigma")
 
 
 def _split_offsets(

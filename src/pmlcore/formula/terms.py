@@ -172,7 +172,7 @@ class TermParser:
         if token.text == "0":
             hint = "Write 0 + outside all brackets to remove the intercept."
         elif token.text == "|":
-            hint = USAGE
+            hint = f"{USAGE} The terms for zeros follow a semicolon: 'y ~ x; zero ~ z'."
         elif token.text in ("<", "<=", ">", ">=", "==", "!=", "!", "&"):
             hint = "Put a test in I(), as in I(x > 0)."
         elif token.kind == "number":

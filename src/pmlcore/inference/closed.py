@@ -14,7 +14,7 @@ def exact_obstacle(model: Model) -> str | None:
     if model.multilevel:
         return "the sds of smooths and group effects have no conjugate prior"
     if model.linear is None or model.parameter_prior.sigma is None:
-        return f"the {model.family.name} family has no conjugate prior"
+        return f"{model.family.at_fault(model.family.base.linear)} has no conjugate prior"
     if not (
         (prior.noise_scaled or prior.flat) and model.parameter_prior.sigma.scale_form().conjugate
     ):

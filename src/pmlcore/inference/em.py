@@ -32,7 +32,8 @@ def em_obstacle(model: Model) -> str | None:
             None if shrinkage.normal else f"the evidence under {shrinkage.mixture} has no formula"
         )
     if _latent_weights(model, model.start) is None:
-        return f"the {model.family.name} family has no latent Gaussian form"
+        fault = model.family.at_fault(model.family.base.has_latent_weights)
+        return f"{fault} has no latent Gaussian form"
     return mode_obstacle(model)
 
 

@@ -27,7 +27,9 @@ def gibbs_obstacle(model: Model) -> str | None:
     if has_student_sweeps(model):
         return None
     if not (model.linear or model.likelihood.kernel.has_latent_form):
-        return f"the {model.family.name} family has no latent Gaussian form"
+        base = model.family.base
+        fault = model.family.at_fault(base.quadratic or base.heavy_tailed)
+        return f"{fault} has no latent Gaussian form"
     if not model.linear and model.likelihood.weights is not None:
         return "the rows are weighted"
     return None

@@ -105,7 +105,7 @@ class NormalInverseGamma(Prior):
         if not geometry.family.linear:
             raise ModelError(
                 "NormalInverseGamma is for the gaussian family with one sigma, not "
-                f"{geometry.family.describe(None)}. Use Normal(mean, sd)."
+                f"{geometry.family.at_fault(geometry.family.base.linear)}. Use Normal(mean, sd)."
             )
         mean = np.nan_to_num(_by_term(self.mean, geometry.terms, "NormalInverseGamma's mean"))
         try:
