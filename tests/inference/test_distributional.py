@@ -15,6 +15,7 @@ from pmlcore.inference import marginal_estimates, subsampling
 from pmlcore.priors import Flat, HalfNormal, Horseshoe, Normal, Ridge
 
 ZIP, ZINB = "zero_inflated_poisson", "zero_inflated_negative_binomial"
+HURDLE_NB = "hurdle_negative_binomial"
 
 
 @cache
@@ -222,9 +223,26 @@ def test_the_rows_win_where_a_skewed_column_separates_the_zeros():
     assert low < 0.02 and high > 0.98
 
 
+def test_the_rows_win_where_they_bound_a_slope_of_the_zeros_on_one_side():
+    rng, covered = np.random.default_rng(0), 0
+    for seed in range(10):
+        days = (rng.random(5000) < 0.14) * rng.choice([1, 1, 2, 2, 3, 4, 5, 7, 10, 14, 14], 5000)
+        kept = rng.random(5000) > special.expit(0.3 - 2 * days)
+        data = pd.DataFrame({"days": days, "n": kept * rng.poisson(0.7, 5000)})
+        slope = pml.fit("n ~ 1; zero ~ days", data, family=ZIP, seed=seed).summary().iloc[-1]
+        covered += slope["lower"] < -2 < slope["upper"]
+    assert covered >= stats.binom.ppf(0.001, 10, 0.95)
+
+
 def silent_level():
     data = table()
-    return data.assign(n=data["n"] * (data["f"] != "b"), amount=data["amount"] * (data["f"] != "b"))
+    others = data["f"] != "b"
+    return data.assign(
+        n=data["n"] * others,
+        amount=data["amount"] * others,
+        ones=data["n"].where(others, data["n"].clip(upper=1)),
+        skewed=np.resize([0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 2, 40], len(data)),
+    )
 
 
 UNIDENTIFIED = [
@@ -233,7 +251,11 @@ UNIDENTIFIED = [
     ("I(plain + 1) ~ x", "hurdle_poisson", "never 0, so the estimate of zero is 0"),
     ("n ~ x; zero ~ f", ZIP, r"always 0 in the rows that are set apart by zero: f\[T.b\]"),
     ("n ~ x + f; zero ~ f", ZINB, "so the estimate"),
-    ("n ~ x + f", "hurdle_poisson", r"all 0 or 1 in the rows that are set apart by f\[T.b\]"),
+    ("n ~ x + f", "hurdle_poisson", r"0 in all the rows that are set apart by f\[T.b\]"),
+    ("ones ~ x + f", "hurdle_poisson", r"all 0 or 1 in the rows that are set apart by f\[T.b\]"),
+    ("amount ~ x; shape ~ f", "hurdle_gamma", r"0 in all the rows .* by shape: f\[T.b\]"),
+    ("skewed ~ 1", HURDLE_NB, "more skewed than .* shape is 0"),
+    ("skewed ~ 1; shape ~ 1", HURDLE_NB, "more skewed than .* logarithm of shape is infinite"),
     ("amount ~ x + f", "hurdle_gamma", r"0 in all the rows that are set apart by f\[T.b\]"),
     ("amount ~ x + f + (1 | g)", "hurdle_lognormal", r"set apart by f\[T.b\]"),
     ("I(plain // 3 + 1) ~ x; shape ~ 1", "negative_binomial", "no more than Poisson's do, so"),
@@ -247,6 +269,30 @@ def test_what_the_rows_leave_open_is_moderate_or_named(formula, family, message)
     assert np.abs(fit.summary().loc[fit.terms, ["lower", "upper"]]).max(axis=None) < 15
     with pytest.raises(pml.ModelError, match=message):
         pml.fit(formula, data, family=family, method="mle")
+
+
+@pytest.mark.parametrize("family", ["hurdle_gamma", "hurdle_lognormal"])
+def test_a_level_without_amounts_is_said_to_rest_on_the_prior(family):
+    (caution,) = pml.fit("amount ~ x + f", silent_level(), family=family, seed=1).cautions
+    assert "f[T.b]" in caution and "rests on the prior" in caution
+
+
+def test_a_spread_may_range_over_many_orders_of_magnitude():
+    rng = np.random.default_rng(0)
+    size = rng.lognormal(0, 3, 2000)
+    data = pd.DataFrame({"size": size, "y": size * rng.normal(2, 0.3, 2000)})
+    summary = pml.fit("y ~ 0 + size; sigma ~ log(size)", data, seed=1).summary()
+    assert (np.abs(summary["estimate"] - [2, np.log(0.3), 1]) < SIGMAS * summary["sd"]).all()
+
+
+def test_a_mean_that_could_pass_through_every_row_leaves_sigma_its_size():
+    rng = np.random.default_rng(0)
+    ids = np.arange(240) // 2
+    z, effects = rng.standard_normal(240), rng.standard_normal(120)
+    y = effects[ids] + np.exp(0.3 * z) * rng.standard_normal(240)
+    data = pd.DataFrame({"y": y, "z": z, "id": ids.astype(str)})
+    rows = pml.fit("y ~ id; sigma ~ z", data, seed=1).summary().iloc[-2:]
+    assert (np.abs(rows["estimate"] - [0, 0.3]) < SIGMAS * rows["sd"]).all()
 
 
 def test_a_level_of_one_row_has_a_moderate_sigma():

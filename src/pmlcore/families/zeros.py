@@ -37,6 +37,8 @@ from pmlcore.families.statistics import Statistics
 RARE = 1e-7  # a chance that counts as none
 ZERO_SD = 2.0  # of the prior on the logit of `zero`
 ONLY_ZEROS = Boundary(1, 1 - RARE, "The response is always 0")
+# Cut off at zero, a negative binomial has this limit as its shape and its mean vanish together.
+LOG_SERIES = Boundary(-1, 1e-5, "The counts above 0 are more skewed than a negative binomial's")
 
 
 @dataclass(frozen=True)
@@ -223,8 +225,6 @@ class Hurdle(WithZeros):
 class AmountHurdle(Hurdle):
     """The rows above zero have a family of amounts."""
 
-    unbounded = "The response is 0 in all the rows that are set apart by {terms}"
-
     def encode(self, response: pd.Series) -> np.ndarray:
         y = numeric_response(response)
         advice = f'The {self.name} family is for amounts from 0 up. Use family="gaussian".'
@@ -318,6 +318,11 @@ class HurdlePoisson(CountHurdle):
 @dataclass(frozen=True)
 class HurdleNegativeBinomial(CountHurdle):
     name, inner = "hurdle_negative_binomial", NegativeBinomial()
+
+    @property
+    def declared(self) -> tuple[DistributionalParameter, ...]:
+        shape, zero = super().declared
+        return replace(shape, boundaries=(*shape.boundaries, LOG_SERIES)), zero
 
 
 @dataclass(frozen=True)

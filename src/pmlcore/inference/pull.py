@@ -6,7 +6,7 @@ precision W, and its score is W times that estimate (Tipping and Faul 2003).
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,22 +15,17 @@ from pmlcore.model import Model
 from pmlcore.model.predictor import Predictor
 
 MOST_PULL = 0.2  # how far the prior may move a well determined estimate, in standard errors
+OPEN_PULL = 1.0  # and one that has no bound. That gives up one or two units of log likelihood.
 BEYOND = 3.0  # in standard errors: where a likelihood with a maximum has clearly fallen
 
 
-class Tolerance(NamedTuple):
-    """How far a prior may move an estimate that has no bound, and which estimates count at all."""
+def least_share(predictor: Predictor) -> float:
+    """The data's share in the posterior precision, below which an estimate earns no wider prior.
 
-    open_pull: float = 1.0  # in standard errors. That gives up one or two units of log likelihood.
-    least_share: float = 0.0  # the data's, in the posterior precision
-
-    @classmethod
-    def of(cls, predictor: Predictor) -> Self:
-        """Where a parameter runs off, the family only loses a part that the rows do not need.
-
-        But towards a spike the likelihood rises for ever, and no prior is wide enough.
-        """
-        return cls(2.0, 0.8 if predictor.spike else 0.5) if predictor.parameter else cls()
+    Where a parameter runs off, the family only loses a part that the rows do not need. And towards
+    a spike the likelihood rises for ever, so that no prior is wide enough.
+    """
+    return (0.8 if predictor.spike else 0.5) if predictor.parameter else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +51,7 @@ class Pull:
         return cls(model, point, basis, gaps, covariance[:, :size])
 
     def least_variances(
-        self, spans: Iterable[np.ndarray], variances: np.ndarray, tolerances: Sequence[Tolerance]
+        self, spans: Iterable[np.ndarray], variances: np.ndarray, least_shares: Sequence[float]
     ) -> np.ndarray:
         """For each span of directions D, which now adds `variances` D D' to the prior's covariance.
 
@@ -67,7 +62,7 @@ class Pull:
         for k, (span, variance) in enumerate(zip(spans, variances, strict=True)):
             across = precision @ span
             own, scores = span.T @ across, score @ span
-            least[k] = self._least_variance(span, own, scores, variance, tolerances[k])
+            least[k] = self._least_variance(span, own, scores, variance, least_shares[k])
             if change := least[k] - variance:
                 gain = change * np.linalg.solve(np.eye(len(own)) + change * own, across.T).T
                 score, precision = score - gain @ scores, precision - gain @ across.T
@@ -79,7 +74,7 @@ class Pull:
         precision: np.ndarray,
         scores: np.ndarray,
         variance: float,
-        tolerance: Tolerance,
+        least_share: float,
     ) -> float:
         """That which keeps the pull along every principal axis of the span within bounds.
 
@@ -92,10 +87,10 @@ class Pull:
         allowed = _allowed_pull(np.sqrt(np.maximum(z**2 - 2 * (len(z) - 1), 0)))
         squared_errors, least = variance * (1 - shares) / shares, 1.0
         pulled = (np.abs(z) / allowed - 1) * squared_errors > 1
-        for k in np.flatnonzero(pulled & (shares > tolerance.least_share)):
+        for k in np.flatnonzero(pulled & (shares > least_share)):
             axis = span @ axes[:, k], z[k] * (1 - shares[k])
             fall = np.inf if self.has_maximum else self._fall_beyond(*axis)
-            pull = max(allowed[k], tolerance.open_pull * (1 - max(fall, 0) / 2))
+            pull = max(allowed[k], OPEN_PULL * (1 - max(fall, 0) / 2))
             least = max(least, (abs(z[k]) / pull - 1) * squared_errors[k])
         return least
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pmlcore.errors import ConvergenceError, ModelError
 from pmlcore.inference.mode import ROUGH, find_mode, rough_mode
-from pmlcore.inference.unbounded import Separated, Unbounded, raise_unbounded
+from pmlcore.inference.unbounded import Separated, Unbounded, raise_unbounded, raise_uninformed
 from pmlcore.model import Model
 from pmlcore.model.terms.smooth import curve_spread
 
@@ -47,18 +47,21 @@ def require_bounded_levels(model: Model) -> None:
 
 
 def require_informed(model: Model) -> None:
-    """Under a flat prior, refuse terms that only rows with no say in the mean set apart.
+    """Under a flat prior, refuse terms that only rows with no say in their predictor set apart.
 
     Those are a hurdle's zeros.
     """
     if not (model.prior.flat and model.family.separable and model.rows.source.is_whole):
         return
-    rows, own = model.likelihood, model.predictors[0].columns
-    _, (scores, *_), curvatures = rows.density().derivatives(model.start)
-    if not (has_say := (scores != 0) | (curvatures != 0)).all():
-        sizes, axes = np.linalg.eigh(rows.weighted(1.0 * has_say).gram()[own, own])
-        if sizes[0] < 1e-12 * sizes[-1]:
-            raise_unbounded(model, np.pad(axes[:, 0], (0, model.size - len(axes))), "undefined")
+    rows = model.likelihood
+    _, scores, curvatures = rows.density().derivatives(model.start)
+    for k, predictor in enumerate(model.predictors):
+        if not (has_say := (scores[k] != 0) | (curvatures != 0)).all():
+            own, step = predictor.columns, np.zeros(model.size)
+            sizes, axes = np.linalg.eigh(rows.weighted(1.0 * has_say).gram()[own, own])
+            if sizes[0] < 1e-12 * sizes[-1]:
+                step[own] = axes[:, 0]
+                raise_uninformed(model, step, k)
 
 
 def separation_cautions(model: Model) -> list[str]:
@@ -76,11 +79,12 @@ def separation_cautions(model: Model) -> list[str]:
             flat = model.with_prior(replace(prior, root=0 * prior.root, target=0 * prior.target))
             if model.family.cutpoints:
                 flat = replace(flat, parameter_prior=replace(model.parameter_prior, others=()))
+            require_informed(flat)
             find_mode(flat, ROUGH, mode.point)
     except Separated as found:
         return [
-            f"{found.cause}. The data put no bound on the size of that effect, so its estimate "
-            "rests on the prior."
+            f"{found.cause}. The data put no bound on {found.subject}, so its estimate rests on "
+            "the prior."
         ]
     except (Unbounded, ConvergenceError):
         pass

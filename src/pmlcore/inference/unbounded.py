@@ -10,7 +10,8 @@ from pmlcore.families.parameters import Boundary, DistributionalParameter
 from pmlcore.model import Expansion, Model
 
 FLAT = 1e-6  # a curvature, where that of the model without predictors is near 1
-SPIKE = 27  # units from the null model: for sigma, six digits
+SPIKE = 27  # units from the null model, or from the typical row: for sigma, six digits
+HELD = 45  # about the largest logarithm of a parameter that the kernels follow
 EXACT = "The predictors reproduce the response exactly"
 ROWS_FOR_A_MODE = 5  # for each coefficient, under heavy tails
 
@@ -20,11 +21,14 @@ class Unbounded(ModelError):
 
 
 class Separated(Unbounded):
-    """Some rows gain for ever as the coefficients run off. `cause` names the terms."""
+    """Some rows gain for ever as the coefficients run off.
 
-    def __init__(self, message: str, cause: str = "") -> None:
+    `cause` names the terms, and `subject` what has no bound.
+    """
+
+    def __init__(self, message: str, cause: str = "", subject: str = "") -> None:
         super().__init__(message)
-        self.cause = cause
+        self.cause, self.subject = cause, subject
 
 
 class AtBoundary(Unbounded):
@@ -36,7 +40,13 @@ class AtBoundary(Unbounded):
 
 
 def falls_beyond(model: Model, point: np.ndarray, here: Expansion, drift: np.ndarray) -> bool:
-    """Whether going on by `drift` leads measurably downhill, as it does from a summit."""
+    """Whether going on by `drift` leads measurably downhill, as it does from a summit.
+
+    It stops where the kernels would hold a modelled parameter still while the mean went on.
+    """
+    if logs := [k for k, own in enumerate(model.family.modelled, 1) if np.isinf(own.link.high)]:
+        room = HELD - np.abs(model.linear_predictors(point)[logs])
+        drift = drift / np.max(np.abs(_moves(model, drift)[logs] / room), where=room > 0, initial=1)
     return model.log_posterior((point + drift)[None])[0] < here.value - 1e-6
 
 
@@ -119,12 +129,14 @@ def require_noise(model: Model, state: np.ndarray) -> None:
     spiked = [(k, own) for k, own in enumerate(model.family.modelled, 1) if own.spike]
     eta = model.linear_predictors(state) if spiked else np.empty(0)
     for k, own in spiked:
-        if np.max(own.spike * (eta[k] - model.predictors[k].null_model.centre)) > SPIKE * own.unit:
-            step, moves = (state - model.start)[model.index.point], eta[k] - np.median(eta[k])
+        moves = eta[k] - (typical := np.median(eta[k]))
+        rises = own.spike * np.append(moves, typical - model.predictors[k].null_model.centre)
+        if rises.max() > SPIKE * own.unit:
+            step = (state - model.start)[model.index.point]
             raise Unbounded(
-                f"{EXACT}{_where(model, step, k, moves)}, so {_runs_off(own)} there. Merge levels "
-                "that have a single row or a single response, take the logarithm of a column with "
-                f"far values, or give {own.name} fewer terms."
+                f"{EXACT}{_where(model, step, k, moves)}, so {_runs_off(own)} there, or all but. "
+                "Merge levels that have a single row or a single response, take the logarithm of a "
+                f"column with far values, or give {own.name} fewer terms."
             )
 
 
@@ -147,11 +159,13 @@ def vanishing_sigma(crowded: bool = False) -> Unbounded:
     )
 
 
-def raise_unbounded(model: Model, step: np.ndarray, estimate: str = "infinite") -> NoReturn:
-    """Name the terms that a step towards infinity moves most."""
-    state, units = np.zeros(model.index.size), [own.unit for own in model.predictors]
-    moves = model.linear_predictors(np.pad(step, (0, len(state) - len(step))))
-    moves -= model.linear_predictors(state)
+def raise_unbounded(model: Model, step: np.ndarray) -> NoReturn:
+    """Name the terms that a step towards infinity moves most.
+
+    Where the mean keeps pace with a parameter that runs off, the parameter is the cause.
+    """
+    moves = _moves(model, step)
+    units = [own.unit / 2 if own.parameter else own.unit for own in model.predictors]
     k = int(np.argmax(np.abs(moves).max(axis=1) / units)) if len(units) > 1 else 0
     if parameter := model.predictors[k].parameter:
         side = np.sign(moves[k, np.abs(moves[k]).argmax()])
@@ -160,13 +174,34 @@ def raise_unbounded(model: Model, step: np.ndarray, estimate: str = "infinite") 
         cause += _where(model, step, k, moves[k])
     else:
         cause = model.family.unbounded.format(terms=listing(_culprits(model, step, 0)))
-    has_jeffreys = model.family.has_information
-    firth = ', or prior=Jeffreys() with method="map" for Firth\'s estimate' * has_jeffreys
+    _raise_separated(model, cause, k, "infinite")
+
+
+def raise_uninformed(model: Model, step: np.ndarray, predictor: int) -> NoReturn:
+    """Name the terms of a step that moves a linear predictor only in a hurdle's zeros."""
+    terms = listing(_culprits(model, step, predictor))
+    cause = f"The response is 0 in all the rows that are set apart by {terms}"
+    _raise_separated(model, cause, predictor, "undefined")
+
+
+def _raise_separated(model: Model, cause: str, predictor: int, estimate: str) -> NoReturn:
+    parameter = model.predictors[predictor].parameter
+    subject = f"the {parameter.link.name} of {parameter.name}" if parameter else ""
+    of = f" of {subject}" * bool(subject)
+    firth = ', or prior=Jeffreys() with method="map" for Firth\'s estimate'
     raise Separated(
-        f"{cause}, so the estimate is {estimate} and a flat prior gives an improper posterior. "
-        f"Use the default prior{firth}.",
+        f"{cause}, so the estimate{of} is {estimate} and a flat prior gives an improper posterior. "
+        f"Use the default prior{firth * model.family.has_information}.",
         cause,
+        subject or "the size of that effect",
     )
+
+
+def _moves(model: Model, step: np.ndarray) -> np.ndarray:
+    """What a step adds to each linear predictor in each row."""
+    state = np.zeros(model.index.size)
+    moved = model.linear_predictors(np.pad(step, (0, len(state) - len(step))))
+    return moved - model.linear_predictors(state)
 
 
 def _where(model: Model, step: np.ndarray, predictor: int, moves: np.ndarray) -> str:

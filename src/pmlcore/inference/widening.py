@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pmlcore.inference.mode import Mode, find_mode
-from pmlcore.inference.pull import Pull, Tolerance, is_negligible
+from pmlcore.inference.pull import Pull, is_negligible, least_share
 from pmlcore.inference.restricted import restricted_expansion
 from pmlcore.model import Expansion, Model
 from pmlcore.priors.default import Default
@@ -44,13 +44,13 @@ def find_widening(model: Model) -> Widening:
     if is_negligible(model, mode):
         return Widening((), mode)
 
-    each, directions, tolerances, _ = found = _Spans.of(model)
+    each, directions, least_shares, _ = found = _Spans.of(model)
     logs, rates, last = np.zeros(len(directions)), np.ones(len(directions)), 0.0
     shrink = np.eye(len(directions[0]))
     for _ in range(MAX_ROUNDS):
         pull = Pull.at(model, mode, np.kron(each, shrink) * model.prior.root)
         whitened = (np.kron(each, shrink @ span) for span in directions)
-        change = np.log(pull.least_variances(whitened, np.exp(2 * logs), tolerances)) / 2 - logs
+        change = np.log(pull.least_variances(whitened, np.exp(2 * logs), least_shares)) / 2 - logs
         # A factor that keeps rising by much takes longer strides, and one that turns shorter ones.
         rates, last = np.where(change * last < 0, rates / 2, rates), change
         if np.abs(rates * change).max() < SETTLED:
@@ -78,7 +78,7 @@ def widening_by_draws(model: Model, factors: Widths, points: np.ndarray) -> Widt
     directions = [np.kron(found.each, span) for span in found.directions]
     before = found.join(factors)
     after = np.maximum(
-        np.sqrt(pull.least_variances(directions, before**2, found.tolerances)), before
+        np.sqrt(pull.least_variances(directions, before**2, found.least_shares)), before
     )
     return found.split(after) if (after / before).max() > WORTH_A_REFIT else None
 
@@ -92,7 +92,7 @@ class _Spans(NamedTuple):
 
     each: np.ndarray
     directions: list[np.ndarray]
-    tolerances: list[Tolerance]
+    least_shares: list[float]
     counts: list[int]
 
     @classmethod
@@ -107,7 +107,7 @@ class _Spans(NamedTuple):
             turn = np.linalg.solve(root.T, inverse[:, own].T * model.prior.root[:size]).T
             turned = [turn @ span.directions for span in spans(geometry, root)] * geometry.separable
             found.directions.extend(turned)
-            found.tolerances.extend([Tolerance.of(predictor)] * len(turned))
+            found.least_shares.extend([least_share(predictor)] * len(turned))
             found.counts.append(len(turned))
         return found
 
