@@ -262,6 +262,18 @@ def test_heavy_ties_get_neither_student_nor_a_formula_for_the_spread(family):
     assert misfit_of(fit) and ";" not in formula and "student" not in options
 
 
+@pytest.mark.parametrize(
+    ("lower", "upper", "limits"),
+    [(None, 1, "upper=1.0"), (0.25, None, "lower=0.25"), (0, 1, "lower=0.0, upper=1.0")],
+)
+def test_a_pile_at_an_end_is_sent_to_the_tobit_with_that_limit(lower, upper, limits):
+    table = table_of(lambda r, t: np.clip(0.7 + 0.4 * (t.x + noise(r, t)), lower, upper))
+    formula, options, refit = follow(pml.fit(PLAIN, table, **QUIET), table)
+    assert (formula, options) == (PLAIN, f"family=pml.families.Tobit({limits})")
+    estimate, sd = refit.summary().loc["x", ["estimate", "sd"]]
+    assert abs(estimate - 0.4) < 4 * sd
+
+
 def test_odd_names_are_written_in_backticks():
     names = {"x": "a + b; c ~ d", "z": "not", "y": "pay (€)"}
     table = table_of(lambda r, t: t.x**2 + uneven(r, t)).rename(columns=names)

@@ -8,7 +8,7 @@ from pmlcore.criticism.misfits import SPREADS, Misfit
 from pmlcore.criticism.misfits.candidates import quoted
 from pmlcore.criticism.misfits.score_tests import Candidate
 from pmlcore.design.roles import ARRAY_COLUMNS
-from pmlcore.families import FAMILIES
+from pmlcore.families import FAMILIES, Family
 from pmlcore.formula.expressions import columns_of
 from pmlcore.formula.owners import split_formulas
 from pmlcore.formula.tokens import QUOTED, TEXT
@@ -28,7 +28,9 @@ class Suggestion(NamedTuple):
 
 
 def suggest(fit: Posterior, misfit: Misfit) -> Suggestion:
-    family = FAMILIES.resolve(misfit.family) if misfit.family else fit.family.base
+    family = fit.family.base
+    if misfit.family:
+        family = FAMILIES.resolve({misfit.family: misfit.arguments})
     spread = next((name for name in SPREADS if name in family.parameters), "")
     written = fit.formula or "y ~ " + " + ".join(fit.encoder.predictors)
     sides = {}
@@ -41,7 +43,7 @@ def suggest(fit: Posterior, misfit: Misfit) -> Suggestion:
             old, text = sides.get(parameter, (parameter, "1"))
             sides[parameter] = old, with_term(text, term.text, _replaced(fit, old, term))
     formula = "; ".join(f"{k} ~ {text}" if k else text for k, (_, text) in sides.items())
-    return Suggestion(formula, ", ".join(_options(fit, misfit)))
+    return Suggestion(formula, ", ".join(_options(fit, misfit, family)))
 
 
 def with_term(side: str, term: str, replaced: Sequence[str] = ()) -> str:
@@ -76,15 +78,14 @@ def _replaced(fit: Posterior, parameter: str, term: Candidate) -> list[str]:
     return [] if any(len(columns_of(*each)) > 1 for each in own) else [each[0].name for each in own]
 
 
-def _options(fit: Posterior, misfit: Misfit) -> list[str]:
+def _options(fit: Posterior, misfit: Misfit, family: Family) -> list[str]:
     base, method = fit.family.base, fit.specification.method
-    options = [f'family="{misfit.family or base.name}"']
-    if not misfit.family and (base.roles or base.name == "tobit" or base.cutpoints):
-        arguments = FAMILIES.to_plain(base)
-        given = arguments[base.name] if isinstance(arguments, dict) else {}
+    options = [f'family="{family.name}"']
+    if family.roles or family.name == "tobit" or (family is base and base.cutpoints):
+        given = FAMILIES.to_plain(family)[family.name]
         listed = ", ".join(f"{k}={x!r}" for k, x in given.items() if x is not None and k != "ranks")
         if listed != "link='logit'":
-            options = [f"family=pml.families.{type(base).__name__}({listed})"]
+            options = [f"family=pml.families.{type(family).__name__}({listed})"]
     for role, text in fit.encoder.roles.items():
         if role not in base.roles:
             is_array = text == ARRAY_COLUMNS[role]

@@ -34,5 +34,5 @@ def _search(fit: Posterior, replicates: Replicates, faults: dict[str, bool]) -> 
     search = kind(fit, replicates, faults)
     misfit = search.misfit()
     if misfit.spread and search.has_heavy_ties:
-        return replace(misfit, faults=faults, spread=())
+        return replace(misfit, faults=faults | {"ties": True}, spread=())
     return misfit

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,9 @@ from pmlcore.families import NegativeBinomial
 from pmlcore.families.default import default_family
 from pmlcore.formula.expressions import Call
 
-LEAST_PILE = 0.02  # of the rows, for zeros to need a part of their own
+LEAST_PILE = (
+    0.02  # of the rows, for those at the least or greatest value to need a part of their own
+)
 
 
 class Analysis(NamedTuple):
@@ -52,6 +55,8 @@ class NumberSearch(Search):
             return better
         if self.has_few_values and self._may_change_link and (self.faults or own.spread):
             return Misfit({"few": True}, family="ordinal")  # A density could collapse.
+        if self._piles:  # They bend the mean and narrow the spread by themselves.
+            return Misfit({"limit": True}, family="tobit", arguments=self._piles)
         worth = {"student": own.worth(rival_families.student)}
         worth["gaussian"] = own.worth(rival_families.normal)
         worth[family] += GAIN
@@ -74,6 +79,16 @@ class NumberSearch(Search):
         response = self.fit.encoder.parsed and self.fit.encoder.parsed.response
         is_log = isinstance(response, Call) and response.function.startswith("log")
         return not is_log and "offset" not in self.fit.encoder.expressions
+
+    @cached_property
+    def _piles(self) -> dict[str, float]:
+        """The `lower` and `upper` ends of the response, where far more rows lie than between."""
+        values, counts = np.unique(self.found.observed, return_counts=True)
+        if len(values) < 4:
+            return {}
+        least = max(LEAST_PILE * counts.sum(), 2 * counts[1:-1].max())
+        ends = {"lower": 0, "upper": -1}
+        return {side: float(values[k]) for side, k in ends.items() if counts[k] > least}
 
     def _analysis(self, values: np.ndarray, sigma: np.ndarray, mean: list[Candidate]) -> Analysis:
         left = Scores(values / sigma**2, sigma**-2).without(mean).values * sigma
@@ -112,8 +127,7 @@ class NumberSearch(Search):
         y = self.found.observed
         if isinstance(default_family(pd.Series(y)), NegativeBinomial):
             return Misfit({"counts": True}, family="negative_binomial")
-        commonest = np.unique(y[y > 0], return_counts=True)[1].max()
-        if np.sum(y == 0) <= max(LEAST_PILE * len(y), 2 * commonest):
+        if self._piles != {"lower": 0}:
             return None
         return Misfit(
             {"pile": True}, zero=self.zero_terms(), family=f"hurdle_{self.amount_family()}"

@@ -40,6 +40,7 @@ class Misfit:
         faults: keys of `Replicates.differences`, each with whether the real table has more.
         mean, spread, zero: the terms that each of the three lacks.
         family: the name of a better one.
+        arguments: what that family needs, such as a limit.
     """
 
     faults: dict[str, bool] = field(default_factory=dict)
@@ -47,6 +48,7 @@ class Misfit:
     spread: Sequence[Candidate] = ()
     zero: Sequence[Candidate] = ()
     family: str | None = None
+    arguments: dict[str, float] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return bool(self.faults) or self.has_remedy

@@ -39,6 +39,8 @@ FAULTS = {  # what is said if the real table has less, and if it has more
     "counts": ("", "The response looks like a count that trails off from 0."),
     "few": ("", "The response takes only a few values."),
     "pile": ("", "The response has a pile of exact zeros."),
+    "limit": ("", "The response piles up at an end of its range, as if it were censored there."),
+    "ties": ("", "Many rows have exactly the same response."),
 }
 NO_REMEDY = (
     "No other family or term is likely to cure that. Check the table for slips, and look for a "
