@@ -295,6 +295,20 @@ def test_a_mean_that_could_pass_through_every_row_leaves_sigma_its_size():
     assert (np.abs(rows["estimate"] - [0, 0.3]) < SIGMAS * rows["sd"]).all()
 
 
+def test_the_funnel_of_a_levels_only_row_is_sampled_to_its_neck():
+    data = table().query("amount > 0").reset_index().assign(single=lambda t: 1.0 * (t.index == 0))
+    prior = Normal(sd={"single": 2, "shape: single": 2.5})
+    fit = pml.fit("amount ~ single; shape ~ single", data, family="gamma", prior=prior, seed=1)
+    level, shape = fit.summary()["estimate"][["Intercept", "shape: Intercept"]]
+    # The row's mean is integrated out at quantiles of the gamma's own noise.
+    logs, u = np.linspace(-9, 12, 85), np.linspace(0.0005, 0.9995, 1000)[:, None]
+    noise = np.maximum(stats.gamma.ppf(u, k := np.exp(shape + logs)) / k, 1e-300)
+    heights = stats.norm.pdf(np.log(data["amount"][0] / noise), level, 2).mean(axis=0)
+    expected = np.average(logs, weights=heights * stats.norm.pdf(logs, 0, 2.5))
+    row = fit.summary().loc["shape: single"]
+    assert abs(row["estimate"] - expected) < SIGMAS * row["mcse"]
+
+
 def test_a_level_of_one_row_has_a_moderate_sigma():
     data = table(100).assign(f=lambda t: t["f"].mask(t.index == 0, "single"))
     summary = pml.fit("y ~ x + f; sigma ~ f", data, seed=1).summary()

@@ -113,8 +113,10 @@ def _around_mode(
     # A skewed posterior's mean is not its mode, and that gap is most of Laplace's error.
     z, laplace = cubature(model.size, max(1, 32 // model.size), rng), mode.laplace()
     around, change = improve(model, laplace, z)
-    if Proposal(around).efficiency(model, rng) >= MIN_EFFICIENCY:
-        yield Independence(model, Proposal(around), generators)
+    for proposal in Proposal(around), Proposal(around, heavy=True):
+        if not proposal.efficiency(model, rng) >= MIN_EFFICIENCY:
+            break
+        yield Independence(model, proposal, generators)
 
     if change > 0.02 * model.size:
         around, _, _ = maximize_elbo(model, laplace, z, 0.02 * model.size, steps=30)

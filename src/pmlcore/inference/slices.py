@@ -14,7 +14,10 @@ WINDOW = 50  # in sweeps, beside one for each parameter
 
 
 class Slices(Chains):
-    """Chains that step along the axes of a Gaussian, which warm-up matches to their draws."""
+    """Chains that step along the axes of a Gaussian, which warm-up matches to their draws.
+
+    The axes are the gradients' principal ones, so that a wall or a funnel's neck bounds just one.
+    """
 
     name, effort, repeats = "slice", 4e12, 20
 
@@ -26,7 +29,7 @@ class Slices(Chains):
         generators: list[np.random.Generator],
     ) -> None:
         self.model, self.generators = model, generators
-        self._start(around, starts)
+        self._start(around, np.eye(model.size), starts)
 
     @property
     def cost(self) -> float:
@@ -37,17 +40,18 @@ class Slices(Chains):
         return (first := WINDOW + self.model.size), 4 * first
 
     def as_states(self, drawn: np.ndarray) -> np.ndarray:
-        return self.around.points(drawn)
+        return self.around.points(drawn @ self.axes.T)
 
     def adapt(self, states: np.ndarray) -> bool:
         """It has settled once no direction's spread has grown much."""
-        before = self.around
-        self._start(before.matched(states), states[:, -1])
+        before, around = self.around, self.around.matched(states)
+        gradients = self.model.density().gradients(np.concatenate(states)) @ around.root
+        self._start(around, np.linalg.eigh(gradients.T @ gradients).eigenvectors, states[:, -1])
         return bool(np.linalg.norm(np.linalg.solve(before.root, self.around.root), 2) < 1.5)
 
-    def _start(self, around: DenseGaussian, starts: np.ndarray) -> None:
-        self.around = around
+    def _start(self, around: DenseGaussian, axes: np.ndarray, starts: np.ndarray) -> None:
+        self.around, self.axes, root = around, axes, around.root @ axes
         self.chains = [
-            CoordinateSlices(z, rng, Whitened(self.model.density(), around.mean, around.root))
-            for z, rng in zip(around.whiten(starts), self.generators, strict=True)
+            CoordinateSlices(z, rng, Whitened(self.model.density(), around.mean, root, upper=False))
+            for z, rng in zip(around.whiten(starts) @ axes, self.generators, strict=True)
         ]

@@ -12,32 +12,35 @@ from pmlcore._native.variates.normal cimport fill_normal
 
 
 cdef class Whitened(Density):
-    """A density of the point mean + root z, as one of z. `root` is upper triangular."""
+    """A density of the point mean + root z, as one of z. An `upper` root is triangular."""
 
     cdef Density density
     cdef const double[::1] mean
     cdef const double[:, ::1] root
     cdef double[::1] point, gradient
+    cdef bint upper
 
-    def __init__(self, Density density, mean, root):
-        self.density, self.mean, self.root = density, mean, root
+    def __init__(self, Density density, mean, root, upper=True):
+        self.density, self.mean, self.root, self.upper = density, mean, root, upper
         self.point, self.gradient = workspace(len(mean)), workspace(len(mean))
 
     cdef const double* place(self, const double* z) noexcept nogil:
-        cdef Py_ssize_t j, size = self.mean.shape[0]
+        cdef Py_ssize_t j, k, size = self.mean.shape[0]
         for j in range(size):
-            self.point[j] = self.mean[j] + dot(&self.root[j, j], z + j, size - j)
+            k = j * self.upper
+            self.point[j] = self.mean[j] + dot(&self.root[j, k], z + k, size - k)
         return &self.point[0]
 
     cdef double value(self, const double* z) noexcept nogil:
         return self.density.value(self.place(z))
 
     cdef void add_gradient(self, const double* z, double* gradient) noexcept nogil:
-        cdef Py_ssize_t j, size = self.mean.shape[0]
+        cdef Py_ssize_t j, k, size = self.mean.shape[0]
         self.gradient[:] = 0
         self.density.add_gradient(self.place(z), &self.gradient[0])
         for j in range(size):
-            add_multiple(gradient + j, self.gradient[j], &self.root[j, j], size - j)
+            k = j * self.upper
+            add_multiple(gradient + k, self.gradient[j], &self.root[j, k], size - k)
 
 
 cdef class SplitHamiltonian(Chain):
