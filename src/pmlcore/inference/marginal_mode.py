@@ -22,6 +22,7 @@ OPEN = 300  # an sd, in coordinates where the model without predictors has sds n
 RESTARTS = 3
 # Past so many coefficients, their curvature is taken as f's, which is exact for a linear model.
 MOST_DIFFERENCED = 50
+WIDEST = 1e3  # a coefficient's sd, over that which it has given the scales
 TOLERANCE = 1e-3  # the gain in log likelihood that a Newton step may still promise
 
 
@@ -149,12 +150,18 @@ class Search:
         return _finite(curvature + curvature.T) / 2, jacobian
 
     def _inverse(self, curvature: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """Scales that only their sum determines get an sd that stops where an open end's does."""
+        """Scales that only their sum determines get an sd that stops where an open end's does.
+
+        But coefficients with no curvature show that the search has not found a maximum.
+        """
         is_logarithm = self.marginal.outer >= self.marginal.model.coefficients
         units = np.where(is_logarithm, np.diag(self.axes) * LEAST_CURVATURE**0.5, 1e-4)[among]
         sizes, turn = np.linalg.eigh(curvature / np.outer(units, units))
         turn = turn / units[:, None]
-        return (turn / np.maximum(sizes, 0.25)) @ turn.T
+        covariance = (turn / np.maximum(sizes, 0.25)) @ turn.T
+        if np.diag(covariance)[: len(self.coefficients)].max(initial=0) > WIDEST**2:
+            raise ConvergenceError(UNSETTLED)
+        return covariance
 
     def _profile(self, y: np.ndarray, peak: Peak, k: int) -> tuple[float, np.ndarray | None]:
         """How far scale k can go towards and past its start, and any higher place on the way."""
