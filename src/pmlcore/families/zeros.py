@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore._native.likelihoods import zeros
+from pmlcore._native.likelihoods.counts import Truncated
 from pmlcore._native.prediction import zeros as means
 from pmlcore._native.prediction.means import Mean
 from pmlcore.design import numeric_response
@@ -259,7 +260,7 @@ class CountHurdle(Hurdle):
         )
 
     def kernel(self) -> zeros.Hurdle:
-        return zeros.Hurdle(zeros.Truncated(self.inner.kernel()), 2)
+        return zeros.Hurdle(Truncated(self.inner.kernel()), 2)
 
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
         """With exp(-h) the count's own chance of 0, cutting that off takes log(1 - exp(-h))."""

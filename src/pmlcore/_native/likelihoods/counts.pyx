@@ -3,18 +3,30 @@
 from libc.math cimport fabs
 
 from pmlcore._native.likelihoods.gamma cimport Shape, digamma_step, log_rising, read_shape
-from pmlcore._native.likelihoods.likelihood cimport RowBlock, Likelihood, scores_of
+from pmlcore._native.likelihoods.likelihood cimport MOST_DECLARED, RowBlock, Likelihood, scores_of
 from pmlcore._native.simd cimport BLOCK
-from pmlcore._native.special cimport exp, log1p
+from pmlcore._native.special cimport complement, exp, log, log1p
 
 
-cdef class Poisson(Likelihood):
-    """y ~ Poisson(exp(eta))."""
+cdef class Count(Likelihood):
+    """Its log chance of a 0 comes free with its values."""
+
+    cdef void values_and_zero(self, RowBlock rows, double* value, double* zero) noexcept nogil:
+        pass
 
     cdef void values(self, RowBlock rows, double* value) noexcept nogil:
+        cdef double zero[BLOCK]
+        self.values_and_zero(rows, value, zero)
+
+
+cdef class Poisson(Count):
+    """y ~ Poisson(exp(eta))."""
+
+    cdef void values_and_zero(self, RowBlock rows, double* value, double* zero) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(rows.count):
-            value[i] = rows.y[i] * rows.eta[i] - exp(min(rows.eta[i], 600.0)) + rows.y[BLOCK + i]
+            zero[i] = -exp(min(rows.eta[i], 600.0))
+            value[i] = rows.y[i] * rows.eta[i] + zero[i] + rows.y[BLOCK + i]
 
     cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
         cdef double mean
@@ -24,7 +36,7 @@ cdef class Poisson(Likelihood):
             score[i], curvature[i] = rows.y[i] - mean, mean
 
 
-cdef class NegativeBinomial(Likelihood):
+cdef class NegativeBinomial(Count):
     """Mean exp(eta) and variance mean + mean^2 / r, with log r as the distributional parameter.
 
     Every formula is in the log odds t = eta - log r.
@@ -33,19 +45,18 @@ cdef class NegativeBinomial(Likelihood):
     def __cinit__(self):
         self.parameters = 1
 
-    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
+    cdef void values_and_zero(self, RowBlock rows, double* value, double* zero) noexcept nogil:
         cdef Shape shape
-        cdef double y, t, r, log_r
+        cdef double y, t, log_r, rest
         cdef Py_ssize_t i
         read_shape(self, rows, 0, &shape)
         gamma_terms(rows, &shape, False, value)
         for i in range(rows.count):
-            y, r, log_r = rows.y[i], shape.values[i], shape.logs[i]
+            y, log_r = rows.y[i], shape.logs[i]
             t = rows.eta[i] - log_r
-            value[i] += (
-                rows.y[BLOCK + i] + (y * log_r - r * t if t > 0 else y * rows.eta[i])
-                - (y + r) * log1p(exp(-fabs(t)))
-            )
+            rest = log1p(exp(-fabs(t)))
+            zero[i] = -shape.values[i] * (max(t, 0.0) + rest)
+            value[i] += rows.y[BLOCK + i] + y * (min(log_r, rows.eta[i]) - rest) + zero[i]
 
     cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
         cdef Shape shape
@@ -84,8 +95,52 @@ cdef void gamma_terms(RowBlock rows, const Shape* shape, bint slopes, double* ou
     else:
         for i in range(count):
             table[i] = log_rising(table[i], shape.values[i])
-    for i in range(rows.count):
-        out[i] = table[place[i] if small else i] if place[i] else 0
+    if small:
+        table[0] = 0
+        for i in range(rows.count):
+            out[i] = table[place[i]]
+    else:
+        for i in range(rows.count):
+            out[i] = table[i] if place[i] else 0
+
+
+cdef class Truncated(Likelihood):
+    """A count, given that it is not 0."""
+
+    cdef Count count
+    cdef double zeros[2 * BLOCK]  # a block of them, as a count's columns
+
+    def __init__(self, Count count):
+        self.count, self.parameters = count, count.parameters
+
+    cdef void follow(self, Likelihood outer):
+        Likelihood.follow(self, outer)
+        self.count.follow(outer)
+
+    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
+        cdef double log_zero[BLOCK]
+        cdef Py_ssize_t i
+        self.count.values_and_zero(rows, value, log_zero)
+        for i in range(rows.count):
+            value[i] -= log(complement(log_zero[i]))
+
+    cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
+        cdef double odds[BLOCK]  # of a zero
+        cdef double zero_score[(1 + MOST_DECLARED) * BLOCK]
+        cdef double zero_curvature[BLOCK]
+        cdef double pull
+        cdef Py_ssize_t i, k, start
+        self.count.derivatives(rows, score, curvature)
+        self.count.derivatives(showing(rows, self.zeros), zero_score, zero_curvature)
+        self.count.values(showing(rows, self.zeros), odds)
+        for i in range(rows.count):
+            odds[i] = exp(odds[i]) / complement(odds[i])
+            pull = odds[i] * zero_score[i]
+            curvature[i] += odds[i] * zero_curvature[i] - pull * (zero_score[i] + pull)
+        for k in range(1 + self.count.parameters):
+            start = BLOCK * self.places[k - 1] if k else 0
+            for i in range(start, start + rows.count):
+                score[i] += odds[i - start] * zero_score[i]
 
 
 cdef class Binomial(Likelihood):

@@ -6,10 +6,10 @@ z is the last of the parameters. y has the other likelihood's columns, and then 
 from libc.math cimport fabs
 
 from pmlcore._native.likelihoods.likelihood cimport (
-    MOST_DECLARED, Likelihood, RowBlock, log_product, read_parameter, repeat_first, scores_of,
+    Likelihood, RowBlock, log_product, read_parameter, repeat_first, scores_of,
 )
 from pmlcore._native.simd cimport BLOCK, total as add_all
-from pmlcore._native.special cimport complement, exp, log
+from pmlcore._native.special cimport exp, log
 
 
 cdef struct Chance:
@@ -130,47 +130,3 @@ cdef class Hurdle(WithZeros):
             column = self.inner_scores(score, k)
             for i in range(rows.count):
                 column[i] = 0 if is_zero[i] != 0 else column[i]
-
-
-cdef class Truncated(Likelihood):
-    """A count, given that it is not 0."""
-
-    cdef Likelihood count
-    cdef double zeros[2 * BLOCK]  # a block of them, as a count's columns
-
-    def __init__(self, Likelihood count):
-        self.count, self.parameters = count, count.parameters
-
-    cdef void follow(self, Likelihood outer):
-        Likelihood.follow(self, outer)
-        self.count.follow(outer)
-
-    cdef RowBlock at_zero(self, RowBlock rows) noexcept nogil:
-        rows.y = self.zeros
-        return rows
-
-    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
-        cdef double log_zero[BLOCK]
-        cdef Py_ssize_t i
-        self.count.values(rows, value)
-        self.count.values(self.at_zero(rows), log_zero)
-        for i in range(rows.count):
-            value[i] -= log(complement(log_zero[i]))
-
-    cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
-        cdef double odds[BLOCK]  # of a zero
-        cdef double zero_score[(1 + MOST_DECLARED) * BLOCK]
-        cdef double zero_curvature[BLOCK]
-        cdef double pull
-        cdef Py_ssize_t i, k, start
-        self.count.derivatives(rows, score, curvature)
-        self.count.derivatives(self.at_zero(rows), zero_score, zero_curvature)
-        self.count.values(self.at_zero(rows), odds)
-        for i in range(rows.count):
-            odds[i] = exp(odds[i]) / complement(odds[i])
-            pull = odds[i] * zero_score[i]
-            curvature[i] += odds[i] * zero_curvature[i] - pull * (zero_score[i] + pull)
-        for k in range(1 + self.count.parameters):
-            start = BLOCK * self.places[k - 1] if k else 0
-            for i in range(start, start + rows.count):
-                score[i] += odds[i - start] * zero_score[i]

@@ -4,7 +4,9 @@ from pmlcore._native.densities.density import Density
 from pmlcore._native.task import Chain
 
 class Whitened(Density):
-    def __init__(self, density: Density, mean: np.ndarray, root: np.ndarray) -> None: ...
+    def __init__(
+        self, density: Density, mean: np.ndarray, root: np.ndarray, upper: bool = True
+    ) -> None: ...
 
 class SplitHamiltonian(Chain):
     step_size: float
