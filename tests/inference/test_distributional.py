@@ -11,7 +11,8 @@ from scipy import optimize, special, stats
 from support import SIGMAS, Quadrature, assert_agree, assert_expectation
 
 import pmlcore as pml
-from pmlcore.inference import marginal_estimates, subsampling
+from pmlcore.inference import marginal_estimates, multilevel, subsampling
+from pmlcore.inference.groups import moves
 from pmlcore.priors import Flat, HalfNormal, Horseshoe, Normal, Ridge
 
 ZIP, ZINB = "zero_inflated_poisson", "zero_inflated_negative_binomial"
@@ -232,6 +233,20 @@ def test_the_rows_win_where_they_bound_a_slope_of_the_zeros_on_one_side():
         slope = pml.fit("n ~ 1; zero ~ days", data, family=ZIP, seed=seed).summary().iloc[-1]
         covered += slope["lower"] < -2 < slope["upper"]
     assert covered >= stats.binom.ppf(0.001, 10, 0.95)
+
+
+def test_slides_leave_the_posterior_as_it_is(monkeypatch):
+    options = {"formula": "n ~ x + (1 | g); zero ~ z", "data": table(100), "family": ZIP, "seed": 1}
+    usual, plain, made = pml.fit(**options), multilevel._sweeps, []
+
+    def sturdy(*arguments):
+        made.append(plain(*arguments).aiming(0.9, 0))
+        return made[-1]
+
+    monkeypatch.setattr(moves, "ROOMY", 0)
+    monkeypatch.setattr(multilevel, "_sweeps", sturdy)
+    assert_agree(usual, pml.fit(**options, method="gibbs"))
+    assert len(made[0].slides) == moves.MOST_SLIDES
 
 
 def silent_level():

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from pmlcore._native.densities.warp import Warp
+from pmlcore._native.samplers.moves import Slide
 from pmlcore._native.samplers.transport import BlockSweeps, Transport
 from pmlcore.diagnostics import Check
 from pmlcore.inference.chains import QUARTER_TURN, Chains, Paths, divergence_check, run_chains
@@ -15,7 +16,7 @@ from pmlcore.inference.draws import Draws
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, compiled_priors
 from pmlcore.inference.groups.corrections import corrected
 from pmlcore.inference.groups.identification import require_overlap
-from pmlcore.inference.groups.moves import extra_moves
+from pmlcore.inference.groups.moves import extra_moves, roomy_directions
 from pmlcore.inference.groups.tuning import Acceptance, Tuning
 from pmlcore.inference.scale_proposal import ScaleProposal
 from pmlcore.inference.separation import WIDEST, require_bounded_curves
@@ -28,6 +29,7 @@ MOST_DRIFT = 1.0  # in sds. A window whose scales lie further from their proposa
 FAR_SCORE = 20.0  # A proposal that puts the chains' own centre so far out is of no use.
 SURE_BORDER = 0.64  # an acceptance below which the scales' autocorrelation is measured
 LAG, MOST_CORRELATION = 4, 0.27
+PASSES_IN_SLIDE = 6
 LEAST_ROW_COST = 5e5  # multiply-adds in a pass over the rows, for steps by level to be tried
 
 
@@ -45,7 +47,7 @@ class Sweeps(Chains):
         self.centre, self.widths = gaussian.centre, np.ones(len(gaussian.centre))
         self.priors = [compiled_priors(model) for _ in generators]
         self.acceptance, self.effort, self.windows = 0.9, 0.0, 0
-        self.is_exact = gaussian.is_exact
+        self.is_exact, self.slides = gaussian.is_exact, np.empty((0, len(self.centre)))
         self.rearrange = lru_cache(len(model.terms))(LevelBlocks.of)
         row_cost = 0.0 if self.is_exact else model.likelihood.cost
         self.tunings = [Tuning(block, row_cost) for block in self.blocks]
@@ -60,7 +62,8 @@ class Sweeps(Chains):
 
     @property
     def cost(self) -> float:
-        return self.stride * sum(tuning.cost for tuning in self.tunings)
+        slides = PASSES_IN_SLIDE * len(self.slides) * self.model.likelihood.cost
+        return self.stride * (sum(tuning.cost for tuning in self.tunings) + slides)
 
     def prepare(self) -> None:
         self.paths = {
@@ -103,6 +106,8 @@ class Sweeps(Chains):
                 gaussian = ArrowGaussian.around(self.model, self.blocks, pooled)
             borders = kept and any(tuning.by_level for tuning in self.tunings)
             gaussian = corrected(gaussian, pooled, self.widths / 4, self.generators[0], borders)
+            if self.tunings[0].sturdy:
+                self.slides = roomy_directions(gaussian, pooled)
         self._start(gaussian, states[:, -1])
         return settled
 
@@ -154,6 +159,7 @@ class Sweeps(Chains):
         for start, rng, priors in zip(states, self.generators, self.priors, strict=True):
             state, moves = start.copy(), extra_moves(model, self.centre, priors, self.rearrange)
             moves += local_updates(gaussian, priors[model.unpenalized], rng)
+            moves += [Slide(model.density(list(priors.values())), own) for own in self.slides]
             blocks = [
                 t.update(gaussian, state, rng, priors, self.widths, self.rearrange)
                 for t in self.tunings

@@ -33,3 +33,6 @@ class Rescale(Move):
         origin: np.ndarray,
         width: float,
     ) -> None: ...
+
+class Slide(Move):
+    def __init__(self, posterior: Density, direction: np.ndarray) -> None: ...

@@ -1,4 +1,4 @@
-"""Exact moves on group effects that need no Gaussian approximation, for where that one fails."""
+"""Exact moves that need no Gaussian approximation, for where that one fails."""
 
 import numpy as np
 
@@ -203,3 +203,31 @@ cdef class Rescale(Move):
 
 cdef double rescaled_height(void* move, double log_factor) noexcept nogil:
     return (<Rescale> move).height(log_factor)
+
+
+cdef class Slide(Move):
+    """A slice step along a fixed `direction`, whose length is about the posterior's sd that way."""
+
+    cdef Density posterior
+    cdef const double[::1] direction
+    cdef double[::1] start, trial
+
+    def __init__(self, Density posterior, direction):
+        self.posterior, self.direction = posterior, direction
+        self.start, self.trial = workspace(len(direction)), workspace(len(direction))
+
+    cdef bint apply(self, bitgen_t* rng, double[::1] point) noexcept nogil:
+        self.start[:] = point
+        cdef double height = self.height(0)
+        slice_step(rng, slid_height, <void*> self, 0, &height, 2)
+        point[:] = self.trial
+        return True
+
+    cdef double height(self, double distance) noexcept nogil:
+        self.trial[:] = self.start
+        add_multiple(&self.trial[0], distance, &self.direction[0], self.trial.shape[0])
+        return self.posterior.value(&self.trial[0])
+
+
+cdef double slid_height(void* move, double distance) noexcept nogil:
+    return (<Slide> move).height(distance)

@@ -4,7 +4,7 @@ import numpy as np
 
 from pmlcore._native.densities.density import Density
 from pmlcore._native.samplers.moves import Jump, Move, Redraw, Rescale
-from pmlcore.inference.gaussian.arrow import Priors
+from pmlcore.inference.gaussian.arrow import ArrowGaussian, Priors
 from pmlcore.inference.groups.modes import has_torn_levels
 from pmlcore.model import Model
 from pmlcore.model.level_blocks import ByLevel
@@ -13,6 +13,7 @@ from pmlcore.model.terms.group import GroupTerm, group_spread
 # For levels of so many rows, the sds, in the family's units, past which many of them have all their
 # rows at one end of the response.
 SIZES, WIDE = (3, 8), (2.0, 3.3)
+ROOMY, MOST_SLIDES = 2.0, 6  # The first is an sd of z, over the largest that chance would give.
 RARELY = 0.2  # the share of sweeps that try jumps, where no level is seen to need them
 
 
@@ -31,6 +32,20 @@ def extra_moves(model: Model, state: np.ndarray, priors: Priors, rearrange: ByLe
     if family.scores and (moves or len(model.unpenalized.scales) or model.smooths):
         moves.append(_rescale(model, model.density(list(priors.values()))))
     return moves
+
+
+def roomy_directions(gaussian: ArrowGaussian, states: np.ndarray) -> np.ndarray:
+    """Those in which the states spread far wider than the approximation, each as long as an sd.
+
+    The curvature at a wall hides the room beside it, which paths then cross only by diffusion.
+    """
+    z, members = gaussian.scores(states)[0], gaussian.blocks[0].members
+    z = np.nan_to_num(z - z.mean(axis=0), posinf=0, neginf=0)
+    weights, sizes, _ = np.linalg.svd(z, full_matrices=False)
+    count = min(np.sum(sizes > ROOMY * np.sqrt(z.shape).sum()), MOST_SLIDES)
+    directions = np.zeros((count, states.shape[1]))
+    directions[:, members] = weights[:, :count].T @ states[:, members] / len(states) ** 0.5
+    return directions
 
 
 def _is_separable(model: Model, term: GroupTerm) -> bool:
