@@ -292,6 +292,14 @@ def test_a_level_without_amounts_is_said_to_rest_on_the_prior(family):
     assert "f[T.b]" in caution and "rests on the prior" in caution
 
 
+def test_noise_far_below_the_responses_spread_is_no_exact_fit():
+    data = table().assign(y=lambda t: t["y"] + 1e7 * t["x"])
+    rows = pml.fit("y ~ x; sigma ~ z", data, seed=1).summary().iloc[-2:]
+    assert (np.abs(rows["estimate"] - [0, 0.5]) < SIGMAS * rows["sd"]).all()
+    with pytest.raises(pml.ModelError, match="reproduce the response exactly"):
+        pml.fit("I(2 * x) ~ x; sigma ~ z", data, seed=1)
+
+
 def test_a_spread_may_range_over_many_orders_of_magnitude():
     rng = np.random.default_rng(0)
     size = rng.lognormal(0, 3, 2000)

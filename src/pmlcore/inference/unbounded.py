@@ -11,6 +11,7 @@ from pmlcore.model import Expansion, Model
 
 FLAT = 1e-6  # a curvature, where that of the model without predictors is near 1
 SPIKE = 27  # units from the null model, or from the typical row: for sigma, six digits
+SPIKES = 37  # and the typical row's own, if it has a formula: eight digits
 HELD = 45  # about the largest logarithm of a parameter that the kernels follow
 EXACT = "The predictors reproduce the response exactly"
 ROWS_FOR_A_MODE = 5  # for each coefficient, under heavy tails
@@ -130,8 +131,8 @@ def require_noise(model: Model, state: np.ndarray) -> None:
     eta = model.linear_predictors(state) if spiked else np.empty(0)
     for k, own in spiked:
         moves = eta[k] - (typical := np.median(eta[k]))
-        rises = own.spike * np.append(moves, typical - model.predictors[k].null_model.centre)
-        if rises.max() > SPIKE * own.unit:
+        level = own.spike * (typical - model.predictors[k].null_model.centre)
+        if np.max(own.spike * moves) > SPIKE * own.unit or level > SPIKES * own.unit:
             step = (state - model.start)[model.index.point]
             raise Unbounded(
                 f"{EXACT}{_where(model, step, k, moves)}, so {_runs_off(own)} there, or all but. "

@@ -224,7 +224,8 @@ CASES = [
     # Formulas for other parameters
     *(Case(family, further=SPREAD) for family in ("gaussian", "tobit", "lognormal")),
     *(Case(family, further=ZEROS) for family in SHAPED),
-    Case("student", further="df ~ x1; sigma ~ x0"),
+    # With an intercept df can be near 0 in all rows, and then sigma is past its documented limit.
+    Case("student", further="df ~ 0 + x1; sigma ~ x0"),
     *(Case(family, further="shape ~ x1") for family in ("gamma", "negative binomial")),
     *(Case(family, further="precision ~ x1") for family in ("beta", "beta-binomial")),
     Case("hurdle lognormal", rows=48, further="zero ~ x1", groups="1"),
