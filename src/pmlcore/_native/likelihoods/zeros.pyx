@@ -5,11 +5,12 @@ z is the last of the parameters. y has the other likelihood's columns, and then 
 
 from libc.math cimport fabs
 
+from pmlcore._native.likelihoods.factored cimport Factored
 from pmlcore._native.likelihoods.likelihood cimport (
-    Likelihood, RowBlock, log_product, read_parameter, repeat_first, scores_of,
+    Likelihood, RowBlock, read_parameter, repeat_first, scores_of,
 )
-from pmlcore._native.simd cimport BLOCK, total as add_all
-from pmlcore._native.special cimport exp, log
+from pmlcore._native.simd cimport BLOCK
+from pmlcore._native.special cimport exp
 
 
 cdef struct Chance:
@@ -17,9 +18,7 @@ cdef struct Chance:
     double odds[BLOCK]  # of the less likely side: exp(-|z|)
 
 
-cdef class WithZeros(Likelihood):
-    """A subclass writes each row's likelihood as exp(`exponent`) times a moderate `factor`."""
-
+cdef class WithZeros(Factored):
     cdef Likelihood inner
     cdef Py_ssize_t last, flags
 
@@ -31,9 +30,6 @@ cdef class WithZeros(Likelihood):
         Likelihood.follow(self, outer)
         self.inner.follow(outer)
 
-    cdef void parts(self, RowBlock rows, double* exponent, double* factor) noexcept nogil:
-        pass
-
     cdef void read(self, RowBlock rows, Chance* chance) noexcept nogil:
         cdef Py_ssize_t i, distinct = read_parameter(self, rows, self.last, chance.z)
         for i in range(distinct):
@@ -43,19 +39,6 @@ cdef class WithZeros(Likelihood):
     cdef double* inner_scores(self, double* score, Py_ssize_t k) noexcept nogil:
         """The column for eta, and then for each of the other likelihood's parameters."""
         return scores_of(self, score, k - 1) if k else score
-
-    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
-        cdef double factor[BLOCK]
-        cdef Py_ssize_t i
-        self.parts(rows, value, factor)
-        for i in range(rows.count):
-            value[i] += log(factor[i])
-
-    cdef double total(self, RowBlock rows) noexcept nogil:
-        cdef double exponent[BLOCK]
-        cdef double factor[BLOCK]
-        self.parts(rows, exponent, factor)
-        return add_all(exponent, rows.count) + log_product(factor, rows.count)
 
 
 cdef inline double logistic(double z, double odds) noexcept nogil:
