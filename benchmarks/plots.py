@@ -82,6 +82,7 @@ def save(name: str, rows: list[Row], path: Path) -> None:
     lines = axes.dataLim.ymax + 1
     picture.set_size_inches(7, 1.2 + 0.22 * lines)
     axes.set_ylim(lines - 0.3, -0.7)
+    axes.locator_params(axis="x", numticks=5)  # More labels would run into each other.
     axes.xaxis.set_major_formatter(lambda value, _: digits(value))
     axes.spines[["top", "right"]].set_visible(False)
     if axes.get_legend_handles_labels()[0]:
