@@ -196,7 +196,9 @@ def chosen_family(
 def match_family(design: Design, family: Family, event: Any) -> tuple[Design, Family]:
     """Let a family learn the response, and give it what it needs."""
     assert design.response is not None
-    family = family.base if design.trials is None else family.base.with_trials()
+    family = family.base.uncensored
+    family = family.with_times() if design.encoder.has_times else family
+    family = family if design.trials is None else family.with_trials()
     family = with_formulas(family.learn(design.response, event), design.encoder.modelled)
     return design.with_intercept() if family.cutpoints else design, family
 

@@ -6,6 +6,7 @@ from pmlcore.design.encoder import Encoder, Rows
 from pmlcore.design.groups import Grouping
 from pmlcore.design.response import Classes, count_response, numeric_response
 from pmlcore.design.rows import DesignRows
+from pmlcore.design.times import Response, Times
 
 __all__ = [
     "Cells",
@@ -14,8 +15,10 @@ __all__ = [
     "DesignRows",
     "Encoder",
     "Grouping",
+    "Response",
     "Rows",
     "Slopes",
+    "Times",
     "build_design",
     "count_response",
     "design_from_arrays",

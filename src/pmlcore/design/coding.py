@@ -17,7 +17,7 @@ from pmlcore.design.factors import contrasts_of, reference_level
 from pmlcore.design.smooths import Curve, curve_labels, curves_of, require_few_curves
 from pmlcore.errors import FormulaError
 from pmlcore.formula.expressions import Call, Expression
-from pmlcore.formula.limits import MAX_COLUMNS, MAX_TERM_COLUMNS
+from pmlcore.formula.limits import MAX_COLUMNS, MAX_ORDER, MAX_TERM_COLUMNS
 from pmlcore.formula.owners import Owner
 from pmlcore.formula.parsing import Formula, term_name
 from pmlcore.formula.smooths import Smooth
@@ -52,7 +52,7 @@ def lay_out(
 
     penalized = []
     for owner, own_terms in formula.terms_by_owner.items():
-        start, spanned = len(names), set[frozenset[str]]()
+        start, spanned = len(names), set() if owner.position else _absorbed(formula)
         for term in own_terms:
             parts = _term_parts(term, list(map(coding_of, term)), spanned)
             count = sum(prod(map(len, part.values())) for part in parts)
@@ -75,6 +75,13 @@ def lay_out(
         if repeated := [name for name, times in Counter(group).items() if times > 1]:
             raise FormulaError(f"Two terms would be named {repeated[0]!r}. Rename the column.")
     return ColumnPlan(tuple(terms), tuple(names), levels, learned, logicals, tuple(curves))
+
+
+def _absorbed(formula: Formula) -> set[frozenset[str]]:
+    """What the strata's baselines span."""
+    names = [factor.name for factor in formula.strata]
+    sizes = range(1, min(len(names), MAX_ORDER) + 1)
+    return {frozenset(some) for size in sizes for some in combinations(names, size)}
 
 
 def _term_parts(

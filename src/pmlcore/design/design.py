@@ -26,11 +26,11 @@ from pmlcore.design.factors import as_numbers, is_factor, is_logical, learn_leve
 from pmlcore.design.gaps import usable_rows
 from pmlcore.design.groups import Grouping, group_encoders, learn_groups, read_with_ids
 from pmlcore.design.magnitudes import require_moderate
-from pmlcore.design.response import evaluate_response
 from pmlcore.design.roles import array_column, occurring, role_values, split_roles
 from pmlcore.design.rows import DesignRows
 from pmlcore.design.selection import Selection
 from pmlcore.design.smooths import Curve
+from pmlcore.design.times import Response, observe, stratum_codes
 from pmlcore.errors import DataError, FormulaError, listing
 from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.formula.limits import MAX_TERM_COLUMNS
@@ -58,7 +58,7 @@ class Design:
     """
 
     matrix: Any
-    response: pd.Series | None
+    response: Response | None
     kept: np.ndarray
     dropped: dict[str, int]
     encoder: Encoder
@@ -71,6 +71,7 @@ class Design:
     groups: tuple[Grouping, ...] = ()
     slopes: tuple[Slopes, ...] = ()
     place: tuple[int, ...] = ()
+    strata: np.ndarray | None = None
 
     @cached_property
     def X(self) -> np.ndarray:
@@ -83,8 +84,8 @@ class Design:
 
     @property
     def known(self) -> np.ndarray | None:
-        """Each row's trials, or its sd."""
-        return self.known_sd if self.trials is None else self.trials
+        """Each row's trials, its sd or its stratum."""
+        return next((x for x in (self.trials, self.known_sd) if x is not None), self.strata)
 
     def total(self, work: Callable[["Design"], R]) -> R:
         """The sum of `work` over designs that hold each row once. In memory there is only one."""
@@ -155,7 +156,8 @@ class Design:
         """SHA-256 of the kept rows' index labels and of what was observed there, however named."""
         index = self.table.index if self.response is None else self.response.index
         rows = pd.util.hash_pandas_object(index).to_numpy().tobytes()
-        response = [] if self.response is None else column_bytes("", self.response)
+        columns: Any = () if self.response is None else pd.DataFrame(self.response).items()
+        response = (part for _, column in columns for part in column_bytes("", column))
         counts = (part.tobytes() for part in (self.frequency, self.trials) if part is not None)
         return sha256([rows, *response, *counts])
 
@@ -200,6 +202,10 @@ def build_design(
             f"This model cannot learn how wiggly {parsed.smooths[0].name} is. Use pml.fit, or a "
             f"spline of a fixed size: ns({parsed.smooths[0].inputs[0]}, df=4)."
         )
+    if parsed.survival and not groups:
+        raise FormulaError(
+            f"This model cannot have the response {parsed.survival.name}. Use pml.fit."
+        )
     if parsed.further and not (groups and response):
         parameter = next(iter(parsed.further)).parameter
         raise FormulaError(f"This model cannot have a formula for {parameter}. Use pml.fit.")
@@ -216,7 +222,7 @@ def build_design(
     rows, kept = occurring(parsed.roles, rows, kept)
 
     levels, logicals = _levels_of_operands(parsed, rows), list[str]()
-    observed = evaluate_response(parsed.response, rows, learned) if parsed.response else None
+    observed = observe(parsed, rows, learned) if parsed.response else None
     codes = {v: _learn(v, rows, levels, logicals, learned) for v in parsed.variables}
     beside: dict[str, Any] = role_values(parsed.roles, rows, learned)
     conventions = table.attrs.get("conventions", {})
@@ -237,6 +243,7 @@ def build_design(
     beside["slopes"] = tuple(term for term in terms if isinstance(term, Slopes))
     make_table = partial(_kept_rows, table, kept)
     beside["groups"] = tuple(group.encode(rows) for group in encoder.groups)
+    beside["strata"] = stratum_codes(parsed, layout, rows)
     return Design(X, observed, kept, dropped, encoder, cells, make_table, **beside)
 
 

@@ -22,7 +22,6 @@ from pmlcore.design.columns import ColumnPlan
 from pmlcore.design.gaps import usable_rows
 from pmlcore.design.groups import GroupEncoder, GroupLevels, group_encoders
 from pmlcore.design.magnitudes import require_moderate
-from pmlcore.design.response import evaluate_response
 from pmlcore.design.roles import (
     ARRAY_COLUMNS,
     KNOWN,
@@ -33,6 +32,7 @@ from pmlcore.design.roles import (
 from pmlcore.design.rows import DesignRows
 from pmlcore.design.selection import Selection
 from pmlcore.design.smooths import Curve
+from pmlcore.design.times import Response, observe, stratum_codes
 from pmlcore.errors import DataError, ModelError, near_miss
 from pmlcore.formula.expressions import Column, Expression, columns_of
 from pmlcore.formula.owners import Owner
@@ -51,7 +51,7 @@ class Rows:
     inputs: DesignRows
     complete: np.ndarray
     index: pd.Index
-    response: pd.Series | None
+    response: Response | None
     table: Selection | None = None  # None for arrays
 
     @property
@@ -169,6 +169,11 @@ class Encoder:
         return self.parsed.response.name if self.parsed.response else None
 
     @property
+    def has_times(self) -> bool:
+        """Whether the response is written Surv(...)."""
+        return bool(self.parsed and self.parsed.survival)
+
+    @property
     def predictors(self) -> tuple[str, ...]:
         """The columns that prediction needs, an offset's among them."""
         if self.parsed is None:
@@ -272,10 +277,12 @@ class Encoder:
         sides = filter(None, [left, *self.parsed.variables, *roles.values()])
         needs = [*sides, *map(Column, self.parsed.grouping_columns if grouped else ())]
         rows, complete, _ = usable_rows(table, needs, self.layout.learned)
-        observed = evaluate_response(left, rows, self.layout.learned) if left else None
+        observed = observe(self.parsed, rows, self.layout.learned) if left else None
         groups = tuple(group.encode(rows, grouped) for group in self.groups)
         values = role_values(roles, rows, self.layout.learned)
         inputs = DesignRows.of(self.layout.fill(rows), values, groups)
+        if self.parsed.strata:
+            inputs = replace(inputs, known=stratum_codes(self.parsed, self.layout, rows))
         return Rows(inputs, complete, table.index, observed, rows)
 
     def _encode_arrays(

@@ -19,9 +19,9 @@ from pmlcore.design.factors import as_numbers, is_declared_factor, level_codes
 from pmlcore.design.first_pass import Digest, Quadrature, Witnesses, quadratures, require_one_scan
 from pmlcore.design.gaps import usable_rows
 from pmlcore.design.knots import splines_at_quantiles
-from pmlcore.design.response import evaluate_response
 from pmlcore.design.roles import occurring, role_values, split_roles
 from pmlcore.design.selection import Selection
+from pmlcore.design.times import observe
 from pmlcore.errors import DataError
 from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.formula.parsing import Formula, parse_formula
@@ -210,7 +210,7 @@ class _Reader:
         beside: dict[str, Any] = role_values(formula.roles, rows, layout.learned)
         return Design(
             after_ones(X) if encoder.adds_intercept else X,
-            evaluate_response(formula.response, rows, layout.learned),
+            observe(formula, rows, layout.learned),
             np.ones(len(X), dtype=bool),
             {},
             encoder,

@@ -15,7 +15,7 @@ class DesignRows:
 
     X: np.ndarray
     offset: np.ndarray | None = None
-    known: np.ndarray | None = None  # the trials, or the known sd
+    known: np.ndarray | None = None  # the trials, the known sd or the stratum
     groups: tuple[Grouping, ...] = ()
 
     @classmethod

@@ -174,6 +174,18 @@ class Family(ABC):
             "among trials, or `offset` for a count's exposure."
         )
 
+    def with_times(self) -> "Family":
+        """The family for a response that is written Surv(...)."""
+        raise ModelError(
+            f"The {self.name} family takes no Surv(...). For a time to an event use cox, weibull "
+            "or lognormal, and for another number with limits, gaussian."
+        )
+
+    @property
+    def uncensored(self) -> "Family":
+        """The family as it is named, from which `with_times` makes this one."""
+        return self
+
     def learn(self, response: pd.Series, event: object = None) -> Self:
         """The family with the classes that a training response holds."""
         self.refuse_event(event)

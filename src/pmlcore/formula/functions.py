@@ -8,7 +8,7 @@ import numpy as np
 
 from pmlcore.errors import FormulaError, near_miss
 from pmlcore.formula.contrasts import CONTRASTS
-from pmlcore.formula.limits import MAX_KNOTS, MAX_TERM_COLUMNS
+from pmlcore.formula.limits import MAX_KNOTS, MAX_ORDER, MAX_TERM_COLUMNS
 from pmlcore.formula.transforms import TRANSFORMS
 from pmlcore.formula.transforms.checks import are_labels, are_numbers, is_whole, require
 from pmlcore.formula.transforms.processes import KERNELS
@@ -16,6 +16,13 @@ from pmlcore.formula.transforms.processes import KERNELS
 Options = dict[str, Any]
 
 NUMPY = ("log", "exp", "sqrt", "log2", "log10", "log1p", "abs", "sin", "cos")
+# What Surv takes, by its type.
+SURVIVAL = {
+    "right": "time, event",
+    "left": "time, event",
+    "counting": "start, stop, event",
+    "interval2": "lower, upper",
+}
 COMPARISONS: dict[str, Callable[..., Any]] = {
     "Eq": np.equal,
     "NotEq": np.not_equal,
@@ -167,6 +174,22 @@ def _process_options(*x: Any, by: Any = None, kernel: Any = "squared_exponential
     return {"kernel": kernel}
 
 
+def _strata_options(*x: Any) -> Options:
+    require(len(x) <= MAX_ORDER, f"the columns are past the limit of {MAX_ORDER}")
+    return _factor()
+
+
+def _survival_options(time: Any, time2: Any = None, event: Any = None, type: Any = None) -> Options:
+    """As in R, the second of two arguments is the event, unless they are an interval's ends."""
+    count = sum(given is not None for given in (time, time2, event))
+    kind = type or ("counting" if count == 3 else "right")
+    require(kind != "interval", 'give the two ends, as in Surv(lower, upper, type="interval2")')
+    require(kind in list(SURVIVAL), f"type must be one of {', '.join(map(repr, SURVIVAL))}")
+    fits = count == SURVIVAL[kind].count(",") + 1 or (kind, count) == ("right", 1)
+    require(fits, f"the type {kind!r} takes ({SURVIVAL[kind]})")
+    return {"type": kind, "na_rm": kind == "interval2"}
+
+
 # Each function's parameters. Those in OPERANDS take expressions, and the others plain values.
 SIGNATURES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys((*NUMPY, "I", "offset", "is.na", "as.character"), _no_options),
@@ -181,8 +204,10 @@ SIGNATURES: dict[str, Callable[..., Any]] = {
     **{name: transform.learn for name, transform in TRANSFORMS.items()},
     "s": _spline_options,
     "gp": _process_options,
+    "Surv": _survival_options,
+    "strata": _strata_options,
 }
-OPERANDS = ("x", "test", "yes", "no")
+OPERANDS = ("x", "test", "yes", "no", "time", "time2", "event")
 FACTORS = ("C", "factor", "as.factor", "relevel")
 
 _HINTS = {
@@ -200,7 +225,10 @@ _HINTS = {
     "ln": "log(x) is the natural logarithm.",
     "pol": "poly(x, 2) is a quadratic.",
     "standardize": "Write scale(x).",
-    "cens": "For a response that is censored at a limit, use the tobit family.",
+    "cens": "A censored response is written Surv(time, event). For fixed limits, use tobit.",
+    **dict.fromkeys(("frailty", "cluster"), "A frailty is a group term: (1 | g)."),
+    "tt": "Split the rows at the times when a predictor changes, and use Surv(start, stop, event).",
+    "strat": "Write strata(g).",
     "trials": 'Give the trials beside the formula, as in trials="n".',
     "cbind": "cbind(successes, failures) stands on the left of ~, by itself.",
 }

@@ -9,6 +9,7 @@ from typing import Any, Self
 from pmlcore.errors import DataError, FormulaError
 from pmlcore.formula.bars import split_bars
 from pmlcore.formula.expressions import (
+    Call,
     Column,
     Expression,
     calls_to,
@@ -49,6 +50,7 @@ class Formula:
     `terms` are the mean's, and `further` has those of the other linear predictors. `roles` holds
     the expressions for the offset, the trials and the like. The offset includes the terms written
     as offset(...). If a further predictor has one, all have, under names such as "sigma: offset".
+    Each combination of the factors in `strata` has a baseline hazard of its own.
     """
 
     text: str
@@ -59,6 +61,12 @@ class Formula:
     bars: tuple[Bar, ...] = ()
     smooths: tuple[Smooth, ...] = ()
     further: dict[Owner, tuple[Term, ...]] = field(default_factory=dict, hash=False)
+    strata: tuple[Expression, ...] = ()
+
+    @property
+    def survival(self) -> Call | None:
+        """The response, if it is Surv(...)."""
+        return next(iter(calls_to("Surv", *filter(None, [self.response]))), None)
 
     @property
     def terms_by_owner(self) -> dict[Owner, tuple[Term, ...]]:
@@ -74,7 +82,7 @@ class Formula:
     def variables(self) -> tuple[Expression, ...]:
         """The distinct expressions on the right side, apart from what follows a bar."""
         plain, smooth = self.terms_by_owner.values(), (s.term for s in self.smooths)
-        terms = chain(*plain, smooth, *(b.terms for b in self.bars))
+        terms = chain(*plain, smooth, *(b.terms for b in self.bars), [self.strata])
         return tuple(dict.fromkeys(chain.from_iterable(terms)))
 
     @cached_property
@@ -189,7 +197,15 @@ def parse_formula(
         tuple(bar for side in found.values() for bar in side.bars),
         tuple(smooth for side in found.values() for smooth in side.smooths),
         {owner: side.terms for owner, side in found.items() if owner != MEAN},
+        found[MEAN].strata,
     )
+    if misplaced := calls_to("Surv", *formula.variables, *formula.roles.values()):
+        raise FormulaError(f"{misplaced[0].name} is a response. It stands on the left of ~.")
+    if formula.strata and not formula.survival:
+        raise FormulaError(
+            f"{formula.strata[0].name} gives each level a baseline hazard, and so needs a response "
+            "such as Surv(time, event). For an intercept in each level, write the column alone."
+        )
     if left and left in (*formula.variables, *map(Column, formula.grouping_columns)):
         raise FormulaError(f"The response {left.name!r} cannot also be a predictor.")
     return formula

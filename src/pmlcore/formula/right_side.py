@@ -1,8 +1,9 @@
-"""One linear predictor's side of a formula: its terms, smooths, group terms and offsets."""
+"""One linear predictor's side of a formula: its terms, smooths, group terms, offsets and strata."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 from typing import NamedTuple
 
 from pmlcore.errors import FormulaError
@@ -34,6 +35,7 @@ class RightSide(NamedTuple):
     bars: tuple[Bar, ...]
     offsets: list[Expression]
     mentioned: list[str]
+    strata: tuple[Expression, ...]
 
 
 def parse_right_side(
@@ -52,10 +54,12 @@ def parse_right_side(
     varying = [variable for slope in slopes for variable in slope.numbers]
     terms, offsets = _split_offsets(terms, list(parser.numbers), elsewhere + varying)
     terms, smooths = split_smooths(terms, elsewhere + varying, owner)
+    in_smooths = [variable for smooth in smooths for variable in smooth.term]
+    terms, strata = _split_strata(owner, terms, elsewhere + varying + in_smooths)
     if not (terms or smooths):
         raise FormulaError(f"The formula leaves no terms. {_least_formula(owner, offsets)}")
     mentioned = columns_of(*parser.numbers, *varying, *(smooth.by for smooth in smooths))
-    return RightSide(terms, smooths, bars, offsets, mentioned)
+    return RightSide(terms, smooths, bars, offsets, mentioned, strata)
 
 
 def offset_roles(
@@ -96,6 +100,25 @@ def _split_offsets(
         )
     kept = tuple(term for term in terms if not (term and term[0] in offsets))
     return kept, [offset.arguments[0] for offset in offsets]
+
+
+def _split_strata(
+    owner: Owner, terms: tuple[Term, ...], elsewhere: list[Expression]
+) -> tuple[tuple[Term, ...], tuple[Expression, ...]]:
+    """The terms that have coefficients, and a factor for each argument of each strata(...).
+
+    In an interaction those factors stay, to give each stratum a slope of its own.
+    """
+    calls = calls_to("strata", *chain(*terms))
+    if misplaced := calls_to("strata", *elsewhere) + calls * bool(owner.position):
+        raise FormulaError(f"{misplaced[0].name} must be a term, as in 'Surv(t, e) ~ strata(g)'.")
+    factors: dict[Expression, list[Expression]] = {
+        call: [Call(f"strata({x.name})", "C", (x,), call.options) for x in call.arguments]
+        for call in calls
+    }
+    kept = (term for term in terms if not (term and all(part in factors for part in term)))
+    terms = tuple(tuple(chain(*(factors.get(part, [part]) for part in term))) for term in kept)
+    return terms or ((),) * bool(calls), tuple(dict.fromkeys(chain(*factors.values())))
 
 
 def _parse_bars(

@@ -16,7 +16,7 @@ _TOKEN = re.compile(
     rf"""(?P<quoted>{QUOTED})
     |(?P<text>{TEXT})
     |(?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?(?!{_LETTER}))
-    |(?P<function>(?:(?:base|splines|stats)::)?{_LETTER}++(?=\s*+\())
+    |(?P<function>(?:(?:base|splines|survival|stats)::)?{_LETTER}++(?=\s*+\())
     |(?P<keyword>{_LETTER}++(?=\s*+=(?!=)))
     |(?P<symbol>\*\*|//|%in%|[=!<>]=|\.(?!{_LETTER})|(?!{_LETTER})\S)
     |(?P<column>{_LETTER}++)""",

@@ -33,7 +33,7 @@ _IN_PYTHON = {"^": "**", "!": "~", "%in%": "in", ":": "@"}
 _LOGIC = {"BitAnd": "And", "BitOr": "Or", "Invert": "Not"}
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "%in%")
 _LOOSER = ("&", "|", ",", "=", "and", "or")
-_TAKE_FACTORS = ("", "C", "as.numeric", "as.character")
+_TAKE_FACTORS = ("", "C", "strata", "as.numeric", "as.character")
 _NAMED = ("column", "quoted", "function", "keyword", "constant", "contrast")
 _IN = re.compile(r"""(`[^`]*`|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")| (in|@) """)
 
@@ -85,8 +85,10 @@ def _check_nesting(whole: Call) -> None:
         if NA in call.arguments and call.function != "ifelse":
             raise FormulaError(f"NA cannot stand in {call.name}. To find it, write is.na(x).")
         for part in (argument for argument in call.arguments if isinstance(argument, Call)):
-            if part.function in ("offset", *SMOOTHS) and call is not whole:
+            if part.function in ("offset", "strata", *SMOOTHS) and call is not whole:
                 raise FormulaError(f"{part.name} is a term, and cannot stand inside {call.name}.")
+            if part.function == "Surv" and call is not whole:
+                raise FormulaError(f"{part.name} is a response, and cannot stand in {call.name}.")
             if part.function == "C" and call.function not in _TAKE_FACTORS:
                 raise FormulaError(f"{part.name} is a factor, and cannot stand inside {call.name}.")
             if part.function == "as.character" and call.function != "as.numeric":
@@ -213,7 +215,9 @@ def _translate_call(name: str, function: str, node: ast.Call) -> Call:
         raise
     except ValueError as error:
         raise FormulaError(f"In {name}, {error}.") from None
-    if not operands or (function in (*TRANSFORMS, *FACTORS) and not columns_of(*operands)):
+    if not operands or (
+        function in (*TRANSFORMS, *FACTORS, "strata") and not columns_of(*operands)
+    ):
         raise FormulaError(f"{name!r} uses no column. Write a column's name without quotes.")
     if function == "factor" and options["labels"] and options["levels"] is None:
         return _labelled_in_order(name, operands[0], options)

@@ -56,8 +56,9 @@ class Posterior:
 
     @property
     def event(self) -> Any:
-        """The label whose probability a binary model gives."""
-        labels = list(self.family.scores)
+        """The label whose probability a binary model gives, or that ends a survival time."""
+        classes = self.family.classes if self.encoder.has_times else None
+        labels = classes.labels if classes else list(self.family.scores)
         return labels[-1] if len(labels) == 2 else None
 
     @property
@@ -89,7 +90,7 @@ class Posterior:
     def options(self) -> dict[str, Any]:
         """The arguments of `pml.fit`, besides the formula and the data, that give this again."""
         given = vars(self.specification) | vars(self.specification.settings) | self.encoder.roles
-        given["family"] = self.family.base
+        given["family"] = self.family.base.uncensored
         return {
             name: x for name, x in given.items() if name not in ("settings", "known_sd", "widths")
         }

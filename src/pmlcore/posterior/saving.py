@@ -112,7 +112,7 @@ def fields_from_stored(stored: Stored) -> dict[str, Any]:
         )
     plain = ("rows", "dropped", "prior_description", "log_likelihood", "timings", "ranges")
     return {
-        "specification": Specification.from_plain(state["specification"], encoder.modelled),
+        "specification": Specification.from_plain(state["specification"], encoder),
         "encoder": encoder,
         "layout": layout,
         "redundancy": Redundancy(**part("redundancy")),

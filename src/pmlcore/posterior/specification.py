@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pmlcore.design import Classes, Design
+from pmlcore.design import Classes, Design, Encoder
 from pmlcore.families import FAMILIES, Family
 from pmlcore.families.distributional import with_formulas
 from pmlcore.inference import Result, Settings, find_method
@@ -96,7 +96,7 @@ class Specification:
     def to_plain(self) -> dict[str, Any]:
         classes = self.family.classes
         return {
-            "family": FAMILIES.to_plain(self.family.base),
+            "family": FAMILIES.to_plain(self.family.base.uncensored),
             "classes": classes and list(classes.labels),
             "prior": PRIORS.to_plain(self.prior),
             "scale_prior": self.scale_prior and SCALE_PRIORS.to_plain(self.scale_prior),
@@ -108,13 +108,14 @@ class Specification:
         }
 
     @classmethod
-    def from_plain(cls, state: dict[str, Any], modelled: tuple[str, ...] = ()) -> Self:
-        """`modelled` names the parameters that have formulas."""
+    def from_plain(cls, state: dict[str, Any], encoder: Encoder) -> Self:
+        family = FAMILIES.resolve(state["family"])
+        family = family.with_times() if encoder.has_times else family
         classes = state["classes"] and Classes(state["classes"])
         group_prior = state.get("group_prior")
         widths = tuple(map(tuple, [state["widths"] or (), *state.get("further_widths", ())]))
         return cls(
-            with_formulas(replace(FAMILIES.resolve(state["family"]), classes=classes), modelled),
+            with_formulas(replace(family, classes=classes), encoder.modelled),
             PRIORS.resolve(state["prior"]),
             state["scale_prior"] and SCALE_PRIORS.resolve(state["scale_prior"]),
             state["method"],
