@@ -15,12 +15,13 @@ from pmlcore.design import Design, build_design, design_from_arrays
 from pmlcore.design.partitioned import PartitionedDesign, first_pass, may_be_numbers
 from pmlcore.errors import ConvergenceError, FitWarning, listing, suggestion
 from pmlcore.families import FAMILIES, Family, Logit
+from pmlcore.families.censored import Censored
 from pmlcore.families.contract import FittedRows, Parameters
 from pmlcore.families.default import default_family
 from pmlcore.families.distributional import with_formulas
 from pmlcore.families.statistics import Statistics
 from pmlcore.fitted import Fit
-from pmlcore.formula.expressions import Call
+from pmlcore.formula.expressions import Call, columns_of
 from pmlcore.inference import Settings, find_method, infer
 from pmlcore.inference.methods import require_partitioned_method, require_served
 from pmlcore.inference.resolution import try_bases
@@ -198,6 +199,8 @@ def match_family(design: Design, family: Family, event: Any) -> tuple[Design, Fa
     assert design.response is not None
     family = family.base.uncensored
     family = family.with_times() if design.encoder.has_times else family
+    if isinstance(family, Censored) and design.encoder.parsed:
+        family.refuse_strata(columns_of(*design.encoder.parsed.strata))
     family = family if design.trials is None else family.with_trials()
     family = with_formulas(family.learn(design.response, event), design.encoder.modelled)
     return design.with_intercept() if family.cutpoints else design, family

@@ -97,6 +97,10 @@ def lognormal(eta, sigma):
     return stats.lognorm(sigma, 0, np.exp(eta))
 
 
+def weibull(eta, sigma):
+    return stats.weibull_min(1 / sigma, 0, np.exp(eta))
+
+
 def with_zeros(family, make, *parameters):
     """The last parameter is `zero`. `cut` is the chance of the zeros that a hurdle replaces."""
 
@@ -160,6 +164,7 @@ CASES = {
     "quantile": distribution(Quantile(0.3), asymmetric_laplace, 0.4),
     "gamma": distribution("gamma", gamma, 2.5),
     "lognormal": distribution("lognormal", lognormal, 0.4),
+    "weibull": distribution("weibull", weibull, 0.7),
     "tweedie": Case("tweedie", tweedie_quantiles(1.2, 1.45), tweedie, (1.2, 1.45)),
     "beta": distribution("beta", beta, 12.0),
     "probit": binary("probit", stats.norm),

@@ -15,6 +15,7 @@ from pmlcore.families.quantile import Quantile
 from pmlcore.families.student import Student
 from pmlcore.families.tobit import Tobit
 from pmlcore.families.tweedie import Tweedie
+from pmlcore.families.weibull import Weibull
 from pmlcore.families.zeros import (
     HurdleGamma,
     HurdleLognormal,
@@ -48,6 +49,7 @@ __all__ = [
     "Student",
     "Tobit",
     "Tweedie",
+    "Weibull",
     "ZeroInflatedNegativeBinomial",
     "ZeroInflatedPoisson",
 ]
@@ -60,6 +62,7 @@ FAMILIES: Registry[Family] = Registry(
     Quantile,
     Gamma,
     Lognormal,
+    Weibull,
     Tweedie,
     Beta,
     Probit,

@@ -11,8 +11,15 @@ from pmlcore._native.likelihoods import amounts, gaussian
 from pmlcore._native.prediction import links
 from pmlcore._native.prediction.lognormal import LognormalMean
 from pmlcore.design.response import refuse_values
-from pmlcore.families.bounds import Bounds, Segment, normal_exponent, stirling_remainder
-from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
+from pmlcore.families.bounds import (
+    Bounds,
+    Segment,
+    normal_exponent,
+    normal_tail_third,
+    stirling_remainder,
+)
+from pmlcore.families.censored import Continuous
+from pmlcore.families.contract import FittedRows, NullModel, Parameters
 from pmlcore.families.inverses import EXPONENTIAL, TINY, gamma_quantile
 from pmlcore.families.parameters import (
     LARGEST_LOG,
@@ -40,7 +47,7 @@ def is_constant(logs: Moments) -> bool:
 
 
 @dataclass(frozen=True)
-class Amount(Family):
+class Amount(Continuous):
     """y is exp(eta) times positive noise. Its `columns` are log y alone.
 
     As in the linear model the response shows eta itself, so the priors' unit is the sd of log y.
@@ -49,12 +56,14 @@ class Amount(Family):
     ratio = "mean ratio"
     log_link = True
     separable = False
+    support = (0, np.inf)
 
     def encode(self, response: pd.Series) -> np.ndarray:
         y, limit = super().encode(response), f"The {self.name} family is for amounts above 0."
         refuse_values(response, y < 0, "negative", f'{limit} Use family="gaussian".')
         if not y.all():
-            advice = f'Use family="hurdle_{self.name}" or "tweedie", which take zeros too'
+            hurdle = "lognormal" if self.name == "lognormal" else "gamma"
+            advice = f'Use family="hurdle_{hurdle}" or "tweedie", which take zeros too'
             advice = FOR_DISCRETE if discrete_kind(y) else advice
             refuse_values(response, y == 0, "0", f"{limit} {advice}.")
         return y
@@ -115,20 +124,28 @@ class Gamma(Amount):
         return EXPONENTIAL
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        return _exp(eta) ** 2 / parameters[0]
+        return capped_exp(eta) ** 2 / parameters[0]
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        return _exp(eta) * np.maximum(gamma_quantile(u, parameters[0]), TINY)
+        return capped_exp(eta) * np.maximum(gamma_quantile(u, parameters[0]), TINY)
 
     def simulate(
         self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
     ) -> np.ndarray:
         noise = rng.standard_gamma(parameters[0], (len(eta), draws)) / parameters[0]
-        return np.maximum(_exp(eta) * noise, TINY)
+        return np.maximum(capped_exp(eta) * noise, TINY)
+
+    def survival(self, time: float, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return special.gammaincc(parameters[0], parameters[0] * capped_exp(np.log(time) - eta))
+
+    def restricted_mean(self, time: float, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        shape = parameters[0]
+        x = shape * capped_exp(np.log(time) - eta)
+        return capped_exp(eta) * special.gammainc(shape + 1, x) + time * special.gammaincc(shape, x)
 
     def diagnostics(self, rows: FittedRows) -> Statistics:
         shape = rows.parameters[0]
-        pearson = shape * (_exp(rows.y - rows.eta) - 1) ** 2
+        pearson = shape * (capped_exp(rows.y - rows.eta) - 1) ** 2
         return tuple(np.sum(rows.frequency * x) for x in (1, pearson, 2 + 6 / shape))
 
     def cautions(
@@ -171,6 +188,11 @@ class Lognormal(Amount):
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
         return normal_exponent(y, eta, logs[0]).third
 
+    def tail_third_derivative(
+        self, y: np.ndarray, side: np.ndarray, eta: Segment, logs: Sequence[Segment]
+    ) -> np.ndarray:
+        return normal_tail_third(y, side, eta, logs[0])
+
     def null_model(self, statistics: Statistics) -> NullModel:
         if is_constant(logs := statistics[0]):
             return NullModel(logs.mean, 1.0, 1.0, (1.0,), only_value=float(np.exp(logs.mean)))
@@ -184,15 +206,23 @@ class Lognormal(Amount):
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         square = parameters[0] ** 2
-        return _exp(eta + square) ** 2 * -np.expm1(-square)
+        return capped_exp(eta + square) ** 2 * -np.expm1(-square)
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        return _exp(eta + parameters[0] * special.ndtri(u))
+        return capped_exp(eta + parameters[0] * special.ndtri(u))
 
     def simulate(
         self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
     ) -> np.ndarray:
-        return _exp(eta + parameters[0] * rng.standard_normal((len(eta), draws)))
+        return capped_exp(eta + parameters[0] * rng.standard_normal((len(eta), draws)))
+
+    def survival(self, time: float, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return special.ndtr((eta - np.log(time)) / parameters[0])
+
+    def restricted_mean(self, time: float, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        sigma = parameters[0]
+        z = (np.log(time) - eta) / sigma
+        return np.exp(eta + sigma**2 / 2 + special.log_ndtr(z - sigma)) + time * special.ndtr(-z)
 
     def latent_weights(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return np.ones_like(eta) / parameters[0] ** 2
@@ -214,10 +244,10 @@ class Lognormal(Amount):
             return []
         return [
             "The residuals of the logarithms are skewed, so the predicted means are about "
-            f'{_exp(bias):,.3g} times what they should be. For means, use family="gamma".'
+            f'{capped_exp(bias):,.3g} times what they should be. For means, use family="gamma".'
         ]
 
 
-def _exp(logs: np.ndarray) -> np.ndarray:
+def capped_exp(logs: np.ndarray) -> np.ndarray:
     """It stops where squares are still finite."""
     return np.exp(np.minimum(logs, LARGEST_LOG))

@@ -12,7 +12,8 @@ from pmlcore._native.prediction import links
 from pmlcore.design.response import refuse_values
 from pmlcore.families.amounts import concentration_prior, is_constant
 from pmlcore.families.bounds import Bounds, Segment, softplus, stirling_remainder
-from pmlcore.families.contract import Family, NullModel, Parameters
+from pmlcore.families.censored import Continuous
+from pmlcore.families.contract import NullModel, Parameters
 from pmlcore.families.inverses import LOGISTIC, TINY, beta_quantile, beta_shapes
 from pmlcore.families.parameters import DistributionalParameter
 from pmlcore.families.statistics import Moments, Statistics, less_offset
@@ -21,7 +22,7 @@ PRECISION = DistributionalParameter("precision", information=0.5, spike=1)
 
 
 @dataclass(frozen=True)
-class Beta(Family):
+class Beta(Continuous):
     """Mean m = 1 / (1 + exp(-eta)), and variance m (1 - m) / (1 + precision).
 
     As in the linear model the response shows eta itself, so the priors' unit is the sd of logit y.
@@ -30,6 +31,7 @@ class Beta(Family):
     name = "beta"
     ratio = "odds ratio"
     separable = False
+    support = (0, 1)
 
     @property
     def declared(self) -> tuple[DistributionalParameter, ...]:
@@ -115,6 +117,15 @@ class Beta(Family):
         self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
     ) -> np.ndarray:
         return _inside(rng.beta(*beta_shapes(eta, parameters[0]), (len(eta), draws)))
+
+    def survival(self, time: float, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        a, b = beta_shapes(eta, parameters[0])
+        return special.betainc(b, a, 1 - time)
+
+    def restricted_mean(self, time: float, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        a, b = beta_shapes(eta, parameters[0])
+        before = special.expit(eta) * special.betainc(a + 1, b, time)
+        return before + time * self.survival(time, eta, parameters)
 
 
 def _inside(outcomes: np.ndarray) -> np.ndarray:

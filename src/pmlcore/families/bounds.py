@@ -120,6 +120,12 @@ def log_normal_cdf(x: Bounds) -> Bounds:
     return x.through(Bounds((x.size / 2 + 0.8) * x.size + 0.7, x.size + 0.8, 1.0, NORMAL_THIRD))
 
 
+def normal_tail_third(y: np.ndarray, side: np.ndarray, eta: Segment, log_sigma: Segment) -> Any:
+    """The third derivative of a normal's log density where `side` is 0, and else of a log tail."""
+    z = (Segment(y) - eta).bounds() * (-1 * log_sigma).exp()
+    return np.where(side == 0, (z * z).third / 2, log_normal_cdf(z).third)
+
+
 def stirling_remainder(lowest: Any) -> Bounds:
     """log Gamma(k) less Stirling's formula, as a function of log k from `lowest` up.
 

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc, ndtr, ndtri
 
 from pmlcore._native.likelihoods import gaussian
-from pmlcore._native.likelihoods.likelihood import Likelihood
+from pmlcore._native.prediction.composites import CensoredNormal
 from pmlcore._native.prediction.means import Identity
 from pmlcore.errors import ModelError
-from pmlcore.families.bounds import Segment, normal_exponent
-from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
+from pmlcore.families.bounds import Segment, normal_exponent, normal_tail_third
+from pmlcore.families.censored import Continuous
+from pmlcore.families.contract import FittedRows, NullModel, Parameters
 from pmlcore.families.parameters import SIGMA, DistributionalParameter
 from pmlcore.families.statistics import Moments, Statistics, less_offset
 
@@ -20,7 +21,7 @@ LEAST_DISPERSION, FALSE_ALARMS = 1.2, 0.01
 
 
 @dataclass(frozen=True)
-class Gaussian(Family):
+class Gaussian(Continuous):
     """y ~ N(eta, sigma^2). `known_sd` names a column that gives each row's sigma."""
 
     name = "gaussian"
@@ -52,11 +53,18 @@ class Gaussian(Family):
         assert known is not None
         return np.column_stack([y, known**-2, -np.log(known * np.sqrt(2 * np.pi))])
 
-    def kernel(self) -> Likelihood:
+    def kernel(self) -> gaussian.Gaussian | gaussian.KnownSd:
         return gaussian.Gaussian() if self.linear else gaussian.KnownSd()
 
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
         return normal_exponent(y, eta, logs[0]).third if self.linear else np.zeros(len(y))
+
+    def tail_third_derivative(
+        self, y: np.ndarray, side: np.ndarray, eta: Segment, logs: Sequence[Segment]
+    ) -> np.ndarray:
+        if self.linear:
+            return normal_tail_third(y, side, eta, logs[0])
+        return normal_tail_third(y[:, 0], side, eta, Segment(-np.log(y[:, 1]) / 2))
 
     def events(self, y: np.ndarray) -> float:
         return 0 if self.linear else np.inf
@@ -88,6 +96,12 @@ class Gaussian(Family):
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return eta + parameters[0] * ndtri(u)
+
+    def survival(self, time: float, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return ndtr((eta - time) / parameters[0])
+
+    def restricted_mean(self, time: float, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        return CensoredNormal(-np.inf, time, outputs=1)(eta, parameters)[0]
 
     def latent_weights(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return 1 / self.variance(eta, parameters) if self.linear else y[:, 1]

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from pmlcore._native.likelihoods import continuous
 from pmlcore.families.bounds import Bounds, Segment
+from pmlcore.families.censored import Continuous
 from pmlcore.families.contract import NullModel, Parameters
 from pmlcore.families.inverses import student_quantile
 from pmlcore.families.parameters import SIGMA, Boundary, DistributionalParameter, LinkNormal
@@ -19,7 +21,7 @@ DF_PRIOR = LinkNormal(10, 1)  # 95% of it lies between 1.4 and 71.
 
 
 @dataclass(frozen=True)
-class Student(Resistant):
+class Student(Resistant, Continuous):
     """(y - eta) / sigma has Student's t distribution, whose degrees of freedom df are learned."""
 
     name = "student"
@@ -64,6 +66,19 @@ class Student(Resistant):
     ) -> np.ndarray:
         sigma, df = parameters
         return eta + sigma * rng.standard_t(df, (len(eta), draws))
+
+    def survival(self, time: float, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        sigma, df = parameters
+        return special.stdtr(df, (eta - time) / sigma)
+
+    def restricted_mean(self, time: float, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        """It is minus infinity unless df is above 1."""
+        sigma, df = parameters
+        z = np.abs(time - eta) / sigma
+        logs = (1 - df) / 2 * np.log1p(z * z / df) + np.log(df) / 2 - special.betaln(df / 2, 0.5)
+        with np.errstate(divide="ignore"):
+            excess = np.exp(logs) / np.maximum(df - 1, 0) - z * special.stdtr(df, -z)
+        return np.minimum(eta, time) - sigma * excess
 
     def latent_weights(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """The t is a Gaussian with a gamma precision (Lange, Little and Taylor 1989)."""

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from pmlcore._native.likelihoods import continuous
+from pmlcore._native.likelihoods import censored, gaussian
 from pmlcore._native.prediction.composites import CensoredNormal
 from pmlcore.errors import DataError, ModelError
-from pmlcore.families.bounds import Segment, log_normal_cdf
+from pmlcore.families.bounds import Segment, normal_tail_third
 from pmlcore.families.contract import Family, NullModel, Parameters
 from pmlcore.families.parameters import SIGMA, DistributionalParameter
 from pmlcore.families.statistics import Moments, Statistics, less_offset
@@ -72,12 +72,11 @@ class Tobit(Family):
         lower, upper = self.limits
         return np.column_stack([y, (y >= upper).astype(float) - (y <= lower)])
 
-    def kernel(self) -> continuous.Tobit:
-        return continuous.Tobit()
+    def kernel(self) -> censored.Censored:
+        return censored.Censored(gaussian.Gaussian(), 1, only_sides=True)
 
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
-        z = (Segment(y[:, 0]) - eta).bounds() * (-1 * logs[0]).exp()
-        return np.where(y[:, 1] == 0, (z * z).third / 2, log_normal_cdf(z).third)
+        return normal_tail_third(y[:, 0], y[:, 1], eta, logs[0])
 
     def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None

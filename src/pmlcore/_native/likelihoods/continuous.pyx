@@ -2,16 +2,18 @@
 
 from libc.math cimport fabs, sqrt
 
-from pmlcore._native.likelihoods.gamma cimport digamma_step, log_rising, moderate
+from pmlcore._native.likelihoods.gamma cimport Shape, digamma_step, log_rising, moderate, read_shape
+from pmlcore._native.likelihoods.incomplete cimport Tail, lower_fraction, tail_from
 from pmlcore._native.likelihoods.likelihood cimport (
     Likelihood, RowBlock, log_product, read_parameter, repeat_first, scores_of, varies,
 )
 from pmlcore._native.likelihoods.noise cimport Noise, read_noise
+from pmlcore._native.likelihoods.tails cimport Continuous
 from pmlcore._native.simd cimport BLOCK, total as add_all
-from pmlcore._native.special cimport exp, log, log1p, scaled_tail
+from pmlcore._native.special cimport exp, log, log1p
 
 
-cdef class Student(Likelihood):
+cdef class Student(Continuous):
     """(y - eta) / sigma ~ t(df), with log df as the second distributional parameter."""
 
     def __cinit__(self):
@@ -19,14 +21,14 @@ cdef class Student(Likelihood):
 
     cdef void values(self, RowBlock rows, double* value) noexcept nogil:
         cdef Noise noise
-        cdef Tails tails
+        cdef Degrees degrees
         cdef Py_ssize_t i
         read_noise(self, rows, &noise)
-        read_tails(self, rows, False, &tails)
+        read_degrees(self, rows, False, &degrees)
         for i in range(rows.count):
             value[i] = (
-                tails.constant[i] - noise.log_sigma[i]
-                - 0.5 * (tails.df[i] + 1) * log1p(noise.z[i] * noise.z[i] * tails.inverse[i])
+                degrees.constant[i] - noise.log_sigma[i]
+                - 0.5 * (degrees.df[i] + 1) * log1p(noise.z[i] * noise.z[i] * degrees.inverse[i])
             )
 
     cdef double total(self, RowBlock rows) noexcept nogil:
@@ -48,24 +50,70 @@ cdef class Student(Likelihood):
 
     cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
         cdef Noise noise
-        cdef Tails tails
+        cdef Degrees degrees
         cdef double* in_sigma = scores_of(self, score, 0)
         cdef double* in_df = scores_of(self, score, 1)
         cdef double square, near, pull, scale
         cdef Py_ssize_t i
         read_noise(self, rows, &noise)
-        read_tails(self, rows, True, &tails)
+        read_degrees(self, rows, True, &degrees)
         for i in range(rows.count):
-            square = noise.z[i] * noise.z[i] * tails.inverse[i]
+            square = noise.z[i] * noise.z[i] * degrees.inverse[i]
             near = 1 / (1 + square)
-            pull = (tails.df[i] + 1) * near
-            scale = pull * noise.inverse[i] * tails.inverse[i]
+            pull = (degrees.df[i] + 1) * near
+            scale = pull * noise.inverse[i] * degrees.inverse[i]
             score[i], in_sigma[i] = scale * noise.z[i], pull * square - 1
-            in_df[i] = 0.5 * (tails.constant[i] - tails.df[i] * log1p(square) + pull * square)
+            in_df[i] = 0.5 * (degrees.constant[i] - degrees.df[i] * log1p(square) + pull * square)
             curvature[i] = scale * (2 * near - 1) * noise.inverse[i]
 
+    cdef void tails(self, RowBlock rows, const double* side, double* value) noexcept nogil:
+        cdef Noise noise
+        cdef Shape df
+        cdef Py_ssize_t i
+        read_noise(self, rows, &noise)
+        read_shape(self, rows, 1, &df)
+        self.values(rows, value)
+        for i in range(rows.count):
+            if side[i] != 0:
+                value[i] = student_tail(
+                    side[i] * noise.z[i], df.values[i], value[i] + noise.log_sigma[i]
+                ).log
 
-cdef struct Tails:
+    cdef void tail_derivatives(
+        self, RowBlock rows, const double* side, double* score, double* curvature
+    ) noexcept nogil:
+        cdef Noise noise
+        cdef Shape df
+        cdef double* in_sigma = scores_of(self, score, 0)
+        cdef double density[BLOCK]
+        cdef double pull
+        cdef Py_ssize_t i
+        read_noise(self, rows, &noise)
+        read_shape(self, rows, 1, &df)
+        self.values(rows, density)
+        self.derivatives(rows, score, curvature)
+        self.difference(rows, side, 1, score)
+        for i in range(rows.count):
+            if side[i] != 0:
+                pull = side[i] * student_tail(
+                    side[i] * noise.z[i], df.values[i], density[i] + noise.log_sigma[i]
+                ).hazard
+                in_sigma[i], pull = pull * noise.z[i], pull * noise.inverse[i]
+                score[i], curvature[i] = pull, pull * (pull - score[i])
+
+
+cdef inline Tail student_tail(double z, double df, double log_density) noexcept nogil:
+    """That above z. Beyond |z| it is I_x(df / 2, 1 / 2) / 2, at x = df / (df + z^2)."""
+    df = min(df, 1e8)  # More would round x, and hardly change a tail over its density.
+    cdef double ratio, x = df / (df + z * z), rest = z * z / (df + z * z)
+    if rest * (df + 5) > 3:
+        ratio = fabs(z) * lower_fraction(df / 2, x / 2, x) / df
+    else:
+        ratio = 0.5 * exp(-log_density) - fabs(z) * lower_fraction(0.5, df / 2 * rest, rest)
+    return tail_from(log_density, log(ratio), z > 0)
+
+
+cdef struct Degrees:
     double df[BLOCK]
     double inverse[BLOCK]
     double constant[BLOCK]  # the part that df alone sets, in the log density or in its score
@@ -75,79 +123,20 @@ cdef inline double student_constant(double df) noexcept nogil:
     return log_rising(0.5, df / 2) - 0.9189385332046728
 
 
-cdef inline void read_tails(
-    Likelihood own, RowBlock rows, bint slopes, Tails* tails
+cdef inline void read_degrees(
+    Likelihood own, RowBlock rows, bint slopes, Degrees* degrees
 ) noexcept nogil:
-    cdef Py_ssize_t i, distinct = read_parameter(own, rows, 1, tails.df)
+    cdef Py_ssize_t i, distinct = read_parameter(own, rows, 1, degrees.df)
     for i in range(distinct):
-        tails.df[i] = exp(moderate(tails.df[i]))
-        tails.inverse[i] = 1 / tails.df[i]
+        degrees.df[i] = exp(moderate(degrees.df[i]))
+        degrees.inverse[i] = 1 / degrees.df[i]
     for i in range(distinct if slopes else 0):
-        tails.constant[i] = tails.df[i] * digamma_step(0.5, tails.df[i] / 2) - 1
+        degrees.constant[i] = degrees.df[i] * digamma_step(0.5, degrees.df[i] / 2) - 1
     for i in range(0 if slopes else distinct):
-        tails.constant[i] = student_constant(tails.df[i])
-    repeat_first(tails.df, distinct, rows.count)
-    repeat_first(tails.inverse, distinct, rows.count)
-    repeat_first(tails.constant, distinct, rows.count)
-
-
-cdef class Tobit(Likelihood):
-    """Censored Gaussian noise. y's second column is -1 at the lower limit and 1 at the upper one.
-
-    A censored row's likelihood is Phi(t), in the margin t = side (eta - y) / sigma.
-    """
-
-    def __cinit__(self):
-        self.parameters = 1
-
-    cdef void values(self, RowBlock rows, double* value) noexcept nogil:
-        cdef double factor[BLOCK]
-        cdef Py_ssize_t i
-        censored_parts(self, rows, value, factor)
-        for i in range(rows.count):
-            value[i] += log(factor[i])
-
-    cdef double total(self, RowBlock rows) noexcept nogil:
-        cdef double exponent[BLOCK]
-        cdef double factor[BLOCK]
-        censored_parts(self, rows, exponent, factor)
-        return add_all(exponent, rows.count) + log_product(factor, rows.count)
-
-    cdef void derivatives(self, RowBlock rows, double* score, double* curvature) noexcept nogil:
-        cdef Noise noise
-        cdef double* in_sigma = scores_of(self, score, 0)
-        cdef double z, side, t, bell, hazard, pull, bend, scale
-        cdef double tail[BLOCK]
-        cdef Py_ssize_t i
-        read_noise(self, rows, &noise)
-        for i in range(rows.count):
-            tail[i] = scaled_tail(fabs(noise.z[i]))
-        for i in range(rows.count):
-            z, scale, side = noise.z[i], noise.inverse[i], rows.y[BLOCK + i]
-            t = -side * z
-            bell = 1 if t < 0 else exp(-0.5 * t * t)
-            hazard = 0.3989422804014327 * bell / (tail[i] if t < 0 else 1 - bell * tail[i])
-            pull = z if side == 0 else side * hazard
-            bend = 1 if t < -1e4 else hazard * (hazard + t)
-            score[i], in_sigma[i] = pull * scale, pull * z - (1 - side * side)
-            curvature[i] = (1 if side == 0 else bend) * scale * scale
-
-
-cdef inline void censored_parts(
-    Likelihood own, RowBlock rows, double* exponent, double* factor
-) noexcept nogil:
-    """Each row's likelihood is factor * exp(exponent)."""
-    cdef Noise noise
-    cdef double z, side, part, constant
-    cdef Py_ssize_t i
-    read_noise(own, rows, &noise)
-    for i in range(rows.count):
-        factor[i] = scaled_tail(fabs(noise.z[i]))
-    for i in range(rows.count):
-        z, side, constant = noise.z[i], rows.y[BLOCK + i], -0.9189385332046728 - noise.log_sigma[i]
-        part = factor[i] if side * z > 0 else 1 - exp(-0.5 * z * z) * factor[i]
-        factor[i] = 1 if side == 0 else part
-        exponent[i] = (0 if side * z < 0 else -0.5 * z * z) + (1 - side * side) * constant
+        degrees.constant[i] = student_constant(degrees.df[i])
+    repeat_first(degrees.df, distinct, rows.count)
+    repeat_first(degrees.inverse, distinct, rows.count)
+    repeat_first(degrees.constant, distinct, rows.count)
 
 
 cdef inline double inverse_scale(RowBlock rows) noexcept nogil:

@@ -3,12 +3,14 @@
 The distributional parameter is the logarithm of the precision.
 """
 
-from libc.math cimport fabs
+from libc.math cimport fabs, sqrt
 
 from pmlcore._native.likelihoods.gamma cimport (
     SHIFT, Polygamma, Shape, climb, polygamma, read_shape, stirling,
 )
+from pmlcore._native.likelihoods.incomplete cimport lower_fraction, tail_from
 from pmlcore._native.likelihoods.likelihood cimport Likelihood, RowBlock, repeat_first, scores_of
+from pmlcore._native.likelihoods.tails cimport Continuous
 from pmlcore._native.simd cimport BLOCK
 from pmlcore._native.special cimport exp, log, log1p
 
@@ -30,7 +32,7 @@ cdef inline void read_shares(Likelihood own, RowBlock rows, Shares* shares) noex
         shares.rest[i] = odds * larger if rows.eta[i] > 0 else larger
 
 
-cdef class Beta(Likelihood):
+cdef class Beta(Continuous):
     """y holds the share, and then log(y (1 - y)).
 
     The density is that of Beta(A, B) with A = a + SHIFT and B = b + SHIFT, times rational factors.
@@ -91,6 +93,67 @@ cdef class Beta(Likelihood):
         for i in range(rows.count):
             in_precision[i] += first.stretch[i] + second.stretch[i]
         through_logit(&shares, &first, &second, rows.count, score, curvature)
+
+    cdef void tails(self, RowBlock rows, const double* side, double* value) noexcept nogil:
+        cdef Shares shares
+        cdef Py_ssize_t i
+        read_shares(self, rows, &shares)
+        self.values(rows, value)
+        for i in range(rows.count):
+            if side[i] != 0:
+                value[i] = beta_tail(rows, &shares, i, side[i], value[i] + rows.y[BLOCK + i])
+
+    cdef void tail_derivatives(
+        self, RowBlock rows, const double* side, double* score, double* curvature
+    ) noexcept nogil:
+        """eta moves both shapes, so it too takes differences, over a small part of its noise."""
+        cdef Shares shares
+        cdef double eta[2 * BLOCK]
+        cdef double step[BLOCK]
+        cdef double logs[3][BLOCK]
+        cdef Py_ssize_t i, k
+        cdef RowBlock moved = rows
+        read_shares(self, rows, &shares)
+        self.derivatives(rows, score, curvature)
+        self.difference(rows, side, 0, score)
+        moved.eta = eta
+        for i in range(rows.count):
+            step[i] = 1e-3 / sqrt(1 + shares.precision.values[i] * shares.mean[i] * shares.rest[i])
+            eta[BLOCK + i] = shares.precision.logs[i]
+        for k in range(3):
+            for i in range(rows.count):
+                eta[i] = rows.eta[i] + (k - 1) * step[i]
+            self.tails(moved, side, logs[k])
+        for i in range(rows.count):
+            if side[i] != 0:
+                score[i] = (logs[2][i] - logs[0][i]) / (2 * step[i])
+                curvature[i] = (2 * logs[1][i] - logs[0][i] - logs[2][i]) / (step[i] * step[i])
+
+    cdef void lesser_sides(self, RowBlock rows, double* side) noexcept nogil:
+        cdef Shares shares
+        cdef Py_ssize_t i
+        read_shares(self, rows, &shares)
+        for i in range(rows.count):
+            side[i] = 1 if rows.y[i] > shares.mean[i] else -1
+
+
+cdef inline double beta_tail(
+    RowBlock rows, const Shares* shares, Py_ssize_t i, double side, double log_density
+) noexcept nogil:
+    """The log tail, given the density of logit y. The upper one is the lower one of 1 - y.
+
+    The fraction is that which is quicker, unless its shape is so small that the tail is all but 1.
+    """
+    cdef double phi = shares.precision.values[i], x = rows.y[i], eta = rows.eta[i]
+    cdef double a = phi * shares.mean[i], b = phi * shares.rest[i]
+    cdef bint is_high = x * (phi + 2) > a + 1
+    if (b if is_high else a) < 1e-5:
+        is_high = side > 0
+    if is_high:
+        a, b, x, eta = b, a, 1 - x, -eta
+    cdef double log_a = log(phi * max(shares.mean[i], shares.rest[i])) + min(eta, 0.0)
+    cdef double log_ratio = log(lower_fraction(a, b * x, x)) - log_a
+    return min(tail_from(log_density, log_ratio, is_high == (side > 0)).log, 0.0)
 
 
 cdef inline double beta_side(double shifted, double aim) noexcept nogil:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from pmlcore.errors import ModelError, listing
+from pmlcore.families.censored import Censored
 from pmlcore.formula.owners import MEAN
 from pmlcore.model import Model
 from pmlcore.model.terms.group import GroupTerm, group_spread
@@ -144,5 +145,8 @@ def _is_constant_within(model: Model, term: GroupTerm, counts: np.ndarray) -> bo
         y = y / model.likelihood.response()[:, :2].sum(axis=1)
         if (y % 1).any():
             return False
-    by_level = pd.Series(y[used]).groupby(term.basis.codes[used])
-    return bool((by_level.min() == by_level.max()).all())
+    columns = pd.DataFrame(y[used])
+    if isinstance(model.family.base, Censored):  # Rows can differ in their sides or ends alone.
+        columns = pd.DataFrame(np.column_stack([y, model.likelihood.response()[:, 1:]])[used])
+    by_level = columns.groupby(term.basis.codes[used])
+    return bool((by_level.min() == by_level.max()).all(axis=None))

@@ -1,0 +1,3 @@
+from pmlcore._native.likelihoods.likelihood import Likelihood
+
+class Continuous(Likelihood): ...

@@ -1,0 +1,3 @@
+from pmlcore._native.likelihoods.tails import Continuous
+
+class Weibull(Continuous): ...

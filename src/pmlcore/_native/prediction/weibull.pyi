@@ -1,0 +1,3 @@
+from pmlcore._native.prediction.means import Mean
+
+class WeibullMean(Mean): ...
