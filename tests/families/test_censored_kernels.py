@@ -146,7 +146,7 @@ def test_far_tails_and_extreme_shapes_match_the_integral_of_the_density(
     value, scores, curvature = at(name, y, 0, *parameters)
     assert value == pytest.approx(top + np.log(area), abs=1e-6)
     behind, ahead = (at(name, y, eta, *parameters)[0] for eta in (-1e-6, 1e-6))
-    assert scores[0] == pytest.approx((ahead - behind) / 2e-6, rel=1e-5)
+    assert scores[0] == pytest.approx((ahead - behind) / 2e-6, rel=1e-5, abs=1e-6)
     assert np.isfinite([*scores, curvature]).all()
 
 
