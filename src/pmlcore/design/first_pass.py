@@ -70,7 +70,8 @@ class Witnesses:
 
 def _watched(formula: Formula) -> list[Expression]:
     """The parts of the formula that can be evaluated before any transform has learned."""
-    return [p for p in formula.parts if not isinstance(p, Constant) and not _transforms(p)]
+    parts = (p for p in formula.parts if p != formula.survival)
+    return [p for p in parts if not isinstance(p, Constant) and not _transforms(p)]
 
 
 def _may_be_labels(formula: Formula, expression: Expression, values: np.ndarray) -> bool:

@@ -10,10 +10,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from _calibration_families import FAMILIES, LINKS, Draws
+from _calibration_censored import CENSORED
+from _calibration_families import FAMILIES as UNCENSORED
+from _calibration_families import LINKS, Draws
 from scipy import stats
 
 from pmlcore import priors
+
+FAMILIES = UNCENSORED | CENSORED
 
 
 class Root:
@@ -156,9 +160,14 @@ BY, CYCLE = "s(x0, by=f, k=5)", "x0 + s(x1, period=3, k=5)"
 AMOUNTS_AND_SHARES = ("gamma", "lognormal", "beta", "beta-binomial")
 SPREAD, ZEROS = "sigma ~ x0", "shape ~ 1; zero ~ x0"
 SHAPED = ("zero-inflated negative binomial", "hurdle negative binomial", "hurdle gamma")
+CENSORED_SHAPES = {"gamma, entry": "shape ~ x1", "beta, intervals": "precision ~ x1"}
 CONTROL = Case("logit", rows=48, repeats=8)
 CASES = [
-    *(Case(family) for family in FAMILIES if family not in ("rare logit", *SHAPED)),
+    *(
+        Case(family)
+        for family in FAMILIES
+        if family not in ("rare logit", *SHAPED, *CENSORED_SHAPES)
+    ),
     *(Case("gaussian", prior) for prior in LINEAR),
     Case("gaussian", "conjugate", "exact"),
     Case("probit", rows=120),
@@ -236,4 +245,11 @@ CASES = [
     Case("gaussian", rows=48, further="sigma ~ s(x0, k=6)"),
     Case("hurdle poisson", rows=48, terms=SMOOTH, further="zero ~ s(x0, k=6)"),
     Case("gaussian", rows=960, further=SPREAD, subsampled=True),
+    # Censoring
+    *(Case(family, further=further) for family, further in CENSORED_SHAPES.items()),
+    *(Case(f"weibull, {kind}", rows=24, groups="1") for kind in ("right", "intervals", "entry")),
+    Case("lognormal, entry", method="gibbs", groups="1 + x0"),
+    Case("weibull, right", further=SPREAD),
+    Case("weibull, right", rows=48, terms=SMOOTH),
+    *(Case(family, rows=960, subsampled=True) for family in ("weibull, right", "lognormal, entry")),
 ]

@@ -184,6 +184,8 @@ class Family:
     parameters: dict[str, Any] = field(default_factory=dict)
     keep: Callable[[np.ndarray], np.ndarray] = both_values
     equations: tuple[int, ...] = ()
+    response: str = "y"  # the formula's left side, and the columns that it needs beside y
+    columns: Callable[[np.ndarray], dict[str, np.ndarray]] = lambda _: {}
 
 
 LINKS = {"probit": special.ndtr, "logit": special.expit, "cloglog": stats.gumbel_l.cdf}
@@ -239,6 +241,11 @@ FAMILIES = {
     "lognormal": Family(
         {"family": "lognormal", **SCALED},
         lambda eta, d: stats.lognorm(d["sigma"], 0, np.exp(eta)),
+        SIGMA,
+    ),
+    "weibull": Family(
+        {"family": "weibull", **SCALED},
+        lambda eta, d: stats.weibull_min(1 / d["sigma"], 0, np.exp(eta)),
         SIGMA,
     ),
     "tweedie": Family(

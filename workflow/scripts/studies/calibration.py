@@ -10,8 +10,8 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from _calibration_cases import CASES, CONTROL, FURTHER_SD, PRIORS, TERMS, Case, slab_sds
-from _calibration_families import ERROR, FAMILIES, TRIALS, Concentrated, Draws
+from _calibration_cases import CASES, CONTROL, FAMILIES, FURTHER_SD, PRIORS, TERMS, Case, slab_sds
+from _calibration_families import ERROR, TRIALS, Concentrated, Draws
 from _calibration_families import even_classes as even
 from _calibration_smooths import draw_curves, kept_share
 from _study import BLUE, ORANGE, PALE, TRUTH, Findings, Run, Study, at_least, panels
@@ -188,7 +188,8 @@ def fit_case(case: Case, table: pd.DataFrame, seed: int) -> pml.Fit:
         options["prior"] = pml.priors.Normal(0, sds)
     if "sigma" in design(case).encoder.modelled:
         del options["scale_prior"]
-    text = formula(case, more, groups=True)
+    text = FAMILIES[case.family].response + formula(case, more, groups=True).removeprefix("y")
+    table = table.assign(**FAMILIES[case.family].columns(table["y"].to_numpy()))
     any_factor = patch.multiple("pmlcore.design.columns", WIDE_LEVELS=2, WIDE_CELLS=0)
     with (
         any_factor if case.wide else nullcontext(),
