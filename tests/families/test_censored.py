@@ -156,6 +156,20 @@ def test_a_level_without_events_rests_on_the_prior():
         fit(f"{RIGHT} ~ x + rare", table, method="mle")
 
 
+@pytest.mark.parametrize("family", ["weibull", "lognormal", "gamma"])
+def test_intervals_that_a_line_passes_through_have_no_mle(family):
+    table = lifetimes()[INTERVAL].eval("lower = floor(exp(x))\nupper = lower + 1")
+    with pytest.raises(pml.ModelError, match="every other row within its limits"):
+        fit(f"{INTERVAL} ~ x", table, family, method="mle")
+    assert fit(f"{INTERVAL} ~ x", table, family, method="map").estimate[1] == pytest.approx(1, 0.1)
+
+
+def test_as_few_events_as_coefficients_are_refused():
+    table = pd.DataFrame({"time": [1, 2, 0.5, 0.4], "event": [1, 1, 0, 0], "x": [0, 1, 0.3, 0.5]})
+    with pytest.raises(pml.ModelError, match="events are as few as the coefficients"):
+        fit(f"{RIGHT} ~ x", table)
+
+
 @pytest.mark.parametrize(
     ("right", "options"),
     [

@@ -13,7 +13,7 @@ from pmlcore.families.contract import NullModel
 
 MOST_ROWS = 1024  # of each side in a sample
 # The log spread is drawn this weakly to that of the recorded values, and stays this near to it.
-SPREAD_SD, FARTHEST = 2.0, 5.0
+SPREAD_SD, FARTHEST = 1.0, 5.0
 STEP, MOST_STEPS, CLOSE = 1e-3, 100, 1e-5
 STENCIL = np.array(list(product((-1, 0, 1), repeat=2)))
 LENGTHS = 2.0 ** np.arange(2, -12, -2)[:, None]
@@ -64,14 +64,15 @@ class Sample:
 def fit_null(kernel: Likelihood, sample: Sample, rough: NullModel) -> NullModel:
     """`rough`, with the centre and first parameter that fit best, by Newton's steps on differences.
 
-    A point is the change in the centre, in rough units, and that in the parameter's logarithm.
+    A point is the change in the centre, in units of the noise, and that in the log parameter.
     """
     rows, logs = len(sample.y), np.log([*rough.parameters, 1.0])
+    noise = rough.information**-0.5
     padded = np.pad(sample.y, [(0, -rows % BLOCK_ROWS), (0, 0)])
     blocks = padded.reshape(-1, BLOCK_ROWS, padded.shape[1]).transpose(0, 2, 1).copy()
 
     def heights(points: np.ndarray) -> np.ndarray:
-        eta = sample.offset[:, None] + (rough.centre + rough.unit * points[:, 0])
+        eta = sample.offset[:, None] + (rough.centre + noise * points[:, 0])
         parameters = logs + np.outer(points[:, 1], np.arange(len(logs)) == 0)
         total = sample.counts @ log_likelihoods(kernel, blocks, eta, parameters)
         return np.fmax(total - (points[:, 1] / SPREAD_SD) ** 2 / 2, -1e300)
@@ -90,8 +91,8 @@ def fit_null(kernel: Likelihood, sample: Sample, rough: NullModel) -> NullModel:
     logs[0] += point[1]
     return replace(
         rough,
-        centre=rough.centre + rough.unit * point[0],
-        information=max(curvature[0, 0], 1e-4) / rough.unit**2 / sample.counts.sum(),
+        centre=rough.centre + noise * point[0],
+        information=max(curvature[0, 0], 1e-4) / noise**2 / sample.counts.sum(),
         parameters=tuple(np.exp(logs[:-1])),
     )
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from pmlcore.errors import ModelError, listing
+from pmlcore.families.censored import Censored
 from pmlcore.families.parameters import Boundary, DistributionalParameter
 from pmlcore.model import Expansion, Model
 
@@ -13,6 +14,7 @@ FLAT = 1e-6  # a curvature, where that of the model without predictors is near 1
 SPIKE = 27  # units from the null model, or from the typical row: for sigma, six digits
 SPIKES = 37  # and the typical row's own, if it has a formula: eight digits
 HELD = 45  # about the largest logarithm of a parameter that the kernels follow
+CERTAIN = 1e-10  # a log likelihood at which the fit gives every interval all its chance
 EXACT = "The predictors reproduce the response exactly"
 ROWS_FOR_A_MODE = 5  # for each coefficient, under heavy tails
 
@@ -105,7 +107,15 @@ def check_limits(
     model: Model, point: np.ndarray, here: Expansion, floor: float, limits: Sequence[Limit]
 ) -> None:
     """Stop a search that has passed `least_sigma` or the `parameter_limits`."""
-    if floor and point[model.index.sigma] < np.log(floor):
+    is_vanishing = floor and point[model.index.sigma] < np.log(floor)
+    if isinstance(model.family.base, Censored) and (is_vanishing or abs(here.value) < CERTAIN):
+        raise Unbounded(
+            "The predictors can put every exact value on the fit and every other row within its "
+            "limits, so the noise has no estimate. That needs no more than chance if the events "
+            "are as few as the coefficients, so drop terms. Otherwise, check whether one of them "
+            "is computed from the response."
+        )
+    if is_vanishing:
         raise vanishing_sigma(
             crowded=model.rows.observations < ROWS_FOR_A_MODE * model.coefficients
         )

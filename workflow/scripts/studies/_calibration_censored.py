@@ -34,11 +34,11 @@ class Watch:
         return np.where(self.kind == "entry", self.limits(rows)[0], -np.inf)
 
     def columns(self, y: np.ndarray) -> dict[str, np.ndarray]:
-        """Among intervals, every third row has an exact time unless it is right-censored."""
+        """Among intervals, two rows in three have an exact time unless they are right-censored."""
         first, last = self.limits(rows := y.shape[-1])
         lower, upper = np.minimum(y, last), np.where(y > last, np.inf, y)
         if self.kind == "intervals":
-            rough = (y <= last) & (np.arange(rows) % 3 > 0)
+            rough = (y <= last) & (np.arange(rows) % 3 == 0)
             lower = np.where(rough, np.where(y > first, first, -np.inf), lower)
             upper = np.where(rough, np.where(y > first, last, first), upper)
         return {"entry": self.entry(rows), "lower": lower, "upper": upper, "event": y <= last}
