@@ -157,7 +157,10 @@ def test_other_names_for_families():
     [
         (lambda: mle("y ~ rcs(x, 4)"), r"ns\(x"),
         (lambda: mle("y ~ cens(x)"), "tobit"),
-        (lambda: mle("y ~ sign(x)"), "It can call abs, .* bs, .* cr, .* ns, .* sqrt, strata, Surv[.]"),
+        (
+            lambda: mle("y ~ sign(x)"),
+            "It can call abs, .* bs, .* cr, .* ns, .* sqrt, strata, Surv[.]",
+        ),
         (lambda: mle("y ~ x", family="cauchy"), "Choose from 'gaussian', .*'multinomial'"),
         (lambda: mle("y ~ x", family="negbin"), "Did you mean 'negative_binomial'"),
         (lambda: mle("f ~ x", family={"binomial": {"link": "probit"}}), "Did you mean 'probit'"),

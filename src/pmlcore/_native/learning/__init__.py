@@ -1,4 +1,4 @@
-"""Losses, empirical risk and mixtures."""
+"""Losses, empirical risk, concordance and mixtures."""
 
 from pmlcore._native import compiled_folder
 
