@@ -42,17 +42,23 @@ class Fit(Posterior, Shown):
     """
 
     def effects(
-        self, level: float = 0.95, *, groups: str | None = None, of: str = "mean"
+        self,
+        level: float = 0.95,
+        *,
+        groups: str | None = None,
+        of: str = "mean",
+        time: float | None = None,
     ) -> pd.DataFrame:
         """Average marginal effects on the response's scale, with the columns of `summary`.
 
         A number's row is its mean slope, and a level's is its mean difference from the reference.
-        One that the rows do not determine is NaN. `of` and `groups` are as in `predict`. By default
-        the second is "population" if any slope varies by group, and otherwise "own".
+        One that the rows do not determine is NaN. `of`, `time` and `groups` are as in `predict`. By
+        default the last is "population" if any slope varies by group, and otherwise "own". A cox
+        fit's are on survival at a round time, unless one is given. A column `time` then shows it.
         """
         from pmlcore.prediction.effects import effects
 
-        return Legible(effects(self, level, groups, of))
+        return Legible(effects(self, level, groups, of, time))
 
     def describe(self) -> dict[str, str]:
         """What was fitted to what, and how, as the labelled lines that head the printed fit."""
@@ -70,6 +76,7 @@ class Fit(Posterior, Shown):
         level: float = 0.95,
         *,
         groups: str = "own",
+        time: Any = None,
         plug_in: bool = False,
         **given: Any,
     ) -> pd.DataFrame:
@@ -79,29 +86,55 @@ class Fit(Posterior, Shown):
         linear predictor. A multinomial fit then has a row for each row and class but the reference.
         A row with a missing predictor gives NaN, and a partitioned table gives a lazy one.
 
+        With a Surv(...) response and a `time`, `of` is "survival" or "restricted_mean". Several
+        times give a row for each row and time.
+
         `groups` gives each row its "own" group's effects, those of a "typical" group, which are
         zero, or the average over the "population" of groups. The last two need no group column.
         `plug_in=True` treats the estimate as the truth. `offset=` and `trials=` give the new rows'
         values where the fit had arrays for them.
         """
-        return by_partition(predicting.predict, self, data, of, level, groups, plug_in, given=given)
+        return by_partition(
+            predicting.predict, self, data, of, level, groups, plug_in, time, given=given
+        )
 
     def predict_proba(
-        self, data: Any, *, groups: str = "own", plug_in: bool = False, **given: Any
+        self,
+        data: Any,
+        *,
+        groups: str = "own",
+        time: float | None = None,
+        plug_in: bool = False,
+        **given: Any,
     ) -> pd.DataFrame:
-        """A column of probabilities for each class, named by its label."""
-        return by_partition(predicting.predict_proba, self, data, groups, plug_in, given=given)
+        """A column of probabilities for each class, named by its label.
+
+        For a Surv(...) response they are those of no event by the `time`, and of one.
+        """
+        return by_partition(
+            predicting.predict_proba, self, data, groups, plug_in, time, given=given
+        )
 
     def log_density(self, data: Any, *, plug_in: bool = False, **given: Any) -> pd.Series:
         """The log predictive density of each row's response, as the formula transforms it."""
         return by_partition(predicting.log_density, self, data, plug_in, given=given)
 
     def decide(
-        self, data: Any, loss: Any, *, groups: str = "own", plug_in: bool = False, **given: Any
+        self,
+        data: Any,
+        loss: Any,
+        *,
+        groups: str = "own",
+        time: float | None = None,
+        plug_in: bool = False,
+        **given: Any,
     ) -> pd.DataFrame:
-        """The `action` with the least `expected_loss`, for each row."""
+        """The `action` with the least `expected_loss`, for each row.
+
+        With a `time`, the loss is for whether the event has happened by then.
+        """
         loss = losses.resolve(loss)
-        return by_partition(predicting.decide, self, data, loss, groups, plug_in, given=given)
+        return by_partition(predicting.decide, self, data, loss, groups, plug_in, time, given=given)
 
     # The model and its prior. After "map", "em" or "vb", the exact posterior is sampled for these.
 

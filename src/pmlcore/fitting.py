@@ -14,7 +14,7 @@ from pmlcore import progress as progress_bar
 from pmlcore.design import Design, build_design, design_from_arrays
 from pmlcore.design.partitioned import PartitionedDesign, first_pass, may_be_numbers
 from pmlcore.errors import ConvergenceError, FitWarning, listing, suggestion
-from pmlcore.families import FAMILIES, Family, Logit
+from pmlcore.families import FAMILIES, Cox, Family, Logit
 from pmlcore.families.censored import Censored
 from pmlcore.families.contract import FittedRows, Parameters
 from pmlcore.families.default import default_family
@@ -35,6 +35,7 @@ from pmlcore.model.observations import Observations
 from pmlcore.model.regression import require_summable
 from pmlcore.parallel import serial_blas, usable_cores
 from pmlcore.posterior import Specification
+from pmlcore.posterior.follow_up import FollowUp
 from pmlcore.posterior.groups import MEAN, GroupDraws, by_level, effective_count
 from pmlcore.posterior.provenance import Provenance
 from pmlcore.posterior.summary import point_estimate
@@ -83,7 +84,8 @@ def fit(
         seed: the same seed gives the same draws on one machine, whatever `threads` is.
         threads: by default, the cores that this process may use.
         event: the label whose probability a binary model gives. By default "yes" or True, else
-            the larger number or the last level.
+            the larger number or the last level. With Surv(time, status), the label of the event,
+            if that is not 1 beside 0, 2 beside 1, "yes" or True.
         trials: how many tries each row had, where the response counts its successes. Like the
             next two, it is a column's name, an expression in the columns, or an array.
         frequency: how many times each row occurred.
@@ -186,6 +188,8 @@ def chosen_family(
     assert design.response is not None
     if design.trials is not None:
         return Logit()
+    if design.encoder.has_times:
+        return Cox()
     any_family = PRIORS.resolve(prior or Default()).suits_any_family
     counts = any_family and not (scale_prior or group_prior or find_method(method).latent)
     counts = counts and "sigma" not in design.encoder.modelled
@@ -203,7 +207,7 @@ def match_family(design: Design, family: Family, event: Any) -> tuple[Design, Fa
         family.refuse_strata(columns_of(*design.encoder.parsed.strata))
     family = family if design.trials is None else family.with_trials()
     family = with_formulas(family.learn(design.response, event), design.encoder.modelled)
-    return design.with_intercept() if family.cutpoints else design, family
+    return design.with_intercept() if family.cutpoints or family.has_baseline else design, family
 
 
 def fit_design(design: Design, specification: Specification, seconds_designing: float = 0) -> Fit:
@@ -222,7 +226,7 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
         if log_likelihood is None:
             progress_bar.stage("Scoring the estimate")
             estimate = point_estimate(result, model.layout)
-            log_likelihood = model.log_likelihood(model.unconstrain(estimate[None]))[0]
+            log_likelihood = model.reported_log_likelihood(model.unconstrain(estimate))
 
     uses_prior = specification.uses_prior
     fitted = Fit(
@@ -242,6 +246,7 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
         },
         ranges=curved_ranges(design),
         design=design,
+        follow_up=FollowUp.of(design, specification.family) if design.encoder.has_times else None,
     )
     if isinstance(design, PartitionedDesign):
         provenance = Provenance.of(design)

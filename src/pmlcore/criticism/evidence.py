@@ -2,7 +2,13 @@
 
 from contextlib import suppress
 
-from pmlcore.criticism.exact import model_and_prior, once_per_fit, posterior_draws, posterior_result
+from pmlcore.criticism.exact import (
+    model_and_prior,
+    once_per_fit,
+    posterior_draws,
+    posterior_result,
+    require_full_likelihood,
+)
 from pmlcore.errors import ModelError, PmlError
 from pmlcore.inference import Result
 from pmlcore.inference.closed import conjugate_posterior, exact_obstacle
@@ -16,6 +22,7 @@ from pmlcore.posterior.record import own_stream
 def log_evidence(fit: Posterior) -> Evidence:
     if known := _reported(fit.result):
         return known  # A loaded fit then needs no rows.
+    require_full_likelihood(fit, "the evidence", "Compare by loo() or pml.cross_validate.")
     with serial_blas():
         model = model_and_prior(fit, "the evidence", "compare by `aic` or `bic`")
         model.require_proper("the evidence")

@@ -52,6 +52,13 @@ def model_and_prior(fit: Posterior, purpose: str, otherwise: str = "") -> Model:
     return bayesian_model(fit, purpose, otherwise)
 
 
+def require_full_likelihood(fit: Posterior, purpose: str, otherwise: str) -> None:
+    if fit.family.has_baseline:
+        raise ModelError(
+            f"A cox model has no prior on its baseline hazard, and {purpose} needs one. {otherwise}"
+        )
+
+
 def posterior_draws(fit: Posterior, model: Model) -> Draws:
     """In the model's own coordinates."""
     return Draws.of(model, posterior_result(fit, model))

@@ -41,6 +41,7 @@ from pmlcore.io import name_rows
 from pmlcore.model import Model
 from pmlcore.parallel import serial_blas
 from pmlcore.posterior import Posterior
+from pmlcore.posterior.baseline import draw_baseline
 from pmlcore.posterior.groups import by_level
 from pmlcore.posterior.record import own_stream
 from pmlcore.posterior.training import responses
@@ -116,7 +117,7 @@ def _leave_out_each(fit: Posterior) -> Loo:
     with serial_blas():
         model = bayesian_model(fit, "leave-one-out", 'use pml.cross_validate with loss="log"')
         design = fit.training_rows("leave-one-out")
-        ways = _grouped_ways(fit, model) if model.groups else _plain_ways(fit, model)
+        ways = _ways(fit, model)
         assert design.response is not None
         index = design.response.index
         at = _under(fit, whole := posterior_result(fit, model))
@@ -125,7 +126,7 @@ def _leave_out_each(fit: Posterior) -> Loo:
         frequency = np.ones(len(index)) if design.frequency is None else design.frequency
         inputs, y = fit.kept_columns(design.inputs), responses(fit, "leave-one-out")
         found = reweight(at, inputs, y, len(whole.values))
-        if model.groups and not fit.family.linear_predictors:
+        if model.groups and not (fit.family.linear_predictors or fit.family.has_baseline):
             found = integrate_effects(model, whole, found)
         left_out, within, shape, largest = found
 
@@ -173,6 +174,24 @@ def _leave_out_each(fit: Posterior) -> Loo:
     )
 
 
+def _ways(fit: Posterior, model: Model) -> _Ways:
+    if fit.family.has_baseline:
+        return _Ways(0, lambda *_: None, partial(_under_own_baseline, fit, model))
+    return _grouped_ways(fit, model) if model.groups else _plain_ways(fit, model)
+
+
+def _under_own_baseline(
+    fit: Posterior, model: Model, places: np.ndarray, result: Result
+) -> np.ndarray:
+    """The baseline hazard leaves these rows out too."""
+    design, weights = fit.training_rows("leave-one-out"), np.ones(fit.rows)
+    weights[places] = 0 if design.frequency is None else 1 - 1 / design.frequency[places]
+    refit = replace(fit, result=by_level(result))
+    baseline = draw_baseline(design, model.reweighted(weights), result, refit.centre, fit.seed)
+    inputs, y = fit.kept_columns(design.inputs[places]), responses(fit, "leave-one-out")[places]
+    return PosteriorDraws(replace(refit, saved_baseline=baseline), False).pointwise(inputs, y)
+
+
 def _plain_ways(fit: Posterior, model: Model) -> _Ways:
     points, rows = posterior_draws(fit, model).points, model.rows.observed()
     cost = rows.cost + model.size * min(model.size, rows.count) ** 2  # It may factor the design.
@@ -214,7 +233,10 @@ def _grouped_ways(fit: Posterior, model: Model) -> _Ways:
 
 
 def _under(fit: Posterior, result: Result) -> PosteriorDraws:
-    return PosteriorDraws(replace(fit, result=by_level(result)), plug_in=False)
+    other = (
+        fit if result is fit.result else replace(fit, result=by_level(result), saved_baseline=None)
+    )
+    return PosteriorDraws(other, plug_in=False)
 
 
 def _given_scales(fit: Posterior, model: Model, rows: np.ndarray) -> Iterator[tuple[int, float]]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmlcore.criticism.exact import model_and_prior
+from pmlcore.criticism.exact import model_and_prior, require_full_likelihood
 from pmlcore.errors import ModelError
 from pmlcore.inference import Result
 from pmlcore.inference.result import require_whole
@@ -25,6 +25,7 @@ def prior_predictive(
     if seed is not None:
         require_whole("seed", seed, 0)
     rng = own_stream(fit, "prior predictive") if seed is None else np.random.default_rng(seed)
+    require_full_likelihood(fit, PURPOSE, 'Try the prior with family="weibull".')
     with serial_blas():
         model = model_and_prior(fit, PURPOSE)
         model.require_proper(PURPOSE)

@@ -32,7 +32,8 @@ def reweight(draws: PosteriorDraws, rows: DesignRows, y: np.ndarray, chains: int
         np.full((len(y), 4), np.nan),
         len(family.parameters) + family.kernel().predictors,
     )
-    if len(y) >= LEAST_ROWS and len(draws.values) >= 3 * FEW and scores <= MOST_SCORES:
+    is_large = len(y) >= LEAST_ROWS and len(draws.values) >= 3 * FEW
+    if is_large and scores <= MOST_SCORES and isinstance(likelihood, RowLikelihood):
         found = _from_few(Stream(draws, rows), likelihood)
     if len(left := np.flatnonzero(np.isnan(found[:, 0]))):
 

@@ -221,7 +221,7 @@ class Encoder:
         """The expressions of the needed roles that the fit has, and the arrays that they read."""
         for role, values in given.items():
             if role not in ARRAY_COLUMNS:
-                meant = near_miss(role, ["level", "groups", "plug_in", *self.expressions])
+                meant = near_miss(role, ["level", "groups", "time", "plug_in", *self.expressions])
                 hint = f"Did you mean `{meant}`?" if meant else "Leave it out."
                 raise ModelError(f"There is no option `{role}`. {hint}")
             if role not in self.expressions and values is not None:

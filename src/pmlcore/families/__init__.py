@@ -6,6 +6,7 @@ from pmlcore.families.beta_binomial import BetaBinomial
 from pmlcore.families.binary import Logit, Probit
 from pmlcore.families.cloglog import Cloglog
 from pmlcore.families.contract import Family, NullModel
+from pmlcore.families.cox import Cox
 from pmlcore.families.gaussian import Gaussian
 from pmlcore.families.multinomial import Multinomial
 from pmlcore.families.negative_binomial import NegativeBinomial
@@ -30,6 +31,7 @@ __all__ = [
     "Beta",
     "BetaBinomial",
     "Cloglog",
+    "Cox",
     "Family",
     "Gamma",
     "Gaussian",
@@ -79,6 +81,7 @@ FAMILIES: Registry[Family] = Registry(
     HurdleLognormal,
     Ordinal,
     Multinomial,
+    Cox,
     aliases={"binomial": "logit", "bernoulli": "logit", "normal": "gaussian"},
     synonyms={
         **dict.fromkeys(("logistic", "binary"), "logit"),
@@ -88,6 +91,7 @@ FAMILIES: Registry[Family] = Registry(
         **dict.fromkeys(("ordered", "cumulative", "polr", "ologit"), "ordinal"),
         **dict.fromkeys(("categorical", "softmax", "mlogit"), "multinomial"),
         "quasipoisson": "negative_binomial",
+        **dict.fromkeys(("coxph", "survival", "proportional_hazards"), "cox"),
         "betareg": "beta",
         "zip": "zero_inflated_poisson",
         **dict.fromkeys(("zinb", "zero_inflated_negbinomial"), "zero_inflated_negative_binomial"),

@@ -83,6 +83,10 @@ class Family(ABC):
     unbounded: ClassVar[str] = (
         "The data show separation: {terms} can predict the response perfectly in some rows"
     )
+    # Why the rows would say nothing about some {terms}.
+    uninformed: ClassVar[str] = "The response is 0 in all the rows that are set apart by {terms}"
+    # Whether a baseline hazard takes the intercept's place, and so ties the rows together.
+    has_baseline: ClassVar[bool] = False
     # Whether its errors are Student's t, under which a far row or group makes a second mode.
     heavy_tailed: ClassVar[bool] = False
     # Whether its log likelihood is quadratic in eta, so that Laplace's approximation is exact.

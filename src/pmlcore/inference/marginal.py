@@ -21,8 +21,10 @@ from pmlcore.inference.gaussian.quadratic import Measure, exact_curvature
 from pmlcore.inference.mode import UNSETTLED
 from pmlcore.inference.starts import unexplained
 from pmlcore.model import Model, RowBlocks
+from pmlcore.model.coupling import Coupling
 from pmlcore.model.curvature import RowCurvature, row_covariances, row_curvatures, semidefinite
 from pmlcore.model.index import positions
+from pmlcore.model.risk_blocks import RiskBlocks
 from pmlcore.model.row_blocks import as_blocks
 from pmlcore.model.terms import Term
 
@@ -163,13 +165,17 @@ def _trace_gradient(
     rows: RowBlocks,
 ) -> np.ndarray:
     """The gradient of tr(covariance A' W A) in the state, which moves the rows' curvatures W."""
-    variances = row_covariances(rows, BlockArrow(*shape, covariance), places) * rows.frequencies()
+    variances = row_covariances(rows, matrix := BlockArrow(*shape, covariance), places)
 
     def rise(move: np.ndarray | float, shift: np.ndarray | float) -> np.ndarray:
         ahead, behind = (row_curvatures(rows, state + s * move, s * shift) for s in (1, -1))
-        return np.sum(variances * (ahead - behind), axis=(0, 1)) / 2
+        return np.sum(variances * (ahead - behind), axis=(0, 1)) * rows.frequencies() / 2
 
     by_row = np.column_stack([rise(0.0, shift) / shift.max() for shift in np.diag(steps)])
+    if isinstance(rows, RiskBlocks):
+        by_row[:, 0] -= Coupling.of(rows, matrix, places).trace_gradient(
+            state, matrix, variances[0, 0]
+        )
     gradient = rows.density().transposed_times(as_blocks(by_row), len(state))
     for position in parameters:
         gradient[position] = rise(STEP * (np.arange(len(state)) == position), 0.0).sum() / STEP

@@ -9,6 +9,7 @@ import numpy as np
 from pmlcore.errors import ModelError, listing
 from pmlcore.inference.closed import draws_from
 from pmlcore.inference.draws import Draws
+from pmlcore.inference.gaussian.blocks import has_whole_coupling
 from pmlcore.inference.marginal import LaplaceMarginal, Peak
 from pmlcore.inference.marginal_mode import MarginalMode, Search
 from pmlcore.inference.optimizing import criteria
@@ -22,31 +23,40 @@ from pmlcore.inference.tall_marginal import tall_maximum
 from pmlcore.inference.tall_smooths import is_tall
 from pmlcore.model import Model
 from pmlcore.model.index import positions
+from pmlcore.model.risk_blocks import RiskBlocks
 from pmlcore.model.terms import Dense, Term
 from pmlcore.model.terms.fixed import Fixed
 
 STEP = 1e-4
 VANISHED = 4.0  # the variance of a log sd whose estimate is all but zero
 LEAST_SPARE = 2.0  # the degrees of freedom that must be left for the noise
+LEVELS_IN_STRATUM = 20  # With fewer, the levels' `Coupling` cannot be left out.
 ADVICE = 'Drop a term, or use method="auto", which needs no maximum.'
 
 
 def marginal_obstacle(model: Model) -> str | None:
     if model.family.working:
         return "Laplace's approximation needs a curvature, which the quantile's loss lacks"
+    if model.likelihood.coupled and not has_whole_coupling(model):
+        strata = len(np.unique(model.likelihood.response()[:, 3]))
+        if (
+            any(term.basis.levels < LEVELS_IN_STRATUM * strata for term in model.groups)
+            and strata > 1
+        ):
+            return "Laplace's approximation is too dear for many groups within small strata"
     return None
 
 
 def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
     """REML integrates unpenalized coefficients out too, and "map" keeps the priors."""
     joint, integrated = LaplaceMarginal(model, model.terms, method == "map"), model.terms
-    if method != "reml":
+    if not (columns := _integrated(method, model)).any():
         integrated = (*model.smooths, *model.groups)
-    elif not (columns := _restricted(model)).all():
+    elif not columns.all() or method != "reml":
         zeros, own = np.zeros(columns.sum()), model.unpenalized.coefficients[:, columns]
         integrated = (
             Term("", Dense(len(zeros)), Fixed(zeros, zeros, 0.0, ""), own),
-            *model.terms[1:],
+            *(model.terms[1:] if method == "reml" else (*model.smooths, *model.groups)),
         )
     marginal = LaplaceMarginal(model, integrated, method == "map")
     start = _start(model)
@@ -78,13 +88,15 @@ def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
     )
 
 
-def _restricted(model: Model) -> np.ndarray:
-    """Which unpenalized columns REML integrates out.
+def _integrated(method: str, model: Model) -> np.ndarray:
+    """Which unpenalized columns are integrated out.
 
-    They are the mean's, as in nlme and glmmTMB, and those of a formula with smooths, as in mgcv.
+    REML takes the mean's, as in nlme and glmmTMB, and those of a formula with smooths, as in mgcv.
+    The others take only the level of a baseline hazard, which leaves the partial likelihood.
     """
     chosen = np.zeros(model.unpenalized.basis.width, dtype=bool)
-    for position in 0, *(term.owner.position for term in model.smooths):
+    chosen[0] = model.family.has_baseline and model.prior.flat
+    for position in (0, *(term.owner.position for term in model.smooths)) * (method == "reml"):
         chosen[model.predictors[position].columns] = True
     return chosen
 
@@ -110,13 +122,15 @@ def _statistics(
     method: str, whole: Peak, marginal: LaplaceMarginal, mode: MarginalMode
 ) -> dict[str, Any]:
     model, state, value = marginal.model, mode.peak.state, mode.peak.value
-    if method == "reml":  # The flat prior is on the coefficients as they are reported.
-        own = np.tile(_restricted(model), len(model.mixing))
-        value += np.linalg.slogdet(model.regression.coordinates.basis[np.ix_(own, own)])[1]
-    else:
+    if method != "reml":
         alone = LaplaceMarginal(model, marginal.block.terms, hyperprior=False)
-        outer = [prior for term, prior in alone.priors.items() if term not in alone.block.terms]
+        outer = [alone.priors[term] for term in model.terms if term not in alone.block.terms]
         value = alone.peak(state).value - model.prior_density(outer).values(state[None])[0]
+    # The flat prior is on the coefficients as they are reported.
+    own = np.tile(_integrated(method, model), len(model.mixing))
+    value += np.linalg.slogdet(model.regression.coordinates.basis[np.ix_(own, own)])[1]
+    if own.any() and isinstance(rows := model.likelihood, RiskBlocks):
+        value -= np.log(2 * np.pi / rows.events) / 2  # That is the level's own integral.
     found: dict[str, Any] = {"likelihood": "restricted" if method == "reml" else "marginal"}
     found |= {"log_likelihood": float(value)} if method == "map" else criteria(model, float(value))
     if model.smooths:
@@ -125,7 +139,7 @@ def _statistics(
     sds = (j for term in model.groups for j in term.log_sds if j in open_ended)
     if vanished := [j for j in sds if mode.covariance[(marginal.outer == j,) * 2] > VANISHED]:
         found["cautions"] = [
-            f"{listing(names[model.reported(np.array(vanished))])} is estimated at about zero, "
+            f"{listing(names[model.reported(np.array(vanished)) - model.layout.listed.start])} is estimated at about zero, "
             "though the rows allow more. The other intervals take that as known. "
             'method="auto" averages over the sd instead.'
         ]

@@ -48,7 +48,7 @@ def with_statistics(gaussian: ArrowGaussian, result: Result) -> Result:
         return result
     draws, statistics = Draws.of(model, result), dict(result.statistics)
     if model.groups:
-        statistics["log_likelihood"] = float(model.log_likelihood(draws.mean(model)[None])[0])
+        statistics["log_likelihood"] = model.reported_log_likelihood(draws.mean(model))
     if model.smooths:
         count = int(np.clip(EFFORT_FOR_SMOOTHS / gaussian.blocks[0].cost, *STATES_FOR_SMOOTHS))
         states = draws.spread_states(model, count)

@@ -13,6 +13,7 @@ from pmlcore.inference.gaussian.dense import DenseGaussian
 from pmlcore.inference.mode import Mode, find_mode, newton_step
 from pmlcore.inference.result import ClosedForm, Result, Settings
 from pmlcore.model import Expansion, Model
+from pmlcore.model.risk_blocks import RiskBlocks
 
 CONVERGED = Check("Optimum", True, "the gradient vanishes at a finite maximum")
 
@@ -39,12 +40,13 @@ def maximum_likelihood(model: Model, settings: Settings) -> Result:
 
 
 def criteria(model: Model, log_likelihood: float) -> dict[str, Any]:
-    """Every listed parameter counts."""
-    count = model.layout.listed.stop
+    """Every listed parameter counts. As in R, a partial likelihood's observations are its events."""
+    count, rows = len(model.layout.names), model.likelihood
+    observations = rows.events if isinstance(rows, RiskBlocks) else model.rows.observations
     return {
         "log_likelihood": log_likelihood,
         "aic": 2 * count - 2 * log_likelihood,
-        "bic": count * math.log(model.rows.observations) - 2 * log_likelihood,
+        "bic": count * math.log(observations) - 2 * log_likelihood,
     }
 
 

@@ -65,7 +65,7 @@ def sample(model: Model, samplers: Iterable[Sampler], settings: Settings, advice
             result = Result(
                 sampler.name,
                 values,
-                diagnostics={key: x[model.layout.listed] for key, x in diagnostics.items()},
+                diagnostics={key: x[: len(model.layout.names)] for key, x in diagnostics.items()},
                 checks=checks,
                 seconds_checking=checking,
                 effects=effects,
@@ -83,13 +83,18 @@ def sample(model: Model, samplers: Iterable[Sampler], settings: Settings, advice
 
 
 def _watched(model: Model, points: np.ndarray, values: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """The listed parameters, and the height of each smooth's curve at a few rows."""
+    """The listed parameters, and the height of each smooth's curve at a few rows.
+
+    A baseline hazard's level is watched too.
+    """
     names, parts = model.layout.names, [values[..., model.layout.listed]]
+    if model.family.has_baseline:
+        names, parts = [*names, "the baseline's level"], [*parts, values[..., :1]]
     for term in model.smooths:
         heights = points[..., term.coefficients] @ term.basis.probes.T
         parts.append(heights.reshape(*points.shape[:2], -1))
         names += [f"the curve {term.name}"] * parts[-1].shape[-1]
-    return names, np.concatenate(parts, axis=-1) if model.smooths else parts[0]
+    return names, np.concatenate(parts, axis=-1) if parts[1:] else parts[0]
 
 
 def mixing_checks(

@@ -49,11 +49,16 @@ def require_bounded_levels(model: Model) -> None:
 def require_informed(model: Model) -> None:
     """Under a flat prior, refuse terms that only rows with no say in their predictor set apart.
 
-    Those are a hurdle's zeros.
+    Those are a hurdle's zeros. A baseline hazard also absorbs what the rows at risk all share.
     """
     if not (model.prior.flat and model.family.separable and model.rows.source.is_whole):
         return
     rows = model.likelihood
+    if rows.coupled:
+        sizes, axes = np.linalg.eigh(rows.expansion(model.start)[2])
+        if sizes[0] < 1e-10 * sizes[-1]:
+            raise_uninformed(model, np.pad(axes[:, 0], (0, model.size - len(sizes))), 0)
+        return
     _, scores, curvatures = rows.density().derivatives(model.start)
     for k, predictor in enumerate(model.predictors):
         if not (has_say := (scores[k] != 0) | (curvatures != 0)).all():

@@ -79,7 +79,9 @@ class Sweeps(Chains):
 
     def warm_up(self, windows: Iterable[int]) -> Self:
         """Each level of a large table needs as many states from one chain as from four."""
-        times = max(1, 4 // len(self.chains)) if any(map(_is_large, self.tunings)) else 1
+        times = (
+            max(1, 4 // len(self.chains)) if any(map(self._may_step_by_level, self.tunings)) else 1
+        )
         *early, last = (times * window for window in windows)
         self.is_last = False
         super().warm_up(early)
@@ -145,7 +147,7 @@ class Sweeps(Chains):
             if k in self.paths:
                 tuning = replace(tuning, step_size=self.paths[k].better_step(self.acceptance))
             if not self.windows:
-                tuning = replace(tuning, by_level=_is_large(tuning))
+                tuning = replace(tuning, by_level=self._may_step_by_level(tuning))
             elif is_trusted:
                 tuning = tuning.reviewed(self._updates(k), self.is_last)
             self.tunings[k] = tuning
@@ -177,6 +179,6 @@ class Sweeps(Chains):
         warp = ScaleProposal.fit(marginal, centre := self.centre[scales]).warp
         return warp if np.abs(warp.apply(centre[None], True)[0]).max() < FAR_SCORE else None
 
-
-def _is_large(tuning: Tuning) -> bool:
-    return bool(tuning.block.forest) and tuning.row_cost > LEAST_ROW_COST
+    def _may_step_by_level(self, tuning: Tuning) -> bool:
+        is_large = bool(tuning.block.forest) and tuning.row_cost > LEAST_ROW_COST
+        return is_large and not self.model.likelihood.coupled

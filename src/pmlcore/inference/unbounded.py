@@ -189,9 +189,8 @@ def raise_unbounded(model: Model, step: np.ndarray) -> NoReturn:
 
 
 def raise_uninformed(model: Model, step: np.ndarray, predictor: int) -> NoReturn:
-    """Name the terms of a step that moves a linear predictor only in a hurdle's zeros."""
-    terms = listing(_culprits(model, step, predictor))
-    cause = f"The response is 0 in all the rows that are set apart by {terms}"
+    """Name the terms of a step that leaves the likelihood as it is, whatever the other terms do."""
+    cause = model.family.base.uninformed.format(terms=listing(_culprits(model, step, predictor)))
     _raise_separated(model, cause, predictor, "undefined")
 
 

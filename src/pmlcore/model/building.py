@@ -46,7 +46,8 @@ class Blueprint:
     def priors(self) -> list[Prior]:
         """One for each linear predictor."""
         encoder = self.design.encoder
-        return self.prior.by_predictor([encoder.terms[span] for span in encoder.spans], Default())
+        prior = self.prior.for_slopes() if self.family.has_baseline else self.prior
+        return prior.by_predictor([encoder.terms[span] for span in encoder.spans], Default())
 
     def regression(self, priors: Sequence[Prior] = ()) -> Model:
         """The model of the unpenalized dense columns. `priors` may be wider forms of its own."""

@@ -9,6 +9,8 @@ from scipy import sparse
 from pmlcore._native.algebra import matrix as products
 from pmlcore._native.algebra.arrow import BlockArrow
 from pmlcore._native.likelihoods.curvature import Curvature, slot_covariances
+from pmlcore.model.coupling import Coupling
+from pmlcore.model.risk_blocks import RiskBlocks
 from pmlcore.model.row_blocks import BLOCK_ROWS, RowBlocks, as_blocks, from_blocks
 from pmlcore.parallel import sum_threads
 
@@ -110,7 +112,7 @@ class RowCurvature(NamedTuple):
     def in_slots(self, size: int) -> sparse.csr_array:
         """The matrix over a state of this size, with only the slots' rows filled."""
         rows, count = self.rows, self.rows.kernel.predictors
-        X, Z = rows.dense(), [_slot_matrix(rows, k, size) for k in range(count)]
+        X, Z = rows.dense(), [rows.slot_matrix(k, size) for k in range(count)]
         weights = self.weights.transpose(1, 2, 0, 3).reshape(*self.weights.shape[1:3], -1)
         indexed, dense, is_own = sparse.csr_array((size, size)), 0, rows.positions >= 0
         for own, w in zip(Z, weights[..., : rows.count], strict=True):
@@ -122,21 +124,10 @@ class RowCurvature(NamedTuple):
         return indexed + sparse.csr_array(dense) @ sparse.eye_array(size, format="csr")[columns]
 
 
-def _slot_matrix(rows: RowBlocks, predictor: int, size: int) -> sparse.csr_array:
-    """(row, position): what the slots add to one linear predictor."""
-    assert rows.slots is not None
-    own = rows.slots.owners == predictor
-    if not own.any():
-        return sparse.csr_array((rows.count, size))
-    positions, values = (from_blocks(part[:, own], rows.count).ravel() for part in rows.slots[:2])
-    starts = np.arange(0, len(values) + 1, own.sum())
-    return sparse.csr_array((values, positions, starts), (rows.count, size))
-
-
 def coefficient_curvature(rows: RowBlocks, state: np.ndarray) -> np.ndarray:
     """The whole of it among the reported coefficients, as a dense matrix."""
     step = max(8, CURVATURES // rows.kernel.predictors**2 // BLOCK_ROWS) * BLOCK_ROWS
-    if rows.count > step and not rows.slots:
+    if rows.count > step and not (rows.slots or rows.coupled):
         runs = [slice(k, min(k + step, rows.count)) for k in range(0, rows.count, step)]
         return sum_threads(lambda k: coefficient_curvature(rows.run(k), state), runs, rows.threads)
     size, dense = rows.coefficients, rows.dense_count
@@ -144,6 +135,8 @@ def coefficient_curvature(rows: RowBlocks, state: np.ndarray) -> np.ndarray:
     places[:size] = (np.arange(size) - dense) % size
     matrix = BlockArrow(np.arange(0), np.arange(0), size)
     RowCurvature.of(rows, row_curvatures(rows, state)).add_to(matrix, places)
+    if isinstance(rows, RiskBlocks):
+        Coupling.of(rows, matrix, places).subtract(matrix, state[None], np.zeros(size))
     upper = np.triu(matrix.arrays[2])
     return (upper + np.triu(upper, 1).T)[np.ix_(places[:size], places[:size])]
 

@@ -15,6 +15,7 @@ from pmlcore.families.parameters import DistributionalParameter, Link
 CUTPOINT = "cutpoint"
 # The keys of the smooths' penalized coefficients, and of a wide factor's spare one.
 BASIS, REFERENCE = "basis", "reference"
+LEVEL = "level"  # an intercept that a baseline hazard makes up for, which comes first and unlisted
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Layout:
         if family.cutpoints:
             slopes = Parameter("beta", {"term": terms[1:]})
             return cls((slopes, Parameter(CUTPOINT, {"between": family.cutpoints})))
+        if family.has_baseline:
+            return cls((Parameter(LEVEL, {}, listed=False), Parameter("beta", {"term": terms[1:]})))
         axes = {"equation": family.linear_predictors} if family.linear_predictors else {}
         scalars = map(Parameter.of, family.declared)
         return cls((Parameter("beta", {**axes, "term": terms}), *scalars))
@@ -99,8 +102,8 @@ class Layout:
 
     @property
     def design_terms(self) -> tuple[str, ...]:
-        """The terms of the design, with an intercept that cutpoints stand in for."""
-        return ("Intercept", *self.terms) if self._cutpoints else self.terms
+        """The terms of the design, with an intercept that is not listed as one."""
+        return ("Intercept", *self.terms) if self._cutpoints or self.listed.start else self.terms
 
     @property
     def names(self) -> list[str]:
@@ -137,7 +140,8 @@ class Layout:
 
     @cached_property
     def listed(self) -> slice:
-        return slice(0, sum(p.size for p in self.parameters if p.listed))
+        start = int(self.parameters[0].key == LEVEL)
+        return slice(start, start + sum(p.size for p in self.parameters if p.listed))
 
     @cached_property
     def coefficients(self) -> np.ndarray:
@@ -177,8 +181,8 @@ class Layout:
 
     def join(self, draws: Any) -> np.ndarray:
         """The inverse of `split`, for a mapping of arrays (chain, draw, ...)."""
-        parts = [np.asarray(draws[parameter.key], dtype=float) for parameter in self.parameters]
-        return np.concatenate([part.reshape(*part.shape[:2], -1) for part in parts], axis=-1)
+        parts = [(np.asarray(draws[p.key], dtype=float), p.size) for p in self.parameters]
+        return np.concatenate([x.reshape(*x.shape[:2], size) for x, size in parts], axis=-1)
 
     def constrain(self, free: np.ndarray, overwrite: bool = False) -> np.ndarray:
         """Turn free values into reported ones."""

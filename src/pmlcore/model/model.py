@@ -208,6 +208,9 @@ class Model:
     def log_likelihood(self, states: np.ndarray) -> np.ndarray:
         return self.rows.total(partial(RowBlocks.values, points=states))
 
+    def reported_log_likelihood(self, state: np.ndarray) -> float:
+        return self.rows.total(partial(_profile, state))
+
     def log_prior(self, states: np.ndarray) -> np.ndarray:
         return self._prior_density.values(states)
 
@@ -346,6 +349,10 @@ class Model:
         listed, unlisted = np.split(beta, [self._others.start], axis=-1)
         others = points[..., self.index.parameters.start : self.size]
         return np.concatenate([listed, others, unlisted], axis=-1)
+
+
+def _profile(state: np.ndarray, rows: RowBlocks) -> float:
+    return rows.profile(state)
 
 
 def _derivatives(point: np.ndarray, nearby: np.ndarray, exact: int, rows: RowBlocks) -> tuple:

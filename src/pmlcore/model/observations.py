@@ -15,6 +15,7 @@ from pmlcore.design import Cells, Design
 from pmlcore.design.cells import within
 from pmlcore.design.partitioned import PartitionedDesign
 from pmlcore.families import Family
+from pmlcore.model.risk_blocks import RiskBlocks
 from pmlcore.model.row_blocks import RowBlocks
 
 R = TypeVar("R")
@@ -67,7 +68,8 @@ class Observations:
 
     def row_blocks(self, kernel: Likelihood, basis: np.ndarray | None, threads: int) -> RowBlocks:
         row_blocks = RowBlocks.pack(kernel, self.X, self.y, basis, threads, self.offset)
-        return row_blocks if self.frequency is None else row_blocks.weighted(self.frequency)
+        row_blocks = row_blocks if self.frequency is None else row_blocks.weighted(self.frequency)
+        return RiskBlocks.of(row_blocks) if self.family.has_baseline else row_blocks
 
 
 @dataclass(frozen=True, eq=False)

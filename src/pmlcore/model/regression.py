@@ -164,7 +164,7 @@ def _pack(
 
 def require_summable(family: Family | None, linear: bool, prior: Prior) -> None:
     """Refuse what a partitioned table cannot serve, since it needs more of the rows than sums."""
-    if family and family.working:
+    if family and (family.working or family.has_baseline):
         refuse_partitions(f"the {family.name} family")
     if prior.needs_rows(linear):
         other = "" if prior.needs_rows(True) else " for a family other than gaussian"

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
+from scipy import sparse
 
 from pmlcore._native.algebra import matrix
 from pmlcore._native.algebra.matrix import BLOCK_ROWS
@@ -53,6 +54,8 @@ class RowBlocks:
     are. Without it each linear predictor in turn has a coefficient for every column. `slots` hold
     the indexed terms, if there are any. `place` tells the runs of a table apart.
     """
+
+    coupled: ClassVar[bool] = False  # whether a row's likelihood depends on the others' eta
 
     kernel: Likelihood
     count: int
@@ -131,12 +134,12 @@ class RowBlocks:
         return replace(self, weights=packed if self.weights is None else self.weights * packed)
 
     def run(self, rows: slice) -> Self:
-        """One of the `pieces` of rows that have no slots, not copied."""
+        """One of the `pieces`, whose dense columns are not copied."""
         place = *self.place, rows.start
         return replace(self._each(lambda a: a[_blocks(rows)], rows.stop - rows.start), place=place)
 
     def select(self, rows: np.ndarray) -> Self:
-        """A copy of some rows that have no slots."""
+        """A copy of some rows."""
         blocks, within = np.divmod(rows, BLOCK_ROWS)
         return self._each(lambda array: as_blocks(array[blocks, :, within]), len(rows))
 
@@ -146,26 +149,29 @@ class RowBlocks:
         return self._each(lambda a: a[blocks], count).weighted(np.full(count, self.count / count))
 
     def _each(self, change: Callable[[np.ndarray], np.ndarray], count: int) -> Self:
-        assert self.slots is None
         weights, offset = (None if a is None else change(a) for a in (self.weights, self.offset))
-        x, y = change(self.x), change(self.y)
-        return replace(self, count=count, x=x, y=y, weights=weights, offset=offset)
+        x, y, slots = change(self.x), change(self.y), self.slots
+        if slots:
+            positions = change(slots.positions).astype(np.int32)
+            slots = slots._replace(positions=positions, multipliers=change(slots.multipliers))
+        return replace(self, count=count, x=x, y=y, weights=weights, offset=offset, slots=slots)
 
     def density(self, rows: slice | None = None) -> RowSum:
         """The compiled log likelihood of one piece, or of all rows. It serves one thread."""
-        rows = rows or slice(0, self.count)
+        arguments = self._arguments(rows or slice(0, self.count))
+        return IndexedRows(self.slots.where.size, *arguments) if self.slots else RowSum(*arguments)
+
+    def _arguments(self, rows: slice) -> tuple[Any, ...]:
         x, y, weights, offset = (
             None if part is None else part[_blocks(rows)]
             for part in (self.x, self.y, self.weights, self.offset)
         )
-        assert x is not None and y is not None
+        slots = self.slots and (
+            *(part[_blocks(rows)] for part in self.slots[:2]),
+            self.slots.owners,
+        )
         count = rows.stop - rows.start
-        shared = self.kernel, count, x, self.runs, y, weights, offset, self.coefficients
-        if self.slots is None:
-            return RowSum(*shared, None)
-        positions, multipliers, owners, where = self.slots
-        slots = positions[_blocks(rows)], multipliers[_blocks(rows)], owners
-        return IndexedRows(where.size, *shared, slots)
+        return self.kernel, count, x, self.runs, y, weights, offset, self.coefficients, slots
 
     def total(self, work: Callable[[RowSum], R], evaluations: float) -> R:
         """The sum over all pieces of `work`, which costs about so many evaluations of a row."""
@@ -182,6 +188,10 @@ class RowBlocks:
         step = 8 * int(np.clip(10 * SMALLEST_PIECE / max(self.cost, 1) / 8, 1, 16))
         parts = [points[start : start + step] for start in range(0, len(points), step)]
         return np.concatenate(map_threads(lambda p: self.density().values(p), parts, self.threads))
+
+    def profile(self, point: np.ndarray) -> float:
+        """The log likelihood as it is reported, with any baseline hazard at its best."""
+        return float(self.values(point[None])[0])
 
     def gradients(self, points: np.ndarray) -> np.ndarray:
         return self.total(lambda rows: rows.gradients(points), 2 * len(points))
@@ -202,6 +212,14 @@ class RowBlocks:
     def dense(self) -> np.ndarray:
         """x as (row, column)."""
         return from_blocks(self.x, self.count)
+
+    def slot_matrix(self, predictor: int, size: int) -> sparse.csr_array:
+        """(row, position): what the slots add to one linear predictor."""
+        if not (self.slots and (own := self.slots.owners == predictor).any()):
+            return sparse.csr_array((self.count, size))
+        positions, values = (from_blocks(x[:, own], self.count).ravel() for x in self.slots[:2])
+        starts = np.arange(0, len(values) + 1, own.sum())
+        return sparse.csr_array((values, positions, starts), (self.count, size))
 
     def response(self) -> np.ndarray:
         """y as it was packed: a vector, or (row, column)."""

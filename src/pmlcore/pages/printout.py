@@ -32,6 +32,8 @@ def describe(fit: Posterior) -> dict[str, str]:
     lines = {"Model": formula_line(fit)}
     lines["Family"] = fit.family.describe(fit.encoder.response_name)
     lines["Rows"] = describe_rows(fit.rows, fit.dropped)
+    if fit.follow_up:
+        lines["Events"] = describe_events(fit)
     for role, expression in fit.encoder.expressions.items():
         given = "an array" if expression.name == ARRAY_COLUMNS.get(role) else expression.name
         if given != "0":
@@ -74,6 +76,24 @@ def describe_rows(rows: int, dropped: dict[str, int]) -> str:
     return f"{rows:,} used" + (f"; left out for a missing value: {counts}" if dropped else "")
 
 
+def describe_events(fit: Posterior) -> str:
+    """Which label is the event, how many there were, and how long the rows were watched."""
+    seen, call = fit.follow_up, fit.encoder.parsed and fit.encoder.parsed.survival
+    assert seen is not None and call is not None
+    text = f"{seen.events:,}"
+    if call.options["type"] in ("right", "counting") and len(call.arguments) > 1:
+        flag = call.arguments[-1].name
+        text += f" where {flag}" + f" is {fit.event}" * (
+            fit.event is not True or flag in fit.encoder.types
+        )
+    kinds = {"exact": seen.exact, "left-censored": seen.left, "in an interval": seen.within}
+    if seen.events > seen.exact:
+        text += f" ({listing(f'{count:,} {kind}' for kind, count in kinds.items() if count)})"
+    text += f"; {seen.right:,} right-censored; watched "
+    text += f"from {seen.first:,.6g} " * bool(seen.first) + f"up to {seen.last:,.6g}"
+    return text + f"; {seen.strata:,} strata" * (seen.strata > 1)
+
+
 def rounded_summary(
     fit: Posterior, level: float = 0.95, exponentiate: bool = False
 ) -> pd.DataFrame:
@@ -86,6 +106,7 @@ def criteria(fit: Posterior) -> dict[str, str]:
     name = "log likelihood" + " conditional on the group effects" * bool(fit.groups)
     if kind := fit.result.statistics.get("likelihood"):
         name = f"{kind} log likelihood"
+    name = name.replace("log", "partial log") if fit.family.has_baseline else name
     found = {name: fit.log_likelihood, "AIC": fit.aic, "BIC": fit.bic, "ELBO": fit.elbo}
     return {name: f"{x:,.2f}" for name, x in found.items() if x is not None}
 

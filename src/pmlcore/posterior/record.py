@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,12 @@ from pmlcore.design import Design, DesignRows, Encoder
 from pmlcore.diagnostics import Check
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families import Family
+from pmlcore.families.baseline import Baseline
 from pmlcore.inference import Result
 from pmlcore.model import Layout, Model, Redundancy
 from pmlcore.model.rows import refuse_partitions
+from pmlcore.posterior.baseline import MOST_STRATA, draw_baseline, require_few_strata
+from pmlcore.posterior.follow_up import FollowUp
 from pmlcore.posterior.groups import GroupDraws, group_effects
 from pmlcore.posterior.provenance import Provenance
 from pmlcore.posterior.specification import Specification
@@ -41,6 +44,8 @@ class Posterior:
     design: Design | None = None
     saved_provenance: Provenance | None = None
     kept_model: Model | None = None  # that of a partitioned table, which is small and dear to build
+    saved_baseline: Baseline | None = None
+    follow_up: FollowUp | None = None  # if the response is written Surv(...)
 
     # What was fitted
 
@@ -126,6 +131,17 @@ class Posterior:
         """The optimum or the posterior mean of all that `draws` holds, as one vector."""
         return point_estimate(self.result, self.layout)
 
+    @cached_property
+    def baseline(self) -> Baseline:
+        """A Cox model's baseline hazard. It takes a pass over the rows, when it is first needed."""
+        if self.saved_baseline:
+            return self.saved_baseline
+        assert self.follow_up is not None
+        require_few_strata(self.follow_up.strata)
+        purpose = "its baseline hazard"
+        design, model = self.training_rows(purpose), self.model(purpose)
+        return draw_baseline(design, model, self.result, self.centre, self.seed)
+
     @property
     def estimate(self) -> np.ndarray:
         """The first column of `summary()`."""
@@ -170,7 +186,7 @@ class Posterior:
         """A row for each parameter: `estimate`, `sd`, and the central interval `lower`, `upper`.
 
         Samplers add `mcse`, `ess_bulk`, `ess_tail` and `r_hat`, and "mle" and "reml" `p_value`.
-        `exponentiate` turns the coefficients into odds ratios or rate ratios.
+        `exponentiate` turns the coefficients into ratios of odds, rates, hazards or times.
         """
         table = summarize(self.result, self.layout, level, tests=self.aic is not None)
         return as_ratios(table, self.layout, self.family) if exponentiate else table
@@ -216,6 +232,12 @@ class Posterior:
         return np.where(np.expand_dims(is_own, tuple(range(2, values.ndim + 1))), values, 0)
 
     # The training rows
+
+    def without_rows(self) -> Self:
+        """The record that a saved file would give."""
+        kept = self.follow_up and self.follow_up.strata <= MOST_STRATA and self.family.has_baseline
+        baseline = self.baseline if kept else None
+        return replace(self, design=None, kept_model=None, saved_baseline=baseline)
 
     def training_rows(self, purpose: str) -> Design:
         """The design, which a loaded fit has only if it was given its data."""

@@ -11,8 +11,10 @@ import numpy as np
 
 from pmlcore.design import Encoder
 from pmlcore.diagnostics import Check
+from pmlcore.families.baseline import Baseline
 from pmlcore.inference import ClosedForm, Result
 from pmlcore.model import Layout, Redundancy
+from pmlcore.posterior.follow_up import FollowUp
 from pmlcore.posterior.provenance import Provenance
 from pmlcore.posterior.record import Posterior
 from pmlcore.posterior.specification import Specification
@@ -68,6 +70,10 @@ def to_stored(fit: Posterior, statistics: dict[str, float]) -> Stored:
         "closed_form": vars(result.closed_form) if result.closed_form else {},
         "optimum": {} if result.estimate is None else {"estimate": result.estimate},
     }
+    if fit.follow_up:
+        state["follow_up"] = asdict(fit.follow_up)
+    if baseline := fit.without_rows().saved_baseline:
+        parts["baseline"] = {name: x for name, x in vars(baseline).items() if name != "seed"}
     if fit.groups:
         state["effects_every"] = result.effects_every
         parts["effects"] = {str(k): x.transpose(2, 3, 0, 1) for k, x in enumerate(result.effects)}
@@ -111,8 +117,12 @@ def fields_from_stored(stored: Stored) -> dict[str, Any]:
             result, effects=tuple(effects), effects_every=state["effects_every"], roots=roots
         )
     plain = ("rows", "dropped", "prior_description", "log_likelihood", "timings", "ranges")
+    specification = Specification.from_plain(state["specification"], encoder)
+    baseline, seed = part("baseline"), specification.settings.seed
     return {
-        "specification": Specification.from_plain(state["specification"], encoder),
+        "specification": specification,
+        "saved_baseline": Baseline(**baseline, seed=seed) if baseline else None,
+        "follow_up": FollowUp(**state["follow_up"]) if "follow_up" in state else None,
         "encoder": encoder,
         "layout": layout,
         "redundancy": Redundancy(**part("redundancy")),

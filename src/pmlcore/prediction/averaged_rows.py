@@ -158,7 +158,8 @@ class AveragedRows:
         """Consecutive rows are not copied."""
         at = self.positions
         run = slice(at[0], at[-1] + 1) if np.all(np.diff(at) == 1) else at
-        return replace(self.at.fit.training_rows("effects").inputs[run], known=None)
+        rows = self.at.fit.training_rows("effects").inputs[run]
+        return rows if self.at.fit.family.has_baseline else replace(rows, known=None)
 
     def _pieces(self, inputs: DesignRows) -> Iterator[tuple[slice, "Piece"]]:
         family, count = self.at.fit.family, len(self.positions)
@@ -209,7 +210,7 @@ class Piece:
         if self.at.groups != "own":
             groups = tuple(replace(term, Z=0 * term.Z) for term in groups)
         offset = None if rows.offset is None else self._pooled(rows.offset)
-        pooled = DesignRows(self._pooled(rows.X), offset, None, groups)
+        pooled = DesignRows(self._pooled(rows.X), offset, rows.known, groups)
         return self.at.over_draws(pooled, self._pooling)
 
     def _shift(self, term: int, Z: np.ndarray) -> np.ndarray | float:

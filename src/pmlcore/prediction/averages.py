@@ -26,7 +26,7 @@ from pmlcore.posterior.training import observations, responses, sample_rows
 from pmlcore.prediction.averaged_rows import AveragedRows, ExpandedPoints
 from pmlcore.prediction.draws import paired_values, thinned
 from pmlcore.prediction.outlying import fenced
-from pmlcore.prediction.quantities import Quantity
+from pmlcore.prediction.quantities import Of, Quantity
 
 CELLS = 2**21  # rows x points in one block, which a thread takes
 DESIGN_CELLS = 2**20  # rows x columns in one block
@@ -66,7 +66,7 @@ def average(
     groups: str,
     budget: float,
     draws: int | None = None,
-    of: str = "mean",
+    of: Of = "mean",
 ) -> pd.DataFrame:
     """A table like `summary`, with the quantities repeated for each of `outcomes`.
 
@@ -81,7 +81,8 @@ def average(
     at = ExpandedPoints(
         fit, False, fit.centre[None], np.array([MEAN]), groups, Quantity(fit.family, of)
     )
-    if form and (fit.result.estimate is not None or fit.family.linear):
+    is_closed = fit.result.estimate is not None or fit.family.linear
+    if form and is_closed and not fit.family.has_baseline:  # That is known only at the draws.
         steps = DELTA * form.root.T
         points = fit.layout.constrain(form.location + np.vstack([steps, -steps]))
         centre, around = _measure(at, wanted, points, np.full(len(points), MEAN), budget)
@@ -139,7 +140,8 @@ def _undetermined(at: ExpandedPoints, wanted: Sequence[Quantities], sds: np.ndar
     spans = np.where(spans > 1e-9 * redundancy.sizes, spans, redundancy.sizes)
     steps = np.random.default_rng(0).uniform(1, 2, len(spans)) / np.where(spans > 0, spans, 1)
     if not (fit.family.ratio or fit.family.scores):  # Then eta is in the response's units.
-        steps[fit.encoder.owners[redundancy.dropped] == 0] *= responses(fit, "effects").std()
+        y = responses(fit, "effects")
+        steps[fit.encoder.owners[redundancy.dropped] == 0] *= y[np.isfinite(y)].std()
     move = redundancy.expand(-redundancy.recipes @ steps)
     move[redundancy.dropped] = steps
     pair = replace(at, points=at.points[[0, 0]], chosen=at.chosen[[0, 0]])

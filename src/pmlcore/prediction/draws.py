@@ -14,6 +14,7 @@ import numpy as np
 
 from pmlcore.design import DesignRows, Grouping
 from pmlcore.design.groups import NEW
+from pmlcore.families.baseline import HazardLikelihood, Hazards
 from pmlcore.families.parameters import unconstrain
 from pmlcore.model import RowBlocks
 from pmlcore.parallel import map_threads, serial_blas
@@ -21,7 +22,7 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.groups import MEAN, GroupDraws
 from pmlcore.prediction.population import Population, RowLikelihood
 from pmlcore.prediction.predictive import ClosedFormT, InNewGroups, OverDraws
-from pmlcore.prediction.quantities import Quantity
+from pmlcore.prediction.quantities import Of, Quantity
 
 R = TypeVar("R")
 CELLS = 2**17  # rows x draws in one piece, which then stays in cache
@@ -75,6 +76,11 @@ class PosteriorDraws:
         return Population(roots, self.fit.seed, 1 + len(self.fit.family.modelled))
 
     @cached_property
+    def hazards(self) -> Hazards:
+        """A Cox model's baseline."""
+        return Hazards(self.fit.baseline, self.positions)
+
+    @cached_property
     def uniforms(self) -> np.ndarray:
         count = PLUG_IN_OUTCOMES if self.plug_in else len(self.values)
         return (np.random.default_rng(self.fit.seed).permutation(count) + 0.5) / count
@@ -94,26 +100,30 @@ class PosteriorDraws:
         return self.student(rows) if self.is_student else self.over_draws(rows)
 
     def over_draws(
-        self, rows: DesignRows, weights: np.ndarray | None = None, of: str = "mean"
+        self, rows: DesignRows, weights: np.ndarray | None = None, of: Of = "mean"
     ) -> OverDraws:
         """The rows' predictive distribution. Without their trials, it is that of a single trial.
 
         If X is the mean of some rows by `weights`, their group effects are averaged likewise.
         """
-        beta, parameters = self.coefficients
-        eta = rows.X @ beta
+        known = [] if rows.known is None else [rows.known[:, None]]
+        quantity, eta = Quantity(self.fit.family, of), self.eta(rows, weights)
+        own: list[Any] = [self.hazards] if self.fit.family.has_baseline else self.coefficients[1]
+        parts = quantity, eta, [*own, *known], self.uniforms
+        if weights is not None or all((g.codes != NEW).all() for g in quantity.among(rows.groups)):
+            return OverDraws(*parts)
+        return InNewGroups(*parts, self.population, rows.groups, self.fit.groups)
+
+    def eta(self, rows: DesignRows, weights: np.ndarray | None = None) -> np.ndarray:
+        """The linear predictors (..., row, draw)."""
+        eta = rows.X @ self.coefficients[0]
         if self._offset(rows) is not None:
             for own, offset in zip(eta if eta.ndim == 3 else [eta], rows.offsets.T, strict=False):
                 own += offset[:, None]
         assert len(rows.groups) == len(self.fit.groups), "no groups"
         for term, grouping in enumerate(rows.groups):
             eta += self.shift(term, grouping, weights)
-        known = [] if rows.known is None else [rows.known[:, None]]
-        quantity = Quantity(self.fit.family, of)
-        parts = quantity, eta, [*parameters, *known], self.uniforms
-        if weights is not None or all((g.codes != NEW).all() for g in quantity.among(rows.groups)):
-            return OverDraws(*parts)
-        return InNewGroups(*parts, self.population, rows.groups, self.fit.groups)
+        return eta
 
     def shift(self, term: int, rows: Grouping, weights: np.ndarray | None = None) -> np.ndarray:
         """What a group term adds to the linear predictor (row, draw), or to its weighted mean."""
@@ -153,7 +163,7 @@ class PosteriorDraws:
         if self.is_student:
             pieces = self.in_pieces(rows, lambda part, y: self.student(part).log_density(y), y)
             return np.concatenate(pieces)
-        if self.fit.groups or self.fit.encoder.indexed:
+        if self.fit.groups or self.fit.encoder.indexed or self.fit.family.has_baseline:
             means = self.in_pieces(rows, lambda *x: log_mean(self.pointwise(*x)), y, scale=2)
             return np.concatenate(means)
         family, layout, threads = self.fit.family, self.fit.layout, self.fit.specification.threads
@@ -165,14 +175,16 @@ class PosteriorDraws:
 
     def pointwise(self, rows: DesignRows, y: np.ndarray) -> np.ndarray:
         """The log likelihoods (row, draw)."""
-        eta, family = self.over_draws(rows).eta, self.fit.family
+        eta, family = self.eta(rows), self.fit.family
         logs = (likelihood := self.likelihood(rows, y)).at_draws(eta)
         if rows.known is None and family.scores:  # One class's likelihood is never narrow.
             return logs
         return self.population.refine(logs, likelihood, eta, rows.groups)
 
-    def likelihood(self, rows: DesignRows, y: np.ndarray) -> RowLikelihood:
+    def likelihood(self, rows: DesignRows, y: np.ndarray) -> RowLikelihood | HazardLikelihood:
         family = self.fit.family
+        if family.has_baseline:
+            return HazardLikelihood(self.hazards, y, rows.known)
         free = unconstrain(family.declared, self.coefficients[1]) or [np.zeros(len(self.values))]
         return RowLikelihood(family, family.columns(y, rows.known), np.column_stack(free))
 

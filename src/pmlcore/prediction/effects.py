@@ -20,7 +20,8 @@ from pmlcore.posterior.training import is_survival, observations
 from pmlcore.prediction.averaged_rows import AveragedRows
 from pmlcore.prediction.averages import Quantities, average, outcomes
 from pmlcore.prediction.population import require_choice
-from pmlcore.prediction.quantities import Quantity
+from pmlcore.prediction.quantities import Of, Quantity
+from pmlcore.prediction.survival import require_average, usual_time
 from pmlcore.prediction.variables import Variable, as_dates, variables_of
 from pmlcore.report.digits import round_number
 
@@ -35,10 +36,16 @@ BEND = 0.15  # the share by which a step's change may differ from the step times
 Curves = dict[Label | None, pd.DataFrame]  # by outcome
 
 
-def effects(fit: Posterior, level: float, groups: str | None, of: str = "mean") -> pd.DataFrame:
+def effects(
+    fit: Posterior, level: float, groups: str | None, of: Of = "mean", time: float | None = None
+) -> pd.DataFrame:
     """The mean slope of each number, and each level's mean difference from its reference."""
     require_choice(groups := default_groups(fit) if groups is None else groups)
-    variables, counts = variables_of(fit, Quantity.asked(fit.family, of).of), observations(fit)
+    if time is None and of == "mean" and fit.family.has_baseline:
+        time = usual_time(fit)
+    of = Quantity.asked(fit.family, of, time=time).of
+    require_average(fit, of)
+    variables, counts = variables_of(fit, of), observations(fit)
     sloped = [v for v in variables if v.levels is None and v.smooth]
     others = [v for v in variables if v not in sloped]
     wanted = [_slope(v, counts) if v.levels is None else _contrasts(v) for v in others]
@@ -55,7 +62,8 @@ def effects(fit: Posterior, level: float, groups: str | None, of: str = "mean") 
     if len(unknown := table.index[table["estimate"].isna()]):
         message = f"The effect of {listing(unknown)} is NaN. {why_undetermined(fit)}"
         warnings.warn(message, FitWarning, stacklevel=3)
-    return table.rename_axis("variable")
+    table = table.rename_axis("variable")
+    return table if time is None else table.assign(time=time)
 
 
 def default_groups(fit: Posterior) -> str:
@@ -64,7 +72,7 @@ def default_groups(fit: Posterior) -> str:
     return "population" if varies else "own"
 
 
-def in_ratios(fit: Posterior, of: str = "mean") -> bool:
+def in_ratios(fit: Posterior, of: Of = "mean") -> bool:
     """Whether a report gives the factors by which a mean changes, in place of differences.
 
     Survival times' exposures would change too. And a difference in counts over the population of
@@ -74,7 +82,7 @@ def in_ratios(fit: Posterior, of: str = "mean") -> bool:
     return of == "mean" and (varies or is_survival(fit))
 
 
-def curve_groups(fit: Posterior, of: str = "mean") -> str:
+def curve_groups(fit: Posterior, of: Of = "mean") -> str:
     """As in `predict`. A typical group's curve has the ratios of the population."""
     groups = default_groups(fit)
     return "typical" if groups == "population" and in_ratios(fit, of) else groups
@@ -115,7 +123,7 @@ class Change:
         return abs(self.estimate) / max(self.sd, nearer / 1.96) if self.sd > 0 else 0.0
 
 
-def changes(fit: Posterior, variables: Sequence[Variable], of: str = "mean") -> list[Change]:
+def changes(fit: Posterior, variables: Sequence[Variable], of: Of = "mean") -> list[Change]:
     """Like `effects`, but a number moves by a round step around each row, within the data.
 
     If the report is `in_ratios`, they are changes in the log mean.
@@ -130,7 +138,7 @@ def changes(fit: Posterior, variables: Sequence[Variable], of: str = "mean") -> 
 
 
 def curves(
-    fit: Posterior, variables: Sequence[Variable], of: str = "mean"
+    fit: Posterior, variables: Sequence[Variable], of: Of = "mean"
 ) -> dict[Variable, Curves]:
     """The mean prediction if every row had a given value or level of a variable."""
     grids = {v: _grid(fit, v) if v.levels is None else v.levels for v in variables}
@@ -154,13 +162,11 @@ class Clearest(NamedTuple):
     total: int
 
 
-def clearest_variables(fit: Posterior, most: int, of: str = "mean") -> Clearest:
-    summary, variables = fit.summary(), variables_of(fit, of)
-    unlisted = fit.result.values[..., fit.layout.listed.stop :]
+def clearest_variables(fit: Posterior, most: int, of: Of = "mean") -> Clearest:
+    errors, variables = fit.result.values.std(axis=(0, 1)), variables_of(fit, of)
+    errors[fit.layout.listed] = fit.summary()["sd"]
     with np.errstate(invalid="ignore", divide="ignore"):
-        sds = np.nan_to_num(
-            np.abs(fit.centre / np.append(summary["sd"], unlisted.std(axis=(0, 1))))
-        )
+        sds = np.nan_to_num(np.abs(fit.centre / errors))
     by_column = fit.redundancy.expand(np.atleast_2d(fit.unpack(sds)[0]).max(axis=0))
     clarity = np.array([by_column[variable.columns].max(initial=0) for variable in variables])
     chosen = np.sort(np.argsort(-clarity, kind="stable")[:most])
@@ -185,7 +191,7 @@ def _slope(variable: Variable, counts: np.ndarray | None) -> Quantities:
     )
 
 
-def _steps(fit: Posterior, numbers: Sequence[Variable], of: str) -> dict[Variable, float]:
+def _steps(fit: Posterior, numbers: Sequence[Variable], of: Of) -> dict[Variable, float]:
     """Each number's step, shortened until the change that it brings agrees with `effects`.
 
     A quarter of the change's sd is allowed too, or a slope near zero would never agree.

@@ -18,7 +18,7 @@ from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.outlying import FENCE, describe_draws
 from pmlcore.prediction.population import are_new, regrouped
 from pmlcore.prediction.predictive import InNewGroups, wald_interval
-from pmlcore.prediction.quantities import Quantity
+from pmlcore.prediction.quantities import Of, Quantity
 from pmlcore.prediction.streaming import Stream
 
 # A smaller probability loses its digits as a difference, so it is found from its logarithm.
@@ -26,7 +26,7 @@ LEAST_DIFFERENCE = 1e-4
 
 
 def mean_intervals(
-    fit: Posterior, rows: DesignRows, ends: np.ndarray, groups: str, plug_in: bool, of: str = "mean"
+    fit: Posterior, rows: DesignRows, ends: np.ndarray, groups: str, plug_in: bool, of: Of = "mean"
 ) -> np.ndarray:
     """(estimate, sd, lower, upper) of each row's expected response, or of another `Quantity`."""
     family, quantity, spread = fit.family, Quantity(fit.family, of), PosteriorDraws(fit, plug_in)

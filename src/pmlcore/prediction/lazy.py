@@ -25,7 +25,7 @@ def by_partition(
         raise DataError(f"For a partitioned table `{arrays[0]}` must be a column, or one number.")
     # Workers get the draws and none of the rows, and Dask spreads the work over the cores.
     alone = replace(fit.specification, threads=1)
-    light = replace(fit, specification=alone, design=None, kept_model=None)
+    light = replace(fit.without_rows(), specification=alone)
     frame, each = _used(fit, as_partitions(data)), partial(_apply, work, light, (*rest, given))
     # A mistake in the call shows now, on no rows, and not in the middle of a scan.
     return frame.map_partitions(each, meta=each(frame._meta), enforce_metadata=False)

@@ -21,7 +21,7 @@ def link_intervals(fit: Posterior, rows: DesignRows, ends: np.ndarray, plug_in: 
     Those of classes without an order are side by side.
     """
     spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
-    if fit.family.cutpoints:  # The design's intercept stands for minus the first cutpoint.
+    if fit.layout.design_terms != fit.layout.terms:  # Cutpoints or a baseline have the intercept.
         rows = replace(rows, X=_without_intercept(rows.X))
     has_effects = any(term.Z.any() for term in rows.groups)
     count = len(fit.family.linear_predictors) or 1
@@ -35,7 +35,7 @@ def link_intervals(fit: Posterior, rows: DesignRows, ends: np.ndarray, plug_in: 
     def in_closed_form(rows: DesignRows) -> np.ndarray:
         if spread.is_student:
             return spread.student(rows).expected(ends)
-        eta, sd = at_estimate.over_draws(rows).eta[..., 0].ravel(), spread.errors(rows.X).ravel()
+        eta, sd = at_estimate.eta(rows)[..., 0].ravel(), spread.errors(rows.X).ravel()
         table = np.column_stack([eta, sd, *(eta + z * sd for z in special.ndtri(ends))])
         return np.hstack(np.split(table[: count * len(rows)], count))
 
@@ -46,12 +46,3 @@ def _without_intercept(X: Any) -> Any:
     if isinstance(X, IndexedMatrix):
         return replace(X, dense=X.dense * (X.places > 0))
     return X * (np.arange(X.shape[1]) > 0)
-
-
-def by_class(fit: Posterior, wide: pd.DataFrame) -> pd.DataFrame:
-    """A table of `link_intervals` with a row for each row and class but the reference."""
-    classes = pd.Index([*fit.family.scores][1:], name="class")
-    repeated = wide.index.repeat(len(classes))
-    index = repeated.rename("row") if repeated.names == [None] else repeated
-    table = pd.DataFrame(wide.to_numpy().reshape(-1, len(COLUMNS)), index, COLUMNS)
-    return table.set_index(classes[np.tile(np.arange(len(classes)), len(wide))], append=True)

@@ -14,12 +14,13 @@ from pmlcore.design import DesignRows, Grouping
 from pmlcore.design.groups import NEW
 from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.families import Family
+from pmlcore.families.baseline import HazardLikelihood
 from pmlcore.families.contract import Parameters
 from pmlcore.families.parameters import SIGMA
 from pmlcore.formula.owners import MEAN
 from pmlcore.inference.gaussian.dense import cubature
 from pmlcore.model.row_blocks import as_blocks
-from pmlcore.prediction.quantities import Quantity
+from pmlcore.prediction.quantities import Quantity, Timed
 
 GRID, ZOOMS = np.linspace(-12, 12, 49), 12
 WIDENING = 1.3
@@ -124,7 +125,7 @@ class Population:
             if family.linear_predictors:
                 nodes = self._class_nodes(groups[0].Z.shape[1])
             else:
-                nodes = _normal_nodes(sd / _bend(family, k, eta, parameters))
+                nodes = _normal_nodes(sd / _bend(quantity, k, eta, parameters))
             if (
                 k
                 and not quantity.is_parameter
@@ -147,7 +148,7 @@ class Population:
     def refine(
         self,
         logs: np.ndarray,
-        likelihood: RowLikelihood,
+        likelihood: RowLikelihood | HazardLikelihood,
         eta: np.ndarray,
         groups: Sequence[Grouping],
     ) -> np.ndarray:
@@ -198,12 +199,13 @@ def are_new(groups: Sequence[Grouping]) -> np.ndarray:
     return np.any([where_new(rows).any(axis=1) for rows in groups], axis=0)
 
 
-def _bend(family: Family, predictor: int, eta: np.ndarray, parameters: Parameters) -> Any:
+def _bend(quantity: Quantity, predictor: int, eta: np.ndarray, parameters: Parameters) -> Any:
     """The change in a linear predictor over which a prediction bends: one unit, or one sigma."""
+    family = quantity.family
     if predictor:
         return family.modelled[predictor - 1].unit
     by_name = dict(zip(family.base.parameters, family.of_rows(eta, parameters)[1], strict=False))
-    return 1 if family.log_link else by_name.get("sigma", 1)
+    return 1 if family.log_link and not isinstance(quantity.of, Timed) else by_name.get("sigma", 1)
 
 
 def _normal_nodes(bends: np.ndarray) -> Nodes:

@@ -26,11 +26,17 @@ from pmlcore.prediction.intervals import (
     outcome_intervals,
     outcome_scale,
 )
-from pmlcore.prediction.link import by_class, link_intervals
+from pmlcore.prediction.link import link_intervals
 from pmlcore.prediction.novelty import novelties
 from pmlcore.prediction.population import regrouped, require_choice
 from pmlcore.prediction.predictive import OneQuantile
-from pmlcore.prediction.quantities import Quantity
+from pmlcore.prediction.quantities import Quantity, Timed
+from pmlcore.prediction.survival import (
+    event_probabilities,
+    median_intervals,
+    timed_intervals,
+    warn_of_tails,
+)
 
 Given = Mapping[str, Any] | None  # numbers for the new rows' offset or trials
 
@@ -42,9 +48,12 @@ def predict(
     level: float,
     groups: str,
     plug_in: bool,
+    time: Any = None,
     given: Given = None,
 ) -> pd.DataFrame:
-    of = Quantity.asked(fit.family, of, ("outcome", "link")).of
+    if time is not None:
+        return _at_times(fit, data, of, level, groups, plug_in, time, given)
+    Quantity.asked(fit.family, of, ("outcome", "link"))
     if of == "outcome":
         _require_outcome(fit.family)
     require_choice(groups)
@@ -53,16 +62,45 @@ def predict(
     ends, rows = tails(level), encode(fit, data, groups, known=of == "outcome", given=given)
     if of == "link":
         wide = on_all_rows(pd.DataFrame(link_intervals(fit, rows.inputs, ends, plug_in)), rows)
-        return (
-            by_class(fit, wide) if fit.family.linear_predictors else wide.set_axis(COLUMNS, axis=1)
-        )
+        if fit.family.linear_predictors:
+            return stacked(wide, pd.Index([*fit.family.scores][1:], name="class"))
+        return wide.set_axis(COLUMNS, axis=1)
     if fit.family.linear_predictors:
         return on_all_rows(likeliest_class(fit, rows.inputs, ends, groups, plug_in), rows)
-    if of == "outcome":
+    if of == "median" and fit.family.has_baseline:
+        table = median_intervals(fit, rows.inputs, ends, groups, plug_in)
+    elif of == "outcome":
         table = outcome_intervals(fit, rows.inputs, ends, plug_in)
     else:
         table = mean_intervals(fit, rows.inputs, ends, groups, plug_in, of)
+    if of in ("mean", "median", "outcome") and not fit.family.has_baseline:
+        warn_of_tails(fit, rows.inputs, of)
     return on_all_rows(pd.DataFrame(table, columns=COLUMNS), rows)
+
+
+def _at_times(
+    fit: Posterior,
+    data: Any,
+    of: str,
+    level: float,
+    groups: str,
+    plug_in: bool,
+    time: Any,
+    given: Given,
+) -> pd.DataFrame:
+    """Several times give a row for each row and time."""
+    times = [time] if np.ndim(time) == 0 else list(time)
+    if not times:
+        raise ModelError("`time` is empty. Give one or more numbers.")
+    wanted = [Timed.asked(fit.family, of, own) for own in times]
+    ends, rows = tails(level), encode(fit, data, groups, given=given)
+    tables = [timed_intervals(fit, rows.inputs, ends, groups, plug_in, own) for own in wanted]
+    wide = on_all_rows(pd.DataFrame(np.hstack(tables)), rows)
+    return (
+        stacked(wide, pd.Index(times, name="time"))
+        if np.ndim(time)
+        else wide.set_axis(COLUMNS, axis=1)
+    )
 
 
 def _require_outcome(family: Family) -> None:
@@ -76,8 +114,14 @@ def _require_outcome(family: Family) -> None:
 
 
 def predict_proba(
-    fit: Posterior, data: Any, groups: str, plug_in: bool, given: Given = None
+    fit: Posterior, data: Any, groups: str, plug_in: bool, time: Any = None, given: Given = None
 ) -> pd.DataFrame:
+    if time is not None or fit.follow_up:
+        of = Timed.asked(fit.family, "survival", time)
+        rows, classes = encode(fit, data, groups, given=given), fit.family.classes
+        assert classes is not None
+        chances = event_probabilities(fit, rows.inputs, plug_in, of)
+        return on_all_rows(pd.DataFrame(chances, columns=list(classes.labels)), rows)
     if not (scores := fit.family.scores):
         raise ModelError(
             f"The {fit.family.name} family has no classes. Use predict, or log_density."
@@ -96,11 +140,17 @@ def log_density(fit: Posterior, data: Any, plug_in: bool, given: Given = None) -
 
 
 def decide(
-    fit: Posterior, data: Any, loss: Loss, groups: str, plug_in: bool, given: Given = None
+    fit: Posterior,
+    data: Any,
+    loss: Loss,
+    groups: str,
+    plug_in: bool,
+    time: Any = None,
+    given: Given = None,
 ) -> pd.DataFrame:
     family = fit.family
-    if family.scores:
-        return loss.decide(predict_proba(fit, data, groups, plug_in, given), event=fit.event)
+    if family.scores or family.has_baseline or time is not None:
+        return loss.decide(predict_proba(fit, data, groups, plug_in, time, given), event=fit.event)
     rows = encode(fit, data, groups, known=True, given=given)
     draws = PosteriorDraws.of(fit, plug_in)
 
@@ -112,6 +162,7 @@ def decide(
         return loss.decide(at).to_numpy()
 
     table = np.vstack(draws.in_pieces(rows.inputs, piece, scale=outcome_scale(family)))
+    warn_of_tails(fit, rows.inputs, "outcome")
     return on_all_rows(pd.DataFrame(table, columns=["action", "expected_loss"]), rows)
 
 
@@ -129,3 +180,11 @@ def on_all_rows(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
     if not rows.complete.all():
         table = table.set_axis(np.flatnonzero(rows.complete)).reindex(range(len(rows.index)))
     return table.set_axis(rows.index)
+
+
+def stacked(wide: pd.DataFrame, kinds: pd.Index) -> pd.DataFrame:
+    """A table that has the `COLUMNS` of each kind side by side, with a row for each row and kind."""
+    repeated = wide.index.repeat(len(kinds))
+    index = repeated.rename("row") if repeated.names == [None] else repeated
+    table = pd.DataFrame(wide.to_numpy().reshape(-1, len(COLUMNS)), index, COLUMNS)
+    return table.set_index(kinds[np.tile(np.arange(len(kinds)), len(wide))], append=True)

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from numbers import Real
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,27 +13,67 @@ from pmlcore.design import Grouping
 from pmlcore.errors import ModelError, listing, shown
 from pmlcore.families import Family
 from pmlcore.families.contract import Parameters
+from pmlcore.families.survival import Survival
+
+TIMED = "survival", "restricted_mean"
+
+
+class Timed(NamedTuple):
+    """One of the `TIMED` methods of a survival family, at a `time`."""
+
+    name: str
+    time: float
+
+    @classmethod
+    def asked(cls, family: Family, of: object, time: object) -> Self:
+        """With a time, the default is the survival."""
+        if not isinstance(family := family.base, Survival):
+            raise ModelError("`time` is for a response such as Surv(time, event). Leave it out.")
+        if not isinstance(of, str) or of not in ("mean", *TIMED):
+            raise ModelError(
+                f'With a `time`, `of` must be "survival" or "restricted_mean", not {shown(of)}.'
+            )
+        if time is None:
+            raise ModelError("Say by when the event would happen, as in time=365.")
+        if not isinstance(time, Real) or isinstance(time, bool) or not np.isfinite(float(time)):
+            raise ModelError(f"`time` must be a number in the response's units, not {shown(time)}.")
+        if family.positive and float(time) < 0:
+            raise ModelError(f"`time` is counted from 0, and cannot be {shown(time)}.")
+        return cls("survival" if of == "mean" else of, float(time))
+
+
+Of = str | Timed
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """`of` is "mean", "median", "log_mean" under a log link, or the name of a parameter."""
+    """`of` is "mean", "median", "log_mean" under a log link, a parameter's name, or `Timed`."""
 
     family: Family
-    of: str = "mean"
+    of: Of = "mean"
 
     @classmethod
-    def asked(cls, family: Family, of: object, others: tuple[str, ...] = ()) -> Self:
+    def asked(
+        cls, family: Family, of: object, others: tuple[str, ...] = (), time: object = None
+    ) -> Self:
         """The one that a user names, if it is one at all or among the `others`."""
         base = family.base
+        if time is not None:
+            return cls(family, Timed.asked(base, of, time))
         median = () if base.scores or base.working else ("median",)
-        choices = "mean", *others, *median, *(() if base.cutpoints else base.parameters)
+        timed = TIMED if isinstance(base, Survival) else ()
+        choices = "mean", *others, *median, *timed, *(() if base.cutpoints else base.parameters)
         if not isinstance(of, str) or of not in choices:
             offered = listing((f'"{choice}"' for choice in choices), most=10)
             raise ModelError(f"`of` must be one of {offered}, not {shown(of)}.")
+        if of in timed:
+            raise ModelError(f'of="{of}" needs a `time`, in the units of the response.')
         return cls(family, of)
 
     def __call__(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        if isinstance(self.of, Timed):
+            at_time = getattr(self.family.base, self.of.name)
+            return at_time(self.of.time, *self.family.of_rows(eta, parameters))
         if self.is_first_predictor:
             return eta[0] if self.family.modelled else eta
         if self.of == "mean":
@@ -60,7 +101,7 @@ class Quantity:
         base = self.family.base
         if self.of == "log_mean":
             return base.mean_of_eta_alone
-        return base.additive and not self.is_parameter
+        return base.additive and self.of in ("mean", "median")
 
     @property
     def is_exponential(self) -> bool:
@@ -68,7 +109,7 @@ class Quantity:
         if self.is_parameter:
             own = self.family.base.declared[self._position]
             return own in self.family.modelled and bool(np.isinf(own.link.high))
-        return self.family.log_link and self.of != "log_mean"
+        return self.family.log_link and self.of in ("mean", "median")
 
     @property
     def predictors(self) -> list[int]:
@@ -76,7 +117,8 @@ class Quantity:
         base = self.family.base
         of_median = () if base.median_of_eta_alone else base.parameters
         names = of_median if self.of == "median" else base.mean_parameters
-        names = (self.of,) if self.is_parameter else () if self.is_first_predictor else names
+        names = base.parameters if isinstance(self.of, Timed) else names
+        names = (str(self.of),) if self.is_parameter else () if self.is_first_predictor else names
         further = [k for k, own in enumerate(self.family.modelled, 1) if own.name in names]
         return further if self.is_parameter else [0, *further]
 

@@ -19,7 +19,7 @@ from pmlcore.design.groups import GroupEncoder
 from pmlcore.design.selection import Selection
 from pmlcore.formula.expressions import Call, Column, Expression, calls_to, columns_of, walk
 from pmlcore.posterior import Posterior
-from pmlcore.prediction.quantities import Quantity
+from pmlcore.prediction.quantities import Of, Quantity
 from pmlcore.report.digits import round_number
 
 Fill = Callable[[np.ndarray, Any], np.ndarray]
@@ -114,7 +114,7 @@ def as_days(values: pd.Index) -> np.ndarray:
     return values.to_numpy()
 
 
-def variables_of(fit: Posterior, of: str = "mean") -> list[Variable]:
+def variables_of(fit: Posterior, of: Of = "mean") -> list[Variable]:
     """The columns that have a part in a `Quantity` and that vary, in the formula's order."""
     design, layout = fit.training_rows("an average over them"), fit.encoder.layout
     added, dropped = int(fit.encoder.adds_intercept), fit.redundancy.dropped
@@ -133,10 +133,11 @@ def variables_of(fit: Posterior, of: str = "mean") -> list[Variable]:
                 terms[name].append(term)
         groups = {k: g for k, g in enumerate(fit.encoder.groups) if g.owner.position in used}
         sloped = columns_of(*(x for group in groups.values() for x in _parts(group.layout.terms)))
+        strata = columns_of(*fit.encoder.parsed.strata) if fit.encoder.parsed else []
         found = [
             variable
             for name in fit.encoder.predictors
-            if name in terms or name in sloped
+            if (name in terms or name in sloped) and name not in strata
             for variable in _from_terms(name, terms[name], layout, table, added, groups)
         ]
     active = (v for v in found if v.slopes or not np.isin(v.columns, constant).all())

@@ -139,6 +139,10 @@ class Prior(ABC):
         """One for each linear predictor with these terms. The mean's units suit no other."""
         return [self] + [self if self.suits_any_scale else default] * (len(terms) - 1)
 
+    def for_slopes(self) -> "Prior":
+        """The prior for a model whose intercept is not reported, so that users give it none."""
+        return self
+
     def for_wide_design(self) -> "Prior":
         """The prior that stands for this one where the rows cannot determine the coefficients."""
         return self

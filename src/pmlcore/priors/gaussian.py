@@ -13,6 +13,8 @@ from pmlcore.priors.contract import GaussianForm, Geometry, Prior
 from pmlcore.priors.default import Default
 from pmlcore.priors.scales import InverseGamma, require_positive
 
+ALL_BUT_FLAT = 1e6  # an sd on the scale of a log hazard
+
 
 @dataclass(frozen=True)
 class Normal(Prior):
@@ -26,6 +28,7 @@ class Normal(Prior):
     mean: Any = 0.0
     sd: Any = 1.0
     _rest: Prior = field(default=Default(), repr=False, compare=False, kw_only=True)
+    _skipped: int = field(default=0, repr=False, compare=False, kw_only=True)  # leading terms
     name = "normal"
     literal = True
 
@@ -35,7 +38,10 @@ class Normal(Prior):
             raise ModelError(f"Normal's sd must be positive, not {shown(self.sd)}.")
 
     def identifies(self, terms: tuple[str, ...]) -> bool:
-        return not np.isnan(_by_term(self.sd, terms, "Normal's sd")).any()
+        return not np.isnan(_by_term(self.sd, terms[self._skipped :], "Normal's sd")).any()
+
+    def for_slopes(self) -> Prior:
+        return replace(self, _skipped=1)
 
     def leans_on_default(self, terms: tuple[str, ...]) -> bool:
         return not self.identifies(terms)
@@ -59,8 +65,10 @@ class Normal(Prior):
         return replace(self, _rest=default)
 
     def form(self, geometry: Geometry) -> GaussianForm:
-        mean = _by_term(self.mean, geometry.terms, "Normal's mean")
-        sd = _by_term(self.sd, geometry.terms, "Normal's sd")
+        terms, skipped = geometry.terms[self._skipped :], (self._skipped, 0)
+        mean = np.pad(_by_term(self.mean, terms, "Normal's mean"), skipped, constant_values=np.nan)
+        sd = _by_term(self.sd, terms, "Normal's sd")
+        sd = np.pad(sd, skipped, constant_values=np.nan if np.isnan(sd).any() else ALL_BUT_FLAT)
         named = ~np.isnan(sd)
         if _is_by_term(self.mean) and (stray := ~np.isnan(mean) & ~named).any():
             raise ModelError(

@@ -38,6 +38,9 @@ cdef class RowSum(Density):
     ) noexcept nogil
     cdef RowBlock view(self, Py_ssize_t block, const double* point, Py_ssize_t slot) noexcept nogil
     cdef double block_total(self, Py_ssize_t block, RowBlock rows) noexcept nogil
+    cdef double score_rows(
+        self, const double* point, const double* eta, double* score
+    ) noexcept nogil
     cdef void add_block_gradient(
         self, Py_ssize_t block, RowBlock rows, double* gradient
     ) noexcept nogil

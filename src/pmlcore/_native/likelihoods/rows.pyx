@@ -110,6 +110,24 @@ cdef class RowSum(Density):
         self.likelihood.values(rows, value)
         return dot(value, &self.weights[block, 0, 0], rows.count)
 
+    cdef double score_rows(
+        self, const double* point, const double* eta, double* score
+    ) noexcept nogil:
+        """The log likelihood at `eta` (block, predictor, row), with the rows' weighted scores."""
+        cdef Py_ssize_t block, k, i, length = self.likelihood.predictors * BLOCK
+        cdef double result = 0, weight
+        cdef RowBlock rows
+        for block in range(self.blocks):
+            rows = self.view(block, point, 0)
+            rows.eta = eta + block * length
+            result += self.block_total(block, rows)
+            self.likelihood.derivatives(rows, &self.score[0], &self.curvature[0])
+            for k in range(self.likelihood.predictors):
+                for i in range(rows.count):
+                    weight = 1 if self.weights is None else self.weights[block, 0, i]
+                    score[block * length + k * BLOCK + i] = weight * self.score[k * BLOCK + i]
+        return result
+
     cdef void add_block_gradient(
         self, Py_ssize_t block, RowBlock rows, double* gradient
     ) noexcept nogil:

@@ -8,7 +8,6 @@ from numpy.random cimport bitgen_t
 from numpy.random.c_distributions cimport random_standard_exponential, random_standard_normal
 
 from pmlcore._native.densities.density cimport Density
-from pmlcore._native.likelihoods.likelihood cimport RowBlock
 from pmlcore._native.likelihoods.rows cimport RowSum
 from pmlcore._native.samplers.metropolis cimport SplitHamiltonian
 from pmlcore._native.samplers.moves cimport Move
@@ -80,19 +79,9 @@ cdef class MixtureHamiltonian(MixtureChain):
 
     cdef double evaluate(self, int side) noexcept nogil:
         """The log likelihood at eta[side]. It leaves the rows' derivatives in score[side]."""
-        cdef double result = 0, weight
-        cdef Py_ssize_t block, k, i
-        cdef RowBlock view
-        for block in range(self.rows.blocks):
-            view = self.rows.view(block, &self.state[0], 0)
-            view.eta = &self.eta[side, block, 0, 0]
-            result += self.rows.block_total(block, view)
-            self.rows.likelihood.derivatives(view, &self.rows.score[0], &self.rows.curvature[0])
-            for k in range(self.eta.shape[2]):
-                for i in range(view.count):
-                    weight = 1 if self.rows.weights is None else self.rows.weights[block, 0, i]
-                    self.score[side, block, k, i] = weight * self.rows.score[k * BLOCK + i]
-        return result
+        return self.rows.score_rows(
+            &self.state[0], &self.eta[side, 0, 0, 0], &self.score[side, 0, 0, 0]
+        )
 
     cdef double derivative(self, int side, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t block, k = self.prior.positions[j] // self.rows.columns

@@ -19,6 +19,7 @@ from pmlcore.model.terms import Term
 
 # Multiply-adds that a border may cost in each factorization: outright, and for each row.
 BORDER_COST, BORDER_COST_PER_ROW = 1e6, 30
+COUPLING_COST = 3e8  # and that the curvature among all levels may cost, where the rows are coupled
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,9 +82,15 @@ def partition(model: Model, allowance: float = 1.0) -> list[GibbsBlock]:
 def joint_block(model: Model, terms: Sequence[Term], with_parameters: bool = False) -> GibbsBlock:
     """One block of all these terms, whatever it costs."""
     indexed = sorted((t for t in terms if t in model.indexed), key=lambda t: -t.basis.levels)
-    forest = _forest(indexed)
+    forest = [] if has_whole_coupling(model) else _forest(indexed)
     border = [*(t for t in indexed if t not in forest), *(t for t in terms if t not in indexed)]
     return _block(model, forest, border, with_parameters)
+
+
+def has_whole_coupling(model: Model) -> bool:
+    """Whether the rows share a baseline hazard, and their levels are few enough to be dense."""
+    effects, rows = sum(term.coefficients.size for term in model.indexed), model.likelihood
+    return rows.coupled and rows.count * effects**2 <= COUPLING_COST
 
 
 def _factor_cost(nodes: int, dense: int, depth: int = 1) -> float:

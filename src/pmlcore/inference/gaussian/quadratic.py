@@ -15,8 +15,10 @@ from scipy import sparse
 
 from pmlcore.inference.gaussian.blocks import GibbsBlock
 from pmlcore.model import Model, RowBlocks
+from pmlcore.model.coupling import Coupling
 from pmlcore.model.curvature import RowCurvature, row_curvatures, semidefinite, with_parameters
 from pmlcore.model.index import positions
+from pmlcore.model.risk_blocks import RiskBlocks
 
 STATES_FOR_CURVATURE = 6
 LEAST_CHORD = 0.25  # The share of `_chord` that a row's curvature keeps once the search is over.
@@ -114,10 +116,18 @@ def _sums(
     for block in blocks:
         curvature.add_to(matrix := block.matrix(), block.places)
         product = curvature.compiled().times(centre * (block.places >= 0))
-        parts.append((matrix.arrays, product[block.members]))
+        product = product[block.members]
+        if isinstance(rows, RiskBlocks):
+            coupled = Coupling.of(rows, matrix, block.places)
+            product -= coupled.subtract(matrix, _few(states), centre[block.members])
+        parts.append((matrix.arrays, product))
     gradient = rows.gradients(states).mean(axis=0)
     coupling = curvature.in_slots(len(centre)) if len(blocks) > 1 else None
     return rows.frequencies().sum(), gradient, tuple(parts), coupling
+
+
+def _few(states: np.ndarray) -> np.ndarray:
+    return states[:: -(-len(states) // STATES_FOR_CURVATURE)]
 
 
 class Averaging(NamedTuple):
@@ -135,7 +145,7 @@ class Averaging(NamedTuple):
 
     def curvatures(self, rows: RowBlocks, states: np.ndarray) -> np.ndarray:
         """Each row's, unweighted and never indefinite, as (predictor, predictor, row)."""
-        states = states[:: -(-len(states) // STATES_FOR_CURVATURE)]
+        states = _few(states)
         if self.is_constant or rows.kernel.predictors > 1:
             mean = np.mean([row_curvatures(rows, state) for state in states], axis=0)
             return semidefinite(mean) if rows.owners else mean
@@ -198,7 +208,7 @@ def _matched(spikes: Sequence[int], states: np.ndarray, rows: RowBlocks) -> RowC
     parameters at `spikes` are spreads, of which every row tells about as much, and next to nothing
     jointly with the mean. What a row shows beyond that is noise.
     """
-    states, frequencies = states[:: -(-len(states) // STATES_FOR_CURVATURE)], rows.frequencies()
+    states, frequencies = _few(states), rows.frequencies()
     found = reduce(iadd, (with_parameters(rows, state) for state in states)) / len(states)
     total, diagonal = found @ frequencies, np.einsum("kki->ki", found)
     for k in spikes:

@@ -20,7 +20,7 @@ RARELY = 0.2  # the share of sweeps that try jumps, where no level is seen to ne
 def extra_moves(model: Model, state: np.ndarray, priors: Priors, rearrange: ByLevel) -> list[Move]:
     """For the chain with these `priors`, given a state that is typical of the posterior."""
     family, rows, moves = model.family, model.likelihood, list[Move]()
-    for term in () if family.linear_predictors else model.groups:
+    for term in () if family.linear_predictors or rows.coupled else model.groups:
         wide = np.interp(model.rows.observations / term.basis.levels, SIZES, WIDE)
         if family.heavy_tailed and model.index.sigma is not None:
             rate = 1.0 if has_torn_levels(model, state) else RARELY

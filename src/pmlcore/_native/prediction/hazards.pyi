@@ -1,0 +1,6 @@
+import numpy as np
+
+def areas(widths: np.ndarray, hazards: np.ndarray, eta: np.ndarray) -> np.ndarray: ...
+def medians(
+    times: np.ndarray, estimate: np.ndarray, knots: np.ndarray, hazards: np.ndarray, eta: np.ndarray
+) -> np.ndarray: ...
