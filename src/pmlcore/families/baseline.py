@@ -99,7 +99,7 @@ class Hazards:
 
 
 class Curve:
-    """One stratum's cumulative hazard. `table` (knot, draw) has it where the estimate is `knots`."""
+    """One stratum's cumulative hazard. `table` (knot, draw) has it at the estimate's `knots`."""
 
     def __init__(self, hazards: Hazards, stratum: int) -> None:
         whole, own = hazards.baseline, hazards.baseline.span(stratum)
@@ -149,7 +149,7 @@ class Curve:
     def area(self, time: float, eta: np.ndarray) -> np.ndarray:
         if time > self.times[-1] * (1 + SAME_TIME):
             return np.full(eta.shape, np.nan)
-        edges = np.unique(np.clip([0, self.entry, *self.times, time], 0, time))
+        edges = np.unique(np.r_[0, self.entry, self.times, time].clip(0, time))
         widths, passed, coming = np.diff(edges), self._passed(edges[:-1]), self._coming(edges[1:])
         units = self.units[coming] * (edges[1:] > self.entry)
         step = FINE_PANEL if eta.shape[1] == 1 else PANEL
@@ -194,11 +194,11 @@ class Curve:
         As in any histogram, their number grows with the cube root of the events'.
         """
         count = int(np.ceil(1.5 * self.events[-1] ** (1 / 3)))
-        inner = self.times[
+        inner: np.ndarray = self.times[
             np.searchsorted(self.events, self.events[-1] * np.arange(1, count) / count)
         ]
         last = max(self.times[-1], self.entry + 1e-100)
-        edges = np.unique([self.entry, *inner, last])
+        edges: np.ndarray = np.unique(np.r_[self.entry, inner, last])
         passed = np.append(0, self._passed(edges[1:]))
         spread = (edges - self.entry)[:, None] / (last - self.entry) * self.units.min()
         totals = (

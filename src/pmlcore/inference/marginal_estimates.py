@@ -49,15 +49,18 @@ def marginal_obstacle(model: Model) -> str | None:
 
 def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
     """REML integrates unpenalized coefficients out too, and "map" keeps the priors."""
-    joint, integrated = LaplaceMarginal(model, model.terms, method == "map"), model.terms
-    if not (columns := _integrated(method, model)).any():
-        integrated = (*model.smooths, *model.groups)
-    elif not columns.all() or method != "reml":
+    joint, columns = (
+        LaplaceMarginal(model, model.terms, method == "map"),
+        _integrated(method, model),
+    )
+    integrated: list[Term] = (
+        [*model.terms[1:]] if method == "reml" else [*model.smooths, *model.groups]
+    )
+    if method == "reml" and columns.all():
+        integrated.insert(0, model.unpenalized)
+    elif columns.any():
         zeros, own = np.zeros(columns.sum()), model.unpenalized.coefficients[:, columns]
-        integrated = (
-            Term("", Dense(len(zeros)), Fixed(zeros, zeros, 0.0, ""), own),
-            *(model.terms[1:] if method == "reml" else (*model.smooths, *model.groups)),
-        )
+        integrated.insert(0, Term("", Dense(len(zeros)), Fixed(zeros, zeros, 0.0, ""), own))
     marginal = LaplaceMarginal(model, integrated, method == "map")
     start = _start(model)
     mode = tall_maximum(marginal, joint, start) if is_tall(model) else None
@@ -138,8 +141,9 @@ def _statistics(
     open_ended, names = marginal.outer[mode.open_ended], np.array(model.layout.names)
     sds = (j for term in model.groups for j in term.log_sds if j in open_ended)
     if vanished := [j for j in sds if mode.covariance[(marginal.outer == j,) * 2] > VANISHED]:
+        places = model.reported(np.array(vanished)) - model.layout.listed.start
         found["cautions"] = [
-            f"{listing(names[model.reported(np.array(vanished)) - model.layout.listed.start])} is estimated at about zero, "
+            f"{listing(names[places])} is estimated at about zero, "
             "though the rows allow more. The other intervals take that as known. "
             'method="auto" averages over the sd instead.'
         ]

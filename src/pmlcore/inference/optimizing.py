@@ -40,7 +40,7 @@ def maximum_likelihood(model: Model, settings: Settings) -> Result:
 
 
 def criteria(model: Model, log_likelihood: float) -> dict[str, Any]:
-    """Every listed parameter counts. As in R, a partial likelihood's observations are its events."""
+    """Every listed parameter counts. As in R, a partial likelihood's sample is its events."""
     count, rows = len(model.layout.names), model.likelihood
     observations = rows.events if isinstance(rows, RiskBlocks) else model.rows.observations
     return {

@@ -1,7 +1,7 @@
 """What rows that share a baseline hazard take from the curvature of independent rows.
 
-Among the levels of a block-arrow matrix's forest it would fill every entry, so there it is left out.
-That only raises the curvature, and by little unless a level is a large part of the rows at risk.
+Among the levels of a block-arrow matrix's forest it would fill every entry, so there it is left
+out. That only raises the curvature, and by little unless a level is a large part of the rows at risk.
 """
 
 from typing import NamedTuple, Self
@@ -41,7 +41,7 @@ class Coupling(NamedTuple):
 
     def subtract(self, matrix: BlockArrow, states: np.ndarray, vector: np.ndarray) -> np.ndarray:
         """Take its mean over the states from the matrix, and return that times a vector."""
-        entries, nodes = sum(map(self.entries, states)) / len(states), matrix.nodes
+        entries, nodes = np.mean([*map(self.entries, states)], axis=0), matrix.nodes
         matrix.arrays[1][:, :nodes] -= entries[:, :nodes]
         matrix.arrays[2][:] -= entries[:, nodes:]
         return np.concatenate([vector[nodes:] @ entries[:, :nodes], entries @ vector])

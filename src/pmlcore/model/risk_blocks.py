@@ -46,7 +46,7 @@ class RiskBlocks(RowBlocks):
     def of(cls, rows: RowBlocks) -> Self:
         """From rows whose weights, if any, are frequencies."""
         y = np.concatenate([rows.y, as_blocks(rows.frequencies())], axis=1)
-        return cls(**{own.name: getattr(rows, own.name) for own in fields(rows)} | {"y": y})
+        return replace(cls(**vars(rows)), y=y)
 
     @property
     def events(self) -> float:
@@ -187,7 +187,7 @@ class RiskMeans(NamedTuple):
 
 
 def _efron(ties: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each denominator: its place among these times, its fraction, and its share of the time."""
+    """For each denominator: its place among these times, its fraction, and its share there."""
     counts, kinds = np.unique(ties, return_inverse=True)
     rules = [np.hstack([*map(_gauss_rule, *_panels(count))]) for count in counts.tolist()]
     sizes = np.array([rule.shape[1] for rule in rules])

@@ -78,7 +78,7 @@ def describe_rows(rows: int, dropped: dict[str, int]) -> str:
 
 def describe_events(fit: Posterior) -> str:
     """Which label is the event, how many there were, and how long the rows were watched."""
-    seen, call = fit.follow_up, fit.encoder.parsed and fit.encoder.parsed.survival
+    seen, call = fit.follow_up, fit.encoder.parsed.survival if fit.encoder.parsed else None
     assert seen is not None and call is not None
     text = f"{seen.events:,}"
     if call.options["type"] in ("right", "counting") and len(call.arguments) > 1:

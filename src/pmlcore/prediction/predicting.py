@@ -183,7 +183,7 @@ def on_all_rows(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
 
 
 def stacked(wide: pd.DataFrame, kinds: pd.Index) -> pd.DataFrame:
-    """A table that has the `COLUMNS` of each kind side by side, with a row for each row and kind."""
+    """From the `COLUMNS` of each kind side by side, a row for each row and kind."""
     repeated = wide.index.repeat(len(kinds))
     index = repeated.rename("row") if repeated.names == [None] else repeated
     table = pd.DataFrame(wide.to_numpy().reshape(-1, len(COLUMNS)), index, COLUMNS)

@@ -89,8 +89,8 @@ def warn_of_tails(fit: Posterior, rows: DesignRows, of: str) -> None:
     unseen = _means(PosteriorDraws(fit, plug_in=True), rows, Timed("survival", seen.last))
     if (beyond := unseen > (0.5 if of == "median" else MOST_UNSEEN)).any():
         _warn(
-            f"In {_some(beyond)} the {of} rests on times past the last follow-up, {seen.last:,.6g}, "
-            f"and so on the shape of the {family.name} distribution alone. "
+            f"In {_some(beyond)} the {of} rests on times past the last follow-up, "
+            f"{seen.last:,.6g}, and so on the shape of the {family.name} distribution alone. "
             'of="restricted_mean" with a `time` does not.'
         )
 
