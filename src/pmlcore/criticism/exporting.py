@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pmlcore.design import Times
 from pmlcore.errors import ModelError
 from pmlcore.memory import memory_bytes
 from pmlcore.posterior import Posterior
@@ -56,7 +57,7 @@ def _observed_groups(fit: Posterior) -> dict[str, xr.Dataset]:
             f"{size / 1e9:,.0f} GB of memory. Use the fit's own loo(), which works in blocks."
         )
     y = responses(fit, PURPOSE)
-    if not fit.groups:
+    if not (fit.groups or fit.family.has_baseline):
         model = fit.model(PURPOSE)
         points = model.unconstrain(fit.result.values).reshape(-1, model.size)
         logs = model.rows.observed().density().pointwise(points)
@@ -65,10 +66,11 @@ def _observed_groups(fit: Posterior) -> dict[str, xr.Dataset]:
         logs = np.vstack(at.in_pieces(inputs, at.pointwise, y)).T
     logs = logs.reshape(chains, draws, -1)
     if design.frequency is not None:
-        logs, y = (np.repeat(part, design.frequency.astype(int), axis=-1) for part in (logs, y))
+        logs, y = logs.repeat(counts := design.frequency.astype(int), -1), y.repeat(counts, 0)
+    observed = Times.of(y)._asdict() if fit.follow_up else {"y": y}
     rows = {"row": np.arange(count)}
     every = {"chain": np.arange(chains), "draw": np.arange(draws)} | rows
     return {
         "log_likelihood": xr.Dataset({"y": (list(every), logs)}, every),
-        "observed_data": xr.Dataset({"y": ("row", y)}, rows),
+        "observed_data": xr.Dataset({name: ("row", x) for name, x in observed.items()}, rows),
     }

@@ -33,14 +33,16 @@ KNOTS, PRIOR_CELLS = np.array([-3, -1.5, -0.75, 0, 0.75, 1.5, 3]), 4_000_000
 def sensitivity(fit: Posterior) -> pd.DataFrame:
     with serial_blas():
         model = model_and_prior(fit, "the sensitivity to the prior")
-        chains = posterior_result(fit, model).values[..., model.layout.listed]
-        values = chains.reshape(-1, chains.shape[-1])
+        if not model.layout.names:
+            raise ModelError("This model has no coefficients, and so no prior to be sensitive to.")
+        chains = posterior_result(fit, model).values
+        values = (whole := np.concatenate(chains))[:, model.layout.listed]
         if not np.ptp(values, axis=0).all():
             raise ModelError(
                 "The sensitivity to the prior needs draws that vary. Ask for more `draws`."
             )
         points = posterior_draws(fit, model).points.reshape(-1, model.size)
-        free, log_prior = _unbounded(model, values), model.top_log_prior(points)
+        free, log_prior = _unbounded(model, whole), model.top_log_prior(points)
         log_prior -= log_prior.mean()
 
         # A closed form or a mode is the fit's own estimate, and the draws say how that moves.
@@ -92,7 +94,7 @@ def _diagnose(
     (pull, pull_margin), (share, share_margin) = mean_and_margin(z), mean_and_margin(1 - z**2)
     own = np.append(positions(model.index.parameters), model.unpenalized.scales)
     positive = np.intersect1d(model.reported(own), np.flatnonzero(model.layout.positive))
-    without_jacobian = pull - free[:, positive].sum(axis=1) @ z / len(z)
+    without_jacobian = pull - free[:, positive - model.layout.listed.start].sum(axis=1) @ z / len(z)
     pull = np.median([pull, without_jacobian, np.zeros_like(pull)], axis=0)
     nearest_half = np.clip(0.5, share - share_margin, share + share_margin).clip(0, 1)
     expected = np.sqrt(nearest_half * (1 - nearest_half))

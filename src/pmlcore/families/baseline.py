@@ -194,11 +194,11 @@ class Curve:
         As in any histogram, their number grows with the cube root of the events'.
         """
         count = int(np.ceil(1.5 * self.events[-1] ** (1 / 3)))
-        inner: np.ndarray = self.times[
+        inner = self.times[
             np.searchsorted(self.events, self.events[-1] * np.arange(1, count) / count)
         ]
         last = max(self.times[-1], self.entry + 1e-100)
-        edges: np.ndarray = np.unique(np.r_[self.entry, inner, last])
+        edges = np.unique(np.r_[self.entry, inner, last])
         passed = np.append(0, self._passed(edges[1:]))
         spread = (edges - self.entry)[:, None] / (last - self.entry) * self.units.min()
         totals = (
@@ -218,7 +218,7 @@ class Curve:
 
     def _at(self, table: np.ndarray, estimates: np.ndarray | list[float]) -> np.ndarray:
         """Its rows where the estimate has these values."""
-        place = np.interp(estimates, self.knots, np.arange(len(self.knots)))
+        place = np.interp(np.asarray(estimates), self.knots, np.arange(len(self.knots)))
         below, above = table[np.floor(place).astype(int)], table[np.ceil(place).astype(int)]
         return below + (place % 1)[:, None] * (above - below)
 

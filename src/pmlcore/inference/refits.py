@@ -33,7 +33,7 @@ def affordable_refits(rows: RowBlocks, cost: float) -> float:
 
 def sample_again(model: Model, rng: np.random.Generator) -> Result | None:
     result = infer(model, "auto", Settings(int(rng.integers(2**48)), DEFAULT_DRAWS))
-    return result if result.diagnostics["r_hat"].max() <= MAX_R_HAT else None
+    return result if result.diagnostics["r_hat"].max(initial=1) <= MAX_R_HAT else None
 
 
 def refit_without(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from operator import methodcaller
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -206,10 +207,10 @@ class Model:
     # Its log density
 
     def log_likelihood(self, states: np.ndarray) -> np.ndarray:
-        return self.rows.total(partial(RowBlocks.values, points=states))
+        return self.rows.total(methodcaller("values", states))
 
     def reported_log_likelihood(self, state: np.ndarray) -> float:
-        return self.rows.total(partial(_profile, state))
+        return self.rows.total(methodcaller("profile", state))
 
     def log_prior(self, states: np.ndarray) -> np.ndarray:
         return self._prior_density.values(states)
@@ -349,10 +350,6 @@ class Model:
         listed, unlisted = np.split(beta, [self._others.start], axis=-1)
         others = points[..., self.index.parameters.start : self.size]
         return np.concatenate([listed, others, unlisted], axis=-1)
-
-
-def _profile(state: np.ndarray, rows: RowBlocks) -> float:
-    return rows.profile(state)
 
 
 def _derivatives(point: np.ndarray, nearby: np.ndarray, exact: int, rows: RowBlocks) -> tuple:

@@ -58,10 +58,13 @@ cdef class Walk:
     cdef double forward(self, const double* risk, double* sums, double* found) noexcept nogil:
         """L, from the rows' risks. It leaves the steps' `sums`, and the denominators in `found`."""
         cdef Py_ssize_t i, t, count = self.shares.shape[0]
-        cdef double running = 0, result = 0
+        cdef double result = 0
         for i in range(self.rows.shape[0]):
-            running = advance(running, self.keeps[i], self.weights[i] * risk[self.rows[i]], True)
-            sums[i] = running
+            sums[i] = self.weights[i] * risk[self.rows[i]]
+        if self.removes:
+            accumulate(sums, &self.keeps[0], self.rows.shape[0], True)
+        else:
+            accumulate(sums, &self.keeps[0], self.rows.shape[0], False)
         for t in range(count):
             found[t] = denominator(sums[self.after[t]], sums[self.before[t]], self.fractions[t])
         for t in range((count + BLOCK - 1) // BLOCK):
@@ -117,6 +120,15 @@ cdef class Walk:
 cdef inline double advance(double running, double keep, double risk, bint removes) noexcept nogil:
     """Rounding must not take the sum below zero."""
     return max(running * keep + risk, 0.0) if removes else running * keep + risk
+
+
+cdef inline void accumulate(
+    double* sums, const double* keeps, Py_ssize_t count, bint removes
+) noexcept nogil:
+    cdef double running = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        running = sums[i] = advance(running, keeps[i], sums[i], removes)
 
 
 cdef inline double denominator(double after, double before, double fraction) noexcept nogil:
