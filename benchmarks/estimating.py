@@ -31,6 +31,7 @@ class Case:
     limit: float
     grace: float = 0.0
     tolerance: float = CLOSE
+    method: str = "auto"
 
 
 def race(case: Case, quick: bool) -> Iterator[Row]:
@@ -64,7 +65,7 @@ def gap(fit: pml.Fit, data: pd.DataFrame, theirs: peers.Estimate) -> float:
 def _our_fit(case: Case, runs: int) -> tuple[float, pml.Fit | None]:
     """A fit that fails is a result too, with a time of NaN."""
     options = {"family": case.family, "seed": 1, "threads": 1, "progress": False}
-    fit = partial(pml.fit, case.formula, case.data, **options)
+    fit = partial(pml.fit, case.formula, case.data, method=case.method, **options)
     try:
         with warnings.catch_warnings(action="ignore", category=pml.FitWarning):
             return least_seconds(fit, runs, PATIENCE)

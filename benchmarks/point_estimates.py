@@ -1,4 +1,4 @@
-"""Long tables, a wide factor, groups, smooths and zeros, against the packages that people use.
+"""Long tables, a wide factor, groups, smooths, zeros and lifetimes, against the packages that people use.
 
 A table is a function of a generator and a number of rows, and has a line in `RACES`.
 """
@@ -76,6 +76,13 @@ def zeros(rng: np.random.Generator, rows: int) -> pd.DataFrame:
     return frame(X, counts * (1 - binary(X[:, 0] - 0.5 * X[:, 1] - 1, rng)))
 
 
+def lifetimes(rng: np.random.Generator, rows: int) -> pd.DataFrame:
+    """In whole days, so with many ties. About 40% are censored."""
+    X, eta = predictors(Recipe(rows, 20, 0, strength=0.5), rng)
+    deaths, exits = 1000 * rng.weibull(1.4, rows) / np.exp(eta), rng.uniform(0, 2500, rows)
+    return frame(X, np.ceil(np.fmin(deaths, exits))).assign(event=1 * (deaths < exits))
+
+
 class Race(NamedTuple):
     simulate: Callable[[np.random.Generator, int], pd.DataFrame]
     rows: int
@@ -83,6 +90,7 @@ class Race(NamedTuple):
     family: str
     peers: tuple[str, ...]
     limit: float  # pmlcore may take so many times as long as the first peer
+    method: str = "auto"
 
 
 def linear(count: int) -> str:
@@ -92,6 +100,7 @@ def linear(count: int) -> str:
 SLOPES = "y ~ x1 + x2 + (1 + x1 + x2 | g) + (1 + x1 | h)"
 SMOOTHS = "y ~ s(x1) + s(x2) + s(x3) + s(x4)"
 INFLATED = f"{linear(10)}; zero ~ x1 + x2"
+TIMES = linear(20).replace("y", "Surv(y, event)")
 RACES = (
     Race(long, 2_000_000, linear(20), "logit", ("glum", "scikit-learn"), 1),
     Race(claims, 200_000, f"{linear(10)} + g", "poisson", ("glum", "pyfixest"), 10),
@@ -101,16 +110,21 @@ RACES = (
     Race(curves, 5000, SMOOTHS, "gaussian", ("mgcv bam", "mgcv gam"), 5),
     Race(long_curves, 200_000, SMOOTHS, "logit", ("mgcv bam",), 1),
     Race(zeros, 20_000, INFLATED, "zero_inflated_negative_binomial", ("pscl", "glmmTMB"), 1),
+    Race(lifetimes, 50_000, TIMES, "cox", ("coxph",), 2),
+    Race(lifetimes, 50_000, TIMES, "cox", ("coxph",), 0.5, "mle"),
+    Race(lifetimes, 50_000, TIMES, "weibull", ("survreg",), 2),
 )
 
 
 def cases(quick: bool, seed: int = 0) -> Iterator[Case]:
-    for simulate, rows, formula, family, peers, limit in RACES:
+    for simulate, rows, formula, family, peers, limit, method in RACES:
         name = simulate.__name__
         data = simulate(
             np.random.default_rng([seed, *name.encode()]), QUICK_ROWS if quick else rows
         )
-        yield Case(name.replace("_", " "), formula, family, data, peers, limit)
+        work = name.replace("_", " ") + f", {family}" * (simulate is lifetimes)
+        work += f", {method}" * (method != "auto")
+        yield Case(work, formula, family, data, peers, limit, method=method)
 
 
 def measure(quick: bool) -> Iterator[Row]:

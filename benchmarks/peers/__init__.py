@@ -20,6 +20,7 @@ PYTHON = ROOT / ".venv-peers/bin/python"
 # The package of each peer in R, and those that are used for their tables alone.
 R_PEERS = {
     **{name: name for name in ("MCMCpack", "bayesm", "lme4", "glmmTMB", "pscl")},
+    **dict.fromkeys(("coxph", "survreg"), "survival"),
     **dict.fromkeys(("mgcv bam", "mgcv gam"), "mgcv"),
 }
 R_PACKAGES = {*R_PEERS.values(), "mlmRev", "nlme", "MASS"}

@@ -1,4 +1,4 @@
-# Point estimates by lme4, glmmTMB, mgcv and pscl, each with its fast settings.
+# Point estimates by lme4, glmmTMB, mgcv, pscl and survival, each with its fast settings.
 # The file holds the table. It is replaced by the least CPU time of the fits, and then each row's
 # linear predictor, with and without the group effects.
 
@@ -32,6 +32,8 @@ fit <- switch(peer,
   "lme4" = by_lme4,
   "glmmTMB" = function() glmmTMB(model, rows, family, ziformula = zero, se = FALSE),
   "pscl" = function() zeroinfl(two_parts, rows, dist = "negbin"),
+  "coxph" = function() coxph(model, rows),
+  "survreg" = function() survreg(model, rows),
   "mgcv bam" = function() bam(model, family, rows, discrete = TRUE),
   "mgcv gam" = function() gam(model, family, rows, method = "REML")
 )
@@ -42,6 +44,11 @@ for (run in seq_len(as.integer(runs))) {
   seconds <- min(seconds, taken[["user.self"]] + taken[["sys.self"]])
 }
 
-own <- if (package == "pscl") log(predict(fitted, type = "count")) else predict(fitted)
-typical <- if (package %in% c("mgcv", "pscl")) own else predict(fitted, re.form = NA)
+own <- switch(peer,
+  "pscl" = log(predict(fitted, type = "count")),
+  "coxph" = predict(fitted, reference = "zero"),
+  "survreg" = predict(fitted, type = "lp"),
+  predict(fitted)
+)
+typical <- if (package %in% c("lme4", "glmmTMB")) predict(fitted, re.form = NA) else own
 writeBin(c(seconds, as.vector(own), as.vector(typical)), path)

@@ -10,7 +10,7 @@ from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FormulaError, listing, suggestion
 from pmlcore.formula.contrasts import CONTRASTS, Contrasts
 from pmlcore.formula.expressions import Call, Column, Expression
-from pmlcore.formula.limits import MAX_IDENTIFIED_ROWS, MAX_TERM_COLUMNS
+from pmlcore.formula.limits import MAX_IDENTIFIED_ROWS, MAX_STRATA, MAX_TERM_COLUMNS
 from pmlcore.io.columns import kind_of
 from pmlcore.io.files import name_rows
 from pmlcore.io.labels import Label, find_label, plain
@@ -58,15 +58,20 @@ def learn_levels(variable: Expression, values: Values, rows: Selection) -> tuple
     if isinstance(variable, Call) and variable.function == "cut":
         # A number can move through an interval that happens to be empty.
         uniques = values.categories[values.codes.min() : values.codes.max() + 1]
-    count = len(uniques)
-    if count > MAX_TERM_COLUMNS or count == len(rows) > MAX_IDENTIFIED_ROWS:
+    count, most = len(uniques), most_levels(variable.name)
+    if count > most or count == len(rows) > MAX_IDENTIFIED_ROWS:
         source = _source(variable).name
-        why = "one for every row" if count == len(rows) else f"the limit is {MAX_TERM_COLUMNS:,}"
+        why = "one for every row" if count == len(rows) else f"the limit is {most:,}"
         raise FormulaError(
             f"The factor {variable.name!r} has {count:,} levels ({why}). If it is an ID, leave it "
             f"out, as in `. - {source}`, or make it a group effect: (1 | {source})."
         )
     return tuple(_in_order(variable, _labels(variable, uniques, rows)))
+
+
+def most_levels(name: str) -> int:
+    """Strata have no columns, so they may be as many as the matched sets of a large study."""
+    return MAX_STRATA if name.startswith("strata(") else MAX_TERM_COLUMNS
 
 
 def numbered_levels(variable: Expression, values: Values, rows: Selection) -> list[Label]:

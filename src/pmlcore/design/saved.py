@@ -7,12 +7,11 @@ from typing import Any
 import pandas as pd
 
 from pmlcore.design.columns import Levels
-from pmlcore.design.factors import is_declared_factor
+from pmlcore.design.factors import is_declared_factor, most_levels
 from pmlcore.design.groups import GroupLevels
 from pmlcore.design.roles import ARRAY_COLUMNS
 from pmlcore.errors import DataError, FormulaError
 from pmlcore.formula.expressions import Call
-from pmlcore.formula.limits import MAX_TERM_COLUMNS
 from pmlcore.formula.parsing import Formula, PinnedFormula, parse_formula
 from pmlcore.formula.transforms import TRANSFORMS, Transform
 from pmlcore.formula.transforms.checks import require
@@ -78,7 +77,7 @@ def types(state: State, columns: tuple[str, ...]) -> dict[str, Kind]:
 def levels(state: State, parsed: Formula) -> Levels:
     found, kinds = state["levels"], types(state, parsed.columns)
     for name, labels in found.items():
-        valid = _are_distinct(labels, Label) and 0 < len(labels) <= MAX_TERM_COLUMNS
+        valid = _are_distinct(labels, Label) and 0 < len(labels) <= most_levels(name)
         require(valid, f"the levels of {name!r} are not a list of labels")
         require(kinds.get(name) not in ("number", "date"), f"{name!r} has levels")
     for variable in parsed.variables:

@@ -23,6 +23,7 @@ from pmlcore.families.parameters import LARGEST_LOG
 KNOT, KNOTS_IN_PIECE = 0.05, 16
 # The growth in the log hazard within a panel of an area: for the estimate, and for many draws.
 FINE_PANEL, PANEL = 0.001, 0.15
+SLIGHT = 0.02  # Below this share of the last hazard, panels are even and no longer geometric.
 MOST_CURVES = 64  # that are kept once they are drawn
 
 
@@ -124,6 +125,7 @@ class Curve:
             gammas[:, :count] = rng.standard_gamma(shapes, (len(shapes), count))
         ratios = whole.ratios[pieces[0] : pieces[-1] + 1]
         self.ratios = np.pad(ratios, [(0, 0), (0, 1)], constant_values=1)[:, chosen].astype(float)
+        self._areas: dict[tuple[float, int], tuple[np.ndarray, np.ndarray]] = {}
         self.half, noise = gammas[0, chosen], gammas[1:, chosen] / shapes[1:]
         steps = rises[:, None] * self.ratios[self.pieces[starts.astype(int)]]
         self.means, self.table = (
@@ -133,9 +135,9 @@ class Curve:
     def survival(self, time: float, eta: np.ndarray) -> np.ndarray:
         if time > self.times[-1] * (1 + SAME_TIME):
             return np.full(eta.shape, np.nan)
-        (passed,), coming = self._passed([time]), self._coming([time])
-        extra = self.units[coming] * self.half * self.ratios[self.pieces[coming]]
-        hazard = self._at(self.table, [passed]) + extra * (time > self.entry)
+        coming = self._coming([time])
+        extra = self._extra(self.units[coming] * (time > self.entry), coming)
+        hazard = self._at(self.table, self._passed([time])) + extra
         return np.exp(-hazard * np.exp(np.minimum(eta, LARGEST_LOG)))
 
     def log_hazard_variance(self, time: float, eta: np.ndarray) -> np.ndarray:
@@ -149,23 +151,36 @@ class Curve:
     def area(self, time: float, eta: np.ndarray) -> np.ndarray:
         if time > self.times[-1] * (1 + SAME_TIME):
             return np.full(eta.shape, np.nan)
+        if (key := (time, eta.shape[1])) not in self._areas:
+            self._areas[key] = self._panels(*key)
+        return areas(*self._areas[key], np.ascontiguousarray(eta))
+
+    def median(self, eta: np.ndarray) -> np.ndarray:
+        return medians(
+            self.times, self.estimate, self.knots, self._by_draw, np.ascontiguousarray(eta)
+        )
+
+    @cached_property
+    def _by_draw(self) -> np.ndarray:
+        return np.ascontiguousarray(self.table.T)
+
+    def _panels(self, time: float, draws: int) -> tuple[np.ndarray, np.ndarray]:
+        """The widths of stretches up to a time, and the mean cumulative hazard in each by draw."""
         edges = np.unique(np.r_[0, self.entry, self.times, time].clip(0, time))
         widths, passed, coming = np.diff(edges), self._passed(edges[:-1]), self._coming(edges[1:])
         units = self.units[coming] * (edges[1:] > self.entry)
-        step = FINE_PANEL if eta.shape[1] == 1 else PANEL
-        levels = np.log([passed + 1e-300, passed + units + 1e-300]) // step
+        heights = np.array([passed, passed + units]) + SLIGHT * passed.max(initial=0) + 1e-300
+        levels = np.log(heights) // (PANEL if draws > 1 else FINE_PANEL)
         starts = np.flatnonzero(np.diff(levels, prepend=np.inf).any(axis=0))
         width, *sums = np.add.reduceat([widths, widths * passed, widths * units], starts, axis=1)
-        extra = (sums[1] / width)[:, None] * self.half * self.ratios[self.pieces[coming[starts]]]
-        hazards = np.broadcast_to(
-            self._at(self.table, sums[0] / width) + extra, (len(width), eta.shape[1])
+        hazards = self._at(self.table, sums[0] / width) + self._extra(
+            sums[1] / width, coming[starts]
         )
-        return areas(width, np.ascontiguousarray(hazards), np.ascontiguousarray(eta))
+        return width, np.ascontiguousarray(np.broadcast_to(hazards, (len(width), draws)))
 
-    def median(self, eta: np.ndarray) -> np.ndarray:
-        hazards = np.broadcast_to(self.table.T, (eta.shape[1], len(self.knots)))
-        shared = map(np.ascontiguousarray, (hazards, eta))
-        return medians(self.times, self.estimate, self.knots, *shared)
+    def _extra(self, units: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """What half an event adds (place, draw)."""
+        return units[:, None] * self.half * self.ratios[self.pieces[places]]
 
     def log_likelihood(self, times: Times, eta: np.ndarray) -> np.ndarray:
         """Under a hazard that is constant between `_edges`, and goes on so beyond the outer ones.

@@ -3,6 +3,7 @@
 MAX_LENGTH = 500_000  # characters in a formula
 MAX_NESTING = 40  # brackets within brackets
 MAX_OPERATIONS = 150  # operations applied one upon another in a single expression
+MAX_STRATA = 1_000_000  # levels of one column in strata(...)
 MAX_ORDER = 12  # variables in one interaction
 MAX_EXPANSION = 500_000  # terms formed while multiplying out, repeats included
 MAX_COLUMNS = 20_000  # columns of a design

@@ -1,7 +1,7 @@
 """What rows that share a baseline hazard take from the curvature of independent rows.
 
 Among the levels of a block-arrow matrix's forest it would fill every entry, so there it is left
-out. That only raises the curvature, and by little unless a level is a large part of the rows at risk.
+out. That only raises the curvature, and by little unless a level holds much of a set at risk.
 """
 
 from typing import NamedTuple, Self

@@ -40,29 +40,42 @@ def medians(
     """The first of the `times` at which each curve is down to a half, or infinity.
 
     `hazards` (draw, knot) has H where the `estimate` of H equals the `knots`, the first of which
-    is 0. Between those, H is linear in the estimate.
+    is 0. Between those, H is linear in the estimate. One draw of H may serve all.
     """
-    result = np.full((eta.shape[0], eta.shape[1]), INFINITY)
+    result = np.empty((eta.shape[0], eta.shape[1]))
     cdef double[:, ::1] out = result
-    cdef Py_ssize_t i, s, j, last = times.shape[0] - 1
-    cdef double aim, share
+    cdef Py_ssize_t i, s, j, rows = eta.shape[0], count = knots.shape[0], last = times.shape[0] - 1
+    cdef double[::1] aims = np.empty(rows + 1)
+    cdef Py_ssize_t[::1] places = np.empty(rows + 1, np.intp)
+    cdef const double* own
+    cdef double share
     with nogil:
         for s in range(eta.shape[1]):
-            for i in range(eta.shape[0]):
-                aim = M_LN2 * exp(min(max(-eta[i, s], -300.0), 300.0))
-                j = first_at_least(&hazards[s, 0], knots.shape[0], aim)
-                if j < knots.shape[0]:
-                    share = (aim - hazards[s, j - 1]) / (hazards[s, j] - hazards[s, j - 1])
-                    aim = knots[j - 1] + share * (knots[j] - knots[j - 1])
-                    out[i, s] = times[min(first_at_least(&estimate[0], last + 1, aim), last)]
+            own = &hazards[min(s, hazards.shape[0] - 1), 0]
+            for i in range(rows):
+                aims[i] = M_LN2 * exp(min(max(-eta[i, s], -300.0), 300.0))
+            search(own, count, &aims[0], &places[0], rows)
+            for i in range(rows):
+                j = places[i]
+                if j < count:
+                    share = (aims[i] - own[j - 1]) / (own[j] - own[j - 1])
+                    aims[i] = knots[j - 1] + share * (knots[j] - knots[j - 1])
+                out[i, s] = 0 if j < count else INFINITY
+            search(&estimate[0], last + 1, &aims[0], &places[0], rows)
+            for i in range(rows):
+                out[i, s] += times[min(places[i], last)]
     return result
 
 
-cdef inline Py_ssize_t first_at_least(const double* x, Py_ssize_t count, double aim) noexcept nogil:
-    """A binary search without branches."""
-    cdef Py_ssize_t half, start = 0
-    while count > 1:
-        half = count // 2
-        start += half * (x[start + half - 1] < aim)
-        count -= half
-    return start + (x[start] < aim)
+cdef inline void search(
+    const double* x, Py_ssize_t length, const double* aims, Py_ssize_t* places, Py_ssize_t count
+) noexcept nogil:
+    """The first place at which x reaches each aim. The searches go in step, so that none waits."""
+    cdef Py_ssize_t i, half
+    for i in range(count):
+        places[i] = 0
+    while length:
+        half = max(length // 2, 1)
+        for i in range(count):
+            places[i] += half * (x[places[i] + half - 1] < aims[i])
+        length -= half
