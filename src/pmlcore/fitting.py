@@ -186,10 +186,10 @@ def chosen_family(
 ) -> Family:
     """The default. A prior in the response's units, or a method for them, makes counts numbers."""
     assert design.response is not None
-    if design.trials is not None:
-        return Logit()
     if design.encoder.has_times:
         return Cox()
+    if design.trials is not None:
+        return Logit()
     any_family = PRIORS.resolve(prior or Default()).suits_any_family
     counts = any_family and not (scale_prior or group_prior or find_method(method).latent)
     counts = counts and "sigma" not in design.encoder.modelled

@@ -111,7 +111,7 @@ def test_nothing_is_extrapolated_in_silence(cox, weibull, lifetimes):
 
 
 def test_a_decision_weighs_the_event_by_a_time(cox, weibull):
-    costs = pml.losses.Costs({"wait": {0: 0, 1: 4}, "treat": {0: 1, 1: 1}})
+    costs = pml.losses.Costs(pd.DataFrame({"wait": [0, 4], "treat": [1, 1]}))
     for fit in cox, weibull:
         risk = 1 - fit.predict(NEW, time=0.5)["estimate"]
         assert_allclose(fit.predict_proba(NEW, time=0.5)[1], risk)

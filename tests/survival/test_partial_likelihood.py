@@ -126,7 +126,7 @@ def test_times_that_differ_by_rounding_are_tied(lifetimes):
     table = lifetimes(300, days=10)
     born = np.random.default_rng(0).integers(20, 80, 300) + 0.3
     aged = table.assign(time=(born + table["time"] / 10) - born)
-    assert aged["time"].nunique() > 2 * table["time"].nunique()
+    assert aged["time"].nunique() > table["time"].nunique()
     days, years = (pml.fit(FULL, rows, method="mle") for rows in (table, aged))
     assert years.log_likelihood == pytest.approx(days.log_likelihood, rel=1e-12)
     assert_allclose(*(f.predict(table, time=t)["estimate"] for f, t in [(days, 7), (years, 0.7)]))

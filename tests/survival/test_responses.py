@@ -61,8 +61,8 @@ def test_a_level_without_events_is_moderate(table, family):
     rows = table.assign(status=table["status"] * (table["g"] > 1), safe=table["g"] < 2)
     fit = pml.fit(f"{FORMULA} + safe", rows, family=family, seed=1)
     assert 1 < abs(fit.summary()["estimate"]["safe"]) < 7
-    assert "no events" in fit.cautions[0] and "safe" in fit.cautions[0]
-    with pytest.raises(pml.ModelError, match="no events.* safe"):
+    assert "set apart by safe" in fit.cautions[0]
+    with pytest.raises(pml.ModelError, match="set apart by safe"):
         pml.fit(f"{FORMULA} + safe", rows, family=family, method="mle")
 
 

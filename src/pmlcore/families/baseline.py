@@ -8,8 +8,8 @@ not pass for one without risk.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Self
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,7 +24,6 @@ KNOT, KNOTS_IN_PIECE = 0.05, 16
 # The growth in the log hazard within a panel of an area: for the estimate, and for many draws.
 FINE_PANEL, PANEL = 0.001, 0.15
 SLIGHT = 0.02  # Below this share of the last hazard, panels are even and no longer geometric.
-MOST_CURVES = 64  # that are kept once they are drawn
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,15 +63,17 @@ def knot_numbers(variances: np.ndarray, units: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Hazards:
-    """A baseline at the `positions` among its draws, or at all. The position -1 is the estimate."""
+    """A baseline at the `positions` among its draws, or at all. The position -1 is the estimate.
+
+    A time that is asked about must lie within the follow-up of the rows' strata.
+    """
 
     baseline: Baseline
     positions: np.ndarray | None
     _curves: dict[int, "Curve"] = field(default_factory=dict)
 
     def curve(self, stratum: int) -> "Curve":
-        curve = self._curves.get(stratum) or Curve(self, stratum)
-        return self._curves.setdefault(stratum, curve) if len(self._curves) < MOST_CURVES else curve
+        return self._curves.get(stratum) or self._curves.setdefault(stratum, Curve(self, stratum))
 
     def by_stratum(
         self, work: Callable[..., np.ndarray], eta: np.ndarray, strata: np.ndarray | None = None
@@ -99,91 +100,71 @@ class Hazards:
         return found
 
 
+class Runs(NamedTuple):
+    """A stratum's jumps in runs: the mean and the variance of each, and its piece."""
+
+    rises: np.ndarray
+    variances: np.ndarray
+    pieces: np.ndarray
+
+    @classmethod
+    def of(cls, baseline: Baseline, stratum: int) -> Self:
+        jumps, variances = baseline.jumps[own := baseline.span(stratum)], baseline.variances[own]
+        starts = np.unique(knot_numbers(variances, baseline.units[own]), return_index=True)[1]
+        rises, squares = np.add.reduceat([jumps, variances], starts, axis=1)
+        return cls(*(part[rises > 0] for part in (rises, squares, baseline.pieces[own][starts])))
+
+
+@lru_cache(8)
+def _drawn(baseline: Baseline, stratum: int, noisy: bool) -> np.ndarray:
+    """The cumulative hazard as (draw, knot), and then the estimate's."""
+    runs, count = Runs.of(baseline, stratum), baseline.ratios.shape[1]
+    table = np.tile(np.append(0, runs.rises), (count + 1, 1))
+    table[:-1, 1:] *= baseline.ratios[runs.pieces].T
+    if noisy:
+        rng, shapes = (
+            np.random.default_rng([baseline.seed, stratum]),
+            runs.rises**2 / runs.variances,
+        )
+        table[:-1, 1:] *= rng.standard_gamma(shapes, (count, len(shapes))) / shapes
+    return table.cumsum(axis=1, out=table)
+
+
 class Curve:
-    """One stratum's cumulative hazard. `table` (knot, draw) has it at the estimate's `knots`."""
+    """One stratum's cumulative hazard, which is drawn where the `estimate` equals the `knots`."""
 
     def __init__(self, hazards: Hazards, stratum: int) -> None:
         whole, own = hazards.baseline, hazards.baseline.span(stratum)
-        self.times, self.units, self.entry = (
-            whole.times[own],
-            whole.units[own],
-            whole.entries[own][0],
-        )
-        jumps, variances, pieces = whole.jumps[own], whole.variances[own], whole.pieces[own]
-        self.estimate, self.variance = jumps.cumsum(), variances.cumsum()
-        self.events = np.cumsum(jumps**2 / np.maximum(variances, 1e-300))
-        starts = np.unique(knot_numbers(variances, self.units), return_index=True)[1]
-        rises, squares = np.add.reduceat([jumps, variances], starts, axis=1)
-        starts, rises, squares = np.array([starts, rises, squares])[:, rises > 0]
-        self.knots, self.pieces = np.append(0, rises.cumsum()), pieces - pieces[0]
-
-        rng, count = np.random.default_rng([whole.seed, stratum]), whole.ratios.shape[1]
-        chosen = slice(count) if hazards.positions is None else hazards.positions
-        shapes = np.append(0.5, rises**2 / squares)[:, None]
-        gammas = np.append(0, shapes[1:])[:, None].repeat(count + 1, axis=1)
-        if hazards.positions is None or (hazards.positions >= 0).any():
-            gammas[:, :count] = rng.standard_gamma(shapes, (len(shapes), count))
-        ratios = whole.ratios[pieces[0] : pieces[-1] + 1]
-        self.ratios = np.pad(ratios, [(0, 0), (0, 1)], constant_values=1)[:, chosen].astype(float)
-        self._areas: dict[tuple[float, int], tuple[np.ndarray, np.ndarray]] = {}
-        self.half, noise = gammas[0, chosen], gammas[1:, chosen] / shapes[1:]
-        steps = rises[:, None] * self.ratios[self.pieces[starts.astype(int)]]
-        self.means, self.table = (
-            np.pad(x.cumsum(0), [(1, 0), (0, 0)]) for x in (steps, steps * noise)
-        )
+        self.baseline, self.stratum, count = whole, stratum, whole.ratios.shape[1]
+        self.times, self.units, self.pieces = whole.times[own], whole.units[own], whole.pieces[own]
+        self.jumps, self.variances = whole.jumps[own], whole.variances[own]
+        self.entry, self.estimate = whole.entries[own][0], self.jumps.cumsum()
+        self.knots = np.append(0, Runs.of(whole, stratum).rises.cumsum())
+        self.chosen: Any = slice(count) if hazards.positions is None else hazards.positions
+        self.is_estimate = hazards.positions is not None and (hazards.positions < 0).all()
+        halves = np.random.default_rng([whole.seed, stratum, 1]).standard_gamma(0.5, count)
+        self.half = np.append(halves, 0)[self.chosen]
+        self._shared: dict[Any, Any] = {}
 
     def survival(self, time: float, eta: np.ndarray) -> np.ndarray:
-        if time > self.times[-1] * (1 + SAME_TIME):
-            return np.full(eta.shape, np.nan)
-        coming = self._coming([time])
-        extra = self._extra(self.units[coming] * (time > self.entry), coming)
-        hazard = self._at(self.table, self._passed([time])) + extra
-        return np.exp(-hazard * np.exp(np.minimum(eta, LARGEST_LOG)))
+        return np.exp(-self._once(Curve._hazard, time) * np.exp(np.minimum(eta, LARGEST_LOG)))
+
+    def area(self, time: float, eta: np.ndarray) -> np.ndarray:
+        return areas(*self._once(Curve._panels, time, eta.shape[1]), np.ascontiguousarray(eta))
+
+    def median(self, eta: np.ndarray) -> np.ndarray:
+        return medians(self.times, self.estimate, self.knots, self._table(), eta.copy())
 
     def log_hazard_variance(self, time: float, eta: np.ndarray) -> np.ndarray:
         """That of log H(time) + eta to first order, as a column. It is 0 before the first event."""
         if not (passed := self._passed([time])[0]):
             return np.zeros((len(eta), 1))
-        logs = eta + np.log(self._at(self.means, [passed]))
-        own = np.interp(passed, self.estimate, self.variance) / passed**2
+        own = self.variances[self.estimate <= passed].sum() / passed**2
+        logs = eta + np.log(self._once(Curve._at, (passed,), False))
         return logs.var(axis=1, keepdims=True) + own
 
-    def area(self, time: float, eta: np.ndarray) -> np.ndarray:
-        if time > self.times[-1] * (1 + SAME_TIME):
-            return np.full(eta.shape, np.nan)
-        if (key := (time, eta.shape[1])) not in self._areas:
-            self._areas[key] = self._panels(*key)
-        return areas(*self._areas[key], np.ascontiguousarray(eta))
-
-    def median(self, eta: np.ndarray) -> np.ndarray:
-        return medians(
-            self.times, self.estimate, self.knots, self._by_draw, np.ascontiguousarray(eta)
-        )
-
-    @cached_property
-    def _by_draw(self) -> np.ndarray:
-        return np.ascontiguousarray(self.table.T)
-
-    def _panels(self, time: float, draws: int) -> tuple[np.ndarray, np.ndarray]:
-        """The widths of stretches up to a time, and the mean cumulative hazard in each by draw."""
-        edges = np.unique(np.r_[0, self.entry, self.times, time].clip(0, time))
-        widths, passed, coming = np.diff(edges), self._passed(edges[:-1]), self._coming(edges[1:])
-        units = self.units[coming] * (edges[1:] > self.entry)
-        heights = np.array([passed, passed + units]) + SLIGHT * passed.max(initial=0) + 1e-300
-        levels = np.log(heights) // (PANEL if draws > 1 else FINE_PANEL)
-        starts = np.flatnonzero(np.diff(levels, prepend=np.inf).any(axis=0))
-        width, *sums = np.add.reduceat([widths, widths * passed, widths * units], starts, axis=1)
-        hazards = self._at(self.table, sums[0] / width) + self._extra(
-            sums[1] / width, coming[starts]
-        )
-        return width, np.ascontiguousarray(np.broadcast_to(hazards, (len(width), draws)))
-
-    def _extra(self, units: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """What half an event adds (place, draw)."""
-        return units[:, None] * self.half * self.ratios[self.pieces[places]]
-
     def log_likelihood(self, times: Times, eta: np.ndarray) -> np.ndarray:
-        """Under a hazard that is constant between `_edges`, and goes on so beyond the outer ones.
+        """Under a hazard that is constant in each bin, and goes on so beyond the outer ones.
 
         Steps would give an event at a new time no density.
         """
@@ -206,21 +187,55 @@ class Curve:
     def _histogram(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The edges of bins with equally many events, and by draw their rates and the sums before.
 
-        As in any histogram, their number grows with the cube root of the events'.
+        As in any histogram, their number grows with the cube root of the events'. Half an event
+        is spread over them all.
         """
-        count = int(np.ceil(1.5 * self.events[-1] ** (1 / 3)))
-        inner = self.times[
-            np.searchsorted(self.events, self.events[-1] * np.arange(1, count) / count)
-        ]
-        last = max(self.times[-1], self.entry + 1e-100)
-        edges = np.unique(np.r_[self.entry, inner, last])
-        passed = np.append(0, self._passed(edges[1:]))
-        spread = (edges - self.entry)[:, None] / (last - self.entry) * self.units.min()
-        totals = (
-            self._at(self.table, passed)
-            + spread * np.where(self.half, self.half, 0.5) * self.ratios[0]
-        )
+        events = np.cumsum(self.jumps**2 / np.maximum(self.variances, 1e-300))
+        count = int(np.ceil(1.5 * events[-1] ** (1 / 3)))
+        inner = self.times[np.searchsorted(events, events[-1] * np.arange(1, count) / count)]
+        edges = np.unique(np.r_[self.entry, inner, max(self.times[-1], self.entry + 1e-100)])
+        shares, halves = (edges - edges[0]) / np.ptp(edges), np.where(self.half, self.half, 0.5)
+        totals = self._at(np.append(0, self._passed(edges[1:])))
+        totals += self._jumps(shares * self.units.min(), np.zeros(len(edges), int)) * halves
         return edges, np.diff(totals, axis=0) / np.diff(edges)[:, None] + 1e-300, totals[:-1]
+
+    def _once(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """What all rows share is computed for the first of them."""
+        if (key := (work, *arguments)) not in self._shared:
+            self._shared[key] = work(self, *arguments)
+        return self._shared[key]
+
+    def _hazard(self, time: float) -> np.ndarray:
+        coming = self._coming([time])
+        extra = self._jumps(self.units[coming] * (time > self.entry), coming) * self.half
+        return self._at(self._passed([time])) + extra
+
+    def _panels(self, time: float, draws: int) -> tuple[np.ndarray, np.ndarray]:
+        """The widths of stretches up to a time, and the mean cumulative hazard in each by draw."""
+        edges = np.unique(np.r_[0, self.entry, self.times, time].clip(0, time))
+        widths, passed, coming = np.diff(edges), self._passed(edges[:-1]), self._coming(edges[1:])
+        units = self.units[coming] * (edges[1:] > self.entry)
+        heights = np.array([passed, passed + units]) + SLIGHT * passed.max(initial=0) + 1e-300
+        levels = np.log(heights) // (PANEL if draws > 1 else FINE_PANEL)
+        starts = np.flatnonzero(np.diff(levels, prepend=np.inf).any(axis=0))
+        width, *sums = np.add.reduceat([widths, widths * passed, widths * units], starts, axis=1)
+        hazards = (
+            self._at(sums[0] / width) + self._jumps(sums[1] / width, coming[starts]) * self.half
+        )
+        return width, np.ascontiguousarray(np.broadcast_to(hazards, (len(width), draws)))
+
+    def _jumps(self, sizes: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """What each draw's coefficients make of jumps at these places, as (place, draw)."""
+        ratios = np.pad(
+            self.baseline.ratios[self.pieces[places]], [(0, 0), (0, 1)], constant_values=1
+        )
+        return sizes[:, None] * ratios[:, self.chosen]
+
+    def _table(self, noisy: bool = True) -> np.ndarray:
+        """(draw, knot)."""
+        if self.is_estimate:
+            return self.knots[None]
+        return _drawn(self.baseline, self.stratum, noisy)[self.chosen]
 
     def _passed(self, times: np.ndarray | list[float]) -> np.ndarray:
         """The estimate at these times."""
@@ -231,10 +246,10 @@ class Curve:
         """The places of the first listed times that are not before these."""
         return np.searchsorted(self.times[:-1], np.multiply(times, 1 - SAME_TIME))
 
-    def _at(self, table: np.ndarray, estimates: np.ndarray | list[float]) -> np.ndarray:
-        """Its rows where the estimate has these values."""
-        place = np.interp(np.asarray(estimates), self.knots, np.arange(len(self.knots)))
-        below, above = table[np.floor(place).astype(int)], table[np.ceil(place).astype(int)]
+    def _at(self, estimates: Any, noisy: bool = True) -> np.ndarray:
+        """The cumulative hazard (value, draw) where the estimate has these values."""
+        place = np.array(np.interp(estimates, self.knots, np.arange(len(self.knots))))
+        below, above = self._table(noisy).T[np.array([np.floor(place), np.ceil(place)], int)]
         return below + (place % 1)[:, None] * (above - below)
 
 

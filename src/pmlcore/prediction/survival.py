@@ -115,7 +115,7 @@ def require_average(fit: Posterior, of: Of) -> None:
         )
     if isinstance(of, Timed) and fit.family.has_baseline:
         if of.time > (least := _least_follow_up(fit)) * (1 + SAME_TIME):
-            where = " in one of the strata" * (fit.baseline.strata[0] != fit.baseline.strata[-1])
+            where = " in one of the strata" * bool(fit.follow_up and fit.follow_up.strata > 1)
             raise ModelError(
                 f"The last follow-up{where} is at {least:,.6g}, and a cox fit knows nothing after "
                 f"it. Give a `time` up to that, not {of.time:,.6g}."
