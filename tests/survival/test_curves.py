@@ -146,7 +146,20 @@ def test_a_cox_density_has_a_total_of_one_and_is_near_the_truths(cox, lifetimes)
     assert -2 * 9 / 400 < (cox.log_density(later) - truth).mean() < 0
 
 
+def test_a_bins_rate_is_its_events_over_its_exposure(lifetimes):
+    """With one event a stratum has one bin, which also gets half an event."""
+    table = lifetimes(80, entry=True)
+    firsts = table[table["status"] == 1].groupby("site").head(1).index
+    table["status"] = table.index.isin(firsts)
+    fit = pml.fit("Surv(start, time, status) ~ offset(x) + strata(site)", table, method="mle")
+    exposures = (table["time"] - table["start"]) * np.exp(table["x"])
+    rates = 1.5 / exposures.groupby(table["site"]).transform("sum")
+    expected = table["status"] * (np.log(rates) + table["x"]) - rates * exposures
+    assert_allclose(fit.log_density(table), expected)
+
+
 def test_leaving_one_out_agrees_with_refits(lifetimes):
+    """A refit has other bins, which is the noise in each row."""
     table, formula = lifetimes(60), "Surv(time, status) ~ x"
     refits = [
         pml.fit(formula, table.drop(row), seed=1).log_density(table.loc[[row]]).item()
@@ -154,7 +167,8 @@ def test_leaving_one_out_agrees_with_refits(lifetimes):
     ]
     found = pml.fit(formula, table, seed=1).loo()
     errors = found.pointwise - refits
-    assert abs(errors.sum()) < SIGMAS * errors.std() * 60**0.5 < 0.25 * SIGMAS * found.se
+    assert abs(errors.sum()) < SIGMAS * errors.std() * 60**0.5
+    assert abs(errors.sum()) < found.p_loo / 2
 
 
 def test_a_population_of_frailties_is_averaged_over(lifetimes):

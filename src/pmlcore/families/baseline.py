@@ -8,13 +8,12 @@ not pass for one without risk.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from pmlcore._native.prediction.hazards import areas, medians
-from pmlcore.design import Times
 from pmlcore.design.times import SAME_TIME
 from pmlcore.families.parameters import LARGEST_LOG
 
@@ -32,12 +31,15 @@ class Baseline:
 
     Those have `variances`, and `units` is the jump that one more event would make. `ratios`
     (piece, draw) give what each draw's coefficients multiply the jumps of the times' `pieces` by.
-    `entries` has the stratum's first entry.
+    `entries` has the stratum's first entry. `events` are those at the time, and `exposures` the
+    time at risk since the one before, with each row's weighted by its exp(eta).
     """
 
     strata: np.ndarray
     times: np.ndarray
     entries: np.ndarray
+    events: np.ndarray
+    exposures: np.ndarray
     jumps: np.ndarray
     variances: np.ndarray
     units: np.ndarray
@@ -53,6 +55,18 @@ class Baseline:
         """The last time in each of these strata, or NaN."""
         last = np.searchsorted(self.strata, strata, "right") - 1
         return np.where(self.strata[last] == strata, self.times[last], np.nan)
+
+    def members(self, strata: np.ndarray | None) -> list[tuple[int, Any]]:
+        """Each stratum among some rows' that was trained on, with an index of its rows."""
+        if strata is None:
+            return [(0, slice(None))]
+        known = np.unique(strata[~np.isnan(self.follow_up(strata))])
+        return [(stratum, strata.ravel() == stratum) for stratum in known.tolist()]
+
+    def ratios_at(self, pieces: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
+        """Some pieces' at the draws that `Hazards` would take."""
+        ratios = self.ratios[pieces]
+        return ratios if positions is None else np.where(positions < 0, 1, ratios[:, positions])
 
 
 def knot_numbers(variances: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -79,24 +93,9 @@ class Hazards:
         self, work: Callable[..., np.ndarray], eta: np.ndarray, strata: np.ndarray | None = None
     ) -> np.ndarray:
         """What `work` makes of each stratum's curve and of its rows of eta (row, draw)."""
-        return self._by_rows(lambda curve, rows: work(curve, eta[rows]), eta, strata)
-
-    def log_likelihood(
-        self, times: Times, eta: np.ndarray, strata: np.ndarray | None = None
-    ) -> np.ndarray:
-        def work(curve: Curve, rows: np.ndarray) -> np.ndarray:
-            return curve.log_likelihood(Times(*(part[rows] for part in times)), eta[rows])
-
-        return self._by_rows(work, eta, strata)
-
-    def _by_rows(
-        self, work: Callable[..., np.ndarray], eta: np.ndarray, strata: np.ndarray | None
-    ) -> np.ndarray:
-        if strata is None:
-            return work(self.curve(0), slice(None))
-        found, codes = np.full(eta.shape, np.nan), strata.ravel()
-        for stratum in np.unique(codes[~np.isnan(self.baseline.follow_up(codes))]).tolist():
-            found[codes == stratum] = work(self.curve(stratum), codes == stratum)
+        found = np.full(eta.shape, np.nan)
+        for stratum, rows in self.baseline.members(strata):
+            found[rows] = work(self.curve(stratum), eta[rows])
         return found
 
 
@@ -137,13 +136,11 @@ class Curve:
         whole, own = hazards.baseline, hazards.baseline.span(stratum)
         self.baseline, self.stratum, count = whole, stratum, whole.ratios.shape[1]
         self.times, self.units, self.pieces = whole.times[own], whole.units[own], whole.pieces[own]
-        self.jumps, self.variances = whole.jumps[own], whole.variances[own]
-        self.entry, self.estimate = whole.entries[own][0], self.jumps.cumsum()
+        self.variances, self.positions = whole.variances[own], hazards.positions
+        self.entry, self.estimate = whole.entries[own][0], whole.jumps[own].cumsum()
         self.knots = np.append(0, Runs.of(whole, stratum).rises.cumsum())
-        self.chosen: Any = slice(count) if hazards.positions is None else hazards.positions
-        self.is_estimate = hazards.positions is not None and (hazards.positions < 0).all()
         halves = np.random.default_rng([whole.seed, stratum, 1]).standard_gamma(0.5, count)
-        self.half = np.append(halves, 0)[self.chosen]
+        self.half = halves if self.positions is None else np.append(halves, 0)[self.positions]
         self._shared: dict[Any, Any] = {}
 
     def survival(self, time: float, eta: np.ndarray) -> np.ndarray:
@@ -162,42 +159,6 @@ class Curve:
         own = self.variances[self.estimate <= passed].sum() / passed**2
         logs = eta + np.log(self._once(Curve._at, (passed,), False))
         return logs.var(axis=1, keepdims=True) + own
-
-    def log_likelihood(self, times: Times, eta: np.ndarray) -> np.ndarray:
-        """Under a hazard that is constant in each bin, and goes on so beyond the outer ones.
-
-        Steps would give an event at a new time no density.
-        """
-        edges, rates, totals = self._histogram
-        if len(rates[0]) not in (1, eta.shape[1]):  # Then eta is a grid, and no draws.
-            rates, totals = rates.mean(axis=1, keepdims=True), totals.mean(axis=1, keepdims=True)
-
-        def cumulative(time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            k = np.searchsorted(edges[1:-1], time * (1 - SAME_TIME))
-            return k, totals[k] + rates[k] * (time - edges[k])[:, None]
-
-        k, hazard = cumulative(times.lower)
-        if self.entry or (times.entry > 0).any():
-            hazard -= cumulative(np.maximum(times.entry, 0))[1]
-        logs = -hazard * np.exp(np.minimum(eta, LARGEST_LOG))
-        logs[times.happened] += eta[times.happened] + np.log(rates)[k[times.happened]]
-        return logs
-
-    @cached_property
-    def _histogram(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The edges of bins with equally many events, and by draw their rates and the sums before.
-
-        As in any histogram, their number grows with the cube root of the events'. Half an event
-        is spread over them all.
-        """
-        events = np.cumsum(self.jumps**2 / np.maximum(self.variances, 1e-300))
-        count = int(np.ceil(1.5 * events[-1] ** (1 / 3)))
-        inner = self.times[np.searchsorted(events, events[-1] * np.arange(1, count) / count)]
-        edges = np.unique(np.r_[self.entry, inner, max(self.times[-1], self.entry + 1e-100)])
-        shares, halves = (edges - edges[0]) / np.ptp(edges), np.where(self.half, self.half, 0.5)
-        totals = self._at(np.append(0, self._passed(edges[1:])))
-        totals += self._jumps(shares * self.units.min(), np.zeros(len(edges), int)) * halves
-        return edges, np.diff(totals, axis=0) / np.diff(edges)[:, None] + 1e-300, totals[:-1]
 
     def _once(self, work: Callable[..., Any], *arguments: Any) -> Any:
         """What all rows share is computed for the first of them."""
@@ -226,16 +187,14 @@ class Curve:
 
     def _jumps(self, sizes: np.ndarray, places: np.ndarray) -> np.ndarray:
         """What each draw's coefficients make of jumps at these places, as (place, draw)."""
-        ratios = np.pad(
-            self.baseline.ratios[self.pieces[places]], [(0, 0), (0, 1)], constant_values=1
-        )
-        return sizes[:, None] * ratios[:, self.chosen]
+        return sizes[:, None] * self.baseline.ratios_at(self.pieces[places], self.positions)
 
     def _table(self, noisy: bool = True) -> np.ndarray:
         """(draw, knot)."""
-        if self.is_estimate:
+        if self.positions is not None and (self.positions < 0).all():
             return self.knots[None]
-        return _drawn(self.baseline, self.stratum, noisy)[self.chosen]
+        table = _drawn(self.baseline, self.stratum, noisy)
+        return table[:-1] if self.positions is None else table[self.positions]
 
     def _passed(self, times: np.ndarray | list[float]) -> np.ndarray:
         """The estimate at these times."""
@@ -251,23 +210,3 @@ class Curve:
         place = np.array(np.interp(estimates, self.knots, np.arange(len(self.knots))))
         below, above = self._table(noisy).T[np.array([np.floor(place), np.ceil(place)], int)]
         return below + (place % 1)[:, None] * (above - below)
-
-
-@dataclass(frozen=True, eq=False)
-class HazardLikelihood:
-    """Some rows' log likelihoods, as functions of their linear predictors. Index it by rows."""
-
-    hazards: Hazards
-    y: np.ndarray
-    strata: np.ndarray | None
-
-    def __getitem__(self, rows: np.ndarray) -> Self:
-        strata = None if self.strata is None else self.strata[rows]
-        return type(self)(self.hazards, self.y[rows], strata)
-
-    def at_draws(self, eta: np.ndarray) -> np.ndarray:
-        return self.hazards.log_likelihood(
-            Times.of(self.y), eta.reshape(eta.shape[-2:]), self.strata
-        )
-
-    at_estimate = at_draws

@@ -33,31 +33,48 @@ def draw_baseline(
     rows, drawn = model.likelihood, Draws.of(model, result)
     assert isinstance(rows, RiskBlocks) and design.response is not None
     watched = Times.of(model.family.encode(design.response))
-    line, state = Timeline.of(watched, design.strata), drawn.mean(model)
-    starts = np.unique(line.strata, return_index=True)[1]
-    state[model.index.coefficients] = model.unconstrain(centre, [r[0, 0] for r in result.roots])[
-        model.index.coefficients
-    ]
-    denominators, shares = rows.density().risks(state)[1], rows.steps.shares
-    inverses = np.where(denominators > 1e-200, 1 / denominators, 0)
-    jumps, variances = (np.bincount(rows.times, shares * inverses**k) for k in (1, 2))
+    line, state, own = (
+        Timeline.of(watched, design.strata),
+        drawn.mean(model),
+        model.index.coefficients,
+    )
+    state[own] = model.unconstrain(centre, [root[0, 0] for root in result.roots])[own]
+
+    (risks, denominators, _), shares = rows.density().risks(state), rows.steps.shares
+    inverses = np.where(denominators > 1e-200, 1 / denominators, 0)  # Else no row is at risk.
+    events, jumps, variances = (np.bincount(rows.times, shares * inverses**k) for k in range(3))
     units = np.full(len(jumps), np.inf)
     np.minimum.at(units, rows.times, inverses)
+    entries, exposures = _time_at_risk(line, watched, risks * rows.frequencies(), units)
 
-    each = map(knot_numbers, np.split(variances, starts[1:]), np.split(units, starts[1:]))
-    is_new = np.diff(np.concatenate([*each]) // KNOTS_IN_PIECE, prepend=np.inf) != 0
-    is_new[starts] = True
-    pieces, weights = is_new.cumsum() - 1, shares + EVENTLESS * (inverses > 0)
+    pieces, weights = _pieces(line, variances, units), shares + EVENTLESS * (inverses > 0)
     parts = np.array_split(drawn.kept.ravel(), -(-drawn.kept.size * len(state) // CELLS))
     with serial_blas():
-        sums = [
-            rows.hazards(drawn.states(model, own), pieces[rows.times], weights) for own in parts
-        ]
-    estimate = np.bincount(pieces[rows.times], weights * inverses)[:, None]
-    ratios = (np.concatenate(sums).T / np.maximum(estimate, 1e-300)).clip(1e-30, 1e30)
+        sums = [rows.hazards(drawn.states(model, x), pieces[rows.times], weights) for x in parts]
+    estimate = np.maximum(np.bincount(pieces[rows.times], weights * inverses), 1e-300)
+    ratios = (np.concatenate(sums) / estimate).T.clip(1e-30, 1e30).astype(np.float32, order="C")
+    by_time = entries, events, exposures, jumps, variances, units, pieces
+    return Baseline(line.strata, line.times, *by_time, ratios, seed)
 
-    entries = np.full(len(jumps), np.inf)
-    np.minimum.at(entries, line.first, np.maximum(watched.entry, 0))
-    entries = np.repeat(entries[starts], np.diff([*starts, len(jumps)]))
-    own = jumps, variances, units, pieces, ratios.astype(np.float32)
-    return Baseline(line.strata, line.times, entries, *own, seed)
+
+def _pieces(line: Timeline, variances: np.ndarray, units: np.ndarray) -> np.ndarray:
+    starts = np.flatnonzero(np.diff(line.strata)) + 1
+    each = map(knot_numbers, np.split(variances, starts), np.split(units, starts))
+    numbers = np.array([np.concatenate([*each]) // KNOTS_IN_PIECE, line.strata])
+    return np.append(0, np.diff(numbers).any(axis=0).cumsum())
+
+
+def _time_at_risk(
+    line: Timeline, watched: Times, risks: np.ndarray, units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `entries` and the `exposures`. Rows may come and go between the listed times."""
+    count, came = len(line.times), np.maximum(watched.entry, 0)
+    entries, first = np.full(count, np.inf), np.searchsorted(line.strata, line.strata)
+    np.minimum.at(entries, line.first, came)
+    before = np.where(first == np.arange(count), entries, np.roll(line.times, 1))
+    exposures = (line.times - before) * np.divide(1, units, out=0 * units, where=units > 0)
+    for sign, places, times in (1, line.end, watched.lower), (-1, line.begin, came):
+        within = np.append(first, -1)[places] == line.first
+        spent = risks[within] * (times[within] - before[places[within]])
+        exposures += sign * np.bincount(places[within], spent, count)
+    return entries[first], exposures.clip(0)

@@ -14,7 +14,8 @@ import numpy as np
 
 from pmlcore.design import DesignRows, Grouping
 from pmlcore.design.groups import NEW
-from pmlcore.families.baseline import HazardLikelihood, Hazards
+from pmlcore.families.baseline import Hazards
+from pmlcore.families.histogram import HazardLikelihood
 from pmlcore.families.parameters import unconstrain
 from pmlcore.model import RowBlocks
 from pmlcore.parallel import map_threads, serial_blas
@@ -184,9 +185,14 @@ class PosteriorDraws:
     def likelihood(self, rows: DesignRows, y: np.ndarray) -> RowLikelihood | HazardLikelihood:
         family = self.fit.family
         if family.has_baseline:
-            return HazardLikelihood(self.hazards, y, rows.known)
+            return replace(self._hazard_likelihood, y=y, strata=rows.known)
         free = unconstrain(family.declared, self.coefficients[1]) or [np.zeros(len(self.values))]
         return RowLikelihood(family, family.columns(y, rows.known), np.column_stack(free))
+
+    @cached_property
+    def _hazard_likelihood(self) -> HazardLikelihood:
+        """That of no rows, whose histograms all others share."""
+        return HazardLikelihood(self.fit.baseline, self.positions)
 
     def in_pieces(
         self, rows: DesignRows, work: Callable[..., R], *more: Any, scale: float = 1

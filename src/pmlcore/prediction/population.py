@@ -14,8 +14,8 @@ from pmlcore.design import DesignRows, Grouping
 from pmlcore.design.groups import NEW
 from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.families import Family
-from pmlcore.families.baseline import HazardLikelihood
 from pmlcore.families.contract import Parameters
+from pmlcore.families.histogram import HazardLikelihood
 from pmlcore.families.parameters import SIGMA
 from pmlcore.formula.owners import MEAN
 from pmlcore.inference.gaussian.dense import cubature

@@ -149,7 +149,7 @@ def decide(
     given: Given = None,
 ) -> pd.DataFrame:
     family = fit.family
-    by_time = fit.follow_up and (family.has_baseline or loss.scores in ("label", "probability"))
+    by_time = fit.follow_up and (family.has_baseline or loss.scores != "number")
     if family.scores or by_time or time is not None:
         return loss.decide(predict_proba(fit, data, groups, plug_in, time, given), event=fit.event)
     rows = encode(fit, data, groups, known=True, given=given)
