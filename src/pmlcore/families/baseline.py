@@ -147,7 +147,8 @@ class Curve:
         return np.exp(-self._once(Curve._hazard, time) * np.exp(np.minimum(eta, LARGEST_LOG)))
 
     def area(self, time: float, eta: np.ndarray) -> np.ndarray:
-        return areas(*self._once(Curve._panels, time, eta.shape[1]), np.ascontiguousarray(eta))
+        widths, hazards = self._once(Curve._panels, time, eta.shape[1])
+        return areas(widths, hazards, np.ascontiguousarray(eta))
 
     def median(self, eta: np.ndarray) -> np.ndarray:
         return medians(self.times, self.estimate, self.knots, self._table(), eta.copy())
