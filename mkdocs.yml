@@ -20,6 +20,7 @@ nav:
       - Families: families.md
       - Group effects: groups.md
       - Smooths: smooths.md
+      - Time to an event: survival.md
       - Shrinkage priors: shrinkage.md
       - Classifiers: classifiers.md
       - Mixtures: mixtures.md
