@@ -166,11 +166,16 @@ class Fit(Posterior, Shown):
 
         return plots.plot(self, kind)
 
-    def report(self, path: PathLike, *, title: str | None = None) -> None:
-        """Write one self-contained HTML page: findings, checks, estimates and figures."""
+    def report(
+        self, path: PathLike, *, title: str | None = None, time: float | None = None
+    ) -> None:
+        """Write one self-contained HTML page: findings, checks, estimates and figures.
+
+        For times to an event, the findings are in survival at `time`, or else at a round time.
+        """
         from pmlcore.pages.regression import write_report
 
-        write_report({"model": self}, path, title=title)
+        write_report({"model": self}, path, title=title, time=time)
 
     def to_arviz(self, *, log_likelihood: bool = False) -> xr.DataTree:
         """The draws as a DataTree that ArviZ takes. Its `loo` needs the rows' `log_likelihood`."""

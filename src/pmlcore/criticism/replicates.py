@@ -17,7 +17,7 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.record import own_stream
 from pmlcore.posterior.training import (
     has_classes,
-    is_survival,
+    has_events_in_exposure,
     observations,
     responses,
     sample_rows,
@@ -92,7 +92,7 @@ class Replicates:
             focus = int(np.bincount(y.astype(int)).argmax())
             predicted, fitted = predicted[focus], fitted[focus]
         rates = None
-        if is_survival(fit):
+        if has_events_in_exposure(fit):
             unit = replace(inputs, offset=np.zeros_like(inputs.offset))
             rates = at.over_draws(unit).means[:, : predictive.eta.shape[-1]].mean(axis=1)
         typical = [extra.mean(axis=-1) for extra in predictive.parameters]

@@ -14,6 +14,7 @@ from pmlcore.criticism.replicates import ROWS, Calibration, Replicates, binned_s
 from pmlcore.errors import ModelError, listing, shown, suggestion
 from pmlcore.io.labels import Label
 from pmlcore.pages import smooths
+from pmlcore.pages.horizon import stated_quantity
 from pmlcore.pages.wording import (
     clearest,
     event_name,
@@ -27,6 +28,7 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, responses, sample_rows
 from pmlcore.prediction.draws import thinned
 from pmlcore.prediction.effects import Curves, clearest_variables, curves
+from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.smooths import smooths_of
 from pmlcore.prediction.variables import Variable, variables_of
 from pmlcore.report import Panel, as_figure, panels
@@ -74,7 +76,8 @@ def trace(fit: Posterior) -> list[Panel]:
     """Of many parameters, those that mixed worst."""
     r_hat = np.nan_to_num(fit.result.diagnostics["r_hat"], nan=np.inf)
     worst, names = np.sort(np.argsort(-r_hat, kind="stable")[:MOST_TRACES]), fit.layout.names
-    return [panels.trace(names[j], fit.result.values[..., j]) for j in worst]
+    values = fit.result.values[..., fit.layout.listed]
+    return [panels.trace(names[j], values[..., j]) for j in worst]
 
 
 def predictive(fit: Posterior, replicates: Replicates | None = None) -> list[Panel]:
@@ -101,15 +104,17 @@ def calibration(fit: Posterior, classes: Mapping[Label, Calibration] | None = No
 def effects(fit: Posterior) -> list[Panel]:
     """Those on the mean, and then on each parameter that has a formula."""
     found = []
-    for of in (quantities := ("mean", *fit.encoder.modelled)):
+    for of in (quantities := (stated_quantity(fit), *fit.encoder.modelled)):
         variables = clearest_variables(fit, MOST_CURVES // len(quantities), of).clarity
         found += effect_panels(fit, curves(fit, [*variables], of), of)
     return found
 
 
-def effect_panels(fit: Posterior, found: Mapping[Variable, Curves], of: str) -> list[Panel]:
+def effect_panels(fit: Posterior, found: Mapping[Variable, Curves], of: Of) -> list[Panel]:
     share, name = predicts_probability(fit, of), str(fit.encoder.response_name)
-    if of != "mean":
+    if isinstance(of, Timed):
+        response = f"Without the event at {of.time:,.6g}"
+    elif of != "mean":
         response = target(fit, of) if share else of
     elif share:
         response = f"P({event_name(fit) if is_binary(fit) else name})"
@@ -169,13 +174,23 @@ def _without_prior(fit: Posterior) -> str | None:
 
 
 def _without_variables(fit: Posterior) -> str | None:
-    if fit.design is None or any(variables_of(fit, of) for of in ("mean", *fit.encoder.modelled)):
+    if fit.design is None:
+        return None
+    if stated_quantity(fit) == "link":
+        return "its strata have no survival curves up to a common time"
+    if any(variables_of(fit, of) for of in ("mean", *fit.encoder.modelled)):
         return None
     return "it has no predictor that varies"
 
 
+def _without_parameters(fit: Posterior) -> str | None:
+    return None if fit.layout.names else "it has no coefficients"
+
+
 def _without_chains(fit: Posterior) -> str | None:
-    return None if fit.result.diagnostics else f"the method {fit.method!r} runs no chains"
+    if fit.result.diagnostics:
+        return _without_parameters(fit)
+    return f"the method {fit.method!r} runs no chains"
 
 
 def _without_groups(fit: Posterior) -> str | None:
@@ -200,7 +215,7 @@ class Kind:
 
 
 KINDS = {
-    "coefficients": Kind(coefficients, needs_rows=False),
+    "coefficients": Kind(coefficients, _without_parameters, needs_rows=False),
     "trace": Kind(trace, _without_chains, needs_rows=False),
     "predictive": Kind(predictive, without_outcomes),
     "calibration": Kind(calibration, _without_classes),

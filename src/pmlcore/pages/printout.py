@@ -5,6 +5,7 @@ import pandas as pd
 from pmlcore.design.roles import ARRAY_COLUMNS
 from pmlcore.errors import listing
 from pmlcore.formula.owners import split_formulas
+from pmlcore.pages import wording
 from pmlcore.posterior import Posterior
 from pmlcore.report.digits import format_summary
 from pmlcore.report.display import Page
@@ -78,14 +79,9 @@ def describe_rows(rows: int, dropped: dict[str, int]) -> str:
 
 def describe_events(fit: Posterior) -> str:
     """Which label is the event, how many there were, and how long the rows were watched."""
-    seen, call = fit.follow_up, fit.encoder.parsed.survival if fit.encoder.parsed else None
-    assert seen is not None and call is not None
-    text = f"{seen.events:,}"
-    if call.options["type"] in ("right", "counting") and len(call.arguments) > 1:
-        flag = call.arguments[-1].name
-        text += f" where {flag}" + f" is {fit.event}" * (
-            fit.event is not True or flag in fit.encoder.types
-        )
+    seen, condition = fit.follow_up, wording.event_condition(fit)
+    assert seen is not None
+    text = f"{seen.events:,}" + f" where {condition}" * bool(condition)
     kinds = {"exact": seen.exact, "left-censored": seen.left, "in an interval": seen.within}
     if seen.events > seen.exact:
         text += f" ({listing(f'{count:,} {kind}' for kind, count in kinds.items() if count)})"

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 
 from pmlcore.files import PathLike
-from pmlcore.pages import printout
+from pmlcore.pages import printout, wording
 from pmlcore.pages.chapters import Chapter, write_chapters
+from pmlcore.pages.horizon import require_times
 from pmlcore.pages.sections import (
     checks,
     data,
@@ -19,6 +20,7 @@ from pmlcore.pages.sections import (
 )
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.posterior import Posterior
+from pmlcore.posterior.training import is_time_to_event
 from pmlcore.report import Section
 
 # What follows a model's findings, in order.
@@ -37,11 +39,21 @@ SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
 )
 
 
-def chapter(fit: Posterior, truth: Mapping[str, float] | None = None) -> Chapter:
-    """`truth` has the parameters of a simulated table. Those that the model lacks are ignored."""
-    subject = Subject(fit, truth or {})
+def chapter(
+    fit: Posterior, truth: Mapping[str, float] | None = None, time: float | None = None
+) -> Chapter:
+    """`truth` has the parameters of a simulated table, and `time` is when to state survival.
+
+    What the model has no use for is ignored.
+    """
+    subject = Subject(fit, truth or {}, time=time)
+    what = wording.response_name(fit)
+    if is_time_to_event(fit):
+        what = f"the time to {wording.the_event(fit)}"
+    elif fit.follow_up and what == "response":
+        what = str(fit.encoder.response_name)
     return Chapter(
-        title=f"What predicts {fit.encoder.response_name}",
+        title=f"What predicts {what}",
         formula=printout.describe(fit)["Model"],
         family=fit.family.name,
         method=printout.METHOD_NAMES.get(fit.method, fit.method),
@@ -58,6 +70,8 @@ def write_report(
     *,
     title: str | None = None,
     truth: Mapping[str, float] | None = None,
+    time: float | None = None,
 ) -> None:
     """Write one self-contained page on fits, which are given by name."""
-    write_chapters({name: chapter(fit, truth) for name, fit in fits.items()}, path, title)
+    require_times(fits.values(), time)
+    write_chapters({name: chapter(fit, truth, time) for name, fit in fits.items()}, path, title)

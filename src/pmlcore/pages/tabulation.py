@@ -65,8 +65,9 @@ def _facts(fits: list[Posterior]) -> list[Row]:
             "Family": fit.family.name,
             "Method": "posterior" if fit.result.diagnostics else fit.method,
             "Rows": f"{fit.rows:,}",
-            # A restricted likelihood is not comparable between models with other fixed terms.
-            "AIC": "" if fit.aic is None or fit.method == "reml" else f"{fit.aic:,.1f}",
+            "Events": f"{fit.follow_up.events:,}" if fit.follow_up else "",
+            "AIC": "" if fit.family.has_baseline else _aic(fit),
+            "Partial AIC": _aic(fit) if fit.family.has_baseline else "",
             "FAILED checks": ", ".join(check.name for check in fit.result.failures),
         }
         for fit in fits
@@ -75,7 +76,12 @@ def _facts(fits: list[Posterior]) -> list[Row]:
     return [row for row in rows if any(row[1:])]
 
 
+def _aic(fit: Posterior) -> str:
+    """A restricted likelihood is not comparable between models with other fixed terms."""
+    return "" if fit.aic is None or fit.method == "reml" else f"{fit.aic:,.1f}"
+
+
 def _response(fit: Posterior) -> str:
     name = fit.encoder.response_name or "y"
     counted = "trials" in fit.encoder.expressions
-    return name if fit.event is None or counted else f"{name} = {fit.event}"
+    return name if fit.event is None or counted or fit.follow_up else f"{name} = {fit.event}"

@@ -11,7 +11,13 @@ from pmlcore.families.zeros import AmountHurdle, WithZeros, ZeroInflated
 from pmlcore.formula.owners import MEAN, Owner
 from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.training import has_classes, is_binary, is_survival
+from pmlcore.posterior.training import (
+    has_classes,
+    has_events_in_exposure,
+    is_binary,
+    is_time_to_event,
+)
+from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.smooths import smooths_of
 
 
@@ -43,8 +49,37 @@ def meaning(fit: Posterior, parameter: str) -> Meaning:
 
 
 def _is_lognormal(fit: Posterior) -> bool:
-    base = fit.family.base
+    base = fit.family.base.uncensored
     return isinstance(base.inner if isinstance(base, WithZeros) else base, Lognormal)
+
+
+def response_name(fit: Posterior) -> str:
+    """For a Surv(...), it is the column that has the times, if one column does."""
+    if not (call := fit.encoder.parsed and fit.encoder.parsed.survival):
+        return str(fit.encoder.response_name)
+    if call.options["type"] == "interval2":
+        return "time" if is_time_to_event(fit) else "response"
+    return call.arguments[call.options["type"] == "counting"].name
+
+
+def event_condition(fit: Posterior) -> str | None:
+    """What marks the event in a Surv(...), if a column or an expression does."""
+    call = fit.encoder.parsed.survival if fit.encoder.parsed else None
+    if not call or call.options["type"] not in ("right", "counting") or len(call.arguments) < 2:
+        return None
+    flag = call.arguments[-1].name
+    return flag + f" is {fit.event}" * (fit.event is not True or flag in fit.encoder.types)
+
+
+def the_event(fit: Posterior) -> str:
+    """That of a Surv(...), by name."""
+    return f"the event ({condition})" if (condition := event_condition(fit)) else "the event"
+
+
+def moment(fit: Posterior, time: float) -> str:
+    """A time, with the column whose units it is in."""
+    name = response_name(fit)
+    return f"{name}{' =' * (name != 'time')} {time:,.6g}"
 
 
 def event_name(fit: Posterior, label: Label | None = None) -> str:
@@ -54,38 +89,46 @@ def event_name(fit: Posterior, label: Label | None = None) -> str:
     return f"{fit.encoder.response_name} = {fit.event if label is None else label}"
 
 
-def predicts_probability(fit: Posterior, of: str = "mean") -> bool:
+def predicts_probability(fit: Posterior, of: Of = "mean") -> bool:
     """An ordinal fit has probabilities too, but what it predicts is a score."""
     if of != "mean":
-        return of == "zero"
+        return of == "zero" or isinstance(of, Timed)
     return is_binary(fit) or bool(fit.family.linear_predictors)
 
 
-def target(fit: Posterior, of: str = "mean") -> str:
+def target(fit: Posterior, of: Of = "mean") -> str:
     """What the model's prediction is, in words."""
-    family, name = fit.family, str(fit.encoder.response_name)
+    family, name = fit.family, response_name(fit)
+    if isinstance(of, Timed):
+        return f"share without {the_event(fit)} at {moment(fit, of.time)}"
+    if of == "link":
+        return f"hazard of {the_event(fit)}"
     if of != "mean":
         return meaning(fit, of).noun
     if is_binary(fit):
         return f"probability of {event_name(fit)}"
     if family.linear_predictors:
         return f"probability of each class of {name}"
-    if is_survival(fit):
+    if has_events_in_exposure(fit):
         return f"count of {name} over each row's exposure"
     if family.scores:
         first, *_, last = family.scores.values()
         return f"score of {name} ({first:g} to {last:g})"
+    if fit.follow_up:
+        return f"uncensored {name}"
     return f"{family.working.level:g} quantile of {name}" if family.working else name
 
 
 def multiplied(fit: Posterior) -> str:
     """What a report's ratios are ratios of."""
+    if fit.family.has_baseline:
+        return "hazard"
     return "rate" if isinstance(fit.family.base, Count) else "mean"
 
 
 def link_scale(fit: Posterior, article: str = "", owner: Owner = MEAN) -> str:
     """What a linear predictor is, in a few words. All but a column's name take the `article`."""
-    family, name = fit.family.base, str(fit.encoder.response_name)
+    family, name = fit.family.base, response_name(fit)
     if owner.parameter == "zero":
         return f"{article}log odds of a {'structural ' * isinstance(family, ZeroInflated)}zero"
     if owner != MEAN:
@@ -93,6 +136,8 @@ def link_scale(fit: Posterior, article: str = "", owner: Owner = MEAN) -> str:
         return f"{article}{'log' if np.isinf(link.high) else 'logit'} of {owner.parameter}"
     if isinstance(family, WithZeros) and not isinstance(family, AmountHurdle):
         return f"{article}log rate of the count part"
+    if is_time_to_event(fit):
+        return article + ("log hazard" if family.has_baseline else "log time")
     if family.log_link:
         centre = "median" if _is_lognormal(fit) else "mean"
         return f"{article}log of {centre} {name}{' above 0' * isinstance(family, AmountHurdle)}"
@@ -107,7 +152,7 @@ def ratio(fit: Posterior, owner: Owner = MEAN) -> str | None:
         link = fit.family.modelled[owner.position - 1].link
         return "ratio" if np.isinf(link.high) else "odds ratio"
     # A lognormal's mean also moves with sigma.
-    if _is_lognormal(fit) and "sigma" in fit.encoder.modelled:
+    if _is_lognormal(fit) and "sigma" in fit.encoder.modelled and not fit.follow_up:
         return "median ratio"
     return fit.family.ratio
 
@@ -131,6 +176,8 @@ def without_outcomes(fit: Posterior) -> str | None:
     """Why no response can be simulated from the fit, or None if one can."""
     if fit.family.working:
         return "the model locates one quantile, and makes no claim about the rest of the response"
+    if fit.follow_up:
+        return "the model does not say when rows are censored, so no table can be simulated from it"
     return None
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from pmlcore.families import Family
 from pmlcore.families.counts import Count
+from pmlcore.families.survival import Survival
 from pmlcore.families.tweedie import Tweedie
 from pmlcore.families.zeros import AmountHurdle, WithZeros
 from pmlcore.posterior.record import Posterior, own_stream
@@ -54,7 +55,12 @@ def has_exact_zeros(family: Family) -> bool:
     return isinstance(family.base, AmountHurdle | Tweedie)
 
 
-def is_survival(fit: Posterior) -> bool:
+def is_time_to_event(fit: Posterior) -> bool:
+    """Whether the response is a Surv(...) of times, and not of other numbers with limits."""
+    return isinstance(family := fit.family.base, Survival) and family.positive
+
+
+def has_events_in_exposure(fit: Posterior) -> bool:
     """Whether counts with an offset are all 0 or 1, as events at the end of a follow-up are."""
     has_exposure = fit.design is not None and fit.design.offset is not None
     if not (isinstance(fit.family.base, Count) and has_exposure):

@@ -35,7 +35,8 @@ class ExpandedPoints(ParameterPoints):
     @property
     def is_linear(self) -> bool:
         """Whether the mean of some rows' predictions is the prediction for their mean row."""
-        return self.fit.family.base.additive and self.quantity.is_first_predictor
+        is_additive = self.fit.family.base.additive or self.quantity.of == "link"
+        return is_additive and self.quantity.is_first_predictor
 
     @cached_property
     def coefficients(self) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -211,7 +212,7 @@ class Piece:
             groups = tuple(replace(term, Z=0 * term.Z) for term in groups)
         offset = None if rows.offset is None else self._pooled(rows.offset)
         pooled = DesignRows(self._pooled(rows.X), offset, rows.known, groups)
-        return self.at.over_draws(pooled, self._pooling)
+        return self.at.over_draws(pooled, self._pooling, self.at.quantity.of)
 
     def _shift(self, term: int, Z: np.ndarray) -> np.ndarray | float:
         if self.at.groups != "own":

@@ -82,7 +82,8 @@ def average(
         fit, False, fit.centre[None], np.array([MEAN]), groups, Quantity(fit.family, of)
     )
     is_closed = fit.result.estimate is not None or fit.family.linear
-    if form and is_closed and not fit.family.has_baseline:  # That is known only at the draws.
+    needs_baseline = fit.family.has_baseline and of != "link"  # That is known only at the draws.
+    if form and is_closed and not needs_baseline:
         steps = DELTA * form.root.T
         points = fit.layout.constrain(form.location + np.vstack([steps, -steps]))
         centre, around = _measure(at, wanted, points, np.full(len(points), MEAN), budget)

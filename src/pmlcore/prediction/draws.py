@@ -109,7 +109,8 @@ class PosteriorDraws:
         """
         known = [] if rows.known is None else [rows.known[:, None]]
         quantity, eta = Quantity(self.fit.family, of), self.eta(rows, weights)
-        own: list[Any] = [self.hazards] if self.fit.family.has_baseline else self.coefficients[1]
+        needs_baseline = self.fit.family.has_baseline and of != "link"
+        own: list[Any] = [self.hazards] if needs_baseline else self.coefficients[1]
         parts = quantity, eta, [*own, *known], self.uniforms
         if weights is not None or all((g.codes != NEW).all() for g in quantity.among(rows.groups)):
             return OverDraws(*parts)

@@ -4,7 +4,7 @@ The other variables keep each row's own values, as in Stata's `margins` (William
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress, product
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from pmlcore.errors import FitWarning, listing
 from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.training import is_survival, observations
+from pmlcore.posterior.training import has_events_in_exposure, observations
 from pmlcore.prediction.averaged_rows import AveragedRows
 from pmlcore.prediction.averages import Quantities, average, outcomes
 from pmlcore.prediction.population import require_choice
@@ -79,7 +79,7 @@ def in_ratios(fit: Posterior, of: Of = "mean") -> bool:
     groups mostly shows how far above the known groups the highest ones may lie.
     """
     varies = fit.family.log_link and default_groups(fit) == "population"
-    return of == "mean" and (varies or is_survival(fit))
+    return of == "mean" and (varies or has_events_in_exposure(fit))
 
 
 def curve_groups(fit: Posterior, of: Of = "mean") -> str:
@@ -123,13 +123,18 @@ class Change:
         return abs(self.estimate) / max(self.sd, nearer / 1.96) if self.sd > 0 else 0.0
 
 
-def changes(fit: Posterior, variables: Sequence[Variable], of: Of = "mean") -> list[Change]:
+def changes(
+    fit: Posterior,
+    variables: Sequence[Variable],
+    of: Of = "mean",
+    steps: Mapping[Variable, float] | None = None,
+) -> list[Change]:
     """Like `effects`, but a number moves by a round step around each row, within the data.
 
     If the report is `in_ratios`, they are changes in the log mean.
     """
+    steps = round_steps(fit, variables, of) if steps is None else steps
     of = "log_mean" if in_ratios(fit, of) else of
-    steps = _steps(fit, [v for v in variables if v.levels is None], of)
     wanted = [_step(v, steps[v]) if v in steps else _switches(v) for v in variables]
     owners = [v for v, each in zip(variables, wanted, strict=True) for _ in each.names]
     table = average(fit, wanted, 0.95, default_groups(fit), REPORT_BUDGET, draws=4000, of=of)
@@ -191,11 +196,13 @@ def _slope(variable: Variable, counts: np.ndarray | None) -> Quantities:
     )
 
 
-def _steps(fit: Posterior, numbers: Sequence[Variable], of: Of) -> dict[Variable, float]:
+def round_steps(fit: Posterior, variables: Sequence[Variable], of: Of) -> dict[Variable, float]:
     """Each number's step, shortened until the change that it brings agrees with `effects`.
 
     A quarter of the change's sd is allowed too, or a slope near zero would never agree.
     """
+    of = "log_mean" if in_ratios(fit, of) else of
+    numbers = [v for v in variables if v.levels is None]
     steps, bent = {v: v.step for v in numbers}, [v for v in numbers if v.smooth]
     while bent := [v for v in bent if v.shorter(steps[v]) < steps[v]]:
         wanted = [each for v in bent for each in (_step(v, steps[v]), _slope(v, None))]

@@ -47,7 +47,7 @@ Of = str | Timed
 
 @dataclass(frozen=True)
 class Quantity:
-    """`of` is "mean", "median", "log_mean" under a log link, a parameter's name, or `Timed`."""
+    """`of` is "mean", "median", "link", "log_mean" under a log link, a parameter, or `Timed`."""
 
     family: Family
     of: Of = "mean"
@@ -101,7 +101,7 @@ class Quantity:
         base = self.family.base
         if self.of == "log_mean":
             return base.mean_of_eta_alone
-        return base.additive and self.of in ("mean", "median")
+        return self.of == "link" or (base.additive and self.of in ("mean", "median"))
 
     @property
     def is_exponential(self) -> bool:

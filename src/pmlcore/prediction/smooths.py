@@ -19,7 +19,7 @@ from pmlcore.posterior.training import observations
 from pmlcore.prediction.averages import outcomes
 from pmlcore.prediction.draws import thinned
 from pmlcore.prediction.outlying import describe_draws
-from pmlcore.prediction.quantities import Quantity
+from pmlcore.prediction.quantities import Of, Quantity
 from pmlcore.prediction.variables import as_dates
 from pmlcore.report.digits import round_number
 
@@ -69,7 +69,7 @@ class PartialEffect:
         return {outcome: table[filled.ravel()] for outcome, table in self.tables.items()}
 
 
-def smooths_of(fit: Posterior, of: str | None = None) -> tuple[Smooth, ...]:
+def smooths_of(fit: Posterior, of: Of | None = None) -> tuple[Smooth, ...]:
     """All of them, or those that have a part in a `Quantity`."""
     smooths = fit.encoder.parsed.smooths if fit.encoder.parsed else ()
     if of is None:

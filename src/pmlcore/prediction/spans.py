@@ -11,6 +11,7 @@ from pmlcore.posterior import Posterior
 from pmlcore.prediction.averaged_rows import AveragedRows
 from pmlcore.prediction.averages import Quantities, average, outcomes
 from pmlcore.prediction.effects import REPORT_BUDGET, Change, Curves, default_groups, in_ratios
+from pmlcore.prediction.quantities import Of
 from pmlcore.prediction.variables import Variable, as_dates, as_days
 from pmlcore.report.digits import format_number, with_minus
 
@@ -38,7 +39,7 @@ class Span(Change):
         return self.lower > 0 and self.clarity > CLEAR
 
 
-def spans(fit: Posterior, curves: Mapping[Variable, Curves], of: str = "mean") -> list[Span]:
+def spans(fit: Posterior, curves: Mapping[Variable, Curves], of: Of = "mean") -> list[Span]:
     """One for each outcome of each variable whose curve bends. They are scaled as `changes` are."""
     bent = [v for v, own in curves.items() if any(map(_bends, own.values()))]
     pairs = list(product(bent, outcomes(fit)))

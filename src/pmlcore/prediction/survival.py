@@ -100,7 +100,7 @@ def usual_time(fit: Posterior) -> float:
     design = fit.training_rows("a choice of `time`")
     times = Times.of(responses(fit, "a choice of `time`"))
     time = horizon(times, design.frequency)
-    if design.strata is not None and (least := _least_follow_up(fit)) < time:
+    if design.strata is not None and (least := least_follow_up(fit)) < time:
         unit = 10 ** np.floor(np.log10(least)) if least else 1
         return float(least // unit * unit)
     return time
@@ -114,7 +114,7 @@ def require_average(fit: Posterior, of: Of) -> None:
             'of="restricted_mean" or "survival", with a `time`.'
         )
     if isinstance(of, Timed) and fit.family.has_baseline:
-        if of.time > (least := _least_follow_up(fit)) * (1 + SAME_TIME):
+        if of.time > (least := least_follow_up(fit)) * (1 + SAME_TIME):
             where = " in one of the strata" * bool(fit.follow_up and fit.follow_up.strata > 1)
             raise ModelError(
                 f"The last follow-up{where} is at {least:,.6g}, and a cox fit knows nothing after "
@@ -177,7 +177,8 @@ def _means(draws: PosteriorDraws, rows: DesignRows, of: Timed) -> np.ndarray:
     return np.concatenate(draws.in_pieces(rows, lambda x: draws.over_draws(x, of=of).mean()))
 
 
-def _least_follow_up(fit: Posterior) -> float:
+def least_follow_up(fit: Posterior) -> float:
+    """The time up to which every stratum was followed."""
     design = fit.training_rows("an average over them")
     codes = np.zeros(design.rows) if design.strata is None else design.strata
     last = pd.Series(Times.of(responses(fit, "an average over them")).last)

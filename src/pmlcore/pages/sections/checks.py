@@ -15,7 +15,7 @@ def computation(subject: Subject) -> Section:
         blocks = [Text("The answer has a closed form, so nothing had to converge.")]
     if fit.result.failures and fit.result.advice:
         blocks.append(Text(fit.result.advice))
-    if fit.result.diagnostics:
+    if fit.result.diagnostics and len(subject.summary):
         traces = plots.trace(fit)
         caption = "Each colour is a chain. They should overlap, with no drift and no flat stretch."
         if len(traces) < len(subject.summary):
@@ -24,7 +24,9 @@ def computation(subject: Subject) -> Section:
     return Section("Convergence", blocks)
 
 
-def predictive(subject: Subject) -> Section:
+def predictive(subject: Subject) -> Section | None:
+    if subject.fit.follow_up:
+        return None
     if not subject.has_rows:
         return Section("Predictive checks", [NEEDS_ROWS])
     if reason := wording.without_outcomes(subject.fit):

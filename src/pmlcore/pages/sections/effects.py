@@ -4,7 +4,7 @@ import pandas as pd
 
 from pmlcore.pages import plots, wording
 from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
-from pmlcore.prediction.effects import curve_groups
+from pmlcore.prediction.effects import Change, curve_groups
 from pmlcore.prediction.spans import Span
 from pmlcore.report import Block, Figures, Section, Table
 from pmlcore.report.digits import interval, ratios
@@ -20,16 +20,24 @@ def section(subject: Subject) -> Section | None:
 def _blocks(subject: Subject) -> list[Block]:
     if not subject.changes:
         return []
-    fit, of, (variables, total) = subject.fit, subject.of, subject.variables
+    return [_table(subject)] if subject.quantity == "link" else [_curves(subject), _table(subject)]
+
+
+def _curves(subject: Subject) -> Figures:
+    fit, of = subject.fit, subject.quantity
     tables = (table for curve in subject.curves.values() for table in curve.values())
     gaps = any(table["estimate"].isna().any() for table in tables)
     what = wording.target(fit, of) + " in a typical group" * (curve_groups(fit, of) == "typical")
-    curves = Figures(
+    return Figures(
         plots.effect_panels(fit, subject.curves, of),
         f"The predicted {what}, averaged over the rows, if every row had the given "
         f"value of one variable and kept its others. Bands and bars are {subject.intervals}. "
         "Each plot has its own scale." + " A gap is where the rows determine nothing." * gaps,
     )
+
+
+def _table(subject: Subject) -> Table:
+    fit, of, (variables, total) = subject.fit, subject.quantity, subject.variables
     scale, unit = (100, ", in percentage points") if subject.in_points else (1, "")
     lines, as_ratios = {}, subject.in_ratios
     for c in subject.changes:
@@ -38,9 +46,13 @@ def _blocks(subject: Subject) -> list[Block]:
         numbers = ratios(values) if as_ratios else interval(*values)
         lines[name] = numbers if c.is_determined else ["not determined", "", ""]
     cells = pd.DataFrame(lines, ["Effect", "2.5%", "97.5%"]).T.rename_axis("Change")
+    if subject.log_ratios:
+        beside = {words: _ratio(change) for words, change in subject.log_ratios.items()}
+        cells[str(wording.ratio(fit)).capitalize()] = [beside.get(name, "") for name in lines]
     caption = f"The average change in the predicted {wording.target(fit, of)}{unit}."
     if as_ratios:
         what = f"{wording.multiplied(fit)} of {fit.encoder.response_name}"
+        what = wording.target(fit, of) if of == "link" else what
         caption = f"The factor by which the {what} is multiplied."
     if any(isinstance(change, Span) for change in subject.changes):
         caption += " A smooth that bends is taken from its lowest point to its highest."
@@ -48,4 +60,8 @@ def _blocks(subject: Subject) -> list[Block]:
         caption += f" These are the {len(variables)} clearest of {total:,} variables."
     if any(v.is_factor and len(v.levels) < len(pd.unique(v.values)) for v in variables):
         caption += " Of a factor's many levels, the commonest are shown."
-    return [curves, Table(cells, caption)]
+    return Table(cells, caption)
+
+
+def _ratio(change: Change) -> str:
+    return "{} ({} to {})".format(*ratios([change.estimate, change.lower, change.upper]))

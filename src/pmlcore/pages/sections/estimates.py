@@ -3,9 +3,10 @@
 import pandas as pd
 
 from pmlcore.pages import plots, wording
+from pmlcore.pages.sections import survival
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.report import Block, Figures, Folded, Section, Table
-from pmlcore.report.digits import format_summary, with_minus
+from pmlcore.report.digits import format_summary, ratios, with_minus
 
 MOST_ROWS, MOST_FOLDED = 40, 5000
 HEADINGS = {
@@ -21,12 +22,15 @@ HEADINGS = {
 }
 
 
-def section(subject: Subject) -> Section:
-    summary = subject.summary
+def section(subject: Subject) -> Section | None:
+    if (summary := subject.summary).empty:
+        return None
     caption = (
         f"Coefficients with {subject.intervals}, in grey where those include zero. Each is per "
         "unit of its own term, so a larger one need not matter more."
     )
+    if survival.ratio_names(subject.fit):
+        caption += f" Each is the logarithm of a {wording.ratio(subject.fit)}."
     blocks: list[Block] = []
     if subject.truth or wording.slope_names(subject.fit) or not subject.partial_effects:
         blocks.append(Figures(plots.coefficients(subject.fit, subject.truth), caption))
@@ -42,6 +46,11 @@ def section(subject: Subject) -> Section:
 def _table(subject: Subject, summary: pd.DataFrame, note: str = "") -> Table:
     cells = format_summary(summary).rename(columns=HEADINGS).rename_axis("Parameter")
     notes = [note, *wording.further_scales(subject.fit)]
+    if names := summary.index.intersection(survival.ratio_names(subject.fit)).tolist():
+        ends = summary.loc[names, ["estimate", "lower", "upper"]].to_numpy().tolist()
+        texts = pd.Series(["{} ({} to {})".format(*ratios(logs)) for logs in ends], names)
+        cells.insert(0, str(wording.ratio(subject.fit)).capitalize(), texts)
+        notes.append(f"{survival.reading(subject.fit)} The estimate is its logarithm.")
     if "p_value" in summary:
         cells.loc[summary["p_value"] < 1e-4, "p-value"] = "< 0.0001"
     if not subject.uses_prior:
@@ -58,6 +67,8 @@ def _table(subject: Subject, summary: pd.DataFrame, note: str = "") -> Table:
         )
     if len(held := subject.holds_truth):
         true = [f"{subject.truth[name]:.4g}" if name in held else "" for name in summary.index]
-        cells.insert(4, "Truth", true)
-        cells.insert(5, "Inside", held.map({True: "yes", False: "no"}).reindex(summary.index))
+        cells.insert(place := cells.columns.get_loc("97.5%") + 1, "Truth", true)
+        cells.insert(
+            place + 1, "Inside", held.map({True: "yes", False: "no"}).reindex(summary.index)
+        )
     return Table(cells.fillna("").replace("nan", "").map(with_minus), " ".join(notes).strip())

@@ -8,13 +8,14 @@ import pandas as pd
 from pmlcore.errors import listing
 from pmlcore.information import entropy
 from pmlcore.pages import wording
-from pmlcore.pages.sections import groups, misfits, prior, smooths
+from pmlcore.pages.sections import groups, misfits, prior, smooths, survival
 from pmlcore.pages.sections.subject import MOST_FINDINGS, Subject
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.groups import MEAN
-from pmlcore.posterior.training import has_classes, is_binary, responses
+from pmlcore.posterior.training import has_classes, is_binary, is_time_to_event, responses
 from pmlcore.prediction.draws import ParameterPoints
 from pmlcore.prediction.effects import Change, cycle_of, default_groups, why_undetermined
+from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.spans import Span
 from pmlcore.report import Block, Finding, Findings, Section, Text, Verdict
 from pmlcore.report.digits import counted, interval, ratios
@@ -30,7 +31,7 @@ SHAPES = {  # by whether a curve peaks, and whether it dips
 
 def section(subject: Subject) -> Section:
     blocks: list[Block] = [verdict(subject), *misfits.banners(subject)]
-    blocks += prior.warnings(subject)
+    blocks += [*prior.warnings(subject), *survival.notices(subject)]
     found = _from_effects(subject) if subject.has_rows else _from_terms(subject)
     if found:
         blocks.append(Text(_lead(subject)))
@@ -67,16 +68,18 @@ def verdict(subject: Subject) -> Verdict:
 def _lead(subject: Subject) -> str:
     if not subject.has_rows:
         what = "terms" if subject.partial_effects else "coefficients"
+        if is_time_to_event(subject.fit):
+            return f"The clearest {what}. {survival.reading(subject.fit)}"
         scales = "scales" if subject.fit.family.modelled else "scale"
         return f"The clearest {what}, on the {subject.fit.family.name} model's own {scales}:"
     groups = " and the population of groups" * (default_groups(subject.fit) == "population")
     how = f"averaged over the rows{groups}, with the other variables as they are"
-    what = wording.target(subject.fit, subject.of)
+    what = wording.target(subject.fit, subject.quantity)
     if subject.of != "mean":
         if subject.variables.total > MOST_FINDINGS:
             how += f" (the {MOST_FINDINGS} clearest of {subject.variables.total:,})"
         return f"What each variable does to the {what}, {how}:"
-    if subject.in_ratios:
+    if subject.in_ratios and not subject.fit.follow_up:
         what = f"{wording.multiplied(subject.fit)} of {subject.fit.encoder.response_name}"
     return f"What each variable does to the predicted {what}, {how}:"
 
@@ -86,6 +89,7 @@ def _caveat(subject: Subject) -> str:
         f"Brackets give {subject.intervals}. These are associations in the data: they show causes "
         "only if the study's design does, as a randomized experiment's would."
     )
+    text += survival.caveat(subject)
     total = subject.variables.total if subject.has_rows else len(wording.slope_names(subject.fit))
     if total > MOST_FINDINGS:
         text += f" These are the {MOST_FINDINGS} clearest of {total:,}"
@@ -126,7 +130,8 @@ def _average_finding(subject: Subject, change: Change) -> Finding:
     if isinstance(change, Span):
         return _curve(subject, change)
     figure, text = (_ratio if subject.in_ratios else _difference)(subject, change)
-    text += "." if change.is_clear else ", so its direction is unclear."
+    text += survival.shares(subject, change) if change.is_clear else ", so its direction is unclear"
+    text += f".{survival.ratio(subject, change)}"
     turns = change.variable.levels is None and _turns(
         subject.curves[change.variable][change.outcome]
     )
@@ -169,6 +174,8 @@ def _changed(subject: Subject, change: Change) -> str:
         return wording.target(subject.fit, subject.of)
     if subject.in_ratios:
         return wording.multiplied(subject.fit)
+    if isinstance(subject.quantity, Timed):
+        return "share without the event"
     what = "probability" if subject.in_points else "prediction"
     return what if change.outcome is None else f"{what} of {change.outcome}"
 
@@ -204,10 +211,17 @@ def _turns(curve: pd.DataFrame) -> bool:
 
 def _from_terms(subject: Subject) -> list[Finding]:
     slopes = subject.summary.loc[wording.slope_names(subject.fit)]
+    as_ratios = survival.ratio_names(subject.fit)
     findings = smooths.findings(subject)
     for row in wording.clearest(slopes, MOST_FINDINGS).itertuples():
         estimate, lower, upper = interval(row.estimate, row.lower, row.upper)
         text = f"The coefficient of {row.Index} is {estimate} ({lower} to {upper})."
+        if row.Index in as_ratios:
+            size, lower, upper = ratios([row.estimate, row.lower, row.upper])
+            text = (
+                f"The {wording.ratio(subject.fit)} of {row.Index} is {size} ({lower} to {upper})."
+            )
+            estimate = f"\N{MULTIPLICATION SIGN}{size}"
         clear = row.lower > 0 or row.upper < 0
         findings.append(Finding(estimate, text, "plain" if clear else "quiet"))
     return findings

@@ -57,9 +57,9 @@ def findings(subject: Subject) -> list[Finding]:
 
 def _spreads(subject: Subject) -> list[tuple[GroupEncoder, str, np.ndarray]]:
     """Each sd's term and component, and its estimate and interval."""
-    table = subject.summary[["estimate", "lower", "upper"]].to_numpy()
-    unlisted = len(subject.fit.centre) - len(table)
-    by_key = subject.fit.layout.split(np.pad(table.T, [(0, 0), (0, unlisted)]))
+    layout, table = subject.fit.layout, np.zeros((3, len(subject.fit.centre)))
+    table[:, layout.listed] = subject.summary[["estimate", "lower", "upper"]].T
+    by_key = layout.split(table)
     return [
         (group.term, component, by_key[key])
         for group in subject.fit.groups

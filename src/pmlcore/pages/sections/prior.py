@@ -15,7 +15,7 @@ MOST_ROWS = 20
 
 def section(subject: Subject) -> Section | None:
     title = "Influence of the prior"
-    if not subject.uses_prior:
+    if not subject.uses_prior or subject.summary.empty:
         return None
     if not subject.has_rows:
         return Section(title, [NEEDS_ROWS])
@@ -40,7 +40,8 @@ def section(subject: Subject) -> Section | None:
 
 def warnings(subject: Subject) -> list[Verdict]:
     """For the findings: a prior that the data contradict, or that speaks for them."""
-    if not (subject.uses_prior and subject.has_rows) or isinstance(subject.sensitivity, str):
+    is_measured = subject.uses_prior and subject.has_rows and len(subject.summary)
+    if not is_measured or isinstance(subject.sensitivity, str):
         return []
     diagnosis = subject.sensitivity["diagnosis"].drop(wording.smooth_names(subject.fit))
     if len(conflicts := diagnosis.index[diagnosis == "conflict"]):

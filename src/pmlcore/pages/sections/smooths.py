@@ -62,7 +62,7 @@ def findings(subject: Subject) -> list[Finding]:
 
 def surface_finding(subject: Subject, name: str) -> Finding | None:
     """That of a surface in a column, if there is one."""
-    used = smooths_of(subject.fit, subject.of)
+    used = smooths_of(subject.fit, subject.quantity)
     effects = (e for e in subject.partial_effects if e.smooth in used)
     surfaces = (e for e in effects if e.is_surface and e.level is None)
     own = (_finding(subject, e) for e in surfaces if name in columns_of(e.smooth.call))
@@ -86,10 +86,10 @@ def _finding(subject: Subject, effect: PartialEffect) -> Finding:
 def centred_finding(subject: Subject, variable: Variable) -> Finding | None:
     """That of a factor which is only the `by` of splines, whose curves are all centred."""
     parsed, name = subject.fit.encoder.parsed, variable.name
-    own = [s for s in smooths_of(subject.fit, subject.of) if name in columns_of(*s.term)]
+    own = [s for s in smooths_of(subject.fit, subject.quantity) if name in columns_of(*s.term)]
     if not (parsed and own):
         return None
-    used = Quantity(subject.fit.family, subject.of).predictors
+    used = Quantity(subject.fit.family, subject.quantity).predictors
     sides = (terms for owner, terms in parsed.terms_by_owner.items() if owner.position in used)
     if name in columns_of(*(x for terms in sides for term in terms for x in term)):
         return None
@@ -107,6 +107,6 @@ def centred_finding(subject: Subject, variable: Variable) -> Finding | None:
 
 def partners(subject: Subject, name: str) -> list[str]:
     """The other columns of the smooths that a column is in. Its effect changes with them."""
-    together = (columns_of(*smooth.term) for smooth in smooths_of(subject.fit, subject.of))
+    together = (columns_of(*smooth.term) for smooth in smooths_of(subject.fit, subject.quantity))
     found = (other for columns in together if name in columns for other in columns)
     return [other for other in dict.fromkeys(found) if other != name]

@@ -15,13 +15,15 @@ from pmlcore.errors import PmlError
 from pmlcore.formula.expressions import columns_of
 from pmlcore.io.labels import Label
 from pmlcore.pages import smooths, wording
+from pmlcore.pages.horizon import stated_quantity
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.training import responses
+from pmlcore.posterior.training import is_time_to_event, responses
 from pmlcore.prediction import effects
 from pmlcore.prediction.averages import outcomes
 from pmlcore.prediction.effects import Change, Curves
+from pmlcore.prediction.quantities import Of
 from pmlcore.prediction.smooths import PartialEffect, smooths_of
-from pmlcore.prediction.spans import spans
+from pmlcore.prediction.spans import Span, spans
 from pmlcore.prediction.variables import Variable
 from pmlcore.priors import Jeffreys
 from pmlcore.report import Text
@@ -61,11 +63,18 @@ class Subject:
 
     Each result is computed once, when a section first asks for it. `truth` has the parameters of a
     simulated table. The effects are those on the mean, or on the parameter that `of` names.
+    For times to an event, survival at a `time` takes the place of the mean.
     """
 
     fit: Posterior
     truth: Mapping[str, float]
     of: str = "mean"
+    time: float | None = None
+
+    @cached_property
+    def quantity(self) -> Of:
+        """What the effects are changes in."""
+        return stated_quantity(self.fit, self.time) if self.of == "mean" else self.of
 
     @cached_property
     def further(self) -> list["Subject"]:
@@ -75,12 +84,12 @@ class Subject:
 
     @property
     def in_ratios(self) -> bool:
-        return effects.in_ratios(self.fit, self.of)
+        return self.quantity == "link" or effects.in_ratios(self.fit, self.quantity)
 
     @property
     def in_points(self) -> bool:
         """Whether the effects are on a probability."""
-        return wording.predicts_probability(self.fit, self.of)
+        return wording.predicts_probability(self.fit, self.quantity)
 
     @property
     def has_rows(self) -> bool:
@@ -109,25 +118,44 @@ class Subject:
     @cached_property
     def variables(self) -> effects.Clearest:
         """Those that the report has room for."""
-        return effects.clearest_variables(self.fit, MOST_VARIABLES, self.of)
+        return effects.clearest_variables(self.fit, MOST_VARIABLES, self.quantity)
 
     @cached_property
     def changes(self) -> list[Change]:
         """A step in each variable or, where a smooth bends, its span from lowest to highest."""
-        bent = spans(self.fit, self._smooth_curves, self.of)
-        curved, variables = {span.variable for span in bent}, [*self.variables.clarity]
-        stepped = effects.changes(self.fit, [v for v in variables if v not in curved], self.of)
-        classes = outcomes(self.fit)
+        stepped = effects.changes(self.fit, self._straight, self.quantity, self._steps)
+        classes, variables = outcomes(self.fit), [*self.variables.clarity]
         return sorted(
-            [*stepped, *bent],
+            [*stepped, *self._spans],
             key=lambda c: (classes.index(c.outcome), variables.index(c.variable)),
         )
 
     @cached_property
+    def log_ratios(self) -> dict[str, Change]:
+        """The log hazard or time ratio of each step in `changes` that has one, by its words."""
+        if not is_time_to_event(self.fit) or self.of != "mean" or self.in_ratios:
+            return {}
+        found = effects.changes(self.fit, self._straight, "link", self._steps)
+        return {change.words: change for change in found if change.sd > 1e-12}
+
+    @cached_property
+    def _spans(self) -> list[Span]:
+        return spans(self.fit, self._smooth_curves, self.quantity)
+
+    @cached_property
+    def _straight(self) -> list[Variable]:
+        curved = {span.variable for span in self._spans}
+        return [variable for variable in self.variables.clarity if variable not in curved]
+
+    @cached_property
+    def _steps(self) -> dict[Variable, float]:
+        return effects.round_steps(self.fit, self._straight, self.quantity)
+
+    @cached_property
     def _smooth_curves(self) -> dict[Variable, Curves]:
-        inputs = columns_of(*(smooth.call for smooth in smooths_of(self.fit, self.of)))
+        inputs = columns_of(*(smooth.call for smooth in smooths_of(self.fit, self.quantity)))
         variables = [v for v in self.variables.clarity if v.name in inputs and v.levels is None]
-        return effects.curves(self.fit, variables, self.of)
+        return effects.curves(self.fit, variables, self.quantity)
 
     @cached_property
     def partial_effects(self) -> list[PartialEffect]:
@@ -156,14 +184,15 @@ class Subject:
         """A probability or a score has bounds of its own, and offsets can hide a wide range."""
         fit = self.fit
         has_offset = "offset" in fit.encoder.expressions
-        if fit.family.scores or has_offset or self.in_ratios or self.of != "mean":
+        if fit.family.scores or fit.follow_up or has_offset or self.in_ratios or self.of != "mean":
             return np.inf
         return 1.01 * np.ptp(responses(fit, "a report")) or np.inf
 
     @cached_property
     def curves(self) -> dict[Variable, Curves]:
         variables, known = [change.variable for change in self.leading], self._smooth_curves
-        found = known | effects.curves(self.fit, [v for v in variables if v not in known], self.of)
+        others = [variable for variable in variables if variable not in known]
+        found = known | effects.curves(self.fit, others, self.quantity)
         return {variable: found[variable] for variable in variables}
 
     @cached_property
@@ -190,7 +219,7 @@ class Subject:
     def sensitivity(self) -> pd.DataFrame | str:
         """The table, or why there is none."""
         fit = self.fit
-        if fit.result.failures or wording.without_outcomes(fit):
+        if fit.result.failures or fit.family.working:
             return "Measuring it needs a sound fit of the response's whole distribution."
         by_rows = isinstance(fit.specification.prior, Jeffreys) and _is_large(fit)
         if by_rows or is_dear_to_sample(fit) or len(self.summary) > MOST_SCALED:

@@ -1,0 +1,85 @@
+"""What the findings add for times to an event."""
+
+from pmlcore.pages import wording
+from pmlcore.pages.horizon import has_matched_sets
+from pmlcore.pages.sections.subject import Subject
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.training import is_time_to_event
+from pmlcore.prediction.effects import Change
+from pmlcore.prediction.quantities import Timed
+from pmlcore.prediction.survival import least_follow_up
+from pmlcore.report import Verdict
+from pmlcore.report.digits import ratios, rounded
+
+
+def notices(subject: Subject) -> list[Verdict]:
+    """Why the findings are not in survival, or that they go past the last follow-up."""
+    fit, of, seen = subject.fit, subject.quantity, subject.fit.follow_up
+    if not (seen and subject.has_rows):
+        return []
+    if isinstance(of, Timed) and of.time > seen.last:
+        headline = f"The time {of.time:,.6g} is past the last follow-up, {seen.last:,.6g}."
+        detail = f"The findings rest on the shape of the {fit.family.name} distribution alone."
+        return [Verdict("warning", headline, detail)]
+    if of != "link" or not subject.changes:
+        return []
+    if has_matched_sets(fit):
+        reason = f"The {seen.strata:,} strata are too many to have a survival curve each."
+    else:
+        where = " in one of the strata" * (seen.strata > 1)
+        reason = (
+            f"The last follow-up{where} is at {wording.moment(fit, least_follow_up(fit))}, and a "
+            "cox fit knows nothing of survival after that."
+        )
+    if subject.time is None:
+        return [Verdict("quiet", "The findings are hazard ratios.", reason)]
+    headline = f"There are no findings at {wording.moment(fit, subject.time)}, only hazard ratios."
+    return [Verdict("warning", headline, reason)]
+
+
+def shares(subject: Subject, change: Change) -> str:
+    """The survival at the two levels that a change compares, to end its sentence."""
+    if not isinstance(subject.quantity, Timed) or change.variable.levels is None:
+        return ""
+    before = 100 * subject.curves[change.variable][None]["estimate"].iloc[0]
+    after = min(max(before + 100 * change.estimate, 0), 100)
+    width = min(change.upper - change.lower, 4 * (change.estimate - change.lower))
+    return ", from {}% to {}%".format(*rounded([before, after], 100 * width))
+
+
+def ratio(subject: Subject, change: Change) -> str:
+    """A sentence on the same change as a hazard ratio or a time ratio."""
+    if not (log := subject.log_ratios.get(change.words)):
+        return ""
+    estimate, lower, upper = ratios([log.estimate, log.lower, log.upper])
+    what = "average " * change.variable.interacts + str(wording.ratio(subject.fit))
+    return f" The {what} is {estimate} ({lower} to {upper})."
+
+
+def reading(fit: Posterior) -> str:
+    side = "sooner" if fit.family.has_baseline else "later"
+    return f"A {wording.ratio(fit)} above 1 means that {wording.the_event(fit)} comes {side}."
+
+
+def caveat(subject: Subject) -> str:
+    """How to read the ratios, and where the curves start."""
+    fit, seen = subject.fit, subject.fit.follow_up
+    if not (seen and is_time_to_event(fit) and subject.has_rows):
+        return ""
+    text = f" {reading(fit)}"
+    call = fit.encoder.parsed.survival if fit.encoder.parsed else None
+    if isinstance(subject.quantity, Timed) and call and call.options["type"] == "counting":
+        text += " A share supposes that a row's predictors never change"
+        if seen.first and fit.family.has_baseline:
+            text += f", and is of those who reached the first entry, at {seen.first:,.6g}"
+        elif seen.first:
+            text += f", and runs from 0, though no row was watched before {seen.first:,.6g}"
+        text += "."
+    return text
+
+
+def ratio_names(fit: Posterior) -> list[str]:
+    """The summary's rows that a report gives as hazard ratios or time ratios."""
+    further = tuple(f"{parameter}: " for parameter in fit.encoder.modelled)
+    names = wording.slope_names(fit) if is_time_to_event(fit) else []
+    return [name for name in names if not name.startswith(further)]
