@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pmlcore import families, information, losses, priors, random
     from pmlcore import sklearn as sklearn  # An extra, so `import *` leaves it out.
     from pmlcore.classifiers import fit_baseline, fit_generative, fit_labels, minimize_risk
+    from pmlcore.curves import kaplan_meier
     from pmlcore.fitted import Fit
     from pmlcore.fitting import fit, fit_arrays
     from pmlcore.information import bayes_rule
@@ -46,6 +47,7 @@ _HOMES = {
     "fit_generative": "classifiers",
     "fit_labels": "classifiers",
     "fit_mixture": "mixtures",
+    "kaplan_meier": "curves",
     "load": "loading",
     "minimize_risk": "classifiers",
     "read_table": "io",
@@ -75,6 +77,7 @@ __all__ = [
     "fit_labels",
     "fit_mixture",
     "information",
+    "kaplan_meier",
     "load",
     "losses",
     "minimize_risk",
