@@ -107,6 +107,8 @@ class BayesianRegressor(RegressorMixin, _Estimator):
         y, family, noise = y.astype(float), FAMILIES.resolve(self.family), self.scale_prior
         if isinstance(family, Ordinal | Multinomial):
             raise ModelError(f"The {family.name} family is for classes. Use pml.fit.")
+        if family.has_baseline:
+            raise ModelError('The cox family is for censored times. Use pml.fit("Surv(t, e) ~ x").')
         # Other priors, such as the conjugate ones, bring a prior on sigma of their own.
         usual = isinstance(PRIORS.resolve(self.prior or Default()), Default | ScaleMixture)
         if noise is None and usual and family.linear and np.ptp(y):

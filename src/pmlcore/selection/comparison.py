@@ -76,7 +76,10 @@ def _require_comparable(fits: Mapping[Any, Fit]) -> None:
                 f"and {fit.encoder.response_name}). Fit both to one response, on one scale, with "
                 "the same rows in the same order."
             )
-        if not np.array_equal(_discrete_rows(fit), _discrete_rows(first)):
+        if fit.encoder.has_times:  # Every family gives a density just where a time is exact.
+            if not np.array_equal(responses(fit, "compare"), responses(first, "compare")):
+                raise ModelError(f"{pair} take different labels for the event. Give both one.")
+        elif not np.array_equal(_discrete_rows(fit), _discrete_rows(first)):
             raise ModelError(
                 f"{pair} cannot be compared: of the {first.family.name} and {fit.family.name} "
                 "families, one gives a response a probability where the other gives it a density. "

@@ -1,6 +1,8 @@
 """One fold's predictions, and what they cost."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from pmlcore.classifiers import MultiLabel
 from pmlcore.design import Classes
 from pmlcore.errors import ExtrapolationWarning, ModelError, NewGroupWarning
 from pmlcore.losses import Loss
+from pmlcore.selection.censored import Lifetimes
 from pmlcore.selection.recipe import Recipe
 
 
@@ -21,15 +24,30 @@ def judge(
     `fitted` was trained on `counts` observations of each of the design's rows.
     """
     observed, unseen = recipe.held_out(rows, counts)
-    with warnings.catch_warnings():
-        # Some held-out rows always go beyond the others, and what that costs is part of the risk.
-        warnings.simplefilter("ignore", ExtrapolationWarning)
-        warnings.simplefilter("ignore", NewGroupWarning)
+    with _unwarned():
         found = _predict_and_score(recipe, fitted, loss, rows, observed, counts.sum())
     return found | {
         "loss": pd.Series(np.asarray(found["loss"]), name="loss"),
         "unseen": pd.Series(unseen),
     }
+
+
+def forecast(
+    recipe: Recipe, fitted: Any, lifetimes: Lifetimes, rows: np.ndarray, counts: np.ndarray
+) -> dict[str, Any]:
+    """As `judge` for times to an event, whose scores must wait for all folds."""
+    observed, unseen = recipe.held_out(rows, counts)
+    with _unwarned():
+        return lifetimes.forecast(fitted, observed, rows) | {"unseen": pd.Series(unseen)}
+
+
+@contextmanager
+def _unwarned() -> Iterator[None]:
+    """Some held-out rows always go beyond the others, and what that costs is part of the risk."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ExtrapolationWarning)
+        warnings.simplefilter("ignore", NewGroupWarning)
+        yield
 
 
 def _predict_and_score(

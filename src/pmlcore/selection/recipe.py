@@ -16,7 +16,7 @@ from pmlcore.design.evaluation import evaluate
 from pmlcore.design.roles import ARRAY_COLUMNS
 from pmlcore.design.selection import Selection
 from pmlcore.errors import ModelError, PmlError, suggestion
-from pmlcore.families import FAMILIES
+from pmlcore.families import FAMILIES, Family
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import columns_of
 from pmlcore.formula.parsing import parse_formula
@@ -24,10 +24,14 @@ from pmlcore.formula.parsing import parse_formula
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """`train` takes a fold's data, a seed and, if the design has one, a `frequency`."""
+    """`train` takes a fold's data, a seed and, if the design has one, a `frequency`.
+
+    For a response that is written Surv(...), `survival` is the family that has learned its event.
+    """
 
     design: Design
     train: Callable[..., Any]
+    survival: Family | None = None
 
     def fit(self, counts: np.ndarray, seed: int) -> Any:
         """Fit to so many observations of each row."""
@@ -142,7 +146,14 @@ def _regression(
         options = options | {"family": chosen}
     # A fitted family knows its event, which learning the response afresh would forget.
     classes = family.classes if family and len(family.scores) == 2 else None
-    if family and classes and family.learn(design.response).classes != classes:
+    survival = None
+    if design.encoder.has_times:
+        known = family.classes.event if family and family.classes else None
+        event = known if options.get("event") is None else options["event"]
+        survival = fitting.match_family(design, family or chosen, event)[1]
+        assert survival.classes is not None
+        options = options | {"event": survival.classes.event}
+    elif family and classes and family.learn(design.response).classes != classes:
         options = {"event": classes.event} | options
     options = options | {role: design.encoder.roles[role] for role in roles}
 
@@ -151,7 +162,7 @@ def _regression(
             return fitting.fit_arrays(*part, **options | own)
         return fitting.fit(formula, part, **options | own)
 
-    return Recipe(design, train)
+    return Recipe(design, train, survival)
 
 
 def _like_fit(fit: Fit, data: Any, changes: dict[str, Any]) -> Recipe:
@@ -168,7 +179,12 @@ def _function(formula: str, data: Any, work: Callable[..., Any], options: dict[s
     def train(part: pd.DataFrame, seed: int) -> Any:
         return work(formula, part, **options | ({"seed": seed} if takes_seed else {}))
 
-    return Recipe(_design(formula, data, {}), train)
+    if (design := _design(formula, data, {})).encoder.has_times:
+        raise ModelError(
+            f"Only pml.fit takes the response {design.encoder.response_name}. Give the formula "
+            "alone, with any options of `fit`."
+        )
+    return Recipe(design, train)
 
 
 def _require_accepted(work: Callable[..., Any], options: dict[str, Any]) -> None:
@@ -177,4 +193,6 @@ def _require_accepted(work: Callable[..., Any], options: dict[str, Any]) -> None
         names = [parameter.name for parameter in accepted]
         if unknown := sorted(options.keys() - set(names)):
             advice = suggestion(unknown[0], names) if names else "Leave it out."
+            if unknown[0] == "time":
+                advice = "For the time by which an event is forecast, give `horizon`."
             raise ModelError(f"This model has no option `{unknown[0]}`. {advice}")

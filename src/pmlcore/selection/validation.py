@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlcore import losses
-from pmlcore.design import Design
-from pmlcore.errors import DataError, PmlError
+from pmlcore.design import Design, Response
+from pmlcore.errors import DataError, ModelError, PmlError
 from pmlcore.fitting import chosen_seed
 from pmlcore.inference.result import require_whole
 from pmlcore.io import as_table, name_rows, without_file
+from pmlcore.selection.censored import Lifetimes, resolve_loss
 from pmlcore.selection.folds import deal, strata_of
-from pmlcore.selection.judging import judge
+from pmlcore.selection.judging import forecast, judge
 from pmlcore.selection.recipe import recipe_for
 
 
@@ -33,6 +33,13 @@ class CrossValidation:
         probabilities: a column for each class, or None if the model gives none.
         response: as the formula transforms it, or None if the model has none.
         unseen: the rows with a level that their training rows lacked, predicted as the commonest.
+        groups: a number for each row's group or subject, if those were held out whole.
+
+    For a response that is written Surv(...), the probabilities are those of the event by the
+    `horizon`, given a row's entry. The risk for "concordance" is 1 minus that. There are also:
+        scores: the `estimate` and `se` of "log", "brier" and "concordance", where they are defined.
+        pointwise_scores: each row's part in those. Concordance has jackknife pseudo-values.
+        outcomes: each row's censoring weight, in the column of its state at the horizon.
     """
 
     risk: float
@@ -42,22 +49,31 @@ class CrossValidation:
     fold: pd.Series
     frequency: pd.Series
     probabilities: pd.DataFrame | None
-    response: pd.Series | None
+    response: Response | None
     unseen: pd.Index
     seed: int
+    groups: np.ndarray | None = None
+    horizon: float | None = None
+    scores: pd.DataFrame | None = None
+    pointwise_scores: pd.DataFrame | None = None
+    outcomes: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         figures = f"risk={self.risk:.4g}, se={self.se:.2g}, folds={self.fold.nunique()}"
-        return f"CrossValidation({figures}, seed={self.seed})"
+        if self.scores is None:
+            return f"CrossValidation({figures}, seed={self.seed})"
+        head = f"CrossValidation({figures}, horizon={self.horizon:g}, seed={self.seed})"
+        return f"{head}\n{self.scores.to_string(float_format='{:.4g}'.format)}"
 
 
 def cross_validate(
     model: Any,
     data: Any,
     *,
-    loss: Any,
+    loss: Any = None,
     folds: int = 10,
     groups: Any = None,
+    horizon: float | None = None,
     seed: int | None = None,
     **fit_options: Any,
 ) -> CrossValidation:
@@ -68,22 +84,34 @@ def cross_validate(
             such as `fit_generative`; or anything fitted, which is refitted with its own settings.
         data: a table or a path. For a fit on arrays, the pair (X, y).
         loss: a name, `losses.Pinball(q)` or a table of costs. For a numeric response, "log" is
-            minus the log predictive density.
-        folds: their number. Each gets its share of every class.
-        groups: a column's name, or a label for each row. A group is held out whole.
+            minus the log predictive density. That is the default for Surv(...), which also takes
+            "concordance", and "brier" or costs for the event by the `horizon`.
+        folds: their number. Each gets its share of every class, or of the events.
+        groups: a column's name, or a label for each row. A group is held out whole. By default
+            so are consecutive start-stop rows, each of which starts where the last one stopped.
+        horizon: for Surv(...), the time at which to judge. By default a round one near the median.
         seed: the same seed gives any model of the same rows and response the same folds.
         fit_options: passed to `fit`, or to the function.
     """
-    loss = losses.resolve(loss)
+    is_named, loss = loss is not None, resolve_loss("log" if loss is None else loss)
     require_whole("folds", folds, 2)
     seed = chosen_seed(seed)
     recipe = recipe_for(model, data, fit_options)
     design, rng = recipe.design, np.random.default_rng(seed)
     frequency = np.ones(len(design.X)) if design.frequency is None else design.frequency
     clusters = None if groups is None else _group_codes(groups, data, design)
-    dealt = deal(
-        folds, strata_of(design.response, len(frequency)), frequency.astype(int), clusters, rng
-    )
+    lifetimes = recipe.survival and Lifetimes.of(design, recipe.survival, horizon, clusters)
+    if lifetimes:
+        lifetimes.require(loss)
+        clusters, strata = lifetimes.groups, lifetimes.times.happened.astype(int)
+    elif not is_named:
+        raise ModelError('Say how to judge the model, as in loss="log" or loss="squared".')
+    elif loss is None or horizon is not None:
+        what = "Concordance" if loss is None else "`horizon`"
+        raise ModelError(f"{what} is for a response such as Surv(time, event).")
+    else:
+        strata = strata_of(design.response, len(frequency))
+    dealt = deal(folds, strata, frequency.astype(int), clusters, rng)
 
     parts = []
     for fold in np.unique(dealt.fold):
@@ -94,7 +122,11 @@ def cross_validate(
         except PmlError as error:
             error.args = (f"Fitting without fold {fold + 1} of {folds}: {error}",)
             raise
-        judged = judge(recipe, fitted, loss, dealt.row[places], counts)
+        if lifetimes:
+            judged = forecast(recipe, fitted, lifetimes, dealt.row[places], counts)
+        else:
+            assert loss is not None
+            judged = judge(recipe, fitted, loss, dealt.row[places], counts)
         parts.append({name: table.set_axis(places) for name, table in judged.items()})
 
     index = (design.table if design.response is None else design.response).index[dealt.row]
@@ -102,6 +134,7 @@ def cross_validate(
         name: pd.concat([part[name] for part in parts]).sort_index().set_axis(index)
         for name in parts[0]
     }
+    found = lifetimes.judge(found, dealt, loss) if lifetimes else found
     pointwise, members = found["loss"], None if clusters is None else clusters[dealt.row]
     return CrossValidation(
         *mean_with_error(pointwise.to_numpy(), dealt.repeats, members),
@@ -113,7 +146,17 @@ def cross_validate(
         response=None if design.response is None else without_file(design.response.iloc[dealt.row]),
         unseen=index[found["unseen"].to_numpy()],
         seed=seed,
+        groups=members,
+        horizon=lifetimes.horizon if lifetimes else None,
+        scores=_means(found["scores"], dealt.repeats, members) if lifetimes else None,
+        pointwise_scores=found.get("scores"),
+        outcomes=found.get("outcomes"),
     )
+
+
+def _means(scores: pd.DataFrame, counts: np.ndarray, groups: np.ndarray | None) -> pd.DataFrame:
+    means = [mean_with_error(column.to_numpy(), counts, groups) for _, column in scores.items()]
+    return pd.DataFrame(means, scores.columns, ["estimate", "se"])
 
 
 def _group_codes(groups: Any, data: Any, design: Design) -> np.ndarray:
