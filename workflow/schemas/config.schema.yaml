@@ -46,6 +46,7 @@ properties:
           properties:
             rows: {type: integer, minimum: 2, maximum: 100000000}
             family: {format: family}
+            follow_up: {type: number, description: the longest that a row is watched for its event}
             truth:
               description: "each parameter's value, such as {Intercept: 1, x: 0.5, sigma: 2}"
               type: object
@@ -89,7 +90,9 @@ properties:
           properties:
             count: {type: integer, minimum: 2}
             groups: {type: string, description: a column whose groups are held out whole}
-            loss: {format: loss}
+            loss: {format: loss of folds}
+
+        time: {type: number, description: the time by which an event is forecast}
 
         costs:
           description: for each true class, the cost of each action

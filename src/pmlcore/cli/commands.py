@@ -25,6 +25,7 @@ from pmlcore.cli.options import (
     refuse_overwriting,
     table_at,
     text,
+    times,
 )
 from pmlcore.cli.terminal import show, tell, tell_model
 
@@ -70,7 +71,7 @@ def fit(
     table: TablePath,
     formula: Annotated[str, Argument(metavar="FORMULA", help='In quotes, such as "y ~ x + z".')],
     family: Annotated[
-        str | None, text("NAME", "Such as gaussian, logit or gamma. Default: by the response.")
+        str | None, text("NAME", "Such as gaussian, logit or cox. Default: by the response.")
     ] = None,
     method: Annotated[
         str | None,
@@ -79,7 +80,7 @@ def fit(
     prior: Annotated[str | None, text("NAME", "On the coefficients. Default: a weak one.")] = None,
     scale_prior: Annotated[str | None, text("NAME", "On the residual sd.")] = None,
     group_prior: Annotated[str | None, text("NAME", "On each group sd.")] = None,
-    event: Annotated[str | None, text("LABEL", "The label whose probability is modelled.")] = None,
+    event: Annotated[str | None, text("LABEL", "The label that counts as the event.")] = None,
     trials: Annotated[str | None, text("COLUMN", "Binomial trials in each row.")] = None,
     frequency: Annotated[str | None, text("COLUMN", "How many times each row occurred.")] = None,
     offset: Annotated[str | None, text("COLUMN", "A known part of the linear predictor.")] = None,
@@ -109,6 +110,7 @@ def fit(
       pmlcore fit loans.csv "default ~ age" --method mle --format csv
       pmlcore fit loans.csv "amount ~ s(age) + (1 | branch)" --method reml
       pmlcore fit loans.csv "amount ~ age; sigma ~ region" --family lognormal
+      pmlcore fit loans.csv "Surv(months, default) ~ age" --family weibull
       pmlcore fit loans.xlsx "amount ~ zip" --sheet 2024 --types zip=factor
       pmlcore fit loans.csv "default ~ age" --prior "normal(mean=0, sd=2.5)"
     """
@@ -162,8 +164,15 @@ def predict(
     out: Annotated[Path | None, text("FILE", "Write the CSV here. Default: print it.")] = None,
     of: Annotated[
         str,
-        text("WHAT", "mean (the default), median, outcome, link, or a parameter such as sigma."),
+        text(
+            "WHAT",
+            "mean (the default), median, outcome, link, or a parameter such as sigma. "
+            "With --time, survival (the default) or restricted_mean.",
+        ),
     ] = "mean",
+    time: Annotated[
+        list[str] | None, text("T[,T...]", "For a time to an event. Several give a row for each.")
+    ] = None,
     groups: Annotated[
         Literal["own", "typical", "population"],
         Option(help="Each row's own group, one with no effects, or the average over all groups."),
@@ -181,6 +190,7 @@ def predict(
     Examples:
       pmlcore predict loans/fit.nc applicants.csv
       pmlcore predict prices/fit.nc houses.xlsx --of outcome --level 0.8 --out offers.csv
+      pmlcore predict relapse/fit.nc patients.csv --time 365,730
     """
     from pmlcore.loading import load, saved_file
     from pmlcore.pipeline.outputs import prediction_csv, write_pieces
@@ -190,7 +200,7 @@ def predict(
     fitted = load(saved)
     reading = given(sheet=sheet, encoding=encoding, decimal=decimal, dayfirst=dayfirst)
     source = table_at(table, **reading, last_year=last_year)
-    pieces = prediction_csv(fitted, source, of, level, groups=groups)
+    pieces = prediction_csv(fitted, source, of, level, groups=groups, time=times(time))
     first = next(pieces)  # A mistake shows before anything else is said.
     tell_model(fitted, "Model", "Family", "Event", "Events")
     if out:

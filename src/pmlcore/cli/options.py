@@ -78,6 +78,18 @@ def named(choice: str | None) -> Any:
     )
 
 
+def times(given: list[str] | None) -> float | list[float] | None:
+    """One time, or a list of several. Each value may itself list some, with commas."""
+    parts = [part for value in given or () for part in value.split(",")]
+    try:
+        found = [float(part) for part in parts]
+    except ValueError:
+        raise ModelError(
+            f"--time takes numbers, such as 365,730, not {','.join(parts)!r}."
+        ) from None
+    return found[0] if len(found) == 1 else found or None
+
+
 def refuse_overwriting(output: Path | None, *inputs: Path) -> None:
     if output and any(output.expanduser().resolve() == x.expanduser().resolve() for x in inputs):
         raise DataError(f"--out {output} would overwrite an input. Choose another name.")

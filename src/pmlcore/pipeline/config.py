@@ -31,6 +31,7 @@ class Analysis:
     predict: Table | None
     folds: Folds | None
     costs: dict[str, dict[str, float]] | None
+    time: float | None = None
 
     @property
     def cost_table(self) -> pd.DataFrame | None:
@@ -90,6 +91,7 @@ def _analysis(name: str, document: Document) -> Analysis:
         predict=None if predict is None else _table(predict, folder),
         folds=None if folds is None else Folds(**folds),
         costs=given.get("costs"),
+        time=given.get("time"),
     )
 
 
@@ -105,6 +107,11 @@ def _check_models(name: str, document: Document) -> None:
             advice = "Give it an analysis of its own."
             raise document.fault(
                 place, f"A mixture has no response for `folds` or `costs`. {advice}"
+            )
+        if kind != "mixture" and "time" in given and "Surv" not in settings["formula"]:
+            advice = "Give it an analysis of its own, or leave `time` out."
+            raise document.fault(
+                place, f"`time` is for a response such as Surv(time, event). {advice}"
             )
         if kind == "labels" and "costs" in given:
             raise document.fault(

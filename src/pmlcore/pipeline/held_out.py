@@ -18,9 +18,10 @@ from pmlcore.formula.owners import split_formulas
 from pmlcore.information import entropy
 from pmlcore.io.labels import Label, plain
 from pmlcore.losses import Loss, Pinball
-from pmlcore.pipeline.kinds import named_loss
+from pmlcore.pipeline.kinds import loss_of_folds
 from pmlcore.posterior.training import has_exact_zeros, is_count
 from pmlcore.selection import CrossValidation, cross_validate
+from pmlcore.selection.censored import CONCORDANCE, SCORES
 from pmlcore.selection.validation import mean_with_error
 
 # The log loss of a density, and of one with a probability at zero. Neither can be set against the
@@ -48,6 +49,9 @@ class HeldOut:
         outcomes: (entry, class), how often each class happened in the row's trials.
         family: with any formulas for its other parameters, if it has a density.
         second: another loss of a number, if there is one, with its values in `second_pointwise`.
+        horizon: of a time to an event. The classes are then the states at that time, if those can
+            be judged, and `outcomes` has censoring weights.
+        scores: (score, entry), for each of such a response's `SCORES`, and NaN if undefined.
     """
 
     response: str
@@ -63,6 +67,13 @@ class HeldOut:
     family: str = ""
     second: str = ""
     second_pointwise: np.ndarray | None = None
+    horizon: float | None = None
+    scores: np.ndarray | None = None
+
+    @property
+    def by_horizon(self) -> str:
+        """What follows a class's name, if that is a state at a time."""
+        return "" if self.horizon is None else f" by time {self.horizon:,.6g}"
 
     @property
     def counts(self) -> np.ndarray:
@@ -72,6 +83,10 @@ class HeldOut:
     @property
     def losses(self) -> dict[str, np.ndarray]:
         """Each entry's loss, by the loss's name. Any classifier can be judged by its errors."""
+        if self.scores is not None:
+            pairs = zip(SCORES, self.scores, strict=True)
+            known = {k: 1 - x if k == CONCORDANCE else x for k, x in pairs if not np.isnan(x).all()}
+            return {self.loss: self.pointwise} | known
         if self.second_pointwise is not None:
             return {self.loss: self.pointwise, self.second: self.second_pointwise}
         if not self.labels:
@@ -123,15 +138,31 @@ class HeldOut:
 
 
 def hold_out(
-    fitted: Any, rows: pd.DataFrame, folds: Folds, groups: pd.Series | None, seed: int, threads: int
+    fitted: Any,
+    rows: pd.DataFrame,
+    folds: Folds,
+    groups: pd.Series | None,
+    seed: int,
+    threads: int,
+    horizon: float | None = None,
 ) -> HeldOut:
     """Cross-validate a model on its own rows. `groups` is on the whole table's index."""
     labels = class_labels(fitted)
-    loss = _default_loss(fitted, labels) if folds.loss is None else named_loss(folds.loss)
+    loss = _default_loss(fitted, labels) if folds.loss is None else loss_of_folds(folds.loss)
     quiet: Any = {"progress": False, "threads": threads} if isinstance(fitted, Fit) else {}
     found = cross_validate(
-        fitted, rows, loss=loss, folds=folds.count, groups=groups, seed=seed, **quiet
+        fitted,
+        rows,
+        loss=loss,
+        folds=folds.count,
+        groups=groups,
+        horizon=horizon,
+        seed=seed,
+        **quiet,
     )
+    if found.horizon is not None:
+        return _of_times(fitted, found, loss if isinstance(loss, str) else loss.name)
+    assert isinstance(loss, Loss)
     if found.probabilities is None and loss.scores != "label":
         labels = []  # It was judged by its scores, and named no class.
     several = isinstance(fitted, MultiLabel)
@@ -144,7 +175,7 @@ def hold_out(
         found.fold.to_numpy(),
         found.frequency.to_numpy(),
         *_beliefs_and_outcomes(fitted, found, labels),
-        None if groups is None else pd.factorize(groups[found.fold.index])[0],
+        found.groups,
     )
     if folds.loss is not None or not _has_density(fitted):
         return held
@@ -158,6 +189,28 @@ def hold_out(
     has_zeros = has_exact_zeros(fitted.family) and (found.response == 0).any()
     logs, second = held.pointwise, WITH_ZEROS if has_zeros else DENSITY
     return replace(held, loss="squared", pointwise=errors**2, second=second, second_pointwise=logs)
+
+
+def _of_times(fit: Fit, found: CrossValidation, loss: str) -> HeldOut:
+    assert found.probabilities is not None and found.pointwise_scores is not None
+    labels, beliefs, outcomes = [], np.empty(0), np.empty(0)
+    if found.outcomes is not None:
+        labels = list(map(plain, found.outcomes))
+        beliefs, outcomes = found.probabilities.to_numpy(), found.outcomes.to_numpy()
+    return HeldOut(
+        str(fit.encoder.response_name),
+        loss,
+        labels,
+        bool(labels),
+        found.pointwise.to_numpy(),
+        found.fold.to_numpy(),
+        found.frequency.to_numpy(),
+        beliefs,
+        outcomes,
+        found.groups,
+        horizon=found.horizon,
+        scores=found.pointwise_scores.reindex(columns=SCORES).to_numpy().T,
+    )
 
 
 def _has_density(fitted: Any) -> bool:

@@ -21,6 +21,7 @@ from pmlcore.errors import ModelError, listing
 from pmlcore.fitted import Fit
 from pmlcore.fitting import fit
 from pmlcore.mixtures import Mixture, fit_mixture
+from pmlcore.selection.censored import CONCORDANCE
 
 Fitted = Fit | Learner | MultiLabel | Mixture
 Options = Mapping[str, Any]
@@ -55,6 +56,10 @@ def named_loss(given: Any) -> losses.Loss:
     if given == "pinball" or not isinstance(given, str):
         raise ModelError("A loss is a name such as log, or {pinball: 0.9}.")
     return losses.resolve(given)
+
+
+def loss_of_folds(given: Any) -> losses.Loss | str:
+    return given if given == CONCORDANCE else named_loss(given)
 
 
 def check_settings(model: Options) -> None:

@@ -21,6 +21,7 @@ from pmlcore.mixtures import Mixture
 from pmlcore.pipeline.kinds import Fitted
 from pmlcore.pipeline.tables import Table
 from pmlcore.posterior.training import has_classes, is_binary
+from pmlcore.prediction.quantities import TIMED
 
 
 def summary_table(fit: Fitted) -> pd.DataFrame:
@@ -56,8 +57,13 @@ def prediction_table(
     level: float = 0.95,
     costs: pd.DataFrame | None = None,
     groups: str = "own",
+    time: float | list[float] | None = None,
 ) -> pd.DataFrame:
-    """The user's own columns as they were written, then the predictions and any actions."""
+    """The user's own columns as they were written, then the predictions and any actions.
+
+    With a list of times, each row comes once for each.
+    """
+    _require_time(fit, of, time)
     if of != "mean" and not isinstance(fit, Fit):
         what = {"outcome": "an outcome", "link": "on the link scale"}.get(of, repr(of))
         raise ModelError(f"Only a regression model can predict {what}. Leave `--of` out.")
@@ -65,12 +71,18 @@ def prediction_table(
         raise ModelError("Only a regression model with group terms takes `--groups`. Leave it out.")
     rows = read_new_rows(fit, table, outcomes=of == "outcome", grouped=groups == "own")
     rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
-    found = _predictions(fit, rows, of, level, groups)
-    if costs is not None:
-        found = found.join(_actions(fit, rows, costs))
+    if time is None:
+        found = _predictions(fit, rows, of, level, groups)
+        found = found if costs is None else found.join(_actions(fit, rows, costs))
+    else:
+        found = _by_time(fit, rows, of, level, groups, time, costs)
     own = as_written(table.path, **fit.encoder.reading, **table.options)
     if not isinstance(own.index, pd.RangeIndex):  # Row names say whose prediction each is.
         own = own.reset_index(names="")
+    if isinstance(time, list):
+        name = "predicted_time" if "time" in own else "time"
+        found.insert(0, name, np.tile(time, len(own)))
+        own = own.iloc[np.arange(len(own)).repeat(len(time))].reset_index(drop=True)
     while found.columns.isin(own.columns).any():
         found = found.add_prefix("predicted_")
     return pd.concat([own, found.set_axis(own.index)], axis=1)
@@ -117,6 +129,28 @@ def _predictions(
     if is_binary(fit):
         return _naming_event(found, "P", fit.event)
     return _shares(fit, rows, groups=groups).join(found)
+
+
+def _require_time(fit: Fitted, of: str, time: Any) -> None:
+    """The library's own messages would speak of Python's arguments."""
+    if not (isinstance(fit, Fit) and fit.encoder.has_times):
+        if time is not None:
+            raise ModelError("`--time` is for a response such as Surv(time, event). Leave it out.")
+    elif time is None and (of in TIMED or (of == "mean" and fit.family.has_baseline)):
+        raise ModelError("Say by when, as in `--time 365`, or ask for `--of median`.")
+    elif time is not None and of not in ("mean", *TIMED):
+        raise ModelError(f"`--time` goes with `--of` survival or restricted_mean, not {of!r}.")
+
+
+def _by_time(
+    fit: Any, rows: pd.DataFrame, of: str, level: float, groups: str, time: Any, costs: Any
+) -> pd.DataFrame:
+    of = "survival" if of == "mean" else of
+    found = fit.predict(rows, of, level, groups=groups, time=time)
+    if isinstance(time, list):
+        return found
+    found = _naming_event(found, of, f"{time:.12g}")
+    return found if costs is None else found.join(fit.decide(rows, costs, time=time))
 
 
 def _naming_event(found: pd.DataFrame, measure: str, event: Label) -> pd.DataFrame:

@@ -164,11 +164,12 @@ def _jobs(analysis: Analysis, results: Path) -> Iterator[Job]:
         if model_kind(model) == "mixture":
             yield job.then("memberships", fit.digest, model=name)
         if analysis.folds:
-            yield job.then("folds", fit.digest, analysis.folds, model=name)
+            yield job.then("folds", fit.digest, analysis.folds, analysis.time, model=name)
         if analysis.predict:
-            yield job.then("predict", fit.digest, survey["predict"], analysis.costs, model=name)
+            asked = survey["predict"], analysis.costs, analysis.time
+            yield job.then("predict", fit.digest, *asked, model=name)
         fits[name] = fit.digest
-    shared = analysis.title, analysis.folds, analysis.costs, survey["predict"]
+    shared = analysis.title, analysis.folds, analysis.costs, analysis.time, survey["predict"]
     yield job.then("report", fits, *shared)
 
 

@@ -49,4 +49,5 @@ def _chapters(name: str, model: Fitted, truth: Mapping[str, float] | None) -> di
             }
         case Mixture() | Learner():
             return {name: model.chapter()}
-    return {name: regression.chapter(model, truth)}
+    # A simulation's slopes are on the time, and a Cox model's on the hazard.
+    return {name: regression.chapter(model, None if model.family.has_baseline else truth)}

@@ -14,7 +14,7 @@ from pmlcore.families import FAMILIES
 from pmlcore.inference import find_method
 from pmlcore.pipeline.bundle import ROOT
 from pmlcore.pipeline.document import Document
-from pmlcore.pipeline.kinds import KINDS, named_loss
+from pmlcore.pipeline.kinds import KINDS, loss_of_folds, named_loss
 from pmlcore.pipeline.studies import study_names
 from pmlcore.priors import PRIORS, SCALE_PRIORS
 
@@ -63,6 +63,7 @@ FORMATS: dict[str, Callable[[Any], object]] = {
     "method": find_method,
     "kind": _check_kind,
     "loss": named_loss,
+    "loss of folds": loss_of_folds,
     "folder names": _check_folder_names,
     "study": study_names,
 }

@@ -8,9 +8,10 @@ import pandas as pd
 
 from pmlcore.errors import ModelError
 from pmlcore.families import FAMILIES, BetaBinomial, Multinomial, Ordinal
+from pmlcore.families.censored import Continuous
 from pmlcore.families.parameters import DistributionalParameter
 
-RESPONSE = "y"
+RESPONSE, CENSORED = ["y"], ["time", "event"]
 
 
 @dataclass(frozen=True)
@@ -20,15 +21,23 @@ class Simulation:
     `truth` holds parameters by their names in `summary()`. Each that is neither `Intercept` nor
     one of the family's own, such as `sigma`, is the slope of a predictor of that name. Names such
     as "sigma: Intercept" and "sigma: x" give a parameter a linear predictor of its own.
+
+    With a `follow_up`, y is the time of an event, and each row is watched for a uniform share of
+    that. The table then has `time` and `event` in place of y.
     """
 
     truth: dict[str, float]
     rows: int = 500
     family: Any = "gaussian"
+    follow_up: float | None = None
 
     def __post_init__(self) -> None:
         family = FAMILIES.resolve(self.family)
-        if family.roles or isinstance(family, BetaBinomial | Multinomial | Ordinal):
+        if (
+            family.roles
+            or family.has_baseline
+            or isinstance(family, BetaBinomial | Multinomial | Ordinal)
+        ):
             raise ModelError(
                 f"This {family.name} family needs more than `truth` can say. Make the table "
                 "yourself, and give it as `data`."
@@ -45,8 +54,13 @@ class Simulation:
             if ": " in name:
                 parameter = name.partition(": ")[0]
                 raise ModelError(f"The {family.name} family has no parameter {parameter!r}.")
-        if RESPONSE in self.predictors:
-            raise ModelError(f"The response is {RESPONSE!r}, so give the predictor another name.")
+        if taken := [name for name in self._response if name in self.predictors]:
+            raise ModelError(f"The response is {taken[0]!r}, so give the predictor another name.")
+        is_time = isinstance(family, Continuous) and family.support == (0, np.inf)
+        if self.follow_up is not None and not (is_time and 0 < self.follow_up < np.inf):
+            raise ModelError(
+                "`follow_up` is a time above 0, for a family of times such as weibull."
+            )
         if not np.isfinite(list(self.truth.values())).all():
             raise ModelError("Every value in `truth` must be finite.")
 
@@ -56,8 +70,12 @@ class Simulation:
         names = dict.fromkeys(name for owner in owners for name in self._terms(owner))
         return [name for name in names if name != "Intercept"]
 
+    @property
+    def _response(self) -> list[str]:
+        return RESPONSE if self.follow_up is None else CENSORED
+
     def header(self) -> list[str]:
-        return [RESPONSE, *self.predictors]
+        return [*self._response, *self.predictors]
 
     def draw(self, seed: int) -> pd.DataFrame:
         rng, family = np.random.default_rng(seed), FAMILIES.resolve(self.family)
@@ -75,7 +93,11 @@ class Simulation:
 
         parameters = list(map(values, family.declared))
         y = family.quantile(rng.random((self.rows, 1)), eta(""), parameters)[:, 0]
-        return pd.DataFrame({RESPONSE: y.astype(int) if (y % 1 == 0).all() else y, **columns})
+        observed = [y.astype(int) if (y % 1 == 0).all() else y]
+        if self.follow_up is not None:
+            watched = rng.uniform(0, self.follow_up, self.rows)
+            observed = [np.minimum(y, watched), (y <= watched).astype(int)]
+        return pd.DataFrame(dict(zip(self._response, observed, strict=True)) | columns)
 
     def _terms(self, parameter: str) -> dict[str, float]:
         """The coefficients of a parameter's linear predictor, or for "" of the mean's."""

@@ -7,11 +7,13 @@ from typing import Any
 
 import pandas as pd
 
+from pmlcore.design import Times
 from pmlcore.errors import DataError, listing
 from pmlcore.files import replacing
 from pmlcore.io import kind_of, write_csv
 from pmlcore.io.labels import find_label
 from pmlcore.loading import load
+from pmlcore.nonparametric import horizon
 from pmlcore.pipeline.folders import describe_columns
 from pmlcore.pipeline.held_out import HeldOut, hold_out
 from pmlcore.pipeline.index import leave_card
@@ -26,6 +28,7 @@ from pmlcore.pipeline.tables import (
     model_rows,
     response_labels,
 )
+from pmlcore.posterior.training import responses
 
 
 def data(job: Job, threads: int, columns: Path) -> None:
@@ -87,7 +90,7 @@ def folds(job: Job, threads: int, risks: Path, held_out: Path) -> None:
     assert wanted is not None
     groups = None if wanted.groups is None else job.table.labels(wanted.groups)
     seed = job.analysis.seed("", "folds")
-    held = hold_out(_fitted(job, rows), rows, wanted, groups, seed, threads)
+    held = hold_out(_fitted(job, rows), rows, wanted, groups, seed, threads, job.analysis.time)
     held.save(held_out)
     write_csv(held.by_fold(), risks)
 
@@ -95,7 +98,10 @@ def folds(job: Job, threads: int, risks: Path, held_out: Path) -> None:
 def predict(job: Job, threads: int, predictions: Path) -> None:
     table, costs = job.analysis.predict, job.analysis.cost_table
     assert table is not None
-    write_pieces(prediction_csv(_fitted(job), table, costs=costs), predictions)
+    fitted, time = _fitted(job), job.analysis.time
+    if time is None and fitted.encoder.has_times:
+        time = _horizon(job)
+    write_pieces(prediction_csv(fitted, table, costs=costs, time=time), predictions)
 
 
 def memberships(job: Job, threads: int, table: Path) -> None:
@@ -126,6 +132,14 @@ def _check_costs(job: Job) -> None:
                 f"{name!r}. It has {listing(map(repr, given))}. Give one line for each true class, "
                 "with the cost of each action."
             )
+
+
+def _horizon(job: Job) -> float:
+    """The time that cross-validation chooses too."""
+    if job.table.is_folder:
+        raise DataError("`data` is a folder, so set the `time` at which to predict survival.")
+    fitted = _fitted(job, _rows(job))
+    return horizon(Times.of(responses(fitted, "a choice of `time`")), fitted.design.frequency)
 
 
 def _rows(job: Job) -> pd.DataFrame | None:

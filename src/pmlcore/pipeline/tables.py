@@ -12,6 +12,7 @@ from pmlcore.classifiers.labels import one_sided
 from pmlcore.design import Classes, Design, build_design
 from pmlcore.design.groups import read_with_ids
 from pmlcore.design.partitioned import first_pass
+from pmlcore.design.times import events_of
 from pmlcore.errors import ModelError
 from pmlcore.families import FAMILIES
 from pmlcore.fitting import chosen_family, match_family
@@ -121,9 +122,11 @@ def response_labels(table: Table, model: Options, limiting: Sequence[str]) -> Se
     design = make(model["formula"], rows, roles=_roles(model))
     assert design.response is not None
     if model_kind(model) != "regression":
-        return Classes.learn(design.response).labels
+        return Classes.learn(events_of(design.response)).labels
     given = FAMILIES.resolve(model["family"]) if "family" in model else chosen_family(design)
     family = match_family(design, given, model.get("event"))[1]
+    if design.encoder.has_times and family.classes:
+        return family.classes.labels
     if not family.scores:
         raise ModelError(
             f"`costs` are for classes, and the {family.name} family takes {design.response.name!r} "

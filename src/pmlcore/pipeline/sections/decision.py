@@ -17,6 +17,12 @@ from pmlcore.report.digits import with_error, with_minus
 def section(held: Mapping[str, HeldOut], costs: pd.DataFrame | None) -> Section | None:
     if costs is None:
         return None
+    if any(each.horizon is not None and not each.labels for each in held.values()):
+        reason = (
+            "What the decisions cost cannot be cross-validated. That needs one row for each "
+            "subject, and times that are exact or right-censored."
+        )
+        return Section("Decisions", [Text(reason, "quiet")])
     if classless := [repr(name) for name, each in held.items() if not each.labels]:
         raise ModelError(
             f"`costs` are for classes, and cross-validating {listing(classless)} gave numbers. "
@@ -28,6 +34,7 @@ def section(held: Mapping[str, HeldOut], costs: pd.DataFrame | None) -> Section 
     name, best = next(iter(models.items()))
     blocks = [
         _verdict(name, best, _as_cheap(models, name)),
+        *_on_censoring(best.held),
         Text("These are the costs of each action, as given:"),
         _by_class(best, pd.DataFrame(best.prices, best.held.labels, costs.columns), "{:,.6g}"),
         Text(_rule(best)),
@@ -37,6 +44,23 @@ def section(held: Mapping[str, HeldOut], costs: pd.DataFrame | None) -> Section 
         *_curves(models),
     ]
     return Section("Decisions", blocks)
+
+
+def _on_censoring(held: HeldOut) -> list[Block]:
+    if held.horizon is None:
+        return []
+    text = (
+        f"Each case is decided on its chance of the event{held.by_horizon}. Those censored before "
+        "then have no known outcome, so all costs and counts here weight the others to stand in "
+        "for them. That assumes that censoring does not depend on the predictors."
+    )
+    return [Text(text)]
+
+
+def _event(held: HeldOut) -> str:
+    if held.horizon is None:
+        return f"{held.response} = {held.labels[1]}"
+    return f"the event{held.by_horizon}"
 
 
 def _as_cheap(models: Mapping[str, Decisions], name: str) -> list[str]:
@@ -75,7 +99,7 @@ def _rule(decisions: Decisions) -> str:
         f"“{action}” from {_percent(a)} to {_percent(b)}, " for action, a, b in middle
     )
     return (
-        f"The costs imply a rule on the probability of {held.response} = {held.labels[1]}: "
+        f"The costs imply a rule on the probability of {_event(held)}: "
         f"“{first}” below {_percent(low)}, {between}and “{last}” above {_percent(high)}."
     )
 
@@ -111,7 +135,7 @@ def _curves(models: Mapping[str, Decisions]) -> list[Block]:
 
     models = {name: each for name, each in models.items() if each.held.labels == labels}
     panels = [_roc({name: each.roc(1) for name, each in models.items()})]
-    event, constant = f"{best.held.response} = {labels[1]}", _cost(best, best.constant)[0]
+    event, constant = _event(best.held), _cost(best, best.constant)[0]
     for k, ((below, _, threshold), (above, _, _)) in enumerate(pairwise(best.rule())):
         costs = {name: each.cost_curve(k) for name, each in models.items()}
         panels.append(curves.costs(f"{below} or {above}", event, costs, threshold, constant))
@@ -133,7 +157,12 @@ def _roc(curves_and_areas: Mapping[str, tuple[pd.Series, float]]) -> curves.Pane
 
 def _by_class(decisions: Decisions, table: pd.DataFrame, style: str) -> Table:
     cells = table.map(style.format).map(with_minus)
-    return Table(cells.rename_axis(f"True {decisions.held.response}"))
+    if (held := decisions.held).horizon is not None:
+        states = [
+            f"{state} ({label})" for state, label in zip(("No", "Yes"), cells.index, strict=True)
+        ]
+        return Table(cells.set_axis(states).rename_axis(f"Event{held.by_horizon}"))
+    return Table(cells.rename_axis(f"True {held.response}"))
 
 
 def _cost(decisions: Decisions, actions: np.ndarray | int) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from pmlcore.pipeline.held_out import LOG_LOSSES, HeldOut
 from pmlcore.report import Block, Figures, Section, Table, Text, Verdict, panels
 from pmlcore.report.digits import rounded, with_error
 from pmlcore.selection import compare
+from pmlcore.selection.censored import CONCORDANCE
 
 # A gap is clear beyond this many standard errors. Under a few units of elpd, that error is itself
 # too uncertain to go by (Sivula et al. 2020).
@@ -22,6 +23,8 @@ LOSS_NAMES = {
     "zero_one": "error rate",
     "squared": "squared error",
     "absolute": "absolute error",
+    "brier": "Brier score",
+    CONCORDANCE: "discordance",
     **dict.fromkeys(LOG_LOSSES, "log loss"),
 }
 NOISE = f"± is one standard error, and a gap of under {CLEAR:g} of them is within the noise."
@@ -67,9 +70,13 @@ def _cross_validated(held: Mapping[str, HeldOut], loss: str) -> list[Block]:
 
     lines = {}
     for name in ranked:
-        shown = (k for k in losses[name] if k == loss or k not in LOG_LOSSES or first.labels)
+        every = first.labels or first.horizon is not None
+        shown = (k for k in losses[name] if k == loss or k not in LOG_LOSSES or every)
         line = {_words(k).capitalize(): with_error(*first.mean(losses[name][k])) for k in shown}
-        if held[name].has_probabilities:
+        if CONCORDANCE in losses[name]:
+            line["Concordance"] = with_error(*first.mean(1 - losses[name][CONCORDANCE]))
+            line = {k: x for k, x in line.items() if k != "Discordance" or loss == CONCORDANCE}
+        if held[name].has_probabilities and first.horizon is None:
             line["Bits learned"] = rounded([held[name].bits], 0.05)[0]
         lines[name] = line | _behind(gaps, name)
     cells = pd.DataFrame.from_dict(lines, "index").loc[ranked].fillna("").rename_axis("Model")
@@ -80,7 +87,9 @@ def _cross_validated(held: Mapping[str, HeldOut], loss: str) -> list[Block]:
     )
     if "Bits learned" in cells:
         caption += " Bits learned are the uncertainty about a row's class that the model removes."
-    if loss in LOG_LOSSES and not first.labels:
+    if first.horizon is not None:
+        caption += _on_censoring(first)
+    elif loss in LOG_LOSSES and not first.labels:
         caption += " The log loss is minus the log density of what was observed."
     detail = f"Its cross-validated {_words(loss)} is {with_error(*risks[best])}."
     if not others:
@@ -90,6 +99,16 @@ def _cross_validated(held: Mapping[str, HeldOut], loss: str) -> list[Block]:
         ]
     figures = _figures(gaps, best, f"Extra {_words(loss)}")
     return [_verdict(best, first.response, gaps, detail), Table(cells, caption), *figures]
+
+
+def _on_censoring(held: HeldOut) -> str:
+    text = (
+        " The log loss is minus the log density of an event's time, or of the chance of what is "
+        "known of a censored row. Concordance is the share of pairs in which the row with the "
+        f"higher chance of the event{held.by_horizon} had it first: 0.5 is guessing, and 1 perfect."
+    )
+    brier = " The Brier score is the squared error of that chance, weighted for censoring."
+    return text + brier * ("brier" in held.losses)
 
 
 def _distinct(fits: Mapping[str, Fit]) -> dict[str, Fit]:
