@@ -1,4 +1,4 @@
-"""Long tables, a wide factor, groups, smooths, zeros and lifetimes, against the packages that people use.
+"""Long tables, a wide factor, groups, smooths, zeros and lifetimes, against the usual packages.
 
 A table is a function of a generator and a number of rows, and has a line in `RACES`.
 """

@@ -165,7 +165,8 @@ def _dispersed(model: Model, rng: np.random.Generator) -> np.ndarray:
     """A start whose scales differ from the other chains'."""
     start, dense = model.start.copy(), model.index.dense
     start[dense.stop :] += rng.uniform(-1, 1, model.size - dense.stop)
-    start[dense] += rng.uniform(-0.1, 0.1, dense.stop) / model.prior.root
+    root = np.maximum(model.prior.root, 0.01 / model.null_model.unit)
+    start[dense] += rng.uniform(-0.1, 0.1, dense.stop) / root
     return start
 
 

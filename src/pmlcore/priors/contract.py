@@ -12,6 +12,7 @@ from pmlcore.priors.scales import ScalePrior
 
 # A weak prior's sd, in the family's units.
 WIDTH = 2.5
+ALL_BUT_FLAT = 1e6  # the sd of a Cox model's level, under a prior that users give its slopes
 
 
 class Numbers(Protocol):

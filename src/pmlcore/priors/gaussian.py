@@ -9,11 +9,9 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 
 from pmlcore.errors import ModelError, listing, shown, suggestion
-from pmlcore.priors.contract import GaussianForm, Geometry, Prior
+from pmlcore.priors.contract import ALL_BUT_FLAT, GaussianForm, Geometry, Prior
 from pmlcore.priors.default import Default
 from pmlcore.priors.scales import InverseGamma, require_positive
-
-ALL_BUT_FLAT = 1e6  # an sd on the scale of a log hazard
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from _calibration_censored import CENSORED
+from _calibration_censored import CENSORED, COX
 from _calibration_families import FAMILIES as UNCENSORED
 from _calibration_families import LINKS, Draws
 from scipy import stats
 
 from pmlcore import priors
 
-FAMILIES = UNCENSORED | CENSORED
+FAMILIES = UNCENSORED | CENSORED | COX
 
 
 class Root:
@@ -93,6 +93,7 @@ ZELLNER = {"prior": priors.ZellnerG(ROWS), "scale_prior": priors.InverseGamma(3,
 LEARNED, HORSESHOE = 2.5 / np.sqrt(2), 1 / np.sqrt(ROWS)
 PRIORS = {
     "normal": Prior({"prior": NORMAL}),
+    "normal slopes": Prior({"prior": NORMAL}, intercept=False),
     "wide normal": Prior({"prior": priors.Normal(0, 5)}, lambda _: 5.0),
     "default": Prior({"prior": priors.Default(adaptive=False)}, lambda _: 2.5, balanced=True),
     "conjugate": Prior(
@@ -166,7 +167,7 @@ CASES = [
     *(
         Case(family)
         for family in FAMILIES
-        if family not in ("rare logit", *SHAPED, *CENSORED_SHAPES)
+        if family not in ("rare logit", *SHAPED, *CENSORED_SHAPES, *COX)
     ),
     *(Case("gaussian", prior) for prior in LINEAR),
     Case("gaussian", "conjugate", "exact"),
@@ -252,4 +253,10 @@ CASES = [
     Case("weibull, right", further=SPREAD),
     Case("weibull, right", rows=48, terms=SMOOTH),
     *(Case(family, rows=960, subsampled=True) for family in ("weibull, right", "lognormal, entry")),
+    *(Case(family, "normal slopes") for family in COX),
+    *(Case("cox", prior) for prior in ("ridge", "fixed ridge", "fixed Laplace")),
+    *(Case(family, "normal slopes", rows=24, groups="1") for family in COX),
+    Case("cox, entry", "normal slopes", "gibbs", 24, groups="1 + x0"),
+    Case("cox", "normal slopes", "gibbs", 24, groups="1", second="h", cheap=True),
+    Case("cox, entry", "normal slopes", rows=48, terms=SMOOTH),
 ]

@@ -88,6 +88,49 @@ def censored(name: str, kind: str, inverse_link: Callable[[np.ndarray], np.ndarr
     return replace(family, distribution=distribution, **seen)
 
 
+@dataclass(frozen=True)
+class Departures:
+    """The turn in which each row leaves, of which Cox's partial likelihood is the exact chance.
+
+    In every fourth turn a row is censored at random. If `late`, the odd rows enter one by one.
+    """
+
+    eta: np.ndarray
+    late: bool
+
+    @property
+    def entry(self) -> np.ndarray:
+        return entries(self.eta.shape[1], self.late)
+
+    def rvs(self, random_state: np.random.Generator) -> np.ndarray:
+        turns = np.full(self.eta.shape, np.inf)
+        for turn in range(1, turns.shape[1] + 1):
+            keys = self._logs(turn, turns) + random_state.gumbel(size=turns.shape)
+            turns[np.arange(len(turns)), keys.argmax(axis=1)] = turn
+        return turns
+
+    def logpdf(self, y: np.ndarray) -> np.ndarray:
+        each = (special.log_softmax(self._logs(t, y), axis=1)[:, k] for k, t in enumerate(y))
+        return np.column_stack([*each])
+
+    def _logs(self, turn: int, turns: np.ndarray) -> np.ndarray:
+        return np.where((self.entry < turn) & (turns >= turn), self.eta * bool(turn % 4), -np.inf)
+
+
+def entries(rows: int, late: bool) -> np.ndarray:
+    return np.arange(rows) // 2 * (np.arange(rows) % 2) * late
+
+
+def cox(late: bool) -> Family:
+    return Family(
+        {"family": "cox"},
+        lambda eta, _: Departures(eta, late),
+        response="Surv(entry, y, event)",
+        columns=lambda y: {"entry": entries(len(y), late), "event": y % 4 > 0},
+    )
+
+
+COX = {"cox": cox(late=False), "cox, entry": cox(late=True)}
 CENSORED = {
     f"{name}, {kind}": censored(name, kind, inverse_link)
     for name, kinds, inverse_link in [

@@ -210,7 +210,7 @@ def thinned_draws(case: Case, fit: pml.Fit) -> Draws:
         del d["reference"]
         d["beta"], d["contrasts"] = np.hsplit(d["beta"], [-2])
     if "basis" in d:
-        first, encoder = d["beta"].shape[-1], fit.encoder
+        first, encoder = len(fit.encoder.terms), fit.encoder
         basis, columns, owners = d.pop("basis"), fit.design.X[:, first:], encoder.owners[first:]
         for owner in {curve.smooth.owner for curve in encoder.curves}:
             d[owner.named("curves")] = basis @ (columns * (owners == owner.position)).T

@@ -329,7 +329,7 @@ cdef class RiskSum(RowSum):
         return Density.gradients(self, points)
 
     def expansion(self, const double[::1] point):
-        """As in `RowSum`, with the curvature that the rows would have if the baseline were known."""
+        """As in `RowSum`, with the curvature that a known baseline hazard would give."""
         gradient, curvature = np.zeros(point.shape[0]), np.zeros((self.columns, self.columns))
         cdef double[::1] slopes = gradient
         cdef double[:, ::1] gram = curvature

@@ -16,7 +16,7 @@ from pmlcore.model.terms.contract import Term
 from pmlcore.model.terms.fixed import Fixed
 from pmlcore.model.terms.intercept import HeavyIntercept
 from pmlcore.priors import HalfStudentT, ScalePrior
-from pmlcore.priors.contract import WIDTH
+from pmlcore.priors.contract import ALL_BUT_FLAT, WIDTH
 from pmlcore.priors.shrinkage import ScaleMixture
 
 # The name of a learned scale among a fit's parameters.
@@ -59,7 +59,8 @@ class LocalScales(Fixed):
         description += f", with a slab of width {width:.3g}" if width else ""
         description += f"; {SCALE}{' / sigma' * relative}: {scale_prior}" if scale_prior else ""
         heavy = mixture.heavy_intercept and family.separable and (scale_prior or mixture.local())
-        root = 1 / np.where(shrunk, scale, wide)
+        level = ALL_BUT_FLAT if family.has_baseline else wide  # It must not hold the slopes back.
+        root = 1 / np.where(shrunk, scale, wide if heavy else level)
         return cls(
             *(root, root * mean, np.log(root).sum(), description),
             mixture=mixture,
@@ -68,7 +69,7 @@ class LocalScales(Fixed):
             scale_prior=scale_prior,
             relative=relative,
             slab_width=width,
-            intercept=HeavyIntercept(wide) if heavy and not shrunk.all() else None,
+            intercept=HeavyIntercept(level) if heavy and not shrunk.all() else None,
         )
 
     @property
