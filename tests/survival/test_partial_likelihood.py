@@ -122,6 +122,21 @@ def test_splitting_a_subjects_time_changes_nothing(lifetimes):
     assert_agree(*(pml.fit(FULL, rows, prior=priors.Normal(), seed=1) for rows in (table, split)))
 
 
+def test_a_trend_that_all_rows_share_is_absorbed_or_refused(lifetimes):
+    table, formula = lifetimes(300, days=10), "Surv(start, time, status) ~ x"
+    days = table.loc[table.index.repeat(table["time"])]
+    days = days.assign(start=days.groupby(level=0).cumcount())
+    days = days.assign(status=days["status"] * (days["start"] + 1 == days["time"]))
+    days["time"] = days["start"] + 1
+    plain = pml.fit(formula, days, method="mle").summary()
+    for slope in 1, 2, 3, 4, 8:
+        try:
+            found = pml.fit(formula, days.eval(f"x = x + {slope} * start"), method="mle").summary()
+            assert_allclose(found[["estimate", "sd"]], plain[["estimate", "sd"]], rtol=1e-3)
+        except pml.ModelError as error:
+            assert slope > 1 and "too far apart to compute" in str(error)
+
+
 def test_times_that_differ_by_rounding_are_tied(lifetimes):
     table = lifetimes(300, days=10)
     born = np.random.default_rng(0).integers(20, 80, 300) + 0.3

@@ -9,6 +9,7 @@ from pmlcore.errors import ModelError, listing
 from pmlcore.families.censored import Censored
 from pmlcore.families.parameters import Boundary, DistributionalParameter
 from pmlcore.model import Expansion, Model
+from pmlcore.model.risk_blocks import RiskBlocks
 
 FLAT = 1e-6  # a curvature, where that of the model without predictors is near 1
 SPIKE = 27  # units from the null model, or from the typical row: for sigma, six digits
@@ -120,6 +121,7 @@ def check_limits(
             crowded=model.rows.observations < ROWS_FOR_A_MODE * model.coefficients
         )
     require_noise(model, point)
+    require_computable(model, point)
     for position, (side, *_), free, message in limits:
         if side * (point[position] - free) > 0 and side * here.gradient[position] > 0:
             raise AtBoundary(message, point)
@@ -149,6 +151,19 @@ def require_noise(model: Model, state: np.ndarray) -> None:
                 "Merge levels that have a single row or a single response, take the logarithm of a "
                 f"column with far values, or give {own.name} fewer terms."
             )
+
+
+def require_computable(model: Model, state: np.ndarray) -> None:
+    """Refuse hazards that are so far apart that a partial likelihood loses its digits."""
+    if isinstance(rows := model.likelihood, RiskBlocks) and not rows.is_computable(state):
+        terms = listing(_culprits(model, (state - model.start)[model.index.point], 0))
+        cause = f"With {terms} the model puts the events in their order almost perfectly"
+        raise Separated(
+            f"{cause}, and its hazards are too far apart to compute. Check whether a predictor "
+            "follows from the time itself, or has far values.",
+            cause,
+            "the size of that effect",
+        )
 
 
 def _runs_off(parameter: DistributionalParameter) -> str:

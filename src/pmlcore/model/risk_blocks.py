@@ -9,13 +9,15 @@ from scipy import sparse
 from scipy.linalg import eigh_tridiagonal
 
 from pmlcore._native.algebra.matrix import BLOCK_ROWS
-from pmlcore._native.likelihoods.risk_sets import RiskSum, Walk
+from pmlcore._native.likelihoods.risk_sets import FAR, RiskSum, Walk
 from pmlcore.model.row_blocks import LARGEST_PIECE, RowBlocks, as_blocks
 from pmlcore.parallel import map_threads
 
 # Of many tied events, the last have a denominator each. The others come in panels that double in
 # length, each with a Gauss rule of so many nodes, which is right to ten digits.
 LAST_TIES, NODES = 16, 6
+FARTHEST, FAR_EVENTS = np.exp(FAR / 2), 2  # a risk that so many events may pass
+SWAMPED = 1e-12  # of a risk that was taken out of the running sum
 FEW_POINTS, MOST_POINTS = 8, 256  # Fewer are scored one by one, and more in several walks.
 
 
@@ -93,6 +95,19 @@ class RiskBlocks(RowBlocks):
         level = self.density().risks(point)[2]
         return super().profile(point) + self.events * (np.expm1(level) - level)
 
+    def is_computable(self, state: np.ndarray) -> bool:
+        """Whether the kernel's bound on eta, and its rounding, leave the likelihood as it is.
+
+        The bound does no harm to an outlier that fails first. Rounding swamps the rows that stay
+        at risk, as the walk takes out one of far greater risk.
+        """
+        (risks, denominators, _), steps = self.density().risks(state), self.steps
+        own = risks[steps.rows]
+        if np.count_nonzero(steps.events * ((own > FARTHEST) | (own < 1 / FARTHEST))) > FAR_EVENTS:
+            return False
+        removed = np.maximum.accumulate(own * steps.weights * (steps.signs < 0))
+        return not (steps.shares * (denominators < SWAMPED * removed[steps.after])).any()
+
     def expansion(self, point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         value, gradient, curvature = super().expansion(point)
         return value, gradient, curvature - RiskMeans.at(self, point).covariance(self.columns)
@@ -165,7 +180,7 @@ class RiskMeans(NamedTuple):
         ends = np.column_stack([steps.before, steps.after])[used].ravel()
         starts = np.arange(0, len(ends) + 1, 2)
         picks = sparse.csr_array((parts[used].ravel(), ends, starts), (used.sum(), count))
-        return cls(rows.walk, gathers, picks, np.exp(min(level, 150)) * steps.shares[used])
+        return cls(rows.walk, gathers, picks, np.exp(min(level, FAR)) * steps.shares[used])
 
     def centred(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The means (denominator, column) less their own mean, and that."""

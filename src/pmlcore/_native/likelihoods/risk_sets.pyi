@@ -5,6 +5,8 @@ import numpy as np
 from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore._native.likelihoods.rows import RowSum
 
+FAR: float
+
 class Partial(Likelihood): ...
 
 class Walk:

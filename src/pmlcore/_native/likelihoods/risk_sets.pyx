@@ -21,7 +21,8 @@ from pmlcore._native.simd cimport BLOCK, dot
 from pmlcore._native.special cimport exp, log
 from pmlcore._native.task cimport workspace
 
-cdef double FAR = 150  # A linear predictor is held within this, so that no sum overflows.
+cdef double BOUND = 150  # A linear predictor is held within this, so that no sum overflows.
+FAR = BOUND
 
 
 cdef class Partial(Likelihood):
@@ -136,7 +137,7 @@ cdef inline double denominator(double after, double before, double fraction) noe
 
 
 cdef inline double held(double eta) noexcept nogil:
-    return min(max(eta, -FAR), FAR)
+    return min(max(eta, -BOUND), BOUND)
 
 
 cdef inline double log_total(const double* x, const double* shares, Py_ssize_t n) noexcept nogil:

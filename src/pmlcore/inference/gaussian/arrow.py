@@ -17,7 +17,7 @@ from pmlcore.inference.gaussian.blocks import GibbsBlock, partition
 from pmlcore.inference.gaussian.quadratic import BlockQuadratic, Measure, expand, usual_measure
 from pmlcore.inference.restricted import leverage_tilt, precision_rates
 from pmlcore.inference.starts import first_state, unexplained
-from pmlcore.inference.unbounded import require_noise
+from pmlcore.inference.unbounded import require_computable, require_noise
 from pmlcore.model import Model
 from pmlcore.model.curvature import row_covariances
 from pmlcore.model.terms import Term
@@ -202,6 +202,7 @@ def approximate(
         if sigma is not None and state[sigma] < least:
             raise _no_noise(model)
         require_noise(model, state)
+        require_computable(model, state)
         if not model.family.quadratic:
             gaussian = ArrowGaussian.around(model, blocks, state[None])
     return ArrowGaussian.around(model, blocks, state[None]) if model.family.quadratic else gaussian
