@@ -56,6 +56,23 @@ analyses:
         components: [1, 2, 3, 4]
         covariance: diagonal
 
+  churn:
+    title: Months until a simulated customer leaves
+    simulate:
+      rows: 600
+      family: weibull
+      truth: {Intercept: 3.2, usage: 0.5, complaints: -0.4, sigma: 0.7}
+      follow_up: 60
+    models:
+      cox: &leaving {formula: "Surv(time, event) ~ usage + complaints"}
+      weibull: {<<: *leaving, family: weibull}
+    folds: 5
+    time: 12
+    costs:  # made up: an offer costs 2, and mostly keeps a customer who would leave within the year
+      0: {wait: 0, offer: 2}
+      1: {wait: 10, offer: 4}
+    predict: customers.csv
+
   simulated:
     title: A simulated table with a known truth
     simulate:

@@ -4,6 +4,7 @@ import io
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 import warnings
@@ -139,7 +140,7 @@ def test_fit_writes_all_three_files_or_none(command, monkeypatch):
     before = {path.name: path.read_bytes() for path in Path("o").iterdir()}
     assert set(before) == {"fit.nc", "summary.csv", "report.html"}
 
-    def interrupt(*_):
+    def interrupt(*_, **options):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(pml.Fit, "report", interrupt)
@@ -236,3 +237,26 @@ def test_a_parameter_with_a_formula_is_fitted_and_predicted(command):
     refused = command("predict", "s", "s.csv", "--of", "zero")
     assert refused.status == 2
     assert '"sigma"' in refused.err
+
+
+def test_survival_is_predicted_at_one_time_or_several(command):
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame({"x": rng.normal(size=80), "time": rng.exponential(9, 80)})
+    rows.assign(state=rng.choice(["gone", "here"], 80)).to_csv("s.csv", index=False)
+    options = "--event", "gone", "--time", "6.25", "--out", "s"
+    fitted = command("fit", "s.csv", "Surv(time, state) ~ x", *options)
+    assert fitted.status == 0, fitted.err
+    assert re.search(
+        r"\b6\.25\b", re.sub("(?s)<svg.*?</svg>", "", Path("s/report.html").read_text("utf-8"))
+    )
+    fit = pml.load("s/fit.nc")
+    one = printed(command("predict", "s", "s.csv", "--of", "restricted_mean", "--time", "5"))
+    expected = fit.predict(rows, "restricted_mean", time=5)["estimate"]
+    np.testing.assert_allclose(one["restricted_mean(5)"], expected)
+    several = printed(command("predict", "s", "s.csv", "--time", "2,5", "--time", "7"))
+    np.testing.assert_allclose(several["estimate"], fit.predict(rows, time=[2, 5, 7])["estimate"])
+    np.testing.assert_allclose(several["time"], rows["time"].repeat(3))
+    assert list(several["predicted_time"][:4]) == [2, 5, 7, 2]
+    for options in [], ["--time", "soon"], ["--of", "median", "--time", "1"]:
+        refused = command("predict", "s", "s.csv", *options)
+        assert (refused.status, "--time" in refused.err) == (2, True)

@@ -308,3 +308,36 @@ def test_a_simulated_parameter_follows_its_own_terms():
 def test_a_truth_that_the_family_cannot_have_is_refused(family, truth, message):
     with pytest.raises(pml.ModelError, match=message):
         Simulation(truth, family=family)
+
+
+def test_times_to_an_event_are_ranked_decided_and_predicted(tmp_path):
+    truth = {"Intercept": 3, "x": 0.8, "sigma": 0.6}
+    table = Simulation(truth, 400, "weibull", follow_up=50).draw(1)
+    table["event"] = np.where(table["event"], "yes", "no")
+    models = [
+        "  cox: {formula: 'Surv(time, event) ~ x', method: mle}",
+        "  empty: {formula: 'Surv(time, event) ~ 1', method: mle, family: weibull}",
+    ]
+    settings = "folds: 3", "time: 12", COSTS, "predict: new.csv", "models:", *models
+    text = run(tmp_path, table, *settings)
+    assert "Model “cox” predicts Surv(time, event) best, by a clear margin" in text
+    assert "Log loss Brier score Concordance" in text
+    assert "the probability of the event by time 12: “lend” below 25%" in text
+
+    fit, seed = (
+        pml.load(tmp_path / "a/cox/fit.nc"),
+        read_config(tmp_path / "c.yaml").analyses[0].seed,
+    )
+    found = pml.cross_validate(fit, table, loss=PRICES, folds=3, horizon=12, seed=seed("", "folds"))
+    decisions = Decisions(held := held_out(tmp_path, "cox"), PRICES)
+    assert held.mean(decisions.paid(decisions.actions)) == pytest.approx((found.risk, found.se))
+    written, new = pd.read_csv(tmp_path / "a/cox/predictions.csv"), table.head(40)
+    np.testing.assert_allclose(written["survival(12)"], fit.predict(new, time=12)["estimate"])
+    assert (written["action"] == np.where(written["estimate"] > 0.75, "lend", "refuse")).all()
+
+
+def test_without_a_time_predictions_and_folds_share_a_round_one(tmp_path):
+    table = Simulation({"Intercept": 3, "x": 0.3, "sigma": 1}, 200, "lognormal", 90).draw(1)
+    model = "models: {m: {formula: 'Surv(time, event) ~ x', family: lognormal, method: mle}}"
+    assert "the event by time 20 " in run(tmp_path, table, "folds: 2", "predict: new.csv", model)
+    assert "survival(20)" in pd.read_csv(tmp_path / "a/m/predictions.csv")

@@ -28,6 +28,7 @@ from pmlcore.cli.options import (
     times,
 )
 from pmlcore.cli.terminal import show, tell, tell_model
+from pmlcore.errors import ModelError
 
 app = Typer(
     add_completion=False,
@@ -84,6 +85,9 @@ def fit(
     trials: Annotated[str | None, text("COLUMN", "Binomial trials in each row.")] = None,
     frequency: Annotated[str | None, text("COLUMN", "How many times each row occurred.")] = None,
     offset: Annotated[str | None, text("COLUMN", "A known part of the linear predictor.")] = None,
+    time: Annotated[
+        float | None, text("T", "When the report states survival. Default: a round one.")
+    ] = None,
     draws: Annotated[int | None, text("N", "Per chain. Default: until the checks pass.")] = None,
     chains: Annotated[int | None, text("N", "Default: 4.")] = None,
     seed: Annotated[int | None, text("N", "The same seed gives the same draws.")] = None,
@@ -139,13 +143,15 @@ def fit(
         seed=seed,
         threads=threads,
     )
+    if time is not None and not out:
+        raise ModelError("--time is for the report, so give --out too. Or use pmlcore predict.")
     fitted = fit_model(source, model)
     summary = summary_table(fitted)
     if out:
         # No file takes its place until all three are whole.
         with replacing(out / "fit.nc") as saved, replacing(out / "report.html") as page:
             fitted.save(saved)
-            fitted.report(page)
+            fitted.report(page, time=time)
             write_csv(summary, out / "summary.csv")
     if layout == "table":
         show(f"{fitted}\n")

@@ -119,9 +119,12 @@ class HeldOut:
         return replace(self, labels=other.labels, beliefs=beliefs, outcomes=outcomes)
 
     def by_fold(self) -> pd.DataFrame:
+        """Log loss stands in for concordance, whose pseudo-values do not average to a fold's."""
+        loss = "log" if self.loss == CONCORDANCE else self.loss
+        values = self.pointwise if loss == self.loss else self.losses[loss]
         rows = np.bincount(self.fold, self.frequency)
-        risk = np.bincount(self.fold, self.frequency * self.pointwise) / rows
-        table = {"rows": rows.astype(int), "loss": self.loss, "risk": risk}
+        risk = np.bincount(self.fold, self.frequency * values) / rows
+        table = {"rows": rows.astype(int), "loss": loss, "risk": risk}
         return pd.DataFrame({"fold": 1 + np.arange(len(rows)), **table})
 
     def save(self, path: Path) -> None:

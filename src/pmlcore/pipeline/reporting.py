@@ -26,7 +26,9 @@ def write_analysis(
 ) -> dict[str, list[Chapter]]:
     """Write the page, and give each model's chapters. Several labels have one each."""
     truth = analysis.source.truth if isinstance(analysis.source, Simulation) else None
-    chapters = {name: _chapters(name, model, truth) for name, model in models.items()}
+    chapters = {
+        name: _chapters(name, model, truth, analysis.time) for name, model in models.items()
+    }
     extra = [
         ranking.section(models, held),
         estimators.section(models),
@@ -41,7 +43,9 @@ def write_analysis(
     return {name: list(own.values()) for name, own in chapters.items()}
 
 
-def _chapters(name: str, model: Fitted, truth: Mapping[str, float] | None) -> dict[str, Chapter]:
+def _chapters(
+    name: str, model: Fitted, truth: Mapping[str, float] | None, time: float | None
+) -> dict[str, Chapter]:
     match model:
         case MultiLabel():
             return {
@@ -50,4 +54,4 @@ def _chapters(name: str, model: Fitted, truth: Mapping[str, float] | None) -> di
         case Mixture() | Learner():
             return {name: model.chapter()}
     # A simulation's slopes are on the time, and a Cox model's on the hazard.
-    return {name: regression.chapter(model, None if model.family.has_baseline else truth)}
+    return {name: regression.chapter(model, None if model.family.has_baseline else truth, time)}
