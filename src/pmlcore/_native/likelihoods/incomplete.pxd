@@ -22,18 +22,30 @@ cdef inline Tail tail_from(double log_density, double log_ratio, bint is_wanted)
     return tail
 
 
-# b0 + a1 / (b1 + a2 / (b2 + ...)) by Lentz's method.
+# The last two convergents of 1 / (1 + a1 / (b1 + a2 / (b2 + ...))), by Wallis's recurrence.
 cdef struct Fraction:
-    double value
     double above
     double below
+    double last_above
+    double last_below
+    double gap  # between the two, times both denominators
 
 
-cdef inline bint extend(Fraction* f, double a, double b) noexcept nogil:
-    """Take one more term, and say whether it changed the value."""
-    f.above, f.below = b + a / f.above + 1e-300, 1 / (b + a * f.below + 1e-300)
-    f.value *= f.above * f.below
-    return fabs(f.above * f.below - 1) > 1e-15
+cdef inline void extend(Fraction* f, double a, double b) noexcept nogil:
+    f.above, f.last_above = b * f.above + a * f.last_above, f.above
+    f.below, f.last_below = b * f.below + a * f.last_below, f.below
+    f.gap *= fabs(a)
+
+
+cdef inline bint is_settled(Fraction* f) noexcept nogil:
+    """Whether the last term changed nothing. It also keeps the parts within range."""
+    cdef double scale
+    if not 1e-50 < fabs(f.above) < 1e50:
+        scale = 1 / f.above
+        f[0] = Fraction(
+            1, f.below * scale, f.last_above * scale, f.last_below * scale, f.gap * scale * scale
+        )
+    return not f.gap > 1e-15 * fabs(f.above * f.last_below)
 
 
 cdef inline double lower_fraction(double a, double bx, double x) noexcept nogil:
@@ -42,27 +54,29 @@ cdef inline double lower_fraction(double a, double bx, double x) noexcept nogil:
     It is quick for x below (a + 1) / (a + b + 2). At x = 0 it is the limit as b grows: the lower
     incomplete gamma P(a, bx) over bx^a exp(-bx) / Gamma(a + 1).
     """
-    cdef Fraction f = Fraction(1, 1, 0)
+    cdef Fraction f = Fraction(1, 1, 0, 1, 1)
     cdef double top
     cdef int m
     extend(&f, -(a * x + bx) / (a + 1), 1)
     for m in range(1, MOST_TERMS // 2):
         top = a + 2 * m
         extend(&f, m * (bx - m * x) / ((top - 1) * top), 1)
-        if not extend(&f, -(a + m) * ((a + m) * x + bx) / (top * (top + 1)), 1):
+        extend(&f, -(a + m) * ((a + m) * x + bx) / (top * (top + 1)), 1)
+        if is_settled(&f):
             break
-    return 1 / fabs(f.value)
+    return fabs(f.above / f.below)
 
 
 cdef inline double upper_fraction(double a, double x) noexcept nogil:
     """The upper incomplete gamma Q(a, x) over x^a exp(-x) / Gamma(a), for x above a + 1."""
-    cdef double first = (x - a) + 1
-    cdef Fraction f = Fraction(first, first, 0)
+    cdef double unit = 1 / ((x - a) + 1)
+    cdef Fraction f = Fraction(1, 1, 0, 1, 1)
     cdef int m
     for m in range(1, MOST_TERMS):
-        if not extend(&f, m * (a - m), first + 2 * m):
+        extend(&f, m * (a - m) * unit * unit, 1 + 2 * m * unit)
+        if is_settled(&f):
             break
-    return 1 / f.value
+    return unit * f.above / f.below
 
 
 cdef inline double upper_series(double a, double log_x) noexcept nogil:

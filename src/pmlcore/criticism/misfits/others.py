@@ -4,7 +4,7 @@ from pmlcore.criticism.misfits.score_tests import (
     Candidate,
 )
 from pmlcore.criticism.misfits.search import SPREADS, Misfit, Search
-from pmlcore.families.amounts import Amount
+from pmlcore.families.amounts import Gamma, Lognormal
 from pmlcore.families.zeros import AmountHurdle
 
 
@@ -27,7 +27,7 @@ class OtherSearch(Search):
             faults, family = {"spread": True}, base.name.replace("poisson", "negative_binomial")
         elif base.name.startswith("zero_inflated") and faults.get("zeros") is False:
             family = base.name.replace("zero_inflated", "hurdle")
-        elif not masked and isinstance(base, Amount | AmountHurdle):
+        elif not masked and isinstance(base, Gamma | Lognormal | AmountHurdle):
             current = base.name.removeprefix("hurdle_")
             if (better := self.amount_family(current)) != current:
                 faults, family = {"tail": current == "gamma"}, base.name.replace(current, better)
