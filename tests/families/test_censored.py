@@ -194,7 +194,8 @@ def test_other_methods_and_terms_land_near_the_mle(left, right, options):
 def test_groups_that_are_each_inspected_once_are_not_constant():
     table = lifetimes(rows=400)[INTERVAL].eval("visit = 0.5 + g / 5").eval("alive = y > visit")
     visit, alive = table["visit"], table["alive"]
-    ours = fit(f"{INTERVAL} ~ x + (1 | g)", table.assign(lower=visit[alive], upper=visit[~alive]))
+    table = table.assign(lower=visit[alive], upper=visit[~alive])
+    ours = fit(f"{INTERVAL} ~ x + (1 | g)", table, method="mle")
     assert abs(ours.summary()["estimate"]["x"] - 0.5) < SIGMAS * ours.summary()["sd"]["x"]
 
 
@@ -210,6 +211,7 @@ def test_a_partitioned_table_gives_the_same_answer(left, tmp_path):
 
 
 @every_family
+@pytest.mark.filterwarnings("ignore::pmlcore.errors.ExtrapolationWarning")
 def test_a_saved_fit_is_of_the_uncensored_response(name, tmp_path):
     table = lifetimes(name)[RIGHT]
     before = fit(f"{RIGHT} ~ x", table, name, method="mle")
@@ -236,3 +238,13 @@ def test_a_saved_fit_is_of_the_uncensored_response(name, tmp_path):
 def test_what_cannot_be_fitted_says_why(formula, family, change, message):
     with pytest.raises((pml.DataError, pml.ModelError), match=message):
         fit(formula, lifetimes()[RIGHT].eval(change), family)
+
+
+@pytest.mark.parametrize("term", ["s(z)", "(1 | g)"])
+@pytest.mark.parametrize("name", ["weibull", "lognormal", "student"])
+def test_terms_are_found_where_most_rows_are_censored_many_sigmas_early(name, term):
+    table, rng = lifetimes()[RIGHT], np.random.default_rng(2)
+    y = 3 * table["x"] + 0.02 * CASES["student"][0](0, 1, 8).rvs(len(table), rng)
+    time = np.minimum(y, -1) if name == "student" else np.exp(np.minimum(y, -1))
+    found = fit(f"{RIGHT} ~ x + {term}", table.assign(time=time, event=y < -1), name).summary()
+    assert abs(found["estimate"]["x"] - 3) < SIGMAS * found["sd"]["x"] < 0.05

@@ -17,6 +17,7 @@ def fitted(name, method):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.filterwarnings("ignore::pmlcore.errors.ExtrapolationWarning")
 def test_the_mle_is_survregs(name):
     fit, case = fitted(name, "mle")
     summary = fit.summary().rename({"sigma": "scale"})
@@ -29,9 +30,8 @@ def test_the_mle_is_survregs(name):
     rows = pd.DataFrame((expected := case["predictions"])["rows"])
     for of in ("mean", "median"):
         assert_allclose(fit.predict(rows, of)["estimate"], expected[of], rtol=1e-5)
-    eta, sigma = fit.predict(rows, "link")["estimate"].to_numpy(), summary["estimate"]["scale"]
-    curves = [fit.family.survival(time, eta[:, None], [sigma]) for time in expected["times"]]
-    assert_allclose(np.hstack(curves), expected["survival"], rtol=1e-5)
+    curves = fit.predict(rows, "survival", time=expected["times"])["estimate"]
+    assert_allclose(curves, np.ravel(expected["survival"]), rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", CASES)

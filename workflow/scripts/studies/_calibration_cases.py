@@ -161,13 +161,13 @@ BY, CYCLE = "s(x0, by=f, k=5)", "x0 + s(x1, period=3, k=5)"
 AMOUNTS_AND_SHARES = ("gamma", "lognormal", "beta", "beta-binomial")
 SPREAD, ZEROS = "sigma ~ x0", "shape ~ 1; zero ~ x0"
 SHAPED = ("zero-inflated negative binomial", "hurdle negative binomial", "hurdle gamma")
-CENSORED_SHAPES = {"gamma, entry": "shape ~ x1", "beta, intervals": "precision ~ x1"}
+SHAPES = {"gamma, entry": "shape ~ x1", "beta, intervals": "precision ~ x1"}
 CONTROL = Case("logit", rows=48, repeats=8)
 CASES = [
     *(
         Case(family)
         for family in FAMILIES
-        if family not in ("rare logit", *SHAPED, *CENSORED_SHAPES, *COX)
+        if family not in ("rare logit", *SHAPED, *CENSORED, *COX)
     ),
     *(Case("gaussian", prior) for prior in LINEAR),
     Case("gaussian", "conjugate", "exact"),
@@ -246,12 +246,14 @@ CASES = [
     Case("gaussian", rows=48, further="sigma ~ s(x0, k=6)"),
     Case("hurdle poisson", rows=48, terms=SMOOTH, further="zero ~ s(x0, k=6)"),
     Case("gaussian", rows=960, further=SPREAD, subsampled=True),
-    # Censoring
-    *(Case(family, further=further) for family, further in CENSORED_SHAPES.items()),
+    # Censoring. With fewer rows, Student's density can peak at a sigma of 0.
+    *(
+        Case(family, rows=48 if "student" in family else ROWS, further=SHAPES.get(family, ""))
+        for family in CENSORED
+    ),
     *(Case(f"weibull, {kind}", rows=24, groups="1") for kind in ("right", "intervals", "entry")),
     Case("lognormal, entry", method="gibbs", groups="1 + x0"),
     Case("weibull, right", further=SPREAD),
-    Case("weibull, right", rows=48, terms=SMOOTH),
     *(Case(family, rows=960, subsampled=True) for family in ("weibull, right", "lognormal, entry")),
     *(Case(family, "normal slopes") for family in COX),
     *(Case("cox", prior) for prior in ("ridge", "fixed ridge", "fixed Laplace")),

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
+from pmlcore.families.censored import Censored
 from pmlcore.inference.gaussian.blocks import GibbsBlock
 from pmlcore.model import Model, RowBlocks
 from pmlcore.model.coupling import Coupling
@@ -137,11 +138,14 @@ class Averaging(NamedTuple):
     sigma: int | None
     parameters: np.ndarray
     is_constant: bool
+    is_censored: bool
 
     @classmethod
     def of(cls, model: Model) -> "Averaging":
         index, unit = model.index, model.null_model.unit
-        return cls(unit, index.sigma, positions(index.parameters), model.family.quadratic)
+        is_censored = isinstance(model.family.base, Censored)
+        parameters = positions(index.parameters)
+        return cls(unit, index.sigma, parameters, model.family.quadratic, is_censored)
 
     def curvatures(self, rows: RowBlocks, states: np.ndarray) -> np.ndarray:
         """Each row's, unweighted and never indefinite, as (predictor, predictor, row)."""
@@ -169,6 +173,8 @@ class Averaging(NamedTuple):
         density = rows.density()
         (eta,), (scores, *_), _ = density.derivatives(state)
         noise = np.median(np.abs(scores))
+        if self.is_censored:  # Most rows may have next to no score, however small sigma is.
+            noise = max(noise, 0.25 * np.exp(-state[self.sigma]))
         step = 0.3 * min(self.unit, 1 / noise) if noise else 0.3 * self.unit
         behind, ahead = (density.derivatives(state, shift)[1][0] for shift in (-step, step))
         secants = np.maximum(behind - ahead, 0) / (2 * step)
