@@ -8,6 +8,7 @@ import numpy as np
 
 import pmlcore as pml
 from benchmarks.measuring import Row, isolated, milliseconds, peak_megabytes
+from benchmarks.point_estimates import TIMES, lifetimes
 from benchmarks.racing import PRIOR
 from benchmarks.workloads import arrays, table
 from pmlcore.parallel import usable_cores
@@ -50,6 +51,29 @@ def predicting(rows: int) -> tuple[float, float]:
     return peak_megabytes() - before, 8e-6 * rows * fit.draws["beta"][..., 0].size
 
 
+def fitting_times(rows: int, tied: bool) -> tuple[float, float]:
+    """As `fitting`, for a Cox model and its first survival curve, in CPU seconds."""
+
+    def work(rows: int) -> float:
+        data, rng = lifetimes(np.random.default_rng(1), rows), np.random.default_rng(2)
+        data["y"] -= 0 if tied else rng.random(rows)
+        started = time.process_time()
+        pml.fit(TIMES, data, seed=1, threads=1, progress=False).predict(data[:1], time=365)
+        return time.process_time() - started
+
+    work(1000)
+    before = peak_megabytes()
+    return work(rows), peak_megabytes() - before
+
+
+def cox(quick: bool, tied: bool) -> Iterator[Row]:
+    few, many = sizes = (2000, 20_000) if quick else (100_000, 1_000_000)
+    found = zip(*(isolated(fitting_times, rows, tied) for rows in sizes), strict=True)
+    for (small, large), unit in zip(found, ("s", "MB"), strict=True):
+        work = f"Cox, {many:,} rows, {'many' if tied else 'no'} ties"
+        yield Row(work, large, 10 * small, f"ten times {few:,}", unit, 0.7)
+
+
 def measure(quick: bool) -> Iterator[Row]:
     if usable_cores() > 1:
         yield from (threads(name, quick) for name in (["mid"] if quick else ["mid", "tall"]))
@@ -61,3 +85,5 @@ def measure(quick: bool) -> Iterator[Row]:
         yield Row(f"fit, {rows:,} rows: peak memory", peak, design, "the design", "MB", 1 / 2.5)
     peak, matrix = isolated(predicting, few // 2)
     yield Row(f"predict, {few // 2:,} rows: peak memory", peak, matrix, "rows x draws", "MB", 10)
+    for tied in True, False:
+        yield from cox(quick, tied)
