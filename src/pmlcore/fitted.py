@@ -150,6 +150,16 @@ class Fit(Posterior, Shown):
         """How each estimate moves under a `weaker` and a `stronger` prior, with a `diagnosis`."""
         return Legible(sensitivity(self))
 
+    def proportional_hazards(self) -> pd.DataFrame:
+        """For each term of a cox fit, the test of a hazard ratio that changes with time.
+
+        Beside the `statistic`, `df` and `p_value` are the `early` and `late` hazard ratios of a
+        `contrast`. A term `fails` if their difference is both beyond chance and large.
+        """
+        from pmlcore.criticism.survival.proportional_hazards import ProportionalHazards
+
+        return Legible(ProportionalHazards.of(self).table())
+
     def prior_predictive(self, draws: int = 200, seed: int | None = None) -> np.ndarray:
         """Responses (draw, row) that the prior expects of the training rows; classes as codes."""
         return prior_predictive(self, draws, seed)
@@ -160,7 +170,7 @@ class Fit(Posterior, Shown):
         """Draw a figure.
 
         It is "coefficients", "trace", "predictive", "calibration", "effects", "smooths", "groups"
-        or "prior".
+        or "prior". A Surv(...) response has "survival", and a cox fit "hazards" too.
         """
         from pmlcore.pages import plots
 

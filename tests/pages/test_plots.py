@@ -24,7 +24,9 @@ def fit(table):
 
 def test_every_kind_draws_and_leaves_matplotlib_as_it_was(fit):
     before = dict(mpl.rcParams.copy())
-    kinds = [kind for kind in plots.KINDS if kind not in ("groups", "smooths")]
+    kinds = [
+        kind for kind in plots.KINDS if kind not in ("groups", "smooths", "survival", "hazards")
+    ]
     assert plots.available(fit) == kinds
     for kind in kinds:
         figure = fit.plot(kind)

@@ -24,6 +24,7 @@ from pmlcore.io.labels import find_label, present_labels
 from pmlcore.io.spellings import are_yes_no
 
 Response: TypeAlias = pd.Series | pd.DataFrame
+EVENT_CODES = (False, True), (0, 1), (1, 2), ("no", "yes")  # The event is the second of each.
 SAME_TIME = 1e-10  # Times that differ by a smaller share differ only by rounding.
 
 
@@ -106,7 +107,7 @@ def learn_event(labels: pd.Series, event: object = None) -> Classes:
         return Classes.learn(labels, event)
     if len(present) == 2 and are_yes_no(present):
         return Classes.learn(labels)
-    for pair in (False, True), (0, 1), (1, 2), ("no", "yes"):
+    for pair in EVENT_CODES:
         places = [find_label(label, pair) for label in present]
         if None not in places and isinstance(present[0], type(pair[0]) | float):
             own = dict(zip(places, present, strict=True))

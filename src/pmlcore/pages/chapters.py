@@ -13,7 +13,10 @@ from pmlcore.report.digits import counted, with_minus
 
 @dataclass(frozen=True)
 class Chapter:
-    """What a report says of one model, of whatever kind. `title` suits a page of it alone."""
+    """What a report says of one model, of whatever kind. `title` suits a page of it alone.
+
+    It `passed` if its computation did, and `misfits` if it then failed a check of its survival.
+    """
 
     title: str
     formula: str
@@ -23,6 +26,11 @@ class Chapter:
     passed: bool
     findings: Sequence[Block]
     details: Sequence[Section]
+    misfits: bool = False
+
+    @property
+    def outcome(self) -> str:
+        return "failed" if not self.passed else "misfits" if self.misfits else "passed"
 
 
 def write_chapters(
@@ -56,14 +64,14 @@ def plain_table(summary: pd.DataFrame, caption: str = "") -> Table:
 def _overview(chapters: Mapping[str, Chapter], verdicts: Sequence[Verdict]) -> Section:
     """Which models there are and whether they passed, and then the findings of each."""
     verdict = Verdict("good", "Every model's computation passed its checks.")
+    if misfits := [name for name, each in chapters.items() if each.misfits]:
+        detail = f"See the findings of {listing(misfits)}."
+        verdict = Verdict("warning", "Not every model describes the data.", detail)
     if failed := [name for name, each in chapters.items() if not each.passed]:
         headline = f"{len(failed)} of {len(chapters)} fits failed the checks."
         verdict = Verdict("bad", headline, f"Do not rely on {listing(failed)}.")
     cells = pd.DataFrame(
-        [
-            (c.formula, c.family, c.method, "passed" if c.passed else "failed")
-            for c in chapters.values()
-        ],
+        [(c.formula, c.family, c.method, c.outcome) for c in chapters.values()],
         pd.Index(list(chapters), name="Model"),
         ["Formula", "Family", "Method", "Checks"],
     )

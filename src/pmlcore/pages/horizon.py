@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from pmlcore.criticism.survival.cohorts import has_sparse_strata
 from pmlcore.design import Times
 from pmlcore.errors import ModelError
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.baseline import MOST_STRATA
 from pmlcore.posterior.training import is_time_to_event, responses
 from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.survival import least_follow_up, usual_time
@@ -28,7 +28,7 @@ def stated_quantity(fit: Posterior, time: float | None = None) -> Of:
     if not is_time_to_event(fit):
         return "mean"
     asked = None if time is None else Timed.asked(fit.family, "survival", time)
-    if fit.design is None or has_matched_sets(fit):
+    if fit.design is None or has_sparse_strata(fit):
         return "link"
     of = asked or Timed("survival", usual_time(fit))
     if not fit.family.has_baseline:
@@ -38,8 +38,3 @@ def stated_quantity(fit: Posterior, time: float | None = None) -> Of:
     times = Times.of(responses(fit, "a report"))
     share = np.mean(times.upper[times.happened] <= of.time)
     return "link" if share < LEAST_EVENTS and fit.design.strata is not None else of
-
-
-def has_matched_sets(fit: Posterior) -> bool:
-    """Whether the strata are too many for each to have a baseline hazard."""
-    return fit.follow_up is not None and fit.follow_up.strata > MOST_STRATA

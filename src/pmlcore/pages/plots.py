@@ -11,9 +11,10 @@ import pandas as pd
 
 from pmlcore.criticism.prior_predictive import prior_predictive
 from pmlcore.criticism.replicates import ROWS, Calibration, Replicates, binned_shares
+from pmlcore.criticism.survival.proportional_hazards import without_hazard_ratios
 from pmlcore.errors import ModelError, listing, shown, suggestion
 from pmlcore.io.labels import Label
-from pmlcore.pages import smooths
+from pmlcore.pages import smooths, survival_plots
 from pmlcore.pages.horizon import stated_quantity
 from pmlcore.pages.wording import (
     clearest,
@@ -45,7 +46,7 @@ def plot(fit: Posterior, kind: str) -> Figure:
     if not isinstance(kind, str) or kind not in KINDS:
         raise ModelError(f"There is no plot {shown(kind)}. {suggestion(kind, KINDS)}")
     if reason := KINDS[kind].obstacle(fit):
-        others = listing(map(repr, available(fit)), most=len(KINDS))
+        others = listing(map(repr, available(fit)), most=len(KINDS)) or "none"
         raise ModelError(f"This fit has no {shown(kind)} plot, because {reason}. It has {others}.")
     return as_figure(KINDS[kind].panels(fit))
 
@@ -223,4 +224,6 @@ KINDS = {
     "smooths": Kind(smooths.panels, _without_smooths, needs_rows=False),
     "groups": Kind(groups, _without_groups, needs_rows=False),
     "prior": Kind(prior, _without_prior),
+    "survival": Kind(survival_plots.curves, survival_plots.without_curves),
+    "hazards": Kind(survival_plots.hazards, without_hazard_ratios),
 }

@@ -17,6 +17,7 @@ from pmlcore.pages.sections import (
     prior,
     reproduction,
     smooths,
+    survival_checks,
 )
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.posterior import Posterior
@@ -27,6 +28,7 @@ from pmlcore.report import Section
 SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
     data.section,
     model.section,
+    survival_checks.curves,
     effects.section,
     smooths.section,
     groups.section,
@@ -34,6 +36,7 @@ SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
     prior.section,
     checks.computation,
     checks.predictive,
+    survival_checks.hazards,
     checks.calibration,
     reproduction.section,
 )
@@ -61,6 +64,7 @@ def chapter(
         passed=not fit.result.failures,
         findings=findings.section(subject).blocks,
         details=[section for make in SECTIONS if (section := make(subject))],
+        misfits=subject.misses_times,
     )
 
 

@@ -8,9 +8,12 @@ from pmlcore.criticism.misfits import SPREADS, Misfit
 from pmlcore.criticism.misfits.candidates import quoted
 from pmlcore.criticism.misfits.score_tests import Candidate
 from pmlcore.design.roles import ARRAY_COLUMNS
+from pmlcore.design.times import EVENT_CODES
 from pmlcore.families import FAMILIES, Family
 from pmlcore.formula.expressions import columns_of
 from pmlcore.formula.owners import split_formulas
+from pmlcore.formula.parsing import term_name
+from pmlcore.formula.terms import Term
 from pmlcore.formula.tokens import QUOTED, TEXT
 from pmlcore.io.labels import plain
 from pmlcore.posterior import Posterior
@@ -28,13 +31,12 @@ class Suggestion(NamedTuple):
 
 
 def suggest(fit: Posterior, misfit: Misfit) -> Suggestion:
-    family = fit.family.base
+    family = fit.family.base.uncensored
     if misfit.family:
         family = FAMILIES.resolve({misfit.family: misfit.arguments})
     spread = next((name for name in SPREADS if name in family.parameters), "")
-    written = fit.formula or "y ~ " + " + ".join(fit.encoder.predictors)
     sides = {}
-    for owner, text in split_formulas(getattr(written, "meaning", written)).items():
+    for owner, text in split_formulas(_written(fit)).items():
         parameter = spread if owner.parameter in SPREADS else owner.parameter
         if not owner.position or (parameter in family.parameters and not family.cutpoints):
             sides[parameter] = (owner.parameter, text.strip())
@@ -44,6 +46,23 @@ def suggest(fit: Posterior, misfit: Misfit) -> Suggestion:
             sides[parameter] = old, with_term(text, term.text, _replaced(fit, old, term))
     formula = "; ".join(f"{k} ~ {text}" if k else text for k, (_, text) in sides.items())
     return Suggestion(formula, ", ".join(_options(fit, misfit, family)))
+
+
+def with_strata(fit: Posterior, strata: str, factor: Term | None) -> str:
+    """The formula with more strata, in place of any factor. It is empty if terms need that."""
+    written, layout = _written(fit), fit.encoder.layout
+    if factor is None or layout is None:
+        return with_term(written, strata)
+    name, *others = columns_of(*factor)
+    if others or sum(name in columns_of(*each.term) for each in layout.terms) > 1:
+        return ""
+    formula = with_term(written, strata, [term_name(factor)])
+    return "" if formula.startswith(f"{written} + ") else formula
+
+
+def _written(fit: Posterior) -> str:
+    written = fit.formula or "y ~ " + " + ".join(fit.encoder.predictors)
+    return getattr(written, "meaning", written).strip()
 
 
 def with_term(side: str, term: str, replaced: Sequence[str] = ()) -> str:
@@ -79,7 +98,7 @@ def _replaced(fit: Posterior, parameter: str, term: Candidate) -> list[str]:
 
 
 def _options(fit: Posterior, misfit: Misfit, family: Family) -> list[str]:
-    base, method = fit.family.base, fit.specification.method
+    base, method = fit.family.base.uncensored, fit.specification.method
     options = [f'family="{family.name}"']
     if family.roles or family.name == "tobit" or (family is base and base.cutpoints):
         given = FAMILIES.to_plain(family)[family.name]
@@ -91,6 +110,8 @@ def _options(fit: Posterior, misfit: Misfit, family: Family) -> list[str]:
             is_array = text == ARRAY_COLUMNS[role]
             options.append(f"{role}=..." if is_array else f"{role}={_in_quotes(text)}")
     if has_classes(fit) and fit.event is not None and str(fit.event) != max(map(str, base.scores)):
+        options.append(f"event={plain(fit.event)!r}")
+    if fit.follow_up and (labels := fit.family.base.classes) and labels.labels not in EVENT_CODES:
         options.append(f"event={plain(fit.event)!r}")
     # A hurdle without zeros may have no mode, and nor may a spread that can bend down to one row.
     needs_draws = misfit.faults.get("zeros") is False or any(t.is_curve for t in misfit.spread)

@@ -26,6 +26,13 @@ def require_few_strata(count: int) -> None:
         )
 
 
+def estimated_state(model: Model, result: Result, centre: np.ndarray) -> np.ndarray:
+    """The coefficients of the `centre`, with the draws' mean group effects."""
+    state, own = Draws.of(model, result).mean(model), model.index.coefficients
+    state[own] = model.unconstrain(centre, [root[0, 0] for root in result.roots])[own]
+    return state
+
+
 def draw_baseline(
     design: Design, model: Model, result: Result, centre: np.ndarray, seed: int
 ) -> Baseline:
@@ -33,12 +40,7 @@ def draw_baseline(
     rows, drawn = model.likelihood, Draws.of(model, result)
     assert isinstance(rows, RiskBlocks) and design.response is not None
     watched = Times.of(model.family.encode(design.response))
-    line, state, own = (
-        Timeline.of(watched, design.strata),
-        drawn.mean(model),
-        model.index.coefficients,
-    )
-    state[own] = model.unconstrain(centre, [root[0, 0] for root in result.roots])[own]
+    line, state = Timeline.of(watched, design.strata), estimated_state(model, result, centre)
 
     (risks, denominators, _), shares = rows.density().risks(state), rows.steps.shares
     inverses = np.where(denominators > 1e-200, 1 / denominators, 0)  # Else no row is at risk.

@@ -4,7 +4,6 @@ import numpy as np
 
 from pmlcore.families import Family
 from pmlcore.families.counts import Count
-from pmlcore.families.survival import Survival
 from pmlcore.families.tweedie import Tweedie
 from pmlcore.families.zeros import AmountHurdle, WithZeros
 from pmlcore.posterior.record import Posterior, own_stream
@@ -57,7 +56,7 @@ def has_exact_zeros(family: Family) -> bool:
 
 def is_time_to_event(fit: Posterior) -> bool:
     """Whether the response is a Surv(...) of times, and not of other numbers with limits."""
-    return isinstance(family := fit.family.base, Survival) and family.positive
+    return fit.follow_up is not None and (fit.family.has_baseline or fit.family.log_link)
 
 
 def has_events_in_exposure(fit: Posterior) -> bool:

@@ -227,6 +227,11 @@ class ParameterPoints(PosteriorDraws):
     chosen: np.ndarray
 
     @classmethod
+    def at_estimate(cls, fit: Posterior) -> Self:
+        """One point, with the known groups' mean effects."""
+        return cls(fit, False, fit.centre[None], np.array([MEAN]))
+
+    @classmethod
     def spread_over(cls, draws: PosteriorDraws, count: int) -> Self:
         """`count` evenly spaced draws, which repeat if there are too few."""
         chosen = np.resize(thinned(np.arange(len(draws.values)), count), count)

@@ -3,13 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from pmlcore.design import Times
 from pmlcore.errors import listing
 from pmlcore.families.statistics import Moments
+from pmlcore.nonparametric import survival_curve
+from pmlcore.nonparametric.risk_sets import frequencies
+from pmlcore.pages import wording
 from pmlcore.pages.sections.subject import Subject
-from pmlcore.posterior.training import observations
+from pmlcore.posterior.training import is_time_to_event, observations, responses
 from pmlcore.prediction.variables import as_dates
 from pmlcore.report import Section, Table, Text
-from pmlcore.report.digits import counted, rounded
+from pmlcore.report.digits import counted, format_number, rounded
 
 MOST_COLUMNS = 30
 
@@ -25,7 +29,7 @@ def section(subject: Subject) -> Section:
     cells["Missing"] = [f"{fit.dropped.get(name, 0):,}" for name in names]
     caption = f"{len(names)} of {len(types):,} columns." if len(types) > len(names) else ""
     shown = Table(cells, caption, words=["Type", "In the rows used"])
-    return Section("Data", [Text(_rows(subject)), shown])
+    return Section("Data", [Text(_rows(subject)), *_follow_up(subject), shown])
 
 
 def _rows(subject: Subject) -> str:
@@ -46,9 +50,49 @@ def _rows(subject: Subject) -> str:
     )
 
 
+def _follow_up(subject: Subject) -> list[Text]:
+    """For a Surv(...) response: how many were censored, and how long they were watched."""
+    fit, seen = subject.fit, subject.fit.follow_up
+    if not seen:
+        return []
+    kinds = {"exact": seen.exact, "left-censored": seen.left, "interval-censored": seen.within}
+    if not is_time_to_event(fit):
+        return [Text(f"Of the values, {_counts(kinds | {'right-censored': seen.right})}.")]
+    share = 100 * seen.events / (seen.events + seen.right)
+    text = f"{seen.events:,} ({share:.3g}%) ended in {wording.the_event(fit)}"
+    if seen.right:
+        text += f", and {seen.right:,} {'was' if seen.right == 1 else 'were'} censored without it"
+    if seen.events > seen.exact:
+        text += f". Of the events' times, {_counts(kinds)}"
+    text += f". Follow-up runs from {seen.first:,.6g} to {seen.last:,.6g}"
+    if (name := wording.response_name(fit)) != "time":
+        text += f", in the units of {name}"
+    if fit.design is not None and seen.events == seen.exact:
+        text += _time_watched(Times.of(responses(fit, "a report")), fit.design.frequency)
+    return [Text(f"{text}.")]
+
+
+def _counts(kinds: dict[str, int]) -> str:
+    return listing(f"{n:,} {'is' if n == 1 else 'are'} {kind}" for kind, n in kinds.items() if n)
+
+
+def _time_watched(times: Times, frequency: np.ndarray | None) -> str:
+    total = frequencies(times, frequency) @ (times.last - np.maximum(times.entry, 0))
+    text = f", and adds up to {format_number(total, min(total / 1000, 1))} over the rows"
+    if np.any(times.entry > 0):
+        return text
+    censoring = times._replace(upper=np.where(times.happened, np.inf, times.lower))
+    if np.isfinite(median := survival_curve(censoring, frequency).median()[0]):
+        text += f". Its median, by the reverse Kaplan-Meier curve, is {median:,.6g}"
+    return text
+
+
 def _contents(column: pd.Series, frequency: np.ndarray | None) -> str:
-    """A row that is used lacks a value only if the formula allows for it, as is.na does."""
-    known = column.notna().to_numpy()
+    """A row that is used lacks a value only if the formula allows for it, as is.na does.
+
+    So does an open end of an interval, which may be written as infinite.
+    """
+    known = (np.isfinite(column) if column.dtype.kind == "f" else column.notna()).to_numpy()
     if known.all():
         return _values(column, frequency)
     gaps = f"no value in {counted(int((~known).sum()), 'row')}"

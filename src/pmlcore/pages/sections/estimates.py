@@ -29,11 +29,13 @@ def section(subject: Subject) -> Section | None:
         f"Coefficients with {subject.intervals}, in grey where those include zero. Each is per "
         "unit of its own term, so a larger one need not matter more."
     )
-    if survival.ratio_names(subject.fit):
+    if survival.ratio_names(subject.fit) and not subject.fit.encoder.modelled:
         caption += f" Each is the logarithm of a {wording.ratio(subject.fit)}."
     blocks: list[Block] = []
     if subject.truth or wording.slope_names(subject.fit) or not subject.partial_effects:
         blocks.append(Figures(plots.coefficients(subject.fit, subject.truth), caption))
+    if names := survival.ratio_names(subject.fit):
+        blocks.append(_ratios(subject, wording.clearest(summary.loc[names], MOST_ROWS)))
     if len(summary) <= MOST_ROWS:
         return Section("Estimates", [*blocks, _table(subject, summary)])
     note = f"The {MOST_ROWS} of {len(summary):,} parameters that lie the most SDs from zero."
@@ -43,14 +45,17 @@ def section(subject: Subject) -> Section | None:
     return Section("Estimates", blocks)
 
 
+def _ratios(subject: Subject, summary: pd.DataFrame) -> Table:
+    logs, name = summary[["estimate", "lower", "upper"]], str(wording.ratio(subject.fit))
+    columns = [name.capitalize(), HEADINGS["lower"], HEADINGS["upper"]]
+    cells = pd.DataFrame([*map(ratios, logs.to_numpy().tolist())], summary.index, columns)
+    caption = "That of a number is for one unit more. The next table has their logarithms."
+    return Table(cells.rename_axis("Term"), f"{survival.reading(subject.fit)} {caption}")
+
+
 def _table(subject: Subject, summary: pd.DataFrame, note: str = "") -> Table:
     cells = format_summary(summary).rename(columns=HEADINGS).rename_axis("Parameter")
     notes = [note, *wording.further_scales(subject.fit)]
-    if names := summary.index.intersection(survival.ratio_names(subject.fit)).tolist():
-        ends = summary.loc[names, ["estimate", "lower", "upper"]].to_numpy().tolist()
-        texts = pd.Series(["{} ({} to {})".format(*ratios(logs)) for logs in ends], names)
-        cells.insert(0, str(wording.ratio(subject.fit)).capitalize(), texts)
-        notes.append(f"{survival.reading(subject.fit)} The estimate is its logarithm.")
     if "p_value" in summary:
         cells.loc[summary["p_value"] < 1e-4, "p-value"] = "< 0.0001"
     if not subject.uses_prior:
@@ -67,8 +72,6 @@ def _table(subject: Subject, summary: pd.DataFrame, note: str = "") -> Table:
         )
     if len(held := subject.holds_truth):
         true = [f"{subject.truth[name]:.4g}" if name in held else "" for name in summary.index]
-        cells.insert(place := cells.columns.get_loc("97.5%") + 1, "Truth", true)
-        cells.insert(
-            place + 1, "Inside", held.map({True: "yes", False: "no"}).reindex(summary.index)
-        )
+        cells.insert(4, "Truth", true)
+        cells.insert(5, "Inside", held.map({True: "yes", False: "no"}).reindex(summary.index))
     return Table(cells.fillna("").replace("nan", "").map(with_minus), " ".join(notes).strip())

@@ -8,10 +8,9 @@ import pandas as pd
 from pmlcore.errors import listing
 from pmlcore.information import entropy
 from pmlcore.pages import wording
-from pmlcore.pages.sections import groups, misfits, prior, smooths, survival
+from pmlcore.pages.sections import groups, misfits, prior, smooths, survival, survival_checks
 from pmlcore.pages.sections.subject import MOST_FINDINGS, Subject
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.groups import MEAN
 from pmlcore.posterior.training import has_classes, is_binary, is_time_to_event, responses
 from pmlcore.prediction.draws import ParameterPoints
 from pmlcore.prediction.effects import Change, cycle_of, default_groups, why_undetermined
@@ -31,17 +30,21 @@ SHAPES = {  # by whether a curve peaks, and whether it dips
 
 def section(subject: Subject) -> Section:
     blocks: list[Block] = [verdict(subject), *misfits.banners(subject)]
+    blocks += survival_checks.banners(subject)
     blocks += [*prior.warnings(subject), *survival.notices(subject)]
     found = _from_effects(subject) if subject.has_rows else _from_terms(subject)
     if found:
         blocks.append(Text(_lead(subject)))
-    scores = [*_accuracy(subject), *_information(subject), *_recovery(subject)]
-    if items := [*found, *groups.findings(subject), *scores]:
+    scores = [*_accuracy(subject), *survival.concordance(subject), *_information(subject)]
+    scores += _recovery(subject)
+    if items := [*found, *survival.baselines(subject), *groups.findings(subject), *scores]:
         blocks.append(Findings(items))
     for other in subject.further:
         blocks += [Text(_lead(other)), Findings(_from_effects(other))]
     if found or subject.further:
         blocks.append(Text(_caveat(subject), "quiet"))
+    elif subject.summary.empty:
+        blocks.append(Text("The model has no coefficients, only baseline hazards.", "quiet"))
     elif not subject.fit.groups:
         blocks.append(Text("The model has no predictors, so see its estimates below."))
     return Section("Findings", blocks)
@@ -53,6 +56,11 @@ def verdict(subject: Subject) -> Verdict:
         faults = " ".join(f"{check.name}: {check.detail}." for check in result.failures)
         headline = "The fit failed its checks, so do not rely on the numbers below."
         return Verdict("bad", headline, f"{faults} {result.advice}")
+    if subject.misses_times:
+        return Verdict("quiet", "The computation passed its checks, but the model did not.")
+    how = "It converged" if result.checks else "It has a closed form"
+    if (found := survival_checks.passed(subject)) and not subject.fit.cautions:
+        return Verdict("good", "The fit passed its checks.", f"{how}, and {found}.")
     if (
         not subject.simulates
         or subject.replicates.statistics.empty
@@ -60,7 +68,6 @@ def verdict(subject: Subject) -> Verdict:
         or subject.misfit
     ):
         return Verdict("good", "The computation passed its checks.")
-    how = "It converged" if result.checks else "It has a closed form"
     detail = f"{how}, and tables simulated from it look like the real one."
     return Verdict("good", "The fit passed its checks.", detail)
 
@@ -284,10 +291,7 @@ def _fitted_log_likelihood(fit: Posterior) -> float:
     """That at the estimates of every term. A marginal one has integrated some terms out."""
     if not fit.result.statistics.get("likelihood"):
         return fit.log_likelihood
-    design, at = (
-        fit.training_rows("a report"),
-        ParameterPoints(fit, False, fit.centre[None], np.array([MEAN])),
-    )
+    design, at = fit.training_rows("a report"), ParameterPoints.at_estimate(fit)
     logs = at.log_density(fit.kept_columns(design.inputs), responses(fit, "a report"))
     return float(logs.sum() if design.frequency is None else logs @ design.frequency)
 

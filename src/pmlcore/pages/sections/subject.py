@@ -11,6 +11,7 @@ import pandas as pd
 from pmlcore.criticism.misfits import Misfit, find_misfit
 from pmlcore.criticism.replicates import Calibration, Replicates
 from pmlcore.criticism.sensitivity import sensitivity
+from pmlcore.criticism.survival.review import Review
 from pmlcore.errors import PmlError
 from pmlcore.formula.expressions import columns_of
 from pmlcore.io.labels import Label
@@ -21,7 +22,7 @@ from pmlcore.posterior.training import is_time_to_event, responses
 from pmlcore.prediction import effects
 from pmlcore.prediction.averages import outcomes
 from pmlcore.prediction.effects import Change, Curves
-from pmlcore.prediction.quantities import Of
+from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.smooths import PartialEffect, smooths_of
 from pmlcore.prediction.spans import Span, spans
 from pmlcore.prediction.variables import Variable
@@ -206,7 +207,22 @@ class Subject:
         return {fault: text for (opening, fault), text in pairs if text.startswith(opening)}
 
     @cached_property
+    def review(self) -> Review | None:
+        """The checks that take the place of the replicates, for a Surv(...) response."""
+        if not (self.fit.follow_up and self.has_rows):
+            return None
+        return Review(self.fit, [self.quantity.time] if isinstance(self.quantity, Timed) else [])
+
+    @property
+    def misses_times(self) -> bool:
+        """Whether the model fails one of those."""
+        review = None if self.fit.result.failures else self.review
+        return bool(review and (review.drifts or review.miss or review.misfit))
+
+    @cached_property
     def misfit(self) -> Misfit:
+        if self.review and not self.fit.result.failures:
+            return self.review.misfit
         if not self.simulates or self.fit.result.failures:
             return Misfit()
         return find_misfit(self.fit, self.replicates, self.suspicions)

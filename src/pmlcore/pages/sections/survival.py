@@ -1,14 +1,16 @@
 """What the findings add for times to an event."""
 
+import numpy as np
+
+from pmlcore.criticism.survival.cohorts import has_sparse_strata
 from pmlcore.pages import wording
-from pmlcore.pages.horizon import has_matched_sets
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event
 from pmlcore.prediction.effects import Change
 from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.survival import least_follow_up
-from pmlcore.report import Verdict
+from pmlcore.report import Finding, Verdict
 from pmlcore.report.digits import ratios, rounded
 
 
@@ -23,8 +25,8 @@ def notices(subject: Subject) -> list[Verdict]:
         return [Verdict("warning", headline, detail)]
     if of != "link" or not subject.changes:
         return []
-    if has_matched_sets(fit):
-        reason = f"The {seen.strata:,} strata are too many to have a survival curve each."
+    if has_sparse_strata(fit):
+        reason = f"The {seen.strata:,} strata are too many or too small for a survival curve each."
     else:
         where = " in one of the strata" * (seen.strata > 1)
         reason = (
@@ -35,6 +37,46 @@ def notices(subject: Subject) -> list[Verdict]:
         return [Verdict("quiet", "The findings are hazard ratios.", reason)]
     headline = f"There are no findings at {wording.moment(fit, subject.time)}, only hazard ratios."
     return [Verdict("warning", headline, reason)]
+
+
+def baselines(subject: Subject) -> list[Finding]:
+    """The survival in each stratum, or in all rows if there is no variable to speak of."""
+    if not (subject.review and isinstance(of := subject.quantity, Timed)):
+        return []
+    comparison = subject.review.comparisons[0]
+    cohorts = comparison.cohorts
+    if cohorts.kind != "strata" and (subject.changes or cohorts.kind != "all"):
+        return []
+    known = [curve for curve in comparison.curves if of.time in curve.fitted.index]
+    if not known:
+        return []
+    table = 100 * np.array([curve.fitted.loc[of.time] for curve in known])
+    numbers = [rounded(list(row), np.ptp(table, axis=1).max()) for row in table]
+    parts = (
+        "{}% ({} to {})".format(*own)
+        + f" where {cohorts.name} = {curve.label}" * bool(cohorts.name)
+        for curve, own in zip(known, numbers, strict=True)
+    )
+    text = f"The {wording.target(subject.fit, of)} is {', '.join(parts)}"
+    text += f", of those who reached {comparison.start:,.6g}" * comparison.conditional
+    text += ", with the other variables as they are in each" * bool(subject.changes)
+    ordered = sorted((own[0] for own in numbers), key=float)
+    figure = "\N{EN DASH}".join(dict.fromkeys([ordered[0], ordered[-1]]))
+    return [Finding(f"{figure}%", f"{text}.")]
+
+
+def concordance(subject: Subject) -> list[Finding]:
+    fit, review = subject.fit, subject.review
+    if not (review and is_time_to_event(fit)) or np.isnan(share := review.concordance):
+        return []
+    within = " of one stratum" * bool(fit.follow_up and fit.follow_up.strata > 1)
+    model = "the model" + " without its group effects" * bool(fit.groups)
+    text = (
+        f"Of two rows{within} whose order is known, {model} picks the one with the earlier event "
+        f"{share:.0%} of the time, in the rows it was fitted to. Guessing gives 50%. Expect less "
+        "in new rows."
+    )
+    return [Finding(f"C {share:.2f}", text)]
 
 
 def shares(subject: Subject, change: Change) -> str:

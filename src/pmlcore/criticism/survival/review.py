@@ -1,0 +1,134 @@
+"""All the checks of a fit to a Surv(...) response."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pmlcore.criticism.misfits import Misfit
+from pmlcore.criticism.misfits.candidates import Candidates
+from pmlcore.criticism.misfits.score_tests import FALSE_ALARMS, Scores, select
+from pmlcore.criticism.survival import cohorts
+from pmlcore.criticism.survival.agreement import agreement
+from pmlcore.criticism.survival.cohorts import PURPOSE, Cohorts
+from pmlcore.criticism.survival.curves import Comparison, Gap
+from pmlcore.criticism.survival.martingales import martingales
+from pmlcore.criticism.survival.proportional_hazards import (
+    Drift,
+    ProportionalHazards,
+    without_hazard_ratios,
+)
+from pmlcore.design import Times
+from pmlcore.nonparametric import concordance
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.training import responses, sample_rows
+from pmlcore.prediction.effects import clearest_variables
+from pmlcore.prediction.quantities import Timed
+
+MOST_VARIABLES = 20
+MATERIAL_GAP = 0.05  # of the observed curves' whole fall
+SEARCHED_EVENTS, MOST_SEARCHED = 2500, 50_000  # in a sample of the rows, and its size at most
+
+
+class Miss(NamedTuple):
+    """The curves that a fit misses, and where it misses them most."""
+
+    comparison: Comparison
+    gap: Gap
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """Each check is made when it is first asked for. Curves are also found at the `marks`."""
+
+    fit: Posterior
+    marks: list[float] = field(default_factory=list)
+    _comparisons: dict[Cohorts, Comparison] = field(default_factory=dict)
+
+    @cached_property
+    def hazards(self) -> ProportionalHazards | None:
+        return None if without_hazard_ratios(self.fit) else ProportionalHazards.of(self.fit)
+
+    @property
+    def drifts(self) -> list[Drift]:
+        """The terms whose hazards are not proportional."""
+        return self.hazards.failures if self.hazards else []
+
+    @cached_property
+    def miss(self) -> Miss | None:
+        """The clearest that is real and large. All rows together get half of the false alarms."""
+        if self.fit.family.has_baseline:
+            return None
+        divisions = [self._everyone, *self._factors, *filter(None, [self._thirds])]
+        tests = dict(zip(divisions, agreement(self.fit, divisions), strict=True))
+        bounds = {c: FALSE_ALARMS / 2 / (c is self._everyone or len(tests) - 1) for c in tests}
+        real = (c for c in divisions if tests[c].p_value < bounds[c])
+        for each in sorted(real, key=lambda c: -tests[c].surprise):
+            if (gap := self.compare(each).widest_gap()).share > MATERIAL_GAP:
+                return Miss(self.compare(each), gap)
+        return None
+
+    @cached_property
+    def misfit(self) -> Misfit:
+        """The curves and interactions that the martingale residuals call for."""
+        fit, seen = self.fit, self.fit.follow_up
+        assert seen is not None
+        most = min(SEARCHED_EVENTS * (seen.events + seen.right) // seen.events, MOST_SEARCHED)
+        rows = sample_rows(fit, most, fit.training_rows(PURPOSE).frequency)
+        if not (candidates := Candidates.of(fit, rows).for_mean()):
+            return Misfit()
+        observed, expected = martingales(fit, rows)
+        with np.errstate(all="ignore"):
+            return Misfit(mean=[*select(Scores(observed - expected, expected), candidates)])
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        """By what the fit misses, the strata or the clearest factor, and then by fitted risk."""
+        if cohorts.has_sparse_strata(self.fit):
+            return []
+        drifting = [c for d in self.drifts for c in self._factors if d.columns_read == [c.name]]
+        missed = [self.miss.comparison.cohorts] if self.miss else []
+        first = [*filter(None, [cohorts.by_strata(self.fit)]), *drifting, *self._factors][:1]
+        if missed and missed[0].kind == "factor":
+            first = []
+        is_settled = any(_follows(self._risk, each) for each in [*missed, *first])
+        others = [self._thirds] if self._thirds and not is_settled else []
+        chosen = dict.fromkeys([*missed, *first, *others]) or [self._everyone]
+        return [self.compare(each) for each in chosen]
+
+    def compare(self, division: Cohorts) -> Comparison:
+        if division not in self._comparisons:
+            self._comparisons[division] = Comparison.of(self.fit, division, self._risk, self.marks)
+        return self._comparisons[division]
+
+    @cached_property
+    def concordance(self) -> float:
+        """Harrell's, within any strata and without any group effects."""
+        design, times = self.fit.training_rows(PURPOSE), Times.of(responses(self.fit, PURPOSE))
+        if not np.ptp(self._risk):
+            return np.nan
+        return concordance(times, self._risk, design.frequency, design.strata)
+
+    @cached_property
+    def _risk(self) -> np.ndarray:
+        return cohorts.fitted_risk(self.fit)
+
+    @cached_property
+    def _everyone(self) -> Cohorts:
+        return cohorts.everyone(self.fit)
+
+    @cached_property
+    def _thirds(self) -> Cohorts | None:
+        return cohorts.by_risk(self.fit, self._risk)
+
+    @cached_property
+    def _factors(self) -> list[Cohorts]:
+        """From the clearest, among those of every formula that a curve depends on."""
+        clarity = clearest_variables(self.fit, MOST_VARIABLES, Timed("survival", 0)).clarity
+        return cohorts.by_factors(sorted(clarity, key=lambda variable: -clarity[variable]))
+
+
+def _follows(risk: np.ndarray, division: Cohorts) -> bool:
+    """Whether the cohorts alone settle the risk."""
+    return all(len(np.unique(risk[division.codes == k])) < 2 for k in range(len(division.labels)))
