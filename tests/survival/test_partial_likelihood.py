@@ -142,6 +142,8 @@ def test_times_that_differ_by_rounding_are_tied(lifetimes):
     born = np.random.default_rng(0).integers(20, 80, 300) + 0.3
     aged = table.assign(time=(born + table["time"] / 10) - born)
     assert aged["time"].nunique() > table["time"].nunique()
+    curves = (pml.kaplan_meier("Surv(time, status) ~ 1", rows) for rows in (table, aged))
+    assert_allclose(*(km.at(t)["survival"] for km, t in zip(curves, (7.5, 0.75), strict=True)))
     days, years = (pml.fit(FULL, rows, method="mle") for rows in (table, aged))
     assert years.log_likelihood == pytest.approx(days.log_likelihood, rel=1e-12)
     assert_allclose(*(f.predict(table, time=t)["estimate"] for f, t in [(days, 7), (years, 0.7)]))

@@ -31,6 +31,17 @@ def test_any_coding_of_the_event_gives_the_same_fit(table, tmp_path, labels, fam
     pd.testing.assert_series_equal(found, plain.log_density(censored))
 
 
+@pytest.mark.parametrize("family", ["cox", "weibull"])
+def test_a_refit_keeps_the_event(table, family):
+    flipped = table.assign(status=1 - table["status"])
+    plain = pml.fit(FORMULA, table, family=family, method="mle", seed=1)
+    fit = pml.fit(FORMULA, flipped, family=family, method="mle", seed=1, event=0)
+    pd.testing.assert_frame_equal(
+        pml.fit(FORMULA, flipped, **fit.options).summary(), plain.summary()
+    )
+    assert pml.cross_validate(fit, flipped, folds=3, seed=1).scores["concordance"].mean() > 0.55
+
+
 @pytest.mark.parametrize(
     "left",
     [

@@ -64,13 +64,14 @@ def observe(formula: Formula, rows: Selection, learned: Learned) -> Response:
         return evaluate_response(formula.response, rows, learned)
     kind, count = call.options["type"], len(call.arguments)
     timed = call.arguments if kind == "interval2" or count == 1 else call.arguments[:-1]
-    *first, last = (_time(x, rows, learned, kind == "interval2") for x in timed)
+    columns = np.array([_time(x, rows, learned, kind == "interval2") for x in timed])
+    *first, last = columns if kind == "interval2" else _tied(columns)
     entry, lower, upper = np.full(len(rows), -np.inf), last, last
     event = pd.Series(True, rows.index, name="event")
     if len(timed) < count:
         event = evaluate_response(call.arguments[-1], rows, learned)
     if kind == "counting":
-        entry, early = first[0], last - first[0] <= SAME_TIME * np.abs(last)
+        entry, early = first[0], last <= first[0]
         advice = "A row is at risk between the two, so correct or remove those rows."
         _refuse(rows, early, f"{timed[1].name} is not after {timed[0].name}", advice)
     elif kind == "left":
@@ -145,6 +146,15 @@ def _time(
     values = np.where(missing, np.nan, values).astype(float)
     require_moderate(np.where(np.isfinite(values), values, 0), [expression.name], rows, False)
     return values
+
+
+def _tied(times: np.ndarray) -> np.ndarray:
+    """With those made equal that differ only by rounding, as differences of ages do."""
+    distinct = np.unique(times)
+    if (is_near := np.diff(distinct, prepend=-np.inf) <= SAME_TIME * np.abs(distinct)).any():
+        least, moved = distinct[~is_near], np.isin(times, distinct[is_near])
+        times[moved] = least[np.searchsorted(least, times[moved]) - 1]
+    return times
 
 
 def _refuse(rows: Selection, faulty: np.ndarray, fault: str, advice: str) -> None:

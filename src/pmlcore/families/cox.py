@@ -8,7 +8,6 @@ import pandas as pd
 
 from pmlcore._native.likelihoods.risk_sets import Partial
 from pmlcore.design import Times
-from pmlcore.design.times import SAME_TIME
 from pmlcore.errors import ModelError
 from pmlcore.families.contract import NullModel, Parameters
 from pmlcore.families.statistics import LogTotal, Statistics
@@ -108,7 +107,7 @@ class Timeline(NamedTuple):
     @classmethod
     def of(cls, rows: Times, strata: np.ndarray | None) -> Self:
         count, late = len(rows.lower), np.isfinite(rows.entry)
-        times, ranks = _ranked(np.concatenate([rows.lower, rows.entry[late]]))
+        times, ranks = np.unique(np.append(rows.lower, rows.entry[late]), return_inverse=True)
         codes = np.zeros(len(times), dtype=int)
         if strata is not None:
             names, numbers = np.unique(strata, return_inverse=True)
@@ -124,10 +123,3 @@ class Timeline(NamedTuple):
         begin = first.copy()
         begin[late] = passed[ranks[count:]]
         return cls(times[listed], codes[listed], begin, passed[exits], first)
-
-
-def _ranked(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct times, with those merged that differ only by rounding, and each one's place."""
-    distinct, places = np.unique(values, return_inverse=True)
-    is_new = np.diff(distinct, prepend=-np.inf) > SAME_TIME * distinct
-    return distinct[is_new], is_new.cumsum()[places] - 1

@@ -96,6 +96,7 @@ class Posterior:
         """The arguments of `pml.fit`, besides the formula and the data, that give this again."""
         given = vars(self.specification) | vars(self.specification.settings) | self.encoder.roles
         given["family"] = self.family.base.uncensored
+        given |= {"event": self.event} if self.follow_up else {}
         return {
             name: x for name, x in given.items() if name not in ("settings", "known_sd", "widths")
         }

@@ -148,9 +148,7 @@ def _regression(
     classes = family.classes if family and len(family.scores) == 2 else None
     survival = None
     if design.encoder.has_times:
-        known = family.classes.event if family and family.classes else None
-        event = known if options.get("event") is None else options["event"]
-        survival = fitting.match_family(design, family or chosen, event)[1]
+        survival = fitting.match_family(design, family or chosen, options.get("event"))[1]
         assert survival.classes is not None
         options = options | {"event": survival.classes.event}
     elif family and classes and family.learn(design.response).classes != classes:
