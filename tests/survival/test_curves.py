@@ -102,6 +102,7 @@ def test_nothing_is_extrapolated_in_silence(cox, weibull, lifetimes):
         assert cox.decide(NEW, "zero_one", time=99)["action"].isna().all()
     with pytest.raises(pml.ModelError, match="last follow-up in one of the strata"):
         cox.effects(time=first)
+    assert cox.effects().index.tolist() == ["x", "treated"]
     for of in "mean", "outcome":
         with pytest.raises(pml.ModelError, match="has no mean time"):
             cox.predict(NEW, of)
@@ -123,13 +124,26 @@ def test_a_decision_weighs_the_event_by_a_time(cox, weibull):
 
 
 @pytest.mark.parametrize("of", ["survival", "restricted_mean"])
-def test_an_effect_is_a_mean_difference_of_predictions(cox, weibull, lifetimes, of):
-    for fit in cox, weibull:
-        means = [fit.predict(lifetimes(400).assign(treated=k), of, time=1).mean() for k in (0, 1)]
+def test_an_effect_is_a_mean_difference_of_predictions(lifetimes, of):
+    table = lifetimes(300)
+    for family, method in ("cox", "auto"), ("cox", "mle"), ("weibull", "auto"):
+        fit = pml.fit(TIME_MODEL, table, family=family, method=method, seed=1)
+        means = [
+            fit.predict(table.assign(treated=k), of, time=1)["estimate"].mean() for k in (0, 1)
+        ]
         found = fit.effects(of=of, time=1)
-        assert found["estimate"]["treated"] == pytest.approx(np.diff(means, axis=0)[0, 0], 2e-3)
+        assert found["estimate"]["treated"] == pytest.approx(means[1] - means[0], 2e-3)
         assert (found["time"] == 1).all()
-    assert cox.effects().index.tolist() == ["x", "treated"]
+
+
+def test_an_average_over_many_small_strata_is_not_biased(lifetimes):
+    """Most have had no event by then, and their priors' half events would outnumber the real."""
+    table = lifetimes(900).assign(pack=np.arange(900) // 9)
+    fit = pml.fit("Surv(time, status) ~ x + treated + site + strata(pack)", table, seed=1)
+    risks = np.exp(0.7 * table["x"]) * (1 + (table["site"] == "b")) * 0.1**1.5
+    truth = np.mean(np.exp(-risks * np.exp(-0.5)) - np.exp(-risks))
+    found = fit.effects(time=0.1).loc["treated"]
+    assert abs(found["estimate"] - truth) < 2.5 * found["sd"] < truth
 
 
 def test_a_cox_density_has_a_total_of_one_and_is_near_the_truths(cox, lifetimes):

@@ -39,7 +39,9 @@ def test_a_refit_keeps_the_event(table, family):
     pd.testing.assert_frame_equal(
         pml.fit(FORMULA, flipped, **fit.options).summary(), plain.summary()
     )
-    assert pml.cross_validate(fit, flipped, folds=3, seed=1).scores["concordance"].mean() > 0.55
+    assert (
+        pml.cross_validate(fit, flipped, folds=3, seed=1).scores["estimate"]["concordance"] > 0.55
+    )
 
 
 @pytest.mark.parametrize(

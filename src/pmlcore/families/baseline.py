@@ -79,11 +79,13 @@ def knot_numbers(variances: np.ndarray, units: np.ndarray) -> np.ndarray:
 class Hazards:
     """A baseline at the `positions` among its draws, or at all. The position -1 is the estimate.
 
-    A time that is asked about must lie within the follow-up of the rows' strata.
+    A time that is asked about must lie within the follow-up of the rows' strata. Each
+    stratum gets so many `added_events`.
     """
 
     baseline: Baseline
     positions: np.ndarray | None
+    added_events: float = 0.5
     _curves: dict[int, "Curve"] = field(default_factory=dict)
 
     def curve(self, stratum: int) -> "Curve":
@@ -139,8 +141,9 @@ class Curve:
         self.variances, self.positions = whole.variances[own], hazards.positions
         self.entry, self.estimate = whole.entries[own][0], whole.jumps[own].cumsum()
         self.knots = np.append(0, Runs.of(whole, stratum).rises.cumsum())
-        halves = np.random.default_rng([whole.seed, stratum, 1]).standard_gamma(0.5, count)
-        self.half = halves if self.positions is None else np.append(halves, 0)[self.positions]
+        rng = np.random.default_rng([whole.seed, stratum, 1])
+        added = rng.standard_gamma(hazards.added_events, count)
+        self.added = added if self.positions is None else np.append(added, 0)[self.positions]
         self._shared: dict[Any, Any] = {}
 
     def survival(self, time: float, eta: np.ndarray) -> np.ndarray:
@@ -169,7 +172,7 @@ class Curve:
 
     def _hazard(self, time: float) -> np.ndarray:
         coming = self._coming([time])
-        extra = self._jumps(self.units[coming] * (time > self.entry), coming) * self.half
+        extra = self._jumps(self.units[coming] * (time > self.entry), coming) * self.added
         return self._at(self._passed([time])) + extra
 
     def _panels(self, time: float, draws: int) -> tuple[np.ndarray, np.ndarray]:
@@ -182,7 +185,7 @@ class Curve:
         starts = np.flatnonzero(np.diff(levels, prepend=np.inf).any(axis=0))
         width, *sums = np.add.reduceat([widths, widths * passed, widths * units], starts, axis=1)
         hazards = (
-            self._at(sums[0] / width) + self._jumps(sums[1] / width, coming[starts]) * self.half
+            self._at(sums[0] / width) + self._jumps(sums[1] / width, coming[starts]) * self.added
         )
         return width, np.ascontiguousarray(np.broadcast_to(hazards, (len(width), draws)))
 

@@ -30,7 +30,7 @@ class Survival(Family):
 
     @property
     def positive(self) -> bool:
-        """Whether the response is a time from 0 up, and no other number with limits."""
+        """Whether the response cannot be negative."""
         return True
 
     def with_times(self) -> Self:

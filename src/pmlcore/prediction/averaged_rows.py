@@ -9,6 +9,7 @@ import numpy as np
 
 from pmlcore.design import DesignRows
 from pmlcore.design.indexed import IndexedMatrix
+from pmlcore.families.baseline import Hazards
 from pmlcore.prediction.draws import ParameterPoints
 from pmlcore.prediction.population import regrouped
 from pmlcore.prediction.predictive import OverDraws
@@ -37,6 +38,12 @@ class ExpandedPoints(ParameterPoints):
         """Whether the mean of some rows' predictions is the prediction for their mean row."""
         is_additive = self.fit.family.base.additive or self.quantity.of == "link"
         return is_additive and self.quantity.is_first_predictor
+
+    @cached_property
+    def hazards(self) -> Hazards:
+        """The strata share one half event. With one each, an average over many would be biased."""
+        assert self.fit.follow_up is not None
+        return Hazards(self.fit.baseline, self.positions, 0.5 / self.fit.follow_up.strata)
 
     @cached_property
     def coefficients(self) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -13,11 +13,10 @@ from scipy.special import xlogy
 from pmlcore.design import DesignRows, Times
 from pmlcore.design.times import SAME_TIME
 from pmlcore.errors import ExtrapolationWarning, ModelError
-from pmlcore.families.survival import Survival
 from pmlcore.nonparametric import horizon
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS
-from pmlcore.posterior.training import responses
+from pmlcore.posterior.training import is_time_to_event, responses
 from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.intervals import mean_intervals
 from pmlcore.prediction.predictive import InNewGroups
@@ -86,7 +85,7 @@ def median_intervals(
 def warn_of_tails(fit: Posterior, rows: DesignRows, of: str) -> None:
     """Say if a time model's mean, median or outcome rests on times that no row was watched for."""
     family, seen = fit.family.base, fit.follow_up
-    if not (seen and seen.right and isinstance(family, Survival) and family.positive):
+    if not (seen and seen.right and is_time_to_event(fit)):
         return
     unseen = _means(PosteriorDraws(fit, plug_in=True), rows, Timed("survival", seen.last))
     if (beyond := unseen > (0.5 if of == "median" else MOST_UNSEEN)).any():
@@ -153,7 +152,7 @@ def _within_follow_up(
 
 def _warn_of_time(fit: Posterior, time: float) -> None:
     seen, family = fit.follow_up, fit.family.base
-    if seen and time > seen.last and isinstance(family, Survival) and family.positive:
+    if seen and time > seen.last and is_time_to_event(fit):
         _warn(
             f"The time {time:,.6g} is past the last follow-up, {seen.last:,.6g}, so the answer "
             f"rests on the shape of the {family.name} distribution alone."
