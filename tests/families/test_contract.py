@@ -231,7 +231,8 @@ def at_a_point(name, size):
 
 
 def test_the_cases_cover_every_family():
-    assert {name.split(",")[0] for name in CASES} == set(FAMILIES.classes)
+    """But Cox's, which has no likelihood for one row, and is tested in tests/survival."""
+    assert {name.split(",")[0] for name in CASES} == set(FAMILIES.classes) - {"cox"}
 
 
 @every_family

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import pmlcore as pml
 from pmlcore.design import Times
-from pmlcore.selection.subjects import subjects
+from pmlcore.nonparametric.subjects import subjects
 
 FORMULA, SPLIT = "Surv(time, event) ~ x", "Surv(start, time, event) ~ x"
 COSTS = pd.DataFrame({"wait": [0, 5], "act": [2, 2]}, index=[0, 1])

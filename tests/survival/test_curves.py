@@ -196,6 +196,25 @@ def test_a_population_of_frailties_is_averaged_over(lifetimes):
             np.abs(averaged["estimate"] - new["estimate"]) < SIGMAS * new["sd"] / 4000**0.5
         ).all()
         assert (averaged["sd"] < new["sd"] / 2).all()
+        options = {"groups": "population", "plug_in": True}
+        median = fit.predict(NEW[:1], "median", **options)["estimate"].item()
+        at_median = fit.predict(NEW[:1], time=median, **options)["estimate"].item()
+        assert at_median == pytest.approx(0.5, abs=0.004)  # A Cox curve falls in such steps.
+
+
+def test_an_average_counts_a_split_subject_once(lifetimes):
+    table = lifetimes(300)
+    later = table[table["time"] > 0.5].assign(start=0.5)
+    early = table.assign(time=table["time"].clip(upper=0.5))
+    early.loc[later.index, "status"] = 0
+    split, formula = (
+        pd.concat([early, later]).sort_index(kind="stable"),
+        FORMULA.replace("time,", "start, time,"),
+    )
+    tables = table, split, split.sample(frac=1, random_state=0)
+    whole, *others = (pml.fit(formula, rows, method="mle").effects(time=1) for rows in tables)
+    for found in others:
+        assert_allclose(found["estimate"], whole["estimate"], rtol=1e-6)
 
 
 @pytest.mark.parametrize("right", ["1", "x + strata(site, treated)", "s(x) + (1 | g)"])

@@ -8,6 +8,7 @@ import pmlcore as pml
 
 FORMULA = "Surv(time, status) ~ x"
 CODINGS = [(1, 2), (False, True), ("no", "yes"), ("No", "Yes"), (0.0, 1.0)]
+CAUSE = ["a", "b", None, None] * 20
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +62,30 @@ def test_other_spellings_give_the_same_fit(table, left):
     pd.testing.assert_frame_equal(first.summary(), second.summary())
 
 
+def test_other_outcomes_are_censored(table):
+    rows = table.assign(status=np.where(table["status"], "relapse", table["site"]))
+    plain, named = pml.fit(FORMULA, table, seed=1), pml.fit(FORMULA, rows, event="relapse", seed=1)
+    pd.testing.assert_frame_equal(named.summary(), plain.summary())
+    pd.testing.assert_series_equal(named.log_density(rows), plain.log_density(table))
+    gaps = rows.assign(status=rows["status"].where(table["status"] == 1))
+    listed = pml.fit("Surv(time, status %in% c('relapse')) ~ x", gaps, seed=1)
+    pd.testing.assert_frame_equal(listed.summary(), plain.summary())
+
+
+def test_a_duration_is_in_days(table):
+    fit = pml.fit(FORMULA, table.assign(time=pd.to_timedelta(table["time"], "D")), method="mle")
+    for time in pd.Timedelta(hours=12), np.timedelta64(12, "h"):
+        pd.testing.assert_frame_equal(fit.predict(table, time=time), fit.predict(table, time=0.5))
+
+
+def test_strata_that_never_came_together_have_no_curve(table):
+    seen = table.query("site == 'a' or treated == 1")
+    fit = pml.fit(f"{FORMULA} + strata(site, treated)", seen, method="mle")
+    for options in {"time": 0.5}, {"of": "median"}:
+        with pytest.raises(pml.DataError, match="combination that no training row had"):
+            fit.predict(table, **options)
+
+
 def test_hazard_ratios_have_no_intercept(table):
     fit = pml.fit("Surv(time, status) ~ x * strata(site) + treated", table, method="mle")
     assert fit.terms == ["x", "treated", "x:strata(site)[T.b]"]
@@ -92,8 +117,12 @@ def test_a_stratum_without_events_has_some_risk(table):
         (FORMULA, {"time": lambda t: t["time"] - 0.05}, {}, "a negative time in .*rows"),
         (FORMULA, {"status": 0}, {}, "has no events"),
         (FORMULA, {"status": "no"}, {"family": "weibull"}, "has no events"),
-        (FORMULA, {"status": lambda t: t["g"] % 3}, {}, r"Surv\(time, status == 2\)"),
-        (FORMULA, {"status": lambda t: t["site"]}, {}, "event='b'"),
+        (FORMULA, {"status": lambda t: t["g"] % 3}, {}, "0, 1, 2, .* as `event`"),
+        ("Surv(status, time) ~ x", {}, {}, "the time comes first"),
+        (FORMULA, {"time": lambda t: t["time"].where(t["status"] == 1)}, {}, "where status is 0"),
+        ("Surv(time, cause == 'a') ~ x", {"cause": CAUSE}, {}, "though the time is known"),
+        (f"{FORMULA} + (1 | id)", {"id": range(80)}, {}, "only one row"),
+        (FORMULA, {"status": lambda t: t["site"]}, {}, "'a', 'b', .* as `event`"),
         (FORMULA, {"time": pd.Timestamp("2020-01-01")}, {}, "holds dates"),
         (FORMULA, {"time": lambda t: t["site"]}, {}, "number"),
         (FORMULA, {}, {"family": "poisson"}, "takes no Surv"),

@@ -30,7 +30,7 @@ from pmlcore.design.roles import array_column, occurring, role_values, split_rol
 from pmlcore.design.rows import DesignRows
 from pmlcore.design.selection import Selection
 from pmlcore.design.smooths import Curve
-from pmlcore.design.times import Response, observe, stratum_codes
+from pmlcore.design.times import Response, observe, require_outcomes, stratum_codes
 from pmlcore.errors import DataError, FormulaError, listing
 from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.formula.limits import MAX_TERM_COLUMNS
@@ -216,6 +216,7 @@ def build_design(
     for name, values in arrays.items():
         table[name] = array_column(name, values, table.index)
     table = table[list(parsed.columns)]
+    require_outcomes(parsed, table)
     learned = dict(learned or {})
     rows, kept, dropped = usable_rows(table, parsed.needs, learned, training=True)
     require_rows(len(kept), int(kept.sum()), dropped)

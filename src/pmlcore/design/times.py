@@ -20,11 +20,14 @@ from pmlcore.errors import DataError, FormulaError, listing
 from pmlcore.formula.expressions import Column, Expression
 from pmlcore.formula.parsing import Formula
 from pmlcore.io.files import name_rows
-from pmlcore.io.labels import find_label, present_labels
+from pmlcore.io.labels import Label, find_label, match_levels, present_labels
 from pmlcore.io.spellings import are_yes_no
 
 Response: TypeAlias = pd.Series | pd.DataFrame
-EVENT_CODES = (False, True), (0, 1), (1, 2), ("no", "yes")  # The event is the second of each.
+# The event is the second of each.
+EVENT_CODES: tuple[tuple[Label, Label], ...] = (False, True), (0, 1), (1, 2), ("no", "yes")
+OTHER, MOST_OUTCOMES = "no event", 10
+FEW_GAPS, MOST_GAPS = 10, 0.1  # So many rows, or such a share, may be dropped for their response.
 SAME_TIME = 1e-10  # Times that differ by a smaller share differ only by rounding.
 
 
@@ -75,7 +78,7 @@ def observe(formula: Formula, rows: Selection, learned: Learned) -> Response:
         advice = "A row is at risk between the two, so correct or remove those rows."
         _refuse(rows, early, f"{timed[1].name} is not after {timed[0].name}", advice)
     elif kind == "left":
-        lower = np.where(learn_event(event).codes(event), last, -np.inf)
+        lower = np.where(had_event(event, learn_event(event)), last, -np.inf)
         event = pd.Series(True, rows.index, name="event")
     elif kind == "interval2":
         lower, upper = np.fmax(first[0], -np.inf), np.fmin(last, np.inf)
@@ -96,29 +99,63 @@ def events_of(response: Response) -> pd.Series:
 
 
 def learn_event(labels: pd.Series, event: object = None) -> Classes:
-    """The label of a censored row, and then that of the event. Either may be absent."""
+    """The label of a censored row, and then that of the event. Either may be absent.
+
+    Beside an `event` that is named, several labels are all censored, and are known as `OTHER`.
+    """
     present = present_labels(labels)
-    if len(present) > 2:
-        raise DataError(
-            f"The event {labels.name!r} has {len(present):,} values: {listing(map(repr, present))}"
-            f". Say which one is the event, as in Surv(time, {labels.name} == {present[-1]!r}). "
-            "The others then count as censored."
-        )
-    if event is not None and (len(present) == 2 or find_label(event, present) is None):
-        return Classes.learn(labels, event)
+    if event is not None and (len(present) > 1 or find_label(event, present) is None):
+        classes = Classes.learn(labels, event)
+        return classes if len(present) == 2 else Classes((OTHER, classes.event))
     if len(present) == 2 and are_yes_no(present):
         return Classes.learn(labels)
-    for pair in EVENT_CODES:
+    # A label that is absent is written as the present one is.
+    for pair in sorted(EVENT_CODES, key=lambda pair: type(pair[0]) is not type(present[0])):
         places = [find_label(label, pair) for label in present]
-        if None not in places and isinstance(present[0], type(pair[0]) | float):
+        if None not in places and len(set(places)) == len(places):
             own = dict(zip(places, present, strict=True))
             return Classes((own.get(0, pair[0]), own.get(1, pair[1])))
     if event is not None:
-        return Classes(("censored", *present))
+        return Classes((OTHER, *present))
+    order = " In Surv(time, event), the time comes first." * (len(present) > MOST_OUTCOMES)
     raise DataError(
         f"The event {labels.name!r} is {listing(map(repr, present))}, where 0 and 1, 1 and 2, or "
-        f"no and yes would show which is the event. Name it, as in event={present[-1]!r}."
+        f"no and yes would show which rows had it. Give its label as `event`, and the others count "
+        f"as censored.{order}"
     )
+
+
+def had_event(labels: pd.Series, classes: Classes) -> np.ndarray:
+    if classes.labels[0] == OTHER:
+        return match_levels(labels, classes.labels).cat.codes.to_numpy() == 1
+    return classes.codes(labels) == 1
+
+
+def require_outcomes(formula: Formula, table: pd.DataFrame) -> None:
+    """Refuse to drop rows whose gaps seem to stand for their being censored."""
+    if (
+        not (call := formula.survival)
+        or call.options["type"] == "interval2"
+        or not call.arguments[1:]
+    ):
+        return
+    rows, (*_, time, event) = Selection.of(table).needing(False), call.arguments
+    no_time, no_event = (is_missing(part, rows, {}) for part in (time, event))
+    if (blank := no_event & ~no_time).sum() > max(FEW_GAPS, MOST_GAPS * len(rows)):
+        _refuse(
+            rows, blank, f"The event {event.name} is missing, though the time is known,",
+            "Leaving those rows out would bias the fit. If a gap means that there was no event, "
+            "write the event with %in%, as in status %in% c('dead'). Else remove those rows.",
+        )  # fmt: skip
+    if (untimed := no_time & ~no_event).sum() > FEW_GAPS:
+        labels = evaluate_response(event, rows.take(np.flatnonzero(~no_event)), {})
+        own = present_labels(labels[untimed[~no_event]])
+        if len(own) == 1 and untimed.sum() > MOST_GAPS * (labels == own[0]).sum():
+            _refuse(
+                rows, untimed, f"The time {time.name} is missing where {event.name} is {own[0]},",
+                "Leaving those rows out would bias the fit. A censored row needs the time up to "
+                "which it was watched, such as the day on which the table was made.",
+            )  # fmt: skip
 
 
 def stratum_codes(formula: Formula, layout: ColumnPlan, rows: Selection) -> np.ndarray | None:

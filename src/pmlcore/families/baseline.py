@@ -17,12 +17,14 @@ from pmlcore._native.prediction.hazards import areas, medians
 from pmlcore.design.times import SAME_TIME
 from pmlcore.families.parameters import LARGEST_LOG
 
-# Jumps are drawn together while the log of the variance so far grows by a KNOT. So many such runs
-# make a piece, within which the coefficients change all jumps by one factor.
-KNOT, KNOTS_IN_PIECE = 0.05, 16
-# The growth in the log hazard within a panel of an area: for the estimate, and for many draws.
-FINE_PANEL, PANEL = 0.001, 0.15
-SLIGHT = 0.02  # Below this share of the last hazard, panels are even and no longer geometric.
+# A large table has too many jumps to draw singly. So neighbours are drawn as one run, during which
+# the hazard's variance grows by 5%. The ends of the runs are the knots.
+KNOT = 0.05
+# The coefficients' effect on the jumps changes slowly with time, and is kept for pieces of 16 runs.
+KNOTS_IN_PIECE = 16
+# An area is summed in panels, within which the hazard grows by this share: for the estimate, and
+# for many draws. Hazards that are SLIGHT beside the last one need no such care.
+FINE_PANEL, PANEL, SLIGHT = 0.001, 0.15, 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +134,11 @@ def _drawn(baseline: Baseline, stratum: int, noisy: bool) -> np.ndarray:
 
 
 class Curve:
-    """One stratum's cumulative hazard, which is drawn where the `estimate` equals the `knots`."""
+    """One stratum's cumulative hazard.
+
+    `estimate` has it at every time, and `knots` at the ends of the runs. A draw is known at those
+    ends, and between them rises in step with the estimate.
+    """
 
     def __init__(self, hazards: Hazards, stratum: int) -> None:
         whole, own = hazards.baseline, hazards.baseline.span(stratum)

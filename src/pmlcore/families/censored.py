@@ -169,7 +169,7 @@ class Censored(Survival):
         return np.column_stack([own, 1.0 * above - below, kind, width, *others])
 
     def _log_width(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        """That on the scale of eta, where the density is smooth, times that scale's mean unit."""
+        """The log of a narrow interval's chance over the geometric mean of its ends' densities."""
         low, high = self.inner.support
         if np.isinf(low):
             return np.log(upper - lower)

@@ -42,9 +42,12 @@ class Cox(Survival):
 
     def encode(self, response: pd.DataFrame) -> np.ndarray:
         times = Times.of(y := super().encode(response))
-        advice = 'The cox family needs the order of the events. Use family="weibull".'
+        advice = (
+            'The cox family needs the order of the events. Use family="weibull" for times, or '
+            '"gaussian" for other numbers with limits.'
+        )
         vague = times.happened & ~times.exact
-        refuse_times(response, vague, "an event that is known only to lie in an interval", advice)
+        refuse_times(response, vague, "a left- or interval-censored value", advice)
         return y
 
     def columns(self, y: np.ndarray, known: np.ndarray | None) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.design import Times
-from pmlcore.design.times import events_of, learn_event
+from pmlcore.design.times import events_of, had_event, learn_event
 from pmlcore.errors import DataError
 from pmlcore.families.contract import Family, Parameters
 from pmlcore.io.files import name_rows
@@ -51,7 +51,7 @@ class Survival(Family):
         if self.positive:
             negative = ((y < 0) & np.isfinite(y)).any(axis=1)
             refuse_times(response, negative, "a negative time", "Times are counted from 0.")
-        y[self.classes.codes(events_of(response)) == 0, 2] = np.inf
+        y[~had_event(events_of(response), self.classes), 2] = np.inf
         return y
 
     @abstractmethod

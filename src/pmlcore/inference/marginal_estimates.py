@@ -129,11 +129,11 @@ def _statistics(
         alone = LaplaceMarginal(model, marginal.block.terms, hyperprior=False)
         outer = [alone.priors[term] for term in model.terms if term not in alone.block.terms]
         value = alone.peak(state).value - model.prior_density(outer).values(state[None])[0]
-    # The flat prior is on the coefficients as they are reported.
-    own = np.tile(_integrated(method, model), len(model.mixing))
-    value += np.linalg.slogdet(model.regression.coordinates.basis[np.ix_(own, own)])[1]
-    if own.any() and isinstance(rows := model.likelihood, RiskBlocks):
-        value -= np.log(2 * np.pi / rows.events) / 2  # That is the level's own integral.
+    if (own := np.tile(_integrated(method, model), len(model.mixing))).any():
+        # The flat prior is on the coefficients as they are reported.
+        value += np.linalg.slogdet(model.regression.coordinates.basis[np.ix_(own, own)])[1]
+        if isinstance(rows := model.likelihood, RiskBlocks):
+            value -= np.log(2 * np.pi / rows.events) / 2  # That is the level's own integral.
     found: dict[str, Any] = {"likelihood": "restricted" if method == "reml" else "marginal"}
     found |= {"log_likelihood": float(value)} if method == "map" else criteria(model, float(value))
     if model.smooths:

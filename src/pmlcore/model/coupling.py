@@ -31,7 +31,7 @@ class Coupling(NamedTuple):
         return cls(rows, tail, Z[:, nodes])
 
     def entries(self, state: np.ndarray) -> np.ndarray:
-        """Those in the tail's rows of the matrix."""
+        """The curvature to take off, between each column of the tail and every column."""
         means = RiskMeans.at(self.rows, state)
         centred = means.centred(self.tail)[0]
         own = centred.T * means.shares @ centred

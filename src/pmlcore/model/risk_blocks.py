@@ -114,7 +114,7 @@ class RiskBlocks(RowBlocks):
 
     @cached_property
     def columns(self) -> np.ndarray:
-        """The `dense` ones, kept."""
+        """x as (row, column), which every curvature needs."""
         return self.dense()
 
     def _parts(self, points: np.ndarray) -> list[np.ndarray]:

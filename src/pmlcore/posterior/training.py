@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from pmlcore.design import Times
 from pmlcore.families import Family
 from pmlcore.families.counts import Count
 from pmlcore.families.tweedie import Tweedie
 from pmlcore.families.zeros import AmountHurdle, WithZeros
+from pmlcore.nonparametric.subjects import first_rows
 from pmlcore.posterior.record import Posterior, own_stream
 
 
@@ -23,6 +25,17 @@ def observations(fit: Posterior) -> np.ndarray | None:
     design = fit.training_rows("a count of its observations")
     parts = [part for part in (design.frequency, design.trials) if part is not None]
     return np.prod(parts, axis=0) if parts else None
+
+
+def shares_in_averages(fit: Posterior) -> np.ndarray | None:
+    """The `observations`, but a subject with several start-stop rows counts by its first alone.
+
+    Those who last longer have more rows.
+    """
+    counts, purpose = observations(fit), "an average over them"
+    if not fit.follow_up or (first := first_rows(Times.of(responses(fit, purpose)))) is None:
+        return counts
+    return first * (1.0 if counts is None else counts)
 
 
 def responses(fit: Posterior, purpose: str) -> np.ndarray:

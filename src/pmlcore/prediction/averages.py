@@ -22,7 +22,7 @@ from pmlcore.parallel import serial_blas, sum_threads
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.groups import MEAN
 from pmlcore.posterior.summary import COLUMNS, summarize, tails
-from pmlcore.posterior.training import observations, responses, sample_rows
+from pmlcore.posterior.training import responses, sample_rows, shares_in_averages
 from pmlcore.prediction.averaged_rows import AveragedRows, ExpandedPoints
 from pmlcore.prediction.draws import paired_values, thinned
 from pmlcore.prediction.outlying import fenced
@@ -148,7 +148,7 @@ def _undetermined(at: ExpandedPoints, wanted: Sequence[Quantities], sds: np.ndar
     pair = replace(at, points=at.points[[0, 0]], chosen=at.chosen[[0, 0]])
     pair = replace(pair, moves=np.outer(move, [0, 1]))
     with np.errstate(over="ignore", invalid="ignore"):
-        before, after = _mean_over(pair, wanted, np.arange(fit.rows), observations(fit))
+        before, after = _mean_over(pair, wanted, np.arange(fit.rows), shares_in_averages(fit))
         slack = SLACK * np.nan_to_num(sds, posinf=0) + 1e-7 * np.abs(before)
         return ~(np.abs(after - before) <= slack)
 
@@ -208,7 +208,7 @@ def _measure_together(
     drawn = MEAN not in chosen  # Otherwise the points are the steps of the delta method.
     most = max(_least_rows(centre), int(SAMPLE * most) if drawn else most)
     at = replace(centre, points=np.vstack([centre.points, points]), chosen=np.append(MEAN, chosen))
-    everyone, counts = np.arange(fit.rows), observations(fit)
+    everyone, counts = np.arange(fit.rows), shares_in_averages(fit)
     if at.is_linear or fit.rows <= most:
         return _mean_over(at, wanted, everyone, counts)
     values = _mean_over(at, wanted, sample_rows(fit, most, counts), None)
@@ -235,6 +235,7 @@ def _mean_over(
 ) -> np.ndarray:
     fit, points, threads = at.fit, at.points, at.fit.specification.threads
     weights = np.full(len(rows), 1 / len(rows)) if counts is None else counts / counts.sum()
+    rows, weights = rows[weights > 0], weights[weights > 0]
     across = 8 if at.is_linear else max(8, len(points))
     size = max(64, min(CELLS // across, max(4096, DESIGN_CELLS // fit.encoder.width)))
 

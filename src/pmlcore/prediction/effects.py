@@ -16,7 +16,7 @@ from pmlcore.errors import FitWarning, listing
 from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.training import has_events_in_exposure, observations
+from pmlcore.posterior.training import has_events_in_exposure, shares_in_averages
 from pmlcore.prediction.averaged_rows import AveragedRows
 from pmlcore.prediction.averages import Quantities, average, outcomes
 from pmlcore.prediction.population import require_choice
@@ -45,7 +45,7 @@ def effects(
         time = usual_time(fit)
     of = Quantity.asked(fit.family, of, time=time).of
     require_average(fit, of)
-    variables, counts = variables_of(fit, of), observations(fit)
+    variables, counts = variables_of(fit, of), shares_in_averages(fit)
     sloped = [v for v in variables if v.levels is None and v.smooth]
     others = [v for v in variables if v not in sloped]
     wanted = [_slope(v, counts) if v.levels is None else _contrasts(v) for v in others]

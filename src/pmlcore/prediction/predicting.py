@@ -18,6 +18,7 @@ from pmlcore.families import Family
 from pmlcore.losses import Loss
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS, tails
+from pmlcore.posterior.training import is_time_to_event
 from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.intervals import (
     class_probabilities,
@@ -67,7 +68,8 @@ def predict(
         return wide.set_axis(COLUMNS, axis=1)
     if fit.family.linear_predictors:
         return on_all_rows(likeliest_class(fit, rows.inputs, ends, groups, plug_in), rows)
-    if of == "median" and fit.family.has_baseline:
+    is_pooled = groups == "population" and fit.groups and is_time_to_event(fit)
+    if of == "median" and (fit.family.has_baseline or is_pooled):
         table = median_intervals(fit, rows.inputs, ends, groups, plug_in)
     elif of == "outcome":
         table = outcome_intervals(fit, rows.inputs, ends, plug_in)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from numbers import Real
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from pmlcore._native.prediction.distributional import Parameter
 from pmlcore._native.prediction.means import Mean
@@ -35,6 +37,8 @@ class Timed(NamedTuple):
             )
         if time is None:
             raise ModelError("Say by when the event would happen, as in time=365.")
+        if isinstance(time, timedelta | np.timedelta64):  # A column of them is read in days.
+            time = pd.Timedelta(time) / pd.Timedelta(days=1)
         if not isinstance(time, Real) or isinstance(time, bool) or not np.isfinite(float(time)):
             raise ModelError(f"`time` must be a number in the response's units, not {shown(time)}.")
         if family.positive and float(time) < 0:

@@ -8,20 +8,23 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy.special import xlogy
+from scipy import special
 
 from pmlcore.design import DesignRows, Times
 from pmlcore.design.times import SAME_TIME
-from pmlcore.errors import ExtrapolationWarning, ModelError
+from pmlcore.errors import DataError, ExtrapolationWarning, ModelError
+from pmlcore.families.contract import Family, Parameters
+from pmlcore.families.survival import Survival
 from pmlcore.nonparametric import horizon
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS
 from pmlcore.posterior.training import is_time_to_event, responses
 from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.intervals import mean_intervals
-from pmlcore.prediction.predictive import InNewGroups
+from pmlcore.prediction.population import regrouped
 from pmlcore.prediction.quantities import Of, Timed
 
+NODES, HALVINGS = 32, 12  # of the search for a population's median
 MOST_UNSEEN = 0.1  # of a row's distribution past the last follow-up, before its mean rests on that
 
 
@@ -57,13 +60,21 @@ def event_probabilities(fit: Posterior, rows: DesignRows, plug_in: bool, of: Tim
 def median_intervals(
     fit: Posterior, rows: DesignRows, ends: np.ndarray, groups: str, plug_in: bool
 ) -> np.ndarray:
-    """Those of a Cox model, whose estimate is the middle draw. What is not reached is NaN."""
+    """The estimate is the middle draw. What a Cox model's curve does not reach is NaN."""
     spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
+    if fit.family.has_baseline:
+        _follow_up(fit, rows)
 
     def draws_of(draws: PosteriorDraws, rows: DesignRows) -> np.ndarray:
-        at = draws.over_draws(rows, of="median")
-        is_averaged = groups == "population" and isinstance(at, InNewGroups)
-        return np.sort(at.population_means if is_averaged else at.means, axis=1)  # type: ignore[attr-defined]
+        if groups != "population" or not fit.groups:
+            return np.sort(draws.over_draws(rows, of="median").means, axis=1)
+        at, variance = (
+            draws.over_draws(regrouped(rows, "typical")),
+            draws.population.variance(rows.groups),
+        )
+        eta, parameters = fit.family.of_rows(at.eta, at.parameters)
+        eta = eta + _to_population(fit.family.base, variance, parameters)
+        return np.sort(fit.family.base.quantile(np.array(0.5), eta, parameters), axis=1)
 
     def piece(rows: DesignRows) -> np.ndarray:
         drawn = draws_of(spread, rows)
@@ -80,6 +91,30 @@ def median_intervals(
             'follow-up, so the median is NaN. Ask for of="restricted_mean" with a `time`.'
         )
     return np.where(np.isfinite(table), table, np.nan)
+
+
+def _to_population(family: Family, variance: np.ndarray, parameters: Parameters) -> np.ndarray:
+    """What to add to a typical group's eta, for it to have the median of all groups together.
+
+    Survival depends on time and eta through one sum, so the shift is the same at any time.
+    """
+    assert isinstance(family, Survival)
+    median = (
+        1 if family.has_baseline else family.quantile(np.array(0.5), np.zeros((1, 1)), parameters)
+    )
+
+    def share(effect: np.ndarray) -> np.ndarray:
+        """Of a group with this effect, on that side of the typical median which it empties."""
+        if family.has_baseline:
+            return 0.5 ** np.exp(effect)
+        return 1 - family.survival(1.0, effect - np.log(median), parameters)
+
+    scores, sd = special.ndtri((np.arange(NODES) + 0.5) / NODES), np.sqrt(variance)
+    shift, step = np.zeros(()), sd / 2
+    for _ in range(HALVINGS):
+        is_short = sum(share(sd * z - shift) for z in scores) < NODES / 2
+        shift, step = shift + np.where(is_short, step, -step), step / 2
+    return shift
 
 
 def warn_of_tails(fit: Posterior, rows: DesignRows, of: str) -> None:
@@ -137,7 +172,7 @@ def _within_follow_up(
     if not fit.family.has_baseline:
         _warn_of_time(fit, time)
         return work(rows)
-    last = fit.baseline.follow_up(np.zeros(len(rows), int) if rows.known is None else rows.known)
+    last = _follow_up(fit, rows)
     if (known := time <= last * (1 + SAME_TIME)).all():
         return work(rows)
     where = f", {last[0]:,.6g}" if rows.known is None else f" in the stratum of {_some(~known)}"
@@ -148,6 +183,17 @@ def _within_follow_up(
     table = np.full((len(rows), columns), np.nan)
     table[known] = work(rows[known])
     return table
+
+
+def _follow_up(fit: Posterior, rows: DesignRows) -> np.ndarray:
+    """The last time in each row's stratum."""
+    last = fit.baseline.follow_up(np.zeros(len(rows), int) if rows.known is None else rows.known)
+    if (unseen := np.isnan(last)).any():
+        raise DataError(
+            f"In {_some(unseen)} the levels in strata() come in a combination that no training row "
+            "had, so there is no baseline hazard for it."
+        )
+    return last
 
 
 def _warn_of_time(fit: Posterior, time: float) -> None:
@@ -171,7 +217,9 @@ def _first_order_error(
             lambda own, eta: own.log_hazard_variance(time, eta), draws.eta(rows), rows.known
         )[:, 0]
 
-    return -xlogy(survival, survival) * np.sqrt(np.concatenate(draws.in_pieces(rows, variance)))
+    return -special.xlogy(survival, survival) * np.sqrt(
+        np.concatenate(draws.in_pieces(rows, variance))
+    )
 
 
 def _means(draws: PosteriorDraws, rows: DesignRows, of: Timed) -> np.ndarray:

@@ -60,11 +60,12 @@ def spans(geometry: Geometry, root: np.ndarray) -> Iterator[Span]:
         own for own, cell in zip(geometry.sources, geometry.indicators, strict=True) if not cell
     }
     terms = dict.fromkeys(geometry.sources)
+    level = "the baseline's level" if geometry.family.has_baseline else "Intercept"
     for sources in sorted(
         terms, key=lambda own: (1, -len(own)) if own in numeric else (0, len(own))
     ):
         contained = [own <= sources for own in geometry.sources]
-        name = ":".join(sorted(sources)) or "Intercept"
+        name = ":".join(sorted(sources)) or level
         yield Span(name, _orthonormal(root[:, contained], constant))
     if (frame := Default().frame(geometry)).orthogonal.sum() > 1:
         columns = root @ np.linalg.inv(frame.root)[:, frame.orthogonal]

@@ -15,10 +15,10 @@ from pmlcore.families import Family
 from pmlcore.fitted import Fit
 from pmlcore.losses import Loss
 from pmlcore.nonparametric.risk_sets import has_intervals, rows_of
+from pmlcore.nonparametric.subjects import subjects
 from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.predicting import encode
 from pmlcore.selection.folds import Deal
-from pmlcore.selection.subjects import subjects
 
 CONCORDANCE = "concordance"
 SCORES = "log", "brier", CONCORDANCE

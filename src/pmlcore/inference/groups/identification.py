@@ -27,13 +27,13 @@ def require_identified(model: Model) -> None:
     family, frequency = model.family, model.likelihood.frequencies()
     has_noise = any(parameter.spike for parameter in family.base.declared)
     groups = [term for term in model.groups if term.owner == MEAN]
-    if not (groups and (has_noise or family.scores)):
+    if not (groups and (has_noise or family.scores or family.has_baseline)):
         return
     counts = family.observations(model.likelihood.response(), frequency)
     assert counts is not None
     if not groups[0].prior.is_given and (terms := _mimicking_noise(groups, counts)):
         raise _too_few_rows(terms)
-    if has_noise or not groups[0].prior.is_given:
+    if has_noise or (family.scores and not groups[0].prior.is_given):
         for term in sorted(groups, key=lambda term: term.basis.levels):
             if counts.sum() > term.basis.levels and _is_constant_within(model, term, counts):
                 name = term.name

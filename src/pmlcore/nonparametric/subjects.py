@@ -45,6 +45,15 @@ def subjects(times: Times, groups: np.ndarray | None) -> Subjects:
     return Subjects(np.cumsum(~follows) - 1 if is_chained else None, is_chained)
 
 
+def first_rows(times: Times) -> np.ndarray | None:
+    """Which rows begin a subject, if some have several. Out of order, they are the earliest."""
+    try:
+        groups = subjects(times, None).groups
+    except DataError:
+        return times.entry == times.entry.min()
+    return None if groups is None else np.diff(groups, prepend=-1) > 0
+
+
 def _is_chained(follows: np.ndarray, start: np.ndarray, stop: np.ndarray) -> bool:
     """Whether all late rows follow on the row above, or more do than would in a random order."""
     if not (links := follows.sum()):
