@@ -1,5 +1,7 @@
 """Proportional hazards, and fitted curves beside Kaplan and Meier's."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,12 +79,60 @@ def test_p_values_are_uniform_under_proportional_hazards(terms):
 def test_crossing_hazards_are_named_and_the_remedy_cures_them(words):
     rows = lifetimes(crossing=2.5)
     text = words(fit := pml.fit(FORMULA, rows, seed=1))
-    assert "The effect of arm reverses with time: the hazard ratio of arm[T.b] rises" in text
+    assert (
+        "The effect of arm reverses with time: the hazard ratio of arm = b rather than a rises"
+        in text
+    )
     assert "The fit passed its checks" not in text
     (banner,) = survival_checks.banners(Subject(fit, {}))
     assert banner.code == "Surv(days, left) ~ x + strata(arm)"
     assert "The fit passed its checks" in words(cured := pml.fit(banner.code, rows, seed=1))
     assert "See the findings of plain." in words({"plain": fit, "cured": cured})
+
+
+def drifting(values, count=1500):
+    """The rows with a `dose` above its median have a hazard of another shape."""
+    rng = np.random.default_rng(0)
+    dose = values(rng, count)
+    days = rng.exponential(size=count) ** np.where(dose >= np.median(dose), 0.4, 1)
+    return pd.DataFrame({"days": days, "dose": dose, "z": rng.standard_normal(count)})
+
+
+@pytest.mark.parametrize(
+    ("term", "values"),
+    [
+        ("log(dose)", lambda rng, n: rng.lognormal(0, 2, n)),
+        ("s(dose)", lambda rng, n: rng.normal(0, 1e-3, n)),
+        ("dose", lambda rng, n: rng.uniform(0, 50, n).clip(0, 10)),
+    ],
+)
+def test_a_number_is_cut_into_strata_that_hold_any_new_row(term, values):
+    rows = drifting(values)
+    fit = pml.fit(f"Surv(days) ~ {term} + z", rows, method="mle")
+    (banner,) = survival_checks.banners(Subject(fit, {}))
+    cured = pml.fit(banner.code, rows, method="mle")
+    assert np.bincount(cured.design.strata.astype(int).ravel()).min() > 0.15 * len(rows)
+    beyond = pd.DataFrame({"dose": [0.99 * rows["dose"].min(), 1.01 * rows["dose"].max()], "z": 0})
+    assert cured.predict(beyond, time=0.5)["estimate"].notna().all()
+
+
+def test_a_number_with_few_values_gives_way_to_its_strata():
+    rows = drifting(lambda rng, n: rng.integers(1, 4, n))
+    fit = pml.fit("Surv(days) ~ dose + z", rows, method="mle")
+    assert survival_checks.banners(Subject(fit, {}))[0].code == "Surv(days) ~ strata(dose) + z"
+
+
+@pytest.mark.parametrize("term", ["dose", "sqrt(dose)", "poly(dose, 2)", "s(dose)"])
+def test_a_drift_is_that_of_the_contrast_that_it_names(term):
+    rows = drifting(lambda rng, n: rng.uniform(20, 90, n)).eval("days = days * 50 / dose")
+    fit = pml.fit(f"Surv(days) ~ {term} + z", rows, method="mle")
+    subject = Subject(fit, {})
+    drift = subject.review.drifts[0]
+    ends = [float(x) for x in re.findall(r"\d+", drift.contrast)]
+    new = pd.DataFrame({"dose": ends if len(ends) == 2 else [50 + ends[0], 50], "z": 0})
+    after, before = fit.predict(new, "link")["estimate"]
+    assert drift.fitted == pytest.approx(after - before, rel=1e-4)
+    assert term == "s(dose)" or "poly" in term or drift.contrast == subject.changes[0].words
 
 
 def test_a_drift_that_is_real_but_slight_does_not_fail():

@@ -87,6 +87,58 @@ def test_strata_alone_give_their_survival(words):
     assert found == pytest.approx(100 * observed.to_numpy(), abs=1)
 
 
+@pytest.mark.parametrize("method", ["auto", "mle"])
+def test_a_stratum_without_events_has_the_interval_that_predict_gives(words, method):
+    rows = lifetimes().assign(x=0.0)
+    rows.loc[:19, ["arm", "days", "left"]] = "c", 800.0, "no"
+    rows.loc[0, "arm"] = "d"
+    fit = pml.fit("Surv(days, left) ~ strata(arm)", rows, method=method, seed=1)
+    text, shares = words(fit, time=100), {}
+    for arm in "abcd":
+        shares[arm] = numbers(rf"#% \(# to #\) where arm = {arm}", text)
+        own = fit.predict(rows[rows["arm"] == arm][:1], time=100)[["estimate", "lower", "upper"]]
+        assert shares[arm] == pytest.approx(100 * own.to_numpy()[0], abs=1.5)
+    assert "where arm = d (only 1 row)" in text
+    solid = [shares[arm][0] for arm in "abc"]
+    assert numbers("#\N{EN DASH}#% The share", text) == [min(solid), max(solid)]
+
+
+@pytest.mark.parametrize("family", ["cox", "weibull"])
+@pytest.mark.parametrize("term", ["log(dose)", "log1p(dose)", "poly(dose, 2)", "I(dose > 4)"])
+def test_the_change_in_a_transformed_number_is_true_as_worded(words, term, family):
+    rows = lifetimes().assign(dose=lambda d: np.exp(d["x"]))
+    fit = pml.fit(f"Surv(days, left) ~ {term} + arm", rows, family=family, method="mle")
+    text = words(fit, time=365)
+    if term == "log(dose)":
+        opening, ends = "2 times as much dose", [2 * rows["dose"], rows["dose"]]
+    else:
+        opening, ends = (
+            r"dose = \S+ rather than \S+",
+            numbers("dose = # rather than # lowers", text),
+        )
+    points, ratio = numbers(rf"{opening} lowers the share .*? by # points .*? ratio is #", text)
+    after, before = (rows.assign(dose=dose) for dose in ends)
+    shares = [100 * fit.predict(x, time=365)["estimate"].mean() for x in (after, before)]
+    assert points == pytest.approx(shares[1] - shares[0], abs=0.51)
+    logs = fit.predict(after, "link")["estimate"] - fit.predict(before, "link")["estimate"]
+    assert np.exp(logs).to_numpy() == pytest.approx(ratio, abs=0.051)
+
+
+def test_a_ratio_that_is_not_one_for_all_is_said_so_or_left_out(words):
+    text = words(pml.fit("Surv(days, left) ~ x * arm", lifetimes(), method="mle"))
+    assert "The hazard ratio differs between rows, with a geometric mean of" in text
+    assert "The hazard ratio is" not in text
+    fit = pml.fit(f"{FORMULA}; sigma ~ arm", lifetimes(), family="weibull", method="mle")
+    assert words(fit).count("The time ratio is") == 1
+
+
+@pytest.mark.parametrize("time", [3000, 6000, 50_000])
+def test_effects_far_past_the_follow_up_have_no_exponents(words, time):
+    text = words(pml.fit(FORMULA, lifetimes(), family="weibull", seed=1), time=time)
+    assert not re.search(r"\de[-\N{MINUS SIGN}]\d|0\.00000", text.partition("Coefficients with")[0])
+    assert ("by less than 0.01 points. The time ratio is" in text) or time < 50_000
+
+
 def test_a_frailty_and_the_traces_skip_the_unlisted_level(words):
     fit = pml.fit(f"{FORMULA} + (1 | site)", lifetimes(), seed=1)
     (sd,) = numbers("the baseline varies with an sd of #", words(fit))
@@ -97,10 +149,13 @@ def test_a_frailty_and_the_traces_skip_the_unlisted_level(words):
 @pytest.mark.parametrize("family", ["gaussian", "beta"])
 def test_numbers_with_limits_keep_their_findings_on_the_mean(words, family):
     rows = lifetimes(150).assign(share=lambda d: d["days"] / (300 + d["days"]))
-    text = words(pml.fit("Surv(share, left) ~ x", rows, family=family, method="mle"))
+    text = words(fit := pml.fit("Surv(share, left) ~ x", rows, family=family, method="mle"))
     assert "predicted uncensored share" in text
     assert "in x lowers the prediction by" in text
     assert "without the event" not in text
+    exact = (rows["left"] == "yes").sum()
+    assert f"Values {exact} exact; {150 - exact} right-censored" in text
+    assert "Events" not in text + str(fit) + pml.table({"fit": fit})
 
 
 def test_a_loaded_fit_says_what_it_lacks(words, tmp_path):

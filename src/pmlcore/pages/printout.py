@@ -7,6 +7,8 @@ from pmlcore.errors import listing
 from pmlcore.formula.owners import split_formulas
 from pmlcore.pages import wording
 from pmlcore.posterior import Posterior
+from pmlcore.posterior.follow_up import FollowUp
+from pmlcore.posterior.training import is_time_to_event
 from pmlcore.report.digits import format_summary
 from pmlcore.report.display import Page
 
@@ -33,8 +35,10 @@ def describe(fit: Posterior) -> dict[str, str]:
     lines = {"Model": formula_line(fit)}
     lines["Family"] = fit.family.describe(fit.encoder.response_name)
     lines["Rows"] = describe_rows(fit.rows, fit.dropped)
-    if fit.follow_up:
+    if is_time_to_event(fit):
         lines["Events"] = describe_events(fit)
+    elif fit.follow_up:
+        lines["Values"] = describe_values(fit.follow_up)
     for role, expression in fit.encoder.expressions.items():
         given = "an array" if expression.name == ARRAY_COLUMNS.get(role) else expression.name
         if given != "0":
@@ -88,6 +92,17 @@ def describe_events(fit: Posterior) -> str:
     text += f"; {seen.right:,} right-censored; watched "
     text += f"from {seen.first:,.6g} " * bool(seen.first) + f"up to {seen.last:,.6g}"
     return text + f"; {seen.strata:,} strata" * (seen.strata > 1)
+
+
+def describe_values(seen: FollowUp) -> str:
+    """How many of some numbers with limits are exact, and how many are censored."""
+    kinds = {
+        "exact": seen.exact,
+        "left-censored (at most their limit)": seen.left,
+        "in an interval": seen.within,
+        "right-censored (above their limit)": seen.right,
+    }
+    return "; ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
 
 
 def rounded_summary(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pmlcore.errors import ModelError, shown, suggestion
 from pmlcore.pages import printout, wording
 from pmlcore.posterior import Posterior
+from pmlcore.posterior.training import is_time_to_event
 from pmlcore.report.grids import WRITERS, Grid, Row
 
 
@@ -65,12 +66,14 @@ def _facts(fits: list[Posterior]) -> list[Row]:
             "Family": fit.family.name,
             "Method": "posterior" if fit.result.diagnostics else fit.method,
             "Rows": f"{fit.rows:,}",
-            "Events": f"{fit.follow_up.events:,}" if fit.follow_up else "",
+            "Events": f"{seen.events:,}" if seen and is_time_to_event(fit) else "",
+            "Exact values": f"{seen.exact:,}" if seen and not is_time_to_event(fit) else "",
             "AIC": "" if fit.family.has_baseline else _aic(fit),
             "Partial AIC": _aic(fit) if fit.family.has_baseline else "",
             "FAILED checks": ", ".join(check.name for check in fit.result.failures),
         }
         for fit in fits
+        for seen in [fit.follow_up]
     ]
     rows = ([label, *(column[label] for column in columns)] for label in columns[0])
     return [row for row in rows if any(row[1:])]

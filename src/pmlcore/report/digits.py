@@ -53,17 +53,20 @@ def round_number(size: float) -> float:
     return float(choices[np.abs(np.log(choices / size)).argmin()])
 
 
-def rounded(values: list[float], width: float) -> list[str]:
-    """Numbers to about two digits of an interval's width, with true minus signs."""
+def rounded(values: list[float], width: float, finest: float = 0.0) -> list[str]:
+    """Numbers to about two digits of an interval's width, but no place below the `finest`.
+
+    They have true minus signs.
+    """
     if width < 1e-12 * max(map(abs, values)):  # Only rounding error, as from a chain that stuck.
         width = 0
-    return [with_minus(format_number(value, width / 20)) for value in values]
+    return [with_minus(format_number(value, max(width / 20, finest))) for value in values]
 
 
-def interval(estimate: float, lower: float, upper: float) -> list[str]:
+def interval(estimate: float, lower: float, upper: float, finest: float = 0.0) -> list[str]:
     """The three `rounded`. If the interval is lopsided, its shorter side sets the digits."""
     width = min(upper - lower, 4 * abs(estimate - lower), 4 * abs(upper - estimate))
-    return rounded([estimate, lower, upper], width)
+    return rounded([estimate, lower, upper], width, finest)
 
 
 def ratios(logs: list[float]) -> list[str]:

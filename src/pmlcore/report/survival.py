@@ -11,6 +11,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from pmlcore.report.canvas import BLUE, GREY, INK, PALE, SERIES, Panel, shortened
 
+WIDTH = 4.5  # inches. Any wider, and a phone shrinks the labels past reading.
 LINE = 12  # points between the rows of the table of numbers at risk
 
 
@@ -37,7 +38,7 @@ def curves(cohorts: Sequence[Cohort], labels: Labels) -> Panel:
     """Fitted curves with their bands, under observed steps, and the numbers at risk below."""
     start = min(cohort.fitted.index[0] for cohort in cohorts)
     end = max(cohort.fitted.index[-1] for cohort in cohorts)
-    ticks = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(start, end)
+    ticks = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(start, end)
     ticks = ticks[(start <= ticks) & (ticks <= end)]
     least = min(min(c.fitted["lower"].min(), c.observed.min()) for c in cohorts)
 
@@ -56,7 +57,7 @@ def curves(cohorts: Sequence[Cohort], labels: Labels) -> Panel:
         axes.legend(keys.values(), keys, loc="best", handlelength=2.2)
         axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:z.6g}%")
         axes.set_xticks(ticks, [f"{tick:z,.12g}" for tick in ticks])
-        axes.set(title=shortened(labels.title, 50), xlabel=shortened(labels.x, 44), xmargin=0.03)
+        axes.set(title=shortened(labels.title, 40), xlabel=shortened(labels.x, 44), xmargin=0.03)
         bottom = 0 if least < 0.4 else 1 - 1.1 * (1 - least)
         axes.set(
             ylabel=labels.y, ylim=(bottom - 0.02 * (1 - bottom), 1 + 0.02 * (1 - bottom) + 1e-9)
@@ -64,8 +65,8 @@ def curves(cohorts: Sequence[Cohort], labels: Labels) -> Panel:
         if labels.table:
             _numbers_at_risk(axes, cohorts, ticks, labels.table)
 
-    height = 3.3 + bool(labels.table) * (len(cohorts) + 1) * LINE / 72
-    return Panel(f"{labels.title}: fitted and observed curves", draw, (5.8, height))
+    height = 3.1 + bool(labels.table) * (len(cohorts) + 1) * LINE / 72
+    return Panel(f"{labels.title}: fitted and observed curves", draw, (WIDTH, height))
 
 
 def _numbers_at_risk(
@@ -116,7 +117,7 @@ def hazard_ratio(
         axes.yaxis.set_minor_locator(NullLocator())
         axes.yaxis.set_major_formatter("{x:,.4g}")
         axes.set_xticks(np.interp(marks, times, times.index), [f"{x:,.10g}" for x in marks])
-        axes.set(title=shortened(title, 50), xlabel=f"{shortened(name)}, spaced by the events")
+        axes.set(title=shortened(title, 44), xlabel=f"{shortened(name)}, spaced by the events")
         axes.legend(loc="best", handlelength=2.2)
 
-    return Panel(f"The hazard ratio of {title} over time", draw, (5.8, 3.1))
+    return Panel(f"The hazard ratio of {title} over time", draw, (WIDTH, 2.9))

@@ -6,6 +6,7 @@ risk instead, as Kaplan and Meier's curve does.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -15,6 +16,7 @@ from scipy import special
 
 from pmlcore.criticism.survival.cohorts import PURPOSE, Cohorts
 from pmlcore.design import Times
+from pmlcore.families.baseline import Hazards
 from pmlcore.nonparametric import SurvivalCurve, survival_curve
 from pmlcore.nonparametric.risk_sets import Counts, RiskSet, frequencies, has_intervals, rows_of
 from pmlcore.parallel import map_threads, serial_blas
@@ -23,7 +25,8 @@ from pmlcore.posterior.training import is_time_to_event, responses
 from pmlcore.prediction.draws import ParameterPoints, PosteriorDraws
 from pmlcore.prediction.quantities import Quantity, Timed
 
-POINTS, DRAWS = 25, 200  # So many times are evenly spaced, and as many follow the events.
+POINTS = 25  # So many times are evenly spaced, and as many follow the events.
+DRAWS, MOST_DRAWS = 200, 4000  # A cohort of few rows gets more, at the same cost.
 # More rows than this are stood for by some at their quantiles of risk, most densely in the tails.
 ROWS = 300
 ENOUGH, FAIR_SHARE = 10, 0.1  # rows at risk, and their share of the most that ever were
@@ -74,7 +77,8 @@ class Comparison:
         origin = 0.0 if is_time_to_event(fit) else limits[np.isfinite(limits)].min()
         is_late = bool(np.any(times.entry > (0 if is_time_to_event(fit) else -np.inf)))
         start = _start(times, counts, members) if is_late else origin
-        by_hazard = is_late or (design.strata is not None and cohorts.kind != "strata")
+        is_mixed = design.strata is not None and cohorts.kind != "strata"
+        by_hazard = is_late or is_mixed
         vague, curves = has_intervals(times), []
         for label, rows in zip(cohorts.labels, members, strict=True):
             if not len(rows := rows[times.last[rows] > start] if is_late else rows):
@@ -82,7 +86,7 @@ class Comparison:
             own = rows_of(times, rows)
             observed = survival_curve(own, counts[rows])
             grid = _grid(own, observed.risk_set, start, marks)
-            fitted = _Fitted(fit, rows, own, counts[rows], by_hazard).table(grid)
+            fitted = _Fitted(fit, rows, own, counts[rows], by_hazard).table(grid, is_mixed)
             known = Counts.of(own.lower, counts[rows])
             waiting = RiskSet(observed.risk_set.entries, known) if vague else observed.risk_set
             curves.append(Curve(label, fitted, observed, waiting))
@@ -103,6 +107,15 @@ class Comparison:
         return max(gaps)
 
 
+class _AcrossStrata(ParameterPoints):
+    """The strata share the half event that each has in a prediction, lest a mean be biased."""
+
+    @cached_property
+    def hazards(self) -> Hazards:
+        assert self.fit.follow_up is not None
+        return Hazards(self.fit.baseline, self.positions, 0.5 / self.fit.follow_up.strata)
+
+
 @dataclass(frozen=True, eq=False)
 class _Fitted:
     """A cohort's training `rows` in order of risk, with their `times` and `counts`."""
@@ -113,14 +126,17 @@ class _Fitted:
     counts: np.ndarray
     by_hazard: bool
 
-    def table(self, grid: np.ndarray) -> pd.DataFrame:
-        fit = self.fit
-        drawn = self._curves(ParameterPoints.spread_over(PosteriorDraws(fit, False), DRAWS), grid)
+    def table(self, grid: np.ndarray, mixes_strata: bool) -> pd.DataFrame:
+        """A Cox fit's estimates and intervals are formed as `predict` forms them."""
+        fit, points = self.fit, _AcrossStrata if mixes_strata else ParameterPoints
+        count = min(DRAWS * max(1, ROWS // len(self.rows)), MOST_DRAWS)
+        drawn = self._curves(points.spread_over(PosteriorDraws(fit, False), count), grid)
         ends = np.quantile(drawn, [0.5, 0.025, 0.975], axis=1)
-        if fit.family.has_baseline:  # Its draws lie lower by half an event in each stratum.
-            estimate = self._curves(ParameterPoints.at_estimate(fit), grid)[:, 0]
-            logs = np.log(np.clip([estimate, ends[0]], TINY, 1 - 1e-12))
-            ends **= logs[0] / logs[1]
+        if fit.family.has_baseline and fit.result.estimate is None:
+            ends[0] = drawn.mean(axis=1)
+        elif fit.family.has_baseline:
+            ends[0] = self._curves(ParameterPoints.at_estimate(fit), grid)[:, 0]
+            ends[2] = np.maximum(ends[2], ends[0])
         return pd.DataFrame(ends.T, grid, ["estimate", "lower", "upper"])
 
     def _curves(self, at: PosteriorDraws, grid: np.ndarray) -> np.ndarray:

@@ -5,8 +5,7 @@ the event before t. The score is made orthogonal to that of beta, so that the te
 estimate that a prior has moved. Group effects stay at their estimates.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -18,34 +17,19 @@ from scipy import special
 
 from pmlcore.criticism.misfits.score_tests import FALSE_ALARMS
 from pmlcore.criticism.survival.risk_sets import PURPOSE, RiskSets
+from pmlcore.criticism.survival.tested_terms import Tested, name_of, tested_terms
 from pmlcore.errors import ModelError
-from pmlcore.formula.expressions import Call, columns_of
-from pmlcore.formula.parsing import term_name
+from pmlcore.formula.expressions import columns_of
 from pmlcore.formula.terms import Term
 from pmlcore.nonparametric.risk_sets import Counts, RiskSet, frequencies
 from pmlcore.posterior import Posterior
-from pmlcore.prediction.smooths import smooths_of
 
 MATERIAL = 1.3  # the factor between an early and a late hazard ratio that matters
-MOST_COLUMNS = 24  # A wider term is tested by its fitted effect, as a smooth is.
 MOST_TOGETHER = 300  # columns, beyond which each term is tested with the others held fixed
 FEW_AT_RISK = 10
 SINGULAR = 1e-9  # of the information that a standardized column can have
 BINS, DOTS, BANDWIDTH = 120, 10, 0.15  # The last is a share of the events.
 OVERALL = "all terms"
-
-
-class Tested(NamedTuple):
-    """A term's standardized `columns` (row, column), and their coefficients.
-
-    Each has a contrast in words, which moves it by so many `steps`.
-    """
-
-    term: Term
-    columns: np.ndarray
-    beta: np.ndarray
-    contrasts: list[str]
-    steps: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +38,7 @@ class Drift:
 
     `early` and `late` are those of the first and the second half of the events, by one Newton step.
     That ratio is `fitted` plus the coefficient of the column `columns @ recipe`.
+    `size` is the gap between them, or for a number what that would be over two sds of it.
     """
 
     term: Term
@@ -66,10 +51,11 @@ class Drift:
     late: float
     columns: np.ndarray
     recipe: np.ndarray
+    size: float = 0.0
 
     @property
     def name(self) -> str:
-        return _name(self.term)
+        return name_of(self.term)
 
     @property
     def columns_read(self) -> list[str]:
@@ -82,7 +68,7 @@ class Drift:
 
     @property
     def is_material(self) -> bool:
-        return abs(self.late - self.early) > np.log(MATERIAL)
+        return self.size > np.log(MATERIAL)
 
 
 class Course(NamedTuple):
@@ -106,10 +92,11 @@ class ProportionalHazards:
     together: tuple[float, int] | None
 
     @classmethod
-    def of(cls, fit: Posterior) -> Self:
+    def of(cls, fit: Posterior, steps: Mapping[str, float] | None = None) -> Self:
+        """Ratios are stated for any `steps` that are given, by the name of a number."""
         if reason := without_hazard_ratios(fit):
             raise ModelError(f"There are no proportional hazards to check, because {reason}.")
-        sets, terms = RiskSets.of(fit), _tested_terms(fit)
+        sets, terms = RiskSets.of(fit), tested_terms(fit, steps or {})
         clock = _clock(sets, fit.training_rows(PURPOSE).frequency)
         if sum(len(term.beta) for term in terms) > min(MOST_TOGETHER, sets.events.sum()):
             return cls(sets, [_Scores(sets, *clock, [term]).drifts()[0] for term in terms], None)
@@ -234,15 +221,19 @@ class _Scores:
                 term.term, np.nan, 0, np.nan, "", np.nan, np.nan, np.nan, self.columns, self.step
             )
         gamma = covariance @ self.score[own]
-        k = int(np.argmax(gamma**2 / np.maximum(covariance.diagonal(), 1e-300)))
-        j, step = own.start + k, term.steps[k]
-        total, first, second = (moment[j, j] for moment in self.moments)
+        moves = np.array([*term.moves.values()])
+        variances = np.maximum(np.sum(moves @ covariance * moves, axis=1), 1e-300)
+        k = int(np.argmax((moves @ gamma) ** 2 / variances))
+        words, move = [*term.moves][k], moves[k]
+        total, first, second = (move @ moment[own, own] @ move for moment in self.moments)
         # The halves of a uniform variable have their means so far from its own.
         half = np.sqrt(0.75 * max(second / total - (first / total) ** 2, 0))
-        early, late = step * (term.beta[k] + self.step[j] + gamma[k] * np.array([-half, half]))
-        ratios, recipe = (step * term.beta[k], early, late), self.inverse[j] / self.inverse[j, j]
+        middle, change = move @ (term.beta + self.step[own]), half * move @ gamma
+        ratios = move @ term.beta, middle - change, middle + change
+        recipe = move @ self.inverse[own] / (move @ self.inverse[own, own] @ move)
+        size = 2 * abs(change * (2 / move[0] if term.is_one_number else 1))
         test = statistic, df, self.robust_statistic(own)
-        return Drift(term.term, *test, term.contrasts[k], *ratios, self.columns, recipe / step)
+        return Drift(term.term, *test, words, *ratios, self.columns, recipe, size)
 
     def _inverse(self, information: np.ndarray) -> tuple[np.ndarray, int]:
         """That within the directions that the events inform, and how many those are."""
@@ -265,48 +256,3 @@ def _clock(sets: RiskSets, frequency: np.ndarray | None) -> tuple[np.ndarray, np
     return g[np.searchsorted(events.times, sets.exits)], g[
         np.searchsorted(events.times, sets.times)
     ]
-
-
-def _tested_terms(fit: Posterior) -> list[Tested]:
-    layout, dropped = fit.encoder.layout, set(fit.redundancy.dropped.tolist())
-    assert layout is not None
-    names: dict[Term, dict[int, str]] = defaultdict(dict)
-    for each in filter(lambda each: each.term, layout.terms):
-        for j in each.columns:
-            if (place := j + fit.encoder.adds_intercept) not in dropped:
-                names[each.term][place] = layout.names[j]
-    return [_tested(fit, term, own) for term, own in names.items()]
-
-
-def _tested(fit: Posterior, term: Term, names: dict[int, str]) -> Tested:
-    """`names` are those of the term's columns, by their places in the design."""
-    design, own = fit.training_rows(PURPOSE), [*names]
-    beta = fit.redundancy.expand(fit.unpack(fit.centre)[0])
-    as_one = len(own) > MOST_COLUMNS or term in (smooth.term for smooth in smooths_of(fit))
-    picks = np.zeros((len(beta), 1 if as_one else len(own)))
-    picks[own] = beta[own, None] if as_one else np.eye(len(own))
-    X = design.X[:, own] @ picks[own] if isinstance(design.X, np.ndarray) else design.X @ picks
-    centred = X - np.average(X, 0, design.frequency)
-    sd = np.sqrt(np.average(centred**2, 0, design.frequency))
-    sd = np.where(sd > 0, sd, 1)
-    if as_one:
-        return Tested(term, centred / sd, sd, [f"2 SDs more in {_name(term)}"], np.array([2.0]))
-    contrasts, steps = zip(*map(_contrast, names.values(), X.T, sd), strict=True)
-    return Tested(term, centred / sd, sd * beta[own], [*contrasts], steps / sd)
-
-
-def _name(term: Term) -> str:
-    """A smooth's own name has its `by`."""
-    is_smooth = isinstance(term[0], Call) and term[0].function in ("s", "gp")
-    return term[0].name if is_smooth else term_name(term)
-
-
-def _contrast(name: str, x: np.ndarray, sd: float) -> tuple[str, float]:
-    """A column with two values goes from one to the other, and a number moves by about 2 sds."""
-    low, high = x.min(), x.max()
-    if not np.all((x == low) | (x == high)):
-        step = float(f"{2 * sd:.1g}")
-        return f"{step:,.12g} more in {name}", step
-    if "[" in name or ":" in name:
-        return name, high - low
-    return f"{name} = {high:.12g} rather than {low:.12g}", high - low

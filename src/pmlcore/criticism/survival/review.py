@@ -40,15 +40,21 @@ class Miss(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Review:
-    """Each check is made when it is first asked for. Curves are also found at the `marks`."""
+    """Each check is made when it is first asked for. Curves are also found at the `marks`.
+
+    Hazard ratios are stated for any `steps`, which go by the name of a number.
+    """
 
     fit: Posterior
     marks: list[float] = field(default_factory=list)
+    steps: dict[str, float] = field(default_factory=dict)
     _comparisons: dict[Cohorts, Comparison] = field(default_factory=dict)
 
     @cached_property
     def hazards(self) -> ProportionalHazards | None:
-        return None if without_hazard_ratios(self.fit) else ProportionalHazards.of(self.fit)
+        if without_hazard_ratios(self.fit):
+            return None
+        return ProportionalHazards.of(self.fit, self.steps)
 
     @property
     def drifts(self) -> list[Drift]:

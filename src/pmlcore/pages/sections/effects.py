@@ -3,6 +3,8 @@
 import pandas as pd
 
 from pmlcore.pages import plots, wording
+from pmlcore.pages.ratios import varies_by_row
+from pmlcore.pages.sections import survival
 from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
 from pmlcore.prediction.effects import Change, curve_groups
 from pmlcore.prediction.spans import Span
@@ -20,7 +22,11 @@ def section(subject: Subject) -> Section | None:
 def _blocks(subject: Subject) -> list[Block]:
     if not subject.changes:
         return []
-    return [_table(subject)] if subject.quantity == "link" else [_curves(subject), _table(subject)]
+    if subject.quantity == "link" or all(
+        survival.is_negligible(subject, c) for c in subject.changes
+    ):
+        return [_table(subject)]
+    return [_curves(subject), _table(subject)]
 
 
 def _curves(subject: Subject) -> Figures:
@@ -43,7 +49,7 @@ def _table(subject: Subject) -> Table:
     for c in subject.changes:
         values = [scale * x for x in (c.estimate, c.lower, c.upper)]
         name = c.words if c.outcome is None else f"{c.outcome}: {c.words}"
-        numbers = ratios(values) if as_ratios else interval(*values)
+        numbers = ratios(values) if as_ratios else interval(*values, finest=subject.finest)
         lines[name] = numbers if c.is_determined else ["not determined", "", ""]
     cells = pd.DataFrame(lines, ["Effect", "2.5%", "97.5%"]).T.rename_axis("Change")
     if subject.log_ratios:
@@ -54,13 +60,16 @@ def _table(subject: Subject) -> Table:
         what = f"{wording.multiplied(fit)} of {fit.encoder.response_name}"
         what = wording.target(fit, of) if of == "link" else what
         caption = f"The factor by which the {what} is multiplied."
+    with_ratios = subject.changes if of == "link" else subject.log_ratios.values()
+    if any(varies_by_row(change.variable) for change in with_ratios):
+        caption += " A ratio that differs between rows is given as its geometric mean."
     if any(isinstance(change, Span) for change in subject.changes):
         caption += " A smooth that bends is taken from its lowest point to its highest."
     if total > len(variables):
         caption += f" These are the {len(variables)} clearest of {total:,} variables."
     if any(v.is_factor and len(v.levels) < len(pd.unique(v.values)) for v in variables):
         caption += " Of a factor's many levels, the commonest are shown."
-    return Table(cells, caption)
+    return Table(cells, caption, words=[*cells.columns[3:]])
 
 
 def _ratio(change: Change) -> str:

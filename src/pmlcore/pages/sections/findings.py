@@ -96,6 +96,8 @@ def _caveat(subject: Subject) -> str:
         f"Brackets give {subject.intervals}. These are associations in the data: they show causes "
         "only if the study's design does, as a randomized experiment's would."
     )
+    if subject.has_rows and any(change.variable in subject.steps for change in subject.leading):
+        text += " A step in a number is centred on each row's value, and kept within the data."
     text += survival.caveat(subject)
     total = subject.variables.total if subject.has_rows else len(wording.slope_names(subject.fit))
     if total > MOST_FINDINGS:
@@ -136,6 +138,10 @@ def _finding(subject: Subject, change: Change) -> Finding:
 def _average_finding(subject: Subject, change: Change) -> Finding:
     if isinstance(change, Span):
         return _curve(subject, change)
+    if survival.is_negligible(subject, change):
+        text = f"{change.words} changes the {_changed(subject, change)} by less than "
+        text += f"{survival.NEGLIGIBLE} points.{survival.ratio(subject, change)}"
+        return Finding("\N{ALMOST EQUAL TO}\N{NO-BREAK SPACE}0 pts", text, "quiet")
     figure, text = (_ratio if subject.in_ratios else _difference)(subject, change)
     text += survival.shares(subject, change) if change.is_clear else ", so its direction is unclear"
     text += f".{survival.ratio(subject, change)}"
@@ -156,7 +162,9 @@ def _curve(subject: Subject, span: Span) -> Finding:
         size, lower, upper = ratios(values)
         figure, reach = f"\N{MULTIPLICATION SIGN}{size}", f"a factor of {size}"
     else:
-        size, lower, upper = interval(*(x * (100 if points else 1) for x in values))
+        size, lower, upper = interval(
+            *(x * (100 if points else 1) for x in values), finest=subject.finest
+        )
         figure, reach = size + " pts" * points, f"a range of {size}{' points' * points}"
     what = _changed(subject, span)
     name, reach = span.variable.name, f"{reach} ({lower} to {upper})"
@@ -199,15 +207,18 @@ def _difference(subject: Subject, change: Change) -> tuple[str, str]:
     points, what = subject.in_points, f"the {_changed(subject, change)}"
     scale, unit = (100, " points") if points else (1, "")
     values = scale * np.array([change.estimate, change.lower, change.upper])
-    estimate, lower, upper = interval(*values)
+    estimate, lower, upper = interval(*values, finest=subject.finest)
+    cause = survival.cause(subject, change)
     figure = f"{'+' * bool(change.estimate > 0)}{estimate}{' pts' * points}"
     if change.is_clear:
-        size, *ends = interval(abs(values[0]), *sorted(np.abs(values[1:])))
+        size, *ends = interval(
+            abs(values[0]), min(abs(values[1:])), max(abs(values[1:])), subject.finest
+        )
         verb = "raises" if change.lower > 0 else "lowers"
-        text = f"{change.words} {verb} {what} by {size}{unit} ({' to '.join(ends)})"
+        text = f"{cause} {verb} {what} by {size}{unit} ({' to '.join(ends)})"
         _, rise, fall = wording.meaning(subject.fit, subject.of)
         return figure, text + f", which {rise if change.lower > 0 else fall}" * bool(rise)
-    return figure, f"{change.words} changes {what} by {estimate}{unit} ({lower} to {upper})"
+    return figure, f"{cause} changes {what} by {estimate}{unit} ({lower} to {upper})"
 
 
 def _turns(curve: pd.DataFrame) -> bool:

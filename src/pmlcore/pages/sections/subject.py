@@ -11,11 +11,12 @@ import pandas as pd
 from pmlcore.criticism.misfits import Misfit, find_misfit
 from pmlcore.criticism.replicates import Calibration, Replicates
 from pmlcore.criticism.sensitivity import sensitivity
+from pmlcore.criticism.survival.contrasts import Contrast, of_bend
 from pmlcore.criticism.survival.review import Review
 from pmlcore.errors import PmlError
 from pmlcore.formula.expressions import columns_of
 from pmlcore.io.labels import Label
-from pmlcore.pages import smooths, wording
+from pmlcore.pages import ratios, smooths, wording
 from pmlcore.pages.horizon import stated_quantity
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event, responses
@@ -34,6 +35,7 @@ MOST_VARIABLES, MOST_FINDINGS = 20, 6
 # pass over the design for each draw, it is measured for designs of so many cells.
 MOST_SCALED, MOST_CELLS = 1000, 500_000
 MOST_PENALIZED = 120  # columns of smooths, where it takes fresh draws
+FINEST_POINTS = 0.001  # of a share without the event
 # How the families' cautions open, by the fault that they speak of.
 CAUTIONS = {
     "The counts are overdispersed": "spread",
@@ -93,6 +95,11 @@ class Subject:
         return wording.predicts_probability(self.fit, self.quantity)
 
     @property
+    def finest(self) -> float:
+        """The last place to print an effect to. Far out in time, a share is next to nothing."""
+        return FINEST_POINTS if isinstance(self.quantity, Timed) else 0.0
+
+    @property
     def has_rows(self) -> bool:
         return self.fit.design is not None
 
@@ -124,10 +131,9 @@ class Subject:
     @cached_property
     def changes(self) -> list[Change]:
         """A step in each variable or, where a smooth bends, its span from lowest to highest."""
-        stepped = effects.changes(self.fit, self._straight, self.quantity, self._steps)
         classes, variables = outcomes(self.fit), [*self.variables.clarity]
         return sorted(
-            [*stepped, *self._spans],
+            [*self._changes_in(self.quantity), *self._spans],
             key=lambda c: (classes.index(c.outcome), variables.index(c.variable)),
         )
 
@@ -136,8 +142,20 @@ class Subject:
         """The log hazard or time ratio of each step in `changes` that has one, by its words."""
         if not is_time_to_event(self.fit) or self.of != "mean" or self.in_ratios:
             return {}
-        found = effects.changes(self.fit, self._straight, "link", self._steps)
-        return {change.words: change for change in found if change.sd > 1e-12}
+        found = (c for c in self._changes_in("link") if c.sd > 1e-12)
+        return {c.words: c for c in found if not ratios.changes_shape(self.fit, c.variable)}
+
+    def _changes_in(self, of: Of) -> list[Change]:
+        stepped = effects.changes(self.fit, self._straight, of, self.steps)
+        return [*stepped, *ratios.changes(self.fit, self._bent, of)] if self._bent else stepped
+
+    @cached_property
+    def _bent(self) -> dict[Variable, Contrast]:
+        """The numbers in which a step has no one hazard or time ratio, and what is used instead."""
+        if not is_time_to_event(self.fit) or self.of != "mean":
+            return {}
+        curved = {span.variable for span in self._spans}
+        return {v: c for v in self.variables.clarity if v not in curved and (c := of_bend(v))}
 
     @cached_property
     def _spans(self) -> list[Span]:
@@ -145,11 +163,12 @@ class Subject:
 
     @cached_property
     def _straight(self) -> list[Variable]:
-        curved = {span.variable for span in self._spans}
+        curved = {span.variable for span in self._spans} | {*self._bent}
         return [variable for variable in self.variables.clarity if variable not in curved]
 
     @cached_property
-    def _steps(self) -> dict[Variable, float]:
+    def steps(self) -> dict[Variable, float]:
+        """Of the numbers whose change is a step around each row's value."""
         return effects.round_steps(self.fit, self._straight, self.quantity)
 
     @cached_property
@@ -211,7 +230,8 @@ class Subject:
         """The checks that take the place of the replicates, for a Surv(...) response."""
         if not (self.fit.follow_up and self.has_rows):
             return None
-        return Review(self.fit, [self.quantity.time] if isinstance(self.quantity, Timed) else [])
+        marks = [self.quantity.time] if isinstance(self.quantity, Timed) else []
+        return Review(self.fit, marks, {v.name: step for v, step in self.steps.items()})
 
     @property
     def misses_times(self) -> bool:

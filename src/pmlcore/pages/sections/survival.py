@@ -3,7 +3,9 @@
 import numpy as np
 
 from pmlcore.criticism.survival.cohorts import has_sparse_strata
+from pmlcore.criticism.survival.curves import ENOUGH, Curve
 from pmlcore.pages import wording
+from pmlcore.pages.ratios import varies_by_row
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event
@@ -11,7 +13,9 @@ from pmlcore.prediction.effects import Change
 from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.survival import least_follow_up
 from pmlcore.report import Finding, Verdict
-from pmlcore.report.digits import ratios, rounded
+from pmlcore.report.digits import counted, ratios, rounded
+
+NEGLIGIBLE = 0.01  # points
 
 
 def notices(subject: Subject) -> list[Verdict]:
@@ -51,18 +55,25 @@ def baselines(subject: Subject) -> list[Finding]:
     if not known:
         return []
     table = 100 * np.array([curve.fitted.loc[of.time] for curve in known])
-    numbers = [rounded(list(row), np.ptp(table, axis=1).max()) for row in table]
+    numbers = [rounded(list(row), np.ptp(table, axis=1).max(), subject.finest) for row in table]
     parts = (
-        "{}% ({} to {})".format(*own)
-        + f" where {cohorts.name} = {curve.label}" * bool(cohorts.name)
+        "{}% ({} to {})".format(*own) + _where(cohorts.name, curve)
         for curve, own in zip(known, numbers, strict=True)
     )
     text = f"The {wording.target(subject.fit, of)} is {', '.join(parts)}"
     text += f", of those who reached {comparison.start:,.6g}" * comparison.conditional
     text += ", with the other variables as they are in each" * bool(subject.changes)
-    ordered = sorted((own[0] for own in numbers), key=float)
+    sizes = np.array([curve.observed.rows for curve in known])
+    ordered = sorted(np.array(numbers)[sizes >= min(ENOUGH, sizes.max()), 0], key=float)
     figure = "\N{EN DASH}".join(dict.fromkeys([ordered[0], ordered[-1]]))
     return [Finding(f"{figure}%", f"{text}.")]
+
+
+def _where(name: str, curve: Curve) -> str:
+    """A stratum of few rows is said to be one."""
+    rows = round(curve.observed.rows)
+    few = f" (only {counted(rows, 'row')})" * (rows < ENOUGH)
+    return f" where {name} = {curve.label}{few}" * bool(name)
 
 
 def concordance(subject: Subject) -> list[Finding]:
@@ -79,6 +90,19 @@ def concordance(subject: Subject) -> list[Finding]:
     return [Finding(f"C {share:.2f}", text)]
 
 
+def is_negligible(subject: Subject, change: Change) -> bool:
+    """Whether it is a change in survival that is surely too small to be worth its digits."""
+    most = 100 * max(abs(change.lower), abs(change.upper))
+    return isinstance(subject.quantity, Timed) and most < NEGLIGIBLE
+
+
+def cause(subject: Subject, change: Change) -> str:
+    """A change in words, to open its sentence. What it does to survival depends on its start."""
+    if isinstance(subject.quantity, Timed) and change.variable in subject.steps:
+        return f"{change.words}, centred on each row's value,"
+    return change.words
+
+
 def shares(subject: Subject, change: Change) -> str:
     """The survival at the two levels that a change compares, to end its sentence."""
     if not isinstance(subject.quantity, Timed) or change.variable.levels is None:
@@ -86,16 +110,18 @@ def shares(subject: Subject, change: Change) -> str:
     before = 100 * subject.curves[change.variable][None]["estimate"].iloc[0]
     after = min(max(before + 100 * change.estimate, 0), 100)
     width = min(change.upper - change.lower, 4 * (change.estimate - change.lower))
-    return ", from {}% to {}%".format(*rounded([before, after], 100 * width))
+    return ", from {}% to {}%".format(*rounded([before, after], 100 * width, subject.finest))
 
 
 def ratio(subject: Subject, change: Change) -> str:
     """A sentence on the same change as a hazard ratio or a time ratio."""
+    if subject.quantity == "link" and varies_by_row(change.variable):
+        return " That is a geometric mean, since the ratio differs between rows."
     if not (log := subject.log_ratios.get(change.words)):
         return ""
     estimate, lower, upper = ratios([log.estimate, log.lower, log.upper])
-    what = "average " * change.variable.interacts + str(wording.ratio(subject.fit))
-    return f" The {what} is {estimate} ({lower} to {upper})."
+    verb = "differs between rows, with a geometric mean of" * varies_by_row(change.variable) or "is"
+    return f" The {wording.ratio(subject.fit)} {verb} {estimate} ({lower} to {upper})."
 
 
 def reading(fit: Posterior) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.criticism.misfits.candidates import quoted
+from pmlcore.criticism.survival.contrasts import round_quantiles
 from pmlcore.criticism.survival.curves import Comparison
 from pmlcore.criticism.survival.proportional_hazards import (
     MATERIAL,
@@ -70,6 +71,7 @@ def _caption(subject: Subject, comparisons: list[Comparison]) -> str:
         text += ", without their group effects." if subject.fit.groups else "."
     if subject.fit.family.has_baseline and kinds & {"all", "strata"}:
         text += " A cox fit learns each baseline from these very rows, so it can hardly miss it."
+        text += " Its bands allow for half an event more, which shows where rows are few."
     return text
 
 
@@ -97,11 +99,12 @@ def hazards(subject: Subject) -> Section | None:
 def _table(check: ProportionalHazards) -> Table:
     shown = check.drifts if len(check.drifts) <= MOST_ROWS else check.ranked[:MOST_ROWS]
     lines = {drift.name: _line(check, drift) for drift in shown}
-    columns = ["Verdict", "p-value", "Hazard ratio of", "Early", "Late"]
+    columns = ["Verdict", "Hazard ratio of", "Early", "Late"]
     caption = (
         "Early and late are rough hazard ratios for the first and the second half of the events. "
         "A term fails if its change is beyond chance, given the number of terms, and the two "
-        f"differ by a factor of over {MATERIAL:g}. Few events can show only a large change."
+        f"differ by a factor of over {MATERIAL:g}, or for a number would over two SDs of it. Few "
+        "events can show only a large change."
     )
     if len(shown) < len(check.drifts):
         caption += f" These are the {len(shown)} of {len(check.drifts):,} terms most in doubt."
@@ -111,12 +114,12 @@ def _table(check: ProportionalHazards) -> Table:
 
 def _line(check: ProportionalHazards, drift: Drift) -> list[str]:
     if not drift.df:
-        return ["cannot be tested", "", "", "", ""]
+        return ["cannot be tested", "", "", ""]
     verdict = "may change" if drift.p_value < 0.05 else "no clear change"
     if check.is_real(drift):
         verdict = "fails" if drift.is_material else "changes a little"
-    p_value = "< 0.0001" if drift.p_value < 1e-4 else f"{drift.p_value:.2g}"
-    return [verdict, p_value, drift.contrast, *_ratios(drift)]
+    p_value = "p < 0.0001" if drift.p_value < 1e-4 else f"p = {drift.p_value:.2g}"
+    return [f"{verdict} ({p_value})", drift.contrast, *_ratios(drift)]
 
 
 def _ratios(drift: Drift) -> list[str]:
@@ -150,17 +153,40 @@ def _drifted(subject: Subject, drifts: list[Drift]) -> Verdict:
     if len(drifts) > MOST_NAMED:
         sentences.append(f"The table below has {len(drifts) - MOST_NAMED:,} more.")
     sentences += ["The findings take each ratio to be constant.", *_terms_first(subject)]
-    column = worst.columns_read[0]
-    name, levels = quoted(column), {v.name: v.levels for v in variables_of(subject.fit)}
-    is_number = levels.get(column) is None
-    strata = f"strata(cut({name}, {RANGES}))" if is_number else f"strata({name})"
-    formula = with_strata(subject.fit, strata, None if is_number else worst.term)
+    name = quoted(worst.columns_read[0])
     sentences.append(
-        f'A time model such as family="weibull", with sigma ~ {name}, lets its ratio change. Or '
-        f"give each {'range' if is_number else 'level'} of {name} a baseline hazard of its own"
-        + (":" if formula else f", with {strata}.")
+        f'A time model such as family="weibull", with sigma ~ {name}, lets its ratio change.'
     )
-    return Verdict("warning", "The hazards are not proportional.", " ".join(sentences), formula)
+    advice, formula = _stratified(subject.fit, worst)
+    detail = " ".join([*sentences, advice]).strip()
+    return Verdict("warning", "The hazards are not proportional.", detail, formula)
+
+
+def _stratified(fit: Posterior, drift: Drift) -> tuple[str, str]:
+    """The advice to make strata of a term's first column, and any formula that does so."""
+    column = drift.columns_read[0]
+    variable = next((v for v in variables_of(fit) if v.name == column), None)
+    if variable is None:  # It is among the strata already.
+        return "", ""
+    name = quoted(column)
+    if variable.levels is not None or len(np.unique(variable.values)) <= RANGES:
+        part, strata = "level", f"strata({name})"
+        formula = with_strata(fit, strata, drift.term)
+    elif variable.kind == "date":
+        return f"Or make strata of a column that has the period of {name}.", ""
+    else:
+        part, strata = "range", f"strata(cut({name}, c(-Inf, {_breaks(variable.values)}, Inf)))"
+        formula = with_strata(fit, strata, None)
+    advice = f"Or give each {part} of {name} a baseline hazard of its own"
+    return advice + (":" if formula else f", with {strata}."), formula
+
+
+def _breaks(values: np.ndarray) -> str:
+    """Round quantiles, with rows above the last of them."""
+    below_top = values[values < values.max()].max()
+    breaks = round_quantiles(values, [k / RANGES for k in range(1, RANGES)])
+    breaks = np.unique(np.where(breaks < values.max(), breaks, below_top))
+    return ", ".join(np.format_float_positional(x, trim="-") for x in breaks)
 
 
 def _terms_first(subject: Subject) -> list[str]:

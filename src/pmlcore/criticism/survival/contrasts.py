@@ -1,0 +1,109 @@
+"""Changes in a variable that a hazard ratio or a time ratio can be stated for.
+
+A step has one ratio only where the terms are straight in the variable, and a doubling only where
+they are straight in its logarithm. Any other shape needs two named values.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmlcore.prediction.variables import Variable, as_dates
+from pmlcore.report.digits import with_minus
+
+LEEWAY = 0.03  # the share of the rows that rounding may move a quantile by
+PROBED_ROWS, PROBED_VALUES = 200, 7
+
+
+class Contrast(NamedTuple):
+    """A change in words, with the variable's value in each training row before and after it."""
+
+    words: str
+    before: Any
+    after: Any
+
+
+def of_levels(variable: Variable) -> list[Contrast]:
+    """Each level against the reference."""
+
+    def throughout(level: int) -> Any:
+        return variable.levels.take(np.full(len(variable.values), level))
+
+    name, reference = variable.name, throughout(0)
+    return [
+        Contrast(
+            f"{name} = {variable.label(k)} rather than {variable.label(0)}",
+            reference,
+            throughout(k),
+        )
+        for k in range(1, len(variable.levels))
+    ]
+
+
+def of_step(variable: Variable, step: float) -> Contrast:
+    more = f"day{'s' * (step != 1)} later" if variable.kind == "date" else "more"
+    return Contrast(f"{step:,.12g} {more} in {variable.name}", *variable.around(step))
+
+
+def of_bend(variable: Variable) -> Contrast | None:
+    """What takes the place of a step in a number, or None if the terms are straight in it."""
+    x = variable.values
+    if variable.levels is not None or _is_straight(variable, np.asarray):
+        return None
+    low, high = np.quantile(x, [0.1, 0.9])
+    if variable.bounds[0] > 0 and high >= 2 * low and _is_straight(variable, np.log):
+        return Contrast(f"2 times as much {variable.name}", x, 2 * x)
+    for share in (0.25, 0.1):  # A formula that jumps may not do so between the quartiles.
+        ends = round_quantiles(x, [share, 1 - share])
+        if np.ptp(_designs(variable, ends), axis=0).any():
+            return _between(variable, *ends)
+    return _between(variable, *variable.bounds)
+
+
+def along(variable: Variable) -> list[Contrast]:
+    """Between each two of some round values of a number."""
+    marks = np.unique(round_quantiles(variable.values, [0.1, 0.5, 0.9]))
+    pairs = combinations(marks if len(marks) > 1 else variable.bounds, 2)
+    return [_between(variable, low, high) for low, high in pairs]
+
+
+def round_quantiles(values: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+    """Each has the fewest digits that keep it within the `LEEWAY`."""
+    near = np.add.outer(shares, [-LEEWAY, 0, LEEWAY]).clip(0, 1)
+    return np.array([_roundest(*x) for x in np.quantile(values, near, method="nearest").tolist()])
+
+
+def _roundest(low: float, middle: float, high: float) -> float:
+    shortened = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
+    return next(x for x in shortened if low <= x <= high)
+
+
+def _between(variable: Variable, low: float, high: float) -> Contrast:
+    def label(x: float) -> str:
+        if variable.kind == "date":
+            return str(as_dates(x)).removesuffix(" 00:00:00")
+        return with_minus(f"{x:z.12g}")
+
+    before, after = (np.broadcast_to(x, len(variable.values)) for x in (low, high))
+    return Contrast(f"{variable.name} = {label(high)} rather than {label(low)}", before, after)
+
+
+def _is_straight(variable: Variable, scale: Callable[[np.ndarray], np.ndarray]) -> bool:
+    """Whether each of its design columns is a line in `scale` of it."""
+    grid = np.quantile(
+        np.unique(variable.values), np.linspace(0, 1, PROBED_VALUES), method="nearest"
+    )
+    rises, run = (x - x[0] for x in (_designs(variable, grid), scale(grid)))
+    gaps = rises - np.multiply.outer(run / run[-1], rises[-1])
+    return bool(np.all(np.abs(gaps) <= 1e-6 * np.abs(rises).max(axis=0)))
+
+
+def _designs(variable: Variable, grid: np.ndarray) -> np.ndarray:
+    """Its columns and its group slopes in some rows, as (value, row, column)."""
+    count = PROBED_ROWS if variable.interacts or variable.slopes else 1
+    rows = np.linspace(0, len(variable.values) - 1, count).astype(int)
+    at = np.tile(rows, len(grid)), np.repeat(grid, count)
+    columns = np.hstack([np.asarray(variable.design(*at)), *variable.varying(*at).values()])
+    return columns.reshape(len(grid), count, -1)
