@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from lifetimes import lifetimes
 
@@ -137,6 +138,15 @@ def test_effects_far_past_the_follow_up_have_no_exponents(words, time):
     text = words(pml.fit(FORMULA, lifetimes(), family="weibull", seed=1), time=time)
     assert not re.search(r"\de[-\N{MINUS SIGN}]\d|0\.00000", text.partition("Coefficients with")[0])
     assert ("by less than 0.01 points. The time ratio is" in text) or time < 50_000
+
+
+def test_an_average_over_split_subjects_names_its_rows(words):
+    rows = lifetimes().assign(start=0.0)
+    halves = [rows.assign(days=rows["days"] / 2, left="no"), rows.assign(start=rows["days"] / 2)]
+    split = pd.concat(halves).sort_index(kind="stable").reset_index(drop=True)
+    text = words(pml.fit("Surv(start, days, left) ~ log(exp(x) + 1)", split, method="mle"))
+    assert "averaged over the subjects' first rows" in text
+    assert "averaged over the rows" not in text
 
 
 def test_a_frailty_and_the_traces_skip_the_unlisted_level(words):

@@ -5,17 +5,20 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pmlcore.design import Times
 from pmlcore.families import Lognormal
 from pmlcore.families.counts import Count
 from pmlcore.families.zeros import AmountHurdle, WithZeros, ZeroInflated
 from pmlcore.formula.owners import MEAN, Owner
 from pmlcore.io.labels import Label
+from pmlcore.nonparametric.subjects import first_rows
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import (
     has_classes,
     has_events_in_exposure,
     is_binary,
     is_time_to_event,
+    responses,
 )
 from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.smooths import smooths_of
@@ -117,6 +120,12 @@ def target(fit: Posterior, of: Of = "mean") -> str:
     if fit.follow_up:
         return f"uncensored {name}"
     return f"{family.working.level:g} quantile of {name}" if family.working else name
+
+
+def averaged_rows(fit: Posterior) -> str:
+    """Those that an effect is averaged over."""
+    is_split = fit.follow_up and first_rows(Times.of(responses(fit, "a report"))) is not None
+    return "the subjects' first rows" if is_split else "the rows"
 
 
 def multiplied(fit: Posterior) -> str:

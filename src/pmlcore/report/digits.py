@@ -63,7 +63,7 @@ def rounded(values: list[float], width: float, finest: float = 0.0) -> list[str]
     return [with_minus(format_number(value, max(width / 20, finest))) for value in values]
 
 
-def interval(estimate: float, lower: float, upper: float, finest: float = 0.0) -> list[str]:
+def interval(estimate: float, lower: float, upper: float, *, finest: float = 0.0) -> list[str]:
     """The three `rounded`. If the interval is lopsided, its shorter side sets the digits."""
     width = min(upper - lower, 4 * abs(estimate - lower), 4 * abs(upper - estimate))
     return rounded([estimate, lower, upper], width, finest)

@@ -42,9 +42,9 @@ def tested_terms(fit: Posterior, steps: Mapping[str, float]) -> list[Tested]:
         for j in each.columns:
             if (place := j + fit.encoder.adds_intercept) not in dropped:
                 names[each.term][place] = layout.names[j]
-    variables = {(variable.name,): variable for variable in variables_of(fit, "link")}
+    variables = {frozenset([variable.name]): variable for variable in variables_of(fit, "link")}
     return [
-        _tested(fit, term, own, variables.get(tuple(columns_of(*term))), steps)
+        _tested(fit, term, own, variables.get(frozenset(columns_of(*term))), steps)
         for term, own in names.items()
     ]
 

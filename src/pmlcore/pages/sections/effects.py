@@ -36,9 +36,11 @@ def _curves(subject: Subject) -> Figures:
     what = wording.target(fit, of) + " in a typical group" * (curve_groups(fit, of) == "typical")
     return Figures(
         plots.effect_panels(fit, subject.curves, of),
-        f"The predicted {what}, averaged over the rows, if every row had the given "
-        f"value of one variable and kept its others. Bands and bars are {subject.intervals}. "
-        "Each plot has its own scale." + " A gap is where the rows determine nothing." * gaps,
+        f"The predicted {what}, averaged over {wording.averaged_rows(fit)}, if every row had "
+        f"the given value of one variable and kept its others. Bands and bars are "
+        f"{subject.intervals}. Each plot has its own scale."
+        + " A gap is where the rows determine nothing."
+        * gaps,
     )
 
 

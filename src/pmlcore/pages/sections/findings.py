@@ -80,7 +80,8 @@ def _lead(subject: Subject) -> str:
         scales = "scales" if subject.fit.family.modelled else "scale"
         return f"The clearest {what}, on the {subject.fit.family.name} model's own {scales}:"
     groups = " and the population of groups" * (default_groups(subject.fit) == "population")
-    how = f"averaged over the rows{groups}, with the other variables as they are"
+    rows = wording.averaged_rows(subject.fit)
+    how = f"averaged over {rows}{groups}, with the other variables as they are"
     what = wording.target(subject.fit, subject.quantity)
     if subject.of != "mean":
         if subject.variables.total > MOST_FINDINGS:
@@ -211,9 +212,7 @@ def _difference(subject: Subject, change: Change) -> tuple[str, str]:
     cause = survival.cause(subject, change)
     figure = f"{'+' * bool(change.estimate > 0)}{estimate}{' pts' * points}"
     if change.is_clear:
-        size, *ends = interval(
-            abs(values[0]), min(abs(values[1:])), max(abs(values[1:])), subject.finest
-        )
+        size, *ends = interval(abs(values[0]), *sorted(np.abs(values[1:])), finest=subject.finest)
         verb = "raises" if change.lower > 0 else "lowers"
         text = f"{cause} {verb} {what} by {size}{unit} ({' to '.join(ends)})"
         _, rise, fall = wording.meaning(subject.fit, subject.of)
