@@ -253,6 +253,7 @@ def test_survival_is_predicted_at_one_time_or_several(command):
     one = printed(command("predict", "s", "s.csv", "--of", "restricted_mean", "--time", "5"))
     expected = fit.predict(rows, "restricted_mean", time=5)["estimate"]
     np.testing.assert_allclose(one["restricted_mean(5)"], expected)
+    assert "estimate" not in one
     several = printed(command("predict", "s", "s.csv", "--time", "2,5", "--time", "7"))
     np.testing.assert_allclose(several["estimate"], fit.predict(rows, time=[2, 5, 7])["estimate"])
     np.testing.assert_allclose(several["time"], rows["time"].repeat(3))

@@ -333,7 +333,8 @@ def test_times_to_an_event_are_ranked_decided_and_predicted(tmp_path):
     assert held.mean(decisions.paid(decisions.actions)) == pytest.approx((found.risk, found.se))
     written, new = pd.read_csv(tmp_path / "a/cox/predictions.csv"), table.head(40)
     np.testing.assert_allclose(written["survival(12)"], fit.predict(new, time=12)["estimate"])
-    assert (written["action"] == np.where(written["estimate"] > 0.75, "lend", "refuse")).all()
+    assert (written["action"] == np.where(written["survival(12)"] > 0.75, "lend", "refuse")).all()
+    assert "estimate" not in written and "No (" not in text
 
 
 def test_without_a_time_predictions_and_folds_share_a_round_one(tmp_path):
@@ -341,3 +342,51 @@ def test_without_a_time_predictions_and_folds_share_a_round_one(tmp_path):
     model = "models: {m: {formula: 'Surv(time, event) ~ x', family: lognormal, method: mle}}"
     assert "the event by time 20 " in run(tmp_path, table, "folds: 2", "predict: new.csv", model)
     assert "survival(20)" in pd.read_csv(tmp_path / "a/m/predictions.csv")
+
+
+def lifetimes():
+    return Simulation({"Intercept": 3, "x": 0.8, "sigma": 1}, 300, "weibull", 60).draw(1)
+
+
+def test_coarse_times_are_ranked_by_folds_alone(tmp_path):
+    table = lifetimes().assign(time=lambda rows: np.ceil(rows["time"] / 12))
+    models = [
+        f"  {k}: {{formula: 'Surv(time, event) ~ x', family: {k}}}" for k in ("cox", "weibull")
+    ]
+    text = run(tmp_path, table, "folds: 2", "models:", *models)
+    assert "Its cross-validated log loss" in text
+    assert "Leave-one-out does not rank these models" in text
+
+
+def test_each_fold_has_its_concordance_and_every_stratum_a_prediction(tmp_path):
+    table = lifetimes().assign(site=np.arange(300) % 2).query("site == 0 or time < 4.5")
+    model = "models: {m: {formula: 'Surv(time, event) ~ x + strata(site)', method: mle}}"
+    run(tmp_path, table, "folds: {count: 3, loss: concordance}", "predict: new.csv", model)
+    assert pd.read_csv(tmp_path / "a/m/predictions.csv")["survival(4)"].notna().all()
+    held, written = held_out(tmp_path, "m"), pd.read_csv(tmp_path / "a/m/folds.csv")
+    assert (written["loss"] == "concordance").all()
+    for fold, risk in enumerate(written["risk"]):
+        rows, chance = table[held.fold == fold], held.beliefs[held.fold == fold, 1]
+        first = (rows[["time"]].to_numpy() < rows["time"].to_numpy()) & (
+            rows[["event"]] == 1
+        ).values
+        assert risk == pytest.approx(np.mean((chance[:, None] < chance)[first]))
+
+
+def test_concordance_within_strata_is_not_ranked_against_that_across_them(tmp_path):
+    models = [
+        "  sets: {formula: 'Surv(time, event) ~ x + strata(set)', method: mle}",
+        "  plain: {formula: 'Surv(time, event) ~ x', method: mle}",
+    ]
+    folds = "folds: {count: 2, loss: concordance, groups: set}"
+    text = run(tmp_path, lifetimes().assign(set=np.arange(300) // 4), folds, "models:", *models)
+    assert all(f"“{name}” was tested on rows it had not seen" in text for name in ("sets", "plain"))
+
+
+def test_numbers_with_limits_are_predicted_and_judged_without_a_time(tmp_path):
+    table = simulated("gaussian", 100).assign(y=lambda rows: rows["y"].clip(0))
+    formula = f'Surv(y, y > 0, type="left") ~ {table.columns.drop("y")[0]}'
+    model = f"models: {{m: {{formula: '{formula}', family: gaussian, method: mle}}}}"
+    text = run(tmp_path, table, "folds: 2", "predict: new.csv", model)
+    assert "Log loss" in text and "Concordance" not in text
+    assert "estimate" in pd.read_csv(tmp_path / "a/m/predictions.csv")

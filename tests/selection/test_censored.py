@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import pmlcore as pml
 from pmlcore.design import Times
 from pmlcore.nonparametric.subjects import subjects
+from pmlcore.selection.coarseness import are_coarse
 
 FORMULA, SPLIT = "Surv(time, event) ~ x", "Surv(start, time, event) ~ x"
 COSTS = pd.DataFrame({"wait": [0, 5], "act": [2, 2]}, index=[0, 1])
@@ -172,3 +173,105 @@ def test_compare_ranks_cox_beside_time_models_of_the_same_event():
     assert pml.compare(fits).index[-1] == "gaussian"
     with pytest.raises(pml.ModelError, match="different labels"):
         pml.compare(fits | {"other": pml.fit(FORMULA, table, event=0, seed=1)})
+
+
+def in_steps(rows, per_unit=2):
+    """An event is recorded at the end of its step, if the row was watched until then."""
+    table, rng = lifetimes(rows), np.random.default_rng(2)
+    true, lost = np.ceil(per_unit * table["true"]), rng.integers(1, 3 * per_unit, rows)
+    return table.assign(time=np.minimum(true, lost), event=1 * (true <= lost))
+
+
+@pytest.mark.parametrize(("family", "more"), [("cox", "strata(site)"), ("weibull", "site")])
+def test_the_log_loss_of_coarse_times_is_that_of_their_steps(family, more):
+    table, formula = in_steps(3000), f"{FORMULA} + {more}"
+    found = validated(formula, table, family=family)
+    held = table[found.fold == 0]
+    fit = pml.fit(formula, table.drop(held.index), family=family, method="mle")
+    curves = fit.predict(held, time=[0, 1, 2, 3, 4, 5])["estimate"].to_numpy().reshape(-1, 6)
+    before, after = (curves[np.arange(len(held)), held["time"].astype(int) - k] for k in (1, 0))
+    expected = np.where(held["event"], before - after, after)
+    # The binned hazard has 10 parts in about 1,700 of a Cox fit's.
+    assert_allclose(np.exp(-found.pointwise[held.index]), expected, atol=0.006 * (family == "cox"))
+
+    stretches = split(table, [1, 3])
+    parts = validated(f"{SPLIT} + {more}", stretches, family=family)
+    gaps = parts.pointwise.groupby(stretches["id"]).sum() - found.pointwise
+    assert abs(gaps.mean()) < 4.5 * gaps.sem()
+
+
+@pytest.mark.parametrize("method", ["mle", None])
+def test_a_step_without_training_events_has_a_chance(method):
+    table = in_steps(100)
+    table.loc[:2, ["time", "event"]] = [[0, 1], [2.5, 1], [9, 1]]
+    options = {"method": method} if method else {}
+    found = pml.cross_validate(FORMULA, table, folds=2, seed=1, **options)
+    assert found.pointwise.between(0, 50).all()
+
+
+def test_a_pile_at_one_time_does_not_cost_a_cox_fit_its_other_steps():
+    table = lifetimes(1000).assign(time=lambda rows: rows["time"].clip(0.1))
+    cox, weibull = (validated(FORMULA, table, family=k) for k in ("cox", "weibull"))
+    gaps = cox.pointwise - weibull.pointwise
+    assert gaps.mean() < 4.5 * gaps.sem()
+
+
+def test_coarse_times_rank_families_by_cross_validation_only():
+    table = in_steps(2000)
+    cox, weibull = (validated(FORMULA, table, family=k) for k in ("cox", "weibull"))
+    gaps = weibull.pointwise - cox.pointwise
+    assert gaps.mean() > 4.5 * gaps.sem()
+
+    families = "cox", "weibull"
+    counted = table.assign(x=table["x"] > 0).value_counts(["time", "event", "x"]).reset_index()
+    fits = {k: pml.fit(FORMULA, counted, family=k, frequency="count", seed=1) for k in families}
+    with pytest.raises(pml.ModelError, match=r"share a time.*cross_validate"):
+        pml.compare(fits)
+    empty = pml.fit("Surv(time, event) ~ 1", counted, family="weibull", frequency="count", seed=1)
+    assert pml.compare({"empty": empty, "x": fits["weibull"]}).index[0] == "x"
+
+
+@pytest.mark.parametrize(("rows", "steps"), [(400, 52), (12, 30)])
+def test_weeks_of_a_year_and_a_few_ties_are_not_coarse(rows, steps):
+    time = np.random.default_rng(1).integers(1, steps + 1, rows).astype(float)
+    time[1] = time[0]
+    assert not are_coarse(Times(np.full(rows, -np.inf), time, time), None)
+
+
+@pytest.mark.parametrize("groups", [None, "set", "straddling"])
+def test_matched_sets_are_held_out_whole_and_paired_within(groups):
+    rng, rows = np.random.default_rng(1), np.arange(240)
+    own = rng.normal(size=(80, 3))
+    case = (own + rng.gumbel(size=own.shape)).argmax(axis=1)[:, None] == np.arange(3)
+    table = pd.DataFrame({"x": (own + rng.normal(0, 3, (80, 1))).ravel(), "case": case.ravel()})
+    table = table.assign(set=rows // 3, straddling=rows // 2)
+    formula = "Surv(1, case) ~ x + strata(set)"
+    found = validated(formula, table, loss="concordance", groups=groups)
+    assert 1 - found.risk == pytest.approx(np.sum(own[case][:, None] > own) / 160)
+    assert (found.fold.groupby(table[groups or "set"]).nunique() == 1).all()
+    assert (found.fold.groupby(table["set"]).nunique() == 1).all()
+    assert list(found.scores.index) == ["concordance"] and "within_strata" in repr(found)
+    for loss in None, "brier":
+        with pytest.raises(pml.ModelError, match="many and small"):
+            validated(formula, table, loss=loss, groups=groups)
+
+
+def test_a_stratum_without_training_rows_gets_no_other_baseline():
+    table, formula = lifetimes(200).assign(site=np.arange(200) % 4), FORMULA + " + strata(site)"
+    with pytest.raises(pml.DataError, match="4 of the 4 strata"):
+        validated(formula, table, groups="site")
+    with pytest.raises(pml.DataError, match="1 of the 5 strata"):
+        validated(formula, table.assign(site=np.append(9, table["site"][1:])), loss="concordance")
+    assert validated(formula, table, groups="site", loss="concordance").within_strata
+    with pytest.raises(pml.ModelError, match="slope of a stratum's own"):
+        validated(FORMULA + " * strata(site)", table, groups="site", loss="concordance")
+
+
+def test_numbers_with_limits_have_only_a_log_score():
+    table = lifetimes(80).assign(y=lambda rows: np.log(rows["true"]).clip(-1))
+    formula = 'Surv(y, y > -1, type="left") ~ x'
+    found = validated(formula, table, family="gaussian")
+    assert list(found.scores.index) == ["log"] and "horizon" not in repr(found)
+    for options in {"loss": "brier"}, {"loss": "concordance"}, {"horizon": 0}:
+        with pytest.raises(pml.ModelError, match="numbers with limits"):
+            validated(formula, table, family="gaussian", **options)

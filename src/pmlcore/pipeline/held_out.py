@@ -19,7 +19,7 @@ from pmlcore.information import entropy
 from pmlcore.io.labels import Label, plain
 from pmlcore.losses import Loss, Pinball
 from pmlcore.pipeline.kinds import loss_of_folds
-from pmlcore.posterior.training import has_exact_zeros, is_count
+from pmlcore.posterior.training import has_exact_zeros, is_count, is_time_to_event
 from pmlcore.selection import CrossValidation, cross_validate
 from pmlcore.selection.censored import CONCORDANCE, SCORES
 from pmlcore.selection.validation import mean_with_error
@@ -52,6 +52,7 @@ class HeldOut:
         horizon: of a time to an event. The classes are then the states at that time, if those can
             be judged, and `outcomes` has censoring weights.
         scores: (score, entry), for each of such a response's `SCORES`, and NaN if undefined.
+        pairs: (2, entry), the comparable and the concordant pairs of a concordance.
     """
 
     response: str
@@ -69,6 +70,7 @@ class HeldOut:
     second_pointwise: np.ndarray | None = None
     horizon: float | None = None
     scores: np.ndarray | None = None
+    pairs: np.ndarray | None = None
 
     @property
     def by_horizon(self) -> str:
@@ -119,12 +121,15 @@ class HeldOut:
         return replace(self, labels=other.labels, beliefs=beliefs, outcomes=outcomes)
 
     def by_fold(self) -> pd.DataFrame:
-        """Log loss stands in for concordance, whose pseudo-values do not average to a fold's."""
-        loss = "log" if self.loss == CONCORDANCE else self.loss
-        values = self.pointwise if loss == self.loss else self.losses[loss]
         rows = np.bincount(self.fold, self.frequency)
-        risk = np.bincount(self.fold, self.frequency * values) / rows
-        table = {"rows": rows.astype(int), "loss": loss, "risk": risk}
+        risk = np.bincount(self.fold, self.frequency * self.pointwise) / rows
+        if self.loss == CONCORDANCE:  # Its pseudo-values do not average to a fold's own.
+            assert self.pairs is not None
+            comparable, concordant = (
+                np.bincount(self.fold, self.frequency * x) for x in self.pairs
+            )
+            risk = 1 - concordant / np.where(comparable, comparable, np.nan)
+        table = {"rows": rows.astype(int), "loss": self.loss, "risk": risk}
         return pd.DataFrame({"fold": 1 + np.arange(len(rows)), **table})
 
     def save(self, path: Path) -> None:
@@ -159,12 +164,12 @@ def hold_out(
         loss=loss,
         folds=folds.count,
         groups=groups,
-        horizon=horizon,
+        horizon=horizon if isinstance(fitted, Fit) and is_time_to_event(fitted) else None,
         seed=seed,
         **quiet,
     )
-    if found.horizon is not None:
-        return _of_times(fitted, found, loss if isinstance(loss, str) else loss.name)
+    if found.scores is not None:
+        return _of_times(fitted, found)
     assert isinstance(loss, Loss)
     if found.probabilities is None and loss.scores != "label":
         labels = []  # It was judged by its scores, and named no class.
@@ -194,15 +199,17 @@ def hold_out(
     return replace(held, loss="squared", pointwise=errors**2, second=second, second_pointwise=logs)
 
 
-def _of_times(fit: Fit, found: CrossValidation, loss: str) -> HeldOut:
-    assert found.probabilities is not None and found.pointwise_scores is not None
+def _of_times(fit: Fit, found: CrossValidation) -> HeldOut:
+    """Concordance within strata is ranked only against that within the same strata."""
+    assert fit.encoder.parsed is not None and found.pointwise_scores is not None
     labels, beliefs, outcomes = [], np.empty(0), np.empty(0)
-    if found.outcomes is not None:
+    if found.outcomes is not None and found.probabilities is not None:
         labels = list(map(plain, found.outcomes))
         beliefs, outcomes = found.probabilities.to_numpy(), found.outcomes.to_numpy()
+    strata = ", ".join(sorted(factor.name for factor in fit.encoder.parsed.strata))
     return HeldOut(
-        str(fit.encoder.response_name),
-        loss,
+        str(fit.encoder.response_name) + f" within {strata}" * found.within_strata,
+        found.loss,
         labels,
         bool(labels),
         found.pointwise.to_numpy(),
@@ -213,6 +220,7 @@ def _of_times(fit: Fit, found: CrossValidation, loss: str) -> HeldOut:
         found.groups,
         horizon=found.horizon,
         scores=found.pointwise_scores.reindex(columns=SCORES).to_numpy().T,
+        pairs=None if found.pairs is None else found.pairs.to_numpy().T,
     )
 
 
@@ -231,7 +239,10 @@ def class_labels(fitted: Any) -> list[Label]:
     return list(classes.labels) if (classes := getattr(fitted, "classes", None)) else []
 
 
-def _default_loss(fitted: Any, labels: list[Label]) -> Loss:
+def _default_loss(fitted: Any, labels: list[Label]) -> Loss | None:
+    """None leaves it to `cross_validate`."""
+    if isinstance(fitted, Fit) and fitted.encoder.has_times:
+        return None
     if isinstance(fitted, MultiLabel):
         return losses.resolve("hamming")
     if labels:

@@ -149,7 +149,7 @@ def _by_time(
     found = fit.predict(rows, of, level, groups=groups, time=time)
     if isinstance(time, list):
         return found
-    found = _naming_event(found, of, f"{time:.12g}")
+    found = found.rename(columns={"estimate": f"{of}({time:.12g})"})
     return found if costs is None else found.join(fit.decide(rows, costs, time=time))
 
 

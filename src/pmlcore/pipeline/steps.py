@@ -7,13 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from pmlcore.design import Times
 from pmlcore.errors import DataError, listing
 from pmlcore.files import replacing
+from pmlcore.fitted import Fit
 from pmlcore.io import kind_of, write_csv
 from pmlcore.io.labels import find_label
 from pmlcore.loading import load
-from pmlcore.nonparametric import horizon
 from pmlcore.pipeline.folders import describe_columns
 from pmlcore.pipeline.held_out import HeldOut, hold_out
 from pmlcore.pipeline.index import leave_card
@@ -28,7 +27,8 @@ from pmlcore.pipeline.tables import (
     model_rows,
     response_labels,
 )
-from pmlcore.posterior.training import responses
+from pmlcore.posterior.training import is_time_to_event
+from pmlcore.prediction.survival import usual_time
 
 
 def data(job: Job, threads: int, columns: Path) -> None:
@@ -99,7 +99,7 @@ def predict(job: Job, threads: int, predictions: Path) -> None:
     table, costs = job.analysis.predict, job.analysis.cost_table
     assert table is not None
     fitted, time = _fitted(job), job.analysis.time
-    if time is None and fitted.encoder.has_times:
+    if time is None and isinstance(fitted, Fit) and is_time_to_event(fitted):
         time = _horizon(job)
     write_pieces(prediction_csv(fitted, table, costs=costs, time=time), predictions)
 
@@ -135,11 +135,10 @@ def _check_costs(job: Job) -> None:
 
 
 def _horizon(job: Job) -> float:
-    """The time that cross-validation chooses too."""
+    """The time that cross-validation chooses too, unless a stratum's follow-up ends before it."""
     if job.table.is_folder:
         raise DataError("`data` is a folder, so set the `time` at which to predict survival.")
-    fitted = _fitted(job, _rows(job))
-    return horizon(Times.of(responses(fitted, "a choice of `time`")), fitted.design.frequency)
+    return usual_time(_fitted(job, _rows(job)))
 
 
 def _rows(job: Job) -> pd.DataFrame | None:

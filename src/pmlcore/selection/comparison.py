@@ -9,11 +9,13 @@ import pandas as pd
 from scipy.special import softmax
 
 from pmlcore.criticism.loo import Loo, sum_with_error
+from pmlcore.design import Times
 from pmlcore.errors import ModelError
 from pmlcore.fitted import Fit
-from pmlcore.posterior.training import has_exact_zeros, responses
+from pmlcore.posterior.training import has_exact_zeros, is_time_to_event, responses
 from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.report.display import Legible
+from pmlcore.selection.coarseness import are_coarse
 
 
 def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
@@ -79,12 +81,23 @@ def _require_comparable(fits: Mapping[Any, Fit]) -> None:
         if fit.encoder.has_times:  # Every family gives a density just where a time is exact.
             if not np.array_equal(responses(fit, "compare"), responses(first, "compare")):
                 raise ModelError(f"{pair} take different labels for the event. Give both one.")
+            if fit.family.name != first.family.name and any(map(_has_coarse_times, (fit, first))):
+                raise ModelError(
+                    f"{pair} cannot be compared: so many events share a time that the densities "
+                    f"of the {first.family.name} and {fit.family.name} families there would "
+                    "misjudge them. Use pml.cross_validate with one seed, or a config's `folds`."
+                )
         elif not np.array_equal(_discrete_rows(fit), _discrete_rows(first)):
             raise ModelError(
                 f"{pair} cannot be compared: of the {first.family.name} and {fit.family.name} "
                 "families, one gives a response a probability where the other gives it a density. "
                 'Use pml.cross_validate with a loss such as "squared".'
             )
+
+
+def _has_coarse_times(fit: Fit) -> bool:
+    times, frequency = Times.of(responses(fit, "compare")), fit.training_rows("compare").frequency
+    return is_time_to_event(fit) and are_coarse(times, frequency)
 
 
 def _discrete_rows(fit: Fit) -> np.ndarray:

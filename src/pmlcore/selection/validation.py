@@ -12,7 +12,7 @@ from pmlcore.errors import DataError, ModelError, PmlError
 from pmlcore.fitting import chosen_seed
 from pmlcore.inference.result import require_whole
 from pmlcore.io import as_table, name_rows, without_file
-from pmlcore.selection.censored import Lifetimes, resolve_loss
+from pmlcore.selection.censored import CONCORDANCE, Lifetimes, resolve_loss
 from pmlcore.selection.folds import deal, strata_of
 from pmlcore.selection.judging import forecast, judge
 from pmlcore.selection.recipe import recipe_for
@@ -34,12 +34,16 @@ class CrossValidation:
         response: as the formula transforms it, or None if the model has none.
         unseen: the rows with a level that their training rows lacked, predicted as the commonest.
         groups: a number for each row's group or subject, if those were held out whole.
+        loss: the name of the loss.
 
     For a response that is written Surv(...), the probabilities are those of the event by the
     `horizon`, given a row's entry. The risk for "concordance" is 1 minus that. There are also:
         scores: the `estimate` and `se` of "log", "brier" and "concordance", where they are defined.
         pointwise_scores: each row's part in those. Concordance has jackknife pseudo-values.
         outcomes: each row's censoring weight, in the column of its state at the horizon.
+        pairs: the "comparable" and the "concordant" pairs that each row is in.
+        within_strata: whether rows were paired only within strata. The predictions are then the
+            linear predictor, and there is no horizon. Nor is there for numbers with limits.
     """
 
     risk: float
@@ -53,16 +57,22 @@ class CrossValidation:
     unseen: pd.Index
     seed: int
     groups: np.ndarray | None = None
+    loss: str = ""
     horizon: float | None = None
     scores: pd.DataFrame | None = None
     pointwise_scores: pd.DataFrame | None = None
     outcomes: pd.DataFrame | None = None
+    pairs: pd.DataFrame | None = None
+    within_strata: bool = False
 
     def __repr__(self) -> str:
         figures = f"risk={self.risk:.4g}, se={self.se:.2g}, folds={self.fold.nunique()}"
         if self.scores is None:
             return f"CrossValidation({figures}, seed={self.seed})"
-        head = f"CrossValidation({figures}, horizon={self.horizon:g}, seed={self.seed})"
+        if self.horizon is not None:
+            figures += f", horizon={self.horizon:g}"
+        figures += ", within_strata=True" * self.within_strata
+        head = f"CrossValidation(loss={self.loss!r}, {figures}, seed={self.seed})"
         return f"{head}\n{self.scores.to_string(float_format='{:.4g}'.format)}"
 
 
@@ -85,7 +95,8 @@ def cross_validate(
         data: a table or a path. For a fit on arrays, the pair (X, y).
         loss: a name, `losses.Pinball(q)` or a table of costs. For a numeric response, "log" is
             minus the log predictive density. That is the default for Surv(...), which also takes
-            "concordance", and "brier" or costs for the event by the `horizon`.
+            "concordance", and "brier" or costs for the event by the `horizon`. For coarse times,
+            the log loss is that of the chance of each event's step.
         folds: their number. Each gets its share of every class, or of the events.
         groups: a column's name, or a label for each row. A group is held out whole. By default
             so are consecutive start-stop rows, each of which starts where the last one stopped.
@@ -100,7 +111,8 @@ def cross_validate(
     design, rng = recipe.design, np.random.default_rng(seed)
     frequency = np.ones(len(design.X)) if design.frequency is None else design.frequency
     clusters = None if groups is None else _group_codes(groups, data, design)
-    lifetimes = recipe.survival and Lifetimes.of(design, recipe.survival, horizon, clusters)
+    family, ranks = recipe.survival, loss is None
+    lifetimes = Lifetimes.of(design, family, horizon, clusters, ranks) if family else None
     if lifetimes:
         lifetimes.require(loss)
         clusters, strata = lifetimes.groups, lifetimes.times.happened.astype(int)
@@ -112,6 +124,8 @@ def cross_validate(
     else:
         strata = strata_of(design.response, len(frequency))
     dealt = deal(folds, strata, frequency.astype(int), clusters, rng)
+    if lifetimes:
+        lifetimes.require_baselines(dealt)
 
     parts = []
     for fold in np.unique(dealt.fold):
@@ -147,10 +161,13 @@ def cross_validate(
         unseen=index[found["unseen"].to_numpy()],
         seed=seed,
         groups=members,
+        loss=loss.name if loss else CONCORDANCE,
         horizon=lifetimes.horizon if lifetimes else None,
         scores=_means(found["scores"], dealt.repeats, members) if lifetimes else None,
         pointwise_scores=found.get("scores"),
         outcomes=found.get("outcomes"),
+        pairs=found.get("pairs"),
+        within_strata=bool(lifetimes and lifetimes.within_strata),
     )
 
 

@@ -17,10 +17,10 @@ from pmlcore.report.digits import with_error, with_minus
 def section(held: Mapping[str, HeldOut], costs: pd.DataFrame | None) -> Section | None:
     if costs is None:
         return None
-    if any(each.horizon is not None and not each.labels for each in held.values()):
+    if any(each.scores is not None and not each.labels for each in held.values()):
         reason = (
             "What the decisions cost cannot be cross-validated. That needs one row for each "
-            "subject, and times that are exact or right-censored."
+            "subject, times to an event that are exact or right-censored, and no small strata."
         )
         return Section("Decisions", [Text(reason, "quiet")])
     if classless := [repr(name) for name, each in held.items() if not each.labels]:
@@ -159,7 +159,8 @@ def _by_class(decisions: Decisions, table: pd.DataFrame, style: str) -> Table:
     cells = table.map(style.format).map(with_minus)
     if (held := decisions.held).horizon is not None:
         states = [
-            f"{state} ({label})" for state, label in zip(("No", "Yes"), cells.index, strict=True)
+            state if str(label).lower() == state.lower() else f"{state} ({label})"
+            for state, label in zip(("No", "Yes"), cells.index, strict=True)
         ]
         return Table(cells.set_axis(states).rename_axis(f"Event{held.by_horizon}"))
     return Table(cells.rename_axis(f"True {held.response}"))

@@ -70,7 +70,7 @@ def _cross_validated(held: Mapping[str, HeldOut], loss: str) -> list[Block]:
 
     lines = {}
     for name in ranked:
-        every = first.labels or first.horizon is not None
+        every = first.labels or first.scores is not None
         shown = (k for k in losses[name] if k == loss or k not in LOG_LOSSES or every)
         line = {_words(k).capitalize(): with_error(*first.mean(losses[name][k])) for k in shown}
         if CONCORDANCE in losses[name]:
@@ -87,8 +87,8 @@ def _cross_validated(held: Mapping[str, HeldOut], loss: str) -> list[Block]:
     )
     if "Bits learned" in cells:
         caption += " Bits learned are the uncertainty about a row's class that the model removes."
-    if first.horizon is not None:
-        caption += _on_censoring(first)
+    if first.scores is not None:
+        caption += _on_censoring(max(held.values(), key=lambda each: len(each.losses)))
     elif loss in LOG_LOSSES and not first.labels:
         caption += " The log loss is minus the log density of what was observed."
     detail = f"Its cross-validated {_words(loss)} is {with_error(*risks[best])}."
@@ -102,13 +102,16 @@ def _cross_validated(held: Mapping[str, HeldOut], loss: str) -> list[Block]:
 
 
 def _on_censoring(held: HeldOut) -> str:
-    text = (
-        " The log loss is minus the log density of an event's time, or of the chance of what is "
-        "known of a censored row. Concordance is the share of pairs in which the row with the "
-        f"higher chance of the event{held.by_horizon} had it first: 0.5 is guessing, and 1 perfect."
-    )
-    brier = " The Brier score is the squared error of that chance, weighted for censoring."
-    return text + brier * ("brier" in held.losses)
+    risk = "hazard in their stratum" if held.horizon is None else "chance of the event"
+    meanings = {
+        "log": " The log loss is minus the log density of an exact value, or of the chance of what "
+        "is known of a censored or coarsely rounded one.",
+        CONCORDANCE: " Concordance is the share of pairs in which the row with the higher "
+        f"{risk}{held.by_horizon} had the event first: 0.5 is guessing, and 1 perfect.",
+        "brier": " The Brier score is the squared error of the chance of the event"
+        f"{held.by_horizon}, weighted for censoring.",
+    }
+    return "".join(meaning for loss, meaning in meanings.items() if loss in held.losses)
 
 
 def _distinct(fits: Mapping[str, Fit]) -> dict[str, Fit]:

@@ -1,0 +1,43 @@
+"""What cross-validation must know of a Cox model's strata, each of which has its own baseline."""
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.errors import DataError
+from pmlcore.posterior.baseline import MOST_STRATA
+from pmlcore.selection.folds import Deal
+
+FEW_STRATA, EVENTS_PER_STRATUM = 6, 10
+
+
+def are_sparse(strata: np.ndarray, events: float) -> bool:
+    """Whether they are many and small, as matched sets are, so that no baseline is well known."""
+    return strata.max() + 1 > max(FEW_STRATA, min(MOST_STRATA, events / EVENTS_PER_STRATUM))
+
+
+def lie_within(strata: np.ndarray, groups: np.ndarray | None) -> bool:
+    """Whether each stratum is held out whole."""
+    return groups is not None and bool((pd.Series(groups).groupby(strata).nunique() == 1).all())
+
+
+def joined(strata: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """The smallest sets of rows that divide neither a stratum nor a group."""
+    from scipy.sparse import coo_array, csgraph
+
+    if groups is None:
+        return strata
+    nodes = strata.max() + 1 + groups
+    links = coo_array((np.ones(len(strata)), (strata, nodes)), shape=(nodes.max() + 1,) * 2)
+    return pd.factorize(csgraph.connected_components(links, directed=False)[1][strata])[0]
+
+
+def require_trained(strata: np.ndarray, dealt: Deal) -> None:
+    """Each held-out row needs training rows in its stratum."""
+    folds = pd.Series(dealt.fold).groupby(strata[dealt.row]).nunique()
+    if alone := (folds == 1).sum():
+        raise DataError(
+            f"For {alone:,} of the {len(folds):,} strata all rows fall in one fold. That leaves no "
+            "training rows for their baseline hazard. Merge small strata, or use a group term such "
+            'as (1 | g). If `groups` hold out every stratum whole, loss="concordance" pairs rows '
+            "within strata and needs no baseline."
+        )
