@@ -208,7 +208,7 @@ def predict(
     source = table_at(table, **reading, last_year=last_year)
     pieces = prediction_csv(fitted, source, of, level, groups=groups, time=times(time))
     first = next(pieces)  # A mistake shows before anything else is said.
-    tell_model(fitted, "Model", "Family", "Event", "Events")
+    tell_model(fitted, "Model", "Family", "Event", "Events", "Values")
     if out:
         write_pieces(chain([first], pieces), out)
     else:

@@ -12,9 +12,14 @@ from pmlcore.model import Model
 from pmlcore.model.risk_blocks import RiskBlocks
 from pmlcore.parallel import serial_blas
 
-MOST_STRATA = 2000
+FEW_STRATA, MOST_STRATA = 6, 2000
 CELLS = 2**22  # draws x positions of a state that are held at once
 EVENTLESS = 1e-9  # the weight of a time without events in its piece's ratio
+
+
+def are_sparse(strata: int, events: float, needed: float) -> bool:
+    """Whether strata are many, and have under the `needed` events each, as matched sets do."""
+    return strata > max(FEW_STRATA, min(MOST_STRATA, events / needed))
 
 
 def require_few_strata(count: int) -> None:

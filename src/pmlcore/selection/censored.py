@@ -20,7 +20,7 @@ from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.predicting import encode
 from pmlcore.selection.coarseness import are_coarse, as_steps, log_chances
 from pmlcore.selection.folds import Deal
-from pmlcore.selection.strata import are_sparse, joined, lie_within, require_trained
+from pmlcore.selection.strata import are_matched, joined, lie_within, require_trained
 
 CONCORDANCE = "concordance"
 SCORES = "log", "brier", CONCORDANCE
@@ -66,7 +66,7 @@ class Lifetimes:
         if family.has_baseline and design.strata is not None:
             strata = pd.factorize(design.strata)[0]
             events = times.happened.sum() if counts is None else counts @ times.happened
-            within = are_sparse(strata, events) or (ranks and lie_within(strata, groups))
+            within = are_matched(strata, events) or (ranks and lie_within(strata, groups))
             if within:
                 _require_shared_slopes(design)
                 horizon, groups = None, joined(strata, groups)

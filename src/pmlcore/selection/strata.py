@@ -4,15 +4,14 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.errors import DataError
-from pmlcore.posterior.baseline import MOST_STRATA
+from pmlcore.posterior.baseline import are_sparse
 from pmlcore.selection.folds import Deal
 
-FEW_STRATA, EVENTS_PER_STRATUM = 6, 10
+EVENTS_PER_STRATUM = 4  # With fewer, a held-out row would be scored on next to no baseline.
 
 
-def are_sparse(strata: np.ndarray, events: float) -> bool:
-    """Whether they are many and small, as matched sets are, so that no baseline is well known."""
-    return strata.max() + 1 > max(FEW_STRATA, min(MOST_STRATA, events / EVENTS_PER_STRATUM))
+def are_matched(strata: np.ndarray, events: float) -> bool:
+    return are_sparse(strata.max() + 1, events, EVENTS_PER_STRATUM)
 
 
 def lie_within(strata: np.ndarray, groups: np.ndarray | None) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pmlcore.formula.expressions import columns_of
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.baseline import MOST_STRATA
+from pmlcore.posterior.baseline import are_sparse
 from pmlcore.posterior.training import is_time_to_event, sample_rows
 from pmlcore.prediction.draws import ParameterPoints
 from pmlcore.prediction.variables import Variable
@@ -36,8 +36,7 @@ def has_sparse_strata(fit: Posterior) -> bool:
     Each one's baseline then owes much to its prior, and so would an average over them.
     """
     seen = fit.follow_up
-    most = min(MOST_STRATA, seen.events / EVENTS_PER_STRATUM) if seen else 0
-    return seen is not None and seen.strata > max(most, MOST_COHORTS)
+    return seen is not None and are_sparse(seen.strata, seen.events, EVENTS_PER_STRATUM)
 
 
 def fitted_risk(fit: Posterior) -> np.ndarray:
