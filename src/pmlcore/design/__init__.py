@@ -1,7 +1,8 @@
 """A parsed formula and a table, or arrays, to a design matrix and its response."""
 
+from pmlcore.design.building import build_design, design_from_arrays, formula_columns
 from pmlcore.design.cells import Cells, Slopes
-from pmlcore.design.design import Design, build_design, design_from_arrays, formula_columns
+from pmlcore.design.design import Design
 from pmlcore.design.encoder import Encoder, Rows
 from pmlcore.design.groups import Grouping
 from pmlcore.design.response import Classes, count_response, numeric_response

@@ -10,9 +10,10 @@ import pandas as pd
 
 from pmlcore import progress
 from pmlcore.design.arrays import after_ones
+from pmlcore.design.building import build_design, require_rows
 from pmlcore.design.cells import Cells
 from pmlcore.design.columns import ColumnPlan
-from pmlcore.design.design import Design, build_design, require_rows
+from pmlcore.design.design import Design
 from pmlcore.design.encoder import Encoder
 from pmlcore.design.evaluation import evaluate, known_operand
 from pmlcore.design.factors import as_numbers, is_declared_factor, level_codes

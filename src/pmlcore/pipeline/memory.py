@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pandas as pd
 
-from pmlcore.design.design import design_shape
+from pmlcore.design.building import design_shape
 from pmlcore.design.groups import read_with_ids
 from pmlcore.errors import PmlError
 from pmlcore.families import FAMILIES, Multinomial
