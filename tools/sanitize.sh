@@ -14,4 +14,5 @@ LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.
 ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=build/sanitized OPENBLAS_NUM_THREADS=1 \
     python -m pytest --quiet --numprocesses auto --capture=sys \
     --ignore tests/native/test_instruction_sets.py \
-    tests/native tests/test_random.py tests/losses tests/families tests/inference tests/mixtures
+    tests/native tests/test_random.py tests/losses tests/families tests/inference tests/mixtures \
+    tests/survival tests/nonparametric
