@@ -133,6 +133,7 @@ def test_a_stratum_without_events_has_some_risk(table):
         ("Surv(start, time, status, type='interval') ~ x", {}, {}, "interval2"),
         ("Surv(time, type='counting') ~ x", {}, {}, r"takes \(start, stop, event\)"),
         (FORMULA, {"x": lambda t: -t["time"]}, {"method": "mle"}, "With x .* their order"),
+        (f"{FORMULA} + strata(g) + (1 | g)", {}, {}, "No stratum has two levels of g"),
         ("time ~ x", {}, {"family": "cox"}, r"Surv\(time, event\)"),
         ("time ~ x + strata(site)", {}, {}, "needs a response such as Surv"),
         ("x ~ Surv(time, status)", {}, {}, "stands on the left"),

@@ -37,8 +37,8 @@ ADVICE = 'Drop a term, or use method="auto", which needs no maximum.'
 def marginal_obstacle(model: Model) -> str | None:
     if model.family.working:
         return "Laplace's approximation needs a curvature, which the quantile's loss lacks"
-    if model.likelihood.coupled and not has_whole_coupling(model):
-        strata = len(np.unique(model.likelihood.response()[:, 3]))
+    if isinstance(rows := model.likelihood, RiskBlocks) and not has_whole_coupling(model):
+        strata = len(np.unique(rows.strata))
         if (
             any(term.basis.levels < LEVELS_IN_STRATUM * strata for term in model.groups)
             and strata > 1

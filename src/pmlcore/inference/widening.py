@@ -69,7 +69,7 @@ def widening_by_draws(model: Model, factors: Widths, points: np.ndarray) -> Widt
     the regression's own likelihood shows. The draws' Gaussian stands for the likelihood, so it must
     have a maximum.
     """
-    if len(points) < 10 * model.size:
+    if len(points) < 10 * model.size or not np.isfinite(points).all():
         return None
     precision = np.linalg.pinv(np.atleast_2d(np.cov(points.T)), hermitian=True)
     mode = Mode(points.mean(axis=0), Expansion(0.0, np.zeros(model.size), precision))

@@ -10,6 +10,7 @@ from scipy.linalg import eigh_tridiagonal
 
 from pmlcore._native.algebra.matrix import BLOCK_ROWS
 from pmlcore._native.likelihoods.risk_sets import FAR, RiskSum, Walk
+from pmlcore.errors import ModelError
 from pmlcore.model.row_blocks import LARGEST_PIECE, RowBlocks, as_blocks
 from pmlcore.parallel import map_threads
 
@@ -53,6 +54,11 @@ class RiskBlocks(RowBlocks):
     @property
     def events(self) -> float:
         return float(self.steps.shares.sum())
+
+    @property
+    def strata(self) -> np.ndarray:
+        """A number for each row's."""
+        return self.response()[:, 3]
 
     @property
     def steps(self) -> Steps:
@@ -134,6 +140,8 @@ class RiskBlocks(RowBlocks):
         """The steps at one time are: any start of a stratum, rows that come or go, and events."""
         event, begin, end, first, ties = self.response().T.astype(np.intp, order="C")
         weights, last = self.frequencies(), end.max() - 1
+        if not weights @ event:
+            raise ModelError("The rows that are left have no events.")
         joining = np.flatnonzero(end > begin)
         leaving = joining[begin[joining] > first[joining]]
         tops = np.append(np.flatnonzero(np.bincount(first))[1:] - 1, last)

@@ -107,7 +107,7 @@ def _to_population(family: Family, variance: np.ndarray, parameters: Parameters)
         """Of a group with this effect, on that side of the typical median which it empties."""
         if family.has_baseline:
             return 0.5 ** np.exp(effect)
-        return 1 - family.survival(1.0, effect - np.log(median), parameters)
+        return 1 - family.survival(1.0, effect - np.log(np.maximum(median, 1e-300)), parameters)
 
     scores, sd = special.ndtri((np.arange(NODES) + 0.5) / NODES), np.sqrt(variance)
     shift, step = np.zeros(()), sd / 2

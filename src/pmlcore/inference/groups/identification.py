@@ -12,6 +12,7 @@ from pmlcore.errors import ModelError, listing
 from pmlcore.families.censored import Censored
 from pmlcore.formula.owners import MEAN
 from pmlcore.model import Model
+from pmlcore.model.risk_blocks import RiskBlocks
 from pmlcore.model.terms.group import GroupTerm, group_spread
 
 # The terms pass for noise if the identity's squared distance from them is below both this number
@@ -29,6 +30,9 @@ def require_identified(model: Model) -> None:
     groups = [term for term in model.groups if term.owner == MEAN]
     if not (groups and (has_noise or family.scores or family.has_baseline)):
         return
+    if isinstance(rows := model.likelihood, RiskBlocks):
+        for term in groups:
+            _require_shared_strata(term, rows.strata)
     counts = family.observations(model.likelihood.response(), frequency)
     assert counts is not None
     if not groups[0].prior.is_given and (terms := _mimicking_noise(groups, counts)):
@@ -59,6 +63,15 @@ def require_overlap(model: Model, state: np.ndarray, widest: float) -> None:
             "a group, or the group's own slopes separate its classes. So the rows set no upper "
             f"limit on their sd. Keep one row for each level of {name} and leave its term out, or "
             "set a limit with group_prior=pml.priors.HalfNormal(3)."
+        )
+
+
+def _require_shared_strata(term: GroupTerm, strata: np.ndarray) -> None:
+    levels = pd.Series(term.basis.codes).groupby(strata).nunique()
+    if "Intercept" in term.prior.components and (levels == 1).all():
+        raise ModelError(
+            f"No stratum has two levels of {term.name}, so the baseline hazards take up their "
+            f"intercepts. Leave out either strata() or (1 | {term.name})."
         )
 
 
