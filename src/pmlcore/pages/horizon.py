@@ -5,10 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from pmlcore.criticism.survival.cohorts import has_sparse_strata
-from pmlcore.design import Times
 from pmlcore.errors import ModelError
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.training import is_time_to_event, responses
+from pmlcore.posterior.training import is_time_to_event, training_times
 from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.survival import least_follow_up, usual_time
 
@@ -35,6 +34,6 @@ def stated_quantity(fit: Posterior, time: float | None = None) -> Of:
         return of
     if asked:
         return of if of.time <= least_follow_up(fit) else "link"
-    times = Times.of(responses(fit, "a report"))
+    times = training_times(fit, "a report")
     share = np.mean(times.upper[times.happened] <= of.time)
     return "link" if share < LEAST_EVENTS and fit.design.strata is not None else of

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pmlcore.design import Times
 from pmlcore.families import Lognormal
 from pmlcore.families.counts import Count
 from pmlcore.families.zeros import AmountHurdle, WithZeros, ZeroInflated
@@ -18,7 +17,7 @@ from pmlcore.posterior.training import (
     has_events_in_exposure,
     is_binary,
     is_time_to_event,
-    responses,
+    training_times,
 )
 from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.smooths import smooths_of
@@ -124,7 +123,7 @@ def target(fit: Posterior, of: Of = "mean") -> str:
 
 def averaged_rows(fit: Posterior) -> str:
     """Those that an effect is averaged over."""
-    is_split = fit.follow_up and first_rows(Times.of(responses(fit, "a report"))) is not None
+    is_split = fit.follow_up and first_rows(training_times(fit, "a report")) is not None
     return "the subjects' first rows" if is_split else "the rows"
 
 

@@ -33,7 +33,7 @@ def shares_in_averages(fit: Posterior) -> np.ndarray | None:
     Those who last longer have more rows.
     """
     counts, purpose = observations(fit), "an average over them"
-    if not fit.follow_up or (first := first_rows(Times.of(responses(fit, purpose)))) is None:
+    if not fit.follow_up or (first := first_rows(training_times(fit, purpose))) is None:
         return counts
     return first * (1.0 if counts is None else counts)
 
@@ -43,6 +43,11 @@ def responses(fit: Posterior, purpose: str) -> np.ndarray:
     response = fit.training_rows(purpose).response
     assert response is not None
     return fit.family.encode(response)
+
+
+def training_times(fit: Posterior, purpose: str) -> Times:
+    """The `responses` of a fit to Surv(...)."""
+    return Times.of(responses(fit, purpose))
 
 
 def has_classes(fit: Posterior) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmlcore.design import DesignRows, Times
+from pmlcore.design import DesignRows
 from pmlcore.design.times import SAME_TIME
 from pmlcore.errors import DataError, ExtrapolationWarning, ModelError
 from pmlcore.families.contract import Family, Parameters
@@ -18,7 +18,7 @@ from pmlcore.families.survival import Survival
 from pmlcore.nonparametric import horizon
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS
-from pmlcore.posterior.training import is_time_to_event, responses
+from pmlcore.posterior.training import is_time_to_event, training_times
 from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.intervals import mean_intervals
 from pmlcore.prediction.population import regrouped
@@ -134,7 +134,7 @@ def warn_of_tails(fit: Posterior, rows: DesignRows, of: str) -> None:
 def usual_time(fit: Posterior) -> float:
     """A round time at which to state survival, up to which every stratum was followed."""
     design = fit.training_rows("a choice of `time`")
-    times = Times.of(responses(fit, "a choice of `time`"))
+    times = training_times(fit, "a choice of `time`")
     time = horizon(times, design.frequency)
     if design.strata is not None and (least := least_follow_up(fit)) < time:
         unit = 10 ** np.floor(np.log10(least)) if least else 1
@@ -230,7 +230,7 @@ def least_follow_up(fit: Posterior) -> float:
     """The time up to which every stratum was followed."""
     design = fit.training_rows("an average over them")
     codes = np.zeros(design.rows) if design.strata is None else design.strata
-    last = pd.Series(Times.of(responses(fit, "an average over them")).last)
+    last = pd.Series(training_times(fit, "an average over them").last)
     return float(last.groupby(codes).max().min())
 
 

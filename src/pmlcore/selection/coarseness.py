@@ -4,7 +4,7 @@ import numpy as np
 
 from pmlcore.design import DesignRows, Times
 from pmlcore.fitted import Fit
-from pmlcore.posterior.training import responses
+from pmlcore.posterior.training import training_times
 from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.survival import event_probabilities
@@ -57,7 +57,7 @@ def _busy_stretches(fit: Fit) -> tuple[np.ndarray, float]:
     The rest of the weight is that of one more event in each such step of each stratum.
     """
     times, counts = (
-        Times.of(responses(fit, "a log loss")),
+        training_times(fit, "a log loss"),
         fit.training_rows("a log loss").frequency,
     )
     grid, places = np.unique(times.upper[times.happened], return_inverse=True)

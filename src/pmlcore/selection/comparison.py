@@ -9,10 +9,9 @@ import pandas as pd
 from scipy.special import softmax
 
 from pmlcore.criticism.loo import Loo, sum_with_error
-from pmlcore.design import Times
 from pmlcore.errors import ModelError
 from pmlcore.fitted import Fit
-from pmlcore.posterior.training import has_exact_zeros, is_time_to_event, responses
+from pmlcore.posterior.training import has_exact_zeros, is_time_to_event, responses, training_times
 from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.report.display import Legible
 from pmlcore.selection.coarseness import are_coarse
@@ -96,7 +95,7 @@ def _require_comparable(fits: Mapping[Any, Fit]) -> None:
 
 
 def _has_coarse_times(fit: Fit) -> bool:
-    times, frequency = Times.of(responses(fit, "compare")), fit.training_rows("compare").frequency
+    times, frequency = training_times(fit, "compare"), fit.training_rows("compare").frequency
     return is_time_to_event(fit) and are_coarse(times, frequency)
 
 

@@ -21,7 +21,7 @@ from pmlcore.nonparametric import SurvivalCurve, survival_curve
 from pmlcore.nonparametric.risk_sets import Counts, RiskSet, frequencies, has_intervals, rows_of
 from pmlcore.parallel import map_threads, serial_blas
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.training import is_time_to_event, responses
+from pmlcore.posterior.training import is_time_to_event, training_times
 from pmlcore.prediction.draws import ParameterPoints, PosteriorDraws
 from pmlcore.prediction.quantities import Quantity, Timed
 
@@ -70,7 +70,7 @@ class Comparison:
     @classmethod
     def of(cls, fit: Posterior, cohorts: Cohorts, risk: np.ndarray, marks: list[float]) -> Self:
         """The fitted curves are also found at the times in `marks`."""
-        design, times = fit.training_rows(PURPOSE), Times.of(responses(fit, PURPOSE))
+        design, times = fit.training_rows(PURPOSE), training_times(fit, PURPOSE)
         counts, order = frequencies(times, design.frequency), np.argsort(risk, kind="stable")
         members = [order[cohorts.codes[order] == k] for k in range(len(cohorts.labels))]
         limits = np.concatenate([times.lower, times.upper])

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmlcore.criticism.survival.risk_sets import PURPOSE, RiskSets
-from pmlcore.design import Times
 from pmlcore.families.censored import Censored, Continuous
 from pmlcore.families.contract import Parameters
 from pmlcore.nonparametric.risk_sets import frequencies, rows_of
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.record import own_stream
-from pmlcore.posterior.training import responses
+from pmlcore.posterior.training import training_times
 from pmlcore.prediction.draws import ParameterPoints, PosteriorDraws
 
 TINY = 1e-300
@@ -47,7 +46,7 @@ def by_period(at: PosteriorDraws, rows: np.ndarray, cuts: np.ndarray) -> Iterato
     """Those of a censored family at each draw, in the periods that end at the `cuts` and after."""
     fit, family = at.fit, at.fit.family.base
     assert isinstance(family, Censored)
-    times, rng = rows_of(Times.of(responses(fit, PURPOSE)), rows), own_stream(fit, "events")
+    times, rng = rows_of(training_times(fit, PURPOSE), rows), own_stream(fit, "events")
     predictive = at.over_draws(fit.kept_columns(fit.training_rows(PURPOSE).inputs[rows]))
     vague = times.happened & ~times.exact
     for k in range(predictive.eta.shape[-1]):

@@ -19,10 +19,9 @@ from pmlcore.criticism.survival.proportional_hazards import (
     ProportionalHazards,
     without_hazard_ratios,
 )
-from pmlcore.design import Times
 from pmlcore.nonparametric import concordance
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.training import responses, sample_rows
+from pmlcore.posterior.training import sample_rows, training_times
 from pmlcore.prediction.effects import clearest_variables
 from pmlcore.prediction.quantities import Timed
 
@@ -111,7 +110,7 @@ class Review:
     @cached_property
     def concordance(self) -> float:
         """Harrell's, within any strata and without any group effects."""
-        design, times = self.fit.training_rows(PURPOSE), Times.of(responses(self.fit, PURPOSE))
+        design, times = self.fit.training_rows(PURPOSE), training_times(self.fit, PURPOSE)
         if not np.ptp(self._risk):
             return np.nan
         return concordance(times, self._risk, design.frequency, design.strata)

@@ -12,7 +12,7 @@ from pmlcore.inference.draws import Draws
 from pmlcore.model.risk_blocks import RiskBlocks, RiskMeans
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.baseline import estimated_state
-from pmlcore.posterior.training import responses
+from pmlcore.posterior.training import training_times
 
 PURPOSE = "a check of its hazards"
 
@@ -37,7 +37,7 @@ class RiskSets:
     def of(cls, fit: Posterior, drawn: bool = False) -> Self:
         """At the estimate, or at one draw."""
         design, model = fit.training_rows(PURPOSE), fit.model(PURPOSE)
-        rows, blocks = Times.of(responses(fit, PURPOSE)), model.likelihood
+        rows, blocks = training_times(fit, PURPOSE), model.likelihood
         assert isinstance(blocks, RiskBlocks)
         state = estimated_state(model, fit.result, fit.centre)
         if drawn:

@@ -10,7 +10,7 @@ from pmlcore.nonparametric import survival_curve
 from pmlcore.nonparametric.risk_sets import frequencies
 from pmlcore.pages import wording
 from pmlcore.pages.sections.subject import Subject
-from pmlcore.posterior.training import is_time_to_event, observations, responses
+from pmlcore.posterior.training import is_time_to_event, observations, training_times
 from pmlcore.prediction.variables import as_dates
 from pmlcore.report import Section, Table, Text
 from pmlcore.report.digits import counted, format_number, rounded
@@ -68,7 +68,7 @@ def _follow_up(subject: Subject) -> list[Text]:
     if (name := wording.response_name(fit)) != "time":
         text += f", in the units of {name}"
     if fit.design is not None and seen.events == seen.exact:
-        text += _time_watched(Times.of(responses(fit, "a report")), fit.design.frequency)
+        text += _time_watched(training_times(fit, "a report"), fit.design.frequency)
     return [Text(f"{text}.")]
 
 
