@@ -19,9 +19,9 @@ from pmlcore.nonparametric import horizon
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS
 from pmlcore.posterior.training import is_time_to_event, training_times
-from pmlcore.prediction.draws import PosteriorDraws
+from pmlcore.prediction.draws import ParameterPoints, PosteriorDraws
 from pmlcore.prediction.intervals import mean_intervals
-from pmlcore.prediction.population import regrouped
+from pmlcore.prediction.population import are_new, regrouped
 from pmlcore.prediction.quantities import Of, Timed
 
 NODES, HALVINGS = 32, 12  # of the search for a population's median
@@ -122,7 +122,9 @@ def warn_of_tails(fit: Posterior, rows: DesignRows, of: str) -> None:
     family, seen = fit.family.base, fit.follow_up
     if not (seen and seen.right and is_time_to_event(fit)):
         return
-    unseen = _means(PosteriorDraws(fit, plug_in=True), rows, Timed("survival", seen.last))
+    has_new = are_new(rows.groups).any()  # Only a new group's effect needs many draws.
+    at = PosteriorDraws(fit, plug_in=True) if has_new else ParameterPoints.at_estimate(fit)
+    unseen = _means(at, rows, Timed("survival", seen.last))
     if (beyond := unseen > (0.5 if of == "median" else MOST_UNSEEN)).any():
         _warn(
             f"In {_some(beyond)} the {of} rests on times past the last follow-up, "
