@@ -19,6 +19,7 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_events_in_exposure, shares_in_averages
 from pmlcore.prediction.averaged_rows import AveragedRows
 from pmlcore.prediction.averages import Quantities, average, outcomes
+from pmlcore.prediction.contrasts import Contrast, of_step, switches
 from pmlcore.prediction.population import require_choice
 from pmlcore.prediction.quantities import Of, Quantity
 from pmlcore.prediction.survival import require_average, usual_time
@@ -127,15 +128,16 @@ def changes(
     fit: Posterior,
     variables: Sequence[Variable],
     of: Of = "mean",
-    steps: Mapping[Variable, float] | None = None,
+    contrasts: Mapping[Variable, Contrast] | None = None,
 ) -> list[Change]:
-    """Like `effects`, but a number moves by a round step around each row, within the data.
+    """Like `effects`, but a number moves by its contrast, or by a round step around each row.
 
     If the report is `in_ratios`, they are changes in the log mean.
     """
-    steps = round_steps(fit, variables, of) if steps is None else steps
+    if contrasts is None:
+        contrasts = {v: of_step(v, step) for v, step in round_steps(fit, variables, of).items()}
     of = "log_mean" if in_ratios(fit, of) else of
-    wanted = [_step(v, steps[v]) if v in steps else _switches(v) for v in variables]
+    wanted = [_difference(v, contrasts[v]) if v in contrasts else _switches(v) for v in variables]
     owners = [v for v, each in zip(variables, wanted, strict=True) for _ in each.names]
     table = average(fit, wanted, 0.95, default_groups(fit), REPORT_BUDGET, draws=4000, of=of)
     pairs = zip(product(outcomes(fit), owners), table.itertuples(), strict=True)
@@ -191,9 +193,8 @@ def _slope(variable: Variable, counts: np.ndarray | None) -> Quantities:
         return _slopes([variable])
     half = variable.step / 2
     low, high = (np.clip(variable.values + shift, *variable.bounds) for shift in (-half, half))
-    return _difference(
-        variable.name, variable, low, high, per=np.average(high - low, weights=counts)
-    )
+    per = np.average(high - low, weights=counts)
+    return _difference(variable, Contrast(variable.name, low, high), per)
 
 
 def round_steps(fit: Posterior, variables: Sequence[Variable], of: Of) -> dict[Variable, float]:
@@ -205,7 +206,8 @@ def round_steps(fit: Posterior, variables: Sequence[Variable], of: Of) -> dict[V
     numbers = [v for v in variables if v.levels is None]
     steps, bent = {v: v.step for v in numbers}, [v for v in numbers if v.smooth]
     while bent := [v for v in bent if v.shorter(steps[v]) < steps[v]]:
-        wanted = [each for v in bent for each in (_step(v, steps[v]), _slope(v, None))]
+        pairs = ((_difference(v, of_step(v, steps[v])), _slope(v, None)) for v in bent)
+        wanted = [each for pair in pairs for each in pair]
         table = average(fit, wanted, 0.95, default_groups(fit), STEP_BUDGET, STEP_DRAWS, of)
         found = table[["estimate", "sd"]].to_numpy().reshape(-1, len(bent), 2, 2)
         (change, slope), (sd, _) = found.transpose(3, 2, 0, 1)
@@ -216,22 +218,12 @@ def round_steps(fit: Posterior, variables: Sequence[Variable], of: Of) -> dict[V
     return steps
 
 
-def _step(variable: Variable, step: float) -> Quantities:
-    days = "day" if step == 1 else "days"
-    more = f"{days} later" if variable.kind == "date" else "more"
-    return _difference(f"{step:,.12g} {more} in {variable.name}", variable, *variable.around(step))
-
-
-def _difference(
-    name: str, variable: Variable, before: np.ndarray, after: np.ndarray, per: float = 1.0
-) -> Quantities:
+def _difference(variable: Variable, contrast: Contrast, per: float = 1.0) -> Quantities:
     def measure(rows: AveragedRows) -> np.ndarray:
-        return (
-            np.diff(rows.means(variable, (x[rows.positions] for x in (before, after))), axis=0)
-            / per
-        )
+        ends = (x[rows.positions] for x in (contrast.before, contrast.after))
+        return np.diff(rows.means(variable, ends), axis=0) / per
 
-    return Quantities([name], measure, cost=3)
+    return Quantities([contrast.words], measure, cost=3)
 
 
 def _contrasts(variable: Variable) -> Quantities:
@@ -245,9 +237,7 @@ def _contrasts(variable: Variable) -> Quantities:
 
 
 def _switches(variable: Variable) -> Quantities:
-    reference, *others = map(variable.label, range(len(variable.levels)))
-    names = [f"{variable.name} = {label} rather than {reference}" for label in others]
-    return _from_reference(names, variable)
+    return _from_reference(switches(variable), variable)
 
 
 def _from_reference(names: list[str], variable: Variable, per: float = 1.0) -> Quantities:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmlcore.criticism.survival import contrasts
 from pmlcore.criticism.survival.risk_sets import PURPOSE
 from pmlcore.formula.expressions import Call, columns_of
 from pmlcore.formula.parsing import term_name
 from pmlcore.formula.terms import Term
 from pmlcore.posterior import Posterior
+from pmlcore.prediction import contrasts
 from pmlcore.prediction.smooths import smooths_of
 from pmlcore.prediction.variables import Variable, variables_of
 

@@ -11,7 +11,6 @@ import pandas as pd
 from pmlcore.criticism.misfits import Misfit, find_misfit
 from pmlcore.criticism.replicates import Calibration, Replicates
 from pmlcore.criticism.sensitivity import sensitivity
-from pmlcore.criticism.survival.contrasts import Contrast, of_bend
 from pmlcore.criticism.survival.review import Review
 from pmlcore.errors import PmlError
 from pmlcore.formula.expressions import columns_of
@@ -22,6 +21,7 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event, responses
 from pmlcore.prediction import effects
 from pmlcore.prediction.averages import outcomes
+from pmlcore.prediction.contrasts import Contrast, of_bend, of_step
 from pmlcore.prediction.effects import Change, Curves
 from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.smooths import PartialEffect, smooths_of
@@ -146,8 +146,9 @@ class Subject:
         return {c.words: c for c in found if not ratios.changes_shape(self.fit, c.variable)}
 
     def _changes_in(self, of: Of) -> list[Change]:
-        stepped = effects.changes(self.fit, self._straight, of, self.steps)
-        return [*stepped, *ratios.changes(self.fit, self._bent, of)] if self._bent else stepped
+        steps = {variable: of_step(variable, step) for variable, step in self.steps.items()}
+        found, bent = effects.changes(self.fit, self._straight, of, steps), self._bent
+        return [*found, *effects.changes(self.fit, [*bent], of, bent)] if bent else found
 
     @cached_property
     def _bent(self) -> dict[Variable, Contrast]:

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.criticism.misfits.candidates import quoted
-from pmlcore.criticism.survival.contrasts import round_quantiles
 from pmlcore.criticism.survival.curves import Comparison
 from pmlcore.criticism.survival.proportional_hazards import (
     MATERIAL,
@@ -18,6 +17,7 @@ from pmlcore.pages.rewriting import with_strata
 from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event
+from pmlcore.prediction.contrasts import round_quantiles
 from pmlcore.prediction.variables import variables_of
 from pmlcore.report import Figures, Section, Table, Text, Verdict
 from pmlcore.report.digits import format_number, rounded

@@ -1,7 +1,7 @@
-"""Changes in a variable that a hazard ratio or a time ratio can be stated for.
+"""Changes in a variable, in the words that a report states them in.
 
-A step has one ratio only where the terms are straight in the variable, and a doubling only where
-they are straight in its logarithm. Any other shape needs two named values.
+A step has one hazard or time ratio only where the terms are straight in the variable, and a
+doubling only where they are straight in its logarithm. Any other shape needs two named values.
 """
 
 from collections.abc import Callable, Sequence
@@ -31,15 +31,14 @@ def of_levels(variable: Variable) -> list[Contrast]:
     def throughout(level: int) -> Any:
         return variable.levels.take(np.full(len(variable.values), level))
 
-    name, reference = variable.name, throughout(0)
-    return [
-        Contrast(
-            f"{name} = {variable.label(k)} rather than {variable.label(0)}",
-            reference,
-            throughout(k),
-        )
-        for k in range(1, len(variable.levels))
-    ]
+    reference, each = throughout(0), enumerate(switches(variable), start=1)
+    return [Contrast(words, reference, throughout(level)) for level, words in each]
+
+
+def switches(variable: Variable) -> list[str]:
+    """The words for each level against the reference."""
+    reference, *others = map(variable.label, range(len(variable.levels)))
+    return [f"{variable.name} = {label} rather than {reference}" for label in others]
 
 
 def of_step(variable: Variable, step: float) -> Contrast:
