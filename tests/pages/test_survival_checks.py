@@ -84,7 +84,7 @@ def test_crossing_hazards_are_named_and_the_remedy_cures_them(words):
         in text
     )
     assert "The fit passed its checks" not in text
-    (banner,) = survival_checks.banners(Subject(fit, {}))
+    (banner,) = survival_checks.concerns(Subject(fit, {}))
     assert banner.code == "Surv(days, left) ~ x + strata(arm)"
     assert "The fit passed its checks" in words(cured := pml.fit(banner.code, rows, seed=1))
     assert "See the findings of plain." in words({"plain": fit, "cured": cured})
@@ -109,7 +109,7 @@ def drifting(values, count=1500):
 def test_a_number_is_cut_into_strata_that_hold_any_new_row(term, values):
     rows = drifting(values)
     fit = pml.fit(f"Surv(days) ~ {term} + z", rows, method="mle")
-    (banner,) = survival_checks.banners(Subject(fit, {}))
+    (banner,) = survival_checks.concerns(Subject(fit, {}))
     cured = pml.fit(banner.code, rows, method="mle")
     assert np.bincount(cured.design.strata.astype(int).ravel()).min() > 0.15 * len(rows)
     beyond = pd.DataFrame({"dose": [0.99 * rows["dose"].min(), 1.01 * rows["dose"].max()], "z": 0})
@@ -119,7 +119,7 @@ def test_a_number_is_cut_into_strata_that_hold_any_new_row(term, values):
 def test_a_number_with_few_values_gives_way_to_its_strata():
     rows = drifting(lambda rng, n: rng.integers(1, 4, n))
     fit = pml.fit("Surv(days) ~ dose + z", rows, method="mle")
-    assert survival_checks.banners(Subject(fit, {}))[0].code == "Surv(days) ~ strata(dose) + z"
+    assert survival_checks.concerns(Subject(fit, {}))[0].code == "Surv(days) ~ strata(dose) + z"
 
 
 @pytest.mark.parametrize("term", ["dose", "sqrt(dose)", "poly(dose, 2)", "s(dose)"])

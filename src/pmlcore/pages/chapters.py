@@ -15,7 +15,8 @@ from pmlcore.report.digits import counted, with_minus
 class Chapter:
     """What a report says of one model, of whatever kind. `title` suits a page of it alone.
 
-    It `passed` if its computation did, and `misfits` if it then failed a check of its survival.
+    The `answer` is a few sentences and a figure. The `verdict` says whether to trust the model, if
+    there is anything to judge it by. The other `findings` follow those two.
     """
 
     title: str
@@ -23,14 +24,29 @@ class Chapter:
     family: str
     method: str
     rows: int
-    passed: bool
+    answer: Sequence[Block]
+    verdict: Verdict | None
     findings: Sequence[Block]
     details: Sequence[Section]
-    misfits: bool = False
+
+    @property
+    def passed(self) -> bool:
+        """Whether its computation did."""
+        return not (self.verdict and self.verdict.tone == "bad")
+
+    @property
+    def misfits(self) -> bool:
+        return bool(self.verdict and self.verdict.tone == "warning")
 
     @property
     def outcome(self) -> str:
         return "failed" if not self.passed else "misfits" if self.misfits else "passed"
+
+    @property
+    def opening(self) -> list[Block]:
+        """The answer and the verdict. A failed computation comes first, as it voids the rest."""
+        verdict = [self.verdict] if self.verdict else []
+        return [*self.answer, *verdict] if self.passed else [*verdict, *self.answer]
 
 
 def write_chapters(
@@ -45,7 +61,11 @@ def write_chapters(
     verdicts = [block for section in extra for block in section.blocks if type(block) is Verdict]
     first = next(iter(chapters.values()))
     if len(chapters) == 1:
-        sections = [Section("Findings", [*verdicts, *first.findings]), *extra, *first.details]
+        sections = [
+            Section("Findings", [*first.opening, *verdicts, *first.findings]),
+            *extra,
+            *first.details,
+        ]
         subtitle = f"{first.formula} · {first.family} · {counted(first.rows, 'row')}"
     else:
         details = (Section(f"Model: {name}", each.details) for name, each in chapters.items())
@@ -75,5 +95,5 @@ def _overview(chapters: Mapping[str, Chapter], verdicts: Sequence[Verdict]) -> S
         pd.Index(list(chapters), name="Model"),
         ["Formula", "Family", "Method", "Checks"],
     )
-    own = (Section(name, each.findings) for name, each in chapters.items())
+    own = (Section(name, [*each.opening, *each.findings]) for name, each in chapters.items())
     return Section("Findings", [verdict, *verdicts, Table(cells, words=list(cells)), *own])

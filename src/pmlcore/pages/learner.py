@@ -40,7 +40,8 @@ def chapter(learner: LearnerRecord) -> Chapter:
         family=learner.kind,
         method=lines["Method"],
         rows=learner.rows,
-        passed=True,
-        findings=[Text(finding)],
+        answer=[Text(finding)],
+        verdict=None,
+        findings=[],
         details=[Section("Model", blocks)],
     )

@@ -12,6 +12,7 @@ from pmlcore.errors import listing
 from pmlcore.pages.chapters import Chapter, plain_table
 from pmlcore.prediction.variables import as_dates
 from pmlcore.report import (
+    Answer,
     Block,
     Checks,
     Facts,
@@ -79,24 +80,32 @@ def chapter(mixture: MixtureRecord) -> Chapter:
         family=f"mixture of {counted(mixture.components, 'Gaussian')}",
         method=mixture.method,
         rows=mixture.rows,
-        passed=all(check.passed for check in mixture.checks),
+        answer=[_answer(mixture)],
+        verdict=_failure(mixture),
         findings=_findings(mixture),
         details=details,
     )
 
 
-def _findings(mixture: MixtureRecord) -> list[Block]:
+def _answer(mixture: MixtureRecord) -> Answer:
     headline = f"The rows are described by {counted(mixture.components, 'cluster')}."
     detail = "That number was given, not chosen from the data."
     if mixture.scores is not None:
         tried = listing(mixture.scores.index, most=10)
         detail = f"It was chosen from {tried}, and no smaller number predicts unseen rows as well."
     detail += f" {SHAPES[mixture.covariance]}" * (mixture.components > 1)
-    blocks: list[Block] = [Verdict("plain", headline, detail)]
+    return Answer(headline, detail)
+
+
+def _failure(mixture: MixtureRecord) -> Verdict | None:
     if faults := " ".join(f"{c.name}: {c.detail}." for c in mixture.checks if not c.passed):
-        blocks.insert(0, Verdict("bad", "The fit failed its checks, so do not rely on it.", faults))
+        return Verdict("bad", "The fit failed its checks, so do not rely on it.", faults)
+    return None
+
+
+def _findings(mixture: MixtureRecord) -> list[Block]:
     if mixture.components == 1:
-        return blocks
+        return []
     largest = np.sort(np.argsort(-mixture.weights)[:MOST_FINDINGS])
     items = [Finding(f"{mixture.weights[k]:.0%}", _portrait(mixture, k)) for k in largest]
     sure = mixture.certainty
@@ -105,7 +114,7 @@ def _findings(mixture: MixtureRecord) -> list[Block]:
         "Clusters summarize the shape of the data, and need not be real kinds of thing: one skewed "
         "or curved group can take several Gaussians to describe."
     )
-    return [*blocks, Findings(items), Text(overlap), Text(caveat, "quiet")]
+    return [Findings(items), Text(overlap), Text(caveat, "quiet")]
 
 
 def _portrait(mixture: MixtureRecord, k: int) -> str:

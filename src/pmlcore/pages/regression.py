@@ -20,6 +20,7 @@ from pmlcore.pages.sections import (
     survival_checks,
 )
 from pmlcore.pages.sections.subject import Subject
+from pmlcore.pages.sections.verdict import verdict
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event
 from pmlcore.report import Section
@@ -43,13 +44,16 @@ SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
 
 
 def chapter(
-    fit: Posterior, truth: Mapping[str, float] | None = None, time: float | None = None
+    fit: Posterior,
+    truth: Mapping[str, float] | None = None,
+    time: float | None = None,
+    focus: str | None = None,
 ) -> Chapter:
     """`truth` has the parameters of a simulated table, and `time` is when to state survival.
 
-    What the model has no use for is ignored.
+    `focus` is the variable that the analysis is about. What the model has no use for is ignored.
     """
-    subject = Subject(fit, truth or {}, time=time)
+    subject = Subject(fit, truth or {}, time=time, focus=focus)
     what = wording.response_name(fit)
     if is_time_to_event(fit):
         what = f"the time to {wording.the_event(fit)}"
@@ -61,10 +65,10 @@ def chapter(
         family=fit.family.name,
         method=printout.METHOD_NAMES.get(fit.method, fit.method),
         rows=fit.rows,
-        passed=not fit.result.failures,
-        findings=findings.section(subject).blocks,
+        answer=[],
+        verdict=verdict(subject),
+        findings=findings.blocks(subject),
         details=[section for make in SECTIONS if (section := make(subject))],
-        misfits=subject.misses_times,
     )
 
 
@@ -75,7 +79,9 @@ def write_report(
     title: str | None = None,
     truth: Mapping[str, float] | None = None,
     time: float | None = None,
+    focus: str | None = None,
 ) -> None:
     """Write one self-contained page on fits, which are given by name."""
     require_times(fits.values(), time)
-    write_chapters({name: chapter(fit, truth, time) for name, fit in fits.items()}, path, title)
+    chapters = {name: chapter(fit, truth, time, focus) for name, fit in fits.items()}
+    write_chapters(chapters, path, title)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pmlcore.report.blocks import (
+        Answer,
         Block,
         Checks,
         Facts,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _HOMES = {"Panel": "canvas", "as_figure": "canvas", "write_page": "page"}  # The rest are blocks.
 
 __all__ = [
+    "Answer",
     "Block",
     "Checks",
     "Facts",

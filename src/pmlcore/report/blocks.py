@@ -43,13 +43,22 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """What a page opens with: a sentence in large type, and a few more that complete it."""
+
+    headline: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
 class Verdict:
-    """A coloured banner, which may end with some `code` to copy."""
+    """A coloured banner, which may end with some `code` to copy, or with a list of `points`."""
 
     tone: Tone
     headline: str
     detail: str = ""
     code: str = ""
+    points: Sequence[Verdict] = ()
 
 
 @dataclass(frozen=True)
@@ -112,5 +121,16 @@ class Section:
 
 
 Block = (
-    Text | Link | Picture | Verdict | Findings | Facts | Checks | Table | Figures | Folded | Section
+    Text
+    | Link
+    | Picture
+    | Answer
+    | Verdict
+    | Findings
+    | Facts
+    | Checks
+    | Table
+    | Figures
+    | Folded
+    | Section
 )

@@ -8,7 +8,7 @@ import pandas as pd
 from pmlcore.errors import listing
 from pmlcore.information import entropy
 from pmlcore.pages import wording
-from pmlcore.pages.sections import groups, misfits, prior, smooths, survival, survival_checks
+from pmlcore.pages.sections import groups, prior, smooths, survival
 from pmlcore.pages.sections.subject import MOST_FINDINGS, Subject
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, is_time_to_event, responses
@@ -16,7 +16,7 @@ from pmlcore.prediction.draws import ParameterPoints
 from pmlcore.prediction.effects import Change, cycle_of, default_groups, why_undetermined
 from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.spans import Span
-from pmlcore.report import Block, Finding, Findings, Section, Text, Verdict
+from pmlcore.report import Block, Finding, Findings, Text
 from pmlcore.report.digits import counted, interval, ratios
 
 WORSE_THAN_AVERAGE = -0.05  # an R² that no prior's pull or sampling error explains
@@ -28,10 +28,8 @@ SHAPES = {  # by whether a curve peaks, and whether it dips
 }
 
 
-def section(subject: Subject) -> Section:
-    blocks: list[Block] = [verdict(subject), *misfits.banners(subject)]
-    blocks += survival_checks.banners(subject)
-    blocks += [*prior.warnings(subject), *survival.notices(subject)]
+def blocks(subject: Subject) -> list[Block]:
+    blocks: list[Block] = [*survival.notices(subject), *prior.notices(subject)]
     found = _from_effects(subject) if subject.has_rows else _from_terms(subject)
     if found:
         blocks.append(Text(_lead(subject)))
@@ -47,29 +45,7 @@ def section(subject: Subject) -> Section:
         blocks.append(Text("The model has no coefficients, only baseline hazards.", "quiet"))
     elif not subject.fit.groups:
         blocks.append(Text("The model has no predictors, so see its estimates below."))
-    return Section("Findings", blocks)
-
-
-def verdict(subject: Subject) -> Verdict:
-    result = subject.fit.result
-    if result.failures:
-        faults = " ".join(f"{check.name}: {check.detail}." for check in result.failures)
-        headline = "The fit failed its checks, so do not rely on the numbers below."
-        return Verdict("bad", headline, f"{faults} {result.advice}")
-    if subject.misses_times:
-        return Verdict("quiet", "The computation passed its checks, but the model did not.")
-    how = "It converged" if result.checks else "It has a closed form"
-    if (found := survival_checks.passed(subject)) and not subject.fit.cautions:
-        return Verdict("good", "The fit passed its checks.", f"{how}, and {found}.")
-    if (
-        not subject.simulates
-        or subject.replicates.statistics.empty
-        or subject.fit.cautions
-        or subject.misfit
-    ):
-        return Verdict("good", "The computation passed its checks.")
-    detail = f"{how}, and tables simulated from it look like the real one."
-    return Verdict("good", "The fit passed its checks.", detail)
+    return blocks
 
 
 def _lead(subject: Subject) -> str:

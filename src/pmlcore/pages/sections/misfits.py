@@ -48,7 +48,7 @@ NO_REMEDY = (
 )
 
 
-def banners(subject: Subject) -> list[Verdict]:
+def concerns(subject: Subject) -> list[Verdict]:
     """A caution that the misfit repeats lends it its first sentence, and has no banner."""
     misfit, found = subject.misfit, []
     merged = subject.suspicions if misfit.has_remedy else {}

@@ -38,22 +38,29 @@ def section(subject: Subject) -> Section | None:
     return Section(title, [Text(lead), Table(_cells(subject, shown), caption, words=["Note"])])
 
 
-def warnings(subject: Subject) -> list[Verdict]:
-    """For the findings: a prior that the data contradict, or that speaks for them."""
+def concerns(subject: Subject) -> list[Verdict]:
+    if not (conflicts := _diagnosed(subject, "conflict")):
+        return []
+    detail = (
+        f"They point to different values of {listing(conflicts)}, and the estimates are a "
+        "compromise. Check the prior's centre and units, or widen it."
+    )
+    return [Verdict("warning", "The prior conflicts with the data.", detail)]
+
+
+def notices(subject: Subject) -> list[Text]:
+    slopes = wording.slope_names(subject.fit)
+    weak = [name for name in _diagnosed(subject, "prior dominates") if name in slopes]
+    text = f"The prior says more than the data about {listing(weak)}."
+    return [Text(text, "quiet")] if weak else []
+
+
+def _diagnosed(subject: Subject, diagnosis: str) -> list[str]:
     is_measured = subject.uses_prior and subject.has_rows and len(subject.summary)
     if not is_measured or isinstance(subject.sensitivity, str):
         return []
-    diagnosis = subject.sensitivity["diagnosis"].drop(wording.smooth_names(subject.fit))
-    if len(conflicts := diagnosis.index[diagnosis == "conflict"]):
-        detail = (
-            f"They point to different values of {listing(conflicts)}, and the estimates are a "
-            "compromise. Check the prior's centre and units, or widen it."
-        )
-        return [Verdict("warning", "The prior conflicts with the data.", detail)]
-    slopes = diagnosis[wording.slope_names(subject.fit)]
-    if len(weak := slopes.index[slopes == "prior dominates"]):
-        return [Verdict("quiet", f"The prior says more than the data about {listing(weak)}.")]
-    return []
+    found = subject.sensitivity["diagnosis"].drop(wording.smooth_names(subject.fit))
+    return list(found.index[found == diagnosis])
 
 
 def _cells(subject: Subject, table: pd.DataFrame) -> pd.DataFrame:

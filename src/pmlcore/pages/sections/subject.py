@@ -73,6 +73,7 @@ class Subject:
     truth: Mapping[str, float]
     of: str = "mean"
     time: float | None = None
+    focus: str | None = None
 
     @cached_property
     def quantity(self) -> Of:
@@ -233,12 +234,6 @@ class Subject:
             return None
         marks = [self.quantity.time] if isinstance(self.quantity, Timed) else []
         return Review(self.fit, marks, {v.name: step for v, step in self.steps.items()})
-
-    @property
-    def misses_times(self) -> bool:
-        """Whether the model fails one of those."""
-        review = None if self.fit.result.failures else self.review
-        return bool(review and (review.drifts or review.miss or review.misfit))
 
     @cached_property
     def misfit(self) -> Misfit:

@@ -12,22 +12,26 @@ from pmlcore.posterior.training import is_time_to_event
 from pmlcore.prediction.effects import Change
 from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.survival import least_follow_up
-from pmlcore.report import Finding, Verdict
+from pmlcore.report import Finding, Text, Verdict
 from pmlcore.report.digits import counted, ratios, rounded
 
 NEGLIGIBLE = 0.01  # points
 
 
-def notices(subject: Subject) -> list[Verdict]:
-    """Why the findings are not in survival, or that they go past the last follow-up."""
+def concerns(subject: Subject) -> list[Verdict]:
+    """That the findings go past the last follow-up."""
     fit, of, seen = subject.fit, subject.quantity, subject.fit.follow_up
-    if not (seen and subject.has_rows):
+    if not (seen and isinstance(of, Timed) and of.time > seen.last):
         return []
-    if isinstance(of, Timed) and of.time > seen.last:
-        headline = f"The time {of.time:,.6g} is past the last follow-up, {seen.last:,.6g}."
-        detail = f"The findings rest on the shape of the {fit.family.name} distribution alone."
-        return [Verdict("warning", headline, detail)]
-    if of != "link" or not subject.changes:
+    headline = f"The time {of.time:,.6g} is past the last follow-up, {seen.last:,.6g}."
+    detail = f"The findings rest on the shape of the {fit.family.name} distribution alone."
+    return [Verdict("warning", headline, detail)]
+
+
+def notices(subject: Subject) -> list[Text]:
+    """Why the findings are not in survival."""
+    fit, seen = subject.fit, subject.fit.follow_up
+    if not (seen and subject.has_rows and subject.quantity == "link" and subject.changes):
         return []
     if has_sparse_strata(fit):
         reason = f"The {seen.strata:,} strata are too many or too small for a survival curve each."
@@ -38,9 +42,9 @@ def notices(subject: Subject) -> list[Verdict]:
             "cox fit knows nothing of survival after that."
         )
     if subject.time is None:
-        return [Verdict("quiet", "The findings are hazard ratios.", reason)]
+        return [Text(f"The findings are hazard ratios. {reason}", "quiet")]
     headline = f"There are no findings at {wording.moment(fit, subject.time)}, only hazard ratios."
-    return [Verdict("warning", headline, reason)]
+    return [Text(f"{headline} {reason}")]
 
 
 def baselines(subject: Subject) -> list[Finding]:

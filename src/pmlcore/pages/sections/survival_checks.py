@@ -139,7 +139,7 @@ def passed(subject: Subject) -> str:
     return "no hazard ratio clearly changes much with time"
 
 
-def banners(subject: Subject) -> list[Verdict]:
+def concerns(subject: Subject) -> list[Verdict]:
     if not subject.review or subject.fit.result.failures:
         return []
     if subject.review.miss:
