@@ -177,15 +177,21 @@ class Fit(Posterior, Shown):
         return plots.plot(self, kind)
 
     def report(
-        self, path: PathLike, *, title: str | None = None, time: float | None = None
+        self,
+        path: PathLike,
+        *,
+        focus: str | None = None,
+        title: str | None = None,
+        time: float | None = None,
     ) -> None:
         """Write one self-contained HTML page: findings, checks, estimates and figures.
 
+        It opens with the effect of the column `focus`, or else with the largest clear effect.
         For times to an event, the findings are in survival at `time`, or else at a round time.
         """
         from pmlcore.pages.regression import write_report
 
-        write_report({"model": self}, path, title=title, time=time)
+        write_report({"model": self}, path, title=title, time=time, focus=focus)
 
     def to_arviz(self, *, log_likelihood: bool = False) -> xr.DataTree:
         """The draws as a DataTree that ArviZ takes. Its `loo` needs the rows' `log_likelihood`."""

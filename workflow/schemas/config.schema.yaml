@@ -92,6 +92,7 @@ properties:
             groups: {type: string, description: a column whose groups are held out whole}
             loss: {format: loss of folds}
 
+        focus: {type: string, description: the column whose effect the report opens with}
         time: {type: number, description: the time by which an event is forecast}
 
         costs:

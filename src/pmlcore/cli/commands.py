@@ -85,6 +85,7 @@ def fit(
     trials: Annotated[str | None, text("COLUMN", "Binomial trials in each row.")] = None,
     frequency: Annotated[str | None, text("COLUMN", "How many times each row occurred.")] = None,
     offset: Annotated[str | None, text("COLUMN", "A known part of the linear predictor.")] = None,
+    focus: Annotated[str | None, text("COLUMN", "The variable that the report is about.")] = None,
     time: Annotated[
         float | None, text("T", "When the report states survival. Default: a round one.")
     ] = None,
@@ -145,13 +146,15 @@ def fit(
     )
     if time is not None and not out:
         raise ModelError("--time is for the report, so give --out too. Or use pmlcore predict.")
+    if focus is not None and not out:
+        raise ModelError("--focus is for the report, so give --out too.")
     fitted = fit_model(source, model)
     summary = summary_table(fitted)
     if out:
         # No file takes its place until all three are whole.
         with replacing(out / "fit.nc") as saved, replacing(out / "report.html") as page:
             fitted.save(saved)
-            fitted.report(page, time=time)
+            fitted.report(page, focus=focus, time=time)
             write_csv(summary, out / "summary.csv")
     if layout == "table":
         show(f"{fitted}\n")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pmlcore.files import PathLike
 from pmlcore.pages import printout, wording
 from pmlcore.pages.chapters import Chapter, write_chapters
+from pmlcore.pages.focus import require_focus
 from pmlcore.pages.horizon import require_times
 from pmlcore.pages.sections import (
     checks,
@@ -83,5 +84,6 @@ def write_report(
 ) -> None:
     """Write one self-contained page on fits, which are given by name."""
     require_times(fits.values(), time)
+    require_focus(fits.values(), focus)
     chapters = {name: chapter(fit, truth, time, focus) for name, fit in fits.items()}
     write_chapters(chapters, path, title)

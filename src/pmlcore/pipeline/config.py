@@ -32,6 +32,7 @@ class Analysis:
     folds: Folds | None
     costs: dict[str, dict[str, float]] | None
     time: float | None = None
+    focus: str | None = None
 
     @property
     def cost_table(self) -> pd.DataFrame | None:
@@ -92,6 +93,7 @@ def _analysis(name: str, document: Document) -> Analysis:
         folds=None if folds is None else Folds(**folds),
         costs=given.get("costs"),
         time=given.get("time"),
+        focus=given.get("focus"),
     )
 
 

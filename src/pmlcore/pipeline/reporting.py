@@ -6,9 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from pmlcore.classifiers import Learner, MultiLabel
+from pmlcore.fitted import Fit
 from pmlcore.mixtures import Mixture
 from pmlcore.pages import regression
 from pmlcore.pages.chapters import Chapter, write_chapters
+from pmlcore.pages.focus import require_focus
 from pmlcore.pipeline.config import Analysis
 from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.kinds import Fitted
@@ -26,9 +28,8 @@ def write_analysis(
 ) -> dict[str, list[Chapter]]:
     """Write the page, and give each model's chapters. Several labels have one each."""
     truth = analysis.source.truth if isinstance(analysis.source, Simulation) else None
-    chapters = {
-        name: _chapters(name, model, truth, analysis.time) for name, model in models.items()
-    }
+    require_focus((model for model in models.values() if isinstance(model, Fit)), analysis.focus)
+    chapters = {name: _chapters(name, model, truth, analysis) for name, model in models.items()}
     extra = [
         ranking.section(models, held),
         estimators.section(models),
@@ -44,7 +45,7 @@ def write_analysis(
 
 
 def _chapters(
-    name: str, model: Fitted, truth: Mapping[str, float] | None, time: float | None
+    name: str, model: Fitted, truth: Mapping[str, float] | None, analysis: Analysis
 ) -> dict[str, Chapter]:
     match model:
         case MultiLabel():
@@ -54,4 +55,5 @@ def _chapters(
         case Mixture() | Learner():
             return {name: model.chapter()}
     # A simulation's slopes are on the time, and a Cox model's on the hazard.
-    return {name: regression.chapter(model, None if model.family.has_baseline else truth, time)}
+    truth = None if model.family.has_baseline else truth
+    return {name: regression.chapter(model, truth, analysis.time, analysis.focus)}
