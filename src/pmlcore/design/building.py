@@ -34,6 +34,7 @@ from pmlcore.formula.limits import MAX_TERM_COLUMNS
 from pmlcore.formula.parsing import Formula, PinnedFormula, parse_formula
 from pmlcore.formula.transforms import BASES, Transform
 from pmlcore.io.columns import kind_of
+from pmlcore.io.files import source_of
 from pmlcore.io.labels import Label, present_labels
 from pmlcore.io.reading import column_names
 
@@ -110,7 +111,7 @@ def build_design(
         indexed = layout.wide_factors(len(rows))
     layout = replace(layout, indexed=indexed or ())
     encoder = Encoder.for_formula(parsed, dict(rows.kinds), layout, conventions, labels)
-    encoder = replace(encoder, roles=texts)
+    encoder = replace(encoder, roles=texts, source=source_of(table))
     X = layout.matrix(rows)
 
     unpenalized = (term for term in layout.terms if term.start < layout.unpenalized)

@@ -69,7 +69,7 @@ class Encoder:
     `roles` holds the text of the offset, the trials and the like. With `adds_intercept`, a column
     of ones goes before those of the formula or the array. `header` names an array's columns, if it
     came as a DataFrame. The last `terms` are those of any further linear predictors, so many for
-    each as `further` says.
+    each as `further` says. `source` names the file that the table was read from.
     """
 
     terms: tuple[str, ...]
@@ -83,6 +83,7 @@ class Encoder:
     groups: tuple[GroupEncoder, ...] = field(default=(), repr=False)
     header: tuple[str, ...] = field(default=(), repr=False)
     further: dict[Owner, int] = field(default_factory=dict, repr=False)
+    source: str = field(default="", repr=False, compare=False)
 
     @classmethod
     def for_formula(
@@ -325,6 +326,7 @@ class Encoder:
             **({"roles": dict(self.roles)} if self.roles else {}),
             **({"groups": {g.name: dict(g.labels) for g in self.groups}} if self.groups else {}),
             **({"adds_intercept": True} if self.adds_intercept else {}),
+            **({"source": self.source} if self.source else {}),
         }
 
     @classmethod
@@ -351,4 +353,4 @@ class Encoder:
                 )
             encoder = encoder.with_intercept() if adds_intercept else encoder
             require(list(encoder.terms) == state["terms"], "its terms do not follow from it")
-            return replace(encoder, roles=saved.roles(state))
+            return replace(encoder, roles=saved.roles(state), source=saved.source(state))

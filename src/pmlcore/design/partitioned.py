@@ -114,8 +114,9 @@ def first_pass(
 
     learned |= splines_at_quantiles(parsed, Selection.of(witnesses.table), scan)
     design = build_design(formula, sample, roles=texts, learned=learned, indexed=())
+    encoder = replace(design.encoder, source=table.source)
     partitioned = PartitionedDesign(
-        **vars(replace(design, dropped=dropped)),
+        **vars(replace(design, dropped=dropped, encoder=encoder)),
         partitions=table,
         schema=schema,
         count=count,

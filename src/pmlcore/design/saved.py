@@ -42,6 +42,11 @@ def roles(state: State) -> dict[str, str]:
     return dict(texts)
 
 
+def source(state: State) -> str:
+    require(isinstance(name := state.get("source", ""), str), "its source is not a name")
+    return name
+
+
 def formula(state: State) -> Formula:
     require(_are_distinct(state["header"], str), "its header is not a list of names")
     text = state["formula"]

@@ -18,6 +18,7 @@ import pyarrow as pa
 from pmlcore.errors import DataError, PmlError, listing, suggestion
 
 STANDARD_INPUT = "-"
+UNNAMED = "The open file"
 
 _ARROW_CODECS = {
     "gzip": rb"\x1f\x8b",
@@ -99,7 +100,7 @@ def content_of(data: Any) -> Content:
     """The content of a path, of an open file, or for "-" of standard input."""
     if not isinstance(data, str | os.PathLike):
         name = getattr(data, "name", None)
-        return _drain(data, name if isinstance(name, str) else "The open file")
+        return _drain(data, name if isinstance(name, str) else UNNAMED)
     if os.fspath(data) == STANDARD_INPUT:
         if sys.stdin is None or sys.stdin.isatty():
             raise DataError("`-` stands for standard input, and no table is piped into that.")

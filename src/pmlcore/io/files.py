@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from pmlcore.errors import DataError, listing
-from pmlcore.io.contents import Content, reading
+from pmlcore.io.contents import UNNAMED, Content, reading
 from pmlcore.io.delimited import from_delimited
 from pmlcore.io.encodings import Expected
 from pmlcore.io.formats import format_of
@@ -31,6 +32,13 @@ class File:
     content: Content
     sheet: Sheet = None
     encoding: str | None = None
+
+    @property
+    def name(self) -> str:
+        """What a report calls it, without its folder. An open file may have no name."""
+        if self.content.title == UNNAMED:
+            return ""
+        return table_name(self.content.title, self.sheet)
 
     def open(self, expected: Expected | None = None) -> Source:
         with reading(self.content.title, "a table"):
@@ -71,6 +79,17 @@ class Labelled(Protocol):
 
     @property
     def attrs(self) -> Mapping[Any, Any]: ...
+
+
+def table_name(path: str | PurePath, sheet: Sheet = None) -> str:
+    """A file's or a folder's own name, and any sheet that was chosen by its name."""
+    name = PurePath(path).name.encode(errors="replace").decode()  # A name need not be UTF-8.
+    return name + f", sheet {sheet}" * isinstance(sheet, str)
+
+
+def source_of(rows: Labelled) -> str:
+    """The name of the file that rows were read from, if there is one."""
+    return file.name if isinstance(file := rows.attrs.get("file"), File) else ""
 
 
 def name_rows(rows: Labelled | pd.Index, faulty: np.ndarray) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pmlcore import progress
 from pmlcore.errors import DataError, PmlError
+from pmlcore.io.files import table_name
 from pmlcore.io.folders import Folder, Piece, is_folder
 from pmlcore.parallel import add, serial_blas
 
@@ -21,6 +22,7 @@ class Partitions:
 
     frame: Any
     options: dict[str, Any] = field(default_factory=dict)
+    source: str = ""  # the name of the folder, if it was read from one
 
     @property
     def header(self) -> list[str]:
@@ -74,7 +76,7 @@ def as_partitions(data: Any, **options: Any) -> Partitions:
     with dask.config.set({"dataframe.convert-string": False}):
         read = partial(_read, list(folder.empty.columns))
         frame = dd.from_map(read, folder.pieces, meta=folder.empty, enforce_metadata=False)
-    return Partitions(frame, options)
+    return Partitions(frame, options, table_name(Path(data).expanduser().absolute()))
 
 
 def _read(header: list[str], piece: Piece, columns: list[str] | None = None) -> pd.DataFrame:

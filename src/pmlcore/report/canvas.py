@@ -3,13 +3,15 @@
 import io
 import math
 import re
+import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 import matplotlib.style
 import numpy as np
@@ -21,7 +23,7 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import AutoLocator, MaxNLocator
+from matplotlib.ticker import AutoLocator, MaxNLocator, ScalarFormatter
 from matplotlib.transforms import Bbox
 
 INK, GREY, RULE = "#1c2733", "#5d6b7a", "#e3e8ee"
@@ -43,7 +45,7 @@ STYLE = {
     "axes.spines.right": False,
     "axes.spines.left": False,
     "axes.axisbelow": True,
-    "axes.formatter.limits": (-4, 7),
+    "axes.formatter.limits": (-4, 15),
     "axes.formatter.offset_threshold": 6,
     "date.converter": "concise",
     "legend.edgecolor": "none",
@@ -57,6 +59,9 @@ STYLE = {
     "svg.hashsalt": "pmlcore",
 }
 PADDING = 4.5  # points around a panel
+NARROW, WIDE = 3.7, 4.2  # inches: what a phone shows at full size, and the most that it can shrink
+CROWDED = 190  # points: an axis that is shorter gets fewer ticks
+MULTIPLES = {"T": 1e12, "B": 1e9, "M": 1e6, "k": 1e3}
 _STYLING = threading.RLock()
 
 
@@ -66,7 +71,24 @@ class Panel:
 
     description: str
     draw: Callable[[Axes], None]
-    size: tuple[float, float] = (3.7, 2.6)
+    size: tuple[float, float] = (NARROW, 2.6)
+
+    @property
+    def for_phone(self) -> Self | None:
+        """The same plot laid out again, if shrinking it would leave its text too small."""
+        return replace(self, size=(NARROW, self.size[1])) if self.size[0] > WIDE else None
+
+
+class _Ticks(ScalarFormatter):
+    """Writes large numbers as 20k or 1.5M, or with commas if they lie close together."""
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        labels = super().format_ticks(values)
+        if len(values) < 2 or self.offset or not 1e4 <= (largest := np.abs(values).max()) < 1e15:
+            return labels
+        most = min(largest, 10 * abs(values[1] - values[0]))
+        suffix, unit = next(((k, x) for k, x in MULTIPLES.items() if x <= most), ("", 1))
+        return [self.fix_minus(f"{x / unit:z,.12g}{suffix * bool(x)}") for x in values]
 
 
 def as_figure(panels: Sequence[Panel]) -> Figure:
@@ -99,6 +121,7 @@ def as_svg(panel: Panel, prefix: str) -> str:
         canvas = FigureCanvasSVG(figure := Figure(panel.size, dpi=72))
         _draw(panel, axes := figure.add_axes((0.2, 0.2, 0.7, 0.7)))
         _fill_figure(axes)
+        _fit_across(axes)
         canvas.print_svg(file, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
 
     def tidy(tag: re.Match[str]) -> str:
@@ -141,6 +164,23 @@ def _fill_figure(axes: Axes) -> None:
         axes.set_position(Bbox(corners.reshape(2, 2) / whole.size))
 
 
+def _fit_across(axes: Axes) -> None:
+    """Keep the title and the label of x within the figure, and the ticks of x apart."""
+    whole, label = axes.figure.bbox.width, axes.xaxis.label
+    if (width := label.get_window_extent().width) > whole:
+        label.set_text(textwrap.fill(label.get_text(), int(len(label.get_text()) * whole / width)))
+        axes.set_position(Bbox.from_bounds(0.2, 0.2, 0.7, 0.7))
+        _fill_figure(axes)
+    titles = (text for text in axes.get_children() if isinstance(text, Text))
+    title = axes.get_title("left")
+    for text in (label, *(text for text in titles if title and text.get_text() == title)):
+        if (excess := text.get_window_extent().x1 - whole) > 0:
+            text.set_x(text.get_position()[0] - excess / axes.bbox.width)
+    locator = axes.xaxis.get_major_locator()
+    if axes.bbox.width < CROWDED and type(locator) is MaxNLocator:
+        locator.set_params(nbins=4, min_n_ticks=2)
+
+
 def _draw(panel: Panel, axes: Axes) -> None:
     axes.tick_params(color="#b9c3ce", labelcolor=GREY, labelsize=8.5, length=3, left=False)
     axes.grid(axis="y", color=RULE, linewidth=0.8)
@@ -148,6 +188,8 @@ def _draw(panel: Panel, axes: Axes) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         if type(axis.get_major_locator()) is AutoLocator:
             axis.set_major_locator(MaxNLocator(6, min_n_ticks=3, steps=[1, 2, 5, 10]))
+        if type(axis.get_major_formatter()) is ScalarFormatter:
+            axis.set_major_formatter(_Ticks())
 
 
 @cache

@@ -7,7 +7,6 @@ import pandas as pd
 
 # Columns whose digits do not depend on the row.
 FORMATS = {
-    "mcse": "{:.1g}",
     "ess_bulk": "{:,.0f}",
     "ess_tail": "{:,.0f}",
     "r_hat": "{:.3f}",
@@ -17,6 +16,7 @@ FORMATS = {
     **dict.fromkeys(["weaker_sds", "stronger_sds"], "{:z.2f}"),
     "se_evidence": "{:.1g}",
 }
+LARGEST = 1e13  # A larger number is written with an exponent.
 
 
 def format_summary(summary: pd.DataFrame, *, simulated: bool = False) -> pd.DataFrame:
@@ -29,7 +29,9 @@ def format_summary(summary: pd.DataFrame, *, simulated: bool = False) -> pd.Data
     precision = numbers["mcse"] * 3 if "mcse" in numbers else sd / (10 if simulated else 100)
     precision = precision.fillna(sd / 10).clip(upper=sd / 10)
     for name, column in numbers.items():
-        if name in FORMATS:
+        if name == "mcse":
+            cells[name] = ["" if math.isnan(x) else significant(x, 1) for x in column]
+        elif name in FORMATS:
             cells[name] = ["" if math.isnan(x) else FORMATS[name].format(x) for x in column]
         else:
             cells[name] = list(map(format_number, column, precision))
@@ -39,11 +41,17 @@ def format_summary(summary: pd.DataFrame, *, simulated: bool = False) -> pd.Data
 def format_number(value: float, precision: float) -> str:
     """Write a number down to the digit in which `precision` lies."""
     if not (math.isfinite(value) and 0 < precision < math.inf):
-        return f"{value:.4g}"
+        return significant(value, 4)
     place, magnitude = math.floor(math.log10(precision)), max(abs(value), precision)
-    if 1e-5 <= magnitude < 1e9 and place >= -8:
+    if 1e-5 <= magnitude < LARGEST and place >= -8:
         return f"{round(value, -place):z,.{max(0, -place)}f}"
     return f"{value:.{min(12, math.floor(math.log10(magnitude)) - place)}e}"
+
+
+def significant(value: float, digits: int = 3) -> str:
+    """As the format "g", but that 12,300 is not written as 1.23e+04."""
+    text = f"{value:.{digits}g}"
+    return f"{float(text):,.0f}" if "e+" in text and abs(value) < LARGEST else text
 
 
 def round_number(size: float) -> float:
@@ -78,7 +86,9 @@ def ratios(logs: list[float]) -> list[str]:
 
 def with_error(value: float, error: float) -> str:
     sign = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}"
-    return sign.join(rounded([value, error], 4 * error)) if error > 0 else f"{value:z.3g}"
+    if not error > 0:
+        return with_minus(significant(value + 0.0))
+    return sign.join(rounded([value, error], 4 * error))
 
 
 def with_minus(number: str) -> str:

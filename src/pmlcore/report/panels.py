@@ -20,6 +20,7 @@ from pmlcore.report.canvas import (
     date_ticks,
     shortened,
 )
+from pmlcore.report.digits import significant
 
 # Past this ratio between the longest and shortest reach from zero, one axis hides most rows.
 SHARED_SCALE = 100
@@ -55,7 +56,7 @@ def intervals(
             axes.set_xticks([0], ["0"])
             for place, value in enumerate(table["estimate"]):
                 at = axes.get_yaxis_transform()
-                axes.text(1.02, place, f"{value:.3g}", transform=at, va="center", color=GREY)
+                axes.text(1.02, place, significant(value), transform=at, va="center", color=GREY)
 
     return Panel(label, draw, (5.8, 0.9 + 0.25 * len(table)))
 
