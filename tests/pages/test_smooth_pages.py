@@ -134,7 +134,7 @@ def test_a_hump_is_told_by_its_range_and_a_line_by_its_slope(words, method):
 
 
 def test_a_range_must_be_clearer_than_a_step_since_its_ends_were_picked():
-    (span,) = Subject(pml.fit("y ~ s(x)", hump(), method="reml"), {}).changes
+    (span,) = Subject(pml.fit("y ~ s(x)", hump(), method="reml"), {}).effects.changes
     faint = replace(span, estimate=2.2, sd=1.0, lower=0.24, upper=4.16)
     assert span.is_clear and not faint.is_clear
 

@@ -132,7 +132,7 @@ def test_a_drift_is_that_of_the_contrast_that_it_names(term):
     new = pd.DataFrame({"dose": ends if len(ends) == 2 else [50 + ends[0], 50], "z": 0})
     after, before = fit.predict(new, "link")["estimate"]
     assert drift.fitted == pytest.approx(after - before, rel=1e-4)
-    assert term == "s(dose)" or "poly" in term or drift.contrast == subject.changes[0].words
+    assert term == "s(dose)" or "poly" in term or drift.contrast == subject.effects.changes[0].words
 
 
 def test_a_drift_that_is_real_but_slight_does_not_fail():

@@ -121,6 +121,12 @@ def target(fit: Posterior, of: Of = "mean") -> str:
     return f"{family.working.level:g} quantile of {name}" if family.working else name
 
 
+def intervals(fit: Posterior) -> str:
+    if not fit.specification.uses_prior:
+        return "95% confidence intervals"
+    return f"{'' if fit.specification.is_exact else 'approximate '}95% credible intervals"
+
+
 def averaged_rows(fit: Posterior) -> str:
     """Those that an effect is averaged over."""
     is_split = fit.follow_up and first_rows(training_times(fit, "a report")) is not None

@@ -7,6 +7,7 @@ from pmlcore.criticism.survival.curves import ENOUGH, Curve
 from pmlcore.pages import wording
 from pmlcore.pages.ratios import varies_by_row
 from pmlcore.pages.sections.subject import Subject
+from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event
 from pmlcore.prediction.effects import Change
@@ -20,7 +21,7 @@ NEGLIGIBLE = 0.01  # points
 
 def concerns(subject: Subject) -> list[Verdict]:
     """That the findings go past the last follow-up."""
-    fit, of, seen = subject.fit, subject.quantity, subject.fit.follow_up
+    fit, of, seen = subject.fit, subject.effects.quantity, subject.fit.follow_up
     if not (seen and isinstance(of, Timed) and of.time > seen.last):
         return []
     headline = f"The time {of.time:,.6g} is past the last follow-up, {seen.last:,.6g}."
@@ -31,7 +32,9 @@ def concerns(subject: Subject) -> list[Verdict]:
 def notices(subject: Subject) -> list[Text]:
     """Why the findings are not in survival."""
     fit, seen = subject.fit, subject.fit.follow_up
-    if not (seen and subject.has_rows and subject.quantity == "link" and subject.changes):
+    if not (
+        seen and subject.has_rows and subject.effects.quantity == "link" and subject.effects.changes
+    ):
         return []
     if has_sparse_strata(fit):
         reason = f"The {seen.strata:,} strata are too many or too small for a survival curve each."
@@ -49,24 +52,26 @@ def notices(subject: Subject) -> list[Text]:
 
 def baselines(subject: Subject) -> list[Finding]:
     """The survival in each stratum, or in all rows if there is no variable to speak of."""
-    if not (subject.review and isinstance(of := subject.quantity, Timed)):
+    if not (subject.review and isinstance(of := subject.effects.quantity, Timed)):
         return []
     comparison = subject.review.comparisons[0]
     cohorts = comparison.cohorts
-    if cohorts.kind != "strata" and (subject.changes or cohorts.kind != "all"):
+    if cohorts.kind != "strata" and (subject.effects.changes or cohorts.kind != "all"):
         return []
     known = [curve for curve in comparison.curves if of.time in curve.fitted.index]
     if not known:
         return []
     table = 100 * np.array([curve.fitted.loc[of.time] for curve in known])
-    numbers = [rounded(list(row), np.ptp(table, axis=1).max(), subject.finest) for row in table]
+    numbers = [
+        rounded(list(row), np.ptp(table, axis=1).max(), subject.effects.finest) for row in table
+    ]
     parts = (
         "{}% ({} to {})".format(*own) + _where(cohorts.name, curve)
         for curve, own in zip(known, numbers, strict=True)
     )
     text = f"The {wording.target(subject.fit, of)} is {', '.join(parts)}"
     text += f", of those who reached {comparison.start:,.6g}" * comparison.conditional
-    text += ", with the other variables as they are in each" * bool(subject.changes)
+    text += ", with the other variables as they are in each" * bool(subject.effects.changes)
     sizes = np.array([curve.observed.rows for curve in known])
     ordered = sorted(np.array(numbers)[sizes >= min(ENOUGH, sizes.max()), 0], key=float)
     figure = "\N{EN DASH}".join(dict.fromkeys([ordered[0], ordered[-1]]))
@@ -94,38 +99,38 @@ def concordance(subject: Subject) -> list[Finding]:
     return [Finding(f"C {share:.2f}", text)]
 
 
-def is_negligible(subject: Subject, change: Change) -> bool:
+def is_negligible(effects: StatedEffects, change: Change) -> bool:
     """Whether it is a change in survival that is surely too small to be worth its digits."""
     most = 100 * max(abs(change.lower), abs(change.upper))
-    return isinstance(subject.quantity, Timed) and most < NEGLIGIBLE
+    return isinstance(effects.quantity, Timed) and most < NEGLIGIBLE
 
 
-def cause(subject: Subject, change: Change) -> str:
+def cause(effects: StatedEffects, change: Change) -> str:
     """A change in words, to open its sentence. What it does to survival depends on its start."""
-    if isinstance(subject.quantity, Timed) and change.variable in subject.steps:
+    if isinstance(effects.quantity, Timed) and change.variable in effects.steps:
         return f"{change.words}, centred on each row's value,"
     return change.words
 
 
-def shares(subject: Subject, change: Change) -> str:
+def shares(effects: StatedEffects, change: Change) -> str:
     """The survival at the two levels that a change compares, to end its sentence."""
-    if not isinstance(subject.quantity, Timed) or change.variable.levels is None:
+    if not isinstance(effects.quantity, Timed) or change.variable.levels is None:
         return ""
-    before = 100 * subject.curves[change.variable][None]["estimate"].iloc[0]
+    before = 100 * effects.curves[change.variable][None]["estimate"].iloc[0]
     after = min(max(before + 100 * change.estimate, 0), 100)
     width = min(change.upper - change.lower, 4 * (change.estimate - change.lower))
-    return ", from {}% to {}%".format(*rounded([before, after], 100 * width, subject.finest))
+    return ", from {}% to {}%".format(*rounded([before, after], 100 * width, effects.finest))
 
 
-def ratio(subject: Subject, change: Change) -> str:
+def ratio(effects: StatedEffects, change: Change) -> str:
     """A sentence on the same change as a hazard ratio or a time ratio."""
-    if subject.quantity == "link" and varies_by_row(change.variable):
+    if effects.quantity == "link" and varies_by_row(change.variable):
         return " That is a geometric mean, since the ratio differs between rows."
-    if not (log := subject.log_ratios.get(change.words)):
+    if not (log := effects.log_ratios.get(change.words)):
         return ""
     estimate, lower, upper = ratios([log.estimate, log.lower, log.upper])
     verb = "differs between rows, with a geometric mean of" * varies_by_row(change.variable) or "is"
-    return f" The {wording.ratio(subject.fit)} {verb} {estimate} ({lower} to {upper})."
+    return f" The {wording.ratio(effects.fit)} {verb} {estimate} ({lower} to {upper})."
 
 
 def reading(fit: Posterior) -> str:
@@ -140,7 +145,7 @@ def caveat(subject: Subject) -> str:
         return ""
     text = f" {reading(fit)}"
     call = fit.encoder.parsed.survival if fit.encoder.parsed else None
-    if isinstance(subject.quantity, Timed) and call and call.options["type"] == "counting":
+    if isinstance(subject.effects.quantity, Timed) and call and call.options["type"] == "counting":
         text += " A share supposes that a row's predictors never change"
         if seen.first and fit.family.has_baseline:
             text += f", and is of those who reached the first entry, at {seen.first:,.6g}"

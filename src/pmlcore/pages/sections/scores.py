@@ -1,0 +1,95 @@
+"""How well a model predicts, and whether it found a simulated table's parameters."""
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.errors import listing
+from pmlcore.information import entropy
+from pmlcore.pages import wording
+from pmlcore.pages.sections import survival
+from pmlcore.pages.sections.subject import Subject
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.training import has_classes, is_binary, responses
+from pmlcore.prediction.draws import ParameterPoints
+from pmlcore.report import Finding
+from pmlcore.report.digits import counted
+
+WORSE_THAN_AVERAGE = -0.05  # an R² that no prior's pull or sampling error explains
+
+
+def findings(subject: Subject) -> list[Finding]:
+    scores = [*_accuracy(subject), *survival.concordance(subject), *_information(subject)]
+    return [*scores, *_recovery(subject)]
+
+
+def _percent(share: float) -> str:
+    """Only the whole is called 100%."""
+    return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def _accuracy(subject: Subject) -> list[Finding]:
+    if not subject.simulates or not subject.effects.changes:
+        return []
+    flatters = "in the rows it was fitted to. Expect less in new rows."
+    if is_binary(subject.fit):
+        if np.isnan(auc := subject.calibration[subject.fit.event].auc()):
+            return []
+        text = (
+            f"Of two cases, one with {wording.event_name(subject.fit)} and one without, the model "
+            f"gives the first the higher probability {_percent(auc)} of the time, {flatters}"
+        )
+        return [Finding(f"AUC {auc:.2f}", text)]
+    replicates = subject.replicates
+    if (
+        replicates.has_classes
+        or replicates.rates is not None
+        or not (variance := replicates.observed.var())
+    ):
+        return []
+    share = 1 - np.mean((replicates.observed - replicates.predicted) ** 2) / variance
+    name = subject.fit.encoder.response_name
+    if share < WORSE_THAN_AVERAGE:
+        text = (
+            f"Some rows' predictions are so far off that the plain average of {name} has a smaller "
+            "squared error. If a column has a long tail, try its logarithm."
+        )
+        return [Finding("R² < 0", text, "warning")]
+    share = max(0, share)
+    text = f"The model accounts for {_percent(share)} of the variance of {name}, {flatters}"
+    return [Finding(f"R² {share:.2f}", text)]
+
+
+def _information(subject: Subject) -> list[Finding]:
+    """The entropy of the classes, less the model's log loss."""
+    fit = subject.fit
+    if fit.design is None or not has_classes(fit) or not subject.effects.changes:
+        return []
+    counts = np.bincount(pd.factorize(responses(fit, "a report"))[0], fit.design.frequency)
+    whole = entropy(counts, base=2)
+    learned = max(0, whole + _fitted_log_likelihood(fit) / counts.sum() / np.log(2))
+    text = (
+        f"Without the model, {fit.encoder.response_name} holds {whole:.2f} bits of uncertainty per "
+        f"row. The model removes {_percent(learned / whole)} of that, in the rows it was "
+        "fitted to."
+    )
+    return [Finding(f"{learned:.2f} bits", text)]
+
+
+def _fitted_log_likelihood(fit: Posterior) -> float:
+    """That at the estimates of every term. A marginal one has integrated some terms out."""
+    if not fit.result.statistics.get("likelihood"):
+        return fit.log_likelihood
+    design, at = fit.training_rows("a report"), ParameterPoints.at_estimate(fit)
+    logs = at.log_density(fit.kept_columns(design.inputs), responses(fit, "a report"))
+    return float(logs.sum() if design.frequency is None else logs @ design.frequency)
+
+
+def _recovery(subject: Subject) -> list[Finding]:
+    held = subject.holds_truth
+    if held.empty:
+        return []
+    text = f"The table was simulated, and {held.sum():,} of {counted(len(held), 'interval')} "
+    text += f"{'holds' if held.sum() == 1 else 'hold'} the true value."
+    if not held.all():
+        text += f" Missed: {listing(held.index[~held])}. About 1 in 20 should miss by chance."
+    return [Finding(f"{held.sum():,} of {len(held):,}", text, "good" if held.all() else "plain")]
