@@ -5,7 +5,7 @@ Every string is plain text, and is escaped when the page is written.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,6 +15,8 @@ from pmlcore.diagnostics import Check
 from pmlcore.report.canvas import Panel
 
 Tone = Literal["plain", "quiet", "good", "warning", "bad"]
+# In digits: the width of a table on a phone, of a column's padding, and of words before they wrap.
+PHONE, PADDING, PHRASE = 42, 1.2, 14
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,12 @@ class Table:
     caption: str = ""
     words: Sequence[str] = ()
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether a phone is too narrow for its columns to stand side by side."""
+        columns = (_width(name, x, name in self.words) for name, x in self.cells.items())
+        return _width(self.cells.index.name or "", self.cells.index, True) + sum(columns) > PHONE
+
 
 @dataclass(frozen=True)
 class Figures:
@@ -118,6 +126,14 @@ class Section:
 
     title: str
     blocks: Sequence[Block]
+
+
+def _width(heading: object, cells: Iterable[object], wraps: bool) -> float:
+    """The least that a column needs. Headings break between words, and so do cells that wrap."""
+    texts = [cell.text if isinstance(cell, Link) else str(cell) for cell in cells]
+    whole = max(map(len, texts), default=0)
+    words = " ".join([str(heading), *texts * wraps]).split(" ")
+    return max(*map(len, words), min(whole, max(PHRASE, whole / 3)) if wraps else whole) + PADDING
 
 
 Block = (

@@ -14,7 +14,7 @@ from pmlcore.report.canvas import Panel, as_svg
 
 
 def write_page(path: PathLike, title: str, sections: Sequence[Section], subtitle: str = "") -> None:
-    """Write the sections below a title and a table of contents."""
+    """Write the sections below a title. A table of contents follows the first."""
     numbers = count(1)
 
     def svg(panel: Panel) -> Markup:
