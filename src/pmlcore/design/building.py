@@ -120,6 +120,7 @@ def build_design(
     cells = tuple(term for term in terms if not isinstance(term, Slopes))
     beside["slopes"] = tuple(term for term in terms if isinstance(term, Slopes))
     make_table = partial(_kept_rows, table, kept)
+    beside["left_out"] = partial(_kept_rows, table, ~kept)
     beside["groups"] = tuple(group.encode(rows) for group in encoder.groups)
     beside["strata"] = stratum_codes(parsed, layout, rows)
     return Design(X, observed, kept, dropped, encoder, cells, make_table, **beside)

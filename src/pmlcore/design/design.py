@@ -37,6 +37,7 @@ class Design:
     `slopes` the others. A row with no trials, or a frequency of 0, is not kept. `groups` has an
     entry for each group term. A run of a partitioned table has the `place` (partition, first row).
     The `offset` has a column for each linear predictor, if a further one has any.
+    `left_out` makes the table of the rows that a formula's design did not keep.
     """
 
     matrix: Any
@@ -54,6 +55,7 @@ class Design:
     slopes: tuple[Slopes, ...] = ()
     place: tuple[int, ...] = ()
     strata: np.ndarray | None = None
+    left_out: Callable[[], pd.DataFrame] | None = field(default=None, repr=False)
 
     @cached_property
     def X(self) -> np.ndarray:
