@@ -18,6 +18,7 @@ from pmlcore.model.rows import refuse_partitions
 from pmlcore.posterior.baseline import MOST_STRATA, draw_baseline, require_few_strata
 from pmlcore.posterior.follow_up import FollowUp
 from pmlcore.posterior.groups import GroupDraws, group_effects
+from pmlcore.posterior.named_draws import NamedDraws
 from pmlcore.posterior.provenance import Provenance
 from pmlcore.posterior.specification import Specification
 from pmlcore.posterior.summary import as_ratios, point_estimate, summarize
@@ -117,9 +118,11 @@ class Posterior:
     def draws(self) -> dict[str, np.ndarray]:
         """Arrays (chain, draw, ...) by name. A closed form gives independent draws from itself.
 
-        "basis" holds the smooths' penalized coefficients, which `summary()` leaves out.
+        "basis" holds the smooths' penalized coefficients, which `summary()` leaves out. A term,
+        or any name in `summary()`, gives its own draws too, as in `draws["age"]`. If a column has
+        the name of one of the keys, such as "beta" or "sigma", put it in backticks.
         """
-        return self.layout.split(self.result.values)
+        return NamedDraws(self.layout, self.result.values)
 
     @cached_property
     def groups(self) -> tuple[GroupDraws, ...]:
