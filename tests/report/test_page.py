@@ -49,7 +49,7 @@ def test_every_block_escapes_its_text(tmp_path):
     ]
     text = written(tmp_path, blocks)
     assert "<i " not in text
-    assert re.findall("<text[^>]*>([^<]*gt;)<", text) == ['"&gt;&lt;i id="x"&gt;'] * 6
+    assert re.findall("<text[^>]*>([^<]*gt;)<", text) == ['"&gt;&lt;i id="x"&gt;'] * 12
 
 
 def test_a_link_is_always_a_relative_path(tmp_path):
