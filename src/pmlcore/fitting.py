@@ -13,7 +13,7 @@ import numpy as np
 from pmlcore import progress as progress_bar
 from pmlcore.design import Design, build_design, design_from_arrays
 from pmlcore.design.partitioned import PartitionedDesign, first_pass, may_be_numbers
-from pmlcore.errors import ConvergenceError, FitWarning, listing, suggestion
+from pmlcore.errors import ConvergenceError, FitWarning, ModelError, listing, suggestion
 from pmlcore.families import FAMILIES, Cox, Family, Logit
 from pmlcore.families.censored import Censored
 from pmlcore.families.contract import FittedRows, Parameters
@@ -22,6 +22,7 @@ from pmlcore.families.distributional import with_formulas
 from pmlcore.families.statistics import Statistics
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import Call, columns_of
+from pmlcore.formula.parsing import require_missing
 from pmlcore.inference import Settings, find_method, infer
 from pmlcore.inference.methods import require_partitioned_method, require_served
 from pmlcore.inference.resolution import try_bases
@@ -62,6 +63,7 @@ def fit(
     trials: Any = None,
     frequency: Any = None,
     offset: Any = None,
+    missing: str = "drop",
     progress: bool | None = None,
 ) -> Fit:
     """Fit a regression model to a table.
@@ -90,6 +92,9 @@ def fit(
             next two, it is a column's name, an expression in the columns, or an array.
         frequency: how many times each row occurred.
         offset: a known part of the linear predictor, such as "log(exposure)".
+        missing: for rows that lack a predictor. "drop" leaves them out. "impute" pools the fits
+            to many completed tables. "indicate" gives a gap a typical value and an effect of its
+            own. With either of the last two, new rows with gaps are predicted too.
         progress: whether to show a bar after a second. By default, on a terminal or in a notebook.
 
     Raises:
@@ -109,6 +114,7 @@ def fit(
     roles = {"trials": trials, "frequency": frequency, "offset": offset}
     roles |= family.roles if family else {}
     table = as_partitions(data) if is_partitioned(data) else None
+    _require_table_for(missing, partitioned=table is not None, arrays=isinstance(data, _Arrays))
     with progress_bar.showing(progress):
         if table is not None:
             linear = family.linear if family else may_be_numbers(formula, table)
@@ -117,7 +123,7 @@ def fit(
         elif isinstance(data, _Arrays):
             design = design_from_arrays(data.X, data.y, roles)
         else:
-            design = build_design(formula, data, roles=roles)
+            design = build_design(formula, data, roles=roles, missing=missing)
         family = family or chosen_family(design, method, prior, scale_prior, group_prior)
         design, family = match_family(design, family, event)
         if table is not None:  # Numbers that turn out to have two values choose the logit family.
@@ -160,6 +166,20 @@ def chosen_seed(seed: int | None) -> int:
     """The seed that was given, or else fresh entropy."""
     require_whole("seed", seed := secrets.randbits(48) if seed is None else seed, 0)
     return seed
+
+
+def _require_table_for(missing: str, partitioned: bool, arrays: bool) -> None:
+    require_missing(missing)
+    if missing != "drop" and partitioned:
+        raise ModelError(
+            f"missing={missing!r} needs the rows in memory. Read the table whole, or write the "
+            "indicator in the formula: is.na(x) + ifelse(is.na(x), 0, x)."
+        )
+    if missing != "drop" and arrays:
+        raise ModelError(
+            f"missing={missing!r} needs to know which columns are factors. Give pml.fit a table "
+            'and a formula, such as "y ~ .".'
+        )
 
 
 def _require_partitionable(family: Family | None, linear: bool, prior: Prior, method: str) -> None:

@@ -75,6 +75,7 @@ properties:
               trials: {type: string}
               frequency: {type: string}
               offset: {type: string}
+              missing: {type: string, enum: [drop, impute, indicate]}
               loss: {format: loss}
               penalty: {type: number, minimum: 0}
               covariance: {type: string, enum: [auto, shared, class, diagonal, shared_diagonal, full]}

@@ -85,6 +85,9 @@ def fit(
     trials: Annotated[str | None, text("COLUMN", "Binomial trials in each row.")] = None,
     frequency: Annotated[str | None, text("COLUMN", "How many times each row occurred.")] = None,
     offset: Annotated[str | None, text("COLUMN", "A known part of the linear predictor.")] = None,
+    missing: Annotated[
+        str | None, text("drop|impute|indicate", "For rows that lack a predictor. Default: drop.")
+    ] = None,
     focus: Annotated[str | None, text("COLUMN", "The variable that the report is about.")] = None,
     time: Annotated[
         float | None, text("T", "When the report states survival. Default: a round one.")
@@ -139,6 +142,7 @@ def fit(
         trials=trials,
         frequency=frequency,
         offset=offset,
+        missing=missing,
         draws=draws,
         chains=chains,
         seed=seed,

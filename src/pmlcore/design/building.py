@@ -17,12 +17,12 @@ from pmlcore.design.arrays import (
 )
 from pmlcore.design.cells import Cells, Slopes, compact, crossed_codes, two_valued_codes
 from pmlcore.design.coding import lay_out
-from pmlcore.design.columns import TermColumns
+from pmlcore.design.columns import ColumnPlan, TermColumns
 from pmlcore.design.design import Design
 from pmlcore.design.encoder import Encoder
 from pmlcore.design.evaluation import evaluate, learn_transform
 from pmlcore.design.factors import as_numbers, is_factor, is_logical, learn_levels, level_codes
-from pmlcore.design.gaps import usable_rows
+from pmlcore.design.gaps import learn_gaps, usable_rows, with_group_labels
 from pmlcore.design.groups import group_encoders, learn_groups, read_with_ids
 from pmlcore.design.magnitudes import require_moderate
 from pmlcore.design.roles import array_column, occurring, role_values, split_roles
@@ -31,7 +31,7 @@ from pmlcore.design.times import observe, require_outcomes, stratum_codes
 from pmlcore.errors import DataError, FormulaError, listing
 from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.formula.limits import MAX_TERM_COLUMNS
-from pmlcore.formula.parsing import Formula, PinnedFormula, parse_formula
+from pmlcore.formula.parsing import Formula, PinnedFormula, indicator, parse_formula
 from pmlcore.formula.transforms import BASES, Transform
 from pmlcore.io.columns import kind_of
 from pmlcore.io.files import source_of
@@ -57,6 +57,7 @@ def build_design(
     roles: Mapping[str, Any] | None = None,
     learned: Mapping[str, Transform] | None = None,
     indexed: tuple[str, ...] | None = None,
+    missing: str = "drop",
     **read_options: Any,
 ) -> Design:
     """Evaluate a formula on a table's complete rows. `response=False` is for "~ a + b".
@@ -64,11 +65,12 @@ def build_design(
     `roles` may give "frequency", "trials", "known_sd" and "offset", each as text or an array.
     `groups=False` is for a model that cannot have group terms, smooths or an offset. Transforms
     that are already `learned` do not learn again. The factors that are `indexed` are by default
-    the wide ones of a regression.
+    the wide ones of a regression. Unless `missing` is "drop", a row that lacks a predictor is kept,
+    and its row of the matrix is that of a typical value.
     """
     texts, arrays = split_roles(roles or {})
     header = list(dict.fromkeys([*column_names(data, **read_options), *arrays]))
-    parsed = parse_formula(formula, header, response=response, roles=texts)
+    parsed = parse_formula(formula, header, response=response, roles=texts, missing=missing)
     if parsed.bars and not (groups and response):
         raise FormulaError(
             f"This model cannot have group terms such as (1 | {parsed.bars[0].name}). Use "
@@ -95,9 +97,11 @@ def build_design(
     table = table[list(parsed.columns)]
     require_outcomes(parsed, table)
     learned = dict(learned or {})
-    rows, kept, dropped = usable_rows(table, parsed.needs, learned, training=True)
+    rows, kept, dropped = usable_rows(table, parsed.needs, learned, True, parsed.spared)
     require_rows(len(kept), int(kept.sum()), dropped)
     rows, kept = occurring(parsed.roles, rows, kept)
+    parsed, typical, gaps = learn_gaps(parsed, rows)
+    rows, learned = with_group_labels(parsed, rows), learned | typical
 
     levels, logicals = _levels_of_operands(parsed, rows), list[str]()
     observed = observe(parsed, rows, learned) if parsed.response else None
@@ -105,25 +109,33 @@ def build_design(
     beside: dict[str, Any] = role_values(parsed.roles, rows, learned)
     conventions = table.attrs.get("conventions", {})
     labels = learn_groups(parsed, rows)
+    if parsed.indicated and () not in parsed.terms:  # As a factor, it would bring an intercept.
+        logicals = [x for x in logicals if x not in (indicator(y).name for y in parsed.indicated)]
     coded = formula.logicals if isinstance(formula, PinnedFormula) else tuple(logicals)
     layout = lay_out(parsed, levels, learned, coded)
     if indexed is None and groups and response:
         indexed = layout.wide_factors(len(rows))
     layout = replace(layout, indexed=indexed or ())
     encoder = Encoder.for_formula(parsed, dict(rows.kinds), layout, conventions, labels)
-    encoder = replace(encoder, roles=texts, source=source_of(table))
+    encoder = replace(encoder, roles=texts, source=source_of(table), gaps=gaps)
     X = layout.matrix(rows)
 
-    unpenalized = (term for term in layout.terms if term.start < layout.unpenalized)
-    one_cell = crossed_codes([], len(rows))
-    terms = [_cells(term, codes, one_cell) for term in unpenalized if term.columns]
-    cells = tuple(term for term in terms if not isinstance(term, Slopes))
-    beside["slopes"] = tuple(term for term in terms if isinstance(term, Slopes))
+    cells, beside["slopes"] = _cells_and_slopes(layout, codes, len(rows))
     make_table = partial(_kept_rows, table, kept)
     beside["left_out"] = partial(_kept_rows, table, ~kept)
     beside["groups"] = tuple(group.encode(rows) for group in encoder.groups)
     beside["strata"] = stratum_codes(parsed, layout, rows)
     return Design(X, observed, kept, dropped, encoder, cells, make_table, **beside)
+
+
+def _cells_and_slopes(
+    layout: ColumnPlan, codes: Mapping[Expression, np.ndarray | None], rows: int
+) -> tuple[tuple[Cells, ...], tuple[Slopes, ...]]:
+    unpenalized = (term for term in layout.terms if term.start < layout.unpenalized)
+    one_cell = crossed_codes([], rows)
+    terms = [_cells(term, codes, one_cell) for term in unpenalized if term.columns]
+    cells = tuple(term for term in terms if not isinstance(term, Slopes))
+    return cells, tuple(term for term in terms if isinstance(term, Slopes))
 
 
 def _cells(
@@ -151,8 +163,10 @@ class Shape(NamedTuple):
 def design_shape(formula: Formula, table: pd.DataFrame) -> Shape:
     """That of a typed table's design, which is not allocated."""
     learned, levels, logicals = dict[str, Transform](), dict[str, tuple[Label, ...]](), list[str]()
-    rows, kept, dropped = usable_rows(table, formula.needs, learned, training=True)
+    rows, kept, dropped = usable_rows(table, formula.needs, learned, True, formula.spared)
     require_rows(len(kept), len(rows), dropped)
+    formula, typical, _ = learn_gaps(formula, rows)
+    rows, learned = with_group_labels(formula, rows), learned | typical
     for variable in formula.variables:
         _learn(variable, rows, levels, logicals, learned)
     layout = lay_out(formula, levels, learned, tuple(logicals))

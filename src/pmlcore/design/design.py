@@ -14,7 +14,7 @@ from pmlcore.design.arrays import (
 from pmlcore.design.cells import Cells, Slopes, crossed_codes, within
 from pmlcore.design.column_matrix import ColumnMatrix
 from pmlcore.design.encoder import Encoder
-from pmlcore.design.evaluation import known_operand
+from pmlcore.design.evaluation import operand
 from pmlcore.design.groups import Grouping
 from pmlcore.design.rows import DesignRows
 from pmlcore.design.selection import Selection
@@ -95,7 +95,7 @@ class Design:
         """(row, input)."""
         assert self.encoder.layout is not None
         learned = self.encoder.layout.learned
-        return known_operand(curve.smooth.call, Selection.of(self.table), learned)
+        return operand(curve.smooth.call, Selection.of(self.table), learned)
 
     def by_values(self, curve: Curve) -> np.ndarray:
         """What multiplies a curve in each row: 1, a level's indicator, or a number."""

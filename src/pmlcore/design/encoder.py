@@ -19,7 +19,7 @@ from pmlcore.design.arrays import (
 )
 from pmlcore.design.coding import lay_out
 from pmlcore.design.columns import ColumnPlan
-from pmlcore.design.gaps import usable_rows
+from pmlcore.design.gaps import usable_rows, with_group_labels
 from pmlcore.design.groups import GroupEncoder, GroupLevels, group_encoders
 from pmlcore.design.magnitudes import require_moderate
 from pmlcore.design.roles import (
@@ -69,7 +69,8 @@ class Encoder:
     `roles` holds the text of the offset, the trials and the like. With `adds_intercept`, a column
     of ones goes before those of the formula or the array. `header` names an array's columns, if it
     came as a DataFrame. The last `terms` are those of any further linear predictors, so many for
-    each as `further` says. `source` names the file that the table was read from.
+    each as `further` says. `source` names the file that the table was read from. `gaps` counts
+    the values that `missing` made up for, by column.
     """
 
     terms: tuple[str, ...]
@@ -84,6 +85,7 @@ class Encoder:
     header: tuple[str, ...] = field(default=(), repr=False)
     further: dict[Owner, int] = field(default_factory=dict, repr=False)
     source: str = field(default="", repr=False, compare=False)
+    gaps: dict[str, int] = field(default_factory=dict, repr=False)
 
     @classmethod
     def for_formula(
@@ -161,6 +163,11 @@ class Encoder:
     def formula(self) -> str | None:
         """The formula as it was written, or None for arrays."""
         return self.parsed.text if self.parsed else None
+
+    @property
+    def missing(self) -> str:
+        """What is done about a row that lacks a predictor."""
+        return self.parsed.missing if self.parsed else "drop"
 
     @property
     def response_name(self) -> str | None:
@@ -277,7 +284,9 @@ class Encoder:
             table[name] = array_column(name, values, table.index)
         sides = filter(None, [left, *self.parsed.variables, *roles.values()])
         needs = [*sides, *map(Column, self.parsed.grouping_columns if grouped else ())]
-        rows, complete, _ = usable_rows(table, needs, self.layout.learned)
+        spared = self.parsed.sparing(left, *roles.values(), labels=True)
+        rows, complete, _ = usable_rows(table, needs, self.layout.learned, spared=spared)
+        rows = with_group_labels(self.parsed, rows)
         observed = observe(self.parsed, rows, self.layout.learned) if left else None
         groups = tuple(group.encode(rows, grouped) for group in self.groups)
         values = role_values(roles, rows, self.layout.learned)
@@ -327,7 +336,13 @@ class Encoder:
             **({"groups": {g.name: dict(g.labels) for g in self.groups}} if self.groups else {}),
             **({"adds_intercept": True} if self.adds_intercept else {}),
             **({"source": self.source} if self.source else {}),
+            **({"missing": self._plain_missing()} if self.missing != "drop" else {}),
         }
+
+    def _plain_missing(self) -> dict[str, Any]:
+        assert self.parsed is not None
+        indicated = list(self.parsed.indicated)
+        return {"treatment": self.missing, "gaps": dict(self.gaps), "indicated": indicated}
 
     @classmethod
     def from_dict(cls, state: Mapping[str, Any]) -> Self:
@@ -353,4 +368,5 @@ class Encoder:
                 )
             encoder = encoder.with_intercept() if adds_intercept else encoder
             require(list(encoder.terms) == state["terms"], "its terms do not follow from it")
+            encoder = replace(encoder, gaps=saved.gaps(state))
             return replace(encoder, roles=saved.roles(state), source=saved.source(state))

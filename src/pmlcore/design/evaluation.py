@@ -24,7 +24,7 @@ from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FormulaError, listing, suggestion
 from pmlcore.formula.expressions import NA, Call, Column, Constant, Expression
 from pmlcore.formula.functions import ARITHMETIC, COMPARISONS
-from pmlcore.formula.transforms import SMOOTHS, TRANSFORMS, Positions, Transform
+from pmlcore.formula.transforms import SMOOTHS, TRANSFORMS, Positions, Transform, Typical
 from pmlcore.formula.transforms.checks import require
 from pmlcore.io.files import name_rows
 from pmlcore.io.labels import find_label, plain
@@ -49,17 +49,20 @@ _DOMAINS = {
 def evaluate(expression: Expression, rows: Selection, learned: Learned) -> Values:
     """Compute an expression. A transform not yet in `learned` learns from `rows` and is added.
 
-    The values mean nothing in the rows where the expression `is_missing`.
+    The values mean nothing in the rows where the expression `is_missing`, unless a `Typical` value
+    is learned for the column.
     """
     if isinstance(expression, Constant):
         return expression.value
     if isinstance(expression, Column):
         values = rows.column(expression.name)
+        if not isinstance(values, pd.Categorical):
+            values = (values - _EPOCH) / _DAY if values.dtype.kind == "M" else values
+            values = values.astype(np.float64, copy=False)
+        if isinstance(typical := learned.get(expression.name), Typical):
+            values = typical(values)
         if isinstance(values, pd.Categorical):
             return values
-        if values.dtype.kind == "M":
-            return (values - _EPOCH) / _DAY
-        values = values.astype(np.float64, copy=False)
     elif expression.function == "I":
         return evaluate(expression.arguments[0], rows, learned)
     elif expression.function == "C":
@@ -123,6 +126,11 @@ def known_operand(call: Call, rows: Selection, learned: Learned) -> np.ndarray:
     return x if known.all() else x[known]
 
 
+def operand(call: Call, rows: Selection, learned: Learned) -> np.ndarray:
+    """The numbers that a transform is applied to, in every row."""
+    return _operand(call, [_numbers(evaluate(x, rows, learned), x, call) for x in call.arguments])
+
+
 def _operand(call: Call, columns: list[np.ndarray]) -> np.ndarray:
     return np.column_stack(columns) if call.function in SMOOTHS else columns[0]
 
@@ -178,7 +186,9 @@ def _factor(call: Call, rows: Selection, learned: Learned) -> Values:
     argument = call.arguments[0]
     is_code = isinstance(argument, Column) and rows.columns[argument.name].dtype.kind == "i"
     # As floats, long codes would run together.
-    values = rows.column(argument.name) if is_code else evaluate(argument, rows, learned)
+    values = rows.column(argument.name) if is_code else None
+    if values is None or values.dtype.kind == "f":
+        values = evaluate(argument, rows, learned)
     _single(values, call)
     return renamed(call, values, rows) if call.options["labels"] else values
 

@@ -12,8 +12,8 @@ from pmlcore.design.groups import GroupLevels
 from pmlcore.design.roles import ARRAY_COLUMNS
 from pmlcore.errors import DataError, FormulaError
 from pmlcore.formula.expressions import Call
-from pmlcore.formula.parsing import Formula, PinnedFormula, parse_formula
-from pmlcore.formula.transforms import TRANSFORMS, Transform
+from pmlcore.formula.parsing import MISSING, Formula, PinnedFormula, parse_formula
+from pmlcore.formula.transforms import TRANSFORMS, Transform, Typical
 from pmlcore.formula.transforms.checks import require
 from pmlcore.io.columns import KINDS, Kind
 from pmlcore.io.conventions import CHOICES, YEARS
@@ -53,7 +53,20 @@ def formula(state: State) -> Formula:
     if "pinned" in state:
         require(isinstance(text, str), "it is not text")
         text = PinnedFormula.of(text, state["pinned"], logicals(state))
-    return parse_formula(text, state["header"], response=None, roles=roles(state))
+    missing = state.get("missing", {"treatment": "drop", "indicated": []})
+    treatment, indicated = missing["treatment"], missing["indicated"]
+    require(treatment in MISSING, "its treatment of missing values is unknown")
+    require(_are_distinct(indicated, str), "its indicated columns are not a list of names")
+    options: dict[str, Any] = {"response": None, "roles": roles(state), "missing": treatment}
+    parsed = parse_formula(text, state["header"], **options)
+    return parsed.indicating(indicated) if indicated else parsed
+
+
+def gaps(state: State) -> dict[str, int]:
+    counts = state["missing"]["gaps"] if "missing" in state else {}
+    valid = all(name in state["types"] and type(n) is int for name, n in counts.items())
+    require(valid, "its gaps are not counts of its columns")
+    return dict(counts)
 
 
 def logicals(state: State) -> tuple[str, ...]:
@@ -92,7 +105,7 @@ def levels(state: State, parsed: Formula) -> Levels:
 
 
 def transforms(state: State, parsed: Formula) -> dict[str, Transform]:
-    return {
+    return {name: Typical(**state["transforms"][name]) for name in parsed.filled} | {
         part.name: TRANSFORMS[part.function](**state["transforms"][part.name])
         for part in parsed.parts
         if isinstance(part, Call) and part.function in TRANSFORMS

@@ -1,12 +1,12 @@
 """R-style formulas: from text to a response, terms, smooths, group terms and roles."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any, Self
 
-from pmlcore.errors import DataError, FormulaError
+from pmlcore.errors import DataError, FormulaError, ModelError, shown, suggestion
 from pmlcore.formula.bars import split_bars
 from pmlcore.formula.expressions import (
     Call,
@@ -24,6 +24,8 @@ from pmlcore.formula.terms import END, Term, TermParser
 from pmlcore.formula.tokens import Token, resolve_columns, tokenize
 from pmlcore.formula.translation import check_functions, parse_expression
 from pmlcore.io.columns import match_names
+
+MISSING = ("drop", "impute", "indicate")  # what may be done about a row that lacks a predictor
 
 
 class PinnedFormula(str):
@@ -50,7 +52,8 @@ class Formula:
     `terms` are the mean's, and `further` has those of the other linear predictors. `roles` holds
     the expressions for the offset, the trials and the like. The offset includes the terms written
     as offset(...). If a further predictor has one, all have, under names such as "sigma: offset".
-    Each combination of the factors in `strata` has a baseline hazard of its own.
+    Each combination of the factors in `strata` has a baseline hazard of its own. The `terms`
+    include is.na(x) for each column that is `indicated`.
     """
 
     text: str
@@ -62,6 +65,8 @@ class Formula:
     smooths: tuple[Smooth, ...] = ()
     further: dict[Owner, tuple[Term, ...]] = field(default_factory=dict, hash=False)
     strata: tuple[Expression, ...] = ()
+    missing: str = "drop"
+    indicated: tuple[str, ...] = ()
 
     @property
     def survival(self) -> Call | None:
@@ -124,12 +129,59 @@ class Formula:
     @cached_property
     def required_columns(self) -> tuple[str, ...]:
         """The columns in which a missing value always costs its row."""
-        return tuple(name for name in self.columns if Column(name) not in self.guarded)
+        names = (name for name in self.columns if name not in self.spared)
+        return tuple(name for name in names if Column(name) not in self.guarded)
+
+    @cached_property
+    def filled(self) -> tuple[str, ...]:
+        """The columns whose gaps `missing` fills. Those under is.na or ifelse are left to these."""
+        kept_out = {*self.grouping_columns, *columns_of(*self.strata)}
+        names = _unguarded_columns(self.variables) if self.missing != "drop" else []
+        return tuple(name for name in names if name not in kept_out)
+
+    def sparing(self, *needed: Expression | None, labels: bool) -> tuple[str, ...]:
+        """The columns whose gaps cost no row: the `filled` ones, and any groups' `labels`."""
+        groups = self.grouping_columns if labels and self.missing != "drop" else ()
+        names = [*self.filled, *(x for x in groups if x not in columns_of(*self.variables))]
+        return tuple(name for name in names if name not in columns_of(*needed))
+
+    @cached_property
+    def spared(self) -> tuple[str, ...]:
+        """Those of a training row. A group's label cannot be imputed."""
+        return self.sparing(self.response, *self.roles.values(), labels=self.missing == "indicate")
+
+    def indicating(self, names: Collection[str]) -> Self:
+        """The formula with is.na(x) in each linear predictor that reads one of these columns."""
+        sides = {}
+        for owner, terms in self.terms_by_owner.items():
+            smooth = [each.term for each in self.smooths if each.owner == owner]
+            varying = [term for bar in self.bars if bar.owner == owner for term in bar.terms]
+            read = columns_of(*chain(*terms, *smooth, *varying))
+            flags = [(indicator(name),) for name in read if name in names]
+            sides[owner] = tuple(sorted(dict.fromkeys([*terms, *flags]), key=len))
+        return replace(self, terms=sides.pop(MEAN), further=sides, indicated=tuple(names))
 
     @cached_property
     def guarded(self) -> frozenset[Expression]:
         """The parts that may lack a value in a row that is used, as x may in is.na(x)."""
         return frozenset(chain.from_iterable(map(guarded_parts, self.sides))) - set(self.needs)
+
+
+def _unguarded_columns(variables: Sequence[Expression]) -> list[str]:
+    read = ((name, variable) for variable in variables for name in columns_of(variable))
+    return list(dict.fromkeys(x for x, whole in read if Column(x) not in guarded_parts(whole)))
+
+
+def indicator(name: str) -> Call:
+    """Whether a column is missing."""
+    return Call(f"is.na({name})", "is.na", (Column(name),))
+
+
+def require_missing(choice: object) -> None:
+    if not isinstance(choice, str) or choice not in MISSING:
+        synonyms = {"omit": "drop", "mice": "impute", "indicator": "indicate"}
+        hint = suggestion(choice, MISSING, synonyms)
+        raise ModelError(f"`missing` cannot be {shown(choice)}. {hint}")
 
 
 def term_name(term: Term) -> str:
@@ -143,12 +195,14 @@ def parse_formula(
     *,
     response: bool | None = True,
     roles: Mapping[str, str] | None = None,
+    missing: str = "drop",
 ) -> Formula:
     """Parse a formula against a table's column names.
 
     `response` says whether there must be a left side, or must not; None takes either. Each of
     `roles` is a column's name or an expression.
     """
+    require_missing(missing)
     texts = split_formulas(text.meaning if isinstance(text, PinnedFormula) else text)
     tokens, *rights = map(tokenize, texts.values())
     paired = bool(tokens) and tokens[0] == Token("function", "cbind")
@@ -198,6 +252,7 @@ def parse_formula(
         tuple(smooth for side in found.values() for smooth in side.smooths),
         {owner: side.terms for owner, side in found.items() if owner != MEAN},
         found[MEAN].strata,
+        missing,
     )
     if misplaced := calls_to("Surv", *formula.variables, *formula.roles.values()):
         raise FormulaError(f"{misplaced[0].name} is a response. It stands on the left of ~.")

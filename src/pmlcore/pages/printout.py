@@ -35,6 +35,8 @@ def describe(fit: Posterior) -> dict[str, str]:
     lines = {"Model": formula_line(fit)}
     lines["Family"] = fit.family.describe(fit.encoder.response_name)
     lines["Rows"] = describe_rows(fit.rows, fit.dropped)
+    if fit.encoder.missing != "drop":
+        lines["Missing"] = describe_gaps(fit)
     if is_time_to_event(fit):
         lines["Events"] = describe_events(fit)
     elif fit.follow_up:
@@ -79,6 +81,14 @@ def formula_line(fit: Posterior) -> str:
 def describe_rows(rows: int, dropped: dict[str, int]) -> str:
     counts = listing((f"{name} in {count:,}" for name, count in dropped.items()), most=10)
     return f"{rows:,} used" + (f"; left out for a missing value: {counts}" if dropped else "")
+
+
+def describe_gaps(fit: Posterior) -> str:
+    """What the rows used lacked, and what was done about it."""
+    if not fit.gaps:
+        return "nothing in the rows used; new rows may have gaps"
+    counts = listing((f"{name} in {count:,}" for name, count in fit.gaps.items()), most=10)
+    return f"{counts}; given a typical value and an indicator"
 
 
 def describe_events(fit: Posterior) -> str:

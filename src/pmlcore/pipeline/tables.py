@@ -110,15 +110,16 @@ def fit_model(table: Table, model: Options, limiting: Sequence[str] = ()) -> Any
     """The one place where the command's and the config's options reach the library."""
     rows, missing = model_rows(table, model, limiting)
     fit = fit_kind(model, rows)
+    spared = parse_model(model, table.header()).spared if limiting else ()
+    missing = {name: n for name, n in missing.items() if name in limiting or name not in spared}
     return replace(fit, dropped=fit.dropped | missing) if limiting else fit
 
 
 def response_labels(table: Table, model: Options, limiting: Sequence[str]) -> Sequence[Label]:
     """The classes of a model's response, found without fitting it."""
     rows, _ = model_rows(table, model, limiting)
-    make: Callable[..., Design] = (
-        partial(first_pass, threads=1) if table.is_folder else build_design
-    )
+    in_memory = partial(build_design, missing=model.get("missing", "drop"))
+    make: Callable[..., Design] = partial(first_pass, threads=1) if table.is_folder else in_memory
     design = make(model["formula"], rows, roles=_roles(model))
     assert design.response is not None
     if model_kind(model) != "regression":
@@ -136,6 +137,7 @@ def response_labels(table: Table, model: Options, limiting: Sequence[str]) -> Se
 
 
 def parse_model(model: Options, header: Sequence[str]) -> Formula:
+    missing = model.get("missing", "drop")
     match model_kind(model):
         case "mixture":
             names = match_names(model.get("columns", header), header).values()
@@ -143,8 +145,8 @@ def parse_model(model: Options, header: Sequence[str]) -> Formula:
         case "labels":
             text = one_sided(model["formula"], pd.DataFrame(columns=header))
         case _:
-            return parse_formula(model["formula"], header, roles=_roles(model))
-    return parse_formula(text, header, response=False, roles=_roles(model))
+            return parse_formula(model["formula"], header, roles=_roles(model), missing=missing)
+    return parse_formula(text, header, response=False, roles=_roles(model), missing=missing)
 
 
 def _roles(model: Options) -> dict[str, str]:

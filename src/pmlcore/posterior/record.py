@@ -83,6 +83,11 @@ class Posterior:
         return [self.encoder.terms[j] for j in self.redundancy.dropped]
 
     @property
+    def gaps(self) -> dict[str, int]:
+        """The missing values in the rows used that were imputed or indicated, by column."""
+        return dict(self.encoder.gaps)
+
+    @property
     def method(self) -> str:
         """The algorithm that ran, which "auto" chooses."""
         return self.result.method
@@ -98,6 +103,7 @@ class Posterior:
         given = vars(self.specification) | vars(self.specification.settings) | self.encoder.roles
         given["family"] = self.family.base.uncensored
         given |= {"event": self.event} if self.follow_up else {}
+        given |= {"missing": self.encoder.missing} if self.encoder.missing != "drop" else {}
         return {
             name: x for name, x in given.items() if name not in ("settings", "known_sd", "widths")
         }

@@ -117,10 +117,13 @@ def recipe_for(model: Any, data: Any, options: dict[str, Any]) -> Recipe:
     )
 
 
-def _design(formula: str | None, data: Any, roles: dict[str, Any], types: Any = None) -> Design:
+def _design(
+    formula: str | None, data: Any, roles: dict[str, Any], types: Any = None, missing: str = "drop"
+) -> Design:
     if formula is not None:
         response = not formula.lstrip().startswith("~")
-        return build_design(formula, data, response=response, roles=roles, types=types)
+        options = {"roles": roles, "types": types, "missing": missing}
+        return build_design(formula, data, response=response, **options)
     if roles.keys() - {"frequency"}:
         raise ModelError(f"To cross-validate with `{max(roles)}`, use a formula and a table.")
     if isinstance(data, tuple) and len(data) == 2:
@@ -134,7 +137,8 @@ def _regression(
     _require_accepted(fitting.fit, options)
     family = options.get("family") and FAMILIES.resolve(options["family"])
     roles = {role: options[role] for role in ARRAY_COLUMNS if options.get(role) is not None}
-    design = _design(formula, data, roles | (family.roles if family else {}), types)
+    missing = options.get("missing", "drop")
+    design = _design(formula, data, roles | (family.roles if family else {}), types, missing)
     if design.response is None:
         raise ModelError("This model needs a response: 'y ~ x', or for arrays the pair (X, y).")
 

@@ -10,6 +10,7 @@ from pmlcore.formula.transforms.moments import Center, Polynomial, Scale
 from pmlcore.formula.transforms.processes import FourierProcess
 from pmlcore.formula.transforms.smooths import PenalizedSpline
 from pmlcore.formula.transforms.splines import BSpline, NaturalBSpline, NaturalSpline
+from pmlcore.formula.transforms.typical import Typical
 
 __all__ = [
     "BASES",
@@ -25,11 +26,12 @@ __all__ = [
     "Scale",
     "SmoothBasis",
     "Transform",
+    "Typical",
 ]
 
 Basis = Polynomial | BSpline | NaturalSpline | NaturalBSpline
 SmoothBasis = PenalizedSpline | FourierProcess
-Transform = Center | Scale | Basis | SmoothBasis | Intervals | Positions
+Transform = Center | Scale | Basis | SmoothBasis | Intervals | Positions | Typical
 TRANSFORMS: dict[str, type[Transform]] = {
     "center": Center,
     "scale": Scale,
