@@ -10,9 +10,11 @@ import pandas as pd
 
 from pmlcore import losses
 from pmlcore.criticism.evidence import evidence_to_save, log_evidence
+from pmlcore.criticism.explained_variance import icc, r2
 from pmlcore.criticism.exporting import to_arviz
 from pmlcore.criticism.loo import Loo, loo
 from pmlcore.criticism.prior_predictive import prior_predictive
+from pmlcore.criticism.residuals import residuals
 from pmlcore.criticism.sensitivity import sensitivity
 from pmlcore.files import PathLike
 from pmlcore.inference.evidence import Evidence
@@ -59,6 +61,32 @@ class Fit(Posterior, Shown):
         from pmlcore.prediction.effects import effects
 
         return Legible(effects(self, level, groups, of, time))
+
+    def r2(self, level: float = 0.95, *, latent: bool = False) -> pd.DataFrame:
+        """The share of the training rows' variance that is explained, with its interval.
+
+        With groups, the "marginal" row leaves their effects out and the "conditional" counts them.
+        Those are on the linear predictor's scale, as is that of ratings, of censored values, or of
+        any fit with `latent=True`. Under "mle" a linear model's is 1 - RSS / TSS.
+        """
+        return Legible(r2(self, level, latent))
+
+    def icc(self, level: float = 0.95) -> pd.DataFrame:
+        """Each grouping's share of the variance that the coefficients leave, and their "total".
+
+        It is on the linear predictor's scale. A varying slope counts for its mean over the rows.
+        """
+        return Legible(icc(self, level))
+
+    def residuals(self, data: Any = None, **given: Any) -> pd.Series:
+        """Quantile residuals, which are standard normal if the model is true.
+
+        They are those of the rows used, or of `data`, which needs its responses. Counts, classes
+        and censored values are spread at random over their steps, by the fit's seed.
+        """
+        if data is None:
+            return residuals(self, data, given)
+        return by_partition(residuals, self, data, given=given)
 
     def describe(self) -> dict[str, str]:
         """What was fitted to what, and how, as the labelled lines that head the printed fit."""

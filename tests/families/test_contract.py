@@ -259,6 +259,33 @@ def test_the_derivatives_match_differences(name, size):
     np.testing.assert_allclose(curvature, bend[:3, :3], rtol=1e-6, atol=1e-6)
 
 
+@every_family
+def test_the_tails_meet_at_the_uniforms_that_made_the_responses(name):
+    case, family = CASES[name], fitted(name, method="mle").family
+    eta = np.array([ETA, -ETA]) if name == "multinomial" else ETA + case.shift
+    known = [] if case.known is None else [case.known[:, None]]
+    at = eta[..., None], [*map(np.atleast_1d, case.parameters), *known]
+    start, end = (family.tails(case.y[:, None], np.array(k), *at)[..., 0] for k in (0.0, 1.0))
+    np.testing.assert_allclose([start.sum(axis=0), end.sum(axis=0)], 1)
+    steps = end[0] - start[0]
+    if name not in ("multinomial", "tobit"):  # Theirs were made with other parameters.
+        assert ((start[0] - 1e-9 < U) & (end[0] + 1e-9 > U)).all()
+    if name != "quantile":
+        chances = np.exp(case.density(case.y, eta, *case.parameters))
+        np.testing.assert_allclose(steps[steps > 0], chances[steps > 0], 1e-7)
+
+
+@every_family
+def test_residuals_are_standard_normal_and_r2_is_a_share(name):
+    residuals = fitted(name).residuals()
+    assert stats.kstest(residuals, "norm").pvalue > 1e-4
+    assert abs(np.corrcoef(residuals, ETA)[0, 1]) < 4 / ROWS**0.5
+    if name != "quantile":
+        for latent in (False, True):
+            estimate, _, lower, upper = fitted(name).r2(latent=latent).iloc[0]
+            assert 0 < lower < estimate < upper < 1
+
+
 def subsets_of_parameters():
     for name, case in CASES.items():
         every = range(0 if name.startswith(("quantile", "ordinal")) else len(case.parameters))

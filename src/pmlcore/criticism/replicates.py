@@ -83,7 +83,7 @@ class Replicates:
         inputs = fit.kept_columns(design.inputs[rows])
         predictive = at.over_draws(inputs)
         predicted = predictive.mean()
-        if fit.groups or len(fit.centre) * len(rows) ** 0.5 > MOST_OVERFIT * fit.rows:
+        if follows_its_rows(fit, len(fit.centre), len(rows)):
             parameters = [extra[..., :1] for extra in predictive.parameters]
             predictive = replace(predictive, eta=predictive.eta[..., :1], parameters=parameters)
         simulated = predictive.simulate(own_stream(fit, "tables"), TABLES).T
@@ -157,6 +157,11 @@ class Replicates:
         means, x = residuals @ self.groups, self.order @ self.groups
         x -= x.mean()
         return (means - np.outer(means @ x / (x @ x), x)).std(axis=1)
+
+
+def follows_its_rows(fit: Posterior, parameters: float, rows: int) -> bool:
+    """Whether so many training rows would show that their residuals are too small."""
+    return bool(fit.groups) or parameters * rows**0.5 > MOST_OVERFIT * fit.rows
 
 
 def binned_shares(observed: np.ndarray, simulated: np.ndarray) -> tuple[np.ndarray, ...]:

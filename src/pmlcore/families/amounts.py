@@ -126,6 +126,12 @@ class Gamma(Amount):
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return capped_exp(eta) ** 2 / parameters[0]
 
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        x = parameters[0] * capped_exp(np.log(y) - eta)
+        return np.array([special.gammainc(parameters[0], x), special.gammaincc(parameters[0], x)])
+
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return capped_exp(eta) * np.maximum(gamma_quantile(u, parameters[0]), TINY)
 
@@ -207,6 +213,12 @@ class Lognormal(Amount):
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         square = parameters[0] ** 2
         return capped_exp(eta + square) ** 2 * -np.expm1(-square)
+
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        z = (np.log(y) - eta) / parameters[0]
+        return special.ndtr([z, -z])
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return capped_exp(eta + parameters[0] * special.ndtri(u))

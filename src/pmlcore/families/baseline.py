@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pmlcore._native.prediction.hazards import areas, medians
-from pmlcore.design.times import SAME_TIME
+from pmlcore.design.times import SAME_TIME, Times
 from pmlcore.families.parameters import LARGEST_LOG
 
 # A large table has too many jumps to draw singly. So neighbours are drawn as one run, during which
@@ -161,6 +161,19 @@ class Curve:
 
     def median(self, eta: np.ndarray) -> np.ndarray:
         return medians(self.times, self.estimate, self.knots, self._table(), eta.copy())
+
+    def around(self, rows: Times) -> np.ndarray:
+        """The cumulative hazard (3, row, draw) at entry, and at both ends of the event's step.
+
+        An event takes the next jump. The step of a row that outlasts its follow-up has no end.
+        """
+        steps, entry = np.unique(np.append(0, self.estimate)), self._passed(rows.entry)
+        before = self._passed(rows.lower * (1 - 2 * SAME_TIME * rows.happened))
+        before = np.maximum(np.where(rows.happened & (rows.lower == 0), 0, before), entry)
+        after = np.append(steps, np.inf)[np.searchsorted(steps, before, "right")]
+        found = np.array([self._at(hazard, noisy=False) for hazard in (entry, before, after)])
+        found[2, np.isinf(after) | ~rows.happened] = np.inf
+        return found
 
     def log_hazard_variance(self, time: float, eta: np.ndarray) -> np.ndarray:
         """That of log H(time) + eta to first order, as a column. It is 0 before the first event."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -109,6 +110,16 @@ class Beta(Continuous):
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         lesser = LOGISTIC(-np.abs(eta))[0]
         return lesser * (1 - lesser) / (1 + parameters[0])
+
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        a, b = beta_shapes(eta, parameters[0])
+        return np.array([special.betainc(a, b, y), special.betainc(b, a, 1 - y)])
+
+    def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
+        """That of logit y."""
+        return special.polygamma(1, beta_shapes(eta, parameters[0])).sum(axis=0)
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return _inside(beta_quantile(u, eta, parameters[0]))

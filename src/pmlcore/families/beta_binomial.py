@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,16 @@ from scipy import special
 from pmlcore._native.likelihoods import shares
 from pmlcore._native.prediction import links
 from pmlcore.errors import DataError, ModelError
+from pmlcore.families.beta import Beta
 from pmlcore.families.binary import Logit
 from pmlcore.families.bounds import LOGISTIC_THIRD, Bounds, Segment, softplus
-from pmlcore.families.contract import Family, NullModel, Parameters
-from pmlcore.families.inverses import LOGISTIC, beta_binomial_quantile, beta_shapes
+from pmlcore.families.contract import Family, NullModel, Parameters, between
+from pmlcore.families.inverses import (
+    LOGISTIC,
+    beta_binomial_quantile,
+    beta_binomial_tails,
+    beta_shapes,
+)
 from pmlcore.families.parameters import LARGEST_LOG, Boundary, DistributionalParameter, LinkNormal
 from pmlcore.families.statistics import Moments, Statistics
 from pmlcore.io.labels import Label
@@ -117,6 +123,16 @@ class BetaBinomial(Family):
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         inflation = 1 + (_trials(parameters) - 1) / (1 + parameters[0])
         return LOGIT.variance(eta, parameters[1:]) * inflation
+
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        ends = (beta_binomial_tails(k, eta, parameters[0], _trials(parameters)) for k in (y - 1, y))
+        return between(next(ends), next(ends), split)
+
+    def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
+        """That of one trial, and that of the logit of a row's chance."""
+        return LOGIT.noise + Beta().latent_variance(eta, parameters)
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return beta_binomial_quantile(u, eta, parameters[0], _trials(parameters))

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.families.bounds import LOGISTIC_THIRD, NORMAL_THIRD, Segment
 from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
 from pmlcore.families.counts import overdispersion
+from pmlcore.families.inverses import GUMBEL_VARIANCE
 from pmlcore.families.katz import Katz
 from pmlcore.families.statistics import Moments, Statistics
 from pmlcore.io.labels import Label, present_labels
@@ -30,6 +31,7 @@ class Binary(Family):
     """
 
     unit: ClassVar[float] = 1.0
+    noise: ClassVar[float]  # the variance of the distribution whose quantiles are the link
     inverse_link: ClassVar[links.Link]
 
     binomial: bool = field(default=False, kw_only=True)
@@ -145,6 +147,15 @@ class Binary(Family):
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return self.mean(eta, parameters) * (1 - self.probability(eta))
 
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        trials = parameters or [np.ones(())]
+        return super().tails(y, split, eta, trials)
+
+    def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
+        return self.noise
+
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         if katz := self.as_katz(eta, parameters):
             return katz.quantile(u)
@@ -183,6 +194,7 @@ class Probit(Binary):
 
     name = "probit"
     unit = 1 / 1.6  # Phi(eta / 1.6) is close to the logistic function of eta.
+    noise = 1.0
     inverse_link = links.NormalCdf()
 
     def trial(self) -> probit.Probit:
@@ -208,6 +220,7 @@ class Logit(Binary):
 
     name = "logit"
     ratio = "odds ratio"
+    noise = 2 * GUMBEL_VARIANCE
     inverse_link = links.Logistic()
 
     def trial(self) -> logit.Logit:

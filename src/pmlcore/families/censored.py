@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from pmlcore.design import Times
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families.bounds import Segment
 from pmlcore.families.censored_null import Sample, fit_null
-from pmlcore.families.contract import Family, NullModel, Parameters
+from pmlcore.families.contract import Family, NullModel, Parameters, between
+from pmlcore.families.inverses import TINY
 from pmlcore.families.parameters import DistributionalParameter
 from pmlcore.families.statistics import Statistics
 from pmlcore.families.survival import Survival, refuse_times
@@ -235,6 +236,26 @@ class Censored(Survival):
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return self.inner.variance(eta, parameters)
+
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        """A row's interval is one step, and the chances are those given its entry."""
+        entry, lower, upper = (self._tails_at(x[:, None], eta, parameters) for x in y.T)
+        below, above = between(lower, upper, split)
+        since = np.where(entry[0] < 0.5, below - entry[0], entry[1] - above)
+        return np.maximum([since, above], 0) / np.maximum(entry[1], TINY)
+
+    def _tails_at(self, y: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        low, high = self.inner.support
+        inside, outside = (low < y) & (y < high), 1.0 * np.array([y >= high, y < high])
+        if not inside.any():
+            return np.broadcast_to(outside, (2, *eta.shape))
+        found = self.inner.tails(np.where(inside, y, 0.5), np.zeros(()), eta, parameters)
+        return np.where(inside, found, outside)
+
+    def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
+        return self.inner.latent_variance(eta, parameters)
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return self.inner.quantile(u, eta, parameters)

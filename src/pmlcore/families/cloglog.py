@@ -8,6 +8,7 @@ from pmlcore._native.likelihoods import cloglog
 from pmlcore._native.prediction import links
 from pmlcore.families.binary import Binary
 from pmlcore.families.bounds import GUMBEL_THIRD, Segment
+from pmlcore.families.inverses import GUMBEL_VARIANCE
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Cloglog(Binary):
 
     name = "cloglog"
     ratio = "rate ratio"
+    noise = GUMBEL_VARIANCE
     inverse_link = links.GumbelCdf()
 
     def trial(self) -> cloglog.Cloglog:

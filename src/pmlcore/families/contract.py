@@ -269,9 +269,25 @@ class Family(ABC):
     @abstractmethod
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray: ...
 
+    def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
+        """That of the noise on eta's scale. Under a log link it is a like lognormal's."""
+        variance = self.variance(eta, parameters)
+        return np.log1p(variance / self.mean(eta, parameters) ** 2) if self.log_link else variance
+
     @abstractmethod
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """The inverse distribution function, which turns uniform u into outcomes."""
+
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        """The chances below and above encoded responses y (row, column), on a first axis of two.
+
+        The lower tail takes the share `split` of any chance of y itself, and the upper the rest.
+        """
+        counts = self.as_katz(eta, parameters)
+        assert counts is not None
+        return between(counts.tails(y - 1), counts.tails(y), split)
 
     def simulate(
         self, rng: np.random.Generator, eta: np.ndarray, parameters: Parameters, draws: int
@@ -345,6 +361,11 @@ class Family(ABC):
     ) -> list[str]:
         """Sentences on where the rows contradict the family. `terms` names the columns of X."""
         return []
+
+
+def between(start: Any, end: Any, split: np.ndarray) -> np.ndarray:
+    """The two tails at a point that lies the share `split` of the way through a step."""
+    return np.array([a * (1 - split) + b * split for a, b in zip(start, end, strict=True)])
 
 
 def nothing_to_explain(response: object, value: Label, advice: str = "") -> DataError:

@@ -9,7 +9,9 @@ import pandas as pd
 from pmlcore._native.likelihoods.risk_sets import Partial
 from pmlcore.design import Times
 from pmlcore.errors import ModelError
-from pmlcore.families.contract import NullModel, Parameters
+from pmlcore.families.contract import NullModel, Parameters, between
+from pmlcore.families.inverses import GUMBEL_VARIANCE
+from pmlcore.families.parameters import LARGEST_LOG
 from pmlcore.families.statistics import LogTotal, Statistics
 from pmlcore.families.survival import Survival, refuse_times
 
@@ -79,6 +81,23 @@ class Cox(Survival):
     def restricted_mean(self, time: float, eta: np.ndarray, parameters: Any) -> np.ndarray:
         hazards, *strata = parameters
         return hazards.by_stratum(lambda curve, own: curve.area(time, own), eta, *strata)
+
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Any
+    ) -> np.ndarray:
+        hazards, *strata = parameters
+        found = np.full((2, *eta.shape), np.nan)
+        for stratum, rows in hazards.baseline.members(strata[0] if strata else None):
+            entry, *ends = hazards.curve(stratum).around(Times.of(y[rows]))
+            risk = np.exp(eta[rows].clip(-LARGEST_LOG, LARGEST_LOG))
+            logs = ((entry - hazard) * risk for hazard in ends)
+            start, end = ([-np.expm1(log), np.exp(log)] for log in logs)
+            found[:, rows] = between(start, end, split[rows])
+        return found
+
+    def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
+        """That of the logarithm of the cumulative hazard at the event."""
+        return GUMBEL_VARIANCE
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Any) -> np.ndarray:
         """It is infinite if it lies past the last follow-up."""

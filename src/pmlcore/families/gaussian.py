@@ -94,6 +94,12 @@ class Gaussian(Continuous):
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return np.broadcast_to(parameters[0] ** 2, eta.shape)
 
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        z = (y - eta) / parameters[0]
+        return ndtr([z, -z])
+
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return eta + parameters[0] * ndtri(u)
 

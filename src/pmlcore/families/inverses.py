@@ -16,11 +16,13 @@ from pmlcore._native.prediction.quantiles import count_up, interpolate
 
 MANY_DRAWS = 100
 FEW = 40  # successes or failures, up to which their probabilities are added up
+MOST_TERMS = 100  # likewise, for a tail
 STEP, SCORE_STEP, LARGEST_SCORE = 1 / 4, 1 / 8, 5
 UNIFORMS = special.ndtr(np.arange(-LARGEST_SCORE, LARGEST_SCORE + SCORE_STEP, SCORE_STEP))
 TINY = np.finfo(float).tiny
 SMALL = 1e-100  # Below it, a distribution function is a power of its argument.
 LARGE = 1e6
+GUMBEL_VARIANCE = np.pi**2 / 6  # A logistic variable is the difference of two Gumbel ones.
 EXPONENTIAL, LOGISTIC = links.Exponential(), links.Logistic()
 
 
@@ -130,6 +132,40 @@ def beta_binomial_quantile(
     cells = np.broadcast_arrays(2 * found > trials, u, a, b, trials)
     found[near] = _from_an_end(*(values[near] for values in cells))
     return found
+
+
+def beta_binomial_tails(
+    k: np.ndarray, eta: np.ndarray, precision: np.ndarray, trials: np.ndarray
+) -> np.ndarray:
+    """P(y <= k) and P(y > k), for whole numbers k from -1 up."""
+    k, n, a, b = np.broadcast_arrays(k, trials, *beta_shapes(eta, precision))
+    top = 2 * k >= n  # The failures are counted there.
+    k, a, b = np.where(top, n - k - 1, k), np.where(top, b, a), np.where(top, a, b)
+    found, few = np.zeros(k.shape), k < MOST_TERMS
+    found[few] = _added_up(k[few], n[few], a[few], b[few])
+    found[~few] = _chance_below(a[~few], b[~few], k[~few] + 1, (n - k)[~few])
+    rest = np.maximum(1 - found, np.finfo(float).eps)
+    return np.where(top, [rest, found], [found, rest])
+
+
+def _added_up(k: np.ndarray, n: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    total, logs = np.zeros(len(k)), special.betaln(a, b + n) - special.betaln(a, b)
+    for j in range(int(k.max(initial=-1)) + 1):
+        total += np.exp(logs) * (j <= k)
+        left = np.maximum(n - j, 1)
+        logs += np.log(left * (a + j) / ((j + 1) * (b + (left - 1)))) * (j < k)
+    return total
+
+
+def _chance_below(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> np.ndarray:
+    """That a Beta(a, b) lies below a Beta(c, d), by quadrature over the narrower one's logit."""
+    swap = 1 / a + 1 / b < 1 / c + 1 / d
+    a, b, c, d = np.where(swap, [d, c, b, a], [a, b, c, d])[..., None]
+    nodes, weights = special.roots_hermitenorm(10)
+    logits = np.log(c / d) + nodes * np.sqrt(1 / c + 1 / d)
+    logs = c * special.log_expit(logits) + d * special.log_expit(-logits) + nodes**2 / 2
+    shares = special.softmax(logs + np.log(weights), axis=-1)
+    return np.vecdot(shares, special.betainc(a, b, special.expit(logits)))
 
 
 def _like_a_beta(

@@ -17,6 +17,7 @@ from pmlcore._native.prediction.counts import count_up
 POISSON = 1e-7  # A variance that is within this share of the mean is taken to equal it.
 HUGE = 1e15  # A larger mean has no Poisson noise to speak of.
 HEAVY = 1e6  # A larger weight would magnify the rounding of 1 - P(y <= k).
+FAR = 1e-6  # A smaller tail is not found from the other one.
 STEPS = 2000  # Up to this count, adding up probabilities is quicker than a search.
 AIMED = 8  # steps of a search that aim for the answer, before the rest halve its range
 
@@ -58,6 +59,22 @@ class Katz:
         at = (excess < -POISSON) & (k < size * (1 - 1e-12))
         found[at] = special.betainc(k[at] + 1, size[at] - k[at], np.minimum(-excess[at], 1))
         return self.weight * np.where(k < 0, 1, found)
+
+    def tails(self, k: np.ndarray) -> np.ndarray:
+        """P(y <= k) and P(y > k), for whole numbers k from -1 up. Each keeps its digits."""
+        k, mean, dispersion, weight = self.broadcast(k)
+        above = np.where(k < 0, 1, Katz(mean, dispersion, weight).survival(k))
+        below, excess = np.maximum(1 - above, 0), dispersion * mean
+        far, share = (below < FAR) & (k >= 0) & (weight == 1), 1 / (1 + np.abs(excess))
+        at = far & (np.abs(excess) <= POISSON)
+        below[at] = special.pdtr(k[at], mean[at])
+        at = far & (excess > POISSON)
+        below[at] = special.betainc(1 / dispersion[at], k[at] + 1, share[at])
+        at = far & (excess < -POISSON)
+        below[at] = special.betainc(-1 / dispersion[at] - k[at], k[at] + 1, 1 + excess[at])
+        at = (above < FAR) & (k >= 0) & (excess > 1)
+        above[at] = weight[at] * special.betaincc(1 / dispersion[at], k[at] + 1, share[at])
+        return np.array([below, above])
 
     @property
     def positive(self) -> np.ndarray:

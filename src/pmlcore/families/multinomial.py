@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from pmlcore.design import Classes
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families.bounds import LOGISTIC_THIRD, Segment
 from pmlcore.families.contract import Family, NullModel, Parameters
+from pmlcore.families.inverses import GUMBEL_VARIANCE
 from pmlcore.families.statistics import Statistics
 
 
@@ -77,10 +78,28 @@ class Multinomial(Family):
         probabilities = self.mean(eta, parameters)
         return probabilities * (1 - probabilities)
 
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        """With the classes in the order of their codes."""
+        return class_tails(self.mean(eta, parameters), np.arange(len(self.scores)), y, split)
+
+    def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
+        """That of the log odds of any two classes."""
+        return 2 * GUMBEL_VARIANCE
+
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         """Of the classes' codes."""
         below = accumulate(self.mean(eta, parameters)[:-1])
         return np.sum([u > share for share in below], axis=0, dtype=float)
+
+
+def class_tails(
+    chances: np.ndarray, values: np.ndarray, y: np.ndarray, split: np.ndarray
+) -> np.ndarray:
+    """`Family.tails`, from the chances (class, row, draw) of classes with these values."""
+    below = np.where(values[:, None, None] == y, split, values[:, None, None] < y)
+    return np.array([np.sum(chances * share, axis=0) for share in (below, 1 - below)])
 
 
 def learn_classes(response: pd.Series, family: str) -> Classes:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from pmlcore.errors import DataError, ModelError, listing, shown, suggestion
 from pmlcore.families.binary import Binary, Logit, Probit
 from pmlcore.families.bounds import GUMBEL_THIRD, LOGISTIC_THIRD, Bounds, Segment, log_normal_cdf
 from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
-from pmlcore.families.multinomial import learn_classes
+from pmlcore.families.multinomial import class_tails, learn_classes
 from pmlcore.families.parameters import DistributionalParameter, LinkNormal
 from pmlcore.families.proportional import MOST_ROWS, MOST_SPLITS, split_sums, uneven_terms
 from pmlcore.families.statistics import Moments, Statistics
@@ -131,6 +131,15 @@ class Ordinal(Family):
         values = self._values - self._values[0]
         first, second = self._expecting(np.array([values, values**2]))(eta, parameters)
         return np.maximum(second - first**2, 0)
+
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        passed = np.array([*self._above(eta, parameters)])
+        return class_tails(-np.diff(passed, axis=0, prepend=1, append=0), self._values, y, split)
+
+    def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
+        return self._binary.noise
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return self._values[sum(u > 1 - above for above in self._above(eta, parameters))]

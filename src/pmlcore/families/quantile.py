@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from pmlcore._native.likelihoods import continuous
 from pmlcore.errors import ModelError, shown
-from pmlcore.families.contract import NullModel, Parameters
+from pmlcore.families.contract import NullModel, Parameters, between
 from pmlcore.families.parameters import SIGMA, DistributionalParameter
 from pmlcore.families.resistant import Resistant
 from pmlcore.families.statistics import Ranks, Statistics
@@ -112,6 +112,13 @@ class Quantile(Resistant):
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return np.broadcast_to(parameters[0] ** 2 * (self.q**-2 + (1 - self.q) ** -2), eta.shape)
+
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        """Only the side of eta on which y lies is modelled, so each side is one step."""
+        start, end = np.where(y > eta, self.q, 0), np.where(y < eta, self.q, 1)
+        return between([start, 1 - start], [end, 1 - end], split)
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         q = self.q

@@ -57,6 +57,12 @@ class Student(Resistant, Continuous):
         with np.errstate(divide="ignore"):
             return np.broadcast_to(sigma**2 * df / np.maximum(df - 2, 0), eta.shape)
 
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        z = (y - eta) / parameters[0]
+        return special.stdtr(parameters[1], [z, -z])
+
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         sigma, df = parameters
         return eta + sigma * student_quantile(u, df)

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from pmlcore._native.likelihoods import censored, gaussian
 from pmlcore._native.prediction.composites import CensoredNormal
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families.bounds import Segment, normal_tail_third
-from pmlcore.families.contract import Family, NullModel, Parameters
+from pmlcore.families.contract import Family, NullModel, Parameters, between
 from pmlcore.families.parameters import SIGMA, DistributionalParameter
 from pmlcore.families.statistics import Moments, Statistics, less_offset
 
@@ -108,6 +108,16 @@ class Tobit(Family):
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return CensoredNormal(*self.limits, outputs=2)(eta, parameters)[1]
+
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        (lower, upper), z = self.limits, (y - eta) / parameters[0]
+        start, end = np.where(y > lower, z, -np.inf), np.where(y < upper, z, np.inf)
+        return between(ndtr([start, -start]), ndtr([end, -end]), split)
+
+    def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
+        return parameters[0] ** 2
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return np.clip(eta + parameters[0] * ndtri(u), *self.limits)

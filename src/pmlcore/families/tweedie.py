@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from pmlcore._native.likelihoods import tweedie
 from pmlcore._native.prediction import compound, links
@@ -31,6 +32,7 @@ MIDDLE_POWER = 1.5
 # Whole numbers are taken for counts below this mean, and this variance over the mean.
 COUNT_MEAN, COUNT_SPREAD = 50, 10
 FOR_DISCRETE = 'Use family="negative_binomial" or "poisson" for counts, "logit" for two values'
+REACH, MOST_TERMS = 7, 60  # of a sum over a Poisson number, the first in sds
 MANY_DRAWS = 100  # Their Monte Carlo error is far above that of an interpolated quantile.
 
 
@@ -114,6 +116,25 @@ class Tweedie(Family):
 
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         return parameters[0] * self.mean(np.minimum(parameters[1] * eta, 2 * LARGEST_LOG), ())
+
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        """Sums over the number of amounts, which step over some numbers where those are many."""
+        log_count, log_shape = _log_count_and_shape(eta, parameters)
+        count, shape = np.exp(log_count.clip(-LARGEST_LOG, np.log(HUGE))), np.exp(log_shape)
+        x = y * count * shape * np.exp(-eta.clip(-LARGEST_LOG, LARGEST_LOG))
+        low = np.maximum(np.floor(count - REACH * count**0.5), 1)
+        span = count + REACH * (1 + count**0.5) - low
+        step, sums, total = np.ceil(span / MOST_TERMS), np.zeros((2, *x.shape)), 1e-300
+        for k in range(int(np.max(span / step, initial=0)) + 1):
+            n = low + k * step
+            chance = np.exp(n * np.log(count) - count - special.gammaln(n + 1))
+            sums += chance * [special.gammainc(n * shape, x), special.gammaincc(n * shape, x)]
+            total = total + chance
+        below, above = sums / total * -np.expm1(-count)
+        zero, share = np.exp(-count), np.where(y > 0, 1, split)
+        return np.array([below + zero * share, above + zero * (1 - share)])
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         arguments = np.broadcast_arrays(

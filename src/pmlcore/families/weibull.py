@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -11,6 +12,7 @@ from pmlcore._native.prediction.weibull import WeibullMean
 from pmlcore.families.amounts import Amount, capped_exp, is_constant
 from pmlcore.families.bounds import GUMBEL_THIRD, Bounds, Segment
 from pmlcore.families.contract import NullModel, Parameters
+from pmlcore.families.inverses import GUMBEL_VARIANCE
 from pmlcore.families.parameters import SIGMA, DistributionalParameter
 from pmlcore.families.statistics import Statistics
 
@@ -67,6 +69,15 @@ class Weibull(Amount):
     def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         first, second = (special.gammaln(1 + k * parameters[0]) for k in (1, 2))
         return capped_exp(eta + second / 2) ** 2 * -np.expm1(2 * first - second)
+
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        hazard = capped_exp((np.log(y) - eta) / parameters[0])
+        return np.array([-np.expm1(-hazard), np.exp(-hazard)])
+
+    def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
+        return GUMBEL_VARIANCE * parameters[0] ** 2
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
         with np.errstate(divide="ignore"):

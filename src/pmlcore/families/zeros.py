@@ -235,6 +235,14 @@ class AmountHurdle(Hurdle):
     def kernel(self) -> zeros.Hurdle:
         return zeros.Hurdle(self.inner.kernel(), 1)
 
+    def tails(
+        self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
+    ) -> np.ndarray:
+        *own, zero = parameters
+        below, above = (1 - zero) * self.inner.tails(np.where(y > 0, y, 1), split, eta, own)
+        share = zero * np.where(y > 0, 1, split)
+        return np.array([share + below * (y > 0), np.where(y > 0, above, 1 - share)])
+
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
         amounts = self.inner.third_derivative(y[:, 0], eta, logs[:-1])
         return np.where(y[:, 1] == 0, amounts, 0) + softplus(logs[-1]).third

@@ -9,19 +9,20 @@ from pmlcore.criticism.replicates import Replicates
 from pmlcore.families import Family, Lognormal
 
 STEP = 1e-4  # in the linear predictor, to take a derivative
+LEAST_TAIL = 0.002
 
 
 def quantile_residuals(family: Family, found: Replicates, rng: np.random.Generator) -> np.ndarray:
-    """Each response's randomized rank among its simulated ones (Dunn and Smyth 1996), from 0 to 1.
+    """Those of `Fit.residuals`, from 0 to 1, and held back from the ends so that none dominates.
 
-    If zeros have a parameter of their own, it is among the values above zero, and NaN for a zero.
+    If zeros have a parameter of their own, they are among the other values, and NaN for a zero.
     """
-    y, simulated = found.observed, found.simulated
-    apart = "zero" in family.parameters
-    zeros = np.sum(simulated == 0, axis=0) if apart else 0
-    below, ties = np.sum(simulated < y, axis=0) - zeros, np.sum(simulated == y, axis=0)
-    ranks = (below + rng.random(len(y)) * (ties + 1)) / (len(simulated) - zeros + 1)
-    return np.where(apart & (y == 0), np.nan, ranks)
+    y, at = found.observed[:, None], (found.eta[:, None], [x[..., None] for x in found.parameters])
+    above = family.tails(y, rng.random(y.shape), *at)[1]
+    if "zero" in family.parameters:
+        positive = family.tails(0 * y, np.ones(()), *at)[1]
+        above = np.where(y > 0, above / np.maximum(positive, 1e-300), np.nan)
+    return np.clip(1 - above[:, 0], LEAST_TAIL, 1 - LEAST_TAIL)
 
 
 def mean_scores(family: Family, found: Replicates, ranks: np.ndarray) -> Scores:

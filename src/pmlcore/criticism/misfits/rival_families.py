@@ -7,6 +7,8 @@ from itertools import product
 import numpy as np
 from scipy import special
 
+from pmlcore.families import NegativeBinomial
+
 GAIN = 6.0  # in log likelihood, for a parameter to be worth adding: 3.5 standard errors
 POISSON = 1e-7  # a dispersion that counts as none
 
@@ -67,9 +69,9 @@ class Counts:
 
     def uniform_residuals(self, rng: np.random.Generator) -> np.ndarray:
         """Randomized probability integral transforms, were there no `zero`."""
-        p = np.exp(-self._log_ratio)
-        below, upto = (special.betainc(1 / self.dispersion, self.y + k, p) for k in (0, 1))
-        return upto - rng.random(len(p)) * (upto - np.where(self.y > 0, below, 0))
+        shape, split = 1 / np.asarray(self.dispersion), rng.random(len(self.y))
+        eta = np.log(self.means / (1 - self.zero))
+        return NegativeBinomial().tails(self.y, split, eta, [shape])[0]
 
     def spread_above_zero(self) -> float:
         """The variance of the counts above 0, over that of a truncated Poisson with their means."""
