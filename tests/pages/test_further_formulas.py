@@ -32,7 +32,7 @@ def table_of(family, truth):
             "gamma",
             {"shape: Intercept": 1, "shape: z": 0.5},
             "y ~ x + (x | g); shape ~ z",
-            ["x multiplies the mean by", "which narrows the spread"],
+            ["x multiplies the mean of y by", "which narrows the spread"],
         ),
         ("lognormal", {"sigma": 0.5}, "y ~ s(x)", ["adds to the log of median y"]),
         ("beta", {"precision": 8}, "y ~ s(x)", ["adds to the logit of mean y"]),
@@ -41,7 +41,7 @@ def table_of(family, truth):
             "hurdle_gamma",
             {"shape": 2, "zero: z": 1},
             "y ~ x + (1 | g); zero ~ z",
-            ["z raises the chance of a zero", "z lowers the prediction", "the amounts above 0"],
+            ["z raises the chance of a zero", "z lowers the predicted y", "the amounts above 0"],
         ),
         (
             "zero_inflated_poisson",
@@ -81,7 +81,7 @@ def test_effects_on_a_parameter_are_the_differences_between_its_levels(words):
 def test_small_amounts_with_an_offset_are_no_survival_times(words):
     table = table_of("gamma", {"Intercept": -5, "shape": 3}).assign(t=np.linspace(1, 2, 400))
     text = words(pml.fit("y ~ x + offset(log(t))", table, family="gamma", **QUIET))
-    assert "x raises the prediction" in text
+    assert "x raises the predicted y" in text
     assert "exposure" not in text
 
 

@@ -25,7 +25,9 @@ def fit(table):
 def test_every_kind_draws_and_leaves_matplotlib_as_it_was(fit):
     before = dict(mpl.rcParams.copy())
     kinds = [
-        kind for kind in plots.KINDS if kind not in ("groups", "smooths", "survival", "hazards")
+        kind
+        for kind in plots.KINDS
+        if kind not in ("groups", "smooths", "survival", "hazards", "forest")
     ]
     assert plots.available(fit) == kinds
     for kind in kinds:

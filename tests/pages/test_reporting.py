@@ -25,8 +25,8 @@ def test_the_page_is_whole_and_keeps_labels_as_text(tmp_path):
 def test_findings_give_the_change_in_points(words):
     text = words(pml.fit("y ~ x", pd.concat([table_t()] * 25), method="mle"))
     # 3/4 - 1/4, give or take 1.96 sqrt(2 * 3/16 / 100).
-    assert "x = 1 rather than 0 raises the probability by 50 points (38 to 62)" in text
-    assert "probability of y = yes" in text
+    assert "x = 1 rather than 0 raises the probability of y = yes by 50 points (38 to 62)" in text
+    assert "That is from 25% to 75%. The odds ratio is 9.0 (4.7 to 17.1)." in text
     assert "associations" in text
 
 
@@ -48,9 +48,11 @@ def test_intervals_are_called_what_they_are(words, method, intervals):
 
 def test_a_curve_that_turns_is_not_passed_off_as_a_slope(words):
     table = simulated("gaussian").assign(y=lambda t: t.x**2 + t.z / 3)
-    assert "both up and down" in words(pml.fit("y ~ x + I(x ** 2)", table, method="mle", seed=1))
+    assert "falls to a trough and rises again" in words(
+        pml.fit("y ~ x + I(x ** 2)", table, method="mle", seed=1)
+    )
     text = words(pml.fit("y ~ x", table, method="mle", seed=1))
-    assert "both up and down" not in text
+    assert "trough" not in text
     assert "It misses a curve in x" in text
 
 
@@ -109,7 +111,9 @@ def test_many_terms_from_arrays(words):
     text = words(fit)
     assert re.search(r"\d more in (\w+)", text)[1] == "x77"
     assert "misses something" not in text
-    assert "6 clearest of 120, and among so many some stand out by chance" in text
+    assert (
+        "6 variables that matter most, of 120, and among so many some stand out by chance" in text
+    )
 
 
 @pytest.mark.parametrize(
@@ -119,7 +123,7 @@ def test_many_terms_from_arrays(words):
         ("rating", {"family": "ordinal"}, "predicted score of rating (0 to 2)"),
         ("rating", {"family": "multinomial"}, "probability of each class of rating"),
         ("rating", {"family": "logit", "trials": "two"}, "stand for 400 observations"),
-        ("y", {"family": "quantile"}, "predicted 0.5 quantile of y"),
+        ("y", {"family": "quantile"}, "predicted median y"),
     ],
 )
 def test_other_families_are_worded_as_they_need(words, response, options, expected):
@@ -170,7 +174,7 @@ def test_survival_findings_are_ratios_of_rates(words):
     table = pd.concat([arms] * 50 + [arms.assign(died=0)] * 10)
     text = words(pml.fit("died ~ arm", table, family="poisson", offset="log(time)", method="mle"))
     # The log ratio has the variance 1/50 + 1/50.
-    assert "arm = b rather than a multiplies the rate by 4.0 (2.7 to 5.9)" in text
+    assert "arm = b rather than a multiplies the rate of died by 4.0 (2.7 to 5.9)" in text
 
 
 def test_counts_with_varying_slopes_are_headlined_as_ratios(words):
@@ -178,7 +182,7 @@ def test_counts_with_varying_slopes_are_headlined_as_ratios(words):
     table = pd.DataFrame({"g": np.repeat(list("abcde"), 40), "x": np.tile([0, 1], 100)})
     table["y"] = rng.poisson(np.repeat([10, 40, 200, 1000, 5000], 40) * 2**table.x)
     text = words(pml.fit("y ~ x + (x | g)", table, family="poisson", seed=1, threads=1))
-    ratio = re.search(r"multiplies the rate by (\S+) \((\S+) to (\S+)\)", text).groups()
+    ratio = re.search(r"multiplies the rate of y by (\S+) \((\S+) to (\S+)\)", text).groups()
     np.testing.assert_allclose(np.array(ratio, float), 2, atol=0.15)
     assert "The predicted y in a typical group" in text
 

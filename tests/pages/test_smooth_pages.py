@@ -81,7 +81,7 @@ def test_a_factor_without_a_main_effect_gets_no_estimate_of_one(words):
     for formula, held in {"y ~ s(x, by=f)": True, "y ~ f + s(x, by=f)": False}.items():
         text = words(pml.fit(formula, hump(), method="reml"))
         assert ("add f to the formula" in text) == held
-        assert ("f = b rather than a changes" in text) != held
+        assert ("f = b rather than a makes" in text) != held
 
 
 def test_a_map_has_colour_only_near_the_rows():
@@ -94,13 +94,6 @@ def test_a_map_has_colour_only_near_the_rows():
     found = effect.tables[None]["estimate"]
     expected = link(fit, found.index.to_frame(index=False)) - link(fit, table).mean()
     np.testing.assert_allclose(found, expected, atol=1e-7)
-
-
-def test_a_saddle_which_averages_to_nothing_is_one_finding(words):
-    grid = np.mgrid[-1:1:15j, -1:1:15j].reshape(2, -1)
-    table = hump(225).assign(x=grid[0], z=grid[1], y=lambda t: 3 * t.x * t.z + t.e)
-    fit = pml.fit("y ~ s(x, z, k=25)", table, method="reml")
-    assert words(fit).count("is a surface whose effect on y runs between") == 1
 
 
 def test_a_cycle_of_dates_is_drawn_and_told_once(words):
@@ -126,7 +119,7 @@ def test_a_hump_is_told_by_its_range_and_a_line_by_its_slope(words, method):
     ends = [fit.predict(table.assign(x=x))["estimate"].mean() for x in (low, high)]
     assert size == pytest.approx(np.ptp(ends), abs=0.07)  # The places are rounded to 0.1.
     assert 4 < high < 6
-    assert "2 more in z raises the prediction" in findings
+    assert "2 more in z raises the predicted y" in findings
     assert not re.search(r"linear\]|sd\(s", findings)
     assert [x.get_text() for x in fit.plot().axes[0].get_yticklabels()] == ["f[T.b]"]
     assert ("Influence of the prior" in text) == ("R-hat" in text) == (method == "auto")
@@ -160,7 +153,7 @@ def test_each_class_has_its_curve_and_its_group_effects(words):
     assert len(fit.plot("groups").axes) == 2
     text = words(fit)
     assert "the baseline of each class varies" in text
-    assert re.search("The probability of [AC] follows a curve in x", text)
+    assert re.search("The probability of kind = [AC] follows a curve in x", text)
 
 
 def test_bits_are_those_of_the_fitted_curve_and_not_of_the_marginal_likelihood(words):

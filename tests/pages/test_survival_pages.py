@@ -10,6 +10,8 @@ from lifetimes import lifetimes
 import pmlcore as pml
 from pmlcore.errors import ModelError
 from pmlcore.pages import plots
+from pmlcore.pages.sections import survival
+from pmlcore.pages.sections.subject import Subject
 
 pytestmark = pytest.mark.filterwarnings("error::pmlcore.errors.ExtrapolationWarning")
 FORMULA = "Surv(days, left) ~ x + arm"
@@ -23,11 +25,11 @@ def numbers(pattern, text):
 def test_a_finding_gives_the_shares_at_a_time_and_the_ratio(words, family, ratio):
     fit = pml.fit(FORMULA, rows := lifetimes(), family=family, seed=1)
     text = words(fit, time=365)
-    assert "share without the event (left is yes) at days = 365" in text
+    assert "means that the event (left is yes) comes" in text
     assert "The fit passed its checks" in text
     found = numbers(
-        r"arm = b rather than a raises the share without the event by # points \(.*?\), from #% "
-        rf"to #%. The {ratio} ratio is # \(# to #\)",
+        r"arm = b rather than a raises the share without the event at days = 365 by # points "
+        rf"\(.*?\). That is from #% to #%. The {ratio} ratio is # \(# to #\)",
         text,
     )
     a, b = (100 * fit.predict(rows.assign(arm=k), time=365)["estimate"].mean() for k in "ab")
@@ -101,7 +103,8 @@ def test_a_stratum_without_events_has_the_interval_that_predict_gives(words, met
         assert shares[arm] == pytest.approx(100 * own.to_numpy()[0], abs=1.5)
     assert "where arm = d (only 1 row)" in text
     solid = [shares[arm][0] for arm in "abc"]
-    assert numbers("#\N{EN DASH}#% The share", text) == [min(solid), max(solid)]
+    (finding,) = survival.baselines(Subject(fit, {}, time=100))
+    assert numbers("#\N{EN DASH}#%", finding.figure) == [min(solid), max(solid)]
 
 
 @pytest.mark.parametrize("family", ["cox", "weibull"])
@@ -111,13 +114,17 @@ def test_the_change_in_a_transformed_number_is_true_as_worded(words, term, famil
     fit = pml.fit(f"Surv(days, left) ~ {term} + arm", rows, family=family, method="mle")
     text = words(fit, time=365)
     if term == "log(dose)":
-        opening, ends = "2 times as much dose", [2 * rows["dose"], rows["dose"]]
-    else:
-        opening, ends = (
-            r"dose = \S+ rather than \S+",
-            numbers("dose = # rather than # lowers", text),
+        told, ends = (
+            "2 times as much dose lowers the share .*? by",
+            [2 * rows["dose"], rows["dose"]],
         )
-    points, ratio = numbers(rf"{opening} lowers the share .*? by # points .*? ratio is #", text)
+    elif term == "I(dose > 4)":
+        told = r"dose = \S+ rather than \S+ lowers the share .*? by"
+        ends = numbers("dose = # rather than # lowers", text)
+    else:
+        told, ends = "a range of", numbers("lowest near # and highest near #,", text)
+    points, ratio = numbers(rf"{told} # points .*? ratio.*? is #", text)
+    ratio **= -1 if told == "a range of" else 1
     after, before = (rows.assign(dose=dose) for dose in ends)
     shares = [100 * fit.predict(x, time=365)["estimate"].mean() for x in (after, before)]
     assert points == pytest.approx(shares[1] - shares[0], abs=0.51)
@@ -160,8 +167,7 @@ def test_a_frailty_and_the_traces_skip_the_unlisted_level(words):
 def test_numbers_with_limits_keep_their_findings_on_the_mean(words, family):
     rows = lifetimes(150).assign(share=lambda d: d["days"] / (300 + d["days"]))
     text = words(fit := pml.fit("Surv(share, left) ~ x", rows, family=family, method="mle"))
-    assert "predicted uncensored share" in text
-    assert "in x lowers the prediction by" in text
+    assert "in x lowers the predicted uncensored share by" in text
     assert "without the event" not in text
     exact = (rows["left"] == "yes").sum()
     assert f"Values {exact} exact; {150 - exact} right-censored" in text

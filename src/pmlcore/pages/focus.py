@@ -18,6 +18,16 @@ def require_focus(fits: Iterable[Posterior], focus: str | None) -> None:
     )
 
 
+def terms_of(fit: Posterior, column: str) -> list[str]:
+    """The summary's rows for the coefficients that a column has a part in."""
+    names = [column]
+    if layout := fit.encoder.layout:
+        own = (term for term in layout.terms if column in columns_of(*term.term))
+        names = [layout.names[j] for term in own for j in term.columns]
+    classes = fit.family.linear_predictors
+    return [f"{label}: {name}" for label in classes for name in names] or names
+
+
 def with_effects(fit: Posterior) -> list[str]:
     """The columns of a fit's terms and group slopes. Groups, strata and offsets have no effect."""
     encoder = fit.encoder

@@ -20,6 +20,7 @@ from pmlcore.pages.wording import (
     clearest,
     event_name,
     predicts_probability,
+    response_name,
     slope_names,
     smooth_names,
     target,
@@ -29,10 +30,11 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, responses, sample_rows
 from pmlcore.prediction.draws import thinned
 from pmlcore.prediction.effects import Curves, clearest_variables, curves
+from pmlcore.prediction.meta_analysis import Studies, is_meta_analysis
 from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.smooths import smooths_of
 from pmlcore.prediction.variables import Variable, variables_of
-from pmlcore.report import Panel, as_figure, panels
+from pmlcore.report import Panel, as_figure, forests, panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -143,6 +145,11 @@ def groups(fit: Posterior) -> list[Panel]:
     return found
 
 
+def forest(fit: Posterior, studies: Studies | None = None) -> list[Panel]:
+    studies = studies or Studies(fit)
+    return [forests.studies(response_name(fit), studies.table, studies.pooled, studies.new_study)]
+
+
 def prior(fit: Posterior) -> list[Panel]:
     rows = sample_rows(fit, ROWS, fit.training_rows("the prior's plot").frequency)
     observed, most = responses(fit, "the prior's plot")[rows], 400 if has_classes(fit) else 60
@@ -202,6 +209,12 @@ def _without_smooths(fit: Posterior) -> str | None:
     return None if smooths_of(fit) else "its formula has no smooth term such as s(x)"
 
 
+def _without_studies(fit: Posterior) -> str | None:
+    if is_meta_analysis(fit):
+        return None
+    return "it is no meta-analysis: that needs the rows, known sds, and no smooths or group slopes"
+
+
 def _without_classes(fit: Posterior) -> str | None:
     return None if fit.family.scores else f"the {fit.family.name} family has no classes"
 
@@ -223,6 +236,7 @@ KINDS = {
     "effects": Kind(effects, _without_variables),
     "smooths": Kind(smooths.panels, _without_smooths, needs_rows=False),
     "groups": Kind(groups, _without_groups, needs_rows=False),
+    "forest": Kind(forest, _without_studies),
     "prior": Kind(prior, _without_prior),
     "survival": Kind(survival_plots.curves, survival_plots.without_curves),
     "hazards": Kind(survival_plots.hazards, without_hazard_ratios),

@@ -1,4 +1,4 @@
-"""When a change in a variable has no one hazard ratio or time ratio."""
+"""When a change in a variable has no one ratio of odds, rates, hazards or times."""
 
 from pmlcore.formula.expressions import columns_of
 from pmlcore.formula.owners import MEAN
@@ -12,6 +12,6 @@ def varies_by_row(variable: Variable) -> bool:
 
 
 def changes_shape(fit: Posterior, variable: Variable) -> bool:
-    """Whether it is in a formula for the spread, so that no one ratio holds for all times."""
-    terms = fit.encoder.layout.terms if fit.encoder.layout else ()
+    """Whether it is in a formula for the spread of times, so that no one ratio holds."""
+    terms = fit.encoder.layout.terms if fit.encoder.layout and fit.follow_up else ()
     return any(variable.name in columns_of(*each.term) for each in terms if each.owner != MEAN)

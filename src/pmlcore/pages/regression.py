@@ -8,12 +8,14 @@ from pmlcore.pages.chapters import Chapter, write_chapters
 from pmlcore.pages.focus import require_focus
 from pmlcore.pages.horizon import require_times
 from pmlcore.pages.sections import (
+    answer,
     checks,
     data,
     effects,
     estimates,
     findings,
     groups,
+    meta_analysis,
     model,
     prior,
     reproduction,
@@ -31,6 +33,7 @@ SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
     data.section,
     model.section,
     survival_checks.curves,
+    meta_analysis.section,
     effects.section,
     smooths.section,
     groups.section,
@@ -55,22 +58,28 @@ def chapter(
     `focus` is the variable that the analysis is about. What the model has no use for is ignored.
     """
     subject = Subject(fit, truth or {}, time=time, focus=focus)
-    what = wording.response_name(fit)
-    if is_time_to_event(fit):
-        what = f"the time to {wording.the_event(fit)}"
-    elif fit.follow_up and what == "response":
-        what = str(fit.encoder.response_name)
     return Chapter(
-        title=f"What predicts {what}",
+        title=_title(subject),
         formula=printout.describe(fit)["Model"],
         family=fit.family.name,
         method=printout.METHOD_NAMES.get(fit.method, fit.method),
         rows=fit.rows,
-        answer=[],
+        answer=answer.blocks(subject),
         verdict=verdict(subject),
         findings=findings.blocks(subject),
         details=[section for make in SECTIONS if (section := make(subject))],
     )
+
+
+def _title(subject: Subject) -> str:
+    fit, what = subject.fit, wording.response_name(subject.fit)
+    if is_time_to_event(fit):
+        what = f"the time to {wording.the_event(fit)}"
+    elif fit.follow_up and what == "response":
+        what = str(fit.encoder.response_name)
+    if subject.is_focused:
+        return f"The effect of {subject.focus} on {what}"
+    return f"A meta-analysis of {what}" if subject.studies else f"What predicts {what}"
 
 
 def write_report(

@@ -12,14 +12,15 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event, responses
 from pmlcore.prediction import effects
 from pmlcore.prediction.averages import outcomes
-from pmlcore.prediction.contrasts import Contrast, of_bend, of_step
+from pmlcore.prediction.contrasts import Contrast, along, of_bend, of_step, switches
 from pmlcore.prediction.effects import Change, Curves
-from pmlcore.prediction.quantities import Of, Timed
+from pmlcore.prediction.quantities import Of, Quantity, Timed
 from pmlcore.prediction.smooths import smooths_of
 from pmlcore.prediction.spans import Span, spans
-from pmlcore.prediction.variables import Variable
+from pmlcore.prediction.variables import Variable, as_days, variables_of
 
 MOST_VARIABLES, MOST_FINDINGS = 20, 6
+RARE = 0.2  # of an even share of the rows
 FINEST_POINTS = 0.001  # of a share without the event
 
 
@@ -56,72 +57,190 @@ class StatedEffects:
 
     @cached_property
     def variables(self) -> effects.Clearest:
-        """Those that the report has room for."""
-        return effects.clearest_variables(self.fit, MOST_VARIABLES, self.quantity)
+        """Those that the report has room for. The focus is always among them."""
+        found = effects.clearest_variables(self.fit, MOST_VARIABLES, self.quantity)
+        if self.focus in self.names and all(v.name != self.focus for v in found.clarity):
+            every = effects.clearest_variables(self.fit, found.total, self.quantity).clarity
+            own = {v: clarity for v, clarity in every.items() if v.name == self.focus}
+            return found._replace(clarity=own | found.clarity)
+        return found
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Those of all the variables."""
+        return [variable.name for variable in variables_of(self.fit, self.quantity)]
+
+    @cached_property
+    def focused(self) -> Variable | None:
+        return next((v for v in self.variables.clarity if v.name == self.focus), None)
+
+    # What each variable is changed by, and what that brings
 
     @cached_property
     def changes(self) -> list[Change]:
-        """A step in each variable or, where a smooth bends, its span from lowest to highest."""
+        """Each level against the reference, and each number's contrast or the span of its curve."""
         classes, variables = outcomes(self.fit), [*self.variables.clarity]
+        found = effects.changes(self.fit, self._uncurved, self.quantity, self.contrasts)
         return sorted(
-            [*self._changes_in(self.quantity), *self._spans],
+            [*found, *self._spans],
             key=lambda c: (classes.index(c.outcome), variables.index(c.variable)),
         )
 
     @cached_property
     def log_ratios(self) -> dict[str, Change]:
-        """The log hazard or time ratio of each step in `changes` that has one, by its words."""
-        if not is_time_to_event(self.fit) or self.of != "mean" or self.in_ratios:
+        """The log ratio of odds, rates, means, hazards or times for `changes`, by their words."""
+        fit = self.fit
+        if self.of != "mean" or self.in_ratios or fit.family.linear_predictors:
             return {}
-        found = (c for c in self._changes_in("link") if c.sd > 1e-12)
-        return {c.words: c for c in found if not ratios.changes_shape(self.fit, c.variable)}
+        if not wording.ratio(fit):
+            return {}
+        variables = [v for v in self.variables.clarity if not ratios.changes_shape(fit, v)]
+        found = effects.changes(fit, variables, "link", self.contrasts)
+        return {change.words: change for change in found if change.sd > 1e-12}
 
-    def _changes_in(self, of: Of) -> list[Change]:
+    @cached_property
+    def contrasts(self) -> dict[Variable, Contrast]:
+        """How each number is changed."""
         steps = {variable: of_step(variable, step) for variable, step in self.steps.items()}
-        found, bent = effects.changes(self.fit, self._straight, of, steps), self._bent
-        return [*found, *effects.changes(self.fit, [*bent], of, bent)] if bent else found
+        return steps | self._bent | {span.variable: self._ends(span) for span in self._spans}
 
-    @cached_property
-    def _bent(self) -> dict[Variable, Contrast]:
-        """The numbers in which a step has no one hazard or time ratio, and what is used instead."""
-        if not is_time_to_event(self.fit) or self.of != "mean":
-            return {}
-        curved = {span.variable for span in self._spans}
-        return {v: c for v in self.variables.clarity if v not in curved and (c := of_bend(v))}
-
-    @cached_property
-    def _spans(self) -> list[Span]:
-        return spans(self.fit, self._smooth_curves, self.quantity)
-
-    @cached_property
-    def _straight(self) -> list[Variable]:
-        curved = {span.variable for span in self._spans} | {*self._bent}
-        return [variable for variable in self.variables.clarity if variable not in curved]
+    def _ends(self, span: Span) -> Contrast:
+        curve = self._bending[span.variable][span.outcome]["estimate"]
+        ends = as_days(curve.index)[[curve.argmin(), curve.argmax()]]
+        return Contrast(span.words, *(np.broadcast_to(x, len(span.variable.values)) for x in ends))
 
     @cached_property
     def steps(self) -> dict[Variable, float]:
         """Of the numbers whose change is a step around each row's value."""
-        return effects.round_steps(self.fit, self._straight, self.quantity)
+        straight = [v for v in self._uncurved if v not in self._bent]
+        return effects.round_steps(self.fit, straight, self.quantity)
 
     @cached_property
-    def _smooth_curves(self) -> dict[Variable, Curves]:
-        inputs = columns_of(*(smooth.call for smooth in smooths_of(self.fit, self.quantity)))
-        variables = [v for v in self.variables.clarity if v.name in inputs and v.levels is None]
-        return effects.curves(self.fit, variables, self.quantity)
+    def _bent(self) -> dict[Variable, Contrast]:
+        """What takes the place of a step where the terms are not straight.
+
+        A smooth that turns out straight keeps its step, unless that must have one hazard ratio.
+        """
+        smooth = columns_of(*(smooth.call for smooth in smooths_of(self.fit, self.quantity)))
+        is_timed = is_time_to_event(self.fit) and self.of == "mean"
+        stepped = () if is_timed else {*smooth} - {span.variable.name for span in self._all_spans}
+        return {v: c for v, c in self._unstraight.items() if v.name not in stepped}
+
+    @cached_property
+    def _unstraight(self) -> dict[Variable, Contrast]:
+        return {v: contrast for v in self.variables.clarity if (contrast := of_bend(v))}
+
+    @cached_property
+    def _bending(self) -> dict[Variable, Curves]:
+        """The curves whose shape was learned. A logarithm's, or a single jump's, was given."""
+        learned = [
+            variable
+            for variable, contrast in self._unstraight.items()
+            if not np.ptp(contrast.before) and (variable.smooth or len(variable.columns) > 1)
+        ]
+        return effects.curves(self.fit, learned, self.quantity)
+
+    @cached_property
+    def _all_spans(self) -> list[Span]:
+        return spans(self.fit, self._bending, self.quantity)
+
+    @cached_property
+    def _spans(self) -> list[Span]:
+        """Those of the clear curves. A curve's far ends can be unsure where its middle is not."""
+        clear = {span.variable for span in self._all_spans if span.is_clear}
+        return [span for span in self._all_spans if span.variable in clear]
+
+    def has_curve(self, variable: Variable) -> bool:
+        return any(span.variable is variable for span in self._all_spans)
+
+    @cached_property
+    def _uncurved(self) -> list[Variable]:
+        curved = {span.variable for span in self._spans}
+        return [variable for variable in self.variables.clarity if variable not in curved]
+
+    # Which of them matter most
 
     @cached_property
     def leading(self) -> list[Change]:
-        """The clearest change of each of the clearest variables.
+        """One change for the focus, or for each of the variables that matter most.
 
-        A variable's terms count too, since a curve that falls and rises may average to nothing.
+        The clear ones come first, by the size of their `reaches`, and then the nearly clear.
         """
-        best = {
-            c.variable: c
-            for c in sorted(self.changes, key=lambda c: (self.is_plausible(c), c.clarity))
+        if self.focused:
+            return [self._best[self.focused]]
+
+        def rank(change: Change) -> tuple[bool, float]:
+            if self.is_telling(change):
+                return True, abs(self.reaches[change.variable].estimate)
+            return False, max(change.clarity, self.variables.clarity[change.variable])
+
+        return sorted(self._best.values(), key=rank, reverse=True)[:MOST_FINDINGS]
+
+    @property
+    def first(self) -> Change | None:
+        """The change that a page opens with. There is none if several are all unclear."""
+        first = self.leading[0]
+        return first if len(self.leading) == 1 or self.is_telling(first) else None
+
+    @property
+    def drawn_first(self) -> Variable | None:
+        """The variable whose own plot opens the page. Otherwise a ranking of them all does."""
+        if not (first := self.first) or self.quantity == "link":
+            return None
+        return first.variable if len(self.leading) == 1 or self.has_curve(first.variable) else None
+
+    @cached_property
+    def reaches(self) -> dict[Variable, Change]:
+        """Each variable's change over its usual range, by which variables can be compared."""
+        numbers = [v for v in self._uncurved if v.levels is None and v.smooth]
+        contrasts = {v: max(along(v), key=lambda c: c.after[0] - c.before[0]) for v in numbers}
+        found = effects.changes(self.fit, numbers, self.quantity, contrasts)
+        return self._best | {
+            c.variable: c for c in found if c.outcome == self._best[c.variable].outcome
         }
-        by_term = self.variables.clarity
-        ranked = sorted(best.values(), key=lambda c: -max(c.clarity, by_term[c.variable]))
-        return ranked[:MOST_FINDINGS]
+
+    @cached_property
+    def _best(self) -> dict[Variable, Change]:
+        """Each variable's largest clear change, for a level that is not rare if there is one."""
+
+        def merit(change: Change) -> tuple[bool, bool, bool, float]:
+            size = abs(change.estimate) if change.is_clear else change.clarity
+            return self.is_plausible(change), change.is_clear, not self._is_rare(change), size
+
+        best = {c.variable: c for c in sorted(self.changes, key=merit)}
+        return {variable: best[variable] for variable in self.variables.clarity}
+
+    def _is_rare(self, change: Change) -> bool:
+        variable = change.variable
+        if variable.levels is None:
+            return False
+        level = variable.levels[1 + switches(variable).index(change.words)]
+        return bool(np.mean(variable.values == level) < RARE / len(variable.levels))
+
+    def level_of(self, change: Change) -> str:
+        return change.variable.label(1 + switches(change.variable).index(change.words))
+
+    def is_telling(self, change: Change) -> bool:
+        is_sound = self.is_plausible(change) and not self.is_centred(change.variable)
+        return change.is_clear and is_sound
+
+    def is_centred(self, variable: Variable) -> bool:
+        """Whether it is a factor that is only the `by` of splines, whose curves are all centred."""
+        fit, name = self.fit, variable.name
+        own = [s for s in smooths_of(fit, self.quantity) if name in columns_of(*s.term)]
+        if not (fit.encoder.parsed and own) or variable.slopes:
+            return False
+        used, sides = (
+            Quantity(fit.family, self.quantity).predictors,
+            fit.encoder.parsed.terms_by_owner,
+        )
+        terms = (term for owner in sides if owner.position in used for term in sides[owner])
+        if name in columns_of(*(part for term in terms for part in term)):
+            return False
+        factors = {curve.smooth.name for curve in fit.encoder.curves if curve.level is not None}
+        return all(
+            s.name in factors and s.call.function == "s" and name in columns_of(s.by) for s in own
+        )
 
     def is_plausible(self, change: Change) -> bool:
         """Whether it is determined, and no larger than the difference between some two rows."""
@@ -138,7 +257,7 @@ class StatedEffects:
 
     @cached_property
     def curves(self) -> dict[Variable, Curves]:
-        variables, known = [change.variable for change in self.leading], self._smooth_curves
+        variables, known = [change.variable for change in self.leading], self._bending
         others = [variable for variable in variables if variable not in known]
         found = known | effects.curves(self.fit, others, self.quantity)
         return {variable: found[variable] for variable in variables}

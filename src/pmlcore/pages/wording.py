@@ -1,10 +1,13 @@
 """What a fit predicts, and which of its terms stand out, as its figures and its report put it."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pmlcore.design.roles import ARRAY_COLUMNS
+from pmlcore.errors import listing
 from pmlcore.families import Lognormal
 from pmlcore.families.counts import Count
 from pmlcore.families.zeros import AmountHurdle, WithZeros, ZeroInflated
@@ -107,6 +110,9 @@ def target(fit: Posterior, of: Of = "mean") -> str:
         return f"hazard of {the_event(fit)}"
     if of != "mean":
         return meaning(fit, of).noun
+    trials = fit.encoder.expressions.get("trials")
+    if is_binary(fit) and trials and trials.name != ARRAY_COLUMNS["trials"]:
+        return f"share {name} / {trials.name}"
     if is_binary(fit):
         return f"probability of {event_name(fit)}"
     if family.linear_predictors:
@@ -118,7 +124,10 @@ def target(fit: Posterior, of: Of = "mean") -> str:
         return f"score of {name} ({first:g} to {last:g})"
     if fit.follow_up:
         return f"uncensored {name}"
-    return f"{family.working.level:g} quantile of {name}" if family.working else name
+    if family.working:
+        level = family.working.level
+        return f"median {name}" if level == 0.5 else f"{level:g} quantile of {name}"
+    return name
 
 
 def intervals(fit: Posterior) -> str:
@@ -171,6 +180,12 @@ def ratio(fit: Posterior, owner: Owner = MEAN) -> str | None:
     return fit.family.ratio
 
 
+def ratio_in_full(fit: Posterior) -> str:
+    """The `ratio` of the first formula, with what it is of where that needs saying."""
+    within = " within a group" * bool(fit.groups and fit.family.ratio == "odds ratio")
+    return f"{ratio(fit)}{' for a higher class' * bool(fit.family.cutpoints)}{part(fit)}{within}"
+
+
 def part(fit: Posterior) -> str:
     """The rows that the first formula is for, if they are not all, to follow a `ratio`."""
     if isinstance(fit.family.base, AmountHurdle):
@@ -211,6 +226,14 @@ def smooth_names(fit: Posterior) -> list[str]:
         for mark in (f"{name}[", f"({name})", f"({name}: ")
     ]
     return [name for name in fit.layout.names if any(mark in name for mark in marks)]
+
+
+def in_turn(items: Iterable[str], most: int = 6) -> str:
+    """As a sentence lists them: "a, b and c"."""
+    *others, last = words = list(items)
+    if len(words) > most:
+        return listing(words, most - 1)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def clearest(summary: pd.DataFrame, most: int) -> pd.DataFrame:

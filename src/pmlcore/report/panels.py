@@ -26,6 +26,7 @@ from pmlcore.report.digits import significant
 SHARED_SCALE = 100
 TRACE_POINTS = 250
 ENDS = ["estimate", "lower", "upper"]
+UNCLEAR = "#8b98a6"  # the colour of an interval that holds zero
 
 
 def intervals(
@@ -44,7 +45,7 @@ def intervals(
         estimate, lower, upper, true = values.T if shared else values.T / reach
         places = np.arange(len(table))
         axes.axvline(0, color=GREY, linewidth=0.8)
-        colours = np.where((lower > 0) | (upper < 0), BLUE, "#8b98a6").tolist()
+        colours = np.where((lower > 0) | (upper < 0), BLUE, UNCLEAR).tolist()
         axes.hlines(places, lower, upper, colors=colours, linewidth=2, capstyle="round")
         axes.scatter(estimate, places, s=30, c=colours, edgecolors="white", lw=0.7, zorder=3)
         if np.isfinite(true).any():

@@ -1,79 +1,95 @@
 """How the prediction moves with each variable."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
-from pmlcore.pages import plots, wording
+from pmlcore.pages import plots, sentences, wording
 from pmlcore.pages.ratios import varies_by_row
-from pmlcore.pages.sections import survival
 from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
+from pmlcore.pages.sentences import is_negligible
 from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.prediction.effects import Change, curve_groups
 from pmlcore.prediction.spans import Span
-from pmlcore.report import Block, Figures, Section, Table
-from pmlcore.report.digits import interval, ratios
+from pmlcore.prediction.variables import Variable
+from pmlcore.report import Block, Figures, Folded, Section, Table
 
 
 def section(subject: Subject) -> Section | None:
     if not subject.has_rows:
         return Section("Effects", [NEEDS_ROWS])
-    blocks = [block for each in (subject.effects, *subject.further) for block in _blocks(each)]
+    blocks: list[Block] = []
+    for effects in subject.stated:
+        blocks += _figures(effects, effects.drawn_first if effects is subject.stated[0] else None)
+        own = [c for c in effects.changes if effects.focused in (None, c.variable)]
+        blocks.append(_table(effects, own))
+    if subject.is_focused:
+        tables = [
+            _table(effects, others)
+            for effects in (subject.effects, *subject.further)
+            if (others := [c for c in effects.changes if c.variable != effects.focused])
+        ]
+        blocks += [Folded("The variables that are adjusted for", tables)] if tables else []
     return Section("Effects", blocks) if blocks else None
 
 
-def _blocks(effects: StatedEffects) -> list[Block]:
-    if not effects.changes:
+def target(effects: StatedEffects) -> str:
+    """What all the effects are changes in."""
+    if effects.fit.family.linear_predictors:
+        return wording.target(effects.fit, effects.quantity)
+    return sentences.changed(effects, effects.changes[0])
+
+
+def _figures(effects: StatedEffects, drawn: Variable | None) -> list[Figures]:
+    """The plots of the leading variables, but for one that is `drawn` already."""
+    if effects.quantity == "link" or all(is_negligible(effects, c) for c in effects.changes):
         return []
-    if effects.quantity == "link" or all(
-        survival.is_negligible(effects, c) for c in effects.changes
-    ):
-        return [_table(effects)]
-    return [_curves(effects), _table(effects)]
+    variables = [variable for variable in effects.curves if variable is not drawn]
+    return [curves(effects, variables)] if variables else []
 
 
-def _curves(effects: StatedEffects) -> Figures:
-    fit, of = effects.fit, effects.quantity
-    tables = (table for curve in effects.curves.values() for table in curve.values())
+def curves(effects: StatedEffects, variables: Sequence[Variable]) -> Figures:
+    fit, of, found = effects.fit, effects.quantity, {v: effects.curves[v] for v in variables}
+    tables = (table for curve in found.values() for table in curve.values())
     gaps = any(table["estimate"].isna().any() for table in tables)
     what = wording.target(fit, of) + " in a typical group" * (curve_groups(fit, of) == "typical")
-    return Figures(
-        plots.effect_panels(fit, effects.curves, of),
-        f"The predicted {what}, averaged over {wording.averaged_rows(fit)}, if every row had "
-        f"the given value of one variable and kept its others. Bands and bars are "
-        f"{wording.intervals(effects.fit)}. Each plot has its own scale."
-        + " A gap is where the rows determine nothing."
-        * gaps,
+    name = variables[0].name if len(variables) == 1 else "one variable"
+    marks = wording.in_turn({"bands" if v.levels is None else "bars": None for v in variables})
+    caption = (
+        f"The predicted {what}, averaged over {wording.averaged_rows(fit)}, if every row had the "
+        f"given value of {name}. {marks.capitalize()} are {wording.intervals(fit)}."
     )
+    caption += " Each plot has its own scale." * (len(variables) > 1)
+    caption += " A gap is where the rows determine nothing." * gaps
+    return Figures(plots.effect_panels(fit, found, of), caption)
 
 
-def _table(effects: StatedEffects) -> Table:
+def _table(effects: StatedEffects, changes: Sequence[Change]) -> Table:
     fit, of, (variables, total) = effects.fit, effects.quantity, effects.variables
-    scale, unit = (100, ", in percentage points") if effects.in_points else (1, "")
-    lines, as_ratios = {}, effects.in_ratios
-    for c in effects.changes:
-        values = [scale * x for x in (c.estimate, c.lower, c.upper)]
+    lines, unit = {}, ", in percentage points" * effects.in_points
+    for c in changes:
         name = c.words if c.outcome is None else f"{c.outcome}: {c.words}"
-        numbers = ratios(values) if as_ratios else interval(*values, finest=effects.finest)
-        lines[name] = numbers if c.is_determined else ["not determined", "", ""]
+        lines[name] = (
+            sentences.numbers(effects, c) if c.is_determined else ["not determined", "", ""]
+        )
     cells = pd.DataFrame(lines, ["Effect", "2.5%", "97.5%"]).T.rename_axis("Change")
-    if effects.log_ratios:
-        beside = {words: _ratio(change) for words, change in effects.log_ratios.items()}
-        cells[str(wording.ratio(fit)).capitalize()] = [beside.get(name, "") for name in lines]
+    logs = {words: log for words, log in effects.log_ratios.items() if words in lines}
+    if logs:
+        beside = [sentences.as_ratio(logs[name]) if name in logs else "" for name in lines]
+        cells[wording.ratio_in_full(fit).capitalize()] = beside
     caption = f"The average change in the predicted {wording.target(fit, of)}{unit}."
-    if as_ratios:
+    if effects.in_ratios:
         what = f"{wording.multiplied(fit)} of {fit.encoder.response_name}"
         what = wording.target(fit, of) if of == "link" else what
         caption = f"The factor by which the {what} is multiplied."
-    with_ratios = effects.changes if of == "link" else effects.log_ratios.values()
+    with_ratios = changes if of == "link" else logs.values()
     if any(varies_by_row(change.variable) for change in with_ratios):
         caption += " A ratio that differs between rows is given as its geometric mean."
-    if any(isinstance(change, Span) for change in effects.changes):
-        caption += " A smooth that bends is taken from its lowest point to its highest."
-    if total > len(variables):
+    if any(isinstance(change, Span) for change in changes):
+        caption += " A curve is taken from its lowest point to its highest."
+    if total > len(variables) and changes[0].variable is not effects.focused:
         caption += f" These are the {len(variables)} clearest of {total:,} variables."
-    if any(v.is_factor and len(v.levels) < len(pd.unique(v.values)) for v in variables):
+    factors = {change.variable for change in changes if change.variable.is_factor}
+    if any(len(v.levels) < len(pd.unique(v.values)) for v in factors):
         caption += " Of a factor's many levels, the commonest are shown."
     return Table(cells, caption, words=[*cells.columns[3:]])
-
-
-def _ratio(change: Change) -> str:
-    return "{} ({} to {})".format(*ratios([change.estimate, change.lower, change.upper]))

@@ -28,7 +28,7 @@ def _percent(share: float) -> str:
 
 
 def _accuracy(subject: Subject) -> list[Finding]:
-    if not subject.simulates or not subject.effects.changes:
+    if subject.studies or not subject.simulates or not subject.effects.changes:
         return []
     flatters = "in the rows it was fitted to. Expect less in new rows."
     if is_binary(subject.fit):

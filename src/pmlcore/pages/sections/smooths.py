@@ -3,14 +3,10 @@
 from collections.abc import Sequence
 
 from pmlcore.errors import listing
-from pmlcore.formula.expressions import columns_of
 from pmlcore.pages import smooths, wording
 from pmlcore.pages.sections.subject import Subject
-from pmlcore.pages.stated_effects import MOST_FINDINGS, StatedEffects
 from pmlcore.posterior import Posterior
-from pmlcore.prediction.quantities import Quantity
-from pmlcore.prediction.smooths import PartialEffect, smooths_of
-from pmlcore.prediction.variables import Variable
+from pmlcore.prediction.smooths import PartialEffect
 from pmlcore.report import Figures, Finding, Section, Text
 from pmlcore.report.digits import rounded
 
@@ -57,21 +53,8 @@ def _caption(subject: Subject, effects: Sequence[PartialEffect]) -> list[str]:
     return sentences
 
 
-def findings(subject: Subject) -> list[Finding]:
-    """For a fit without its rows, which has no average predictions."""
-    return [_finding(subject.fit, effect) for effect in subject.partial_effects[:MOST_FINDINGS]]
-
-
-def surface_finding(effects: StatedEffects, name: str) -> Finding | None:
-    """That of a surface in a column, if there is one."""
-    fit, used = effects.fit, smooths_of(effects.fit, effects.quantity)
-    surfaces = (e for e in smooths.first_effects(fit) if e.is_surface and e.level is None)
-    own = (e for e in surfaces if e.smooth in used and name in columns_of(e.smooth.call))
-    return next((_finding(fit, e) for e in own), None)
-
-
-def _finding(fit: Posterior, effect: PartialEffect) -> Finding:
-    """The term's own range. A surface may run off where it has no rows, so those are left out."""
+def finding(fit: Posterior, effect: PartialEffect) -> Finding:
+    """The term's own range, for a fit that has no average predictions. A surface may run off."""
     name = effect.smooth.title + ("" if effect.level is None else f" for {effect.level}")
     text, tables = f"{name} is a {'surface' if effect.is_surface else 'curve'}", effect.among_rows()
     if None in tables and (fit.design is not None or not effect.is_surface):
@@ -80,34 +63,5 @@ def _finding(fit: Posterior, effect: PartialEffect) -> Finding:
         what = "slope" if effect.is_slope else f"effect on {scale}"
         text += f" whose {what} runs between {' and '.join(rounded([low, high], high - low))}"
     clear = any(table["lower"].max() > table["upper"].min() for table in tables.values())
-    text += ": see the smooths below." if clear else ", and it may be flat."
+    text += "." if clear else ", and it may be flat."
     return Finding(f"edf {effect.edf:.1f}", text, "plain" if clear else "quiet")
-
-
-def centred_finding(effects: StatedEffects, variable: Variable) -> Finding | None:
-    """That of a factor which is only the `by` of splines, whose curves are all centred."""
-    parsed, name = effects.fit.encoder.parsed, variable.name
-    own = [s for s in smooths_of(effects.fit, effects.quantity) if name in columns_of(*s.term)]
-    if not (parsed and own):
-        return None
-    used = Quantity(effects.fit.family, effects.quantity).predictors
-    sides = (terms for owner, terms in parsed.terms_by_owner.items() if owner.position in used)
-    if name in columns_of(*(x for terms in sides for term in terms for x in term)):
-        return None
-    factors = {c.smooth.name for c in effects.fit.encoder.curves if c.level is not None}
-    if variable.slopes or not all(
-        s.name in factors and s.call.function == "s" and name in columns_of(s.by) for s in own
-    ):
-        return None
-    text = (
-        f"Each level of {name} has its own curve, but the model gives them all one average. To let "
-        f"that differ, add {name} to the formula."
-    )
-    return Finding("=", text, "quiet")
-
-
-def partners(effects: StatedEffects, name: str) -> list[str]:
-    """The other columns of the smooths that a column is in. Its effect changes with them."""
-    together = (columns_of(*smooth.term) for smooth in smooths_of(effects.fit, effects.quantity))
-    found = (other for columns in together if name in columns for other in columns)
-    return [other for other in dict.fromkeys(found) if other != name]

@@ -14,8 +14,10 @@ from pmlcore.criticism.survival.review import Review
 from pmlcore.errors import PmlError
 from pmlcore.io.labels import Label
 from pmlcore.pages import smooths, wording
+from pmlcore.pages.focus import with_effects
 from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.posterior import Posterior
+from pmlcore.prediction.meta_analysis import Studies, is_meta_analysis
 from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.smooths import PartialEffect
 from pmlcore.priors import Jeffreys
@@ -73,6 +75,23 @@ class Subject:
         names = self.fit.encoder.modelled if self.has_rows else ()
         each = (replace(self.effects, of=name) for name in names)
         return [effects for effects in each if effects.variables.total]
+
+    @cached_property
+    def stated(self) -> list[StatedEffects]:
+        """Those that have findings: the ones with the focus, or else all that have a variable."""
+        every = [self.effects, *self.further] if self.has_rows else []
+        return [x for x in every if x.focused] or [x for x in every if x.variables.total]
+
+    @property
+    def is_focused(self) -> bool:
+        """Whether there is a focus, and this model has an effect of it."""
+        if self.has_rows:
+            return any(effects.focused for effects in self.stated)
+        return self.focus in with_effects(self.fit)
+
+    @cached_property
+    def studies(self) -> Studies | None:
+        return Studies(self.fit) if is_meta_analysis(self.fit) else None
 
     @property
     def has_rows(self) -> bool:

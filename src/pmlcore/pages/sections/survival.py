@@ -5,18 +5,13 @@ import numpy as np
 from pmlcore.criticism.survival.cohorts import has_sparse_strata
 from pmlcore.criticism.survival.curves import ENOUGH, Curve
 from pmlcore.pages import wording
-from pmlcore.pages.ratios import varies_by_row
 from pmlcore.pages.sections.subject import Subject
-from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event
-from pmlcore.prediction.effects import Change
 from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.survival import least_follow_up
 from pmlcore.report import Finding, Text, Verdict
-from pmlcore.report.digits import counted, ratios, rounded
-
-NEGLIGIBLE = 0.01  # points
+from pmlcore.report.digits import counted, rounded
 
 
 def concerns(subject: Subject) -> list[Verdict]:
@@ -97,40 +92,6 @@ def concordance(subject: Subject) -> list[Finding]:
         "in new rows."
     )
     return [Finding(f"C {share:.2f}", text)]
-
-
-def is_negligible(effects: StatedEffects, change: Change) -> bool:
-    """Whether it is a change in survival that is surely too small to be worth its digits."""
-    most = 100 * max(abs(change.lower), abs(change.upper))
-    return isinstance(effects.quantity, Timed) and most < NEGLIGIBLE
-
-
-def cause(effects: StatedEffects, change: Change) -> str:
-    """A change in words, to open its sentence. What it does to survival depends on its start."""
-    if isinstance(effects.quantity, Timed) and change.variable in effects.steps:
-        return f"{change.words}, centred on each row's value,"
-    return change.words
-
-
-def shares(effects: StatedEffects, change: Change) -> str:
-    """The survival at the two levels that a change compares, to end its sentence."""
-    if not isinstance(effects.quantity, Timed) or change.variable.levels is None:
-        return ""
-    before = 100 * effects.curves[change.variable][None]["estimate"].iloc[0]
-    after = min(max(before + 100 * change.estimate, 0), 100)
-    width = min(change.upper - change.lower, 4 * (change.estimate - change.lower))
-    return ", from {}% to {}%".format(*rounded([before, after], 100 * width, effects.finest))
-
-
-def ratio(effects: StatedEffects, change: Change) -> str:
-    """A sentence on the same change as a hazard ratio or a time ratio."""
-    if effects.quantity == "link" and varies_by_row(change.variable):
-        return " That is a geometric mean, since the ratio differs between rows."
-    if not (log := effects.log_ratios.get(change.words)):
-        return ""
-    estimate, lower, upper = ratios([log.estimate, log.lower, log.upper])
-    verb = "differs between rows, with a geometric mean of" * varies_by_row(change.variable) or "is"
-    return f" The {wording.ratio(effects.fit)} {verb} {estimate} ({lower} to {upper})."
 
 
 def reading(fit: Posterior) -> str:

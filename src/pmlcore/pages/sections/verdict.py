@@ -21,7 +21,7 @@ def verdict(subject: Subject) -> Verdict:
     if found := _agreement(subject):
         how = "It converged" if result.checks else "It has a closed form"
         return Verdict("good", "The fit passed its checks.", f"{how}, and {found}.")
-    detail = f"The model was not checked against the data, because {_obstacle(subject)}."
+    detail = f"How well it describes the data was not checked, because {_obstacle(subject)}."
     return Verdict("quiet", "The computation passed its checks.", detail)
 
 

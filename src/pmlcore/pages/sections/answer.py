@@ -1,0 +1,112 @@
+"""What a report opens with: its main finding, and one figure."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+from scipy.special import ndtri
+
+from pmlcore.pages import plots, sentences, smooths, survival_plots, wording
+from pmlcore.pages.sections import effects as effects_section
+from pmlcore.pages.sections import findings, meta_analysis
+from pmlcore.pages.sections.subject import Subject
+from pmlcore.pages.stated_effects import MOST_FINDINGS, StatedEffects
+from pmlcore.prediction.effects import Change
+from pmlcore.report import Answer, Block, Figures, Panel, forests
+from pmlcore.report.canvas import WIDE
+from pmlcore.report.panels import intervals
+
+SIZE = WIDE, 2.7
+
+
+def blocks(subject: Subject) -> list[Block]:
+    if subject.stated:
+        return _from_effects(subject.stated[0])
+    if subject.studies:
+        pooled = meta_analysis.pooled(subject.studies)
+        return [Answer(pooled.headline, pooled.detail), meta_analysis.figure(subject.studies)]
+    first = next(iter(findings.without_effects(subject)), None)
+    if subject.summary.empty:
+        otherwise = "The model has no coefficients, only baseline hazards."
+    else:
+        otherwise = "The model has no predictors, so these are its estimates."
+    return [Answer(first.text if first else otherwise), *_plain_figure(subject)]
+
+
+def _from_effects(effects: StatedEffects) -> list[Block]:
+    if first := effects.first:
+        said = sentences.statement(effects, first)
+        answer = Answer(said.headline, sentences.joined(said.detail, _standing(effects, first)))
+    else:
+        answer = Answer(f"No variable has a clear effect on the {effects_section.target(effects)}.")
+    if effects.drawn_first:
+        figure = effects_section.curves(effects, [effects.drawn_first])
+        return [answer, _enlarged(figure.panels, figure.caption)]
+    return [answer, *_ranking(effects)]
+
+
+def _standing(effects: StatedEffects, first: Change) -> str:
+    """Why it comes first."""
+    total = effects.variables.total
+    if total == 1:
+        return ""
+    if effects.focused:
+        others = [name for name in effects.names if name != first.variable.name]
+        return f"This is adjusted for {wording.in_turn(others)}."
+    text = f"Of the {total:,} variables, {first.variable.name} has the largest clear effect."
+    if total >= findings.MANY and first.clarity < ndtri(1 - 0.025 / total):
+        text += " Among so many, it may stand out by chance."
+    return text
+
+
+def _ranking(effects: StatedEffects) -> list[Figures]:
+    """The leading variables, each over its usual range. A factor alone has all its levels."""
+    shown = [effects.reaches[change.variable] for change in effects.leading]
+    shown = effects.changes[:MOST_FINDINGS] if len(shown) == 1 else shown
+    if not (shown := [change for change in shown if effects.is_plausible(change)]):
+        return []
+    scale = 100 if effects.in_points else 1
+    rows = [
+        (
+            scale * c.estimate,
+            scale * c.lower,
+            scale * c.upper,
+            c.is_clear,
+            sentences.figure(effects, c),
+        )
+        for c in shown
+    ]
+    words = [c.words if c.outcome is None else f"{c.outcome}: {c.words}" for c in shown]
+    table = pd.DataFrame(rows, words, ["estimate", "lower", "upper", "clear", "figure"])
+    label = (
+        f"{'Ratio of' if effects.in_ratios else 'Change in'} the {effects_section.target(effects)}"
+    )
+    caption = f"Bars are {wording.intervals(effects.fit)}"
+    caption += ", in grey where the effect is unclear." if not table["clear"].all() else "."
+    if any(change.variable.levels is None for change in shown):
+        caption = f"To be compared, each number goes from a low to a high value. {caption}"
+    panel = forests.ranked(table, label + ", in points" * effects.in_points, effects.in_ratios)
+    return [Figures([panel], caption)]
+
+
+def _plain_figure(subject: Subject) -> list[Figures]:
+    """For a fit that has no effects to draw."""
+    fit, bands = subject.fit, f"with {subject.intervals}"
+    if subject.review:
+        panels = survival_plots.curves(fit, subject.review)
+        return [Figures(panels[:1], f"The fitted curves, {bands}, over the observed steps.")]
+    if curves := findings.leading_smooths(subject):
+        panels = smooths.panels(fit, curves[:1])
+        return [_enlarged(panels, f"What the term adds, {bands}.")]
+    if fit.groups and not wording.slope_names(fit):
+        return [Figures(plots.groups(fit)[:1], f"Each group against the average one, {bands}.")]
+    if subject.summary.empty:
+        return []
+    terms = findings.leading_terms(subject)
+    panel = intervals(subject.summary if terms.empty else terms, "Estimate")
+    return [Figures([panel], f"The estimates, {bands}.")]
+
+
+def _enlarged(panels: Sequence[Panel], caption: str) -> Figures:
+    first = panels[0]
+    return Figures([replace(first, size=(SIZE[0], max(SIZE[1], first.size[1])))], caption)

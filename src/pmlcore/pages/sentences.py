@@ -1,0 +1,226 @@
+"""A variable's effect in words."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.formula.expressions import Call, Column
+from pmlcore.pages import wording
+from pmlcore.pages.ratios import varies_by_row
+from pmlcore.pages.stated_effects import StatedEffects
+from pmlcore.prediction.effects import Change, cycle_of, why_undetermined
+from pmlcore.prediction.quantities import Timed
+from pmlcore.prediction.spans import Span
+from pmlcore.prediction.variables import as_days
+from pmlcore.report import Finding
+from pmlcore.report.blocks import Tone
+from pmlcore.report.digits import counted, interval, ratios, rounded
+
+NEGLIGIBLE = 0.01  # points of a share without the event
+MOST_OTHERS = 3  # levels that are spelt out beside the leading one
+STEEP = 0.75  # of a curve's range, within one half of its run
+TIMES = "\N{MULTIPLICATION SIGN}"
+TURNS = {  # by whether a curve peaks, and whether it dips
+    (True, False): "rises to a peak and falls again",
+    (False, True): "falls to a trough and rises again",
+    (True, True): "goes both up and down",
+}
+
+
+class Statement(NamedTuple):
+    """A sentence that stands alone, the `detail` that follows, and a `figure` that sums it up."""
+
+    figure: str
+    headline: str
+    detail: str = ""
+    tone: Tone = "plain"
+
+    @property
+    def finding(self) -> Finding:
+        return Finding(self.figure, joined(self.headline, self.detail), self.tone)
+
+
+def joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def statement(effects: StatedEffects, change: Change) -> Statement:
+    """On the variable that `change` leads."""
+    fit, name = effects.fit, change.variable.name
+    if not change.is_determined:
+        return Statement("?", f"The effect of {name} is unknown.", why_undetermined(fit), "quiet")
+    if effects.is_centred(change.variable):
+        headline = f"Each level of {name} has its own curve, but the model gives them one average."
+        return Statement("=", headline, f"To let that differ, add {name} to the formula.", "quiet")
+    if not effects.is_plausible(change):
+        detail = (
+            "Changing it and nothing else moves the predictions by more than the whole range of "
+            f"{fit.encoder.response_name}, since they run off where rows are few. Use fewer terms "
+            "or interactions, or the logarithm of a column that has a long tail."
+        )
+        return Statement("?", f"The model gives no sound figure for {name}.", detail, "quiet")
+    if isinstance(change, Span):
+        return _curve(effects, change)
+    if effects.has_curve(change.variable) and not change.is_clear:
+        headline = f"The {changed(effects, change)} may not change with {name}."
+        detail = f"Its curve could be flat: {change.words} gives"
+        detail = joined(f"{detail} {_signed(effects, change)}.", _ratio(effects, change))
+        return Statement(figure(effects, change), headline, detail, "quiet")
+    return _contrast(effects, change)
+
+
+def figure(effects: StatedEffects, change: Change) -> str:
+    """A change's size alone, with its sign and unit."""
+    estimate = numbers(effects, change)[0]
+    if effects.in_ratios:
+        return TIMES + estimate
+    return f"{'+' * bool(change.estimate > 0)}{estimate}{' pts' * effects.in_points}"
+
+
+def numbers(effects: StatedEffects, change: Change, sign: float = 1) -> list[str]:
+    """Its estimate and the ends of its interval. A `sign` of -1 turns a fall into its size."""
+    if effects.in_ratios:
+        return ratios([change.estimate, change.lower, change.upper])
+    scale = sign * (100 if effects.in_points else 1)
+    ends = sorted([scale * change.lower, scale * change.upper])
+    return interval(scale * change.estimate, *ends, finest=effects.finest)
+
+
+def as_ratio(log: Change) -> str:
+    return "{} ({} to {})".format(*ratios([log.estimate, log.lower, log.upper]))
+
+
+def is_negligible(effects: StatedEffects, change: Change) -> bool:
+    """Whether it is a change in survival that is surely too small to be worth its digits."""
+    most = 100 * max(abs(change.lower), abs(change.upper))
+    return isinstance(effects.quantity, Timed) and most < NEGLIGIBLE
+
+
+def changed(effects: StatedEffects, change: Change) -> str:
+    """What it is a change in."""
+    fit, of = effects.fit, effects.quantity
+    if isinstance(of, Timed):
+        return f"share without the event at {wording.moment(fit, of.time)}"
+    if of == "link":
+        return "hazard"
+    if effects.in_ratios:
+        return f"{wording.multiplied(fit)} of {fit.encoder.response_name}"
+    if change.outcome is not None:
+        return f"probability of {wording.event_name(fit, change.outcome)}"
+    return "predicted " * (of == "mean" and not effects.in_points) + wording.target(fit, of)
+
+
+def _size(effects: StatedEffects, change: Change, sign: float = 1) -> str:
+    estimate, lower, upper = numbers(effects, change, sign)
+    return f"{estimate}{' points' * effects.in_points} ({lower} to {upper})"
+
+
+def _signed(effects: StatedEffects, change: Change) -> str:
+    mark = TIMES if effects.in_ratios else "+" * bool(change.estimate > 0)
+    return mark + _size(effects, change)
+
+
+def _contrast(effects: StatedEffects, change: Change) -> Statement:
+    what, beside = changed(effects, change), _ratio(effects, change)
+    if is_negligible(effects, change):
+        headline = f"{change.words} changes the {what} by less than {NEGLIGIBLE} points."
+        return Statement("\N{ALMOST EQUAL TO}\N{NO-BREAK SPACE}0 pts", headline, beside, "quiet")
+    if not change.is_clear:
+        effect = f"makes no clear difference to the {what}: {_signed(effects, change)}"
+    elif effects.in_ratios:
+        effect = f"multiplies the {what} by {_size(effects, change)}"
+    else:
+        rises, (_, rise, fall) = change.lower > 0, wording.meaning(effects.fit, effects.of)
+        size = _size(effects, change, 1 if rises else -1)
+        effect = f"{'raises' if rises else 'lowers'} the {what} by {size}"
+        effect += f", which {rise if rises else fall}" * bool(rise)
+    others = _other_class(effects, change) or _other_levels(effects, change)
+    detail = joined(_averages(effects, change), beside, others)
+    tone: Tone = "plain" if change.is_clear else "quiet"
+    return Statement(figure(effects, change), f"{change.words} {effect}.", detail, tone)
+
+
+def _averages(effects: StatedEffects, change: Change) -> str:
+    """The average prediction at the two levels that a change compares."""
+    if change.variable.levels is None or effects.in_ratios or effects.of != "mean":
+        return ""
+    before = effects.curves[change.variable][change.outcome]["estimate"].iloc[0]
+    values, scale = np.array([before, before + change.estimate]), 100 if effects.in_points else 1
+    if np.isnan(before):
+        return ""
+    values = values.clip(0, 1) if effects.in_points else values
+    width = min(change.upper - change.lower, 4 * (change.estimate - change.lower))
+    ends = rounded(list(scale * values), scale * width, effects.finest)
+    return "That is from {} to {}.".format(*(x + "%" * effects.in_points for x in ends))
+
+
+def _ratio(effects: StatedEffects, change: Change) -> str:
+    """The same change as a ratio of odds, rates, means, hazards or times."""
+    fit, varies = effects.fit, varies_by_row(change.variable)
+    if effects.quantity == "link" and varies:
+        return "That is a geometric mean, since the ratio differs between rows."
+    if log := effects.log_ratios.get(change.words):
+        verb = "differs between rows, with a geometric mean of" if varies else "is"
+        which = f" of {change.words}" * isinstance(change, Span)
+        return f"The {wording.ratio_in_full(fit)}{which} {verb} {as_ratio(log)}."
+    match fit.encoder.parsed and fit.encoder.parsed.response:
+        case Call(function="log", arguments=[Column(name=name)]) if (
+            effects.of == "mean" and not fit.family.ratio
+        ):
+            return f"That multiplies {name} by {as_ratio(change)}."
+    return ""
+
+
+def _other_levels(effects: StatedEffects, change: Change) -> str:
+    own = (c for c in effects.changes if c.variable == change.variable and c.is_determined)
+    others = [c for c in own if c.outcome == change.outcome and c is not change]
+    if not others or len(others) > MOST_OTHERS:
+        return f"The table of effects has {counted(len(others), 'more level')}." * bool(others)
+    (level, size), *rest = ((effects.level_of(c), _signed(effects, c)) for c in others)
+    parts = [f"For {change.variable.name} = {level} the change is {size}"]
+    return f"{wording.in_turn([*parts, *(f'for {level} {size}' for level, size in rest)])}."
+
+
+def _other_class(effects: StatedEffects, change: Change) -> str:
+    """The one that moves most the other way."""
+    own = (c for c in effects.changes if c.words == change.words and c.is_clear)
+    rivals = [c for c in own if c.estimate * change.estimate < 0]
+    if not (change.is_clear and rivals):
+        return ""
+    rival = max(rivals, key=lambda c: abs(c.estimate))
+    verb, sign = ("raises", 1) if rival.estimate > 0 else ("lowers", -1)
+    return f"It {verb} that of {rival.outcome} by {_size(effects, rival, sign)}."
+
+
+def _curve(effects: StatedEffects, span: Span) -> Statement:
+    """A curve has no one slope, so its shape and its range are given."""
+    what, name = changed(effects, span), span.variable.name
+    size = figure(effects, span).removeprefix("+")
+    reach = f"a {'factor' if effects.in_ratios else 'range'} of {_size(effects, span)}"
+    rise = wording.meaning(effects.fit, effects.of).rise
+    detail = joined(
+        f"It is lowest near {span.lowest} and highest near {span.highest}, {reach}.",
+        _ratio(effects, span),
+        f"A higher value {rise}." * bool(rise),
+    )
+    headline = f"The {what} follows a curve in {name}, which {_shape(effects, span)}."
+    return Statement(f"\N{UP DOWN ARROW}\N{NO-BREAK SPACE}{size}", headline, detail)
+
+
+def _shape(effects: StatedEffects, span: Span) -> str:
+    if period := cycle_of(effects.fit, span.variable):
+        return f"repeats every {period:g}{' days' * (span.variable.kind == 'date')}"
+    if span.peaks or span.dips:
+        return TURNS[span.peaks, span.dips]
+    return _course(effects.curves[span.variable][span.outcome]["estimate"])
+
+
+def _course(curve: pd.Series) -> str:
+    """That of a curve which has no clear peak or trough."""
+    x, y = as_days(curve.index), curve.to_numpy()
+    rises = y.argmax() > y.argmin()
+    start = y.min() if rises else y.max()
+    early = abs(np.interp((x[0] + x[-1]) / 2, x, y) - start) / np.ptp(y)
+    pace = " and then levels off" if early > STEEP else ", mostly at high values"
+    return ("rises" if rises else "falls") + pace * (not 1 - STEEP <= early <= STEEP)
