@@ -1,10 +1,11 @@
 """Forest plots. A table of intervals has the columns `estimate`, `lower` and `upper`."""
 
-from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
 from pmlcore.report.canvas import BLUE, GREY, INK, ORANGE, RULE, WIDE, Panel, shortened
 from pmlcore.report.panels import ENDS, UNCLEAR
@@ -26,10 +27,10 @@ def ranked(table: pd.DataFrame, label: str, as_ratios: bool = False) -> Panel:
         axes.axvline(int(as_ratios), color=GREY, linewidth=0.8)
         axes.hlines(places, lower, upper, colors=colours, linewidth=2.4, capstyle="round")
         axes.scatter(estimate, places, s=38, c=colours, edgecolors="white", lw=0.7, zorder=3)
-        style = {"transform": axes.get_yaxis_transform(), "va": "bottom", "bbox": BEHIND}
+        write = partial(axes.text, transform=axes.get_yaxis_transform(), va="bottom", bbox=BEHIND)
         for place, (words, row) in enumerate(table.iterrows()):
-            axes.text(0, place - 0.2, shortened(words, 46), color=INK, **style)
-            axes.text(1, place - 0.2, row["figure"], color=colours[place], ha="right", **style)
+            write(0, place - 0.2, shortened(words, 46), color=INK)
+            write(1, place - 0.2, row["figure"], color=colours[place], ha="right")
         axes.set(xlabel=label, yticks=[], ylim=(len(table) - 0.6, -0.75))
         if as_ratios:
             _ratio_axis(axes)
@@ -43,13 +44,13 @@ def _ratio_axis(axes: Axes) -> None:
     if high / low < 4:
         axes.set_xscale("linear")
         return
-    axes.xaxis.get_major_locator().set_params(subs=(1, 2, 5) if high / low < 100 else (1,))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 100 else (1,)))
     axes.xaxis.set_major_formatter(lambda x, _: f"{x:,.6g}")
     axes.minorticks_off()
 
 
 def studies(
-    label: str, table: pd.DataFrame, pooled: Sequence[float], new_study: Sequence[float] | None
+    label: str, table: pd.DataFrame, pooled: np.ndarray, new_study: np.ndarray | None
 ) -> Panel:
     """Studies in order of their estimates, with squares as large as their `weight`.
 
@@ -67,18 +68,20 @@ def studies(
         axes.axvline(pooled[0], color=ORANGE, linewidth=0.7, linestyle=(0, (4, 3)))
         axes.hlines(places, table["lower"], table["upper"], color=BLUE, lw=1 if is_named else 0.4)
         axes.scatter(
-            table["estimate"], places, (34 if is_named else 8) * areas + 2, BLUE, "s", lw=0
+            table["estimate"], places, (34 if is_named else 8) * areas + 2, BLUE, marker="s", lw=0
         )
         axes.axhline(count - 1 + 0.55 * step, color=RULE, linewidth=0.8)
         middle, lower, upper = pooled
         heights = below["Pooled"] + 0.35 * step * np.array([0, 1, 0, -1])
         axes.fill([lower, middle, upper, middle], heights, color=ORANGE, linewidth=0)
         if new_study is not None:
-            axes.hlines(below["A new study"], *new_study[1:], color=ORANGE, linewidth=2)
+            axes.hlines(below["A new study"], new_study[1], new_study[2], color=ORANGE, linewidth=2)
         if table["lower"].min() < 0 < table["upper"].max():
             axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
         names = [shortened(name, 24) for name in table.index]
-        ticks = [*zip(places, names, strict=True)] if is_named else [(count / 2, f"{count:,} rows")]
+        ticks: list[tuple[float, str]] = (
+            [*enumerate(names)] if is_named else [(count / 2, f"{count:,} rows")]
+        )
         ticks += [(place, name) for name, place in below.items()]
         axes.set_yticks(*zip(*ticks, strict=True), parse_math=False)
         axes.tick_params(axis="y", labelcolor=INK, labelsize=8)
