@@ -83,6 +83,7 @@ def test_all_kinds_meet_the_same_folds_and_groups_stay_whole(lending):
 
 
 def test_the_cost_and_the_curves_agree_with_scikit_learn(lending):
+    from sklearn.calibration import calibration_curve
     from sklearn.linear_model import LogisticRegression
     from sklearn.metrics import confusion_matrix, log_loss, roc_auc_score
     from sklearn.model_selection import PredefinedSplit, cross_val_predict
@@ -102,7 +103,12 @@ def test_the_cost_and_the_curves_agree_with_scikit_learn(lending):
     curve = decisions.cost_curve()
     np.testing.assert_allclose(curve, list(map(cost, curve.index)))
     np.testing.assert_array_equal(decisions.confusion(), confusion_matrix(y, p > 0.25))
-    assert decisions.roc(1)[1] == pytest.approx(roc_auc_score(y, p))
+    assert held.roc(1)[1] == pytest.approx(roc_auc_score(y, p))
+    observed, predicted = calibration_curve(y, p, n_bins=10, strategy="quantile")
+    np.testing.assert_allclose(held.calibration(1)["estimate"], observed)
+    np.testing.assert_allclose(held.calibration(1).index, predicted, atol=1e-5)
+    assert f"AUC {roc_auc_score(y, p):.2f} Of two held-out cases" in lending[1]
+    assert not re.search("was fitted to|flatter", lending[1])
     lost = log_loss(y, np.full(len(y), y.mean())) - log_loss(y, p)
     assert held.bits == pytest.approx(lost / np.log(2), abs=1e-5)
 
@@ -137,7 +143,7 @@ def test_models_with_opposite_events_name_them_and_share_the_plots(tmp_path):
     m, n = (pd.read_csv(tmp_path / "a" / name / "predictions.csv") for name in "mn")
     np.testing.assert_allclose(m["P(yes)"] + n["P(no)"], 1, atol=0.01)
     held = {name: held_out(tmp_path, name) for name in "mn"}
-    figure = as_figure(decision.section(held, PRICES).blocks[-1].panels)
+    figure = as_figure(decision.section(decision.advise(held, PRICES)).blocks[-1].panels)
     first, second = (line.get_ydata() for line in figure.axes[1].lines[-2:])
     np.testing.assert_allclose(first, second, atol=0.05)
     assert len(figure.axes[0].get_legend().get_texts()) == 2
@@ -163,11 +169,12 @@ def test_families_with_one_mean_are_ranked_by_log_density(tmp_path, families):
 
 def test_the_report_states_the_rule_the_noise_the_estimators_and_the_shift(lending):
     text = lending[1]
-    assert "y = yes: “lend” below 25%, and “refuse” above 25%" in text
+    rule = "Choose “refuse” when the probability of y = yes is above 25%, and otherwise “lend”."
+    assert text.startswith("a t.csv · 300 rows") and f"Findings {rule}" in text
     assert re.search(r"predicts y best, but its lead over [a-z“”, ]* is within noise", text)
     assert "The estimators of y ~ x + z agree" in text
     assert "look unlike the training rows in x." in text
-    assert all(words in text for words in ("Log evidence", "By the 0.5 rule", "Model: svm"))
+    assert all(words in text for words in ("Log evidence", "By the likeliest class", "Model: svm"))
 
 
 @pytest.mark.parametrize("model", ["bayes", "lda", "tree", "svm"])
@@ -193,7 +200,8 @@ def test_costs_that_do_not_suit_stop_the_analysis_before_any_fit(tmp_path, formu
 def test_true_and_false_meet_costs_for_yes_and_no_whichever_is_the_event(tmp_path):
     table = loans().assign(y=lambda t: t.y == "yes")
     model = "models: {m: {formula: y ~ x, method: mle, event: false}}"
-    assert "y = False: “refuse” below 75%" in run(tmp_path, table, COSTS, "folds: 2", model)
+    text = run(tmp_path, table, COSTS, "folds: 2", model)
+    assert "“lend” when the probability of y = False is above 75%" in text
 
 
 def test_trials_cost_as_much_as_their_rows_written_out(tmp_path):
@@ -218,18 +226,18 @@ def test_leave_one_out_ranks_only_models_of_one_response(tmp_path, monkeypatch):
     formulas = {"small": "y ~ z", "large": "y ~ x + z", "other": "x ~ z"}
     models = ["models:", *(f"  {name}: {{formula: {text}}}" for name, text in formulas.items())]
     text = run(tmp_path, simulated("gaussian"), *models)
-    assert re.findall(r"\w+” predicts \w+ best[^.]*", text) == 2 * [
+    assert re.findall(r"\w+” predicts \w+ best[^.]*", text) == [
         "large” predicts y best, by a clear margin"
     ]
     monkeypatch.setattr(ranking, "MOST_ROWS", 10)
     fits = {name: pml.load(tmp_path / "a" / name / "fit.nc") for name in formulas}
-    assert "Set `folds`" in ranking.section(fits, {}).blocks[0].text
+    assert "Set `folds`" in ranking.section(ranking.rankings(fits, {})).blocks[0].text
 
 
 def test_several_labels_are_judged_by_hamming_loss(tmp_path):
     table = loans().assign(late=lambda t: t.g == "b")
     model = "models: {m: {formula: y + late ~ x, kind: labels, method: mle}}"
-    assert "hamming loss" in run(tmp_path, table, "folds: 2", "predict: new.csv", model)
+    assert "Hamming loss" in run(tmp_path, table, "folds: 2", "predict: new.csv", model)
     found = pd.read_csv(tmp_path / "a/m/predictions.csv")["late_estimate"]
     np.testing.assert_allclose(
         found, pml.fit("late ~ x", table, method="mle").predict(table[:40])["estimate"]
@@ -322,7 +330,7 @@ def test_times_to_an_event_are_ranked_decided_and_predicted(tmp_path):
     text = run(tmp_path, table, *settings)
     assert "Model “cox” predicts Surv(time, event) best, by a clear margin" in text
     assert "Log loss Brier score Concordance" in text
-    assert "the probability of the event by time 12: “lend” below 25%" in text
+    assert "“refuse” when the probability of the event by time 12 is above 25%" in text
 
     fit, seed = (
         pml.load(tmp_path / "a/cox/fit.nc"),
@@ -355,7 +363,7 @@ def test_coarse_times_are_ranked_by_folds_alone(tmp_path):
     ]
     text = run(tmp_path, table, "folds: 2", "models:", *models)
     assert "Its cross-validated log loss" in text
-    assert "Leave-one-out does not rank these models" in text
+    assert "eave-one-out" not in text
 
 
 def test_each_fold_has_its_concordance_and_every_stratum_a_prediction(tmp_path):

@@ -54,6 +54,9 @@ class Baseline(Learner):
     def _details(self) -> dict[str, str]:
         return {"Seed": str(self.seed)}
 
+    def _influence(self) -> pd.Series:
+        return self.summary()["importance"].rename("Share of what its splits gain")
+
     def _log_probabilities(self, X: np.ndarray) -> np.ndarray:
         assert self.classes is not None
         logs = np.empty((len(X), len(self.classes.labels)))

@@ -30,6 +30,7 @@ class Discriminant(Learner):
     Attributes:
         coefficients: by term. Those of `redundant` terms are zero.
         risk: the mean loss of the rows used.
+        spreads: the SD of each term's column, unless the saved file lacks them.
     """
 
     loss: Loss
@@ -37,6 +38,7 @@ class Discriminant(Learner):
     coefficients: pd.Series
     redundant: list[str]
     risk: float
+    spreads: np.ndarray | None = None
 
     @property
     def terms(self) -> list[str]:
@@ -69,14 +71,18 @@ class Discriminant(Learner):
             "redundant": self.redundant,
             "risk": self.risk,
         }
-        storage.write(path, storage.Stored(KIND, state, {"beta": self.coefficients.to_numpy()}))
+        arrays = {"beta": self.coefficients.to_numpy()}
+        if self.spreads is not None:
+            arrays["spreads"] = self.spreads
+        storage.write(path, storage.Stored(KIND, state, arrays))
 
     @classmethod
     def from_stored(cls, stored: storage.Stored, data: Any = None) -> Self:
         state, shared = stored.state, shared_from_state(stored.state)
         loss = Pinball(state["q"]) if state["q"] else losses.resolve(state["loss"])
         beta = pd.Series(stored.arrays["beta"], shared[0].terms)
-        return cls(*shared, loss, state["penalty"], beta, state["redundant"], state["risk"])
+        found = beta, state["redundant"], state["risk"], stored.arrays.get("spreads")
+        return cls(*shared, loss, state["penalty"], *found)
 
     @property
     def _name(self) -> str:
@@ -86,6 +92,14 @@ class Discriminant(Learner):
     def _details(self) -> dict[str, str]:
         lines = {"Redundant": f"{listing(self.redundant, 30)} (dropped)"} if self.redundant else {}
         return lines | {"Penalty": f"{self.penalty:g}", "Risk": f"{self.risk:.6g} on the rows used"}
+
+    def _influence(self) -> pd.Series | None:
+        if self.spreads is None:
+            return None
+        steps = (self.coefficients * self.spreads)[self.spreads > 0]
+        what = self.encoder.response_name if self.classes is None else "the score"
+        towards = "" if self.classes is None else f" for {self.event}"
+        return steps.rename(f"Change in {what}{towards}, per SD of each term")
 
     def _log_probabilities(self, X: np.ndarray) -> np.ndarray:
         return log_expit(np.outer(X @ self.coefficients.to_numpy(), [-1, 1]))
@@ -144,7 +158,8 @@ def minimize_risk(
         ) from None
     risk = loss.risk(y, design.X @ beta, event=1 if loss.scores == "score" else None)
     found = pd.Series(beta, design.encoder.terms), terms[redundancy.dropped].tolist(), risk
-    return Discriminant(*shared_from_design(design, classes), loss, float(penalty), *found)
+    shared = shared_from_design(design, classes)
+    return Discriminant(*shared, loss, float(penalty), *found, design.X.std(axis=0))
 
 
 def _response(design: Design, loss: Loss, event: Any) -> tuple[Classes | None, np.ndarray]:

@@ -143,6 +143,22 @@ class Generative(Learner):
     def _details(self) -> dict[str, str]:
         return {"Redundant": f"{listing(self.redundant, 30)} (dropped)"} if self.redundant else {}
 
+    def _influence(self) -> pd.Series:
+        """A factor's variance is the sum of those of its levels' indicators."""
+        priors, shares = self.priors.to_numpy(), {}
+        variances = np.diagonal(self.covariances, axis1=1, axis2=2)
+        moments = {
+            name: (self.means[:, [j]], variances[:, [j]])
+            for j, name in enumerate(self.columns)
+            if name not in self.redundant
+        }
+        for factor, p in zip(self._features.factors, self.frequencies, strict=True):
+            moments[factor.name] = p, p * (1 - p)
+        for name, (means, within) in moments.items():
+            between = np.sum(priors @ (means - priors @ means) ** 2)
+            shares[name] = between / (between + np.sum(priors @ within))
+        return pd.Series(shares, dtype=float, name="Share of its variance between the classes")
+
     def _log_probabilities(self, X: np.ndarray) -> np.ndarray:
         logs = self.gaussians.log_joint(self.frame.enter(X[:, self._features.numbers]))
         with np.errstate(divide="ignore"):

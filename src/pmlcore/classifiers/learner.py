@@ -122,6 +122,8 @@ class Learner(display.Shown, ABC):
             has_probabilities=self.has_probabilities,
             description=self.describe(),
             summary=self.summary(),
+            influence=self._influence(),
+            source=self.encoder.source,
         )
         return chapter(record)
 
@@ -150,6 +152,10 @@ class Learner(display.Shown, ABC):
     def _details(self) -> dict[str, str]:
         """Further labelled lines to print."""
         return {}
+
+    def _influence(self) -> pd.Series | None:
+        """How much each variable or term matters, if that is known. Its name says in what sense."""
+        return None
 
     def _estimates_for(self, loss: Loss) -> bool:
         """Whether the estimate can serve as the action. A centre is no stand-in for a quantile."""

@@ -218,6 +218,7 @@ class Mixture(display.Shown):
             certainty=self.predict(self.sample(SIMULATED_ROWS, self.seed))["probability"].mean(),
             description=self.describe(),
             summary=self.summary,
+            source=self.encoder.source,
         )
         return chapter(record)
 

@@ -1,22 +1,26 @@
 """A report's page, from a chapter on each of its models."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import pandas as pd
 
 from pmlcore.errors import ModelError, listing
 from pmlcore.files import PathLike
-from pmlcore.report import Block, Section, Table, Verdict, write_page
-from pmlcore.report.digits import counted, with_minus
+from pmlcore.report import Answer, Block, Finding, Findings, Folded, Section, Table, Text, Verdict, write_page
+from pmlcore.report.digits import counted, significant, with_minus
+
+OUTCOMES = {"bad": "failed", "warning": "in doubt", "quiet": "not checked", "good": "passed"}
 
 
 @dataclass(frozen=True)
 class Chapter:
     """What a report says of one model, of whatever kind. `title` suits a page of it alone.
 
-    The `answer` is a few sentences and a figure. The `verdict` says whether to trust the model, if
-    there is anything to judge it by. The other `findings` follow those two.
+    The `answer` is a few sentences and a figure. The `verdict` says whether to trust the model. The
+    other `findings` follow those two, and then the `scores` of its predictions, which held-out ones
+    may replace. `source` names the data's file, if there was one.
     """
 
     title: str
@@ -25,28 +29,67 @@ class Chapter:
     method: str
     rows: int
     answer: Sequence[Block]
-    verdict: Verdict | None
+    verdict: Verdict
     findings: Sequence[Block]
     details: Sequence[Section]
+    scores: Sequence[Finding] = ()
+    source: str = ""
 
     @property
     def passed(self) -> bool:
         """Whether its computation did."""
-        return not (self.verdict and self.verdict.tone == "bad")
-
-    @property
-    def misfits(self) -> bool:
-        return bool(self.verdict and self.verdict.tone == "warning")
+        return self.verdict.tone != "bad"
 
     @property
     def outcome(self) -> str:
-        return "failed" if not self.passed else "misfits" if self.misfits else "passed"
+        return OUTCOMES[self.verdict.tone]
+
+    @property
+    def headline(self) -> str:
+        return next((block.headline for block in self.answer if isinstance(block, Answer)), "")
 
     @property
     def opening(self) -> list[Block]:
         """The answer and the verdict. A failed computation comes first, as it voids the rest."""
-        verdict = [self.verdict] if self.verdict else []
-        return [*self.answer, *verdict] if self.passed else [*verdict, *self.answer]
+        return [*self.answer, self.verdict] if self.passed else [self.verdict, *self.answer]
+
+    @property
+    def rest(self) -> list[Block]:
+        """What follows the opening."""
+        return [*self.findings, Findings(self.scores)] if self.scores else list(self.findings)
+
+    def doubted(self, *doubts: Verdict) -> Self:
+        """With more reasons for doubt in its one verdict."""
+        own = self.verdict
+        if not self.passed:
+            return replace(self, verdict=replace(own, points=[*own.points, *doubts]))
+        known = (own.points or [own]) if own.tone == "warning" else []
+        return replace(self, verdict=in_doubt([*known, *doubts])) if doubts else self
+
+
+@dataclass(frozen=True)
+class Lead:
+    """What a page opens with.
+
+    Attributes:
+        chapters: the names of those that answer, such as the best model of each response.
+        reason: says why these do.
+        answer: one that goes before their own, such as a decision.
+        doubts: those that the analysis adds to their verdict.
+    """
+
+    chapters: Sequence[str]
+    reason: str = ""
+    answer: Sequence[Block] = ()
+    doubts: Sequence[Verdict] = ()
+
+
+def in_doubt(reasons: Sequence[Verdict]) -> Verdict:
+    """One amber verdict for one or more."""
+    if len(reasons) == 1:
+        return reasons[0]
+    headline = f"The computation is sound, but there are {len(reasons)} reasons for doubt."
+    return Verdict("warning", headline, points=reasons)
 
 
 def write_chapters(
@@ -54,46 +97,84 @@ def write_chapters(
     path: PathLike,
     title: str | None = None,
     extra: Sequence[Section] = (),
-) -> None:
-    """`extra` is on the analysis as a whole. Its sections' verdicts also head the findings."""
+    lead: Lead | None = None,
+) -> str:
+    """Write the page, and give its answer. `extra` is on the analysis as a whole.
+
+    Without a `lead`, every chapter answers.
+    """
     if not chapters:
         raise ModelError("A report needs at least one fit.")
-    verdicts = [block for section in extra for block in section.blocks if type(block) is Verdict]
-    first = next(iter(chapters.values()))
+    lead = lead or Lead(list(chapters))
+    leading = {name: chapters[name] for name in lead.chapters}
+    whole = _as_one(leading, lead)
+    sections = [Section("Findings", [*whole.opening, *whole.rest]), *extra]
+    about = [whole.source, counted(whole.rows, "row")]
     if len(chapters) == 1:
-        sections = [
-            Section("Findings", [*first.opening, *verdicts, *first.findings]),
-            *extra,
-            *first.details,
-        ]
-        subtitle = f"{first.formula} · {first.family} · {counted(first.rows, 'row')}"
+        sections += whole.details
+        about.append(whole.family)
     else:
-        details = (Section(f"Model: {name}", each.details) for name, each in chapters.items())
-        sections = [_overview(chapters, verdicts), *extra, *details]
-        subtitle = f"{len(chapters)} models: {listing(chapters, most=8)}"
-    titles = dict.fromkeys(each.title for each in chapters.values())
-    write_page(path, title or "; ".join(titles), sections, subtitle)
+        sections += [Section(f"Model: {name}", each.details) for name, each in leading.items()]
+        sections.append(_all_models(chapters, lead))
+        best = f"model “{lead.chapters[0]}” (one of {len(chapters)})"
+        about.append(best if len(leading) == 1 else counted(len(chapters), "model"))
+    titles = dict.fromkeys(each.title for each in leading.values())
+    write_page(path, title or "; ".join(titles), sections, " · ".join(filter(None, about)))
+    return whole.headline
 
 
 def plain_table(summary: pd.DataFrame, caption: str = "") -> Table:
     """A summary whose numbers have no errors to be rounded by."""
-    cells = summary.map(lambda x: with_minus(x if isinstance(x, str) else f"{x:.4g}"))
+    cells = summary.map(lambda x: with_minus(x if isinstance(x, str) else significant(x, 4)))
     return Table(cells.rename_axis("Parameter"), caption)
 
 
-def _overview(chapters: Mapping[str, Chapter], verdicts: Sequence[Verdict]) -> Section:
-    """Which models there are and whether they passed, and then the findings of each."""
-    verdict = Verdict("good", "Every model's computation passed its checks.")
-    if misfits := [name for name, each in chapters.items() if each.misfits]:
-        detail = f"See the findings of {listing(misfits)}."
-        verdict = Verdict("warning", "Not every model describes the data.", detail)
+def _as_one(leading: Mapping[str, Chapter], lead: Lead) -> Chapter:
+    """The first's answer, one verdict on them all, and then the rest of what each found."""
+    (_, first), *others = leading.items()
+    answer, findings = first.answer, first.rest
+    if lead.answer:
+        answer, findings = lead.answer, [Section("What the model found", [*answer, *findings])]
+    findings += [Section(name, [*each.answer, *each.rest]) for name, each in others]
+    if lead.reason:
+        findings.insert(0, Text(lead.reason))
+    verdict = _joint_verdict(leading) if others else first.verdict
+    whole = replace(first, answer=answer, verdict=verdict, findings=findings, scores=())
+    return whole.doubted(*lead.doubts)
+
+
+def _joint_verdict(chapters: Mapping[str, Chapter]) -> Verdict:
     if failed := [name for name, each in chapters.items() if not each.passed]:
         headline = f"{len(failed)} of {len(chapters)} fits failed the checks."
-        verdict = Verdict("bad", headline, f"Do not rely on {listing(failed)}.")
+        points = _named(chapters, "bad") + _named(chapters, "warning")
+        return Verdict("bad", headline, f"Do not rely on {listing(failed)}.", points=points)
+    if doubts := _named(chapters, "warning"):
+        return in_doubt(doubts)
+    if notes := _named(chapters, "quiet"):
+        return Verdict("quiet", "No fit failed a check, but not all were checked.", points=notes)
+    return Verdict("good", "Every fit passed its checks.")
+
+
+def _named(chapters: Mapping[str, Chapter], tone: str) -> list[Verdict]:
+    """The points of the verdicts in a tone, each with its model's name."""
+    return [
+        replace(point, headline=f"“{name}”: {point.headline}", points=())
+        for name, each in chapters.items()
+        if each.verdict.tone == tone
+        for point in (tone == "warning" and each.verdict.points) or [each.verdict]
+    ]
+
+
+def _all_models(chapters: Mapping[str, Chapter], lead: Lead) -> Section:
+    """A line on each, and the chapters of those that do not answer, folded away."""
     cells = pd.DataFrame(
-        [(c.formula, c.family, c.method, c.outcome) for c in chapters.values()],
+        [(c.outcome, c.family, c.method, c.formula) for c in chapters.values()],
         pd.Index(list(chapters), name="Model"),
-        ["Formula", "Family", "Method", "Checks"],
+        ["Checks", "Family", "Method", "Formula"],
     )
-    own = (Section(name, [*each.opening, *each.findings]) for name, each in chapters.items())
-    return Section("Findings", [verdict, *verdicts, Table(cells, words=list(cells)), *own])
+    others = (
+        Folded(f"Model: {name}", [*each.opening, *each.rest, *each.details])
+        for name, each in chapters.items()
+        if name not in lead.chapters
+    )
+    return Section("All models", [Table(cells, words=list(cells)), *others])

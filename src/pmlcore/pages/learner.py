@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pmlcore.pages.chapters import Chapter, plain_table
-from pmlcore.report import Block, Facts, Section, Text
+from pmlcore.report import Answer, Block, Facts, Figures, Section, Verdict, curves
 
-MOST_ROWS = 60
+MOST_ROWS, MOST_DRAWN = 60, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,15 +21,14 @@ class LearnerRecord:
     has_probabilities: bool
     description: dict[str, str]
     summary: pd.DataFrame
+    influence: pd.Series | None
+    source: str
 
 
 def chapter(learner: LearnerRecord) -> Chapter:
     lines, summary = learner.description, learner.summary.dropna(how="all")
     gives = "probabilities" if learner.has_probabilities else "predictions but no probabilities"
-    finding = (
-        f"This model uses {lines['Method']}. It gives {gives}, and has no intervals for its "
-        "estimates, so judge it by cross-validation."
-    )
+    detail = f"It gives {gives}, and has no intervals. Only rows that it has not seen can test it."
     blocks: list[Block] = [Facts(lines)]
     if not summary.empty:
         cut = f"The first {MOST_ROWS} of {len(summary):,} rows." * (len(summary) > MOST_ROWS)
@@ -40,8 +39,24 @@ def chapter(learner: LearnerRecord) -> Chapter:
         family=learner.kind,
         method=lines["Method"],
         rows=learner.rows,
-        answer=[Text(finding)],
-        verdict=None,
+        answer=_answer(learner),
+        verdict=Verdict("quiet", "This kind of model has no checks of its fit.", detail),
         findings=[],
         details=[Section("Model", blocks)],
+        source=learner.source,
     )
+
+
+def _answer(learner: LearnerRecord) -> list[Block]:
+    method, influence = f"The model uses {learner.description['Method']}.", learner.influence
+    if influence is None or not (influence.abs() > 0).any():
+        return [Answer(f"The model does not say what {learner.response_name} depends on.", method)]
+    ranked = influence[influence.abs() > 0].sort_values(key=abs, ascending=False)
+    first, *others = map(str, ranked.index[:3])
+    headline = f"{learner.response_name} is tied most closely to {first}"
+    headline += f", and then to {' and '.join(others)}." if others else "."
+    caption = "These are associations in the data, and need not be causes."
+    if len(ranked) > MOST_DRAWN:
+        caption = f"The {MOST_DRAWN} largest of {len(ranked):,}. {caption}"
+    panel = curves.bars(ranked.head(MOST_DRAWN), str(influence.name))
+    return [Answer(f"In this model, {headline}", method), Figures([panel], caption)]

@@ -66,24 +66,32 @@ class MixtureRecord:
     certainty: float
     description: dict[str, str]
     summary: Callable[[], pd.DataFrame]
+    source: str
 
     @property
     def components(self) -> int:
         return len(self.weights)
 
+    @property
+    def sds(self) -> np.ndarray:
+        """(component, column)."""
+        return np.sqrt(np.diagonal(self.covariances, axis1=1, axis2=2))
+
 
 def chapter(mixture: MixtureRecord) -> Chapter:
-    details = [_clusters(mixture), *_choice(mixture), _model(mixture)]
+    first, *figures = _figures(mixture)
+    details = [Section("Clusters", [_means(mixture), *figures]), *_choice(mixture), _model(mixture)]
     return Chapter(
         title=f"Clusters in {listing(mixture.columns)}",
         formula=listing(mixture.columns, most=8),
         family=f"mixture of {counted(mixture.components, 'Gaussian')}",
         method=mixture.method,
         rows=mixture.rows,
-        answer=[_answer(mixture)],
-        verdict=_failure(mixture),
+        answer=[_answer(mixture), first],
+        verdict=_verdict(mixture),
         findings=_findings(mixture),
         details=details,
+        source=mixture.source,
     )
 
 
@@ -97,10 +105,14 @@ def _answer(mixture: MixtureRecord) -> Answer:
     return Answer(headline, detail)
 
 
-def _failure(mixture: MixtureRecord) -> Verdict | None:
+def _verdict(mixture: MixtureRecord) -> Verdict:
     if faults := " ".join(f"{c.name}: {c.detail}." for c in mixture.checks if not c.passed):
         return Verdict("bad", "The fit failed its checks, so do not rely on it.", faults)
-    return None
+    caveat = (
+        "Clusters summarize the shape of the data, and need not be real kinds of thing: one skewed "
+        "or curved group can take several Gaussians to describe."
+    )
+    return Verdict("quiet", "The computation passed its checks.", caveat * (mixture.components > 1))
 
 
 def _findings(mixture: MixtureRecord) -> list[Block]:
@@ -110,11 +122,7 @@ def _findings(mixture: MixtureRecord) -> list[Block]:
     items = [Finding(f"{mixture.weights[k]:.0%}", _portrait(mixture, k)) for k in largest]
     sure = mixture.certainty
     overlap = f"If the model is right, a row's likeliest cluster is its own {sure:.0%} of the time."
-    caveat = (
-        "Clusters summarize the shape of the data, and need not be real kinds of thing: one skewed "
-        "or curved group can take several Gaussians to describe."
-    )
-    return [Findings(items), Text(overlap), Text(caveat, "quiet")]
+    return [Findings(items), Text(overlap)]
 
 
 def _portrait(mixture: MixtureRecord, k: int) -> str:
@@ -131,31 +139,35 @@ def _portrait(mixture: MixtureRecord, k: int) -> str:
     return f"Cluster {k} has {' and '.join(traits)}."
 
 
-def _clusters(mixture: MixtureRecord) -> Section:
-    means, covariances, names = mixture.means, mixture.covariances, mixture.columns
-    sds = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
-    telling = np.argsort(-mixture.weights @ _standard_scores(mixture) ** 2, kind="stable")
-    cells = {"Share of rows": [f"{weight:.1%}" for weight in mixture.weights]}
-    for j in np.sort(telling[:MOST_COLUMNS]):
+def _means(mixture: MixtureRecord) -> Table:
+    cells, sds = {"Share of rows": [f"{weight:.1%}" for weight in mixture.weights]}, mixture.sds
+    for j in np.sort(_telling(mixture)[:MOST_COLUMNS]):
         spreads = (rounded([sd], _overall(mixture)[1][j])[0] for sd in sds[:, j])
-        pairs = zip(means[:, j], spreads, strict=True)
-        cells[names[j]] = [f"{_shown(mixture, j, mean)} ({sd})" for mean, sd in pairs]
+        pairs = zip(mixture.means[:, j], spreads, strict=True)
+        cells[mixture.columns[j]] = [f"{_shown(mixture, j, mean)} ({sd})" for mean, sd in pairs]
     table = pd.DataFrame(cells).rename(index="Cluster {}".format).T
-    blocks: list[Block] = [Table(table, "Each cluster's mean, with its SD in brackets.")]
+    return Table(table, "Each cluster's mean, with its SD in brackets.")
 
-    drawn = [j for j in telling if names[j] not in mixture.redundant][:MOST_DRAWN]
-    if planes := [list(pair) for pair in combinations(drawn[:3], 2)][:2]:
-        panels = [
-            curves.ellipses([names[j] for j in at], means[:, at], covariances[:, at][:, :, at])
-            for at in planes
-        ]
-        caption = "In the columns that separate them best, the rings hold 50% and 90% of a cluster."
-        blocks.append(Figures(panels, caption))
-    panels = [curves.densities(names[j], mixture.weights, means[:, j], sds[:, j]) for j in drawn]
-    blocks.append(
-        Figures(panels, "The clusters along one column at a time. Area is share of rows.")
-    )
-    return Section("Clusters", blocks)
+
+def _figures(mixture: MixtureRecord) -> list[Figures]:
+    """The first has one panel, in the columns that separate the clusters best."""
+    means, covariances, names = mixture.means, mixture.covariances, mixture.columns
+    drawn = [j for j in _telling(mixture) if names[j] not in mixture.redundant][:MOST_DRAWN]
+    planes = [
+        curves.ellipses([names[j] for j in at], means[:, at], covariances[:, at][:, :, at])
+        for at in map(list, combinations(drawn[:3], 2))
+    ]
+    rings = "The rings hold 50% and 90% of a cluster."
+    figures = [Figures(some, rings) for some in (planes[:1], planes[1:]) if some]
+    along = [
+        curves.densities(names[j], mixture.weights, means[:, j], mixture.sds[:, j]) for j in drawn
+    ]
+    return [*figures, Figures(along, "The clusters along one column. Area is share of rows.")]
+
+
+def _telling(mixture: MixtureRecord) -> np.ndarray:
+    """The columns, from that in which the clusters differ most."""
+    return np.argsort(-mixture.weights @ _standard_scores(mixture) ** 2, kind="stable")
 
 
 def _choice(mixture: MixtureRecord) -> list[Section]:
@@ -193,8 +205,7 @@ def _model(mixture: MixtureRecord) -> Section:
 def _overall(mixture: MixtureRecord) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and sd over all the clusters."""
     centre = mixture.weights @ mixture.means
-    within = np.diagonal(mixture.covariances, axis1=1, axis2=2)
-    return centre, np.sqrt(mixture.weights @ (within + (mixture.means - centre) ** 2))
+    return centre, np.sqrt(mixture.weights @ (mixture.sds**2 + (mixture.means - centre) ** 2))
 
 
 def _standard_scores(mixture: MixtureRecord) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pmlcore import losses
 from pmlcore.errors import PmlError
+from pmlcore.io.files import table_name
 from pmlcore.pipeline.document import Document
 from pmlcore.pipeline.held_out import Folds
 from pmlcore.pipeline.kinds import check_settings, model_kind
@@ -38,6 +39,13 @@ class Analysis:
     def cost_table(self) -> pd.DataFrame | None:
         """True classes by actions, as a loss."""
         return None if self.costs is None else pd.DataFrame.from_dict(self.costs, "index")
+
+    @property
+    def source_name(self) -> str:
+        """The name of the data's file, as a report gives it."""
+        if isinstance(self.source, Simulation):
+            return "simulated.csv"
+        return table_name(self.source.path, self.source.options.get("sheet"))
 
     def seed(self, *job: str) -> int:
         """A seed for a job of this analysis, which no other job's presence or order changes."""

@@ -11,7 +11,7 @@ from pmlcore import losses
 from pmlcore.losses.labels import positions
 from pmlcore.pipeline.held_out import HeldOut
 
-CURVE_POINTS, ROC_POINTS = 201, 300
+CURVE_POINTS = 201
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,17 +83,6 @@ class Decisions:
         change = np.append(0, np.cumsum(self.held.counts[order] @ gap))[passed]
         start = self.held.mean(self.paid(np.where(moving, above, self.actions)))[0]
         return pd.Series(start + change / self.held.counts.sum(), places)
-
-    def roc(self, position: int) -> tuple[pd.Series, float]:
-        """One class's cases caught by the share of false alarms, and the area under that."""
-        counts = self.held.counts
-        ranks = np.unique(-self.held.beliefs[:, position], return_inverse=True)[1]
-        caught, false = (
-            np.append(0, np.bincount(ranks, cases).cumsum() / cases.sum())
-            for cases in (counts[:, position], counts.sum(axis=1) - counts[:, position])
-        )
-        kept = np.unique(np.searchsorted(caught + false, np.linspace(0, 2 - 1e-9, ROC_POINTS)))
-        return pd.Series(caught[kept], false[kept]), float(np.trapezoid(caught, false))
 
     def _cheapest(self, beliefs: np.ndarray) -> np.ndarray:
         chosen = losses.resolve(pd.DataFrame(self.prices)).decide(pd.DataFrame(beliefs))

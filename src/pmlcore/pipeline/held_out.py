@@ -10,6 +10,7 @@ import pandas as pd
 
 from pmlcore import losses
 from pmlcore.classifiers import Discriminant, MultiLabel
+from pmlcore.criticism.replicates import LEAST_IN_GROUP, wilson
 from pmlcore.design import Classes
 from pmlcore.families import Tobit
 from pmlcore.files import replacing
@@ -18,7 +19,7 @@ from pmlcore.formula.owners import split_formulas
 from pmlcore.information import entropy
 from pmlcore.io.labels import Label, plain
 from pmlcore.losses import Loss, Pinball
-from pmlcore.pipeline.kinds import loss_of_folds
+from pmlcore.pipeline.kinds import loss_of_folds, response_of
 from pmlcore.posterior.training import has_exact_zeros, is_count, is_time_to_event
 from pmlcore.selection import CrossValidation, cross_validate
 from pmlcore.selection.censored import CONCORDANCE, SCORES
@@ -28,6 +29,7 @@ from pmlcore.selection.validation import mean_with_error
 # other, or against that of a probability.
 DENSITY, WITH_ZEROS = "density", "density with zeros"
 LOG_LOSSES = "log", DENSITY, WITH_ZEROS
+ROC_POINTS, CALIBRATION_GROUPS = 300, 10
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class HeldOut:
             be judged, and `outcomes` has censoring weights.
         scores: (score, entry), for each of such a response's `SCORES`, and NaN if undefined.
         pairs: (2, entry), the comparable and the concordant pairs of a concordance.
+        explained: the R² of the predictions, if they are for the centre of a number.
     """
 
     response: str
@@ -71,6 +74,23 @@ class HeldOut:
     horizon: float | None = None
     scores: np.ndarray | None = None
     pairs: np.ndarray | None = None
+    explained: float | None = None
+
+    @property
+    def folds(self) -> int:
+        return int(self.fold.max()) + 1
+
+    @property
+    def is_censored(self) -> bool:
+        """Whether the response is written Surv(...)."""
+        return self.scores is not None
+
+    @property
+    def event(self) -> str:
+        """The last class, in words."""
+        if self.horizon is None:
+            return f"{self.response} = {self.labels[-1]}"
+        return f"the event{self.by_horizon}"
 
     @property
     def by_horizon(self) -> str:
@@ -103,6 +123,37 @@ class HeldOut:
         with np.errstate(divide="ignore"):
             surprise = -counts[counts > 0] @ np.log2(self.beliefs[counts > 0]) / counts.sum()
         return entropy(counts.sum(axis=0), base=2) - surprise
+
+    def commonest(self, most: int) -> np.ndarray:
+        """The positions of the classes with the most cases."""
+        return np.argsort(-self.counts.sum(axis=0), kind="stable")[:most]
+
+    def roc(self, position: int) -> tuple[pd.Series, float]:
+        """One class's cases caught by the share of false alarms, and the area under that."""
+        counts = self.counts
+        ranks = np.unique(-self.beliefs[:, position], return_inverse=True)[1]
+        caught, false = (
+            np.append(0, np.bincount(ranks, cases).cumsum() / cases.sum())
+            for cases in (counts[:, position], counts.sum(axis=1) - counts[:, position])
+        )
+        kept = np.unique(np.searchsorted(caught + false, np.linspace(0, 2 - 1e-9, ROC_POINTS)))
+        return pd.Series(caught[kept], false[kept]), float(np.trapezoid(caught, false))
+
+    def calibration(self, position: int) -> pd.DataFrame:
+        """One class's share of the cases with its interval, by a group's mean probability.
+
+        Censoring weights add no information, so the interval is for Kish's effective size.
+        """
+        cases, probability = self.counts.sum(axis=1), self.beliefs[:, position]
+        ranks = np.unique(probability, return_inverse=True)[1]
+        tied = np.bincount(ranks, cases)
+        groups = np.clip(cases.sum() // LEAST_IN_GROUP, 1, CALIBRATION_GROUPS)
+        codes = (groups * (tied.cumsum() - tied / 2) // cases.sum()).clip(max=groups - 1)[ranks]
+        squares = cases * self.outcomes.sum(axis=1) if self.is_censored else cases
+        parts = np.column_stack([cases, self.counts[:, position], cases * probability, squares])
+        sums = pd.DataFrame(parts)[cases > 0].groupby(codes[cases > 0]).sum()
+        total, events, expected, squares = sums.to_numpy().T
+        return pd.DataFrame(wilson(events / total, total**2 / squares), expected / total)
 
     def mean(self, values: np.ndarray) -> tuple[float, float]:
         """The mean over rows of a value for each entry, and its standard error."""
@@ -173,9 +224,8 @@ def hold_out(
     assert isinstance(loss, Loss)
     if found.probabilities is None and loss.scores != "label":
         labels = []  # It was judged by its scores, and named no class.
-    several = isinstance(fitted, MultiLabel)
     held = HeldOut(
-        " + ".join(fitted.labels) if several else fitted.encoder.response_name,
+        response_of(fitted),
         f"pinball {loss.q:g}" if isinstance(loss, Pinball) else loss.name,
         labels,
         found.probabilities is not None,
@@ -184,6 +234,7 @@ def hold_out(
         found.frequency.to_numpy(),
         *_beliefs_and_outcomes(fitted, found, labels),
         found.groups,
+        explained=None if labels else _explained(found, loss),
     )
     if folds.loss is not None or not _has_density(fitted):
         return held
@@ -197,6 +248,17 @@ def hold_out(
     has_zeros = has_exact_zeros(fitted.family) and (found.response == 0).any()
     logs, second = held.pointwise, WITH_ZEROS if has_zeros else DENSITY
     return replace(held, loss="squared", pointwise=errors**2, second=second, second_pointwise=logs)
+
+
+def _explained(found: CrossValidation, loss: Loss) -> float | None:
+    """1 less the predictions' squared error over the response's variance."""
+    central = loss.name == "log" or (loss.scores == "number" and getattr(loss, "q", 0.5) == 0.5)
+    if not central or found.response is None or found.response.dtype.kind not in "iuf":
+        return None
+    y, counts = found.response.to_numpy(float), found.frequency.to_numpy()
+    spread = counts @ (y - np.average(y, weights=counts)) ** 2
+    error = counts @ (y - found.predictions.to_numpy(float)) ** 2
+    return float(1 - error / spread) if spread and np.isfinite(error) else None
 
 
 def _of_times(fit: Fit, found: CrossValidation) -> HeldOut:

@@ -23,7 +23,7 @@ FILES = {
 }
 
 
-def leave_card(job: Job, chapters: Mapping[str, Sequence["Chapter"]]) -> None:
+def leave_card(job: Job, answer: str, chapters: Mapping[str, Sequence["Chapter"]]) -> None:
     """Note what a report holds, so that the index need not load its fits."""
     models = [
         {
@@ -31,12 +31,13 @@ def leave_card(job: Job, chapters: Mapping[str, Sequence["Chapter"]]) -> None:
             "formula": "; ".join(chapter.formula for chapter in own),
             "family": own[0].family,
             "rows": own[0].rows,
-            "passed": all(chapter.passed for chapter in own),
+            "checks": ", ".join(dict.fromkeys(chapter.outcome for chapter in own)),
         }
         for name, own in chapters.items()
     ]
-    card = {"name": job.analysis.name, "title": job.analysis.title, "models": models}
-    state.write_note(_card(job.results, job.analysis.name), card)
+    analysis = job.analysis
+    card = {"name": analysis.name, "title": analysis.title, "source": analysis.source_name}
+    state.write_note(_card(job.results, analysis.name), card | {"answer": answer, "models": models})
 
 
 def write_index(plan: Plan) -> None:

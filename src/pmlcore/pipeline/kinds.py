@@ -40,6 +40,20 @@ def model_kind(model: Options) -> str:
     return model.get("kind", "regression")
 
 
+def response_of(model: Fitted) -> str:
+    """What it predicts, as its formula writes that."""
+    if isinstance(model, MultiLabel):
+        return " + ".join(model.labels)
+    return str(model.encoder.response_name)
+
+
+def is_sound(model: Fitted) -> bool:
+    """Whether its computation passed its checks."""
+    if isinstance(model, MultiLabel):
+        return all(map(is_sound, model.fits.values()))
+    return isinstance(model, Learner) or all(check.passed for check in model.checks)
+
+
 def fit_kind(model: Options, rows: pd.DataFrame) -> Any:
     """A kind that draws nothing, or has no threads, is not given the job's seed or threads."""
     kind = model_kind(model)

@@ -170,7 +170,7 @@ def _jobs(analysis: Analysis, results: Path) -> Iterator[Job]:
             yield job.then("predict", fit.digest, *asked, model=name)
         fits[name] = fit.digest
     shared = analysis.title, analysis.folds, analysis.costs, analysis.time, survey["predict"]
-    yield job.then("report", fits, *shared, analysis.focus)
+    yield job.then("report", fits, *shared, analysis.focus, analysis.source_name)
 
 
 def _survey(analysis: Analysis, results: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The report on an analysis: its models' chapters, and what can be said of them together."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -9,14 +10,16 @@ from pmlcore.classifiers import Learner, MultiLabel
 from pmlcore.fitted import Fit
 from pmlcore.mixtures import Mixture
 from pmlcore.pages import regression
-from pmlcore.pages.chapters import Chapter, write_chapters
+from pmlcore.pages.chapters import Chapter, Lead, write_chapters
 from pmlcore.pages.focus import require_focus
+from pmlcore.pipeline import leading
 from pmlcore.pipeline.config import Analysis
 from pmlcore.pipeline.held_out import HeldOut
-from pmlcore.pipeline.kinds import Fitted
+from pmlcore.pipeline.kinds import Fitted, is_sound
 from pmlcore.pipeline.outputs import read_new_rows
-from pmlcore.pipeline.sections import decision, estimators, new_rows, ranking
+from pmlcore.pipeline.sections import decision, estimators, new_rows, ranking, tested
 from pmlcore.pipeline.simulation import Simulation
+from pmlcore.report import Facts, Section, Text, Verdict
 
 
 def write_analysis(
@@ -25,35 +28,97 @@ def write_analysis(
     rows: Mapping[str, pd.DataFrame],
     held: Mapping[str, HeldOut],
     path: Path,
-) -> dict[str, list[Chapter]]:
-    """Write the page, and give each model's chapters. Several labels have one each."""
-    truth = analysis.source.truth if isinstance(analysis.source, Simulation) else None
+) -> tuple[str, dict[str, list[Chapter]]]:
+    """Write the page. Gives its answer, and each model's chapters: several labels have one each."""
     require_focus((model for model in models.values() if isinstance(model, Fit)), analysis.focus)
-    chapters = {name: _chapters(name, model, truth, analysis) for name, model in models.items()}
-    extra = [
-        ranking.section(models, held),
-        estimators.section(models),
-        decision.section(held, analysis.cost_table) if held else None,
-    ]
-    in_memory = all(each is not None for each in rows.values())
-    if (table := analysis.predict) and in_memory and not table.is_folder:
-        training = (rows[name][list(m.encoder.predictors)] for name, m in models.items())
-        extra.append(new_rows.section(training, (read_new_rows(m, table) for m in models.values())))
+    rankings = ranking.rankings(models, held)
+    chapters = {
+        name: _chapters(name, models[name], held.get(name), analysis)
+        for each in rankings
+        for name in each.models
+    }
     every = {heading: chapter for own in chapters.values() for heading, chapter in own.items()}
-    write_chapters(every, path, analysis.title, list(filter(None, extra)))
-    return {name: list(own.values()) for name, own in chapters.items()}
+    failed = [name for name, model in models.items() if not is_sound(model)]
+    advice = decision.advise(held, analysis.cost_table, failed)
+    shift = _shift(analysis, models, rows)
+
+    if advice and analysis.focus is None:
+        lead = Lead([advice.model], _why_it_decides(advice, rankings), advice.answer)
+    else:
+        chosen = list(leading.choices(rankings, models, analysis.focus))
+        headings = [heading for choice in chosen for heading in chapters[choice.model]]
+        lead = Lead(headings, " ".join(choice.reason for choice in chosen).strip())
+    lead = replace(lead, doubts=_warnings(shift))
+    extra = [
+        _under_each_model(analysis.focus, models, every),
+        decision.section(advice, opens=bool(lead.answer)) if analysis.costs else None,
+        ranking.section(rankings),
+        estimators.section(models),
+        shift,
+    ]
+    answer = write_chapters(every, path, analysis.title, list(filter(None, extra)), lead)
+    return answer, {name: list(own.values()) for name, own in chapters.items()}
 
 
 def _chapters(
-    name: str, model: Fitted, truth: Mapping[str, float] | None, analysis: Analysis
+    name: str, model: Fitted, held: HeldOut | None, analysis: Analysis
 ) -> dict[str, Chapter]:
+    """They name the data's file as it is now, since renaming it refits nothing."""
     match model:
         case MultiLabel():
-            return {
-                f"{name}: {label}": regression.chapter(fit) for label, fit in model.fits.items()
-            }
+            own = {f"{name}: {label}": regression.chapter(fit) for label, fit in model.fits.items()}
+            return {key: replace(each, source=analysis.source_name) for key, each in own.items()}
         case Mixture() | Learner():
-            return {name: model.chapter()}
-    # A simulation's slopes are on the time, and a Cox model's on the hazard.
-    truth = None if model.family.has_baseline else truth
-    return {name: regression.chapter(model, truth, analysis.time, analysis.focus)}
+            chapter = model.chapter()
+        case _:
+            # A simulation's slopes are on the time, and a Cox model's on the hazard.
+            source, on_hazard = analysis.source, model.family.has_baseline
+            truth = source.truth if isinstance(source, Simulation) and not on_hazard else None
+            chapter = regression.chapter(model, truth, analysis.time, analysis.focus)
+    chapter = replace(chapter, source=analysis.source_name)
+    return {name: chapter if held is None else tested.completed(chapter, held)}
+
+
+def _why_it_decides(advice: decision.Advice, rankings: Sequence[ranking.Ranking]) -> str:
+    """Costs judge a model only near their thresholds, so the ranking may put another first."""
+    if len(advice.models) == 1:
+        return ""
+    text = f"The rule acts on model “{advice.model}”, whose decisions cost least"
+    text += f", though only within noise of {ranking.quoted(advice.close)}" * bool(advice.close)
+    best = next(each.models[0] for each in rankings if advice.model in each.models)
+    if best == advice.model:
+        return f"{text}."
+    return (
+        f"{text}. Model “{best}” predicts better over all cases, but the costs turn only on the "
+        "cases whose action is in doubt."
+    )
+
+
+def _under_each_model(
+    focus: str | None, models: Mapping[str, Fitted], chapters: Mapping[str, Chapter]
+) -> Section | None:
+    """How much the answer depends on what is adjusted for."""
+    answers = {
+        name: chapter.headline
+        for name, chapter in chapters.items()
+        if focus and name in models and leading.has_focus(models[name], focus) and chapter.passed
+    }
+    if len(answers) < 2:
+        return None
+    note = "The model that predicts best need not be the one that adjusts for the right variables."
+    return Section(f"The effect of {focus} in each model", [Facts(answers), Text(note, "quiet")])
+
+
+def _shift(
+    analysis: Analysis, models: Mapping[str, Fitted], rows: Mapping[str, pd.DataFrame]
+) -> Section | None:
+    table, in_memory = analysis.predict, all(each is not None for each in rows.values())
+    if not table or table.is_folder or not in_memory:
+        return None
+    training = (rows[name][list(m.encoder.predictors)] for name, m in models.items())
+    return new_rows.section(training, (read_new_rows(m, table) for m in models.values()))
+
+
+def _warnings(section: Section | None) -> list[Verdict]:
+    blocks = section.blocks if section else ()
+    return [block for block in blocks if isinstance(block, Verdict) and block.tone == "warning"]

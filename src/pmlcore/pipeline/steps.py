@@ -117,7 +117,7 @@ def report(job: Job, threads: int, page: Path) -> None:
     models = {name: _fitted(own, rows[name]) for name, own in jobs.items()}
     kept = {name: own.receipt.with_name(HELD_OUT) for name, own in jobs.items() if analysis.folds}
     held = {name: HeldOut.read(path) for name, path in kept.items()}
-    leave_card(job, write_analysis(analysis, models, rows, held, page))
+    leave_card(job, *write_analysis(analysis, models, rows, held, page))
 
 
 def _check_costs(job: Job) -> None:

@@ -1,4 +1,4 @@
-"""The plots of decisions and of clusters."""
+"""The plots of decisions, of classifiers and of clusters."""
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
@@ -9,10 +9,39 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pmlcore.report.canvas import BLUE, GREY, ORANGE, RULE, SERIES, Panel, shortened
+from pmlcore.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RULE, SERIES, Panel, shortened
+from pmlcore.report.digits import rounded, significant, with_minus
+from pmlcore.report.panels import _label_rows
 
 DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (4, 3))}
 SIZE = (3.7, 3.3)
+
+
+def bars(
+    values: pd.Series, label: str, reach: pd.Series | None = None, leading: int | None = None
+) -> Panel:
+    """Named values, each with its number, and a line that may `reach` to either side of it.
+
+    The `leading` ones stand out, by default all.
+    """
+    spans = np.zeros(len(values)) if reach is None else reach.to_numpy()
+    texts = [
+        rounded([x], 2 * span)[0] if span else with_minus(significant(x, 2 + (reach is not None)))
+        for x, span in zip(values, spans, strict=True)
+    ]
+
+    def draw(axes: Axes) -> None:
+        places = np.arange(len(values))
+        colours = np.where(places < (leading or len(values)), SERIES[4], PALE).tolist()
+        axes.barh(places, values, 0.62, color=colours)
+        axes.hlines(places, values - spans, values + spans, color=INK, linewidth=1.2)
+        for place, end, text in zip(places, np.maximum(values + spans, 0), texts, strict=True):
+            axes.annotate(text, (end, place), (5, 0), textcoords="offset points", va="center")
+        _label_rows(axes, values.index, most=24)
+        axes.grid(visible=False)
+        axes.set(xlabel=label, xmargin=0.12)
+
+    return Panel(label, draw, (5.8, 0.7 + 0.3 * len(values)))
 
 
 def roc(curves: Mapping[str, pd.Series]) -> Panel:

@@ -91,6 +91,11 @@ def with_error(value: float, error: float) -> str:
     return sign.join(rounded([value, error], 4 * error))
 
 
+def percent(share: float) -> str:
+    """Only the whole is called 100%."""
+    return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
 def with_minus(number: str) -> str:
     return number.replace("-", "\N{MINUS SIGN}")
 

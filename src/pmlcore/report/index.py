@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from pmlcore.report.blocks import Block, Facts, Folded, Link, Section, Table, Verdict
+from pmlcore.report.blocks import Block, Facts, Folded, Link, Section, Table, Text, Verdict
 from pmlcore.report.page import write_page
 from pmlcore.report.studies import study_section
 
@@ -16,7 +16,7 @@ Card = Mapping[str, Any]
 def write_contents(
     path: Path, analyses: Sequence[Card], studies: Sequence[Path], failures: Sequence[str]
 ) -> None:
-    """Give each analysis a link to its report, a table of its models, and links to their files.
+    """Give each analysis its answer, a link to its report, and its models with their files.
 
     Any failures come first. The studies follow, each read from its folder.
     """
@@ -29,15 +29,10 @@ def write_contents(
 def _section(analysis: Card) -> Section:
     models = analysis["models"]
     lines = {
-        model["name"]: (
-            model["formula"],
-            model["family"],
-            f"{model['rows']:,}",
-            "passed" if model["passed"] else "failed",
-        )
+        model["name"]: (_checks(model), model["family"], f"{model['rows']:,}", model["formula"])
         for model in models
     }
-    columns = ["Formula", "Family", "Rows", "Checks"]
+    columns = ["Checks", "Family", "Rows", "Formula"]
     table = pd.DataFrame.from_dict(lines, "index", columns=columns).rename_axis("Model")
     report = Link(
         _marked("Read the report", analysis["current"]), f"{analysis['name']}/report.html"
@@ -45,6 +40,8 @@ def _section(analysis: Card) -> Section:
     caption = "" if analysis["current"] else "The models of the earlier run."
     overview = Table(table, caption, words=["Formula", "Family", "Checks"])
     blocks: list[Block] = [report, overview, *map(_files, models)]
+    if analysis["current"]:
+        blocks.insert(0, Text(f"From {analysis['source']}. {analysis['answer']}"))
     if not (analysis["current"] and all(all(model["files"].values()) for model in models)):
         detail = (
             "The last run did not finish this analysis. What is marked out of date comes from an "
@@ -52,6 +49,11 @@ def _section(analysis: Card) -> Section:
         )
         blocks.insert(0, Verdict("warning", "Not all of this is up to date.", detail))
     return Section(analysis["title"], blocks)
+
+
+def _checks(model: Card) -> str:
+    """The card of an earlier version says only whether the computation passed."""
+    return model.get("checks") or ("passed" if model["passed"] else "failed")
 
 
 def _files(model: Card) -> Folded:

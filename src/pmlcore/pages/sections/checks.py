@@ -7,6 +7,9 @@ from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
 from pmlcore.report import Block, Checks, Figures, Section, Table, Text
 from pmlcore.report.digits import rounded
 
+CALIBRATION = "Calibration"
+CALIBRATED = "Of the cases given a probability of 30%, about 30% should come true."
+
 
 def computation(subject: Subject) -> Section:
     fit = subject.fit
@@ -63,8 +66,8 @@ def calibration(subject: Subject) -> Section | None:
     if not subject.fit.family.scores:
         return None
     if not subject.has_rows:
-        return Section("Calibration", [NEEDS_ROWS])
-    text = "Of the cases given a probability of 30%, about 30% should come true."
+        return Section(CALIBRATION, [NEEDS_ROWS])
+    text = CALIBRATED
     first, *others = subject.calibration.values()
     if not others:
         share = first.happened.mean()
@@ -79,4 +82,4 @@ def calibration(subject: Subject) -> Section | None:
         f"dashed line. These are {which} that the model was fitted to, which flatter it."
     )
     figures = Figures(plots.calibration(subject.fit, subject.calibration), caption)
-    return Section("Calibration", [Text(text), figures])
+    return Section(CALIBRATION, [Text(text), figures])

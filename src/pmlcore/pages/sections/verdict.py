@@ -1,6 +1,7 @@
 """The one verdict on a fit: whether its computation is sound, and whether it describes the data."""
 
 from pmlcore.pages import wording
+from pmlcore.pages.chapters import in_doubt
 from pmlcore.pages.sections import misfits, prior, survival, survival_checks
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.report import Verdict
@@ -13,11 +14,8 @@ def verdict(subject: Subject) -> Verdict:
         faults = " ".join(f"{check.name}: {check.detail}." for check in result.failures)
         headline = "The fit failed its checks, so do not rely on the numbers below."
         return Verdict("bad", headline, f"{faults} {result.advice}", points=concerns)
-    if len(concerns) > 1:
-        headline = f"The computation is sound, but there are {len(concerns)} reasons for doubt."
-        return Verdict("warning", headline, points=concerns)
     if concerns:
-        return concerns[0]
+        return in_doubt(concerns)
     if found := _agreement(subject):
         how = "It converged" if result.checks else "It has a closed form"
         return Verdict("good", "The fit passed its checks.", f"{how}, and {found}.")

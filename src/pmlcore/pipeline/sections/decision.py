@@ -1,6 +1,7 @@
 """What to do, and what that will cost."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -9,20 +10,33 @@ import pandas as pd
 from pmlcore.errors import ModelError, listing
 from pmlcore.pipeline.decisions import Decisions
 from pmlcore.pipeline.held_out import HeldOut
-from pmlcore.pipeline.sections.ranking import CLEAR
-from pmlcore.report import Block, Figures, Section, Table, Text, Verdict, curves
+from pmlcore.pipeline.standings import CLEAR, is_clear
+from pmlcore.report import Answer, Block, Figures, Section, Table, Text, curves
 from pmlcore.report.digits import with_error, with_minus
 
+TITLE = "Decisions"
+MOST_CONSTANT = 4  # actions in the figure
 
-def section(held: Mapping[str, HeldOut], costs: pd.DataFrame | None) -> Section | None:
-    if costs is None:
+
+@dataclass(frozen=True)
+class Advice:
+    """Each model's decisions, with the one to act on first. `close` ones cost about as little."""
+
+    models: Mapping[str, Decisions]
+    close: Sequence[str]
+    answer: Sequence[Block]
+
+    @property
+    def model(self) -> str:
+        return next(iter(self.models))
+
+
+def advise(
+    held: Mapping[str, HeldOut], costs: pd.DataFrame | None, failed: Collection[str] = ()
+) -> Advice | None:
+    """Act on the cheapest model that has not `failed` its checks, if costs can be judged."""
+    if costs is None or any(each.is_censored and not each.labels for each in held.values()):
         return None
-    if any(each.scores is not None and not each.labels for each in held.values()):
-        reason = (
-            "What the decisions cost cannot be cross-validated. That needs one row for each "
-            "subject, times to an event that are exact or right-censored, and no small strata."
-        )
-        return Section("Decisions", [Text(reason, "quiet")])
     if classless := [repr(name) for name, each in held.items() if not each.labels]:
         raise ModelError(
             f"`costs` are for classes, and cross-validating {listing(classless)} gave numbers. "
@@ -30,20 +44,82 @@ def section(held: Mapping[str, HeldOut], costs: pd.DataFrame | None) -> Section 
         )
     first = next(iter(held.values()))  # Its event is that of the whole section.
     models = {name: Decisions(each.ordered_like(first), costs) for name, each in held.items()}
-    models = dict(sorted(models.items(), key=lambda item: _cost(item[1], item[1].actions)[0]))
-    name, best = next(iter(models.items()))
+    order = sorted(models, key=lambda x: (x in failed, _cost(models[x], models[x].actions)[0]))
+    best = models[order[0]]
+    close = [name for name in order[1:] if _is_as_cheap(models[name], best)]
+    return Advice({name: models[name] for name in order}, close, [_answer(best), _figure(best)])
+
+
+def section(advice: Advice | None, opens: bool = True) -> Section:
+    """`opens` says that the page has already opened with the advice's answer."""
+    if advice is None:
+        reason = (
+            "What the decisions cost cannot be cross-validated. That needs one row for each "
+            "subject, times to an event that are exact or right-censored, and no small strata."
+        )
+        return Section(TITLE, [Text(reason, "quiet")])
+    models, best = advice.models, advice.models[advice.model]
+    prices = pd.DataFrame(best.prices, best.held.labels, best.costs.columns)
     blocks = [
-        _verdict(name, best, _as_cheap(models, name)),
+        *(() if opens else advice.answer),
         *_on_censoring(best.held),
         Text("These are the costs of each action, as given:"),
-        _by_class(best, pd.DataFrame(best.prices, best.held.labels, costs.columns), "{:,.6g}"),
-        Text(_rule(best)),
+        _by_class(best, prices, "{:,.10g}"),
         _costs(models, best),
-        Text(f"The confusion table counts what model “{name}” did with the held-out cases:"),
+        Text(f"This is what the rule did with the held-out cases, under model “{advice.model}”:"),
         _by_class(best, best.confusion(), "{:,.0f}"),
         *_curves(models),
     ]
-    return Section("Decisions", blocks)
+    return Section(TITLE, blocks)
+
+
+def _is_as_cheap(other: Decisions, best: Decisions) -> bool:
+    if not other.held.pairs_with(best.held):
+        return False
+    return not is_clear(best.held.mean(other.paid(other.actions) - best.paid(best.actions)))
+
+
+def _answer(best: Decisions) -> Answer:
+    always, cost = best.costs.columns[best.constant], with_error(*_cost(best, best.actions))
+    if len(best.held.labels) == 2 and len(best.rule()) == 1:
+        headline = f"Always choose “{always}”: it costs least, whatever a model predicts."
+        return Answer(headline, f"It costs {cost} per case.")
+    if is_clear(saving := _saving(best)):
+        detail = (
+            f"On held-out cases that costs {cost} per case, which is {with_error(*saving)} less "
+            f"than always choosing “{always}”."
+        )
+        return Answer(_rule(best), detail)
+    headline = f"Acting on the model is not clearly cheaper than always choosing “{always}”."
+    constant = with_error(*_cost(best, best.constant))
+    detail = f"On held-out cases it costs {cost} per case, against {constant}. Its rule is this:"
+    return Answer(headline, f"{detail} {_rule(best)}")
+
+
+def _rule(decisions: Decisions) -> str:
+    held = decisions.held
+    if not held.has_probabilities:
+        return f"Choose the action that costs least for the predicted {held.response}."
+    if len(held.labels) > 2:
+        return f"Choose the action that costs least, given the probabilities of {held.response}."
+    (first, _, low), *middle, (last, high, _) = decisions.rule()
+    start = f"Choose “{last}” when the probability of {held.event} is above {_percent(high)}"
+    if not middle:
+        return f"{start}, and otherwise “{first}”."
+    between = "".join(f"“{x}” from {_percent(a)} to {_percent(b)}, " for x, a, b in middle[::-1])
+    return f"{start}, {between}and “{first}” below {_percent(low)}."
+
+
+def _figure(best: Decisions) -> Figures:
+    """The rule beside the ways of deciding that need less."""
+    constant = {f"Always “{x}”": _cost(best, k) for k, x in enumerate(best.costs.columns)}
+    ways = {"By the rule": _cost(best, best.actions)}
+    if (best.actions != best.for_likeliest).any():
+        ways["By the likeliest class"] = _cost(best, best.for_likeliest)
+    ways |= dict(sorted(constant.items(), key=lambda item: item[1])[:MOST_CONSTANT])
+    table = pd.DataFrame(ways, ["cost", "error"]).T
+    panel = curves.bars(table["cost"], "Cost per held-out case", CLEAR * table["error"], leading=1)
+    return Figures([panel], f"Lines reach {CLEAR:g} standard errors, and ± in the text is one.")
 
 
 def _on_censoring(held: HeldOut) -> list[Block]:
@@ -57,55 +133,7 @@ def _on_censoring(held: HeldOut) -> list[Block]:
     return [Text(text)]
 
 
-def _event(held: HeldOut) -> str:
-    if held.horizon is None:
-        return f"{held.response} = {held.labels[1]}"
-    return f"the event{held.by_horizon}"
-
-
-def _as_cheap(models: Mapping[str, Decisions], name: str) -> list[str]:
-    """The other models whose extra cost is within its noise."""
-    best = models[name]
-    gaps = {
-        other: best.held.mean(each.paid(each.actions) - best.paid(best.actions))
-        for other, each in models.items()
-        if other != name and each.held.pairs_with(best.held)
-    }
-    return [f"“{other}”" for other, (gap, error) in gaps.items() if gap <= CLEAR * error]
-
-
-def _verdict(name: str, best: Decisions, as_cheap: list[str]) -> Verdict:
-    saving, error = _saving(best)
-    cost, always = with_error(*_cost(best, best.actions)), best.costs.columns[best.constant]
-    headline = f"Acting on model “{name}” costs {cost} per case."
-    its_cost = with_minus(f"{_cost(best, best.constant)[0]:z.3g}")
-    constant = f"the best constant action, always “{always}” ({its_cost})"
-    tie = f" Its lead over {listing(as_cheap)} is within noise." if as_cheap else ""
-    if saving > CLEAR * error:
-        detail = f"That saves {with_error(saving, error)} on {constant}.{tie}"
-        return Verdict("plain", headline, detail)
-    return Verdict("warning", headline, f"That is not clearly better than {constant}.")
-
-
-def _rule(decisions: Decisions) -> str:
-    held = decisions.held
-    if len(held.labels) > 2:
-        return "Each case gets the action with the least cost, averaged over its probabilities."
-    (first, _, low), *rest = decisions.rule()
-    if not rest:
-        return f"Under these costs “{first}” is the best action, whatever the probability."
-    *middle, (last, high, _) = rest
-    between = "".join(
-        f"“{action}” from {_percent(a)} to {_percent(b)}, " for action, a, b in middle
-    )
-    return (
-        f"The costs imply a rule on the probability of {_event(held)}: "
-        f"“{first}” below {_percent(low)}, {between}and “{last}” above {_percent(high)}."
-    )
-
-
 def _costs(models: Mapping[str, Decisions], best: Decisions) -> Table:
-    naive = "By the 0.5 rule" if len(best.held.labels) == 2 else "By the likeliest class"
     lines = [
         [_cost(each, each.actions), _cost(each, each.for_likeliest), _saving(each)]
         for each in models.values()
@@ -114,12 +142,13 @@ def _costs(models: Mapping[str, Decisions], best: Decisions) -> Table:
     cells.append([with_error(*_cost(best, best.constant)), "", ""])
     names = pd.Index([*models, f"Always “{best.costs.columns[best.constant]}”"], name="Model")
     caption = (
-        "The cross-validated cost per case, ± one standard error. The second column treats the "
-        "likeliest class as certain. The saving is on the best constant action."
+        "The held-out cost per case under the rule, ± one standard error, and its saving against "
+        "the last line. Acting on the likeliest class instead ignores what each mistake costs."
     )
     if not all(each.held.has_probabilities for each in models.values()):
         caption += " A model without probabilities can act only on the class that it predicts."
-    return Table(pd.DataFrame(cells, names, ["By the costs", naive, "Saving"]), caption)
+    columns = ["Cost", "By the likeliest class", "Saving"]
+    return Table(pd.DataFrame(cells, names, columns), caption)
 
 
 def _curves(models: Mapping[str, Decisions]) -> list[Block]:
@@ -129,13 +158,14 @@ def _curves(models: Mapping[str, Decisions]) -> list[Block]:
     name, best = next(iter(models.items()))
     labels = best.held.labels
     if len(labels) > 2:
-        common = np.argsort(-best.held.counts.sum(axis=0), kind="stable")[: len(curves.SERIES)]
-        rocs = {str(labels[k]): best.roc(k) for k in common}
-        return [Figures([_roc(rocs)], f"How well “{name}” tells each class from the others.")]
+        rocs = {str(labels[k]): best.held.roc(k) for k in best.held.commonest(len(curves.SERIES))}
+        return [
+            Figures([_roc(rocs)], f"How well “{name}” tells each held-out class from the rest.")
+        ]
 
     models = {name: each for name, each in models.items() if each.held.labels == labels}
-    panels = [_roc({name: each.roc(1) for name, each in models.items()})]
-    event, constant = _event(best.held), _cost(best, best.constant)[0]
+    panels = [_roc({name: each.held.roc(1) for name, each in models.items()})]
+    event, constant = best.held.event, _cost(best, best.constant)[0]
     for k, ((below, _, threshold), (above, _, _)) in enumerate(pairwise(best.rule())):
         costs = {name: each.cost_curve(k) for name, each in models.items()}
         panels.append(curves.costs(f"{below} or {above}", event, costs, threshold, constant))

@@ -25,9 +25,7 @@ def section(training: Iterable[pd.DataFrame], new: Iterable[pd.DataFrame]) -> Se
         return Section(TITLE, [Verdict("quiet", headline, detail)])
     columns = listing(shift.columns, most=10)
     headline = f"The rows to predict look unlike the training rows in {columns}."
-    detail = (
-        "The risks and costs here describe rows like the training ones, and may not carry over."
-    )
+    detail = "What is found here holds for rows like the training ones, and may not carry over."
     found = shift.findings.head(MOST_FINDINGS)
     cells = found.set_index("column")[["kind", "detail"]].rename_axis("Column")
     cells = cells.set_axis(["Differs in", "Among the new rows"], axis=1)

@@ -1,121 +1,166 @@
 """Which model predicts best, and whether the difference is more than noise."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from pmlcore.errors import PmlError, listing
 from pmlcore.fitted import Fit
+from pmlcore.mixtures import Mixture
 from pmlcore.pages.sections.subject import is_dear_to_sample
-from pmlcore.pipeline.held_out import LOG_LOSSES, HeldOut
-from pmlcore.report import Block, Figures, Section, Table, Text, Verdict, panels
+from pmlcore.pipeline.held_out import HeldOut
+from pmlcore.pipeline.kinds import Fitted, response_of
+from pmlcore.pipeline.measures import Estimate, Measure
+from pmlcore.pipeline.standings import CLEAR, Standings, is_clear
+from pmlcore.report import Block, Figures, Folded, Section, Table, Text, Verdict, panels
 from pmlcore.report.digits import rounded, with_error
 from pmlcore.selection import compare
-from pmlcore.selection.censored import CONCORDANCE
 
-# A gap is clear beyond this many standard errors. Under a few units of elpd, that error is itself
-# too uncertain to go by (Sivula et al. 2020).
-CLEAR, LEAST_ELPD = 2.0, 4.0
+# Under a few units of elpd, its error is itself too uncertain to go by (Sivula et al. 2020).
+LEAST_ELPD = 4.0
 MOST_ROWS = 50_000  # for leave-one-out, which weighs every row at every draw
-LOSS_NAMES = {
-    "zero_one": "error rate",
-    "squared": "squared error",
-    "absolute": "absolute error",
-    "brier": "Brier score",
-    CONCORDANCE: "discordance",
-    **dict.fromkeys(LOG_LOSSES, "log loss"),
-}
 NOISE = f"± is one standard error, and a gap of under {CLEAR:g} of them is within the noise."
 
 
-def section(models: Mapping[str, Any], held: Mapping[str, HeldOut]) -> Section | None:
-    fits = {name: fit for name, fit in models.items() if isinstance(fit, Fit)}
-    contests = (contest for rivals in _by_response(held) for contest in _contests(rivals))
-    blocks = [block for contest in contests for block in _cross_validated(*contest)]
-    for response in dict.fromkeys(fit.encoder.response_name for fit in fits.values()):
-        rivals = {name: f for name, f in fits.items() if f.encoder.response_name == response}
-        blocks += _left_out(_distinct(rivals), leads=not held)
-    return Section("Ranking" if len(models) > 1 else "Cross-validation", blocks) if blocks else None
+@dataclass(frozen=True)
+class Ranking:
+    """The models of one response. Those that are `close` are within noise of the best."""
+
+    ranked: Sequence[str]
+    close: Sequence[str] = ()
+    unranked: Sequence[str] = ()
+    blocks: Sequence[Block] = ()
+
+    @property
+    def models(self) -> list[str]:
+        return [*self.ranked, *self.unranked]
 
 
-def _by_response(held: Mapping[str, HeldOut]) -> Iterator[dict[str, HeldOut]]:
-    """Sets of models that were judged on the same outcomes, by a loss that they share."""
-    rest = dict(held)
-    while rest:
-        first = next(iter(rest.values()))
-        alike = (name for name, each in rest.items() if each.pairs_with(first))
-        yield {n: rest.pop(n) for n in list(alike) if rest[n].losses.keys() & first.losses.keys()}
+def rankings(models: Mapping[str, Fitted], held: Mapping[str, HeldOut]) -> list[Ranking]:
+    """Each model is in one. Folds decide if there are any, and else leave-one-out."""
+    if held:
+        return [_cross_validated(standings, models) for standings in Standings.among(held)]
+    by_response: dict[object, dict[str, Fitted]] = {}
+    for name, model in models.items():
+        key = model if isinstance(model, Mixture) else response_of(model)
+        by_response.setdefault(key, {})[name] = model
+    return [_left_out(rivals) for rivals in by_response.values()]
 
 
-def _contests(held: dict[str, HeldOut]) -> list[tuple[dict[str, HeldOut], str]]:
-    """Which models to rank, and by what. Squared error is blind to the family and the spread."""
-    first = next(iter(held.values()))
-    shared = next(loss for loss in first.losses if all(loss in h.losses for h in held.values()))
-    contests = [(held, shared)]
-    for loss in LOG_LOSSES:
-        some = {name: each for name, each in held.items() if each.family and loss in each.losses}
-        if len({each.family for each in some.values()}) > 1:
-            contests = [(some, loss)] if len(some) == len(held) else [*contests, (some, loss)]
-    return contests
+def section(found: Sequence[Ranking]) -> Section | None:
+    blocks = [block for ranking in found for block in ranking.blocks]
+    title = "Ranking" if any(len(ranking.models) > 1 for ranking in found) else "Cross-validation"
+    return Section(title, blocks) if blocks else None
 
 
-def _cross_validated(held: Mapping[str, HeldOut], loss: str) -> list[Block]:
-    first, losses = next(iter(held.values())), {name: each.losses for name, each in held.items()}
-    risks = {name: first.mean(own[loss]) for name, own in losses.items()}
-    best, *others = ranked = sorted(held, key=lambda name: risks[name][0])
-    with np.errstate(invalid="ignore"):  # A sure prediction that is wrong has infinite log loss.
-        gaps = _gaps({name: first.mean(losses[name][loss] - losses[best][loss]) for name in others})
+def quoted(names: Iterable[str]) -> str:
+    every = [f"“{name}”" for name in names]
+    return f"{', '.join(every[:-1])} and {every[-1]}" if 1 < len(every) <= 5 else listing(every)
 
-    lines = {}
-    for name in ranked:
-        every = first.labels or first.scores is not None
-        shown = (k for k in losses[name] if k == loss or k not in LOG_LOSSES or every)
-        line = {_words(k).capitalize(): with_error(*first.mean(losses[name][k])) for k in shown}
-        if CONCORDANCE in losses[name]:
-            line["Concordance"] = with_error(*first.mean(1 - losses[name][CONCORDANCE]))
-            line = {k: x for k, x in line.items() if k != "Discordance" or loss == CONCORDANCE}
-        if held[name].has_probabilities and first.horizon is None:
-            line["Bits learned"] = rounded([held[name].bits], 0.05)[0]
-        lines[name] = line | _behind(gaps, name)
-    cells = pd.DataFrame.from_dict(lines, "index").loc[ranked].fillna("").rename_axis("Model")
+
+def _cross_validated(standings: Standings, models: Mapping[str, Fitted]) -> Ranking:
+    best, *others = standings.order
+    held, deciding = standings.held[best], next(iter(standings.measures.values()))
+    gaps = {name: standings.gap(name, best) for name in others}
+    close = [name for name in others if not is_clear(gaps[name])]
+    detail = " ".join([_score(deciding, held), *_other_views(standings)])
+    verdict = Verdict("plain", f"Model “{best}” was tested on rows it had not seen.", detail)
+    if others:
+        verdict = _verdict(best, held.response, close, detail)
+    alike = {x: gaps[x] for x in others if standings.loss_between(x, best) == deciding.loss}
+    blocks = [verdict, _table(standings), *_figures(alike, best, f"Behind in {deciding.name}")]
+    blocks += _second_opinion(_left_out({name: models[name] for name in standings.held}), best)
+    return Ranking(standings.order, close, blocks=blocks)
+
+
+def _score(by: Measure, held: HeldOut) -> str:
+    units = f", in the units of {held.response}" * by.in_units
+    return f"Its cross-validated {by.name} is {by.text(by.level(held))}{units}."
+
+
+def _other_views(standings: Standings) -> Iterator[str]:
+    """Where another loss would give another verdict, say so, and say why both can hold."""
+    best = standings.best
+    for loss, by in list(standings.measures.items())[1:]:
+        rivals = [name for name in standings.order if loss in standings.held[name].losses]
+        first = min(rivals, key=lambda name: standings.risk(name, loss))
+        if best not in rivals:
+            if loss in standings.leagues:
+                close = [x for x in rivals[1:] if not is_clear(standings.gap(x, first))]
+                margin = f"within noise of {quoted(close)}" if close else "by a clear margin"
+                yield f"Of the models that have a {by.name}, “{first}” has the best, {margin}."
+            continue
+        if by.in_units:
+            yield _score(by, standings.held[best])
+        beaten = [x for x in rivals if x != best and is_clear(standings.gap(x, best))]
+        only = f"The {by.name} judges only {by.judges}, and there"
+        if is_clear(standings.gap(best, first, loss)):
+            yield f"{only} “{first}” does clearly better. Prefer it if nothing else matters."
+        elif level := [x for x in beaten if not is_clear(standings.gap(x, best, loss))]:
+            yield f"{only} {quoted(level)} {'does' if len(level) == 1 else 'do'} about as well."
+
+
+def _table(standings: Standings) -> Table:
+    best, measures, lines = standings.best, standings.measures, {}
+    used = {name: measures[standings.loss_between(name, best)] for name in standings.order[1:]}
+    deciding = list(dict.fromkeys(by.name for by in used.values()))
+    for name in standings.order:
+        held = standings.held[name]
+        own = (by for loss, by in measures.items() if loss in held.losses)
+        lines[name] = {by.heading: by.text(by.level(held)) for by in own} | _scores(held)
+    columns = [by.heading for by in measures.values()] + ["AUC", "R²", "Bits learned"]
+    for name, by in used.items():
+        behind = by.text(gap := standings.gap(name, best), " pts")
+        behind += f" in {by.abbreviation or by.name}" * (len(deciding) > 1)
+        lines[name] |= {"Behind by": behind, "Verdict": _standing(is_clear(gap))}
+        lines[best]["Verdict"] = "best"
+    cells = _cells(lines, ["Verdict", *columns, "Behind by"])
+
+    first = standings.held[best]
     unit = "Each row" if first.groups is None else "Each group"
-    caption = (
-        f"{unit} was predicted by a fit that had not seen it, in {first.fold.max() + 1} folds that "
-        f"are the same for every model. Lower {_words(loss)} is better, and sets the order. {NOISE}"
-    )
+    caption = f"{unit} was predicted by a fit that had not seen it, in {first.folds} folds."
+    if len(deciding) > 1:
+        caption += f" Two models meet by {deciding[0]} if both have one, and else by {deciding[1]}."
+    elif deciding:
+        caption += f" The {deciding[0]} sets the order."
+    caption += f" {NOISE}" if used else " ± is one standard error."
+    caption += "".join(f" {by.definition}" for by in measures.values())
     if "Bits learned" in cells:
         caption += " Bits learned are the uncertainty about a row's class that the model removes."
-    if first.scores is not None:
-        caption += _on_censoring(max(held.values(), key=lambda each: len(each.losses)))
-    elif loss in LOG_LOSSES and not first.labels:
-        caption += " The log loss is minus the log density of what was observed."
-    detail = f"Its cross-validated {_words(loss)} is {with_error(*risks[best])}."
-    if not others:
-        return [
-            Verdict("plain", f"Model “{best}” was tested on rows it had not seen.", detail),
-            Table(cells, caption),
-        ]
-    figures = _figures(gaps, best, f"Extra {_words(loss)}")
-    return [_verdict(best, first.response, gaps, detail), Table(cells, caption), *figures]
+    return Table(cells, caption, words=["Verdict"])
 
 
-def _on_censoring(held: HeldOut) -> str:
-    risk = "hazard in their stratum" if held.horizon is None else "chance of the event"
-    meanings = {
-        "log": " The log loss is minus the log density of an exact value, or of the chance of what "
-        "is known of a censored or coarsely rounded one.",
-        CONCORDANCE: " Concordance is the share of pairs in which the row with the higher "
-        f"{risk}{held.by_horizon} had the event first: 0.5 is guessing, and 1 perfect.",
-        "brier": " The Brier score is the squared error of the chance of the event"
-        f"{held.by_horizon}, weighted for censoring.",
-    }
-    return "".join(meaning for loss, meaning in meanings.items() if loss in held.losses)
+def _scores(held: HeldOut) -> dict[str, str]:
+    scores = {"R²": held.explained}
+    if held.has_probabilities and not held.is_censored:
+        scores = {"AUC": held.roc(1)[1] if len(held.labels) == 2 else None}
+        scores["Bits learned"] = held.bits
+    return {name: rounded([x], 0.2)[0] for name, x in scores.items() if x is not None}
 
 
-def _distinct(fits: Mapping[str, Fit]) -> dict[str, Fit]:
+def _second_opinion(left_out: Ranking, best: str) -> list[Block]:
+    shown = [block for block in left_out.blocks if isinstance(block, Table)]
+    if not shown:
+        return []
+    if best not in left_out.ranked:
+        text = f"It takes one fit of each posterior, and so leaves out “{best}”."
+    elif (first := left_out.ranked[0]) == best:
+        text = f"It too puts “{best}” first."
+    elif best in left_out.close:
+        text = f"It puts “{first}” first, within noise of “{best}”, so the two tests agree."
+    else:
+        text = (
+            f"It puts “{first}” ahead of “{best}”. It leaves out single rows and judges the whole "
+            "predicted distribution, so it asks another question than the folds, which decide."
+        )
+    return [Folded("A second opinion, from leave-one-out", [Text(text), *shown])]
+
+
+def _distinct(models: Mapping[str, Fitted]) -> dict[str, Fit]:
     """One fit of each posterior, since leave-one-out judges that and not the way to it."""
+    fits = {name: fit for name, fit in models.items() if isinstance(fit, Fit)}
     chosen: dict[str, str] = {}
     for name in sorted(fits, key=lambda name: not fits[name].specification.is_exact):
         fit = fits[name]
@@ -125,85 +170,81 @@ def _distinct(fits: Mapping[str, Fit]) -> dict[str, Fit]:
     return {name: fits[name] for name in chosen.values()}
 
 
-def _too_large(fit: Fit) -> bool:
-    return fit.rows > MOST_ROWS or is_dear_to_sample(fit)
-
-
-def _left_out(fits: Mapping[str, Fit], leads: bool) -> list[Block]:
+def _left_out(models: Mapping[str, Fitted]) -> Ranking:
+    fits, unranked = _distinct(models), Ranking((), unranked=list(models))
     if len(fits) < 2:
-        return []
-    if any(map(_too_large, fits.values())):
+        return unranked
+    if any(fit.rows > MOST_ROWS or is_dear_to_sample(fit) for fit in fits.values()):
         advice = "Set `folds` to rank the models, or call pml.compare on the saved fits."
-        note = Text(f"For a model of this size leave-one-out takes too long. {advice}", "quiet")
-        return [note] if leads else []
+        note = f"For a model of this size leave-one-out takes too long. {advice}"
+        return replace(unranked, blocks=[Text(note, "quiet")])
     try:
         table = compare(fits)
     except PmlError as error:
-        return [Text(f"Leave-one-out does not rank these models. {error}", "quiet")]
+        note = f"Leave-one-out does not rank these models. {error}"
+        return replace(unranked, blocks=[Text(note, "quiet")])
 
     best, *others = table.index
-    gaps = _gaps({name: (-table["elpd_diff"][name], table["se_diff"][name]) for name in others})
-    gaps["clear"] &= gaps["estimate"] > LEAST_ELPD
+    gaps = {name: (-table["elpd_diff"][name], table["se_diff"][name]) for name in others}
+    close = [name for name, gap in gaps.items() if not (is_clear(gap) and gap[0] > LEAST_ELPD)]
+    rest = [name for name in models if name not in fits]
+    detail = "Each row was left out in turn, and predicted from the others."
+    if rest:
+        detail += f" Set `folds` to rank {quoted(rest)} too."
+    verdict = _verdict(best, response_of(fits[best]), close, detail)
+    shown = [_left_out_table(table, fits, gaps, close), *_figures(gaps, best, "Log density lost")]
+    return Ranking([best, *others], close, rest, [verdict, *shown])
+
+
+def _left_out_table(
+    table: pd.DataFrame, fits: Mapping[str, Fit], gaps: Mapping[str, Estimate], close: Sequence[str]
+) -> Table:
     lines = {
         row.Index: {
+            "Verdict": _standing(row.Index not in close) if row.Index in gaps else "best",
             "Leave-one-out": with_error(row.elpd, row.se),
             "Log evidence": "" if np.isnan(row.log_evidence) else rounded([row.log_evidence], 2)[0],
             "Weight": f"{row.weight:.0%}",
+            "Behind by": with_error(*gaps[row.Index]) if row.Index in gaps else "",
         }
-        | _behind(gaps, row.Index)
         for row in table.itertuples()
     }
-    cells = pd.DataFrame.from_dict(lines, "index").loc[table.index].fillna("").rename_axis("Model")
     caption = (
         "Leave-one-out sums each row's log density given the others, and higher is better. "
         f"{NOISE} So is a gap of under {LEAST_ELPD:g}. The weights mix the models for the best "
-        "predictions. The log evidence, where a model has one, depends on the prior's width."
+        "predictions."
     )
+    if table["log_evidence"].notna().any():
+        caption += " The log evidence, where a model has one, depends on the prior's width."
     if doubtful := [name for name, fit in fits.items() if len(fit.loo().unreliable)]:
-        caption += f" A few influential rows make it too optimistic for {listing(doubtful)}."
-    shown = Table(cells.loc[:, (cells != "").any()], caption)
-    if not leads:
-        return [shown]
-    verdict = _verdict(
-        best, str(fits[best].encoder.response_name), gaps, "Each row was left out in turn."
-    )
-    return [verdict, shown, *_figures(gaps, best, "Log density lost")]
+        caption += f" A few influential rows make the score too optimistic for {quoted(doubtful)}."
+    return Table(_cells(lines, lines[table.index[0]]), caption, words=["Verdict"])
 
 
-def _gaps(behind: Mapping[str, tuple[float, float]]) -> pd.DataFrame:
-    """How far each model is behind the best, with the error of that paired difference."""
-    gaps = pd.DataFrame(behind.values(), list(behind), ["estimate", "se"], dtype=float)
-    gap, reach = gaps["estimate"], CLEAR * gaps["se"]
-    return gaps.assign(lower=gap - reach, upper=gap + reach, clear=(gap > reach) | np.isinf(gap))
+def _cells(lines: Mapping[str, Mapping[str, str]], columns: Iterable[str]) -> pd.DataFrame:
+    """A row for each model, without the columns that none of them fills."""
+    cells = pd.DataFrame(lines.values(), pd.Index(lines, name="Model"), list(columns)).fillna("")
+    return cells.loc[:, (cells != "").any()]
 
 
-def _behind(gaps: pd.DataFrame, name: str) -> dict[str, str]:
-    if name not in gaps.index:
-        return {} if gaps.empty else {"Behind by": "", "Verdict": "best"}
-    verdict = "worse" if gaps["clear"][name] else "within noise"
-    return {"Behind by": with_error(gaps["estimate"][name], gaps["se"][name]), "Verdict": verdict}
+def _standing(clear: bool) -> str:
+    return "worse" if clear else "within noise"
 
 
-def _verdict(best: str, response: str, gaps: pd.DataFrame, detail: str) -> Verdict:
-    if gaps["clear"].all():
-        return Verdict(
-            "plain", f"Model “{best}” predicts {response} best, by a clear margin.", detail
-        )
-    close = listing(f"“{name}”" for name in gaps.index[~gaps["clear"]])
-    headline = (
-        f"Model “{best}” predicts {response} best, but its lead over {close} is within noise."
-    )
-    return Verdict("plain", headline, detail)
+def _verdict(best: str, response: str, close: Sequence[str], detail: str) -> Verdict:
+    margin = f"but its lead over {quoted(close)} is within noise" if close else "by a clear margin"
+    return Verdict("plain", f"Model “{best}” predicts {response} best, {margin}.", detail)
 
 
-def _figures(gaps: pd.DataFrame, best: str, label: str) -> list[Block]:
+def _figures(gaps: Mapping[str, Estimate], best: str, label: str) -> list[Block]:
     """One gap needs no figure."""
-    finite = gaps[np.isfinite(gaps["upper"])]
-    caption = f"How far each model is behind “{best}”, give or take {CLEAR:g} standard errors."
-    if len(finite) < 2:
+    ends = {
+        name: (gap, gap - CLEAR * error, gap + CLEAR * error)
+        for name, (gap, error) in gaps.items()
+        if np.isfinite(error)
+    }
+    if len(ends) < 2:
         return []
-    return [Figures([panels.intervals(finite, label, own_scales=False)], caption)]
-
-
-def _words(loss: str) -> str:
-    return LOSS_NAMES.get(loss, f"{loss.replace('_', ' ')} loss")
+    table = pd.DataFrame(ends, panels.ENDS).T
+    caption = f"How far these models are behind “{best}”, give or take {CLEAR:g} standard errors."
+    return [Figures([panels.intervals(table, label, own_scales=False)], caption)]
