@@ -174,5 +174,5 @@ def test_the_report_draws_the_clusters_and_keeps_names_as_text(tmp_path):
     text = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "Cluster 1 has high" in text
     assert "shared diagonal covariance, chosen from the data" in text
-    assert text.count("<svg") == 4
+    assert text.count('role="img"') == 4
     assert "&lt;b&gt;" in text and ">nan" not in text

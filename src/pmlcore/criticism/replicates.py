@@ -209,11 +209,8 @@ class Calibration:
     def table(self) -> pd.DataFrame:
         """The share of events and its 95% Wilson interval, by a group's mean probability."""
         codes = group_codes(self.probability, 10)
-        rows, z = np.bincount(codes), special.ndtri(0.975)
-        share = np.bincount(codes, self.happened) / rows
-        centre = (rows * share + z**2 / 2) / (rows + z**2)
-        half = z * np.sqrt(rows * share * (1 - share) + z**2 / 4) / (rows + z**2)
-        columns = {"estimate": share, "lower": centre - half, "upper": centre + half, "rows": rows}
+        rows = np.bincount(codes)
+        columns = wilson(np.bincount(codes, self.happened) / rows, rows) | {"rows": rows}
         return pd.DataFrame(columns, np.bincount(codes, self.probability) / rows)
 
     def brier(self) -> float:
@@ -224,6 +221,14 @@ class Calibration:
         ranks = pd.Series(self.probability).rank().to_numpy()[self.happened]
         pairs = len(ranks) * (len(self.happened) - len(ranks))
         return (ranks.sum() - len(ranks) * (len(ranks) + 1) / 2) / pairs if pairs else np.nan
+
+
+def wilson(share: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Each share as an `estimate`, with the `lower` and `upper` ends of its 95% Wilson interval."""
+    z = special.ndtri(0.975)
+    centre = (rows * share + z**2 / 2) / (rows + z**2)
+    half = z * np.sqrt(rows * share * (1 - share) + z**2 / 4) / (rows + z**2)
+    return {"estimate": share, "lower": centre - half, "upper": centre + half}
 
 
 def group_codes(values: np.ndarray, most: int) -> np.ndarray:

@@ -8,7 +8,18 @@ import pandas as pd
 
 from pmlcore.errors import ModelError, listing
 from pmlcore.files import PathLike
-from pmlcore.report import Answer, Block, Finding, Findings, Folded, Section, Table, Text, Verdict, write_page
+from pmlcore.report import (
+    Answer,
+    Block,
+    Finding,
+    Findings,
+    Folded,
+    Section,
+    Table,
+    Text,
+    Verdict,
+    write_page,
+)
 from pmlcore.report.digits import counted, significant, with_minus
 
 OUTCOMES = {"bad": "failed", "warning": "in doubt", "quiet": "not checked", "good": "passed"}

@@ -19,6 +19,7 @@ from pmlcore.pages.sections import (
     model,
     prior,
     reproduction,
+    scores,
     smooths,
     survival_checks,
 )
@@ -68,6 +69,8 @@ def chapter(
         verdict=verdict(subject),
         findings=findings.blocks(subject),
         details=[section for make in SECTIONS if (section := make(subject))],
+        scores=scores.on_training_rows(subject),
+        source=(fit.design and fit.design.encoder.source) or fit.encoder.source,
     )
 
 

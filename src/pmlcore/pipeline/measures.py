@@ -40,9 +40,8 @@ class Measure:
 
     @property
     def definition(self) -> str:
-        return (
-            f"The {self.name}{f' ({self.abbreviation})' * bool(self.abbreviation)} {self.meaning}."
-        )
+        short = f" ({self.abbreviation})" * bool(self.abbreviation)
+        return f"The {self.name}{short} {self.meaning}."
 
     def level(self, held: HeldOut) -> Estimate:
         """Its error is by the delta method."""

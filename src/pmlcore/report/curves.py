@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pmlcore.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RULE, SERIES, Panel, shortened
 from pmlcore.report.digits import rounded, significant, with_minus
-from pmlcore.report.panels import _label_rows
+from pmlcore.report.panels import label_rows
 
 DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (4, 3))}
 SIZE = (3.7, 3.3)
@@ -37,7 +37,7 @@ def bars(
         axes.hlines(places, values - spans, values + spans, color=INK, linewidth=1.2)
         for place, end, text in zip(places, np.maximum(values + spans, 0), texts, strict=True):
             axes.annotate(text, (end, place), (5, 0), textcoords="offset points", va="center")
-        _label_rows(axes, values.index, most=24)
+        label_rows(axes, values.index, most=24)
         axes.grid(visible=False)
         axes.set(xlabel=label, xmargin=0.12)
 

@@ -51,7 +51,7 @@ def intervals(
         if np.isfinite(true).any():
             axes.plot(true, places, "x", color=ORANGE, mew=1.5, ms=6, zorder=4, label="true value")
             axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
-        _label_rows(axes, table.index)
+        label_rows(axes, table.index)
         axes.set_xlabel(label if shared else f"{label}, each row on its own scale")
         if not shared:
             axes.set_xticks([0], ["0"])
@@ -128,7 +128,7 @@ def classes(title: str, table: pd.DataFrame) -> Panel:
         places = np.arange(len(table))
         axes.hlines(places, table["lower"], table["upper"], color=PALE, lw=8, label="simulated")
         axes.plot(table["observed"], places, "o", color=INK, markersize=3.6, label="observed")
-        _label_rows(axes, table.index, most=16)
+        label_rows(axes, table.index, most=16)
         axes.xaxis.set_major_formatter(_percent)
         axes.set(title=title, xlabel="Share of rows", ylim=(len(table) - 0.4, -1.4))
         axes.legend(loc="upper right", ncols=2, borderaxespad=0, columnspacing=1)
@@ -204,7 +204,7 @@ def effect(
                 places = np.arange(len(table)) + 0.6 * ((k + 0.5) / len(tables) - 0.5)
                 axes.hlines(places, *ends, color=colour, linewidth=2, capstyle="round")
                 lines += axes.plot(estimate, places, "o", color=colour, mec="white", ms=6.5)
-                _label_rows(axes, table.index, most=16)
+                label_rows(axes, table.index, most=16)
             else:
                 axes.fill_between(table.index, *ends, color=colour, alpha=0.2, linewidth=0)
                 lines += axes.plot(table.index, estimate, color=colour, linewidth=1.8)
@@ -231,7 +231,7 @@ def _percent(share: float, _position: float) -> str:
     return f"{100 * share:z.6g}%"
 
 
-def _label_rows(axes: Axes, labels: pd.Index, most: int = 30) -> None:
+def label_rows(axes: Axes, labels: pd.Index, most: int = 30) -> None:
     texts = [shortened(label, most) for label in labels]
     axes.set_yticks(range(len(labels)), texts, parse_math=False)
     axes.tick_params(axis="y", labelcolor=INK, labelsize=9)

@@ -12,19 +12,13 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, responses
 from pmlcore.prediction.draws import ParameterPoints
 from pmlcore.report import Finding
-from pmlcore.report.digits import counted
+from pmlcore.report.digits import counted, percent
 
 WORSE_THAN_AVERAGE = -0.05  # an R² that no prior's pull or sampling error explains
 
 
-def findings(subject: Subject) -> list[Finding]:
-    scores = [*_accuracy(subject), *survival.concordance(subject), *_information(subject)]
-    return [*scores, *_recovery(subject)]
-
-
-def _percent(share: float) -> str:
-    """Only the whole is called 100%."""
-    return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+def on_training_rows(subject: Subject) -> list[Finding]:
+    return [*_accuracy(subject), *survival.concordance(subject), *_information(subject)]
 
 
 def _accuracy(subject: Subject) -> list[Finding]:
@@ -36,7 +30,7 @@ def _accuracy(subject: Subject) -> list[Finding]:
             return []
         text = (
             f"Of two cases, one with {wording.event_name(subject.fit)} and one without, the model "
-            f"gives the first the higher probability {_percent(auc)} of the time, {flatters}"
+            f"gives the first the higher probability {percent(auc)} of the time, {flatters}"
         )
         return [Finding(f"AUC {auc:.2f}", text)]
     replicates = subject.replicates
@@ -55,7 +49,7 @@ def _accuracy(subject: Subject) -> list[Finding]:
         )
         return [Finding("R² < 0", text, "warning")]
     share = max(0, share)
-    text = f"The model accounts for {_percent(share)} of the variance of {name}, {flatters}"
+    text = f"The model accounts for {percent(share)} of the variance of {name}, {flatters}"
     return [Finding(f"R² {share:.2f}", text)]
 
 
@@ -69,7 +63,7 @@ def _information(subject: Subject) -> list[Finding]:
     learned = max(0, whole + _fitted_log_likelihood(fit) / counts.sum() / np.log(2))
     text = (
         f"Without the model, {fit.encoder.response_name} holds {whole:.2f} bits of uncertainty per "
-        f"row. The model removes {_percent(learned / whole)} of that, in the rows it was "
+        f"row. The model removes {percent(learned / whole)} of that, in the rows it was "
         "fitted to."
     )
     return [Finding(f"{learned:.2f} bits", text)]
@@ -84,7 +78,7 @@ def _fitted_log_likelihood(fit: Posterior) -> float:
     return float(logs.sum() if design.frequency is None else logs @ design.frequency)
 
 
-def _recovery(subject: Subject) -> list[Finding]:
+def findings(subject: Subject) -> list[Finding]:
     held = subject.holds_truth
     if held.empty:
         return []
