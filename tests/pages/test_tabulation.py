@@ -92,9 +92,36 @@ def test_latex_sets_as_mathematics_what_pdftex_has_no_letter_for(fit):
 def test_mistakes_are_named(fit):
     with pytest.raises(pml.ModelError, match="Did you mean 'latex'"):
         pml.table({"T": fit}, "LaTeX")
-    for fits in ({}, [fit], fit, {"T": fit.summary()}):
+    for fits in ({}, [], [fit, 1], {"T": fit.summary()}):
         with pytest.raises(pml.ModelError, match="by name"):
             pml.table(fits)
+    with pytest.raises(pml.ModelError, match="Did you mean 'se'"):
+        pml.table(fit, show="sd")
+    with pytest.raises(pml.ModelError, match="each of the 2 fits"):
+        pml.table([fit, fit], names="One")
+    with pytest.raises(pml.ModelError, match="None of these fits has p-values"):
+        pml.table(pml.fit("y ~ x", table_t(), method="map"), show="p_value")
+
+
+def test_one_fit_or_a_list_with_errors_and_p_values(fit):
+    text = pml.table(fit, show=["se", "p_value"])
+    assert cells(text, "markdown")[0] == ["", "(1)"]
+    assert cells(text, "markdown")[4:7] == [["x", "2.20"], ["", "(1.63)"], ["", "p = 0.18"]]
+    assert "Estimates, with standard errors and p-values." in text
+    assert pml.table([fit, fit], names=["a", "b"]) == pml.table({"a": fit, "b": fit})
+
+
+def test_labels_reach_levels_interactions_and_the_count_of_groups():
+    table = simulated("gaussian").assign(site=[*range(20)] * 10)
+    formulas = "y ~ x * g + (1 | site)", "y ~ x; sigma ~ x"
+    fits = [pml.fit(formula, table, method="mle") for formula in formulas]
+    labels = {"x": "Dose", "g": "Arm", "g[T.c]": "Placebo", "site": "Clinic", "y": "Gain"}
+    rows = cells(pml.table(fits, labels=labels, show=[]), "markdown")
+    assert {"Dose", "Arm: b", "Placebo", "Dose × Arm: b", "Dose × Placebo", "sigma: Dose"} < {
+        row[0] for row in rows
+    }
+    assert ["Groups: Clinic", "20", ""] in rows
+    assert ["Response", "Gain", "Gain"] in rows
 
 
 def test_a_count_of_successes_has_no_event():
