@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pmlcore import progress as progress_bar
-from pmlcore.design import Design, build_design, design_from_arrays
+from pmlcore.design import Design, Times, build_design, design_from_arrays
 from pmlcore.design.partitioned import PartitionedDesign, first_pass, may_be_numbers
 from pmlcore.errors import ConvergenceError, FitWarning, ModelError, listing, suggestion
 from pmlcore.families import FAMILIES, Cox, Family, Logit
@@ -34,6 +34,7 @@ from pmlcore.io.partitions import as_partitions, is_partitioned
 from pmlcore.model import Model
 from pmlcore.model.observations import Observations
 from pmlcore.model.regression import require_summable
+from pmlcore.nonparametric.subjects import first_rows
 from pmlcore.parallel import serial_blas, usable_cores
 from pmlcore.posterior import Specification
 from pmlcore.posterior.follow_up import FollowUp
@@ -63,6 +64,9 @@ def fit(
     trials: Any = None,
     frequency: Any = None,
     offset: Any = None,
+    weights: Any = None,
+    cluster: Any = None,
+    strata: Any = None,
     missing: str = "drop",
     progress: bool | None = None,
 ) -> Fit:
@@ -89,9 +93,13 @@ def fit(
             the larger number or the last level. With Surv(time, status), the label of the event,
             if that is not 1 beside 0, 2 beside 1, "yes" or True.
         trials: how many tries each row had, where the response counts its successes. Like the
-            next two, it is a column's name, an expression in the columns, or an array.
+            next five, it is a column's name, an expression in the columns, or an array.
         frequency: how many times each row occurred.
         offset: a known part of the linear predictor, such as "log(exposure)".
+        weights: sampling or inverse-probability weights, whose scale changes nothing.
+        cluster: each row's sampling unit, within which rows may be alike.
+        strata: those in which the units were drawn. With any of these three, intervals are
+            design-based.
         missing: for rows that lack a predictor. "drop" leaves them out. "impute" pools the fits
             to many completed tables. "indicate" gives a gap a typical value and an effect of its
             own. With either of the last two, new rows with gaps are predicted too.
@@ -112,11 +120,13 @@ def fit(
 
     started = time.perf_counter()
     roles = {"trials": trials, "frequency": frequency, "offset": offset}
+    roles |= (sampling := {"weights": weights, "cluster": cluster, "strata": strata})
     roles |= family.roles if family else {}
     table = as_partitions(data) if is_partitioned(data) else None
     _require_table_for(missing, partitioned=table is not None, arrays=isinstance(data, _Arrays))
     with progress_bar.showing(progress):
         if table is not None:
+            _refuse_survey(sampling)
             linear = family.linear if family else may_be_numbers(formula, table)
             _require_partitionable(family, linear, prior, method)
             design: Design = first_pass(formula, table, roles, threads)
@@ -182,6 +192,14 @@ def _require_table_for(missing: str, partitioned: bool, arrays: bool) -> None:
         )
 
 
+def _refuse_survey(sampling: dict[str, Any]) -> None:
+    if given := [role for role, value in sampling.items() if value is not None]:
+        raise ModelError(
+            f"`{given[0]}` needs the rows in memory, where a partitioned table never is. Read the "
+            "columns that the model uses, as in data[columns].compute()."
+        )
+
+
 def _require_partitionable(family: Family | None, linear: bool, prior: Prior, method: str) -> None:
     require_summable(family, linear, prior if find_method(method).uses_prior else Default())
     require_partitioned_method(method, linear)
@@ -215,7 +233,7 @@ def chosen_family(
     counts = counts and "sigma" not in design.encoder.modelled
     offset = design.encoder.expressions.get("offset")
     exposed = isinstance(offset, Call) and offset.function == "log"
-    return default_family(design.response, design.row_weights(design.frequency), counts, exposed)
+    return default_family(design.response, design.row_weights(design.weights), counts, exposed)
 
 
 def match_family(design: Design, family: Family, event: Any) -> tuple[Design, Family]:
@@ -227,7 +245,17 @@ def match_family(design: Design, family: Family, event: Any) -> tuple[Design, Fa
         family.refuse_strata(columns_of(*design.encoder.parsed.strata))
     family = family if design.trials is None else family.with_trials()
     family = with_formulas(family.learn(design.response, event), design.encoder.modelled)
+    if design.encoder.has_times and design.survey and design.survey.clusters is None:
+        _require_one_row_each(Times.of(family.encode(design.response)))
     return design.with_intercept() if family.cutpoints or family.has_baseline else design, family
+
+
+def _require_one_row_each(times: Times) -> None:
+    if first_rows(times) is not None:
+        raise ModelError(
+            "These start-stop rows continue one another, so they were not sampled one by one. "
+            "Name the column of the subjects, or of larger sampling units, in `cluster`."
+        )
 
 
 def fit_design(design: Design, specification: Specification, seconds_designing: float = 0) -> Fit:
@@ -304,7 +332,7 @@ def _with_fine_bases(
 
 def _cautions(fit: Fit, design: Design) -> list[str]:
     family = fit.family
-    if not family.has_cautions:
+    if design.survey or not family.has_cautions:  # Its tests take the rows for independent.
         return []
     kept, parameters = fit.unpack(fit.centre)
     beta = fit.redundancy.expand(np.atleast_2d(kept).T)

@@ -25,9 +25,10 @@ from pmlcore.design.factors import as_numbers, is_factor, is_logical, learn_leve
 from pmlcore.design.gaps import learn_gaps, usable_rows, with_group_labels
 from pmlcore.design.groups import group_encoders, learn_groups, read_with_ids
 from pmlcore.design.magnitudes import require_moderate
-from pmlcore.design.roles import array_column, occurring, role_values, split_roles
+from pmlcore.design.roles import LABELS, array_column, occurring, role_values, split_roles
 from pmlcore.design.selection import Selection
 from pmlcore.design.times import observe, require_outcomes, stratum_codes
+from pmlcore.design.units import read_survey
 from pmlcore.errors import DataError, FormulaError, listing
 from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.formula.limits import MAX_TERM_COLUMNS
@@ -62,7 +63,7 @@ def build_design(
 ) -> Design:
     """Evaluate a formula on a table's complete rows. `response=False` is for "~ a + b".
 
-    `roles` may give "frequency", "trials", "known_sd" and "offset", each as text or an array.
+    `roles` may give any of `roles.ARRAY_COLUMNS`, such as "offset", each as text or an array.
     `groups=False` is for a model that cannot have group terms, smooths or an offset. Transforms
     that are already `learned` do not learn again. The factors that are `indexed` are by default
     the wide ones of a regression. Unless `missing` is "drop", a row that lacks a predictor is kept,
@@ -125,6 +126,8 @@ def build_design(
     beside["left_out"] = partial(_kept_rows, table, ~kept)
     beside["groups"] = tuple(group.encode(rows) for group in encoder.groups)
     beside["strata"] = stratum_codes(parsed, layout, rows)
+    sampling = beside.pop("weights", None), beside.get("frequency"), beside["groups"]
+    beside["survey"] = read_survey(parsed.roles, rows, *sampling)
     return Design(X, observed, kept, dropped, encoder, cells, make_table, **beside)
 
 
@@ -205,7 +208,9 @@ def design_from_arrays(
     sources = [frozenset([name]) for name in encoder.terms]
     cells = tuple(Cells((j,), c, sources[j]) for j, c in enumerate(codes) if c is not None)
     slopes = tuple(Slopes((j,), one_cell, sources[j]) for j, c in enumerate(codes) if c is None)
-    make_table = partial(_array_table, X, y, encoder.terms, beside)
+    make_table = partial(_array_table, X, y, encoder.terms, dict(beside))
+    sampling = beside.pop("weights", None), beside.get("frequency")
+    beside["survey"] = read_survey(encoder.expressions, rows, *sampling)
     return Design(X, y, kept, dropped, encoder, cells, make_table, slopes=slopes, **beside)
 
 
@@ -236,8 +241,8 @@ def require_rows(total: int, complete: int, dropped: dict[str, int]) -> None:
 def _levels_of_operands(formula: Formula, rows: Selection) -> dict[str, tuple[Label, ...]]:
     """The labels in the response and within calls, so that new data can be respelled to match."""
     calls = [variable for variable in formula.variables if isinstance(variable, Call)]
-    levels = {}
-    for name in columns_of(*calls, formula.response, *formula.roles.values()):
+    levels, roles = {}, (x for role, x in formula.roles.items() if role not in LABELS)
+    for name in columns_of(*calls, formula.response, *roles):
         if is_factor(Column(name), rows.columns[name]):
             labels = present_labels(rows.column(name))
             if 0 < len(labels) <= MAX_TERM_COLUMNS:

@@ -19,6 +19,7 @@ from pmlcore.design.groups import Grouping
 from pmlcore.design.rows import DesignRows
 from pmlcore.design.selection import Selection
 from pmlcore.design.smooths import Curve
+from pmlcore.design.survey import Survey, Weights, times
 from pmlcore.design.times import Response
 from pmlcore.formula.transforms import SmoothBasis
 from pmlcore.io.digests import column_bytes, sha256, table_digest
@@ -37,7 +38,8 @@ class Design:
     `slopes` the others. A row with no trials, or a frequency of 0, is not kept. `groups` has an
     entry for each group term. A run of a partitioned table has the `place` (partition, first row).
     The `offset` has a column for each linear predictor, if a further one has any.
-    `left_out` makes the table of the rows that a formula's design did not keep.
+    `left_out` makes the table of the rows that a formula's design did not keep. A `survey`
+    says how the rows were sampled.
     """
 
     matrix: Any
@@ -56,6 +58,7 @@ class Design:
     place: tuple[int, ...] = ()
     strata: np.ndarray | None = None
     left_out: Callable[[], pd.DataFrame] | None = field(default=None, repr=False)
+    survey: Survey | None = None
 
     @cached_property
     def X(self) -> np.ndarray:
@@ -70,6 +73,19 @@ class Design:
     def known(self) -> np.ndarray | None:
         """Each row's trials, its sd or its stratum."""
         return next((x for x in (self.trials, self.known_sd) if x is not None), self.strata)
+
+    @cached_property
+    def weights(self) -> np.ndarray | None:
+        """What each row counts for in an average: its frequency times its sampling weight."""
+        return times(self.frequency, self.survey and self.survey.weights)
+
+    @cached_property
+    def likelihood_weights(self) -> Weights:
+        """The sampling weights, on the scale that a model of these terms needs."""
+        if self.survey is None:
+            return Weights(None, [None] * len(self.groups))
+        penalized = bool(self.groups or self.encoder.curves)
+        return self.survey.in_likelihood(self.groups, self.frequency, penalized)
 
     def total(self, work: Callable[["Design"], R]) -> R:
         """The sum of `work` over designs that hold each row once. In memory there is only one."""
@@ -142,5 +158,5 @@ class Design:
         rows = pd.util.hash_pandas_object(index).to_numpy().tobytes()
         columns: Any = () if self.response is None else pd.DataFrame(self.response).items()
         response = (part for _, column in columns for part in column_bytes("", column))
-        counts = (part.tobytes() for part in (self.frequency, self.trials) if part is not None)
+        counts = (part.tobytes() for part in (self.weights, self.trials) if part is not None)
         return sha256([rows, *response, *counts])

@@ -1,4 +1,4 @@
-"""Columns that are neither response nor predictor: frequency, trials, known_sd and offset.
+"""Columns that are neither response nor predictor: an offset, counts, or a survey's design.
 
 Each is given as an expression in the table's columns, or as an array. An array joins the table
 as a column named for its role, such as "(offset)", and from there on is treated like any other.
@@ -22,7 +22,9 @@ from pmlcore.io.files import Labelled, name_rows
 
 COUNTS = ("frequency", "trials")
 KNOWN = ("trials", "known_sd")  # what a family needs in order to speak of a row's outcome
-ARRAY_COLUMNS = {role: f"({role})" for role in ("frequency", *KNOWN, "offset")}
+LABELS = ("cluster", "strata")
+SURVEY = ("weights", *LABELS)  # how the rows were sampled
+ARRAY_COLUMNS = {role: f"({role})" for role in ("frequency", *KNOWN, "offset", *SURVEY)}
 MAX_COUNT = 1e15  # Beyond it a float cannot tell whole numbers apart.
 
 
@@ -55,7 +57,7 @@ def by_label(values: Any, index: pd.Index | None, name: str) -> Any:
 
 
 def array_column(name: str, values: Any, index: pd.Index) -> np.ndarray:
-    """A number for each row. A Series that holds the index's labels is matched by them."""
+    """A number or a label's code for each row. A Series is matched by its index, if it can be."""
     role, rows = name.strip("()"), len(index)
     values = by_label(values, index, role)
     if np.shape(values) not in ((), (rows,), (rows, 1)):
@@ -65,6 +67,11 @@ def array_column(name: str, values: Any, index: pd.Index) -> np.ndarray:
         )
     try:
         values = pd.Series(np.ravel(values) if np.ndim(values) != 1 else values)
+        values = (
+            pd.Series(pd.factorize(values)[0]).where(values.notna().array)
+            if role in LABELS
+            else values
+        )
         return np.resize(values.to_numpy(dtype=float, na_value=np.nan), rows)
     except (TypeError, ValueError):
         raise DataError(f"`{role}` must be a column's name, or numbers.") from None
@@ -74,7 +81,7 @@ def occurring(
     roles: Mapping[str, Expression], rows: Selection, kept: np.ndarray
 ) -> tuple[Selection, np.ndarray]:
     """Leave out the rows that stand for no observation, so that they bring in no level."""
-    for role in COUNTS:
+    for role in (*COUNTS, "weights"):
         if role in roles and not (counts := _values(role, roles[role], rows, {})).all():
             if rows.training and not counts.any():
                 raise DataError(f"`{role}` is 0 in every row used, so there is nothing to fit.")
@@ -87,7 +94,9 @@ def role_values(
     roles: Mapping[str, Expression], rows: Selection, learned: dict[str, Transform]
 ) -> dict[str, np.ndarray]:
     """If several linear predictors have offsets, "offset" has a column for each."""
-    found = {role: _values(role, expression, rows, learned) for role, expression in roles.items()}
+    found = {
+        role: _values(role, x, rows, learned) for role, x in roles.items() if role not in LABELS
+    }
     if further := [found.pop(role) for role in roles if role not in ARRAY_COLUMNS]:
         found["offset"] = np.column_stack([found["offset"], *further])
     return found
@@ -109,7 +118,7 @@ _ADVICE = {
     "frequency": (
         "A frequency says how many times a row occurred. Survey weights are a different thing: "
         "they say how many people a row represents, and used as frequencies they would claim "
-        "data that were never collected, and make every interval too narrow."
+        "data that were never collected. Give them as `weights`."
     ),
     "trials": "Give the number of tries in each row, and the successes as the response.",
 }
@@ -126,6 +135,11 @@ def _values(
         raise FormulaError(f"{subject} must be one column.")
     if role in COUNTS:
         return whole_numbers(values, rows, subject, _ADVICE[role])
+    if role == "weights" and (values < 0).any():
+        raise DataError(
+            f"{subject} cannot be negative, but is in {name_rows(rows, values < 0)}. A weight says "
+            "how many of the population a row stands for, and 0 leaves the row out."
+        )
     if role == "known_sd" and (values <= 0).any():
         raise DataError(f"{subject} must be above 0, and is not in {name_rows(rows, values <= 0)}.")
     require_moderate(values, [subject], rows, rows.training and role == "known_sd")

@@ -53,18 +53,18 @@ class Selection:
         return len(self.positions)
 
     @property
-    def _indexer(self) -> slice | np.ndarray:
+    def indexer(self) -> slice | np.ndarray:
         rows = self.positions
         return slice(rows.start, rows.stop) if isinstance(rows, range) else rows
 
     @property
     def index(self) -> pd.Index:
         """The user's labels of these rows."""
-        return self.labels[self._indexer]
+        return self.labels[self.indexer]
 
     def column(self, name: str) -> Any:
         """A column's values as the table holds them. Whole numbers are floats only beside a gap."""
-        values = self.columns[name][self._indexer]
+        values = self.columns[name][self.indexer]
         return values.to_numpy() if isinstance(values, pd.arrays.IntegerArray) else values
 
     def needing(self, mask: np.ndarray | bool) -> Self:

@@ -2,7 +2,7 @@
 
 Each replicate gives the observations exponential weights where resampling would give Poisson
 counts. The spread is the same, but no row drops out, so a rare level or event never leaves a
-replicate without an estimate.
+replicate without an estimate. Under a survey's design, whole units are weighted within strata.
 """
 
 import math
@@ -40,6 +40,8 @@ def bootstrap(model: Model, settings: Settings) -> Result:
     count, size = math.prod(settings.shape), int(np.clip(CELLS // rows.count, *TOGETHER))
 
     def resampled(rng: np.random.Generator) -> RowBlocks:
+        if model.survey:
+            return replace(rows.weighted(model.survey.replicate(rng)), threads=1)
         columns, weights = model.family.resample(y, frequency, rng)
         blocks = rows.y if columns is y else as_blocks(columns)
         return replace(rows, y=blocks, weights=as_blocks(weights), threads=1)

@@ -49,6 +49,8 @@ class Draws(NamedTuple):
             if not np.array_equal(loadings := term.prior.loadings, np.eye(len(loadings))):
                 own = np.dot(own.reshape(-1, len(loadings)), loadings.T)
             kept[chain, first : first + len(some)] = own.reshape(-1, *kept.shape[2:])
+            if term.prior.level_weights is not None:
+                kept[chain, first : first + len(some)] *= term.prior.level_scales
 
     def states(self, model: Model, numbers: np.ndarray) -> np.ndarray:
         """Those with these numbers among the `kept` draws."""
@@ -70,4 +72,5 @@ def _states(model: Model, points: np.ndarray, effects: list[np.ndarray]) -> np.n
     states[:, model.index.point] = points
     for term, reported in zip(model.groups, effects, strict=True):
         states[:, term.coefficients] = reported @ np.linalg.inv(term.prior.loadings).T
+        states[:, term.coefficients] /= term.prior.level_scales
     return states

@@ -7,6 +7,7 @@ from functools import partial
 from pmlcore.errors import ModelError, listing, shown, suggestion
 from pmlcore.inference.auto import auto
 from pmlcore.inference.bootstrap import bootstrap
+from pmlcore.inference.calibration.stage import calibrated, require_calibrable
 from pmlcore.inference.closed import exact, exact_obstacle, require_proper_sigma
 from pmlcore.inference.em import em, em_obstacle
 from pmlcore.inference.gibbs import gibbs, gibbs_obstacle
@@ -125,7 +126,7 @@ def require_partitioned_method(name: str, linear: bool) -> None:
 def infer(model: Model, name: str, settings: Settings) -> Result:
     """Run a method. Its checks are in the result, and the caller decides what a failure means."""
     require_served(model, name)
-    return find_method(name).run(model, settings)
+    return calibrated(model, find_method(name).run(model, settings), settings)
 
 
 def require_served(model: Model, name: str) -> None:
@@ -133,6 +134,7 @@ def require_served(model: Model, name: str) -> None:
     rows, regression = model.rows.observations, model.regression
     if loss := model.family.working:
         loss.require_rows(rows, 1 if model.prior.shrinkage else regression.coefficients)
+    require_calibrable(model)
     if reason := find_method(name).obstacle(model):
         spare_rows = rows > len(model.layout.terms)
         able = (

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from pmlcore.diagnostics import Check
-from pmlcore.inference.calibration.sandwich import corrected_root
 from pmlcore.inference.closed import conjugate_posterior, draws_from
 from pmlcore.inference.gaussian.dense import DenseGaussian
 from pmlcore.inference.mode import Mode, find_mode, newton_step
@@ -53,8 +52,7 @@ def criteria(model: Model, log_likelihood: float) -> dict[str, Any]:
 def closed_form(model: Model, gaussian: DenseGaussian) -> ClosedForm:
     """A Gaussian over points, as one over the model's reported parameters."""
     location = model.layout.unconstrain(model.constrain(gaussian.mean))
-    root = corrected_root(model, gaussian.mean, gaussian.root)
-    return ClosedForm(location, model.directions(root.T).T)
+    return ClosedForm(location, model.directions(gaussian.root.T).T)
 
 
 def _least_squares(model: Model) -> tuple[ClosedForm, float]:

@@ -1,10 +1,11 @@
 """What every method is given, and what it returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
 from pmlcore.diagnostics import Check
 from pmlcore.errors import ModelError, shown
@@ -15,6 +16,7 @@ MAX_CHAINS = 1000
 # Points, reported values and their summaries are in memory together.
 COPIES_OF_DRAWS = 4
 DRAWS_PER_DIMENSION = 10
+RAREST_SCALE = 0.005  # The scales of a t are held at this quantile, or exp(t) would have no mean.
 
 
 @dataclass(frozen=True)
@@ -60,24 +62,42 @@ class ClosedForm:
     z is standard normal if `df` is infinite. Otherwise the model is linear, and log sigma's
     row in `root` is zero: sigma^2 ~ df s^2 / chi^2(df), where log s is its location,
     and z has sd sigma / s, so that each coefficient is a Student t. For a linear mixed model,
-    `own_df` gives each parameter the degrees of freedom of its interval.
+    `own_df` gives each parameter the degrees of freedom of its interval. Under a survey's
+    design z is a Student t with `design_df`.
     """
 
     location: np.ndarray
     root: np.ndarray
     df: float = np.inf
     own_df: np.ndarray | float = np.inf
+    design_df: float = np.inf
+
+    @property
+    def tail_df(self) -> float:
+        """The degrees of freedom of whatever is linear in the coefficients."""
+        return min(self.df, self.design_df)
 
     def sample(
         self, rng: np.random.Generator, shape: tuple[int, ...], sigma: int | None
     ) -> np.ndarray:
         z = rng.standard_normal((*shape, self.root.shape[1]))
         if np.isinf(self.df):
-            return self.location + _standardized(z) @ self.root.T
+            return (
+                self.location + student_tails(_standardized(z), self.design_df, rng) @ self.root.T
+            )
         ratio = np.sqrt(self.df / rng.chisquare(self.df, shape))
         steps = z @ self.root.T * ratio[..., None]
         steps[..., sigma] = np.log(ratio)
         return self.location + steps
+
+
+def student_tails(steps: np.ndarray, df: float, rng: np.random.Generator) -> np.ndarray:
+    """Turn normal steps from a centre, along the last axis, into Student's with the same scale."""
+    if np.isinf(df):
+        return steps
+    squares = rng.chisquare(df, (*steps.shape[:-1], 1)).clip(special.chdtri(df, 1 - RAREST_SCALE))
+    steps = steps * np.sqrt(df / squares)
+    return steps - steps.mean(axis=tuple(range(steps.ndim - 1)))
 
 
 def _standardized(z: np.ndarray) -> np.ndarray:
@@ -119,6 +139,14 @@ class Result:
     @property
     def failures(self) -> list[Check]:
         return [check for check in self.checks if not check.passed]
+
+    def stretched(self, values: np.ndarray, listed: slice) -> Self:
+        """With `values` that are a map of its own, so that they are as well mixed."""
+        diagnostics = dict(self.diagnostics)
+        if diagnostics:
+            old, new = (x[..., listed].std(axis=(0, 1)) for x in (self.values, values))
+            diagnostics["mcse"] = diagnostics["mcse"] * new / np.maximum(old, 1e-300)
+        return replace(self, values=values, diagnostics=diagnostics)
 
 
 def require_whole(name: str, value: Any, least: int, most: float = np.inf) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 
 from pmlcore import progress
 from pmlcore.diagnostics import Check, diagnose_chains
-from pmlcore.inference.calibration.regression import corrected_points
 from pmlcore.inference.draws import Draws
 from pmlcore.inference.result import DEFAULT_DRAWS, Result, Settings
 from pmlcore.model import Model
@@ -53,8 +52,6 @@ def sample(model: Model, samplers: Iterable[Sampler], settings: Settings, advice
             draws, thin = _length(settings, growth, model.size)
             progress.stage(f"Sampling ({sampler.name}, {draws * thin:,} steps a chain)")
             points, effects, every = sampler.draw(draws, thin)
-            if model.is_regression:
-                points = corrected_points(model, points)
             values = model.constrain(points)
             progress.stage("Checking")
             started = time.perf_counter()

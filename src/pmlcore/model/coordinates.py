@@ -36,8 +36,12 @@ class Coordinates:
         """Turn changes of theta, along the last axis, into changes of beta."""
         return _times(self.basis, steps)
 
+    def steps(self, changes: np.ndarray) -> np.ndarray:
+        """The inverse of `directions`."""
+        return _times(self.inverse, changes)
+
     def unconstrain(self, beta: np.ndarray) -> np.ndarray:
-        return _times(self.inverse, beta - self.origin)
+        return self.steps(beta - self.origin)
 
 
 def _times(matrix: Any, vectors: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ class Factor:
             matrix.absorb_rows(triangle, part, beside)
         if not np.isfinite(triangle).all():
             raise DataError("Some values are too large to be squared. Use a larger unit.")
-        return cls(triangle, len(X) if counts is None else int(counts.sum()))
+        return cls(triangle, len(X) if counts is None else round(counts.sum()))
 
     def __add__(self, other: Self) -> Self:
         """The factor of both sets of rows (Demmel, Grigori, Hoemmen and Langou 2012)."""

@@ -11,6 +11,7 @@ import numpy as np
 from pmlcore._native.densities.density import Density
 from pmlcore._native.likelihoods.subsample import Quadratic
 from pmlcore.design import Cells
+from pmlcore.design.survey import Survey
 from pmlcore.errors import ModelError
 from pmlcore.families import Family, NullModel
 from pmlcore.model.coordinates import Coordinates
@@ -130,6 +131,10 @@ class Model:
     @property
     def linear(self) -> LinearSummary | None:
         return self.rows.linear
+
+    @property
+    def survey(self) -> Survey | None:
+        return self.rows.source.at_hand.survey
 
     @property
     def size(self) -> int:
@@ -311,6 +316,11 @@ class Model:
         """
         return self._in_layout_order(self.coordinates.directions(self._theta(steps)), steps)
 
+    def steps(self, changes: np.ndarray) -> np.ndarray:
+        """The inverse of `directions`."""
+        beta, others = self._apart(changes)
+        return np.concatenate([self.coordinates.steps(beta), others], axis=-1)
+
     def constrain(self, points: np.ndarray) -> np.ndarray:
         """Turn points into the parameters of `layout`."""
         beta = self.coordinates.directions(self._theta(points))
@@ -322,9 +332,8 @@ class Model:
 
     def unconstrain(self, values: np.ndarray, roots: Sequence[np.ndarray] = ()) -> np.ndarray:
         """The inverse of `constrain`, given each group term's `roots`."""
-        free, others = self.layout.unconstrain(values), self._others
-        beta = np.concatenate([free[..., : others.start], free[..., others.stop :]], axis=-1)
-        points = np.concatenate([self.coordinates.unconstrain(beta), free[..., others]], axis=-1)
+        beta, others = self._apart(self.layout.unconstrain(values))
+        points = np.concatenate([self.coordinates.unconstrain(beta), others], axis=-1)
         points = np.ascontiguousarray(points)  # The kernels read them.
         for term, root in zip(self.groups, roots, strict=True):
             points[..., term.scales] = term.prior.unconstrain(root)
@@ -345,6 +354,10 @@ class Model:
 
     def _theta(self, points: np.ndarray) -> np.ndarray:
         return points[..., self.index.coefficients]
+
+    def _apart(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients among some free values, and the others."""
+        return np.delete(free, self._others, axis=-1), free[..., self._others]
 
     def _in_layout_order(self, beta: np.ndarray, points: np.ndarray) -> np.ndarray:
         listed, unlisted = np.split(beta, [self._others.start], axis=-1)

@@ -14,6 +14,7 @@ from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore.design import Cells, Design
 from pmlcore.design.cells import within
 from pmlcore.design.partitioned import PartitionedDesign
+from pmlcore.design.survey import Survey, times
 from pmlcore.families import Family
 from pmlcore.model.risk_blocks import RiskBlocks
 from pmlcore.model.row_blocks import RowBlocks
@@ -27,7 +28,8 @@ class Observations:
 
     `further` has the X and the `cells` of each other linear predictor, and `owners` gives that of
     each `penalized` column. Any of these matrices may be a `ColumnMatrix`.
-    A linear model's y has its offset taken off.
+    A linear model's y has its offset taken off. A row's `frequency` is its `repeats` times the
+    `weights` that a `survey` gives it, and `counts` has those too.
     """
 
     family: Family
@@ -41,6 +43,9 @@ class Observations:
     place: tuple[int, ...] = ()
     further: tuple[tuple[np.ndarray, tuple[Cells, ...]], ...] = ()
     owners: tuple[int, ...] = ()
+    survey: Survey | None = None
+    repeats: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
     @classmethod
     def of(cls, design: Design, family: Family) -> Self:
@@ -48,12 +53,14 @@ class Observations:
         y, offset = family.columns(family.encode(design.response), design.known), design.offset
         if family.linear and offset is not None:
             y, offset = y - offset, None
-        counts, width = family.observations(y, design.frequency), len(design.encoder.terms)
+        frequency = times(design.frequency, weights := design.likelihood_weights.rows)
+        counts, width = family.observations(y, frequency), len(design.encoder.terms)
         spans = design.encoder.spans
         (X, cells), *further = ((design.matrix[:, s], within(design.cells, s)) for s in spans)
         penalized, owners = design.matrix[:, width:], design.encoder.owners[width:].tolist()
         rest = penalized, design.place, tuple(further), tuple(owners)
-        return cls(family, X, y, offset, design.frequency, counts, cells, *rest)
+        sampling = design.survey, design.frequency, weights
+        return cls(family, X, y, offset, frequency, counts, cells, *rest, *sampling)
 
     def of_predictor(self, position: int) -> Self:
         """The rows with a further linear predictor's columns in place of the mean's."""
@@ -69,7 +76,7 @@ class Observations:
     def row_blocks(self, kernel: Likelihood, basis: np.ndarray | None, threads: int) -> RowBlocks:
         row_blocks = RowBlocks.pack(kernel, self.X, self.y, basis, threads, self.offset)
         row_blocks = row_blocks if self.frequency is None else row_blocks.weighted(self.frequency)
-        return RiskBlocks.of(row_blocks) if self.family.has_baseline else row_blocks
+        return RiskBlocks.of(row_blocks, self.repeats) if self.family.has_baseline else row_blocks
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from scipy.linalg import eigh_tridiagonal
 
 from pmlcore._native.algebra.matrix import BLOCK_ROWS
 from pmlcore._native.likelihoods.risk_sets import FAR, RiskSum, Walk
+from pmlcore.design.survey import sum_by
 from pmlcore.errors import ModelError
 from pmlcore.model.row_blocks import LARGEST_PIECE, RowBlocks, as_blocks
 from pmlcore.parallel import map_threads
@@ -46,9 +47,10 @@ class RiskBlocks(RowBlocks):
     coupled = True
 
     @classmethod
-    def of(cls, rows: RowBlocks) -> Self:
-        """From rows whose weights, if any, are frequencies."""
-        y = np.concatenate([rows.y, as_blocks(rows.frequencies())], axis=1)
+    def of(cls, rows: RowBlocks, repeats: np.ndarray | None = None) -> Self:
+        """From rows that each occurred once, or so many times."""
+        ties = np.ones(rows.count) if repeats is None else repeats
+        y = np.concatenate([rows.y, as_blocks(ties)], axis=1)
         return replace(cls(**vars(rows)), y=y)
 
     @property
@@ -201,6 +203,17 @@ class RiskMeans(NamedTuple):
         means = self.centred(columns)[0]
         means *= np.sqrt(self.shares)[:, None]
         return means.T @ means
+
+    def score_residuals(self, rows: RiskBlocks, columns: np.ndarray) -> np.ndarray:
+        """What a row's score has beyond a Poisson row's, through the means (Lin and Wei 1989)."""
+        means, times = self.centred(columns)[0], rows.times[rows.steps.shares > 0]
+        event, _, end = rows.response()[:, :3].T
+        shares = self.shares / np.bincount(times, self.shares)[times]
+        at_times = sum_by(times, shares[:, None] * means, int(end.max()))
+        return (
+            self.spread(means)
+            - (event * rows.frequencies())[:, None] * at_times[end.astype(int) - 1]
+        )
 
     def spread(self, by_denominator: np.ndarray) -> np.ndarray:
         """The transpose of taking means, with each counted by its share: an array (row, column)."""

@@ -71,7 +71,7 @@ def summarize_linear(Z: np.ndarray, y: np.ndarray, counts: np.ndarray | None) ->
         exact = factor.fits_exactly()
         return LinearSummary(factor.root, factor.response, squares, factor.rows, exact)
     counts = np.ones(len(Z)) if counts is None else counts
-    data, aim, rows = np.sqrt(counts)[:, None] * Z, np.sqrt(counts) * y, int(counts.sum())
+    data, aim, rows = np.sqrt(counts)[:, None] * Z, np.sqrt(counts) * y, round(counts.sum())
     # Any y can be fitted by independent rows. A fit tells of no noise only if some rows repeat.
     solution, _, rank, _ = np.linalg.lstsq(data, aim)
     exact = rank < rows and np.linalg.norm(aim - data @ solution) < 1e-12 * np.linalg.norm(aim)

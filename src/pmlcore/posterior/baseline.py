@@ -1,8 +1,10 @@
 """The baseline hazard of a Cox fit, from its rows and its draws."""
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from pmlcore.design import Design, Times
+from pmlcore.design.survey import Survey
 from pmlcore.errors import ModelError
 from pmlcore.families.baseline import KNOTS_IN_PIECE, Baseline, knot_numbers
 from pmlcore.families.cox import Timeline
@@ -50,6 +52,8 @@ def draw_baseline(
     (risks, denominators, _), shares = rows.density().risks(state), rows.steps.shares
     inverses = np.where(denominators > 1e-200, 1 / denominators, 0)  # Else no row is at risk.
     events, jumps, variances = (np.bincount(rows.times, shares * inverses**k) for k in range(3))
+    if survey := design.survey:
+        variances *= _design_effect(survey, rows, state)
     units = np.full(len(jumps), np.inf)
     np.minimum.at(units, rows.times, inverses)
     entries, exposures = _time_at_risk(line, watched, risks * rows.frequencies(), units)
@@ -62,6 +66,13 @@ def draw_baseline(
     ratios = (np.concatenate(sums) / estimate).T.clip(1e-30, 1e30).astype(np.float32, order="C")
     by_time = entries, events, exposures, jumps, variances, units, pieces
     return Baseline(line.strata, line.times, *by_time, ratios, seed)
+
+
+def _design_effect(survey: Survey, rows: RiskBlocks, state: np.ndarray) -> float:
+    """That of the martingale residuals' total, and at least 1. It allows for Student's tails."""
+    residuals = rows.density().derivatives(state)[1][0] * rows.frequencies()
+    variance = survey.covariance(np.bincount(survey.unit_of_row, residuals)[:, None]).item()
+    return max(variance / rows.events, 1) * (stdtrit(survey.df, 0.975) / ndtri(0.975)) ** 2
 
 
 def _pieces(line: Timeline, variances: np.ndarray, units: np.ndarray) -> np.ndarray:

@@ -183,6 +183,21 @@ class Posterior:
         return self.result.statistics.get("bic")
 
     @property
+    def has_p_values(self) -> bool:
+        """Whether it is an estimate with standard errors and no prior."""
+        return self.specification.method in ("mle", "reml")
+
+    @property
+    def design_df(self) -> int | None:
+        """The sampling units less the strata, if the intervals are design-based."""
+        return self.result.statistics.get("survey", {}).get("df")
+
+    @property
+    def effective_rows(self) -> float | None:
+        """Under a survey's design, how many rows of equal weight are worth as much (Kish's)."""
+        return self.result.statistics.get("survey", {}).get("effective_rows")
+
+    @property
     def elbo(self) -> float | None:
         """The lower bound on the log evidence under "vb"."""
         return self.result.statistics.get("elbo")
@@ -198,7 +213,7 @@ class Posterior:
         Samplers add `mcse`, `ess_bulk`, `ess_tail` and `r_hat`, and "mle" and "reml" `p_value`.
         `exponentiate` turns the coefficients into ratios of odds, rates, hazards or times.
         """
-        table = summarize(self.result, self.layout, level, tests=self.aic is not None)
+        table = summarize(self.result, self.layout, level, tests=self.has_p_values)
         return as_ratios(table, self.layout, self.family) if exponentiate else table
 
     def group_effects(self, level: float = 0.95) -> pd.DataFrame:

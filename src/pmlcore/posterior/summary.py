@@ -36,7 +36,7 @@ def summarize(result: Result, layout: Layout, level: float, *, tests: bool) -> p
 
     frame = pd.DataFrame(table.T, pd.Index(layout.names, name="parameter"), COLUMNS)
     if tests and form is not None:
-        df = np.broadcast_to(np.minimum(form.df, form.own_df), len(form.location))[listed]
+        df = np.broadcast_to(np.minimum(form.tail_df, form.own_df), len(form.location))[listed]
         p_value = 2 * special.stdtr(df, -np.abs(table[0] / table[1]))
         frame["p_value"] = np.where(layout.constrained[listed], np.nan, p_value)
     return frame.assign(**result.diagnostics)
@@ -88,7 +88,7 @@ def _normal(form: ClosedForm, ends: np.ndarray, layout: Layout, integrated: bool
     centre = np.where(layout.constrained, form.location, mean)
     stretch = np.where(layout.logged & ~positive, layout.natural(mean), 1)
     sd = np.linalg.norm(layout.reported(form.root.T * stretch), axis=0)
-    interval = centre + special.stdtrit(form.own_df, ends[:, None]) * sd
+    interval = centre + special.stdtrit(np.minimum(form.own_df, form.tail_df), ends[:, None]) * sd
     with np.errstate(over="ignore"):
         interval[:, positive] = np.exp(interval[:, positive])
     interval[:, bounded] = np.tanh(interval[:, bounded])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pmlcore.design import Times
+from pmlcore.design.survey import times
 from pmlcore.families import Family
 from pmlcore.families.counts import Count
 from pmlcore.families.tweedie import Tweedie
@@ -12,19 +13,23 @@ from pmlcore.posterior.record import Posterior, own_stream
 
 
 def sample_rows(fit: Posterior, most: int, counts: np.ndarray | None) -> np.ndarray:
-    """Each training row's position as often as it `counts`, or a seeded sample of those."""
+    """Each training row's position as often as it `counts`, or a seeded sample of those.
+
+    Counts that are not whole are rounded up or down at random.
+    """
     rows = len(fit.training_rows("a sample of its rows").X)
-    total = rows if counts is None else int(counts.sum())
-    rng = own_stream(fit, "rows")
+    rng, ends = own_stream(fit, "rows"), None if counts is None else counts.cumsum()
+    if ends is not None and (ends % 1).any():
+        ends = np.floor(ends + rng.random())
+    total = rows if ends is None else int(ends[-1])
     chosen = np.arange(total) if total <= most else np.sort(rng.choice(total, most, replace=False))
-    return chosen if counts is None else np.searchsorted(counts.cumsum(), chosen, side="right")
+    return chosen if ends is None else np.searchsorted(ends, chosen, side="right")
 
 
 def observations(fit: Posterior) -> np.ndarray | None:
-    """How many observations each training row stands for, or None for one each."""
+    """How many observations each training row stands for, by any weights too. None is one each."""
     design = fit.training_rows("a count of its observations")
-    parts = [part for part in (design.frequency, design.trials) if part is not None]
-    return np.prod(parts, axis=0) if parts else None
+    return times(design.weights, design.trials)
 
 
 def shares_in_averages(fit: Posterior) -> np.ndarray | None:

@@ -10,16 +10,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.special import ndtr, softmax
 
 from pmlcore.families.working import WorkingLoss
+from pmlcore.inference.calibration.sandwich import Whitening, matrix_power
 from pmlcore.inference.calibration.spreads import group_spreads
 from pmlcore.inference.draws import Draws
 from pmlcore.model import Model
 from pmlcore.model.pilot import Pilot
-from pmlcore.model.row_blocks import from_blocks
-from pmlcore.model.terms import Term
 
 MOST_WEIGHT = 20.0  # Ties at the quantile have an infinite density.
 STATES_FOR_DENSITY = 8
@@ -92,6 +91,21 @@ class Residuals:
         q = self.family.level
         return (self.below * (1 - q) ** 2 + (1 - self.below) * q**2) / self.sigma**2
 
+    def derivatives(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's scores in eta and log sigma, then their curvatures and their variances."""
+        rates, gain = self.learning_rates() if self.model.multilevel else 1, self.family.gain
+        own = (
+            self.score_variances()
+            if self.model.multilevel
+            else self.family.score_variance(self.sigma)
+        )
+        losses = rates * self.losses().mean(axis=0)
+        scores = rates * gain / self.sigma * (self.family.level - self.below)
+        matrices = np.zeros((2, 2, 2, len(losses)))
+        matrices[:, 1, 1] = 1
+        matrices[0, 0, 0], matrices[1, 0, 0] = rates * self.curvatures(pooled=False), rates**2 * own
+        return np.array([scores, losses / np.average(losses, weights=self.counts) - 1]), *matrices
+
     def score_errors(self, rates: np.ndarray) -> np.ndarray:
         """What each row's score would gain on average if its effects were known.
 
@@ -119,15 +133,17 @@ def pilot_of(model: Model) -> Pilot:
 def calibrate(draws: Draws, residuals: Residuals, rates: np.ndarray) -> None:
     """Change in place the draws that were made with the rows weighted by `rates`."""
     model = residuals.model
-    X, prior = from_blocks(model.likelihood.x, model.likelihood.count), _dense_precision(residuals)
+    X, prior = model.likelihood.dense(), np.diag(prior_precisions(model, residuals.states))
     curvatures = rates * residuals.counts * residuals.curvatures(pooled=False)
     variances = rates**2 * residuals.counts * residuals.score_variances()
     # As the coefficients rise by 1, the effects fall by `follow`, and the predictors rise by W.
     Z, precision = _effects_design(model, residuals.states)
-    follow = _solve(Z.T @ (curvatures[:, None] * Z) + precision, Z.T @ (curvatures[:, None] * X))
+    follow = solve_sparse(
+        Z.T @ (curvatures[:, None] * Z) + precision, Z.T @ (curvatures[:, None] * X)
+    )
     W, priors = X - Z @ follow, prior + follow.T @ (precision @ follow)
-    ratios, axes = linalg.eigh((W.T * variances) @ W + priors, (W.T * curvatures) @ W + priors)
-    stretch = (axes * np.sqrt(ratios)) @ np.linalg.inv(axes)
+    white = Whitening.of((W.T * curvatures) @ W + priors)
+    stretch = white.steps(matrix_power(white((W.T * variances) @ W + priors), 0.5))
     theta = draws.points[..., model.index.dense]
     change = (theta - theta.mean(axis=(0, 1))) @ (stretch - np.eye(len(prior))).T
     theta += change
@@ -143,14 +159,15 @@ def calibrate(draws: Draws, residuals: Residuals, rates: np.ndarray) -> None:
     theta[...] = _debiased(theta, steps @ residuals.counts, (steps * residuals.counts) @ steps.T)
 
 
-def _dense_precision(residuals: Residuals) -> np.ndarray:
-    """The dense terms' prior's, at their mean variances. It is never above the draws' own."""
-    model, states = residuals.model, residuals.states
-    terms: list[Term] = [model.unpenalized, *model.smooths]
-    roots = np.hstack([term.prior.gaussian(term, model.index).roots(states) for term in terms])
-    with np.errstate(divide="ignore"):
-        variances = np.mean(roots**-2, axis=0)
-    return np.diag(1 / np.maximum(variances, states[:, model.index.dense].var(axis=0)))
+def prior_precisions(model: Model, states: np.ndarray) -> np.ndarray:
+    """The coefficients', at their mean variances. A learned one is never above the draws' own."""
+    found = np.zeros(model.coefficients)
+    for term in (term for term in model.terms if term not in model.groups):
+        own, roots = term.coefficients.ravel(), term.prior.gaussian(term, model.index).roots(states)
+        with np.errstate(divide="ignore"):
+            variances = np.mean(roots**-2, axis=0)
+        found[own] = 1 / np.maximum(variances, states[:, own].var(axis=0) * (len(term.scales) > 0))
+    return found
 
 
 def _step_length(residuals: Residuals, W: np.ndarray, shifts: np.ndarray) -> float:
@@ -178,7 +195,7 @@ def _effects_design(model: Model, states: np.ndarray) -> tuple[sparse.csr_array,
     return sparse.hstack(columns, format="csr"), sparse.block_diag(blocks, format="csr")
 
 
-def _solve(matrix: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
+def solve_sparse(matrix: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
     """By conjugate gradients, since crossed terms would fill a factorization."""
     from scipy.sparse.linalg import cg
 

@@ -1,16 +1,30 @@
 """Draws from a working likelihood's posterior, given the centre and spread of its estimate."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pmlcore.inference.calibration.sandwich import expected_expansion, score_covariance, stretch
+from pmlcore.inference.closed import draws_from
 from pmlcore.inference.mode import Mode, find_mode
+from pmlcore.inference.result import Result, Settings
 from pmlcore.model import Model
 
 
-def corrected_points(model: Model, points: np.ndarray) -> np.ndarray:
-    """Draws (chain, draw, coordinate), stretched about their mean if the family needs that."""
-    if not model.family.working:
-        return points
+def quantile_calibrated(model: Model, result: Result, settings: Settings) -> Result:
+    if not (form := result.closed_form):
+        points = _corrected_points(model, model.unconstrain(result.values))
+        return result.stretched(model.constrain(points), model.layout.listed)
+    mean, root = (
+        model.unconstrain(model.layout.constrain(form.location)),
+        model.steps(form.root.T).T,
+    )
+    form = replace(form, root=model.directions((stretch(model, mean, root @ root.T) @ root).T).T)
+    return replace(result, values=draws_from(form, model, settings), closed_form=form)
+
+
+def _corrected_points(model: Model, points: np.ndarray) -> np.ndarray:
+    """Draws (chain, draw, coordinate), stretched about their mean."""
     centre = mean = points.mean(axis=(0, 1))
     steps = (points - mean).reshape(-1, model.size)
     covariance, theta = steps.T @ steps / len(steps), model.index.coefficients

@@ -5,11 +5,44 @@ precision P. The estimate really varies by S (J + P) S, where J is the variance 
 (Yang, Wang and He 2016). For a true likelihood J = H, and the two agree.
 """
 
+from typing import NamedTuple, Self
+
 import numpy as np
 from scipy import linalg
 
 from pmlcore.model import Expansion, Model
 from pmlcore.model.pilot import Pilot
+
+
+class Whitening(NamedTuple):
+    """Coordinates in which a curvature is the identity, so that a stretch there ignores units.
+
+    `scores` takes a score to them, and `scores_back` is its inverse.
+    """
+
+    scores: np.ndarray
+    scores_back: np.ndarray
+
+    @classmethod
+    def of(cls, curvature: np.ndarray) -> Self:
+        units = np.sqrt(np.abs(np.diag(curvature)).clip(1e-300))
+        sizes, axes = np.linalg.eigh(curvature / np.outer(units, units))
+        sds = np.sqrt(np.abs(sizes).clip(1e-14))
+        return cls((axes / sds).T / units, units[:, None] * axes * sds)
+
+    def __call__(self, variance: np.ndarray) -> np.ndarray:
+        """That of a score, in these coordinates."""
+        return self.scores @ variance @ self.scores.T
+
+    def steps(self, matrix: np.ndarray) -> np.ndarray:
+        """A map in these coordinates, as one of the unknowns' own steps."""
+        return self.scores.T @ matrix @ self.scores_back.T
+
+
+def matrix_power(matrix: np.ndarray, power: float, most: float = np.inf) -> np.ndarray:
+    """Of a symmetric matrix, whose eigenvalues are held above 0 and at `most`."""
+    sizes, axes = np.linalg.eigh(matrix)
+    return (axes * sizes.clip(1e-14, most) ** power) @ axes.T
 
 
 def expected_expansion(model: Model, point: np.ndarray) -> Expansion:
@@ -29,13 +62,6 @@ def expected_expansion(model: Model, point: np.ndarray) -> Expansion:
     curvature[theta] = curvature[:, theta] = 0
     curvature[theta, theta] = rows.weighted(weights).gram() + np.diag(model.prior_precision(point))
     return Expansion(value, gradient, curvature)
-
-
-def corrected_root(model: Model, mean: np.ndarray, root: np.ndarray) -> np.ndarray:
-    """A root of the covariance, stretched if the family needs that."""
-    if not model.family.working:
-        return root
-    return stretch(model, mean, root @ root.T) @ root
 
 
 def score_covariance(model: Model, point: np.ndarray) -> np.ndarray:

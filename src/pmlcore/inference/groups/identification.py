@@ -25,7 +25,8 @@ LARGEST_COUNTED = 3  # times the rows needed, so that a few large levels cannot 
 
 def require_identified(model: Model) -> None:
     """The variance of a count, or a known sd, tells the noise from the effects by itself."""
-    family, frequency = model.family, model.likelihood.frequencies()
+    family, repeats = model.family, model.rows.source.at_hand.repeats
+    frequency = np.ones(model.likelihood.count) if repeats is None else repeats
     has_noise = any(parameter.spike for parameter in family.base.declared)
     groups = [term for term in model.groups if term.owner == MEAN]
     if not (groups and (has_noise or family.scores or family.has_baseline)):

@@ -25,6 +25,9 @@ class Correlated(TermPrior):
 
     Several linear predictors have independent effects, which `mixing` turns into the reported
     predictors'. `is_given` says whether `spread` is a proper prior of the user's own.
+
+    Sampled groups have `level_weights`, with a mean of 1. A level's density to that power is the
+    density of u sqrt(weight), but for factors that cancel over the levels. A state holds those.
     """
 
     name: str
@@ -35,6 +38,14 @@ class Correlated(TermPrior):
     is_given: bool
     description: str
     owner: Owner = MEAN
+    level_weights: np.ndarray | None = None
+
+    @property
+    def level_scales(self) -> np.ndarray:
+        """The column that turns a state's effects (level, component) into u."""
+        return (
+            np.ones((1, 1)) if self.level_weights is None else self.level_weights[:, None] ** -0.5
+        )
 
     @property
     def scales(self) -> tuple[Parameter, ...]:
@@ -126,16 +137,25 @@ def group_terms(
     if len(design.groups) > MAX_TERMS:
         raise ModelError(f"The formula is past the limit of {MAX_TERMS} group terms.")
     terms, is_given = [], given is not None and given.scale_form().proper
-    for group in design.groups:
+    for group, weights in zip(design.groups, design.likelihood_weights.levels, strict=True):
         name, owner = group.name, group.owner
         spread = given or HalfStudentT(3, WIDTH * units[owner.position])
         _require_estimable(group, spread, flat)
         standardize = np.eye(group.Z.shape[1]) if given else _standardizer(group, counts)
-        basis = Indexed(group.codes, group.Z @ standardize, len(group.levels), grouped=True)
+        Z = group.Z if weights is None else group.Z / np.sqrt(weights)[group.codes, None]
+        basis = Indexed(group.codes, Z @ standardize, len(group.levels), grouped=True)
         alike = [other for other in design.groups if other.owner == owner]
         description = _described(alike, spread, bool(given))
         prior = Correlated(
-            name, group.components, standardize, mixing, spread, is_given, description, owner
+            name,
+            group.components,
+            standardize,
+            mixing,
+            spread,
+            is_given,
+            description,
+            owner,
+            weights,
         )
         terms.append(Term(name, basis, prior, owner=owner))
     return terms

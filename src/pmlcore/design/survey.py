@@ -1,0 +1,146 @@
+"""How the rows were sampled: their weights, and the units and strata in which they were drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from pmlcore.design.groups import Grouping
+
+# Groups whose rows share a weight pass for the sampling units if they give so many degrees of
+# freedom. Fewer are more likely to be strata.
+LEAST_IMPLIED_DF = 10
+
+
+class Weights(NamedTuple):
+    """Those of a likelihood's `rows`, and of each group term's `levels`. None stands for ones."""
+
+    rows: np.ndarray | None
+    levels: Sequence[np.ndarray | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A sample's design. A unit is a cluster, or a row if there are no `clusters`.
+
+    Attributes:
+        weights: each row's, with a mean of 1, or None if they are equal.
+        clusters: each row's, numbered from 0.
+        strata: each unit's, numbered from 0.
+        sizes: the units in each stratum, with those of which no row is used.
+        observations: the rows, with every repeat.
+        effective_rows: Kish's (sum of the weights)^2 / sum of their squares.
+    """
+
+    weights: np.ndarray | None
+    clusters: np.ndarray | None
+    strata: np.ndarray
+    sizes: np.ndarray
+    observations: float
+    effective_rows: float
+
+    @property
+    def units(self) -> int:
+        return len(self.strata)
+
+    @property
+    def df(self) -> int:
+        """The design's degrees of freedom."""
+        return self.units - len(self.sizes)
+
+    @property
+    def unit_of_row(self) -> np.ndarray:
+        return np.arange(self.units) if self.clusters is None else self.clusters
+
+    def covariance(self, totals: np.ndarray) -> np.ndarray:
+        """That of the sum of the units' `totals` (unit, column), over samples with replacement."""
+        scales = np.sqrt(self.sizes / (self.sizes - 1))
+        scaled = totals * scales[self.strata, None]
+        sums = sum_by(self.strata, scaled, len(self.sizes))
+        return scaled.T @ scaled - (sums.T / self.sizes) @ sums
+
+    @property
+    def replicate_variance(self) -> float:
+        """What share of the `covariance` a total varies by, under `replicate` weights."""
+        return (self.sizes.min() - 1) / (self.sizes.min() + 1)
+
+    def replicate(self, rng: np.random.Generator) -> np.ndarray:
+        """A bootstrap's factor for each row: Dirichlet weights for the units of each stratum."""
+        shapes = ((self.sizes - 1) / self.replicate_variance - 1) / self.sizes
+        drawn = rng.standard_gamma(shapes[self.strata])
+        totals = np.bincount(self.strata, drawn) + rng.standard_gamma(shapes * self._unused)
+        return (drawn * (self.sizes / totals)[self.strata])[self.unit_of_row]
+
+    @cached_property
+    def _unused(self) -> np.ndarray:
+        return self.sizes - np.bincount(self.strata)
+
+    def holds(self, codes: np.ndarray) -> bool:
+        """Whether each of some groups lies within one cluster, and so was sampled with it."""
+        return self.clusters is not None and is_constant_within(codes, self.clusters)
+
+    def with_implied_clusters(self, groups: Sequence[Grouping]) -> Self:
+        """Without clusters, the largest groups whose rows share a weight were sampled whole."""
+        if self.clusters is not None or self.weights is None:
+            return self
+        for group in sorted(groups, key=lambda group: len(group.levels)):
+            if all(is_constant_within(group.codes, x) for x in (self.weights, self.strata)):
+                sizes = np.bincount(strata := by_level(group.codes, self.strata))
+                if sizes.min() > 1 and len(strata) - len(sizes) >= LEAST_IMPLIED_DF:
+                    return replace(self, clusters=group.codes, strata=strata, sizes=sizes)
+        return self
+
+    def in_likelihood(
+        self, groups: Sequence[Grouping], counts: np.ndarray | None, penalized: bool
+    ) -> Weights:
+        """The weights that a model gives the rows, which occur `counts` times.
+
+        Where a term is `penalized`, the weights add up to their effective number, or their noise
+        would pass for the term's signal. Groups that were sampled have weights of their own, and
+        their rows' add up so within each (Pfeffermann et al. 1998).
+        """
+        weights, sampled = self.weights, [group for group in groups if self.holds(group.codes)]
+        if weights is None or not sampled:
+            share = round(self.effective_rows) / self.observations if penalized else 1
+            return Weights(None if weights is None else share * weights, [None] * len(groups))
+        counts = np.ones(len(weights)) if counts is None else counts
+        finest = max(sampled, key=lambda group: len(group.levels)).codes
+        totals, squares = (np.bincount(finest, counts * weights**power) for power in (1, 2))
+        # Where weights differ within a group its own is unknown, and it counts for its people.
+        own = squares / totals if is_constant_within(finest, weights) else totals
+        own = (own / own.mean())[finest]
+
+        def of_levels(codes: np.ndarray) -> np.ndarray:
+            means = np.bincount(codes, own) / np.bincount(codes)
+            return means / means.mean()
+
+        levels = [of_levels(group.codes) if group in sampled else None for group in groups]
+        return Weights(own * weights * (totals / squares)[finest], levels)
+
+
+def times(*factors: np.ndarray | None) -> np.ndarray | None:
+    """The product of some columns, among which None stands for ones."""
+    given = [factor for factor in factors if factor is not None]
+    return reduce(np.multiply, given) if given else None
+
+
+def sum_by(
+    codes: np.ndarray, values: np.ndarray, levels: int = 0, factors: np.ndarray | None = None
+) -> np.ndarray:
+    """The sums of the rows of `values`, times any `factors`, as (level, column)."""
+    parts = np.ones(len(codes)) if factors is None else factors, codes, np.arange(len(codes) + 1)
+    return sparse.csc_array(parts, (levels or codes.max() + 1, len(codes))) @ values
+
+
+def by_level(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The value in one row of each level."""
+    found = np.zeros(codes.max() + 1, values.dtype)
+    found[codes] = values
+    return found
+
+
+def is_constant_within(codes: np.ndarray, values: np.ndarray) -> bool:
+    return bool(np.allclose(by_level(codes, values)[codes], values, rtol=1e-9, atol=0))

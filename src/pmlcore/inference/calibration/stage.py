@@ -1,0 +1,38 @@
+"""The one stage after every method, which gives a working likelihood's draws their true spread."""
+
+from pmlcore.errors import ModelError
+from pmlcore.inference.calibration.regression import quantile_calibrated
+from pmlcore.inference.calibration.survey import design_based
+from pmlcore.inference.result import Result, Settings
+from pmlcore.model import Model
+
+LEAST_DF = 3  # With fewer, Student's t has no sd.
+MOST_UNKNOWNS, MOST_CELLS = 2500, 4e8  # with a wide factor, whose columns the stage writes out
+
+
+def calibrated(model: Model, result: Result, settings: Settings) -> Result:
+    """The result itself, if the rows are independent and the family is their distribution."""
+    if model.family.working and not model.multilevel and result.method != "bootstrap":
+        result = quantile_calibrated(model, result, settings)
+    return design_based(model, model.survey, result, settings) if model.survey else result
+
+
+def require_calibrable(model: Model) -> None:
+    """Refuse a design that cannot give intervals."""
+    if not (survey := model.survey):
+        return
+    if survey.df < LEAST_DF:
+        units = "rows" if survey.clusters is None else "clusters"
+        strata = f" in {len(survey.sizes):,} strata" * (len(survey.sizes) > 1)
+        raise ModelError(
+            f"{survey.units:,} {units}{strata} are too few to show how {units} vary: intervals "
+            f"need {LEAST_DF} more of them than strata. Put so few clusters in the formula as a "
+            "factor, and leave `cluster` out."
+        )
+    size, rows = model.index.parameters.stop, len(survey.unit_of_row)
+    is_wide = model.index.levels.stop > model.index.levels.start
+    if size > MOST_UNKNOWNS or (is_wide and size * rows > MOST_CELLS):
+        raise ModelError(
+            f"Design-based intervals for {size:,} coefficients on {rows:,} rows would take too "
+            "much memory. Use fewer terms, or make a wide factor a group term: (1 | g)."
+        )
