@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pmlcore.criticism.meta_analysis import Studies, is_meta_analysis
 from pmlcore.criticism.prior_predictive import prior_predictive
 from pmlcore.criticism.replicates import ROWS, Calibration, Replicates, binned_shares
 from pmlcore.criticism.survival.proportional_hazards import without_hazard_ratios
@@ -30,7 +31,6 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, responses, sample_rows
 from pmlcore.prediction.draws import thinned
 from pmlcore.prediction.effects import Curves, clearest_variables, curves
-from pmlcore.prediction.meta_analysis import Studies, is_meta_analysis
 from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.smooths import smooths_of
 from pmlcore.prediction.variables import Variable, variables_of

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from pmlcore.formula.expressions import Call, Column
 from pmlcore.pages import wording
@@ -15,7 +16,7 @@ from pmlcore.prediction.spans import Span
 from pmlcore.prediction.variables import as_days
 from pmlcore.report import Finding
 from pmlcore.report.blocks import Tone
-from pmlcore.report.digits import counted, interval, ratios, rounded
+from pmlcore.report.digits import interval, ratios, rounded
 
 NEGLIGIBLE = 0.01  # points of a share without the event
 MOST_OTHERS = 3  # levels that are spelt out beside the leading one
@@ -97,6 +98,11 @@ def is_negligible(effects: StatedEffects, change: Change) -> bool:
     return isinstance(effects.quantity, Timed) and most < NEGLIGIBLE
 
 
+def may_be_chance(change: Change, tries: int) -> bool:
+    """Whether it would not be clear if its interval allowed for its being the best of several."""
+    return bool(change.clarity < ndtri(1 - 0.025 / tries))
+
+
 def changed(effects: StatedEffects, change: Change) -> str:
     """What it is a change in."""
     fit, of = effects.fit, effects.quantity
@@ -175,8 +181,14 @@ def _ratio(effects: StatedEffects, change: Change) -> str:
 def _other_levels(effects: StatedEffects, change: Change) -> str:
     own = (c for c in effects.changes if c.variable == change.variable and c.is_determined)
     others = [c for c in own if c.outcome == change.outcome and c is not change]
-    if not others or len(others) > MOST_OTHERS:
-        return f"The table of effects has {counted(len(others), 'more level')}." * bool(others)
+    if not others:
+        return ""
+    if len(others) > MOST_OTHERS:
+        text = f"The table of effects has {len(others)} more levels"
+        if not change.is_clear:
+            return f"{text}, and none of those differs clearly either."
+        by_chance = may_be_chance(change, 1 + len(others))
+        return f"{text}{', and this one may stand out by chance' * by_chance}."
     (level, size), *rest = ((effects.level_of(c), _signed(effects, c)) for c in others)
     parts = [f"For {change.variable.name} = {level} the change is {size}"]
     return f"{wording.in_turn([*parts, *(f'for {level} {size}' for level, size in rest)])}."

@@ -25,7 +25,8 @@ def ranked(table: pd.DataFrame, label: str, as_ratios: bool = False) -> Panel:
         estimate, lower, upper = np.exp(values.clip(-700, 700)) if as_ratios else values
         places, colours = np.arange(len(table)), np.where(table["clear"], BLUE, UNCLEAR).tolist()
         axes.axvline(int(as_ratios), color=GREY, linewidth=0.8)
-        axes.hlines(places, lower, upper, colors=colours, linewidth=2.4, capstyle="round")
+        axes.hlines(places, int(as_ratios), estimate, colors=colours, linewidth=7, alpha=0.2)
+        axes.hlines(places, lower, upper, colors=colours, linewidth=2, capstyle="round")
         axes.scatter(estimate, places, s=38, c=colours, edgecolors="white", lw=0.7, zorder=3)
         write = partial(axes.text, transform=axes.get_yaxis_transform(), va="bottom", bbox=BEHIND)
         for place, (words, row) in enumerate(table.iterrows()):

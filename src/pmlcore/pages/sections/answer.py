@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
-from scipy.special import ndtri
 
 from pmlcore.pages import plots, sentences, smooths, survival_plots, wording
 from pmlcore.pages.sections import effects as effects_section
@@ -14,26 +13,37 @@ from pmlcore.pages.stated_effects import MOST_FINDINGS, StatedEffects
 from pmlcore.prediction.effects import Change
 from pmlcore.report import Answer, Block, Figures, Panel, forests
 from pmlcore.report.canvas import WIDE
-from pmlcore.report.panels import intervals
+from pmlcore.report.digits import interval
+from pmlcore.report.panels import ENDS, intervals
 
 SIZE = WIDE, 2.7
 
 
 def blocks(subject: Subject) -> list[Block]:
+    answer, figures = _answer(subject)
+    if subject.focus and not subject.is_focused:
+        lack = f"This model estimates no effect of {subject.focus}."
+        answer = replace(answer, detail=sentences.joined(answer.detail, lack))
+    return [answer, *figures]
+
+
+def _answer(subject: Subject) -> tuple[Answer, list[Figures]]:
     if subject.stated:
         return _from_effects(subject.stated[0])
     if subject.studies:
         pooled = meta_analysis.pooled(subject.studies)
-        return [Answer(pooled.headline, pooled.detail), meta_analysis.figure(subject.studies)]
-    first = next(iter(findings.without_effects(subject)), None)
-    if subject.summary.empty:
-        otherwise = "The model has no coefficients, only baseline hazards."
+        return Answer(pooled.headline, pooled.detail), [meta_analysis.figure(subject.studies)]
+    if found := findings.without_effects(subject):
+        headline = found[0].text
+    elif subject.summary.empty:
+        headline = "The model has no coefficients, only baseline hazards."
     else:
-        otherwise = "The model has no predictors, so these are its estimates."
-    return [Answer(first.text if first else otherwise), *_plain_figure(subject)]
+        name, row = next(subject.summary[ENDS].iterrows())
+        headline = "With no predictors, {} is {} ({} to {}).".format(name, *interval(*row))
+    return Answer(headline), _plain_figure(subject)
 
 
-def _from_effects(effects: StatedEffects) -> list[Block]:
+def _from_effects(effects: StatedEffects) -> tuple[Answer, list[Figures]]:
     if first := effects.first:
         said = sentences.statement(effects, first)
         answer = Answer(said.headline, sentences.joined(said.detail, _standing(effects, first)))
@@ -41,20 +51,20 @@ def _from_effects(effects: StatedEffects) -> list[Block]:
         answer = Answer(f"No variable has a clear effect on the {effects_section.target(effects)}.")
     if effects.drawn_first:
         figure = effects_section.curves(effects, [effects.drawn_first])
-        return [answer, _enlarged(figure.panels, figure.caption)]
-    return [answer, *_ranking(effects)]
+        return answer, [_enlarged(figure.panels, figure.caption)]
+    return answer, _ranking(effects)
 
 
 def _standing(effects: StatedEffects, first: Change) -> str:
     """Why it comes first."""
     total = effects.variables.total
-    if total == 1:
+    if total == 1 or not effects.is_plausible(first):
         return ""
     if effects.focused:
         others = [name for name in effects.names if name != first.variable.name]
         return f"This is adjusted for {wording.in_turn(others)}."
     text = f"Of the {total:,} variables, {first.variable.name} has the largest clear effect."
-    if total >= findings.MANY and first.clarity < ndtri(1 - 0.025 / total):
+    if total >= findings.MANY and sentences.may_be_chance(first, total):
         text += " Among so many, it may stand out by chance."
     return text
 
@@ -81,10 +91,10 @@ def _ranking(effects: StatedEffects) -> list[Figures]:
     label = (
         f"{'Ratio of' if effects.in_ratios else 'Change in'} the {effects_section.target(effects)}"
     )
-    caption = f"Bars are {wording.intervals(effects.fit)}"
+    caption = f"Lines are {wording.intervals(effects.fit)}"
     caption += ", in grey where the effect is unclear." if not table["clear"].all() else "."
     if any(change.variable.levels is None for change in shown):
-        caption = f"To be compared, each number goes from a low to a high value. {caption}"
+        caption = f"For comparison, a number goes from a low to a high value. {caption}"
     panel = forests.ranked(table, label + ", in points" * effects.in_points, effects.in_ratios)
     return [Figures([panel], caption)]
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from pmlcore.criticism.meta_analysis import Studies
 from pmlcore.pages import plots, wording
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.pages.sentences import Statement
-from pmlcore.prediction.meta_analysis import Studies
 from pmlcore.report import Figures, Finding, Section
 from pmlcore.report.digits import interval
 

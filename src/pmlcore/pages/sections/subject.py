@@ -7,6 +7,7 @@ from itertools import product
 
 import pandas as pd
 
+from pmlcore.criticism.meta_analysis import Studies, is_meta_analysis
 from pmlcore.criticism.misfits import Misfit, find_misfit
 from pmlcore.criticism.replicates import Calibration, Replicates
 from pmlcore.criticism.sensitivity import sensitivity
@@ -17,7 +18,6 @@ from pmlcore.pages import smooths, wording
 from pmlcore.pages.focus import with_effects
 from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.posterior import Posterior
-from pmlcore.prediction.meta_analysis import Studies, is_meta_analysis
 from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.smooths import PartialEffect
 from pmlcore.priors import Jeffreys

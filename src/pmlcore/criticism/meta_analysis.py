@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
+from pmlcore.criticism.explained_variance import icc
 from pmlcore.posterior.record import Posterior
 from pmlcore.posterior.summary import tails
 from pmlcore.posterior.training import responses
@@ -66,13 +67,10 @@ class Studies:
         Without group terms it comes from Cochran's Q, and has no interval.
         """
         root = self._X / self._sds[:, None]
-        leverage = np.square(np.linalg.qr(root)[0]).sum(axis=1)
-        df = len(root) - root.shape[1]
-        if df < 1:
+        if (df := len(root) - root.shape[1]) < 1:
             return np.full(3, np.nan)
-        if self.tau is not None:
-            typical = df / np.sum((1 - leverage) / self._sds**2)
-            return 1 - typical / (self.tau**2 + typical)
+        if self.fit.groups:
+            return icc(self.fit, LEVEL)[ENDS].to_numpy()[-1]
         z = (self.table["estimate"].to_numpy() - self._offsets) / self._sds
         q = np.square(z - root @ np.linalg.lstsq(root, z)[0]).sum()
         return np.array([1 - df / max(q, df), np.nan, np.nan])
