@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -20,7 +21,7 @@ from pmlcore.files import PathLike
 from pmlcore.inference.evidence import Evidence
 from pmlcore.pages import printout
 from pmlcore.posterior import Posterior, saving, storage
-from pmlcore.prediction import predicting
+from pmlcore.prediction import predicting, standardization
 from pmlcore.prediction.lazy import by_partition
 from pmlcore.report.display import Legible, Page, Shown
 
@@ -47,20 +48,43 @@ class Fit(Posterior, Shown):
         self,
         level: float = 0.95,
         *,
+        variables: str | Sequence[str] | None = None,
+        by: Any = None,
+        at: Mapping[str, Any] | None = None,
+        data: Any = None,
+        weights: Any = None,
+        scale: str = "difference",
+        pairwise: bool = False,
         groups: str | None = None,
         of: str = "mean",
-        time: float | None = None,
+        time: Any = None,
+        **given: Any,
     ) -> pd.DataFrame:
         """Average marginal effects on the response's scale, with the columns of `summary`.
 
         A number's row is its mean slope, and a level's is its mean difference from the reference.
-        One that the rows do not determine is NaN. `of`, `time` and `groups` are as in `predict`. By
-        default the last is "population" if any slope varies by group, and otherwise "own". A cox
-        fit's are on survival at a round time, unless one is given. A column `time` then shows it.
-        """
-        from pmlcore.prediction.effects import effects
+        One that the rows do not determine is NaN. Classes and ratings get a row for each class.
 
-        return Legible(effects(self, level, groups, of, time))
+        Args:
+            level: of the intervals.
+            variables: the columns whose effects are wanted. By default all.
+            by: columns that divide the rows into subgroups, each of which gets its own effects.
+            at: values that every row is given, as in {"age": [30, 50]}. Each gets its own effects.
+            data: the rows to average over. By default the training rows.
+            weights: a column, or a number for each row. By default rows count as in the fit.
+            scale: "difference", or the "ratio" or "odds_ratio" of the averaged predictions. A
+                number's ratio is for one unit more.
+            pairwise: whether to set every level against every other.
+            groups: as in `predict`. By default "population" if any slope varies by group, unless
+                the effects are `by` that grouping, and otherwise "own".
+            of: as in `predict`.
+            time: as in `predict`. A cox fit's default is survival at a round time. A column
+                `time` shows it.
+        """
+        from pmlcore.prediction.effects import Question, effects
+
+        question = Question(variables, scale, pairwise, groups, of, time)
+        return Legible(effects(self, question, level, data, by, at, weights, given))
 
     def r2(self, level: float = 0.95, *, latent: bool = False) -> pd.DataFrame:
         """The share of the training rows' variance that is explained, with its interval.
@@ -104,6 +128,8 @@ class Fit(Posterior, Shown):
         level: float = 0.95,
         *,
         groups: str = "own",
+        by: Any = None,
+        weights: Any = None,
         time: Any = None,
         plug_in: bool = False,
         **given: Any,
@@ -112,7 +138,11 @@ class Fit(Posterior, Shown):
 
         `of` may also be "median", a parameter's name such as "sigma" or "zero", or "link" for the
         linear predictor. A multinomial fit then has a row for each row and class but the reference.
+        For classes and ratings, "probability" gives a row for each row and class.
         A row with a missing predictor gives NaN, and a partitioned table gives a lazy one.
+
+        `by` averages the rows within each level of some columns, draw by draw, and `by=[]` averages
+        them all. `weights` is a column, or a number for each row.
 
         With a Surv(...) response and a `time`, `of` is "survival" or "restricted_mean". Several
         times give a row for each row and time.
@@ -122,9 +152,39 @@ class Fit(Posterior, Shown):
         `plug_in=True` treats the estimate as the truth. `offset=` and `trials=` give the new rows'
         values where the fit had arrays for them.
         """
+        if by is not None:
+            asked = of, level, groups, plug_in, time
+            return standardization.predict_by(self, data, *asked, by, weights, given)
+        standardization.require_by(weights)
         return by_partition(
             predicting.predict, self, data, of, level, groups, plug_in, time, given=given
         )
+
+    def predict_draws(
+        self,
+        data: Any,
+        of: str = "mean",
+        *,
+        groups: str = "own",
+        by: Any = None,
+        weights: Any = None,
+        time: Any = None,
+        **given: Any,
+    ) -> pd.DataFrame:
+        """The draws behind `predict`: a row for each, and a column for each row that it gives.
+
+        Arithmetic on them gives any other quantity its interval. The draws of all calls match.
+        """
+        return standardization.predict_draws(self, data, of, groups, time, by, weights, given)
+
+    def explain(self, data: Any, *, groups: str = "own", **given: Any) -> pd.DataFrame:
+        """What each variable adds to each row's linear predictor, against the average training row.
+
+        A grouping and an offset have columns too. An interaction is shared among its variables.
+        """
+        from pmlcore.prediction.explanations import explain
+
+        return by_partition(explain, self, data, groups, given=given)
 
     def predict_proba(
         self,

@@ -10,6 +10,7 @@ from support import SIGMAS, simulated, table_t
 
 import pmlcore as pml
 from pmlcore.prediction import effects
+from pmlcore.prediction.changes import changes
 from pmlcore.prediction.variables import variables_of
 
 
@@ -142,7 +143,7 @@ def test_an_empty_cell_leaves_the_contrasts_that_do_not_need_it(formula, unit, t
 def test_a_step_is_centred_on_each_row_and_stays_within_the_data():
     table = simulated("logit").assign(age=lambda t: (45 + 14 * t.x).round())
     fit = pml.fit("y ~ age + log(1 - u)", table := table.assign(u=np.linspace(0, 0.99, 200)))
-    age, u = effects.changes(fit, variables_of(fit))
+    age, u = changes(fit, variables_of(fit))
     assert (age.words, u.words) == ("10 more in age", "0.2 more in u")
     start = (table.age - 5).clip(table.age.min(), table.age.max() - 10)
     assert age.estimate == pytest.approx(
@@ -156,7 +157,7 @@ def test_a_step_is_centred_on_each_row_and_stays_within_the_data():
 def test_a_curve_s_step_agrees_with_its_slope(term):
     x = np.random.default_rng(0).uniform(0, 100, 2000)
     fit = pml.fit(f"y ~ {term}", {"x": x, "y": x + 5 * np.sin(x / 6)}, method="mle")
-    (change,) = effects.changes(fit, variables_of(fit))
+    (change,) = changes(fit, variables_of(fit))
     assert change.words == "20 more in x"
     assert change.estimate == pytest.approx(20 * fit.effects()["estimate"]["x"], rel=0.2)
 
@@ -169,7 +170,7 @@ def test_a_step_is_shortened_where_the_curve_bends(term, family):
     y = y if family == "gaussian" else np.digitize(y, [1, 4])
     fit = pml.fit(f"y ~ {term}", {"x": x, "y": y}, family=family, method="map", seed=1)
     (variable,) = variables_of(fit)
-    change = effects.changes(fit, [variable])[0]
+    change = changes(fit, [variable])[0]
     step, slope = float(change.words.split()[0]), fit.effects()["estimate"].iloc[0]
     assert step < variable.step
     assert abs(change.estimate - step * slope) < 0.15 * abs(change.estimate) + change.sd / 4
@@ -182,7 +183,7 @@ def test_a_sample_of_rows_gives_nearly_the_same_interval_in_bounded_memory(monke
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 8000 * 2000 / 4
-    monkeypatch.setattr(effects, "BUDGET", 0)
+    monkeypatch.setattr(effects, "EFFORT", effects.EFFORT._replace(budget=0))
     gaps = (fit.effects() - exact).abs().div(exact["sd"], axis=0)
     assert gaps["estimate"].max() < 0.01
     assert gaps["sd"].max() < 3 / np.sqrt(500)

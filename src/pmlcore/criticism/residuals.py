@@ -14,7 +14,7 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.baseline import are_sparse
 from pmlcore.posterior.record import own_stream
 from pmlcore.prediction.draws import ParameterPoints, PosteriorDraws
-from pmlcore.prediction.predicting import encode, on_all_rows
+from pmlcore.prediction.rows import encode, on_all_rows
 
 PURPOSE = "a residual for each row"
 CELLS, LEAST_DRAWS, MOST_DRAWS = 2**21, 64, 1000  # that new rows are averaged over

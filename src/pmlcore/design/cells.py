@@ -52,6 +52,11 @@ def two_valued_codes(x: np.ndarray) -> np.ndarray | None:
     return above.view(np.int8) if np.all(~above | (x == x.max())) else None
 
 
+def two_values(x: np.ndarray) -> np.ndarray | None:
+    """The values in order, if there are no more than two."""
+    return None if not len(x) or two_valued_codes(x) is None else np.unique([x.min(), x.max()])
+
+
 def crossed_codes(codes: Sequence[np.ndarray], rows: int) -> np.ndarray:
     """Number the combinations of levels that occur."""
     crossed = codes[0] if codes else np.zeros(rows, dtype=np.int8)

@@ -34,7 +34,10 @@ _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0+)?")
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """A group term on some rows: row i gains Z[i] @ effects[codes[i]]. Index it by rows."""
+    """A group term on some rows: row i gains Z[i] @ effects[codes[i]]. Index it by rows.
+
+    `new_levels` tells the `NEW` levels apart by number, where each is to have an effect of its own.
+    """
 
     name: str
     components: tuple[str, ...]
@@ -42,9 +45,11 @@ class Grouping:
     codes: np.ndarray
     Z: np.ndarray
     owner: Owner = MEAN
+    new_levels: np.ndarray | None = None
 
     def __getitem__(self, rows: Any) -> Self:
-        return replace(self, codes=self.codes[rows], Z=self.Z[rows])
+        new = None if self.new_levels is None else self.new_levels[rows]
+        return replace(self, codes=self.codes[rows], Z=self.Z[rows], new_levels=new)
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,10 @@ class GroupEncoder:
         Z = np.ascontiguousarray(self.layout.fill(rows)[:, self.columns])
         codes = codes.astype(np.int32)
         return Grouping(self.name, self.components, self.levels, codes, Z, self.owner)
+
+    def numbered(self, rows: Selection) -> np.ndarray:
+        """A number for each row's level, known or not."""
+        return crossed_codes([_factorized(rows, name)[0] for name in self.labels], len(rows))
 
     def _codes(self, rows: Selection) -> np.ndarray:
         known, met = [], []

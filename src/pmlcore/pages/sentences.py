@@ -10,7 +10,9 @@ from pmlcore.formula.expressions import Call, Column
 from pmlcore.pages import wording
 from pmlcore.pages.ratios import varies_by_row
 from pmlcore.pages.stated_effects import StatedEffects
-from pmlcore.prediction.effects import Change, cycle_of, why_undetermined
+from pmlcore.prediction.averages import why_undetermined
+from pmlcore.prediction.changes import Change
+from pmlcore.prediction.curves import cycle_of
 from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.spans import Span
 from pmlcore.prediction.variables import as_days

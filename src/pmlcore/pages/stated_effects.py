@@ -10,10 +10,17 @@ from pmlcore.pages import ratios, wording
 from pmlcore.pages.horizon import stated_quantity
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event, responses
-from pmlcore.prediction import effects
 from pmlcore.prediction.averages import outcomes
+from pmlcore.prediction.changes import (
+    Change,
+    Clearest,
+    changes,
+    clearest_variables,
+    in_ratios,
+    round_steps,
+)
 from pmlcore.prediction.contrasts import Contrast, along, of_bend, of_step, switches
-from pmlcore.prediction.effects import Change, Curves
+from pmlcore.prediction.curves import Curves, curves
 from pmlcore.prediction.quantities import Of, Quantity, Timed
 from pmlcore.prediction.smooths import smooths_of
 from pmlcore.prediction.spans import Span, spans
@@ -43,7 +50,7 @@ class StatedEffects:
 
     @property
     def in_ratios(self) -> bool:
-        return self.quantity == "link" or effects.in_ratios(self.fit, self.quantity)
+        return self.quantity == "link" or in_ratios(self.fit, self.quantity)
 
     @property
     def in_points(self) -> bool:
@@ -56,11 +63,11 @@ class StatedEffects:
         return FINEST_POINTS if isinstance(self.quantity, Timed) else 0.0
 
     @cached_property
-    def variables(self) -> effects.Clearest:
+    def variables(self) -> Clearest:
         """Those that the report has room for. The focus is always among them."""
-        found = effects.clearest_variables(self.fit, MOST_VARIABLES, self.quantity)
+        found = clearest_variables(self.fit, MOST_VARIABLES, self.quantity)
         if self.focus in self.names and all(v.name != self.focus for v in found.clarity):
-            every = effects.clearest_variables(self.fit, found.total, self.quantity).clarity
+            every = clearest_variables(self.fit, found.total, self.quantity).clarity
             own = {v: clarity for v, clarity in every.items() if v.name == self.focus}
             return found._replace(clarity=own | found.clarity)
         return found
@@ -80,7 +87,7 @@ class StatedEffects:
     def changes(self) -> list[Change]:
         """Each level against the reference, and each number's contrast or the span of its curve."""
         classes, variables = outcomes(self.fit), [*self.variables.clarity]
-        found = effects.changes(self.fit, self._uncurved, self.quantity, self.contrasts)
+        found = changes(self.fit, self._uncurved, self.quantity, self.contrasts)
         return sorted(
             [*found, *self._spans],
             key=lambda c: (classes.index(c.outcome), variables.index(c.variable)),
@@ -95,7 +102,7 @@ class StatedEffects:
         if not wording.ratio(fit):
             return {}
         variables = [v for v in self.variables.clarity if not ratios.changes_shape(fit, v)]
-        found = effects.changes(fit, variables, "link", self.contrasts)
+        found = changes(fit, variables, "link", self.contrasts)
         return {change.words: change for change in found if change.sd > 1e-12}
 
     @cached_property
@@ -113,7 +120,7 @@ class StatedEffects:
     def steps(self) -> dict[Variable, float]:
         """Of the numbers whose change is a step around each row's value."""
         straight = [v for v in self._uncurved if v not in self._bent]
-        return effects.round_steps(self.fit, straight, self.quantity)
+        return round_steps(self.fit, straight, self.quantity)
 
     @cached_property
     def _bent(self) -> dict[Variable, Contrast]:
@@ -138,7 +145,7 @@ class StatedEffects:
             for variable, contrast in self._unstraight.items()
             if not np.ptp(contrast.before) and (variable.smooth or len(variable.columns) > 1)
         ]
-        return effects.curves(self.fit, learned, self.quantity)
+        return curves(self.fit, learned, self.quantity)
 
     @cached_property
     def _all_spans(self) -> list[Span]:
@@ -194,7 +201,7 @@ class StatedEffects:
         """Each variable's change over its usual range, by which variables can be compared."""
         numbers = [v for v in self._uncurved if v.levels is None and v.smooth]
         contrasts = {v: max(along(v), key=lambda c: c.after[0] - c.before[0]) for v in numbers}
-        found = effects.changes(self.fit, numbers, self.quantity, contrasts)
+        found = changes(self.fit, numbers, self.quantity, contrasts)
         return self._best | {
             c.variable: c for c in found if c.outcome == self._best[c.variable].outcome
         }
@@ -259,5 +266,5 @@ class StatedEffects:
     def curves(self) -> dict[Variable, Curves]:
         variables, known = [change.variable for change in self.leading], self._bending
         others = [variable for variable in variables if variable not in known]
-        found = known | effects.curves(self.fit, others, self.quantity)
+        found = known | curves(self.fit, others, self.quantity)
         return {variable: found[variable] for variable in variables}

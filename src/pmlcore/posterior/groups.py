@@ -98,7 +98,7 @@ class GroupDraws:
     ) -> np.ndarray:
         matrix = self.picking(rows, predictor)
         if weights is not None:
-            matrix = sparse.csr_array(weights[None]) @ matrix
+            matrix = sparse.csr_array(np.atleast_2d(weights)) @ matrix
         if draws is None:
             return matrix @ self.table
         at_mean = (matrix @ self.means)[:, None]

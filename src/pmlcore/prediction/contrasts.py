@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmlcore.prediction.variables import Variable, as_dates
+from pmlcore.prediction.variables import Variable
 from pmlcore.report.digits import with_minus
 
 LEEWAY = 0.03  # the share of the rows that rounding may move a quantile by
@@ -81,9 +81,8 @@ def _roundest(low: float, middle: float, high: float) -> float:
 
 def _between(variable: Variable, low: float, high: float) -> Contrast:
     def label(x: float) -> str:
-        if variable.kind == "date":
-            return str(as_dates(x)).removesuffix(" 00:00:00")
-        return with_minus(f"{x:z.12g}")
+        text = variable.written(float(x))
+        return text if variable.kind == "date" else with_minus(text)
 
     before, after = (np.broadcast_to(x, len(variable.values)) for x in (low, high))
     return Contrast(f"{variable.name} = {label(high)} rather than {label(low)}", before, after)

@@ -116,6 +116,13 @@ class PosteriorDraws:
             return OverDraws(*parts)
         return InNewGroups(*parts, self.population, rows.groups, self.fit.groups)
 
+    def each(self, rows: DesignRows, groups: str, of: Of) -> np.ndarray:
+        """A quantity as (..., row, draw), for rows that are `regrouped` as `groups` says."""
+        at = self.over_draws(rows, of=of)
+        if groups == "population" and isinstance(at, InNewGroups):
+            return at.population_means
+        return at.means
+
     def eta(self, rows: DesignRows, weights: np.ndarray | None = None) -> np.ndarray:
         """The linear predictors (..., row, draw)."""
         eta = rows.X @ self.coefficients[0]
@@ -136,8 +143,8 @@ class PosteriorDraws:
         along = partial(self.population.along, rows.owner.position)
         if not (new := rows.codes == NEW).any():
             return along(known())
-        drawn = self.population.shift(term, rows)
-        drawn = drawn if weights is None else weights @ drawn
+        drawn = self.population.shift(term, rows, self.positions)
+        drawn = drawn if weights is None else np.atleast_2d(weights) @ drawn
         return drawn if new.all() else drawn + along(known())
 
     def student(self, rows: DesignRows) -> ClosedFormT:

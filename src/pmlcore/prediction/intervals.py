@@ -109,6 +109,22 @@ def class_probabilities(draws: PosteriorDraws, rows: DesignRows) -> np.ndarray:
     return found / found.sum(axis=1, keepdims=True)
 
 
+def class_intervals(
+    fit: Posterior, rows: DesignRows, ends: np.ndarray, groups: str, plug_in: bool
+) -> np.ndarray:
+    """For each row, the (estimate, sd, lower, upper) of each class's probability, side by side."""
+    spread = PosteriorDraws(fit, plug_in)
+
+    def piece(rows: DesignRows) -> np.ndarray:
+        return np.hstack(
+            [describe_draws(x, ends) for x in spread.each(rows, groups, "probability")]
+        )
+
+    table = np.vstack(spread.in_pieces(rows, piece, scale=1 / len(fit.family.scores)))
+    table[:, :: len(COLUMNS)] = class_probabilities(PosteriorDraws.of(fit, plug_in), rows)
+    return table
+
+
 def likeliest_class(
     fit: Posterior, rows: DesignRows, ends: np.ndarray, groups: str, plug_in: bool
 ) -> pd.DataFrame:
@@ -116,13 +132,8 @@ def likeliest_class(
     spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
 
     def piece(rows: DesignRows) -> np.ndarray:
-        at, every = spread.over_draws(rows), np.arange(len(rows))
-        estimates = (centre.over_draws(rows) if centre.plug_in else at).mean()
-        best = estimates.argmax(axis=0)
-        if groups == "population" and isinstance(at, InNewGroups):
-            means = at.population_means
-        else:
-            means = at.means
+        estimates, means = centre.over_draws(rows).mean(), spread.each(rows, groups, "mean")
+        best, every = estimates.argmax(axis=0), np.arange(len(rows))
         interval = describe_draws(means[best, every], ends)[:, 1:]
         return np.column_stack([estimates[best, every], interval, best])
 

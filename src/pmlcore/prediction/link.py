@@ -20,8 +20,7 @@ def link_intervals(fit: Posterior, rows: DesignRows, ends: np.ndarray, plug_in: 
     Those of classes without an order are side by side.
     """
     spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
-    if fit.layout.design_terms != fit.layout.terms:  # Cutpoints or a baseline have the intercept.
-        rows = replace(rows, X=_without_intercept(rows.X))
+    rows = for_link(fit, rows)
     has_effects = any(term.Z.any() for term in rows.groups)
     count = len(fit.family.linear_predictors) or 1
     if fit.result.closed_form is None or plug_in or has_effects:
@@ -41,7 +40,13 @@ def link_intervals(fit: Posterior, rows: DesignRows, ends: np.ndarray, plug_in: 
     return np.vstack(spread.in_pieces(rows, in_closed_form))
 
 
-def _without_intercept(X: Any) -> Any:
+def for_link(fit: Posterior, rows: DesignRows) -> DesignRows:
+    """The rows without the intercept, if cutpoints or a baseline hazard take its place."""
+    if fit.layout.design_terms == fit.layout.terms:
+        return rows
+    X: Any = rows.X
     if isinstance(X, IndexedMatrix):
-        return replace(X, dense=X.dense * (X.places > 0))
-    return X * (np.arange(X.shape[1]) > 0)
+        X = replace(X, dense=X.dense * (X.places > 0))
+    else:
+        X = X * (np.arange(X.shape[1]) > 0)
+    return replace(rows, X=X)

@@ -16,7 +16,7 @@ from pmlcore.design.selection import Selection
 from pmlcore.errors import ExtrapolationWarning, NewGroupWarning, listing
 from pmlcore.formula.expressions import Call, Column, Constant, Expression, columns_of, walk
 from pmlcore.posterior import Posterior
-from pmlcore.prediction.variables import as_dates
+from pmlcore.prediction.days import as_dates
 
 MARGIN = 0.02  # of a column's range. New rows of the same kind often lie this little beyond it.
 MOST_COMPARISONS = 100_000  # of a new label with a known one

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from operator import iadd
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri, roots_hermitenorm, softmax
@@ -17,19 +17,23 @@ from pmlcore.families import Family
 from pmlcore.families.contract import Parameters
 from pmlcore.families.histogram import HazardLikelihood
 from pmlcore.families.parameters import SIGMA
+from pmlcore.families.survival import Survival
 from pmlcore.formula.owners import MEAN
 from pmlcore.inference.gaussian.dense import cubature
 from pmlcore.model.row_blocks import as_blocks
-from pmlcore.prediction.quantities import Quantity, Timed
+from pmlcore.posterior import Posterior
+from pmlcore.prediction.quantities import Quantity
 
 GRID, ZOOMS = np.linspace(-12, 12, 49), 12
 WIDENING = 1.3
+NODES, HALVINGS = 32, 12  # of the search for a population's median
 # Which effects a row gets: its own group's, none, or those of all groups on average.
 CHOICES = ("own", "typical", "population")
 REACH, LEAST_SPACING = 6, 0.1  # of the nodes over a standard normal effect
 SIGMA_REACH = 3  # Over all the normal effects on its log sigma, a lognormal has no mean.
 SMALL_EFFECTS = 0.8
 ROTATIONS = 8  # of the nodes over the effects of several linear predictors
+POOL, STEP = 1_000_003, 618_035  # normals for independent levels, and between the levels' places
 
 Nodes = list[tuple[np.ndarray, float]]  # standard scores, each with its weight
 
@@ -39,12 +43,21 @@ def require_choice(groups: object) -> None:
         raise ModelError(f"`groups` cannot be {shown(groups)}. {suggestion(groups, CHOICES)}")
 
 
+def default_groups(fit: Posterior) -> str:
+    """Where a slope varies, the groups at hand are only a sample of the effects that it has."""
+    varies = any(term.components != ("Intercept",) for term in fit.encoder.groups)
+    return "population" if varies else "own"
+
+
 def regrouped(rows: DesignRows, groups: str) -> DesignRows:
     """The rows as they are, without group effects, or each in a new group of every term."""
     if groups == "own":
         return rows
     size = float(groups == "population")
-    terms = (replace(g, codes=np.full_like(g.codes, NEW), Z=size * g.Z) for g in rows.groups)
+    terms = (
+        replace(g, codes=np.full_like(g.codes, NEW), Z=size * g.Z, new_levels=None)
+        for g in rows.groups
+    )
     return replace(rows, groups=tuple(terms))
 
 
@@ -69,20 +82,42 @@ class RowLikelihood:
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """One new level of each term for each draw, which every row in a new level shares.
+    """The effects of new levels, for each draw.
 
-    The normals behind them are evenly spread, so that a row's answer is accurate.
+    A row by itself needs only one new level of each term, which all such rows share. The normals
+    behind it are evenly spread, so that the row's answer is accurate. Rows that are taken together
+    number their `new_levels`, and those are independent.
     """
 
     roots: Sequence[np.ndarray]  # of each term's covariance, as (draw, component, component)
     seed: int
     predictors: int = 1  # more, if parameters of the family have linear predictors
 
-    def shift(self, term: int, rows: Grouping) -> np.ndarray:
-        """What new levels add to the linear predictor (..., row, draw), or 0 for a known level."""
-        effects = self.effects[term].T.reshape(-1, rows.Z.shape[1], len(self.roots[term]))
-        shifts = where_new(rows) @ (effects if len(effects) > 1 else effects[0])
-        return self.along(rows.owner.position, shifts)
+    def shift(self, term: int, rows: Grouping, positions: np.ndarray | None = None) -> np.ndarray:
+        """What new levels add to the linear predictor (..., row, draw), or 0 for a known level.
+
+        `positions` says which of the fit's draws these are.
+        """
+        width, root = rows.Z.shape[1], self.roots[term]
+        if rows.new_levels is None:
+            shifts = where_new(rows) @ self.effects[term].T.reshape(-1, width, len(root))
+        else:
+            loadings = np.tensordot(
+                root.reshape(len(root), -1, width, root.shape[2]), where_new(rows), (2, 1)
+            )
+            normals = self._independent(term, rows.new_levels, positions)
+            shifts = np.einsum("dkcr,crd->krd", loadings, normals)
+        return self.along(rows.owner.position, shifts if len(shifts) > 1 else shifts[0])
+
+    def _independent(
+        self, term: int, levels: np.ndarray, positions: np.ndarray | None
+    ) -> np.ndarray:
+        """Normals (component, row, draw). Each level reads the pool from a place of its own."""
+        count, components, _ = self.roots[term].shape
+        positions = np.arange(count) if positions is None else positions
+        places = np.add.outer(STEP * levels.astype(np.int64) % POOL, positions)
+        pools = (_pool(self.seed, term, k) for k in range(components))
+        return np.array([pool.take(places, mode="wrap") for pool in pools]) * (positions >= 0)
 
     def along(self, predictor: int, shifts: np.ndarray) -> np.ndarray:
         """Shifts (row, draw) of one linear predictor, as shifts of them all."""
@@ -113,6 +148,11 @@ class Population:
         """The quantity, averaged over the effects that new levels add to `eta`."""
         family = quantity.family
         variances = {k: self.variance(groups, k) for k in quantity.predictors}
+        is_time = isinstance(family.base, Survival) and (family.has_baseline or family.log_link)
+        if is_time and quantity.of == "median":
+            eta, own = family.of_rows(eta, parameters)
+            eta = eta + _to_population(family.base, variances[0], own)
+            return family.base.quantile(np.array(0.5), eta, own)
 
         def over(predictors: list[int], eta: np.ndarray) -> np.ndarray:
             if not predictors:
@@ -125,7 +165,7 @@ class Population:
             if family.linear_predictors:
                 nodes = self._class_nodes(groups[0].Z.shape[1])
             else:
-                nodes = _normal_nodes(sd / _bend(quantity, k, eta, parameters))
+                nodes = _normal_nodes(sd / quantity.bend(k, eta, parameters))
             if (
                 k
                 and not quantity.is_parameter
@@ -194,18 +234,38 @@ class Population:
         return [np.vecdot(root, self._normals[k][:, None]) for k, root in enumerate(self.roots)]
 
 
+@lru_cache(16)
+def _pool(seed: int, term: int, component: int) -> np.ndarray:
+    return np.random.default_rng([seed, 2, term, component]).standard_normal(POOL)
+
+
 def are_new(groups: Sequence[Grouping]) -> np.ndarray:
     """Which rows get an effect from a new level of some term."""
     return np.any([where_new(rows).any(axis=1) for rows in groups], axis=0)
 
 
-def _bend(quantity: Quantity, predictor: int, eta: np.ndarray, parameters: Parameters) -> Any:
-    """The change in a linear predictor over which a prediction bends: one unit, or one sigma."""
-    family = quantity.family
-    if predictor:
-        return family.modelled[predictor - 1].unit
-    by_name = dict(zip(family.base.parameters, family.of_rows(eta, parameters)[1], strict=False))
-    return 1 if family.log_link and not isinstance(quantity.of, Timed) else by_name.get("sigma", 1)
+def _to_population(family: Family, variance: np.ndarray, parameters: Parameters) -> np.ndarray:
+    """What to add to a typical group's eta, for it to have the median of all groups together.
+
+    Survival depends on time and eta through one sum, so the shift is the same at any time.
+    """
+    assert isinstance(family, Survival)
+    median = (
+        1 if family.has_baseline else family.quantile(np.array(0.5), np.zeros((1, 1)), parameters)
+    )
+
+    def share(effect: np.ndarray) -> np.ndarray:
+        """Of a group with this effect, on that side of the typical median which it empties."""
+        if family.has_baseline:
+            return 0.5 ** np.exp(effect)
+        return 1 - family.survival(1.0, effect - np.log(np.maximum(median, 1e-300)), parameters)
+
+    scores, sd = ndtri((np.arange(NODES) + 0.5) / NODES), np.sqrt(variance)
+    shift, step = np.zeros(()), sd / 2
+    for _ in range(HALVINGS):
+        is_short = sum(share(sd * z - shift) for z in scores) < NODES / 2
+        shift, step = shift + np.where(is_short, step, -step), step / 2
+    return shift
 
 
 def _normal_nodes(bends: np.ndarray) -> Nodes:

@@ -4,15 +4,12 @@ A fit that integrates averages over its posterior. One that optimizes predicts a
 though the intervals of `predict` still carry that estimate's uncertainty.
 """
 
-import warnings
-from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pmlcore.design import DesignRows, Rows
+from pmlcore.design import DesignRows
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
 from pmlcore.losses import Loss
@@ -21,6 +18,7 @@ from pmlcore.posterior.summary import COLUMNS, tails
 from pmlcore.posterior.training import is_time_to_event
 from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.intervals import (
+    class_intervals,
     class_probabilities,
     likeliest_class,
     mean_intervals,
@@ -28,18 +26,16 @@ from pmlcore.prediction.intervals import (
     outcome_scale,
 )
 from pmlcore.prediction.link import link_intervals
-from pmlcore.prediction.novelty import novelties
-from pmlcore.prediction.population import regrouped, require_choice
+from pmlcore.prediction.population import require_choice
 from pmlcore.prediction.predictive import OneQuantile
 from pmlcore.prediction.quantities import Quantity, Timed
+from pmlcore.prediction.rows import Given, encode, on_all_rows, stacked
 from pmlcore.prediction.survival import (
     event_probabilities,
     median_intervals,
     timed_intervals,
     warn_of_tails,
 )
-
-Given = Mapping[str, Any] | None  # numbers for the new rows' offset or trials
 
 
 def predict(
@@ -54,17 +50,16 @@ def predict(
 ) -> pd.DataFrame:
     if time is not None:
         return _at_times(fit, data, of, level, groups, plug_in, time, given)
-    Quantity.asked(fit.family, of, ("outcome", "link"))
-    if of == "outcome":
-        _require_outcome(fit.family)
-    require_choice(groups)
-    if of == "link" and groups == "population":  # The effects have a mean of zero.
-        groups = "typical"
+    quantity, groups = asked(fit, of, groups)
     ends, rows = tails(level), encode(fit, data, groups, known=of == "outcome", given=given)
-    if of == "link":
-        wide = on_all_rows(pd.DataFrame(link_intervals(fit, rows.inputs, ends, plug_in)), rows)
-        if fit.family.linear_predictors:
-            return stacked(wide, pd.Index([*fit.family.scores][1:], name="class"))
+    if of in ("link", "probability"):
+        if of == "link":
+            table = link_intervals(fit, rows.inputs, ends, plug_in)
+        else:
+            table = class_intervals(fit, rows.inputs, ends, groups, plug_in)
+        wide = on_all_rows(pd.DataFrame(table), rows)
+        if quantity.classes:
+            return stacked(wide, pd.Index(quantity.classes, name="class"), COLUMNS)
         return wide.set_axis(COLUMNS, axis=1)
     if fit.family.linear_predictors:
         return on_all_rows(likeliest_class(fit, rows.inputs, ends, groups, plug_in), rows)
@@ -80,6 +75,24 @@ def predict(
     return on_all_rows(pd.DataFrame(table, columns=COLUMNS), rows)
 
 
+def asked(fit: Posterior, of: str, groups: str) -> tuple[Quantity, str]:
+    """What a user asks of each row, without a time, and the `groups` that give it."""
+    quantity = Quantity.asked(fit.family, of, ("outcome", "link"))
+    if of == "outcome":
+        _require_outcome(fit.family)
+    require_choice(groups)
+    # The effects have a mean of zero.
+    return quantity, "typical" if of == "link" and groups == "population" else groups
+
+
+def asked_times(fit: Posterior, of: str, time: Any) -> tuple[list[Timed], pd.Index | None]:
+    """The quantity at each time, and the times as an index if they came as several."""
+    if not (times := [time] if np.ndim(time) == 0 else list(time)):
+        raise ModelError("`time` is empty. Give one or more numbers.")
+    index = pd.Index(times, name="time") if np.ndim(time) else None
+    return [Timed.asked(fit.family, of, own) for own in times], index
+
+
 def _at_times(
     fit: Posterior,
     data: Any,
@@ -91,18 +104,11 @@ def _at_times(
     given: Given,
 ) -> pd.DataFrame:
     """Several times give a row for each row and time."""
-    times = [time] if np.ndim(time) == 0 else list(time)
-    if not times:
-        raise ModelError("`time` is empty. Give one or more numbers.")
-    wanted = [Timed.asked(fit.family, of, own) for own in times]
+    wanted, times = asked_times(fit, of, time)
     ends, rows = tails(level), encode(fit, data, groups, given=given)
     tables = [timed_intervals(fit, rows.inputs, ends, groups, plug_in, own) for own in wanted]
     wide = on_all_rows(pd.DataFrame(np.hstack(tables)), rows)
-    return (
-        stacked(wide, pd.Index(times, name="time"))
-        if np.ndim(time)
-        else wide.set_axis(COLUMNS, axis=1)
-    )
+    return wide.set_axis(COLUMNS, axis=1) if times is None else stacked(wide, times, COLUMNS)
 
 
 def _require_outcome(family: Family) -> None:
@@ -167,27 +173,3 @@ def decide(
     table = np.vstack(draws.in_pieces(rows.inputs, piece, scale=outcome_scale(family)))
     warn_of_tails(fit, rows.inputs, "outcome")
     return on_all_rows(pd.DataFrame(table, columns=["action", "expected_loss"]), rows)
-
-
-def encode(fit: Posterior, data: Any, groups: str, **needs: Any) -> Rows:
-    """The complete rows' kept columns, with warnings for rows that go beyond the training rows."""
-    require_choice(groups)
-    rows = fit.encoder.encode(data, grouped=groups == "own", **needs)
-    for warning in novelties(fit, rows, own_groups=groups == "own"):
-        warnings.warn(warning, stacklevel=5)
-    return replace(rows, inputs=regrouped(fit.kept_columns(rows.inputs), groups))
-
-
-def on_all_rows(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
-    """Put NaN in the rows that had a missing value."""
-    if not rows.complete.all():
-        table = table.set_axis(np.flatnonzero(rows.complete)).reindex(range(len(rows.index)))
-    return table.set_axis(rows.index)
-
-
-def stacked(wide: pd.DataFrame, kinds: pd.Index) -> pd.DataFrame:
-    """From the `COLUMNS` of each kind side by side, a row for each row and kind."""
-    repeated = wide.index.repeat(len(kinds))
-    index = repeated.rename("row") if repeated.names == [None] else repeated
-    table = pd.DataFrame(wide.to_numpy().reshape(-1, len(COLUMNS)), index, COLUMNS)
-    return table.set_index(kinds[np.tile(np.arange(len(kinds)), len(wide))], append=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from numbers import Real
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from pmlcore.errors import ModelError, listing, shown
 from pmlcore.families import Family
 from pmlcore.families.contract import Parameters
 from pmlcore.families.survival import Survival
+from pmlcore.io.labels import Label
 
 TIMED = "survival", "restricted_mean"
 
@@ -51,7 +52,10 @@ Of = str | Timed
 
 @dataclass(frozen=True)
 class Quantity:
-    """`of` is "mean", "median", "link", "log_mean" under a log link, a parameter, or `Timed`."""
+    """`of` is "mean", "median", "link", a parameter, or `Timed`.
+
+    Under a log link it may be "log_mean", and among three or more classes their "probability".
+    """
 
     family: Family
     of: Of = "mean"
@@ -66,7 +70,8 @@ class Quantity:
             return cls(family, Timed.asked(base, of, time))
         median = () if base.scores or base.working else ("median",)
         timed = TIMED if isinstance(base, Survival) else ()
-        choices = "mean", *others, *median, *timed, *(() if base.cutpoints else base.parameters)
+        own = ("probability",) if base.cutpoints or base.linear_predictors else base.parameters
+        choices = "mean", *others, *median, *timed, *own
         if not isinstance(of, str) or of not in choices:
             offered = listing((f'"{choice}"' for choice in choices), most=10)
             raise ModelError(f"`of` must be one of {offered}, not {shown(of)}.")
@@ -80,8 +85,12 @@ class Quantity:
             return at_time(self.of.time, *self.family.of_rows(eta, parameters))
         if self.is_first_predictor:
             return eta[0] if self.family.modelled else eta
-        if self.of == "mean":
+        if self.of == "mean" or self.family.linear_predictors:
             return self.family.mean(eta, parameters)
+        if self.of == "probability":
+            kernel = self.family.probability_kernel()
+            assert kernel is not None
+            return kernel(eta, parameters)
         if self.of == "median":
             return self.family.quantile(np.array(0.5), eta, parameters)
         if self.is_parameter:
@@ -94,6 +103,33 @@ class Quantity:
         if self.is_parameter:
             return self.family.compiled(Parameter(self._position))
         return self.family.mean_kernel() if self.of == "mean" or self.is_first_predictor else None
+
+    def bend(self, predictor: int, eta: np.ndarray, parameters: Parameters) -> Any:
+        """The change in a linear predictor over which it bends: one unit, or one sigma."""
+        family = self.family
+        if predictor and family.modelled:
+            return family.modelled[predictor - 1].unit
+        by_name = dict(
+            zip(family.base.parameters, family.of_rows(eta, parameters)[1], strict=False)
+        )
+        return 1 if family.log_link and not isinstance(self.of, Timed) else by_name.get("sigma", 1)
+
+    @property
+    def classes(self) -> list[Label]:
+        """Those along its first axis, if it has a value for each. A reference class has no link."""
+        if not (self.family.linear_predictors or self.of == "probability"):
+            return []
+        return [*self.family.scores][self.of == "link" :]
+
+    @property
+    def is_probability(self) -> bool:
+        if isinstance(self.of, Timed):
+            return self.of.name == "survival"
+        base = self.family.base
+        if self.is_parameter:
+            return tuple(base.declared[self._position].link) == (0, 1)
+        is_share = base.ratio == "odds ratio" or bool(base.scores)
+        return self.of == "probability" or (self.of == "mean" and is_share and not base.cutpoints)
 
     @property
     def is_parameter(self) -> bool:
@@ -119,6 +155,8 @@ class Quantity:
     def predictors(self) -> list[int]:
         """The positions of the linear predictors that it depends on."""
         base = self.family.base
+        if base.linear_predictors:
+            return [*range(len(base.linear_predictors))]
         of_median = () if base.median_of_eta_alone else base.parameters
         names = of_median if self.of == "median" else base.mean_parameters
         names = base.parameters if isinstance(self.of, Timed) else names

@@ -17,10 +17,10 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS, tails
 from pmlcore.posterior.training import observations
 from pmlcore.prediction.averages import outcomes
+from pmlcore.prediction.days import as_dates
 from pmlcore.prediction.draws import thinned
 from pmlcore.prediction.outlying import describe_draws
 from pmlcore.prediction.quantities import Of, Quantity
-from pmlcore.prediction.variables import as_dates
 from pmlcore.report.digits import round_number
 
 # For a curve and for a surface: about how many bins a rug has along each input, and the draws used.

@@ -9,10 +9,14 @@ import pandas as pd
 
 from pmlcore.posterior import Posterior
 from pmlcore.prediction.averaged_rows import AveragedRows
-from pmlcore.prediction.averages import Quantities, average, outcomes
-from pmlcore.prediction.effects import REPORT_BUDGET, Change, Curves, default_groups, in_ratios
+from pmlcore.prediction.averages import REPORT, average, outcomes
+from pmlcore.prediction.changes import Change, in_ratios
+from pmlcore.prediction.curves import Curves
+from pmlcore.prediction.days import as_dates, as_days
+from pmlcore.prediction.measuring import Quantities
+from pmlcore.prediction.population import default_groups
 from pmlcore.prediction.quantities import Of
-from pmlcore.prediction.variables import Variable, as_dates, as_days
+from pmlcore.prediction.variables import Variable
 from pmlcore.report.digits import format_number, with_minus
 
 STRAIGHT = 0.08  # of its range: the most that a curve which passes for a line may stray from one
@@ -48,7 +52,7 @@ def spans(fit: Posterior, curves: Mapping[Variable, Curves], of: Of = "mean") ->
     marks = [_marks(curves[variable][outcome]) for variable, outcome in pairs]
     wanted = [_gaps(variable, own) for (variable, _), own in zip(pairs, marks, strict=True)]
     of = "log_mean" if in_ratios(fit, of) else of
-    table = average(fit, wanted, 0.95, default_groups(fit), REPORT_BUDGET, DRAWS, of)
+    table = average(fit, wanted, default_groups(fit), REPORT._replace(draws=DRAWS), of)
     gaps = table.to_numpy()[:, :4].reshape(len(outcomes(fit)), len(pairs), -1, 4)
     found = []
     for k, (variable, outcome) in enumerate(pairs):

@@ -13,18 +13,15 @@ from scipy import special
 from pmlcore.design import DesignRows
 from pmlcore.design.times import SAME_TIME
 from pmlcore.errors import DataError, ExtrapolationWarning, ModelError
-from pmlcore.families.contract import Family, Parameters
-from pmlcore.families.survival import Survival
 from pmlcore.nonparametric import horizon
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS
 from pmlcore.posterior.training import is_time_to_event, training_times
 from pmlcore.prediction.draws import ParameterPoints, PosteriorDraws
 from pmlcore.prediction.intervals import mean_intervals
-from pmlcore.prediction.population import are_new, regrouped
+from pmlcore.prediction.population import are_new
 from pmlcore.prediction.quantities import Of, Timed
 
-NODES, HALVINGS = 32, 12  # of the search for a population's median
 MOST_UNSEEN = 0.1  # of a row's distribution past the last follow-up, before its mean rests on that
 
 
@@ -43,7 +40,7 @@ def timed_intervals(
             table[:, 1] = np.where(error > 0, error, table[:, 1])
         return table
 
-    return _within_follow_up(fit, rows, of.time, intervals, len(COLUMNS))
+    return within_follow_up(fit, rows, of.time, intervals, len(COLUMNS))
 
 
 def event_probabilities(fit: Posterior, rows: DesignRows, plug_in: bool, of: Timed) -> np.ndarray:
@@ -54,7 +51,7 @@ def event_probabilities(fit: Posterior, rows: DesignRows, plug_in: bool, of: Tim
         survival = _means(draws, rows, of)
         return np.column_stack([survival, 1 - survival])
 
-    return _within_follow_up(fit, rows, of.time, chances, 2)
+    return within_follow_up(fit, rows, of.time, chances, 2)
 
 
 def median_intervals(
@@ -66,15 +63,7 @@ def median_intervals(
         _follow_up(fit, rows)
 
     def draws_of(draws: PosteriorDraws, rows: DesignRows) -> np.ndarray:
-        if groups != "population" or not fit.groups:
-            return np.sort(draws.over_draws(rows, of="median").means, axis=1)
-        at, variance = (
-            draws.over_draws(regrouped(rows, "typical")),
-            draws.population.variance(rows.groups),
-        )
-        eta, parameters = fit.family.of_rows(at.eta, at.parameters)
-        eta = eta + _to_population(fit.family.base, variance, parameters)
-        return np.sort(fit.family.base.quantile(np.array(0.5), eta, parameters), axis=1)
+        return np.sort(draws.each(rows, groups, "median"), axis=1)
 
     def piece(rows: DesignRows) -> np.ndarray:
         drawn = draws_of(spread, rows)
@@ -91,30 +80,6 @@ def median_intervals(
             'follow-up, so the median is NaN. Ask for of="restricted_mean" with a `time`.'
         )
     return np.where(np.isfinite(table), table, np.nan)
-
-
-def _to_population(family: Family, variance: np.ndarray, parameters: Parameters) -> np.ndarray:
-    """What to add to a typical group's eta, for it to have the median of all groups together.
-
-    Survival depends on time and eta through one sum, so the shift is the same at any time.
-    """
-    assert isinstance(family, Survival)
-    median = (
-        1 if family.has_baseline else family.quantile(np.array(0.5), np.zeros((1, 1)), parameters)
-    )
-
-    def share(effect: np.ndarray) -> np.ndarray:
-        """Of a group with this effect, on that side of the typical median which it empties."""
-        if family.has_baseline:
-            return 0.5 ** np.exp(effect)
-        return 1 - family.survival(1.0, effect - np.log(np.maximum(median, 1e-300)), parameters)
-
-    scores, sd = special.ndtri((np.arange(NODES) + 0.5) / NODES), np.sqrt(variance)
-    shift, step = np.zeros(()), sd / 2
-    for _ in range(HALVINGS):
-        is_short = sum(share(sd * z - shift) for z in scores) < NODES / 2
-        shift, step = shift + np.where(is_short, step, -step), step / 2
-    return shift
 
 
 def warn_of_tails(fit: Posterior, rows: DesignRows, of: str) -> None:
@@ -144,15 +109,15 @@ def usual_time(fit: Posterior) -> float:
     return time
 
 
-def require_average(fit: Posterior, of: Of) -> None:
-    """Refuse an average over the training rows that some of them have no part in, or warn."""
+def require_average(fit: Posterior, of: Of, rows: DesignRows) -> None:
+    """Refuse an average over rows that some of them have no part in, or warn."""
     if fit.family.has_baseline and of == "median":
         raise ModelError(
             "Under a cox fit some rows may never reach a median. Average "
             'of="restricted_mean" or "survival", with a `time`.'
         )
     if isinstance(of, Timed) and fit.family.has_baseline:
-        if of.time > (least := least_follow_up(fit)) * (1 + SAME_TIME):
+        if of.time > (least := _follow_up(fit, rows).min()) * (1 + SAME_TIME):
             where = " in one of the strata" * bool(fit.follow_up and fit.follow_up.strata > 1)
             raise ModelError(
                 f"The last follow-up{where} is at {least:,.6g}, and a cox fit knows nothing after "
@@ -160,11 +125,11 @@ def require_average(fit: Posterior, of: Of) -> None:
             )
     elif isinstance(of, Timed):
         _warn_of_time(fit, of.time)
-    elif of in ("mean", "median") and fit.follow_up and not fit.family.has_baseline:
-        warn_of_tails(fit, fit.kept_columns(fit.training_rows("effects").inputs), str(of))
+    elif of in ("mean", "median", "outcome") and fit.follow_up and not fit.family.has_baseline:
+        warn_of_tails(fit, fit.kept_columns(rows), str(of))
 
 
-def _within_follow_up(
+def within_follow_up(
     fit: Posterior,
     rows: DesignRows,
     time: float,

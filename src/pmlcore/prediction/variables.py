@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmlcore.design.cells import two_values
 from pmlcore.design.columns import ColumnPlan, TermColumns
 from pmlcore.design.evaluation import evaluate, is_missing
 from pmlcore.design.factors import is_factor, level_codes, reference_level
@@ -19,11 +20,14 @@ from pmlcore.design.groups import GroupEncoder
 from pmlcore.design.selection import Selection
 from pmlcore.formula.expressions import Call, Column, Expression, calls_to, columns_of, walk
 from pmlcore.posterior import Posterior
+from pmlcore.prediction.days import as_dates, as_days  # noqa: F401
 from pmlcore.prediction.quantities import Of, Quantity
+from pmlcore.prediction.subgroups import Subgroups
 from pmlcore.report.digits import round_number
 
 Fill = Callable[[np.ndarray, Any], np.ndarray]
 JUMPS = {"Eq", "NotEq", "Lt", "LtE", "Gt", "GtE", "FloorDiv", "Mod", "Not", "cut"}
+RARE = 0.25  # of the commonest level's rows
 SHORTEST = 1e-4  # of a variable's usual step
 
 
@@ -32,7 +36,8 @@ class Variable:
     """A predictor. Dates count as days.
 
     Attributes:
-        values: in each training row. A typical one stands in where it is missing.
+        values: in each row. A typical one stands in where it is missing.
+        training: its values in the training rows, if `values` are those of other rows.
         columns: those of the design that it has a part in, redundant ones too.
         design: those columns in some rows, given other values for it there, or one for them all.
         levels: the values that are compared, with the reference first, if it has no slope.
@@ -52,6 +57,12 @@ class Variable:
     smooth: bool = True
     interacts: bool = False
     slopes: dict[int, Fill] = field(default_factory=dict)
+    training: Any = None
+
+    @property
+    def seen(self) -> Any:
+        """The values that its steps and grids are scaled by."""
+        return self.values if self.training is None else self.training
 
     def varying(self, rows: np.ndarray, values: Any) -> dict[int, np.ndarray]:
         """Z by group term, given other values for the variable."""
@@ -59,12 +70,12 @@ class Variable:
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
-        return self.values.min(), self.values.max()
+        return min(self.values.min(), self.seen.min()), max(self.values.max(), self.seen.max())
 
     @cached_property
     def spread(self) -> float:
         """The sd or, if a long tail inflates that, what the quartiles would make it."""
-        sd, (low, high) = self.values.std(), np.quantile(self.values, [0.25, 0.75])
+        sd, (low, high) = self.seen.std(), np.quantile(self.seen, [0.25, 0.75])
         return min(sd, (high - low) / 1.35) or sd
 
     @cached_property
@@ -85,48 +96,54 @@ class Variable:
 
     @cached_property
     def is_whole(self) -> bool:
-        return bool(np.all(self.values == self.values.round()))
+        return bool(np.all(self.seen == self.seen.round()))
 
     def label(self, level: int) -> str:
-        value = self.levels[level]
+        return self.written(self.levels[level])
+
+    def written(self, value: Any) -> str:
         if self.kind == "date":
             date = as_dates(value) if isinstance(value, float) else pd.Timestamp(value)
             return str(date).removesuffix(" 00:00:00")
-        return f"{value:.12g}" if isinstance(value, float) else str(value)
+        return f"{value:z.12g}" if isinstance(value, float) else str(value)
 
     def commonest(self, most: int) -> Variable:
         """The variable with only its reference and its most frequent levels."""
         if self.levels is None or len(self.levels) <= most:
             return self
-        counts = np.bincount(pd.Index(self.levels).get_indexer(self.values))
-        others = 1 + np.argsort(-counts[1:], kind="stable")[: most - 1]
+        others = 1 + np.argsort(-self.counts[1:], kind="stable")[: most - 1]
         return replace(self, levels=self.levels.take([0, *np.sort(others)]))
 
+    def from_commonest(self) -> Variable:
+        """The variable with its commonest level for a reference, if its own is rare beside that."""
+        if not self.is_factor or self.counts[0] >= RARE * self.counts.max():
+            return self
+        first = self.counts.argmax()
+        return replace(
+            self, levels=self.levels.take([first, *np.delete(range(len(self.levels)), first)])
+        )
 
-def as_dates(days: Any) -> Any:
-    return pd.to_datetime(np.rint(days * 86_400), unit="s")
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The rows at each of its levels."""
+        codes = pd.Index(self.levels).get_indexer(self.seen)
+        return np.bincount(codes[codes >= 0], minlength=len(self.levels))
 
 
-def as_days(values: pd.Index) -> np.ndarray:
-    """The inverse of `as_dates`. Numbers stay as they are."""
-    if isinstance(values, pd.DatetimeIndex):
-        return ((values - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy()
-    return values.to_numpy()
+def variables_of(fit: Posterior, of: Of = "mean", over: Subgroups | None = None) -> list[Variable]:
+    """The columns that have a part in a `Quantity` and that vary, in the formula's order.
 
-
-def variables_of(fit: Posterior, of: Of = "mean") -> list[Variable]:
-    """The columns that have a part in a `Quantity` and that vary, in the formula's order."""
-    design, layout = fit.training_rows("an average over them"), fit.encoder.layout
-    added, dropped = int(fit.encoder.adds_intercept), fit.redundancy.dropped
-    constant = dropped[np.ptp(design.X[:, dropped], axis=0) == 0]
+    Their values are those of the rows to average `over`, which by default are the training rows.
+    """
+    over, layout = over or Subgroups.training(fit), fit.encoder.layout
+    added, constant = int(fit.encoder.adds_intercept), fit.redundancy.dropped[:0]
+    if design := fit.design:
+        constant = fit.redundancy.dropped[np.ptp(design.X[:, fit.redundancy.dropped], axis=0) == 0]
     if layout is None:
-        found = [
-            _number(Variable(name, "number", x, np.array([j]), lambda _, values: values[:, None]))
-            for j, (name, x) in enumerate(zip(fit.encoder.terms, design.X.T, strict=True))
-            if j >= added
-        ]
+        found = [_of_array(fit, j, over.inputs.X) for j in range(added, fit.encoder.width)]
     else:
-        table, terms = Selection.of(design.table), defaultdict(list)
+        table, terms = over.table, defaultdict(list)
+        seen = table if over.is_training else _seen(fit, table)
         used = Quantity(fit.family, of).predictors
         for term in (term for term in layout.terms if term.owner.position in used):
             for name in columns_of(*term.term):
@@ -138,10 +155,35 @@ def variables_of(fit: Posterior, of: Of = "mean") -> list[Variable]:
             variable
             for name in fit.encoder.predictors
             if (name in terms or name in sloped) and name not in strata
-            for variable in _from_terms(name, terms[name], layout, table, added, groups)
+            for variable in _from_terms(name, terms[name], layout, table, seen, added, groups)
         ]
     active = (v for v in found if v.slopes or not np.isin(v.columns, constant).all())
     return [v for v in active if v.levels is None or len(v.levels) > 1]
+
+
+def _of_array(fit: Posterior, column: int, X: np.ndarray) -> Variable:
+    name, x = fit.encoder.terms[column], X[:, column]
+    seen = fit.design.X[:, column] if fit.design else np.array(_known_values(fit).get(name, x))
+    variable = Variable(name, "number", x, np.array([column]), lambda _, values: values[:, None])
+    return _number(replace(variable, training=seen))
+
+
+def _seen(fit: Posterior, table: Selection) -> Selection:
+    """The training rows. Without them, each column's levels stand in, or else its new values."""
+    if fit.design:
+        return Selection.of(fit.design.table)
+    columns = dict(table.columns)
+    for name, values in _known_values(fit).items():
+        if name in columns:
+            is_labelled = isinstance(columns[name], pd.Categorical)
+            columns[name] = pd.Categorical(values, values) if is_labelled else np.array(values)
+    return replace(table, columns=columns)
+
+
+def _known_values(fit: Posterior) -> dict[str, Any]:
+    """All the values that some columns had, as a fit without its rows knows them."""
+    flags = {name: [False, True] for name, kind in fit.encoder.types.items() if kind == "yes/no"}
+    return flags | (fit.saved_profile.values if fit.saved_profile else {}) | fit.encoder.levels
 
 
 def _parts(terms: Sequence[TermColumns]) -> list[Expression]:
@@ -153,6 +195,7 @@ def _from_terms(
     terms: list[TermColumns],
     layout: ColumnPlan,
     table: Selection,
+    seen: Selection,
     first: int,
     groups: Mapping[int, GroupEncoder],
 ) -> Iterator[Variable]:
@@ -178,8 +221,12 @@ def _from_terms(
     # The is.na within %in% is not the user's.
     asking = [p for p in parts if any(c.name in p.name for c in calls_to("is.na", p))]
     if any(_reads_value(part, name) for part in parts):
-        yield _with_values(variable, typical_for_missing(raw), parts, layout, table)
-    if name in columns_of(*calls_to("is.na", *asking)) and pd.isna(raw).any():
+        own = typical_for_missing(raw)
+        known = own if seen is table else typical_for_missing(seen.columns[name])
+        yield _with_values(variable, own, known, parts, layout, table)
+    if name in columns_of(*calls_to("is.na", *asking)) and (
+        pd.isna(raw).any() or pd.isna(seen.columns[name]).any()
+    ):
         yield _missingness(replace(variable, name=f"is.na({name})"), raw)
 
 
@@ -208,29 +255,33 @@ def _missingness(variable: Variable, raw: Any) -> Variable:
 
 
 def _with_values(
-    variable: Variable, raw: Any, parts: list[Expression], layout: ColumnPlan, table: Selection
+    variable: Variable,
+    raw: Any,
+    seen: Any,
+    parts: list[Expression],
+    layout: ColumnPlan,
+    table: Selection,
 ) -> Variable:
     name = variable.name
     factors = [c for c in calls_to("C", *parts) if name in columns_of(c) and not _jumps(c)]
     if isinstance(raw, pd.Categorical) or factors:
-        levels = pd.factorize(raw, sort=True)[1]
+        levels = pd.factorize(seen, sort=True)[1]
         coded = [p for p in parts if p.name in layout.levels and columns_of(p) == [name]]
         if coded:
             levels = _reference_first(levels, name, coded[0], layout, table)
         named = bool(factors) or is_factor(Column(name), raw)
-        return replace(variable, values=raw, levels=levels, is_factor=named)
+        return replace(variable, values=raw, training=seen, levels=levels, is_factor=named)
     values = evaluate(Column(name), _rows({name: raw}, table), {})
-    rooted = values.min() == 0 and any(map(_takes_root, parts))
-    return _number(replace(variable, values=values, smooth=not (rooted or any(map(_jumps, parts)))))
+    seen = values if seen is raw else evaluate(Column(name), _rows({name: seen}, table), {})
+    variable = replace(variable, values=values, training=seen)
+    rooted = variable.bounds[0] == 0 and any(map(_takes_root, parts))
+    return _number(replace(variable, smooth=not (rooted or any(map(_jumps, parts)))))
 
 
 def _number(variable: Variable) -> Variable:
     """A number with only two values has no slope between them, so they are compared."""
-    if np.isin(variable.values[:100], variable.bounds).all() and (
-        np.isin(variable.values, variable.bounds).all()
-    ):
-        return replace(variable, levels=np.unique(variable.bounds))
-    return variable
+    pair = two_values(variable.seen)
+    return variable if pair is None else replace(variable, levels=pair)
 
 
 def _reference_first(

@@ -17,7 +17,7 @@ from pmlcore.losses import Loss
 from pmlcore.nonparametric.risk_sets import has_intervals, rows_of
 from pmlcore.nonparametric.subjects import subjects
 from pmlcore.prediction.draws import PosteriorDraws
-from pmlcore.prediction.predicting import encode
+from pmlcore.prediction.rows import encode
 from pmlcore.selection.coarseness import are_coarse, as_steps, log_chances
 from pmlcore.selection.folds import Deal
 from pmlcore.selection.strata import are_matched, joined, lie_within, require_trained

@@ -22,7 +22,7 @@ from pmlcore.criticism.survival.proportional_hazards import (
 from pmlcore.nonparametric import concordance
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import sample_rows, training_times
-from pmlcore.prediction.effects import clearest_variables
+from pmlcore.prediction.changes import clearest_variables
 from pmlcore.prediction.quantities import Timed
 
 MOST_VARIABLES = 20

@@ -10,7 +10,7 @@ from pmlcore.pages.sections import effects as effects_section
 from pmlcore.pages.sections import findings, meta_analysis
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.pages.stated_effects import MOST_FINDINGS, StatedEffects
-from pmlcore.prediction.effects import Change
+from pmlcore.prediction.changes import Change
 from pmlcore.report import Answer, Block, Figures, Panel, forests
 from pmlcore.report.canvas import WIDE
 from pmlcore.report.digits import interval

@@ -9,7 +9,8 @@ from pmlcore.pages.ratios import varies_by_row
 from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
 from pmlcore.pages.sentences import is_negligible
 from pmlcore.pages.stated_effects import StatedEffects
-from pmlcore.prediction.effects import Change, curve_groups
+from pmlcore.prediction.changes import Change
+from pmlcore.prediction.curves import curve_groups
 from pmlcore.prediction.spans import Span
 from pmlcore.prediction.variables import Variable
 from pmlcore.report import Block, Figures, Folded, Section, Table

@@ -9,7 +9,7 @@ from pmlcore.pages.sections import groups, left_out, meta_analysis, prior, score
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.pages.stated_effects import MOST_FINDINGS, StatedEffects
 from pmlcore.posterior.training import is_time_to_event
-from pmlcore.prediction.effects import default_groups
+from pmlcore.prediction.population import default_groups
 from pmlcore.prediction.smooths import PartialEffect
 from pmlcore.report import Block, Finding, Findings, Text
 from pmlcore.report.digits import interval, ratios

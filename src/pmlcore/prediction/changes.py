@@ -1,0 +1,127 @@
+"""The change in each variable that a report states, and what it does to the mean prediction."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, product
+from typing import NamedTuple
+
+import numpy as np
+
+from pmlcore.io.labels import Label
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.training import has_events_in_exposure
+from pmlcore.prediction.averages import REPORT, average, outcomes
+from pmlcore.prediction.comparisons import between_levels, difference, slopes
+from pmlcore.prediction.contrasts import Contrast, of_step, switches
+from pmlcore.prediction.measuring import Effort, Quantities
+from pmlcore.prediction.population import default_groups
+from pmlcore.prediction.quantities import Of
+from pmlcore.prediction.subgroups import Subgroups
+from pmlcore.prediction.variables import Variable, variables_of
+
+STEPS = Effort(1e7, 0.2, draws=200)
+MOST_LEVELS = 12
+BEND = 0.15  # the share by which a step's change may differ from the step times the mean slope
+
+
+def in_ratios(fit: Posterior, of: Of = "mean") -> bool:
+    """Whether a report gives the factors by which a mean changes, in place of differences.
+
+    Survival times' exposures would change too. And a difference in counts over the population of
+    groups mostly shows how far above the known groups the highest ones may lie.
+    """
+    varies = fit.family.log_link and default_groups(fit) == "population"
+    return of == "mean" and (varies or has_events_in_exposure(fit))
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """A change in a variable, in words, and the mean change in the prediction that it brings."""
+
+    outcome: Label | None  # the class whose probability changes, if there are several
+    variable: Variable
+    words: str
+    estimate: float
+    sd: float
+    lower: float
+    upper: float
+
+    @property
+    def is_determined(self) -> bool:
+        return not np.isnan(self.estimate)
+
+    @property
+    def is_clear(self) -> bool:
+        return self.lower > 0 or self.upper < 0
+
+    @property
+    def clarity(self) -> float:
+        """Its sds from zero. A probability's bound shrinks the sd, but not the side nearer zero."""
+        nearer = self.estimate - self.lower if self.estimate > 0 else self.upper - self.estimate
+        return abs(self.estimate) / max(self.sd, nearer / 1.96) if self.sd > 0 else 0.0
+
+
+def changes(
+    fit: Posterior,
+    variables: Sequence[Variable],
+    of: Of = "mean",
+    contrasts: Mapping[Variable, Contrast] | None = None,
+    over: Subgroups | None = None,
+) -> list[Change]:
+    """Like `effects`, but a number moves by its contrast, or by a round step around each row.
+
+    If the report is `in_ratios`, they are changes in the log mean.
+    """
+    if contrasts is None:
+        contrasts = {v: of_step(v, step) for v, step in round_steps(fit, variables, of).items()}
+    of = "log_mean" if in_ratios(fit, of) else of
+    wanted = [difference(v, contrasts[v]) if v in contrasts else _switches(v) for v in variables]
+    owners = [v for v, each in zip(variables, wanted, strict=True) for _ in each.names]
+    table = average(fit, wanted, default_groups(fit), REPORT, of, over)
+    pairs = zip(product(outcomes(fit, of), owners), table.itertuples(), strict=True)
+    return [Change(outcome, variable, *row[:5]) for (outcome, variable), row in pairs]
+
+
+def round_steps(fit: Posterior, variables: Sequence[Variable], of: Of) -> dict[Variable, float]:
+    """Each number's step, shortened until the change that it brings agrees with `effects`.
+
+    A quarter of the change's sd is allowed too, or a slope near zero would never agree.
+    """
+    of = "log_mean" if in_ratios(fit, of) else of
+    numbers = [v for v in variables if v.levels is None]
+    steps, bent = {v: v.step for v in numbers}, [v for v in numbers if v.smooth]
+    while bent := [v for v in bent if v.shorter(steps[v]) < steps[v]]:
+        pairs = ((difference(v, of_step(v, steps[v])), slopes([v])) for v in bent)
+        wanted = [each for pair in pairs for each in pair]
+        table = average(fit, wanted, default_groups(fit), STEPS, of)
+        found = table[["estimate", "sd"]].to_numpy().reshape(-1, len(bent), 2, 2)
+        (change, slope), (sd, _) = found.transpose(3, 2, 0, 1)
+        gaps = np.abs(slope * [steps[v] for v in bent] - change)
+        allowed = (BEND * np.abs(change) + sd / 4).max(axis=0)
+        bent = list(compress(bent, gaps.max(axis=0) > allowed))
+        steps |= {v: v.shorter(steps[v]) for v in bent}
+    return steps
+
+
+def _switches(variable: Variable) -> Quantities:
+    """A number with two values goes from one to the other, however far apart they are."""
+    return replace(between_levels(replace(variable, is_factor=True)), names=switches(variable))
+
+
+class Clearest(NamedTuple):
+    """Some of a fit's `total` variables, each with the most sds that a term of it is from zero."""
+
+    clarity: dict[Variable, float]
+    total: int
+
+
+def clearest_variables(fit: Posterior, most: int, of: Of = "mean") -> Clearest:
+    errors, variables = fit.result.values.std(axis=(0, 1)), variables_of(fit, of)
+    errors[fit.layout.listed] = fit.summary()["sd"]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        sds = np.nan_to_num(np.abs(fit.centre / errors))
+    by_column = fit.redundancy.expand(np.atleast_2d(fit.unpack(sds)[0]).max(axis=0))
+    clarity = np.array([by_column[variable.columns].max(initial=0) for variable in variables])
+    chosen = np.sort(np.argsort(-clarity, kind="stable")[:most])
+    found = {variables[j].commonest(MOST_LEVELS): clarity[j] for j in chosen}
+    return Clearest(found, len(variables))

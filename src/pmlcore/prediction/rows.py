@@ -1,0 +1,64 @@
+"""From a table to the rows of the design that are predicted, and back to a table."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.design import DesignRows, Rows
+from pmlcore.design.groups import NEW
+from pmlcore.posterior import Posterior
+from pmlcore.prediction.novelty import novelties
+from pmlcore.prediction.population import regrouped, require_choice
+
+Given = Mapping[str, Any] | None  # numbers for the new rows' offset or trials
+
+
+def encode_whole(fit: Posterior, data: Any, groups: str, **needs: Any) -> Rows:
+    """The complete rows, with warnings for those that go beyond the training rows."""
+    require_choice(groups)
+    rows = fit.encoder.encode(data, grouped=groups == "own", **needs)
+    for warning in novelties(fit, rows, own_groups=groups == "own"):
+        warnings.warn(warning, stacklevel=6)
+    return rows
+
+
+def encode(fit: Posterior, data: Any, groups: str, **needs: Any) -> Rows:
+    """The same with only the kept columns, and with the effects that `groups` asks for."""
+    rows = encode_whole(fit, data, groups, **needs)
+    return replace(rows, inputs=regrouped(fit.kept_columns(rows.inputs), groups))
+
+
+def apart(fit: Posterior, rows: Rows, groups: str) -> DesignRows:
+    """The rows' inputs, in which each new level that they name has an effect of its own."""
+    if groups != "own" or rows.table is None:
+        return rows.inputs
+    terms = (
+        replace(own, new_levels=term.numbered(rows.table)) if (own.codes == NEW).any() else own
+        for term, own in zip(fit.encoder.groups, rows.inputs.groups, strict=True)
+    )
+    return replace(rows.inputs, groups=tuple(terms))
+
+
+def on_all_rows(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
+    """Put NaN in the rows that had a missing value."""
+    if not rows.complete.all():
+        table = table.set_axis(np.flatnonzero(rows.complete)).reindex(range(len(rows.index)))
+    return table.set_axis(rows.index)
+
+
+def ordered_index(keys: Sequence[pd.Index]) -> pd.MultiIndex:
+    """With its labels in order of appearance, which lets pandas slice it without a warning."""
+    codes, labels = zip(*(key.factorize() for key in keys), strict=True)
+    return pd.MultiIndex(labels, codes, names=[key.name for key in keys])
+
+
+def stacked(wide: pd.DataFrame, kinds: pd.Index, columns: Any) -> pd.DataFrame:
+    """From the `columns` of each kind side by side, a row for each row and kind."""
+    repeated = wide.index.repeat(len(kinds))
+    index = repeated.rename("row") if repeated.names == [None] else repeated
+    table = pd.DataFrame(wide.to_numpy().reshape(-1, len(columns)), index, columns)
+    return table.set_index(kinds[np.tile(np.arange(len(kinds)), len(wide))], append=True)
