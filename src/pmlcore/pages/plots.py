@@ -32,7 +32,6 @@ from pmlcore.posterior.training import has_classes, is_binary, responses, sample
 from pmlcore.prediction.changes import clearest_variables
 from pmlcore.prediction.curves import Curves, curves
 from pmlcore.prediction.draws import thinned
-from pmlcore.prediction.meta_analysis import Studies, is_meta_analysis
 from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.smooths import smooths_of
 from pmlcore.prediction.variables import Variable, variables_of

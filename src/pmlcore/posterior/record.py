@@ -19,6 +19,7 @@ from pmlcore.posterior.baseline import MOST_STRATA, draw_baseline, require_few_s
 from pmlcore.posterior.follow_up import FollowUp
 from pmlcore.posterior.groups import GroupDraws, group_effects
 from pmlcore.posterior.named_draws import NamedDraws
+from pmlcore.posterior.profile import Profile
 from pmlcore.posterior.provenance import Provenance
 from pmlcore.posterior.specification import Specification
 from pmlcore.posterior.summary import as_ratios, point_estimate, summarize
@@ -46,6 +47,7 @@ class Posterior:
     saved_provenance: Provenance | None = None
     kept_model: Model | None = None  # that of a partitioned table, which is small and dear to build
     saved_baseline: Baseline | None = None
+    saved_profile: Profile | None = None
     follow_up: FollowUp | None = None  # if the response is written Surv(...)
 
     # What was fitted
@@ -258,11 +260,21 @@ class Posterior:
 
     # The training rows
 
+    @cached_property
+    def profile(self) -> Profile:
+        """Averages over the training rows. They take a pass, when they are first needed."""
+        if self.saved_profile:
+            return self.saved_profile
+        return Profile.of(self.training_rows("their average"), self.groups)
+
     def without_rows(self) -> Self:
         """The record that a saved file would give."""
         kept = self.follow_up and self.follow_up.strata <= MOST_STRATA and self.family.has_baseline
         baseline = self.baseline if kept else None
-        return replace(self, design=None, kept_model=None, saved_baseline=baseline)
+        profile = self.profile if self.design else self.saved_profile
+        return replace(
+            self, design=None, kept_model=None, saved_baseline=baseline, saved_profile=profile
+        )
 
     def training_rows(self, purpose: str) -> Design:
         """The design, which a loaded fit has only if it was given its data."""

@@ -15,6 +15,7 @@ from pmlcore.families.baseline import Baseline
 from pmlcore.inference import ClosedForm, Result
 from pmlcore.model import Layout, Redundancy
 from pmlcore.posterior.follow_up import FollowUp
+from pmlcore.posterior.profile import Profile
 from pmlcore.posterior.provenance import Provenance
 from pmlcore.posterior.record import Posterior
 from pmlcore.posterior.specification import Specification
@@ -72,7 +73,11 @@ def to_stored(fit: Posterior, statistics: dict[str, float]) -> Stored:
     }
     if fit.follow_up:
         state["follow_up"] = asdict(fit.follow_up)
-    if baseline := fit.without_rows().saved_baseline:
+    light = fit.without_rows()
+    if profile := light.saved_profile:
+        parts["profile"] = {name: x for name, x in vars(profile).items() if name != "values"}
+        state["values"] = profile.values
+    if baseline := light.saved_baseline:
         parts["baseline"] = {name: x for name, x in vars(baseline).items() if name != "seed"}
     if fit.groups:
         state["effects_every"] = result.effects_every
@@ -122,6 +127,9 @@ def fields_from_stored(stored: Stored) -> dict[str, Any]:
     return {
         "specification": specification,
         "saved_baseline": Baseline(**baseline, seed=seed) if baseline else None,
+        "saved_profile": Profile(**part("profile"), values=state["values"])
+        if "values" in state
+        else None,
         "follow_up": FollowUp(**state["follow_up"]) if "follow_up" in state else None,
         "encoder": encoder,
         "layout": layout,

@@ -15,6 +15,7 @@ from pmlcore.prediction.population import regrouped
 from pmlcore.prediction.predictive import OverDraws
 from pmlcore.prediction.quantities import Quantity
 
+SMALL = 1e-3  # of a parameter's sd, to take a derivative
 STRIDE = 0.05  # of a logarithm, for a median, which may rise in steps
 
 # From a piece and its linear predictors to values (..., row, point).
@@ -26,12 +27,14 @@ class ExpandedPoints(ParameterPoints):
     """Parameter values with a coefficient for every design column, which is 0 if it is redundant.
 
     The first point is the estimate. `groups` is as in `predict`, and the predictions are of the
-    `quantity`. `moves` (column, point) are added to the coefficients.
+    `quantity`. `moves` (column, point) are added to the coefficients, and a `nudge` to the
+    family's parameter at its position.
     """
 
     groups: str
     quantity: Quantity
     moves: np.ndarray | None = None
+    nudge: tuple[int, float] | None = None
 
     def some(self, places: np.ndarray | list[int]) -> Self:
         return replace(self, points=self.points[places], chosen=self.chosen[places])
@@ -39,6 +42,15 @@ class ExpandedPoints(ParameterPoints):
     @cached_property
     def centre(self) -> Self:
         return self.some([0])
+
+    @cached_property
+    def nudged(self) -> list[tuple[Self, np.ndarray]]:
+        """The estimate with each parameter of the family nudged, and the points in such nudges."""
+        found, matter = [], self.quantity.of != "mean" or self.fit.family.base.mean_parameters
+        for k, own in enumerate(self.coefficients[1] if matter else ()):
+            if step := SMALL * own.std():
+                found.append((replace(self.centre, nudge=(k, step)), (own - own[0]) / step))
+        return found
 
     @property
     def is_linear(self) -> bool:
@@ -58,6 +70,8 @@ class ExpandedPoints(ParameterPoints):
         every = np.moveaxis(every, 0, -2)
         if self.moves is not None:
             every = every + self.fit.by_predictor(self.moves, self.fit.encoder.owners)
+        if self.nudge:
+            parameters[self.nudge[0]] += self.nudge[1]
         return every, parameters
 
 
@@ -158,7 +172,7 @@ class Piece:
 
 @dataclass(frozen=True, eq=False)
 class Tangent(Piece):
-    """The same sums, to first order in the linear predictors around the estimate.
+    """The same sums, to first order in the linear predictors and the family's parameters.
 
     Only the estimate meets each row. The other points meet a weighted sum of the rows.
     """
@@ -168,7 +182,9 @@ class Tangent(Piece):
 
     def _sums(self, values: OfRows, weights: np.ndarray, part: Part) -> np.ndarray:
         centre, eta = self._centre, self._centre._eta_with(part)
-        total = weights @ values(centre, eta)
+        total = at_centre = weights @ values(centre, eta)
+        for nudged, distances in self._nudged:
+            total = total + (weights @ values(nudged, eta) - at_centre) * distances
         derivatives = centre._derivatives(values, eta)
         for k, derivative in zip(self.at.quantity.predictors, derivatives, strict=True):
             scaled = derivative.mT * weights
@@ -186,6 +202,12 @@ class Tangent(Piece):
             shift = self.at.shift(term, replace(own, Z=Z), weights)
             total += shift[k] if shift.ndim == 3 else shift
         return total
+
+    @cached_property
+    def _nudged(self) -> list[tuple[Piece, np.ndarray]]:
+        return [
+            (Piece(at, self.inputs, self.weights), distances) for at, distances in self.at.nudged
+        ]
 
     @cached_property
     def _centre(self) -> Piece:

@@ -37,7 +37,7 @@ class Variable:
 
     Attributes:
         values: in each row. A typical one stands in where it is missing.
-        training: its values in the training rows, if `values` are those of other rows.
+        training: its values in the training rows, or its levels there, if either is known.
         columns: those of the design that it has a part in, redundant ones too.
         design: those columns in some rows, given other values for it there, or one for them all.
         levels: the values that are compared, with the reference first, if it has no slope.
@@ -143,7 +143,7 @@ def variables_of(fit: Posterior, of: Of = "mean", over: Subgroups | None = None)
         found = [_of_array(fit, j, over.inputs.X) for j in range(added, fit.encoder.width)]
     else:
         table, terms = over.table, defaultdict(list)
-        seen = table if over.is_training else _seen(fit, table)
+        seen = table.columns if over.is_training else _seen(fit, table)
         used = Quantity(fit.family, of).predictors
         for term in (term for term in layout.terms if term.owner.position in used):
             for name in columns_of(*term.term):
@@ -163,27 +163,28 @@ def variables_of(fit: Posterior, of: Of = "mean", over: Subgroups | None = None)
 
 def _of_array(fit: Posterior, column: int, X: np.ndarray) -> Variable:
     name, x = fit.encoder.terms[column], X[:, column]
-    seen = fit.design.X[:, column] if fit.design else np.array(_known_values(fit).get(name, x))
+    seen = fit.design.X[:, column] if fit.design else _known_values(fit).get(name)
     variable = Variable(name, "number", x, np.array([column]), lambda _, values: values[:, None])
-    return _number(replace(variable, training=seen))
+    return _number(replace(variable, training=None if seen is None else np.asarray(seen)))
 
 
-def _seen(fit: Posterior, table: Selection) -> Selection:
-    """The training rows. Without them, each column's levels stand in, or else its new values."""
+def _seen(fit: Posterior, table: Selection) -> Mapping[str, Any]:
+    """The training rows' columns. Without them, the levels stand in for those that have any."""
     if fit.design:
-        return Selection.of(fit.design.table)
-    columns = dict(table.columns)
-    for name, values in _known_values(fit).items():
-        if name in columns:
-            is_labelled = isinstance(columns[name], pd.Categorical)
-            columns[name] = pd.Categorical(values, values) if is_labelled else np.array(values)
-    return replace(table, columns=columns)
+        return Selection.of(fit.design.table).columns
+    return {
+        name: pd.Categorical(x, x)
+        if isinstance(table.columns[name], pd.Categorical)
+        else np.array(x)
+        for name, x in _known_values(fit).items()
+        if name in table.columns
+    }
 
 
 def _known_values(fit: Posterior) -> dict[str, Any]:
     """All the values that some columns had, as a fit without its rows knows them."""
     flags = {name: [False, True] for name, kind in fit.encoder.types.items() if kind == "yes/no"}
-    return flags | (fit.saved_profile.values if fit.saved_profile else {}) | fit.encoder.levels
+    return flags | fit.profile.values | fit.encoder.levels
 
 
 def _parts(terms: Sequence[TermColumns]) -> list[Expression]:
@@ -195,7 +196,7 @@ def _from_terms(
     terms: list[TermColumns],
     layout: ColumnPlan,
     table: Selection,
-    seen: Selection,
+    seen: Mapping[str, Any],
     first: int,
     groups: Mapping[int, GroupEncoder],
 ) -> Iterator[Variable]:
@@ -222,10 +223,16 @@ def _from_terms(
     asking = [p for p in parts if any(c.name in p.name for c in calls_to("is.na", p))]
     if any(_reads_value(part, name) for part in parts):
         own = typical_for_missing(raw)
-        known = own if seen is table else typical_for_missing(seen.columns[name])
+        known = (
+            own
+            if seen.get(name) is raw
+            else typical_for_missing(seen[name])
+            if name in seen
+            else None
+        )
         yield _with_values(variable, own, known, parts, layout, table)
     if name in columns_of(*calls_to("is.na", *asking)) and (
-        pd.isna(raw).any() or pd.isna(seen.columns[name]).any()
+        pd.isna(raw).any() or pd.isna(seen.get(name, raw)).any()
     ):
         yield _missingness(replace(variable, name=f"is.na({name})"), raw)
 
@@ -265,14 +272,15 @@ def _with_values(
     name = variable.name
     factors = [c for c in calls_to("C", *parts) if name in columns_of(c) and not _jumps(c)]
     if isinstance(raw, pd.Categorical) or factors:
-        levels = pd.factorize(seen, sort=True)[1]
+        levels = pd.factorize(raw if seen is None else seen, sort=True)[1]
         coded = [p for p in parts if p.name in layout.levels and columns_of(p) == [name]]
         if coded:
             levels = _reference_first(levels, name, coded[0], layout, table)
         named = bool(factors) or is_factor(Column(name), raw)
         return replace(variable, values=raw, training=seen, levels=levels, is_factor=named)
     values = evaluate(Column(name), _rows({name: raw}, table), {})
-    seen = values if seen is raw else evaluate(Column(name), _rows({name: seen}, table), {})
+    if seen is not None:
+        seen = values if seen is raw else evaluate(Column(name), _rows({name: seen}, table), {})
     variable = replace(variable, values=values, training=seen)
     rooted = variable.bounds[0] == 0 and any(map(_takes_root, parts))
     return _number(replace(variable, smooth=not (rooted or any(map(_jumps, parts)))))
@@ -280,7 +288,7 @@ def _with_values(
 
 def _number(variable: Variable) -> Variable:
     """A number with only two values has no slope between them, so they are compared."""
-    pair = two_values(variable.seen)
+    pair = None if variable.training is None else two_values(variable.training)
     return variable if pair is None else replace(variable, levels=pair)
 
 
