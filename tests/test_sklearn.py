@@ -1,7 +1,9 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.special import softmax
 from sklearn.linear_model import BayesianRidge, LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -155,3 +157,31 @@ def test_a_regressor_of_amounts_predicts_their_mean(family):
     gaps = model.predict([[0], [1]]) - halves.mean(axis=1)
     assert (np.abs(gaps) < 3 * halves.std(axis=1) / 1000**0.5).all()
     assert model.coef_[0] == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_dataframes_names_are_the_terms(fit_intercept, tmp_path):
+    X, y = linear()
+    table = pd.DataFrame(X, columns=["x1", "y", "floor area"])
+    named, plain = (
+        BayesianRegressor(fit_intercept=fit_intercept, random_state=1).fit(x, y) for x in (table, X)
+    )
+    assert named.fit_.terms == ["Intercept"] * fit_intercept + [*table]
+    np.testing.assert_allclose(named.fit_.summary()["estimate"], plain.fit_.summary()["estimate"])
+    named.fit_.save(tmp_path / "fit.nc")
+    loaded = pml.load(tmp_path / "fit.nc", data=(table, y))
+    assert loaded.terms == named.fit_.terms
+    np.testing.assert_allclose(loaded.predict(table.iloc[:, ::-1])["estimate"], plain.predict(X))
+
+
+def test_sparse_features_give_the_dense_answer(monkeypatch):
+    monkeypatch.setattr("pmlcore.sklearn.PIECE_CELLS", 150)
+    X, y = labelled(3)
+    X = X * (X > 0.5)
+    ours, dense = (BayesianClassifier(random_state=1).fit(x, y) for x in (sparse.csc_array(X), X))
+    np.testing.assert_allclose(ours.predict_proba(sparse.coo_matrix(X)), dense.predict_proba(X))
+
+
+def test_sparse_features_that_would_fill_the_memory_are_refused():
+    with pytest.raises(pml.DataError, match="1,000,000 columns would need"):
+        BayesianRegressor().fit(sparse.eye_array(10**6), np.arange(10.0**6))

@@ -123,15 +123,16 @@ def fit(
     roles |= (sampling := {"weights": weights, "cluster": cluster, "strata": strata})
     roles |= family.roles if family else {}
     table = as_partitions(data) if is_partitioned(data) else None
-    _require_table_for(missing, partitioned=table is not None, arrays=isinstance(data, _Arrays))
+    _require_table_for(missing, partitioned=table is not None, arrays=isinstance(data, Arrays))
     with progress_bar.showing(progress):
         if table is not None:
             _refuse_survey(sampling)
             linear = family.linear if family else may_be_numbers(formula, table)
             _require_partitionable(family, linear, prior, method)
             design: Design = first_pass(formula, table, roles, threads)
-        elif isinstance(data, _Arrays):
-            design = design_from_arrays(data.X, data.y, roles)
+        elif isinstance(data, Arrays):
+            design = design_from_arrays(data.X, data.y, roles, terms=data.terms)
+            design = design.with_intercept() if data.adds_intercept else design
         else:
             design = build_design(formula, data, roles=roles, missing=missing)
         family = family or chosen_family(design, method, prior, scale_prior, group_prior)
@@ -148,7 +149,7 @@ def fit(
                 raise
             fitted = fit_design(design, replace(specification, family=family.limit), seconds)
 
-    caller = 4 if isinstance(data, _Arrays) else 3
+    caller = 4 if isinstance(data, Arrays) else 3
     enforce_checks(fitted, fitted.result.advice, promised=promises, stacklevel=caller)
     return fitted
 
@@ -162,14 +163,16 @@ def fit_arrays(X: Any, y: Any, **options: Any) -> Fit:
     if unknown := [name for name in options if name not in known]:
         hint = suggestion(unknown[0], known)
         raise TypeError(f"fit_arrays() has no option {unknown[0]!r}. {hint}")
-    return fit("", _Arrays(X, y), **options)
+    return fit("", Arrays(X, y), **options)
 
 
-class _Arrays(NamedTuple):
+class Arrays(NamedTuple):
     """What `fit_arrays` gives `fit` in place of a table, for which no formula is read."""
 
     X: Any
     y: Any
+    terms: tuple[str, ...] = ()
+    adds_intercept: bool = False
 
 
 def chosen_seed(seed: int | None) -> int:

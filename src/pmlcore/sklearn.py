@@ -1,19 +1,24 @@
-"""scikit-learn estimators on `fit_arrays`. They need `pip install 'pmlcore[sklearn]'`."""
+"""scikit-learn estimators on `pml.fit`. They need `pip install 'pmlcore[sklearn]'`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from joblib import effective_n_jobs
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pmlcore import fitting
+from pmlcore.design.arrays import after_ones
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families import FAMILIES, Family, Multinomial, Ordinal
-from pmlcore.fitting import fit_arrays
+from pmlcore.memory import memory_bytes
 from pmlcore.priors import PRIORS, Default, HalfStudentT, Prior, ScalePrior
 from pmlcore.priors.scales import ScaleForm
 from pmlcore.priors.shrinkage import ScaleMixture
@@ -22,6 +27,8 @@ __all__ = ["BayesianClassifier", "BayesianRegressor"]
 
 LINKS = ("logit", "probit", "cloglog")
 NOISE_FLOOR = 1e-6  # as a share of the sd of y
+DENSE_COPIES = 4  # of X, that a fit may hold at once
+PIECE_CELLS = 2**22  # of a sparse X, that are dense at once in a prediction
 
 
 @dataclass(frozen=True)
@@ -49,32 +56,64 @@ class _Estimator(BaseEstimator):
     random_state: Any = None
     n_jobs: int | None = None
 
-    def _design(self, X: np.ndarray) -> np.ndarray:
-        """The intercept comes first, so that no constant feature can take its place."""
-        return np.column_stack([np.ones(len(X)), X]) if self.fit_intercept else X
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
-    def _new_rows(self, X: Any) -> np.ndarray:
+    @property
+    def _names(self) -> tuple[str, ...]:
+        """The features' own, if they came with distinct ones."""
+        names = tuple(getattr(self, "feature_names_in_", ()))
+        if self.fit_intercept:
+            names = tuple("Intercept (column)" if name == "Intercept" else name for name in names)
+        return names if len(set(names)) == len(names) else ()
+
+    def _dense(self, X: Any) -> np.ndarray:
+        """X as `fit_` takes it. Among features without names, x0 is the intercept."""
+        X = X.toarray() if sparse.issparse(X) else X
+        return after_ones(X) if self.fit_intercept and not self._names else X
+
+    def _predicted(self, X: Any, predict: Callable[[np.ndarray], pd.DataFrame]) -> np.ndarray:
         check_is_fitted(self)
-        return self._design(validate_data(self, X, reset=False))
+        X = validate_data(self, X, reset=False, accept_sparse="csr")
+        rows, columns = X.shape
+        step = max(PIECE_CELLS // columns, 1) if sparse.issparse(X) else rows
+        return np.vstack([predict(self._dense(X[k : k + step])) for k in range(0, rows, step)])
 
-    def _fit(self, X: np.ndarray, y: np.ndarray, **model: Any) -> np.ndarray:
+    def _fit(self, X: Any, y: np.ndarray, **model: Any) -> np.ndarray:
         """Set `fit_`, and return a row (intercept, *slopes) for each linear predictor."""
-        seed = self.random_state
-        fit = fit_arrays(
-            self._design(X),
-            y,
-            prior=self.prior,
+        if sparse.issparse(X):
+            _require_room(*X.shape)
+        seed, names = self.random_state, self._names
+        seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        model |= {"prior": self.prior, "seed": seed}
+        fit = fitting.fit(
+            "",
+            fitting.Arrays(self._dense(X), y, names, self.fit_intercept and bool(names)),
             method=self.method,
             draws=self.draws,
-            seed=seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31),
             threads=effective_n_jobs(self.n_jobs),
             progress=False,
             **model,
         )
+        if isinstance(noise := fit.specification.scale_prior, FlooredHalfT):  # Files know no floor.
+            plain = replace(fit.specification, scale_prior=HalfStudentT(noise.df, noise.scale))
+            fit = replace(fit, specification=plain)
         # An estimator is pickled and passed around, so it must not carry the training rows.
         self.fit_ = replace(fit, design=None, saved_provenance=fit.provenance)
         beta = fit.redundancy.expand(np.atleast_2d(fit.layout.split(fit.centre)["beta"]).T).T
         return beta if self.fit_intercept else np.column_stack([np.zeros(len(beta)), beta])
+
+
+def _require_room(rows: int, columns: int) -> None:
+    if (size := 8 * DENSE_COPIES * rows * columns) > (available := memory_bytes()):
+        raise DataError(
+            f"A sparse X is fitted as a dense one. Its {rows:,} rows and {columns:,} columns would "
+            f"need {size / 1e9:,.1f} GB, and this process may use {available / 1e9:,.1f} GB. Keep "
+            "fewer features, as with SelectKBest or TruncatedSVD. If they code a factor, give "
+            "that column itself to pml.fit, which keeps its levels as indices."
+        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -95,7 +134,8 @@ class BayesianRegressor(RegressorMixin, _Estimator):
     Attributes:
         coef_: the estimates of the slopes, one for each feature.
         intercept_: the estimate of the intercept.
-        fit_: the `Fit`, without its rows. Its term x0 is the intercept, if there is one.
+        fit_: the `Fit`, without its rows. Its terms are "Intercept" and a DataFrame's column
+            names. Without names they are x0, x1 and so on, and x0 is any intercept.
     """
 
     family: str | Family = "gaussian"
@@ -103,7 +143,7 @@ class BayesianRegressor(RegressorMixin, _Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to features X and numbers y."""
-        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2)
+        X, y = validate_data(self, X, y, accept_sparse="csr", y_numeric=True, ensure_min_samples=2)
         y, family, noise = y.astype(float), FAMILIES.resolve(self.family), self.scale_prior
         if isinstance(family, Ordinal | Multinomial):
             raise ModelError(f"The {family.name} family is for classes. Use pml.fit.")
@@ -119,9 +159,8 @@ class BayesianRegressor(RegressorMixin, _Estimator):
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The expected response and, with `return_std`, the sd of a new observation."""
-        rows = self._new_rows(X)
-        table = self.fit_.predict(rows, of="outcome" if return_std else "mean")
-        mean, sd = (table[name].to_numpy(copy=True) for name in ("estimate", "sd"))
+        of = "outcome" if return_std else "mean"
+        mean, sd = self._predicted(X, lambda rows: self.fit_.predict(rows, of)).T[:2].copy()
         return (mean, sd) if return_std else mean
 
 
@@ -145,7 +184,7 @@ class BayesianClassifier(ClassifierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to features X and labels y."""
-        X, y = validate_data(self, X, y)
+        X, y = validate_data(self, X, y, accept_sparse="csr")
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) == 1:
@@ -164,8 +203,7 @@ class BayesianClassifier(ClassifierMixin, _Estimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probabilities (row, class), in the order of `classes_`."""
-        rows = self._new_rows(X)
-        return self.fit_.predict_proba(rows).to_numpy(copy=True)
+        return self._predicted(X, lambda rows: self.fit_.predict_proba(rows))
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class."""

@@ -185,16 +185,20 @@ def design_from_arrays(
     y: Any,
     roles: Mapping[str, Any] | None = None,
     conventions: Mapping[str, Any] | None = None,
+    terms: tuple[str, ...] = (),
 ) -> Design:
-    """Use X as given, with no intercept added and the terms x0, x1, and so on."""
+    """Use X as given, with no intercept added. The `terms` are by default x0, x1, and so on."""
     X, labels, names = as_matrix(X), row_labels(X), column_labels(X)
+    if terms and len(terms) != X.shape[1]:
+        raise DataError(f"X has {X.shape[1]:,} columns, but the fit has {len(terms):,}.")
     y = as_response(y, len(X), labels, conventions=conventions)
     texts, arrays = split_roles(roles or {})
     if named := [role for role, text in texts.items() if text not in arrays]:
         raise DataError(
             f"Arrays have no column {texts[named[0]]!r} for `{named[0]}`. Use a formula."
         )
-    encoder = replace(Encoder.for_arrays(X.shape[1], kind_of(y)), roles=texts, header=names)
+    encoder = Encoder.for_arrays(X.shape[1], kind_of(y), terms)
+    encoder = replace(encoder, roles=texts, header=terms or names)
     rows, kept, dropped = complete_array_rows(X, y, arrays, labels)
     require_rows(len(kept), int(kept.sum()), dropped)
     rows, kept = occurring(encoder.expressions, rows, kept)
@@ -222,7 +226,7 @@ def _array_table(
     X: np.ndarray, y: pd.Series, terms: tuple[str, ...], beside: dict[str, np.ndarray]
 ) -> pd.DataFrame:
     table = pd.DataFrame(X, index=y.index, columns=list(terms), copy=False)
-    table.insert(0, "y", y)
+    table.insert(0, "y", y, allow_duplicates=True)
     return table.assign(**beside)
 
 

@@ -106,10 +106,11 @@ class Encoder:
         return replace(encoder, groups=group_encoders(formula, groups, layout), further=further)
 
     @classmethod
-    def for_arrays(cls, columns: int, response: Kind) -> Self:
-        """The encoder of a matrix that is used as given."""
-        terms = tuple(f"x{j}" for j in range(columns))
-        return cls(terms, {"y": response, **dict.fromkeys(terms, "number")})
+    def for_arrays(cls, columns: int, response: Kind, names: tuple[str, ...] = ()) -> Self:
+        """The encoder of a matrix that is used as given. Its terms are x0, x1, or the `names`."""
+        terms = names or tuple(f"x{j}" for j in range(columns))
+        types: dict[str, Kind] = dict.fromkeys(["y", *terms], "number")
+        return cls(terms, types | {"y": response})
 
     def with_learned(self, learned: Mapping[str, Transform]) -> Self:
         """The encoder with other transforms, which give the same unpenalized columns."""
@@ -352,8 +353,9 @@ class Encoder:
             if state["formula"] is None:
                 require(len(state["terms"]) > 0, "it has no terms")
                 width = len(state["terms"]) - adds_intercept
-                encoder = cls.for_arrays(width, saved.types(state, ("y",))["y"])
                 header, conventions = saved.header(state, width), dict(saved.conventions(state))
+                names = header if list(header) == state["terms"][adds_intercept:] else ()
+                encoder = cls.for_arrays(width, saved.types(state, ("y",))["y"], names)
                 encoder = replace(encoder, header=header, conventions=conventions)
             else:
                 formula = saved.formula(state)

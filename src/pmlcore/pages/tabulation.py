@@ -129,7 +129,7 @@ def _estimates(
                 "se": f"({row.sd})",
                 "p_value": _p_value(getattr(row, "p_value", "")),
             }
-            for line, text in zip(lines, [row.estimate, *map(texts.get, below)], strict=True):
+            for line, text in zip(lines, [row.estimate, *(texts[x] for x in below)], strict=True):
                 line[column] = text
     return [row for key in sorted(cells, key=lambda key: key[0]) for row in cells[key]]
 

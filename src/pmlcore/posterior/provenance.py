@@ -47,7 +47,8 @@ class Provenance:
             options |= {"learned": bases, "indexed": encoder.indexed}
             design = build_design(encoder.formula, data, **options)
         elif isinstance(data, tuple) and len(data) == 2:
-            design = design_from_arrays(*data, conventions=encoder.conventions)
+            X, y = data
+            design = design_from_arrays(X, y, None, encoder.conventions, encoder.predictors)
         else:
             raise DataError("This fit was made on arrays, so give the data as a pair (X, y).")
         if encoder.adds_intercept:
