@@ -11,6 +11,7 @@ FORMATS = {
     "ess_tail": "{:,.0f}",
     "r_hat": "{:.3f}",
     "p_value": "{:.2g}",
+    "probability": "{:.3f}",
     **dict.fromkeys(["elpd", "se", "elpd_diff", "se_diff", "p_loo", "bits"], "{:z,.1f}"),
     **dict.fromkeys(["log_evidence", "weight", "prior_share"], "{:,.2f}"),
     **dict.fromkeys(["weaker_sds", "stronger_sds"], "{:z.2f}"),
