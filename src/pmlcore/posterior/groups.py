@@ -101,9 +101,9 @@ class GroupDraws:
             matrix = sparse.csr_array(np.atleast_2d(weights)) @ matrix
         if draws is None:
             return matrix @ self.table
+        if len(draws) == 1 or np.all(draws == MEAN):
+            return matrix @ self.at(draws)
         at_mean = (matrix @ self.means)[:, None]
-        if np.all(draws == MEAN):
-            return at_mean
         return np.where(draws == MEAN, at_mean, (matrix @ self.table)[:, draws])
 
     def highest(self, Z: np.ndarray) -> np.ndarray:
