@@ -26,6 +26,7 @@ nav:
       - Mixtures: mixtures.md
       - Partitioned tables: partitioned.md
   - Results:
+      - Questions to a fit: questions.md
       - The report: report.md
       - Model choice: model-choice.md
       - Losses and risk: risk.md

@@ -13,6 +13,7 @@ from pmlcore import losses
 from pmlcore.criticism.evidence import evidence_to_save, log_evidence
 from pmlcore.criticism.explained_variance import icc, r2
 from pmlcore.criticism.exporting import to_arviz
+from pmlcore.criticism.hypotheses import hypothesis
 from pmlcore.criticism.loo import Loo, loo
 from pmlcore.criticism.prior_predictive import prior_predictive
 from pmlcore.criticism.residuals import residuals
@@ -85,6 +86,16 @@ class Fit(Posterior, Shown):
 
         question = Question(variables, scale, pairwise, groups, of, time)
         return Legible(effects(self, question, level, data, by, at, weights, given))
+
+    def hypothesis(self, *hypotheses: Any, level: float = 0.95) -> pd.DataFrame:
+        """For each of some texts, such as "dose + dose:sex[T.male] > 0", left minus right.
+
+        They use the names of `summary()`, and may come in a list, or in a dict by label. Beside
+        its columns is the `probability` of an inequality. That of an equality is the posterior's
+        share that lies further out than it. "mle" and "reml" give a `p_value` instead, by the
+        delta method. "region = 0" for a whole term, or "a = b = 0", is a joint test.
+        """
+        return Legible(hypothesis(self, hypotheses, level))
 
     def r2(self, level: float = 0.95, *, latent: bool = False) -> pd.DataFrame:
         """The share of the training rows' variance that is explained, with its interval.
