@@ -328,7 +328,7 @@ def test_times_to_an_event_are_ranked_decided_and_predicted(tmp_path):
     ]
     settings = "folds: 3", "time: 12", COSTS, "predict: new.csv", "models:", *models
     text = run(tmp_path, table, *settings)
-    assert "Model “cox” predicts Surv(time, event) best, by a clear margin" in text
+    assert "Model “cox” predicts the times of the events best, by a clear margin" in text
     assert "Log loss Brier score Concordance" in text
     assert "“refuse” when the probability of the event by time 12 is above 25%" in text
 

@@ -22,7 +22,7 @@ from pmlcore.report import (
 )
 from pmlcore.report.digits import counted, significant, with_minus
 
-OUTCOMES = {"bad": "failed", "warning": "in doubt", "quiet": "not checked", "good": "passed"}
+OUTCOMES = {"bad": "failed", "warning": "in doubt", "quiet": "fit untested", "good": "passed"}
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,9 @@ def _as_one(leading: Mapping[str, Chapter], lead: Lead) -> Chapter:
     answer, findings = first.answer, first.rest
     if lead.answer:
         answer, findings = lead.answer, [Section("What the model found", [*answer, *findings])]
-    findings += [Section(name, [*each.answer, *each.rest]) for name, each in others]
+    findings += [
+        Section(f"From model “{name}”", [*each.answer, *each.rest]) for name, each in others
+    ]
     if lead.reason:
         findings.insert(0, Text(lead.reason))
     verdict = _joint_verdict(leading) if others else first.verdict

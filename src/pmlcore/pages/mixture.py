@@ -100,7 +100,7 @@ def _answer(mixture: MixtureRecord) -> Answer:
     detail = "That number was given, not chosen from the data."
     if mixture.scores is not None:
         tried = listing(mixture.scores.index, most=10)
-        detail = f"It was chosen from {tried}, and no smaller number predicts unseen rows as well."
+        detail = f"Of the numbers tried ({tried}), no smaller one predicts unseen rows as well."
     detail += f" {SHAPES[mixture.covariance]}" * (mixture.components > 1)
     return Answer(headline, detail)
 
@@ -136,7 +136,7 @@ def _portrait(mixture: MixtureRecord, k: int) -> str:
     ]
     if not traits:
         return f"Cluster {k} lies near the overall average in every column."
-    return f"Cluster {k} has {' and '.join(traits)}."
+    return f"Cluster {k} has {', '.join(traits)}."
 
 
 def _means(mixture: MixtureRecord) -> Table:
@@ -185,8 +185,9 @@ def _choice(mixture: MixtureRecord) -> list[Section]:
             "BIC, less the least": (scores["bic"] - scores["bic"].min()).map("{:,.1f}".format),
         }
         rule = (
-            "The choice has the least BIC among the numbers that predict unseen rows better, by a "
-            "standard error, than every smaller one. A decisive lead rules smaller ones out."
+            "A number is a candidate only if it predicts unseen rows better, by a standard error, "
+            "than every smaller one, and a decisive lead rules those out. The candidate with the "
+            "least BIC is chosen, so the least BIC of all need not be."
         )
         table = pd.DataFrame(cells).rename_axis("Clusters")
         blocks.append(Table(table, rule, words=["Covariance"]))

@@ -49,8 +49,7 @@ class Decisions:
 
     def paid(self, actions: np.ndarray | int) -> np.ndarray:
         """Each entry's cost, scaled so that `held.mean` gives the cost per case."""
-        total = np.sum(self.held.outcomes * self.prices.T[actions], axis=1)
-        return total * self.held.frequency.sum() / self.held.counts.sum()
+        return self.held.per_case(np.sum(self.held.outcomes * self.prices.T[actions], axis=1))
 
     def confusion(self) -> pd.DataFrame:
         """The cases of each class that met each action."""

@@ -49,6 +49,7 @@ class HeldOut:
         labels: the classes, with the event last. A numeric response has none.
         beliefs: (entry, class). A model without probabilities is sure of the class it predicts.
         outcomes: (entry, class), how often each class happened in the row's trials.
+            For several labels, both are (entry, label) and concern each one's event.
         family: with any formulas for its other parameters, if it has a density.
         second: another loss of a number, if there is one, with its values in `second_pointwise`.
         horizon: of a time to an event. The classes are then the states at that time, if those can
@@ -114,7 +115,8 @@ class HeldOut:
         if not self.labels:
             return {self.loss: self.pointwise}
         right = self.outcomes[np.arange(len(self.fold)), self.beliefs.argmax(axis=1)]
-        return {self.loss: self.pointwise, "zero_one": self.outcomes.sum(axis=1) - right}
+        wrong = self.per_case(self.outcomes.sum(axis=1) - right)
+        return {self.loss: self.pointwise, "zero_one": wrong}
 
     @property
     def bits(self) -> float:
@@ -158,6 +160,16 @@ class HeldOut:
     def mean(self, values: np.ndarray) -> tuple[float, float]:
         """The mean over rows of a value for each entry, and its standard error."""
         return mean_with_error(values, self.frequency, self.groups)
+
+    def per_case(self, totals: np.ndarray) -> np.ndarray:
+        """Each entry's total over its trials, scaled so that `mean` gives the mean per case."""
+        return totals * self.frequency.sum() / self.counts.sum()
+
+    def of_label(self, position: int, fit: Fit) -> Self:
+        """The part of one of several labels, whose model is `fit`."""
+        p, y = (np.c_[1 - x[:, position], x[:, position]] for x in (self.beliefs, self.outcomes))
+        own = replace(self, response=response_of(fit), labels=class_labels(fit))
+        return replace(own, has_probabilities=True, beliefs=p, outcomes=y)
 
     def pairs_with(self, other: Self) -> bool:
         same_rows = np.array_equal([self.fold, self.frequency], [other.fold, other.frequency])
@@ -228,7 +240,7 @@ def hold_out(
         response_of(fitted),
         f"pinball {loss.q:g}" if isinstance(loss, Pinball) else loss.name,
         labels,
-        found.probabilities is not None,
+        found.probabilities is not None and bool(labels),
         found.pointwise.to_numpy(),
         found.fold.to_numpy(),
         found.frequency.to_numpy(),
@@ -319,6 +331,8 @@ def _default_loss(fitted: Any, labels: list[Label]) -> Loss | None:
 def _beliefs_and_outcomes(
     fitted: Any, found: CrossValidation, labels: list[Label]
 ) -> tuple[np.ndarray, np.ndarray]:
+    if found.outcomes is not None and found.probabilities is not None:  # Of several labels
+        return found.probabilities.to_numpy(), found.outcomes.to_numpy()
     if not labels:
         return np.empty(0), np.empty(0)
     assert found.response is not None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pmlcore.fitted import Fit
 from pmlcore.pages.focus import with_effects
 from pmlcore.pipeline.kinds import Fitted, is_sound
+from pmlcore.pipeline.sections.decision import Advice
 from pmlcore.pipeline.sections.ranking import Ranking, quoted
 
 
@@ -29,6 +30,33 @@ def choices(
         yield Choice(chosen, _reason(chosen, ranking, models, focus))
 
 
+def why_they_answer(chosen: Sequence[Choice]) -> str:
+    first, *others = chosen
+    if not others:
+        return first.reason
+    apart = (
+        f"The findings of {quoted(choice.model for choice in others)} follow. They are not ranked "
+        "against it, since they are of another quantity or of other rows."
+    )
+    return f"{first.reason or f'These findings are from model “{first.model}”.'} {apart}"
+
+
+def why_it_decides(advice: Advice, rankings: Sequence[Ranking]) -> str:
+    """Costs judge a model only near their thresholds, so the ranking may put another first."""
+    if len(advice.models) == 1:
+        return ""
+    text = f"The rule uses model “{advice.model}”, whose decisions cost least"
+    text += " of those that passed their checks" * advice.passes_over
+    text += f", though its lead over {quoted(advice.close)} is within noise" * bool(advice.close)
+    best = next(each.models[0] for each in rankings if advice.model in each.models)
+    if best == advice.model or advice.passes_over:
+        return f"{text}."
+    return (
+        f"{text}. Model “{best}” ranks first in prediction, but costs turn only on the cases whose "
+        "action is in doubt."
+    )
+
+
 def has_focus(model: Fitted, focus: str) -> bool:
     return isinstance(model, Fit) and focus in with_effects(model)
 
@@ -41,8 +69,9 @@ def _reason(chosen: str, ranking: Ranking, models: Mapping[str, Fitted], focus: 
         order = "the first in the config" + " that can give them" * (chosen != first)
         return f"{start}, {order}. Set `folds` to learn which model predicts best."
     if chosen == first:
-        margin = f", though only within noise of {quoted(ranking.close)}" * bool(ranking.close)
-        return f"{start}, which predicts unseen rows best of the {len(ranking.ranked)}{margin}."
+        among = f"the {len(ranking.ranked)}" + " that were ranked" * bool(ranking.unranked)
+        margin = f", though its lead over {quoted(ranking.close)} is within noise"
+        return f"{start}, which predicts unseen rows best of {among}{margin * bool(ranking.close)}."
     fault = "gives no intervals for its effects"
     if not is_sound(models[first]):
         fault = "failed its checks"

@@ -1,6 +1,6 @@
 """The report on an analysis: its models' chapters, and what can be said of them together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from pmlcore.pipeline.kinds import Fitted, is_sound
 from pmlcore.pipeline.outputs import read_new_rows
 from pmlcore.pipeline.sections import decision, estimators, new_rows, ranking, tested
 from pmlcore.pipeline.simulation import Simulation
-from pmlcore.report import Facts, Section, Text, Verdict
+from pmlcore.report import Facts, Section, Text
 
 
 def write_analysis(
@@ -42,19 +42,20 @@ def write_analysis(
     advice = decision.advise(held, analysis.cost_table, failed)
     shift = _shift(analysis, models, rows)
 
+    why = leading.why_it_decides(advice, rankings) if advice else ""
     if advice and analysis.focus is None:
-        lead = Lead([advice.model], _why_it_decides(advice, rankings), advice.answer)
+        lead = Lead([advice.model], why, advice.answer)
     else:
         chosen = list(leading.choices(rankings, models, analysis.focus))
         headings = [heading for choice in chosen for heading in chapters[choice.model]]
-        lead = Lead(headings, " ".join(choice.reason for choice in chosen).strip())
-    lead = replace(lead, doubts=_warnings(shift))
+        lead = Lead(headings, leading.why_they_answer(chosen))
+    lead = replace(lead, doubts=new_rows.doubts(shift))
     extra = [
         _under_each_model(analysis.focus, models, every),
-        decision.section(advice, opens=bool(lead.answer)) if analysis.costs else None,
+        decision.section(advice, not lead.answer, why) if analysis.costs else None,
         ranking.section(rankings),
         estimators.section(models),
-        shift,
+        new_rows.section(shift),
     ]
     answer = write_chapters(every, path, analysis.title, list(filter(None, extra)), lead)
     return answer, {name: list(own.values()) for name, own in chapters.items()}
@@ -66,8 +67,10 @@ def _chapters(
     """They name the data's file as it is now, since renaming it refits nothing."""
     match model:
         case MultiLabel():
-            own = {f"{name}: {label}": regression.chapter(fit) for label, fit in model.fits.items()}
-            return {key: replace(each, source=analysis.source_name) for key, each in own.items()}
+            own: dict[str, Chapter] = {}
+            for k, (label, fit) in enumerate(model.fits.items()):
+                own |= _chapters(f"{name}: {label}", fit, held and held.of_label(k, fit), analysis)
+            return own
         case Mixture() | Learner():
             chapter = model.chapter()
         case _:
@@ -77,21 +80,6 @@ def _chapters(
             chapter = regression.chapter(model, truth, analysis.time, analysis.focus)
     chapter = replace(chapter, source=analysis.source_name)
     return {name: chapter if held is None else tested.completed(chapter, held)}
-
-
-def _why_it_decides(advice: decision.Advice, rankings: Sequence[ranking.Ranking]) -> str:
-    """Costs judge a model only near their thresholds, so the ranking may put another first."""
-    if len(advice.models) == 1:
-        return ""
-    text = f"The rule acts on model “{advice.model}”, whose decisions cost least"
-    text += f", though only within noise of {ranking.quoted(advice.close)}" * bool(advice.close)
-    best = next(each.models[0] for each in rankings if advice.model in each.models)
-    if best == advice.model:
-        return f"{text}."
-    return (
-        f"{text}. Model “{best}” predicts better over all cases, but the costs turn only on the "
-        "cases whose action is in doubt."
-    )
 
 
 def _under_each_model(
@@ -111,14 +99,9 @@ def _under_each_model(
 
 def _shift(
     analysis: Analysis, models: Mapping[str, Fitted], rows: Mapping[str, pd.DataFrame]
-) -> Section | None:
+) -> new_rows.Comparison | None:
     table, in_memory = analysis.predict, all(each is not None for each in rows.values())
     if not table or table.is_folder or not in_memory:
         return None
     training = (rows[name][list(m.encoder.predictors)] for name, m in models.items())
-    return new_rows.section(training, (read_new_rows(m, table) for m in models.values()))
-
-
-def _warnings(section: Section | None) -> list[Verdict]:
-    blocks = section.blocks if section else ()
-    return [block for block in blocks if isinstance(block, Verdict) and block.tone == "warning"]
+    return new_rows.compare(training, (read_new_rows(m, table) for m in models.values()))

@@ -56,7 +56,16 @@ def _predict_and_score(
     response, trials = recipe.design.response, recipe.design.trials
     if isinstance(fitted, MultiLabel) and loss.name in ("hamming", "zero_one"):
         actions = fitted.decide(observed, loss)["action"]
-        return {"predictions": actions, "loss": loss.pointwise(observed[fitted.labels], actions)}
+        events = {
+            label: Classes(tuple(fit.family.scores)).codes(observed[label])
+            for label, fit in fitted.fits.items()
+        }
+        return {
+            "predictions": actions,
+            "loss": loss.pointwise(observed[fitted.labels], actions),
+            "probabilities": fitted.predict_proba(observed),
+            "outcomes": pd.DataFrame(events),
+        }
     if response is None:
         if loss.name != "log":
             raise ModelError('A model without a response can be judged only by loss="log".')

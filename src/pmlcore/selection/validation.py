@@ -30,7 +30,8 @@ class CrossValidation:
             probability, or a column for each of several classes; for "log" of a number, its mean.
         pointwise: each row's loss.
         fold: each row's fold, from 0.
-        probabilities: a column for each class, or None if the model gives none.
+        probabilities: a column for each class, or None if the model gives none. Several labels have
+            one each, for its event, and `outcomes` is 1 where that happened.
         response: as the formula transforms it, or None if the model has none.
         unseen: the rows with a level that their training rows lacked, predicted as the commonest.
         groups: a number for each row's group or subject, if those were held out whole.

@@ -20,10 +20,14 @@ MOST_CONSTANT = 4  # actions in the figure
 
 @dataclass(frozen=True)
 class Advice:
-    """Each model's decisions, with the one to act on first. `close` ones cost about as little."""
+    """Each model's decisions, with the one to act on first.
+
+    The `close` ones cost about as little. It `passes_over` any that failed their checks.
+    """
 
     models: Mapping[str, Decisions]
     close: Sequence[str]
+    passes_over: bool
     answer: Sequence[Block]
 
     @property
@@ -46,22 +50,24 @@ def advise(
     models = {name: Decisions(each.ordered_like(first), costs) for name, each in held.items()}
     order = sorted(models, key=lambda x: (x in failed, _cost(models[x], models[x].actions)[0]))
     best = models[order[0]]
-    close = [name for name in order[1:] if _is_as_cheap(models[name], best)]
-    return Advice({name: models[name] for name in order}, close, [_answer(best), _figure(best)])
+    close = [x for x in order[1:] if x not in failed and _is_as_cheap(models[x], best)]
+    passes_over, answer = 0 < len(failed) < len(models), (_answer(best), _figure(best))
+    return Advice({name: models[name] for name in order}, close, passes_over, answer)
 
 
-def section(advice: Advice | None, opens: bool = True) -> Section:
-    """`opens` says that the page has already opened with the advice's answer."""
+def section(advice: Advice | None, answers: bool = False, reason: str = "") -> Section:
+    """It `answers`, with the `reason` for its model, if the page opens with something else."""
     if advice is None:
-        reason = (
+        obstacle = (
             "What the decisions cost cannot be cross-validated. That needs one row for each "
             "subject, times to an event that are exact or right-censored, and no small strata."
         )
-        return Section(TITLE, [Text(reason, "quiet")])
+        return Section(TITLE, [Text(obstacle, "quiet")])
     models, best = advice.models, advice.models[advice.model]
     prices = pd.DataFrame(best.prices, best.held.labels, best.costs.columns)
     blocks = [
-        *(() if opens else advice.answer),
+        *(advice.answer if answers else ()),
+        *([Text(reason)] if answers and reason else ()),
         *_on_censoring(best.held),
         Text("These are the costs of each action, as given:"),
         _by_class(best, prices, "{:,.10g}"),
@@ -89,7 +95,8 @@ def _answer(best: Decisions) -> Answer:
             f"On held-out cases that costs {cost} per case, which is {with_error(*saving)} less "
             f"than always choosing “{always}”."
         )
-        return Answer(_rule(best), detail)
+        gains = _cost(best, best.actions)[0] < 0
+        return Answer(_rule(best), detail + " A negative cost is a gain." * gains)
     headline = f"Acting on the model is not clearly cheaper than always choosing “{always}”."
     constant = with_error(*_cost(best, best.constant))
     detail = f"On held-out cases it costs {cost} per case, against {constant}. Its rule is this:"
@@ -119,7 +126,7 @@ def _figure(best: Decisions) -> Figures:
     ways |= dict(sorted(constant.items(), key=lambda item: item[1])[:MOST_CONSTANT])
     table = pd.DataFrame(ways, ["cost", "error"]).T
     panel = curves.bars(table["cost"], "Cost per held-out case", CLEAR * table["error"], leading=1)
-    return Figures([panel], f"Lines reach {CLEAR:g} standard errors, and ± in the text is one.")
+    return Figures([panel], f"± is one standard error, and the lines reach {CLEAR:g} of them.")
 
 
 def _on_censoring(held: HeldOut) -> list[Block]:

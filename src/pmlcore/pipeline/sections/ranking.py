@@ -14,6 +14,7 @@ from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.kinds import Fitted, response_of
 from pmlcore.pipeline.measures import Estimate, Measure
 from pmlcore.pipeline.standings import CLEAR, Standings, is_clear
+from pmlcore.posterior.training import is_time_to_event
 from pmlcore.report import Block, Figures, Folded, Section, Table, Text, Verdict, panels
 from pmlcore.report.digits import rounded, with_error
 from pmlcore.selection import compare
@@ -21,7 +22,10 @@ from pmlcore.selection import compare
 # Under a few units of elpd, its error is itself too uncertain to go by (Sivula et al. 2020).
 LEAST_ELPD = 4.0
 MOST_ROWS = 50_000  # for leave-one-out, which weighs every row at every draw
-NOISE = f"± is one standard error, and a gap of under {CLEAR:g} of them is within the noise."
+NOISE = (
+    "± is one standard error. A gap is taken row by row, so it has an error of its own, and under "
+    f"{CLEAR:g} of those it is within noise."
+)
 
 
 @dataclass(frozen=True)
@@ -65,10 +69,10 @@ def _cross_validated(standings: Standings, models: Mapping[str, Fitted]) -> Rank
     held, deciding = standings.held[best], next(iter(standings.measures.values()))
     gaps = {name: standings.gap(name, best) for name in others}
     close = [name for name in others if not is_clear(gaps[name])]
-    detail = " ".join([_score(deciding, held), *_other_views(standings)])
+    detail = " ".join([f"Its cross-validated {_score(deciding, held)}", *_other_views(standings)])
     verdict = Verdict("plain", f"Model “{best}” was tested on rows it had not seen.", detail)
     if others:
-        verdict = _verdict(best, held.response, close, detail)
+        verdict = _verdict(best, models[best], close, detail)
     alike = {x: gaps[x] for x in others if standings.loss_between(x, best) == deciding.loss}
     blocks = [verdict, _table(standings), *_figures(alike, best, f"Behind in {deciding.name}")]
     blocks += _second_opinion(_left_out({name: models[name] for name in standings.held}), best)
@@ -77,7 +81,7 @@ def _cross_validated(standings: Standings, models: Mapping[str, Fitted]) -> Rank
 
 def _score(by: Measure, held: HeldOut) -> str:
     units = f", in the units of {held.response}" * by.in_units
-    return f"Its cross-validated {by.name} is {by.text(by.level(held))}{units}."
+    return f"{by.name} is {by.text(by.level(held))}{units}."
 
 
 def _other_views(standings: Standings) -> Iterator[str]:
@@ -93,9 +97,9 @@ def _other_views(standings: Standings) -> Iterator[str]:
                 yield f"Of the models that have a {by.name}, “{first}” has the best, {margin}."
             continue
         if by.in_units:
-            yield _score(by, standings.held[best])
+            yield f"Its {_score(by, standings.held[best])}"
         beaten = [x for x in rivals if x != best and is_clear(standings.gap(x, best))]
-        only = f"The {by.name} judges only {by.judges}, and there"
+        only = f"{'That' if by.in_units else f'The {by.name}'} judges only {by.judges}, and there"
         if is_clear(standings.gap(best, first, loss)):
             yield f"{only} “{first}” does clearly better. Prefer it if nothing else matters."
         elif level := [x for x in beaten if not is_clear(standings.gap(x, best, loss))]:
@@ -122,7 +126,7 @@ def _table(standings: Standings) -> Table:
     unit = "Each row" if first.groups is None else "Each group"
     caption = f"{unit} was predicted by a fit that had not seen it, in {first.folds} folds."
     if len(deciding) > 1:
-        caption += f" Two models meet by {deciding[0]} if both have one, and else by {deciding[1]}."
+        caption += f" The {deciding[0]} sets the order where it can, and else the {deciding[1]}."
     elif deciding:
         caption += f" The {deciding[0]} sets the order."
     caption += f" {NOISE}" if used else " ± is one standard error."
@@ -145,15 +149,15 @@ def _second_opinion(left_out: Ranking, best: str) -> list[Block]:
     if not shown:
         return []
     if best not in left_out.ranked:
-        text = f"It takes one fit of each posterior, and so leaves out “{best}”."
+        text = f"Leave-one-out compares only distinct Bayesian fits, so “{best}” is not here."
     elif (first := left_out.ranked[0]) == best:
-        text = f"It too puts “{best}” first."
+        text = f"Leave-one-out also puts “{best}” first."
     elif best in left_out.close:
-        text = f"It puts “{first}” first, within noise of “{best}”, so the two tests agree."
+        text = f"Leave-one-out puts “{first}” first, but only within noise of “{best}”."
     else:
         text = (
-            f"It puts “{first}” ahead of “{best}”. It leaves out single rows and judges the whole "
-            "predicted distribution, so it asks another question than the folds, which decide."
+            f"Leave-one-out puts “{first}” ahead of “{best}”. It holds out single rows, and judges "
+            "the whole predicted distribution. This report goes by the folds."
         )
     return [Folded("A second opinion, from leave-one-out", [Text(text), *shown])]
 
@@ -191,7 +195,7 @@ def _left_out(models: Mapping[str, Fitted]) -> Ranking:
     detail = "Each row was left out in turn, and predicted from the others."
     if rest:
         detail += f" Set `folds` to rank {quoted(rest)} too."
-    verdict = _verdict(best, response_of(fits[best]), close, detail)
+    verdict = _verdict(best, fits[best], close, detail)
     shown = [_left_out_table(table, fits, gaps, close), *_figures(gaps, best, "Log density lost")]
     return Ranking([best, *others], close, rest, [verdict, *shown])
 
@@ -231,7 +235,9 @@ def _standing(clear: bool) -> str:
     return "worse" if clear else "within noise"
 
 
-def _verdict(best: str, response: str, close: Sequence[str], detail: str) -> Verdict:
+def _verdict(best: str, model: Fitted, close: Sequence[str], detail: str) -> Verdict:
+    timed = isinstance(model, Fit) and is_time_to_event(model)
+    response = "the times of the events" if timed else response_of(model)
     margin = f"but its lead over {quoted(close)} is within noise" if close else "by a clear margin"
     return Verdict("plain", f"Model “{best}” predicts {response} best, {margin}.", detail)
 

@@ -66,9 +66,7 @@ def _explained(share: float, response: str) -> Finding:
     if share < 0.005:
         text = f"In held-out rows the model comes no closer to {response} than its plain average."
         return Finding(figure, text, "warning")
-    text = (
-        f"The model explains for {percent(share)} of the variance of {response} in held-out rows."
-    )
+    text = f"The model explains {percent(share)} of the variance of {response} in held-out rows."
     return Finding(figure, text)
 
 
