@@ -16,7 +16,7 @@ from pmlcore.design.partitioned import PartitionedDesign, first_pass, may_be_num
 from pmlcore.errors import ConvergenceError, FitWarning, ModelError, listing, suggestion
 from pmlcore.families import FAMILIES, Cox, Family, Logit
 from pmlcore.families.censored import Censored
-from pmlcore.families.contract import FittedRows, Parameters
+from pmlcore.families.contract import Caution, FittedRows, Parameters
 from pmlcore.families.default import default_family
 from pmlcore.families.distributional import with_formulas
 from pmlcore.families.statistics import Statistics
@@ -303,10 +303,13 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
         provenance = Provenance.of(design)
         fitted = replace(fitted, design=None, saved_provenance=provenance, kept_model=model)
     with serial_blas():
-        cautions = separation + coarse + _cautions(fitted, design)
-    if cautions:
-        statistics = result.statistics | {"cautions": fitted.cautions + cautions}
-        result = replace(result, statistics=statistics)
+        misfits = _cautions(fitted, design)
+    if cautions := [*separation, *coarse, *(caution.text for caution in misfits)]:
+        found = {
+            "cautions": fitted.cautions + cautions,
+            "suspicions": {fault: text for text, fault in misfits if fault},
+        }
+        result = replace(result, statistics=result.statistics | found)
     return replace(fitted, result=result)
 
 
@@ -333,7 +336,7 @@ def _with_fine_bases(
     return design, specification, model, [caution] if coarse or finer else []
 
 
-def _cautions(fit: Fit, design: Design) -> list[str]:
+def _cautions(fit: Fit, design: Design) -> list[Caution]:
     family = fit.family
     if design.survey or not family.has_cautions:  # Its tests take the rows for independent.
         return []

@@ -19,7 +19,7 @@ from pmlcore.families.bounds import (
     stirling_remainder,
 )
 from pmlcore.families.censored import Continuous
-from pmlcore.families.contract import FittedRows, NullModel, Parameters
+from pmlcore.families.contract import Caution, FittedRows, NullModel, Parameters
 from pmlcore.families.inverses import EXPONENTIAL, TINY, gamma_quantile
 from pmlcore.families.parameters import (
     LARGEST_LOG,
@@ -156,17 +156,18 @@ class Gamma(Amount):
 
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
-    ) -> list[str]:
+    ) -> list[Caution]:
         """Pearson's statistic, against its mean and variance under a gamma."""
         rows, pearson, variance = diagnostics
         dispersion, score = pearson / rows, (pearson - rows) / variance**0.5
         if dispersion < LEAST_DISPERSION or score < LEAST_PEARSON_SCORE:
             return []
-        return [
+        text = (
             f"The amounts have a longer tail than a gamma: their variance is {dispersion:,.1f} "
             f"times what it allows, so the intervals should be about {dispersion**0.5:,.1f} times "
             'as wide. Compare family="lognormal", or use method="bootstrap".'
-        ]
+        )
+        return [Caution(text, "tail")]
 
 
 @dataclass(frozen=True)
@@ -247,17 +248,18 @@ class Lognormal(Amount):
 
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
-    ) -> list[str]:
+    ) -> list[Caution]:
         """The means against Duan's (1983) smearing estimate, if the residuals are truly skewed."""
         residuals, total, skew = diagnostics
         bias = residuals.mean + residuals.sd**2 / 2 - (total.value - np.log(residuals.count))
         score = skew / (6 * residuals.count) ** 0.5
         if abs(bias) < np.log(LEAST_BIAS) or abs(score) < LEAST_SKEW_SCORE:
             return []
-        return [
+        text = (
             "The residuals of the logarithms are skewed, so the predicted means are about "
             f'{capped_exp(bias):,.3g} times what they should be. For means, use family="gamma".'
-        ]
+        )
+        return [Caution(text, "tail")]
 
 
 def capped_exp(logs: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from pmlcore._native.prediction import links
 from pmlcore.design import Classes, count_response
 from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.families.bounds import LOGISTIC_THIRD, NORMAL_THIRD, Segment
-from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
+from pmlcore.families.contract import Caution, Family, FittedRows, NullModel, Parameters
 from pmlcore.families.counts import overdispersion
 from pmlcore.families.inverses import GUMBEL_VARIANCE
 from pmlcore.families.katz import Katz
@@ -180,7 +180,7 @@ class Binary(Family):
 
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
-    ) -> list[str]:
+    ) -> list[Caution]:
         """Pearson's dispersion, if the beta-binomial score test (Dean 1992) finds it real."""
         rows, excess, pairs, pearson = diagnostics
         score = excess / np.sqrt(2 * pairs) if pairs else 0

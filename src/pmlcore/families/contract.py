@@ -24,6 +24,17 @@ from pmlcore.io.labels import Label
 Parameters = Sequence[np.ndarray]
 
 
+class Caution(NamedTuple):
+    """How the rows contradict a family, and what to use instead.
+
+    `fault` names the predictive check that finds the same thing, if one does. The first sentence
+    of such a caution says what is wrong, and the rest is the remedy.
+    """
+
+    text: str
+    fault: str | None = None
+
+
 class FittedRows(NamedTuple):
     """Some training rows at the estimate. `y` is the family's `columns`."""
 
@@ -358,8 +369,8 @@ class Family(ABC):
 
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
-    ) -> list[str]:
-        """Sentences on where the rows contradict the family. `terms` names the columns of X."""
+    ) -> list[Caution]:
+        """Where the rows contradict the family. `terms` names the columns of X."""
         return []
 
 

@@ -11,7 +11,7 @@ from scipy import special
 from pmlcore._native.prediction import links
 from pmlcore.design import count_response
 from pmlcore.families.bounds import Bounds, Segment
-from pmlcore.families.contract import Family, NullModel, Parameters
+from pmlcore.families.contract import Caution, Family, NullModel, Parameters
 from pmlcore.families.statistics import LogTotal, Moments, Statistics
 
 # Overdispersion is called out when it is this large, and this many standard errors from none.
@@ -73,12 +73,15 @@ def poisson_null_model(statistics: Statistics) -> NullModel:
     return NullModel(centre, 1.0, total / counted.count, only_value=only_value)
 
 
-def overdispersion(pearson: float, df: float, score: float, model: str, advice: str) -> list[str]:
+def overdispersion(
+    pearson: float, df: float, score: float, model: str, advice: str
+) -> list[Caution]:
     """A caution, if Pearson's statistic is large and a score test finds that real."""
     dispersion = pearson / df if df > 0 else 0
     if dispersion < LEAST_DISPERSION or score < LEAST_SCORE:
         return []
-    return [
+    text = (
         f"The counts are overdispersed: their variance is {dispersion:,.1f} times what {model} "
         f"allows, so the intervals should be about {dispersion**0.5:,.1f} times as wide. {advice}"
-    ]
+    )
+    return [Caution(text, "spread")]

@@ -13,7 +13,7 @@ from pmlcore._native.prediction.means import Mean
 from pmlcore.errors import ModelError, listing, suggestion
 from pmlcore.families import FAMILIES, Tobit
 from pmlcore.families.bounds import Segment
-from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
+from pmlcore.families.contract import Caution, Family, FittedRows, NullModel, Parameters
 from pmlcore.families.katz import Katz
 from pmlcore.families.parameters import DistributionalParameter
 from pmlcore.families.statistics import Moments, Statistics
@@ -199,7 +199,7 @@ class Distributional(Family):
 
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
-    ) -> list[str]:
+    ) -> list[Caution]:
         return self.inner.cautions(diagnostics, fitted_parameters, terms)
 
     @property

@@ -12,7 +12,7 @@ from pmlcore._native.prediction.means import Identity
 from pmlcore.errors import ModelError
 from pmlcore.families.bounds import Segment, normal_exponent, normal_tail_third
 from pmlcore.families.censored import Continuous
-from pmlcore.families.contract import FittedRows, NullModel, Parameters
+from pmlcore.families.contract import Caution, FittedRows, NullModel, Parameters
 from pmlcore.families.parameters import SIGMA, DistributionalParameter
 from pmlcore.families.statistics import Moments, Statistics, less_offset
 
@@ -122,13 +122,14 @@ class Gaussian(Continuous):
 
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
-    ) -> list[str]:
+    ) -> list[Caution]:
         """Cochran's Q test of heterogeneity."""
         df, q = diagnostics[0] - fitted_parameters, diagnostics[1]
         if df < 1 or q < LEAST_DISPERSION * df or chdtrc(df, q) > FALSE_ALARMS:
             return []
-        return [
+        text = (
             f"The rows disagree by more than {self.known_sd} allows (Q = {q:,.1f} on {df:,.0f} "
             "degrees of freedom), so the intervals are too narrow. Use a random-effects model: "
             "number the rows in a column `study`, and add (1 | study) to the formula."
-        ]
+        )
+        return [Caution(text, "spread")]

@@ -7,7 +7,7 @@ import numpy as np
 
 from pmlcore._native.likelihoods import counts
 from pmlcore.families.bounds import Bounds, Segment, softplus
-from pmlcore.families.contract import FittedRows, NullModel, Parameters
+from pmlcore.families.contract import Caution, FittedRows, NullModel, Parameters
 from pmlcore.families.counts import Count, poisson_null_model
 from pmlcore.families.katz import Katz
 from pmlcore.families.parameters import Boundary, DistributionalParameter, LinkNormal
@@ -74,13 +74,14 @@ class NegativeBinomial(Count):
 
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
-    ) -> list[str]:
+    ) -> list[Caution]:
         """Unlike Poisson's, this likelihood hardly minds a mean that is far too large."""
         fitted, observed = diagnostics
         if not fitted > OVERSHOOT * observed > 0:
             return []
-        return [
+        text = (
             f"The fitted means add up to {fitted / observed:,.3g} times the counts, because they "
             "grow exponentially along a predictor that has far values. Enter its logarithm, as "
             "log1p(x), or as an offset if it measures exposure."
-        ]
+        )
+        return [Caution(text, "pattern")]

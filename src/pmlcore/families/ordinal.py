@@ -13,7 +13,7 @@ from pmlcore._native.prediction.composites import Cumulative
 from pmlcore.errors import DataError, ModelError, listing, shown, suggestion
 from pmlcore.families.binary import Binary, Logit, Probit
 from pmlcore.families.bounds import GUMBEL_THIRD, LOGISTIC_THIRD, Bounds, Segment, log_normal_cdf
-from pmlcore.families.contract import Family, FittedRows, NullModel, Parameters
+from pmlcore.families.contract import Caution, Family, FittedRows, NullModel, Parameters
 from pmlcore.families.multinomial import class_tails, learn_classes
 from pmlcore.families.parameters import DistributionalParameter, LinkNormal
 from pmlcore.families.proportional import MOST_ROWS, MOST_SPLITS, split_sums, uneven_terms
@@ -166,14 +166,15 @@ class Ordinal(Family):
 
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
-    ) -> list[str]:
+    ) -> list[Caution]:
         if not (uneven := [terms[j] for j in uneven_terms(diagnostics, self._binary.unit)]):
             return []
-        return [
+        text = (
             f"The odds are not proportional: the effect of {listing(uneven)} differs from one "
             "cutpoint to another, so the classes' probabilities are off. Use "
             'family="multinomial", or a binary model for each cutpoint.'
-        ]
+        )
+        return [Caution(text)]
 
     @property
     def _binary(self) -> Binary:

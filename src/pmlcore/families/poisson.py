@@ -7,7 +7,7 @@ import numpy as np
 
 from pmlcore._native.likelihoods import counts
 from pmlcore.families.bounds import Bounds, Segment
-from pmlcore.families.contract import FittedRows, NullModel, Parameters
+from pmlcore.families.contract import Caution, FittedRows, NullModel, Parameters
 from pmlcore.families.counts import Count, overdispersion, poisson_null_model
 from pmlcore.families.katz import Katz
 from pmlcore.families.statistics import Statistics
@@ -48,7 +48,7 @@ class Poisson(Count):
 
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
-    ) -> list[str]:
+    ) -> list[Caution]:
         """Pearson's dispersion, if the score test of Dean and Lawless (1989) finds it real."""
         rows, repeated, excess, squared_means, pearson = diagnostics
         if not repeated:  # Zeros and ones, such as deaths over follow-up times, have no dispersion.

@@ -16,6 +16,7 @@ from pmlcore.design.response import refuse_values
 from pmlcore.families.amounts import Gamma, Lognormal
 from pmlcore.families.bounds import Bounds, Segment, softplus, softplus_over
 from pmlcore.families.contract import (
+    Caution,
     Family,
     FittedRows,
     NullModel,
@@ -142,7 +143,7 @@ class WithZeros(Family):
 
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
-    ) -> list[str]:
+    ) -> list[Caution]:
         rows, pearson, variance = diagnostics
         df = rows - fitted_parameters
         advice = f'Use family="{self.name.replace("poisson", "negative_binomial")}".'

@@ -89,7 +89,7 @@ def separation_cautions(model: Model) -> list[str]:
     except Separated as found:
         return [
             f"{found.cause}. The data put no bound on {found.subject}, so its estimate rests on "
-            "the prior."
+            "the prior. If it is a rare level, merge that with another."
         ]
     except (Unbounded, ConvergenceError):
         pass

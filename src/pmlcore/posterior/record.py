@@ -175,6 +175,11 @@ class Posterior:
         return self.result.statistics.get("cautions", [])
 
     @property
+    def suspicions(self) -> dict[str, str]:
+        """The `cautions` that a predictive check can follow up, by the fault that they speak of."""
+        return self.result.statistics.get("suspicions", {})
+
+    @property
     def aic(self) -> float | None:
         """Akaike's criterion under "mle" or "reml". Each row of `summary()` counts."""
         return self.result.statistics.get("aic")

@@ -51,11 +51,11 @@ NO_REMEDY = (
 def concerns(subject: Subject) -> list[Verdict]:
     """A caution that the misfit repeats lends it its first sentence, and has no banner."""
     misfit, found = subject.misfit, []
-    merged = subject.suspicions if misfit.has_remedy else {}
+    merged = subject.fit.suspicions if misfit.has_remedy else {}
     if cautions := [text for text in subject.fit.cautions if text not in merged.values()]:
         found.append(Verdict("warning", "Take care.", " ".join(cautions)))
     said = {fault: text.partition(". ")[0] + "." for fault, text in merged.items()}
-    said |= dict.fromkeys(subject.suspicions.keys() - merged.keys(), "")
+    said |= dict.fromkeys(subject.fit.suspicions.keys() - merged.keys(), "")
     if not (detail := " ".join(filter(None, _sentences(misfit, said)))):
         return found
     headline = "The model misses something in the data."

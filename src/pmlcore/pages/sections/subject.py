@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
 
 import pandas as pd
 
@@ -27,12 +26,6 @@ from pmlcore.report import Text
 # pass over the design for each draw, it is measured for designs of so many cells.
 MOST_SCALED, MOST_CELLS = 1000, 500_000
 MOST_PENALIZED = 120  # columns of smooths, where it takes fresh draws
-# How the families' cautions open, by the fault that they speak of.
-CAUTIONS = {
-    "The counts are overdispersed": "spread",
-    "The amounts have a longer tail": "tail",
-    "The residuals of the logarithms are skewed": "tail",
-}
 
 NEEDS_ROWS = Text(
     "This part needs the rows, and neither a saved fit nor a fit to a partitioned table holds "
@@ -123,12 +116,6 @@ class Subject:
         return Replicates.of(self.fit)
 
     @cached_property
-    def suspicions(self) -> dict[str, str]:
-        """The cautions that a predictive check can follow up, by fault."""
-        pairs = product(CAUTIONS.items(), self.fit.cautions)
-        return {fault: text for (opening, fault), text in pairs if text.startswith(opening)}
-
-    @cached_property
     def review(self) -> Review | None:
         """The checks that take the place of the replicates, for a Surv(...) response."""
         if not (self.fit.follow_up and self.has_rows):
@@ -143,7 +130,7 @@ class Subject:
             return self.review.misfit
         if not self.simulates or self.fit.result.failures:
             return Misfit()
-        return find_misfit(self.fit, self.replicates, self.suspicions)
+        return find_misfit(self.fit, self.replicates, self.fit.suspicions)
 
     @cached_property
     def calibration(self) -> dict[Label, Calibration]:
