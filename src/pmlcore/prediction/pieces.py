@@ -71,7 +71,8 @@ class ExpandedPoints(ParameterPoints):
         if self.moves is not None:
             every = every + self.fit.by_predictor(self.moves, self.fit.encoder.owners)
         if self.nudge:
-            parameters[self.nudge[0]] += self.nudge[1]
+            k, step = self.nudge
+            parameters[k] = parameters[k] + step
         return every, parameters
 
 
