@@ -227,3 +227,14 @@ def test_a_saved_fit_keeps_its_baseline(lifetimes, tmp_path, right):
     for of in "survival", "restricted_mean":
         pd.testing.assert_frame_equal(*(f.predict(table, of, time=0.9) for f in (fit, loaded)))
     pd.testing.assert_series_equal(loaded.log_density(table), fit.log_density(table))
+
+
+def test_draws_at_close_times_have_the_noise_of_the_events_between():
+    times = np.sort(np.random.default_rng(0).exponential(size=4000))
+    fit = pml.fit(
+        "Surv(t, dead) ~ x", {"t": times, "dead": times > 0, "x": np.arange(4000) % 2}, seed=1
+    )
+    draws = fit.predict_draws({"x": [0]}, time=times[[3000, 3016]])
+    hazard = np.log(draws.iloc[:, 0] / draws.iloc[:, 1])
+    # That of 16 events is a gamma variable of shape 16.
+    assert hazard.std() / hazard.mean() == pytest.approx(1 / 4, rel=0.06)

@@ -13,7 +13,7 @@ from pmlcore.errors import ModelError
 from pmlcore.files import PathLike
 from pmlcore.losses import Loss
 from pmlcore.pages import printout
-from pmlcore.prediction.predicting import on_all_rows
+from pmlcore.prediction.rows import on_all_rows
 from pmlcore.report import display
 
 if TYPE_CHECKING:

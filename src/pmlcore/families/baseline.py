@@ -22,6 +22,7 @@ from pmlcore.families.parameters import LARGEST_LOG
 KNOT = 0.05
 # The coefficients' effect on the jumps changes slowly with time, and is kept for pieces of 16 runs.
 KNOTS_IN_PIECE = 16
+LEAST_SHAPE = 0.05  # of an event: the finest split of a run
 # An area is summed in panels, within which the hazard grows by this share: for the estimate, and
 # for many draws. Hazards that are SLIGHT beside the last one need no such care.
 FINE_PANEL, PANEL, SLIGHT = 0.001, 0.15, 0.02
@@ -133,11 +134,31 @@ def _drawn(baseline: Baseline, stratum: int, noisy: bool) -> np.ndarray:
     return table.cumsum(axis=1, out=table)
 
 
+@lru_cache(256)
+def _bridge(baseline: Baseline, stratum: int, run: int, part: float) -> np.ndarray:
+    """Each draw's share of a run's rise where the estimate has this `part` of it, and then that.
+
+    A gamma process is split in halves by beta variables. Each split has its own stream, so that all
+    times see the same path.
+    """
+    runs, count = Runs.of(baseline, stratum), baseline.ratios.shape[1]
+    shape, node, left = runs.rises[run] ** 2 / runs.variances[run], 1, part
+    low, width = np.zeros(count), np.ones(count)
+    while (shape := shape / 2) > LEAST_SHAPE:
+        split = np.random.default_rng([baseline.seed, stratum, 2, run, node]).beta(
+            shape, shape, count
+        )
+        half, left = divmod(2 * left, 1)
+        low, width = low + half * width * split, width * (1 - split if half else split)
+        node = 2 * node + int(half)
+    return np.append(low + left * width, part)
+
+
 class Curve:
     """One stratum's cumulative hazard.
 
     `estimate` has it at every time, and `knots` at the ends of the runs. A draw is known at those
-    ends, and between them rises in step with the estimate.
+    ends. For areas and medians it rises between them in step with the estimate.
     """
 
     def __init__(self, hazards: Hazards, stratum: int) -> None:
@@ -192,7 +213,19 @@ class Curve:
     def _hazard(self, time: float) -> np.ndarray:
         coming = self._coming([time])
         extra = self._jumps(self.units[coming] * (time > self.entry), coming) * self.added
-        return self._at(self._passed([time])) + extra
+        return self._bridged(self._passed([time])[0]) + extra
+
+    def _bridged(self, estimate: float) -> np.ndarray:
+        """As `_at` for one value, with the noise within its run. Close times need that."""
+        run, part = divmod(float(np.interp(estimate, self.knots, np.arange(len(self.knots)))), 1)
+        if not part or self._table().shape[0] == 1:
+            return self._at([estimate])
+        start, end = self._at(self.knots[int(run) : int(run) + 2])
+        shares = _bridge(self.baseline, self.stratum, int(run), part)
+        return (
+            start
+            + (end - start) * shares[None, slice(-1) if self.positions is None else self.positions]
+        )
 
     def _panels(self, time: float, draws: int) -> tuple[np.ndarray, np.ndarray]:
         """The widths of stretches up to a time, and the mean cumulative hazard in each by draw."""

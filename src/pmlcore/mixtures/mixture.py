@@ -24,7 +24,7 @@ from pmlcore.mixtures.structures import STRUCTURES
 from pmlcore.pages import printout
 from pmlcore.posterior import storage
 from pmlcore.posterior.summary import COLUMNS, tails
-from pmlcore.prediction.predicting import on_all_rows
+from pmlcore.prediction.rows import on_all_rows
 from pmlcore.report import display
 from pmlcore.report.digits import format_summary
 

@@ -10,7 +10,7 @@ import pandas as pd
 from pmlcore.diagnostics import Check
 from pmlcore.errors import listing
 from pmlcore.pages.chapters import Chapter, plain_table
-from pmlcore.prediction.variables import as_dates
+from pmlcore.prediction.days import as_dates
 from pmlcore.report import (
     Answer,
     Block,

@@ -155,14 +155,15 @@ class Averages:
     ) -> pd.DataFrame:
         """That of some `values`, or of what is made from them."""
         fit, centre, around, ends = self.at.fit, values[0], values[1:], tails(level)
+        form = fit.result.closed_form
         with np.errstate(all="ignore"):
             if self.form:
                 error, df = _delta_method(self.form, around)
                 table = _wald(fit, centre, error, df, ends, ratios)
             else:
-                error, df = around.std(axis=0, ddof=1), np.full(len(centre), np.inf)
+                error, df = around.std(axis=0, ddof=1), np.array(form.tail_df if form else np.inf)
                 table = self._of_draws(np.exp(values) if ratios else values, ends, ratios, checked)
-            if fit.aic is not None:
+            if fit.has_p_values:
                 table["p_value"] = 2 * special.stdtr(df, -np.abs(centre / error))
         table[np.isnan(values).any(axis=0)] = np.nan
         return table
@@ -220,7 +221,7 @@ class Averages:
     def _null_move(self, members: np.ndarray) -> np.ndarray:
         """A change in the coefficients that no training row feels. Other rows feel it clearly."""
         fit, redundancy, X = self.at.fit, self.at.fit.redundancy, self.over.inputs.X
-        spans = np.ptp(X[:, redundancy.dropped][members], axis=0)
+        spans = np.ptp(X[members][:, redundancy.dropped], axis=0)
         spans = np.where(spans > 1e-9 * redundancy.sizes, spans, redundancy.sizes)
         steps = np.random.default_rng(0).uniform(1, 2, len(spans)) / np.where(spans > 0, spans, 1)
         if not (fit.family.ratio or fit.family.scores):  # Then eta is in the response's units.
@@ -236,7 +237,7 @@ def _delta_method(form: ClosedForm, around: np.ndarray) -> tuple[np.ndarray, np.
     """Standard errors, and degrees of freedom to which each parameter adds by its part in those."""
     ahead, behind = np.split(around, 2)
     rates = np.nan_to_num(ahead - behind) / (2 * DELTA)
-    error, df = np.linalg.norm(rates, axis=0), np.full(around.shape[1], form.df)
+    error, df = np.linalg.norm(rates, axis=0), np.full(around.shape[1], form.tail_df)
     if np.isfinite(form.own_df).any():
         sds = np.linalg.norm(form.root, axis=1, keepdims=True)
         parts = np.linalg.lstsq((form.root / np.where(sds > 0, sds, 1)).T, rates)[0] ** 2

@@ -72,7 +72,7 @@ def effects(
         own = over.with_values(fit, groups, values) if values else over
         parts = (_table(fit, question, each.of, own, groups, scale, level) for each in quantities)
         table = pd.concat(parts).sort_values("subgroup", kind="stable")
-        tables.append(_indexed(table, values, over.index))
+        tables.append(_indexed(table, values, over.index, by_time=bool(np.ndim(question.time))))
     table = pd.concat(tables)
     _warn_of_nan(fit, table, scale)
     return table
@@ -86,7 +86,7 @@ def _groups(fit: Posterior, by: Any) -> str:
 
 
 def _quantities(fit: Posterior, question: Question) -> list[Quantity]:
-    """A rating's effects are on its score, and then on each class. Each time has its own."""
+    """One for each time. A rating has its score, which has no ratios, and then its classes."""
     of, time = question.of, question.time
     if time is None and of == "mean" and fit.family.has_baseline:
         time = usual_time(fit)
@@ -94,7 +94,7 @@ def _quantities(fit: Posterior, question: Question) -> list[Quantity]:
     asked = [Quantity.asked(fit.family, of, ("link",), own) for own in times]
     by_class = fit.family.cutpoints and of == "mean"
     each_class = [Quantity(fit.family, "probability")] if by_class else []
-    return each_class if by_class and question.scale == "odds_ratio" else asked + each_class
+    return each_class if by_class and question.scale != "difference" else asked + each_class
 
 
 def _scale(name: str, quantity: Quantity) -> Scale:
@@ -182,13 +182,14 @@ def _chosen(variables: Sequence[Variable], question: Question) -> list[Variable]
 
 
 def _indexed(
-    table: pd.DataFrame, values: Mapping[str, Any], subgroups: pd.Index | None
+    table: pd.DataFrame, values: Mapping[str, Any], subgroups: pd.Index | None, by_time: bool
 ) -> pd.DataFrame:
-    """The table by the `values` that were set, then by subgroup, and then by effect."""
+    """The table by the `values` that were set, then by subgroup and time, and then by effect."""
     places, table = table["subgroup"].to_numpy(int), table.drop(columns="subgroup")
     keys = [pd.Index([value] * len(table), name=name) for name, value in values.items()]
     if subgroups is not None:
         keys += [subgroups.get_level_values(k)[places] for k in range(subgroups.nlevels)]
+    keys += [pd.Index(table.pop("time"))] if by_time else []
     names = table.index.rename("variable")
     return table.set_axis(ordered_index([*keys, names]) if keys else names)
 

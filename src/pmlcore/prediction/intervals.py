@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from pmlcore.design import DesignRows
 from pmlcore.families import Family
@@ -34,13 +35,15 @@ def mean_intervals(
         rows, groups = regrouped(rows, "typical"), "typical"
     optimized = fit.result.estimate is not None and not plug_in
     is_plain = of == "mean" or quantity.is_first_predictor
-    wald = optimized and fit.result.closed_form and family.mean_of_eta_alone and not fit.groups
+    form = fit.result.closed_form
+    wald = optimized and form and family.mean_of_eta_alone and not fit.groups
     centre, is_student = PosteriorDraws.of(fit, plug_in), spread.is_student and is_plain
     wald, runs_off = wald and is_plain, quantity.is_exponential
 
     def piece(rows: DesignRows) -> np.ndarray:
-        if wald and not is_student:
-            return wald_interval(centre.over_draws(rows), centre.errors(rows.X), ends)
+        if wald and form and not is_student:
+            scores = special.stdtrit(form.tail_df, ends)
+            return wald_interval(centre.over_draws(rows), centre.errors(rows.X), scores)
         at = spread.student(rows) if is_student else spread.over_draws(rows, of=of)
         if groups == "population" and isinstance(at, InNewGroups):
             return at.population(ends)

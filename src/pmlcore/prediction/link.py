@@ -23,18 +23,18 @@ def link_intervals(fit: Posterior, rows: DesignRows, ends: np.ndarray, plug_in: 
     rows = for_link(fit, rows)
     has_effects = any(term.Z.any() for term in rows.groups)
     count = len(fit.family.linear_predictors) or 1
-    if fit.result.closed_form is None or plug_in or has_effects:
+    if (form := fit.result.closed_form) is None or plug_in or has_effects:
         table = Stream(spread, rows).links(ends)
         if centre.plug_in and not plug_in:
             table[..., 0] = Stream(centre, rows).links(ends[:0])[..., 0]
         return table[:, :count].reshape(len(rows), count * len(COLUMNS))
-    at_estimate = PosteriorDraws(fit, plug_in=True)
+    at_estimate, scores = PosteriorDraws(fit, plug_in=True), special.stdtrit(form.tail_df, ends)
 
     def in_closed_form(rows: DesignRows) -> np.ndarray:
         if spread.is_student:
             return spread.student(rows).expected(ends)
         eta, sd = at_estimate.eta(rows)[..., 0].ravel(), spread.errors(rows.X).ravel()
-        table = np.column_stack([eta, sd, *(eta + z * sd for z in special.ndtri(ends))])
+        table = np.column_stack([eta, sd, *(eta + z * sd for z in scores)])
         return np.hstack(np.split(table[: count * len(rows)], count))
 
     return np.vstack(spread.in_pieces(rows, in_closed_form))

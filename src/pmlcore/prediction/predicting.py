@@ -114,6 +114,11 @@ def _at_times(
 def _require_outcome(family: Family) -> None:
     if family.linear_predictors:
         raise ModelError("Classes without an order have no interval. Use predict_proba.")
+    if family.has_baseline:
+        raise ModelError(
+            "A cox fit knows nothing past the last follow-up, and so has no mean time and no "
+            'outcomes. Ask for of="survival" with a `time`, or for "median".'
+        )
     if family.working:
         raise ModelError(
             f"This fit knows only the {family.working.level:g} quantile of an outcome. For an "

@@ -270,9 +270,9 @@ class OneQuantile:
         )
 
 
-def wald_interval(at: OverDraws, error: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Carry the linear predictor's normal interval through the link. The sd is first-order."""
+def wald_interval(at: OverDraws, error: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Carry the linear predictor's interval through the link. The sd is first-order."""
     step = 1e-4
-    z = np.array([-step, step, *special.ndtri(ends)])
+    z = np.array([-step, step, *scores])
     behind, ahead, *interval = at.family.mean(at.eta + error[:, None] * z, at.parameters).T
     return np.column_stack([at.mean(), (ahead - behind) / (2 * step), *interval])

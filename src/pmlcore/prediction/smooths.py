@@ -199,7 +199,7 @@ def _bands(fit: Posterior, columns: np.ndarray, X: np.ndarray, draws: int) -> It
             yield np.column_stack([estimate, describe_draws(X @ beta.T, ENDS)[:, 1:]])
         else:
             sd = np.linalg.norm(X @ form.root[places], axis=1)
-            ends = (estimate + t * sd for t in special.stdtrit(form.df, ENDS))
+            ends = (estimate + t * sd for t in special.stdtrit(form.tail_df, ENDS))
             yield np.column_stack([estimate, sd, *ends])
 
 

@@ -98,7 +98,8 @@ def _table_text(table: pd.DataFrame) -> str:
 
 def _cells(table: pd.DataFrame) -> pd.DataFrame:
     cells = table.rename(index=printable, columns=printable)
-    return cells.rename_axis(index=[None] * cells.index.nlevels, columns=None)
+    names = [x and printable(x) for x in cells.index.names] if cells.index.nlevels > 1 else [None]
+    return cells.rename_axis(index=names, columns=None)
 
 
 def _extent(table: pd.DataFrame) -> dict[str, int | None]:

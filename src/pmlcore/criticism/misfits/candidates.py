@@ -15,7 +15,7 @@ from pmlcore.design.selection import Selection
 from pmlcore.formula.expressions import Call, Expression, columns_of
 from pmlcore.formula.terms import Term
 from pmlcore.posterior import Posterior
-from pmlcore.prediction.variables import as_days
+from pmlcore.prediction.days import as_days
 
 MOST_COLUMNS, MOST_CROSSED = 150, 12  # of those with the clearest effects, if there are more
 MOST_LEVELS, MOST_CROSSED_LEVELS = 24, 5  # the commonest

@@ -11,7 +11,7 @@ from pmlcore.nonparametric.risk_sets import frequencies
 from pmlcore.pages import wording
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.posterior.training import is_time_to_event, observations, training_times
-from pmlcore.prediction.variables import as_dates
+from pmlcore.prediction.days import as_dates
 from pmlcore.report import Section, Table, Text
 from pmlcore.report.digits import counted, format_number, rounded
 
