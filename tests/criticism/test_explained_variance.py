@@ -121,6 +121,14 @@ def test_a_loaded_fit_has_an_icc_that_needs_no_rows(tmp_path):
         loaded.r2()
 
 
+def test_draws_whose_noise_has_no_variance_explain_nothing():
+    table = simulated("gaussian").assign(site=[*range(20)] * 10)
+    table["y"] = table["x"] + np.random.default_rng(0).standard_t(2.5, 200)
+    fit = pml.fit("y ~ x + (1 | site)", table, family="student", seed=1)
+    assert (fit.draws["df"] < 2).any()
+    assert np.isfinite(fit.r2()).all(axis=None)
+
+
 def test_what_has_none_says_why():
     table = simulated("gaussian")
     with pytest.raises(pml.ModelError, match="needs a group term"):

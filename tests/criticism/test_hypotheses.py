@@ -148,6 +148,15 @@ def test_odd_names_are_read():
     assert fit.hypothesis(text).iloc[0, 0] == pytest.approx(expected)
 
 
+def test_names_are_read_as_the_formula_writes_them():
+    table = TABLE.rename(columns={"w": "the dose"})
+    fit = pml.fit("y ~ `the dose` * g + log(`the dose`)", table, method="mle")
+    found = fit.hypothesis("`the dose`:g[T.b]", "`log(`the dose`)`", "g:`the dose` = 0")
+    expected = fit.summary().loc[["the dose:g[T.b]", "log(`the dose`)"]]
+    np.testing.assert_allclose(found.iloc[:2, :5], expected, 1e-6)
+    assert found["df"].iloc[2] == 2
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -158,7 +167,10 @@ def test_odd_names_are_read():
         ("0 < x < 1", "several comparisons"),
         ("1 > 0", "needs the name of a parameter"),
         ("open('file')", "The functions are"),
-        *((text, "is not a hypothesis") for text in ("", "x >", "2 x", "(x > 0) > 1", "exp()")),
+        *(
+            (text, "is not a hypothesis")
+            for text in ("", "x >", "2 x", "(x > 0) > 1", "exp()", "x != 0")
+        ),
         (0.9, "given by name"),
     ],
 )

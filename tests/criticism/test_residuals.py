@@ -53,6 +53,7 @@ def responses(seed):
         ("Surv(before, after, type='interval2') ~ x", "weibull", "mle"),
         ("Surv(time, event) ~ x + strata(site)", "cox", "auto"),
         ("Surv(entry, late, late_event) ~ x", "cox", "mle"),
+        ("Surv(after) ~ x", "cox", "mle"),
         ("Surv(frail, frail_event) ~ x + (1 | ward)", "cox", "mle"),
     ],
 )

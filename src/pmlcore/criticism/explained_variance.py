@@ -46,7 +46,8 @@ def r2(fit: Posterior, level: float, latent: bool) -> pd.DataFrame:
     if variances.terms:
         groups = sum(variances.by_grouping().values())
         total = fixed + groups + noise
-        return _table(fit, {"marginal": fixed / total, "conditional": 1 - noise / total}, ends)
+        both = {"marginal": fixed / total, "conditional": (fixed + groups) / total}
+        return _table(fit, both, ends)
     shares = fixed / (fixed + noise)
     if fit.family.linear and fit.result.estimate is not None:
         shares[0] = variances.classical()

@@ -22,30 +22,20 @@ LEAST_EVENTS = 10  # in a stratum, on average
 
 
 def residuals(fit: Posterior, data: Any, given: Mapping[str, Any] | None = None) -> pd.Series:
-    """They are taken at the estimate, unless that follows the training rows closely.
-
-    Then those rows take one draw, under which they are standard normal again (Johnson 2007), and
-    new rows take the predictive distribution.
-    """
+    """Those of `data`, or with None of the training rows."""
     _require_baseline(fit)
-    rows = (
-        _training_rows(fit)
-        if data is None
-        else encode(fit, data, "own", response=True, given=given)
-    )
-    if not follows_its_rows(fit, len(fit.estimate) + sum(fit.edf.values()), fit.rows):
-        at = ParameterPoints.at_estimate(fit)
+    if data is not None:
+        rows = encode(fit, data, "own", response=True, given=given)
+    elif given:
+        raise ModelError(f"Without `data`, residuals() has no option `{next(iter(given))}`.")
     else:
-        count = np.clip(CELLS // max(len(rows.inputs), 1), LEAST_DRAWS, MOST_DRAWS)
-        draws = PosteriorDraws(fit, plug_in=False)
-        at = ParameterPoints.spread_over(
-            draws, 1 if data is None or _trained_on(fit, data, rows) else count
-        )
+        rows = _training_rows(fit)
+    at = _points(fit, data, rows)
 
     def scores(part: DesignRows, y: np.ndarray, split: np.ndarray) -> np.ndarray:
         predictive = at.over_draws(part)
         eta, parameters = fit.family.of_rows(predictive.eta, predictive.parameters)
-        return normal_scores(fit.family.base.tails(y, split, eta, parameters).mean(axis=-1))
+        return _normal_scores(fit.family.base.tails(y, split, eta, parameters).mean(axis=-1))
 
     assert rows.response is not None
     y = np.atleast_2d(fit.family.encode(rows.response).T).T
@@ -54,7 +44,22 @@ def residuals(fit: Posterior, data: Any, given: Mapping[str, Any] | None = None)
     return on_all_rows(pd.DataFrame({"residual": values}), rows)["residual"]
 
 
-def normal_scores(tails: np.ndarray) -> np.ndarray:
+def _points(fit: Posterior, data: Any, rows: Rows) -> ParameterPoints:
+    """The estimate, unless that follows the training rows closely.
+
+    Then those rows take one draw, under which they are standard normal again (Johnson 2007), and
+    new rows take the predictive distribution.
+    """
+    if not follows_its_rows(fit, len(fit.estimate) + sum(fit.edf.values()), fit.rows):
+        return ParameterPoints.at_estimate(fit)
+    draws = PosteriorDraws(fit, plug_in=False)
+    if data is None or _trained_on(fit, data, rows):
+        return ParameterPoints.spread_over(draws, 1)
+    count = np.clip(CELLS // max(len(rows.inputs), 1), LEAST_DRAWS, MOST_DRAWS)
+    return ParameterPoints.spread_over(draws, count)
+
+
+def _normal_scores(tails: np.ndarray) -> np.ndarray:
     """From the lesser of the two tails, which has the digits. They stop at about 37."""
     scores = special.ndtri(np.maximum(tails.min(axis=0), 1e-300))
     return np.where(tails[0] < tails[1], scores, -scores)

@@ -15,6 +15,7 @@ from scipy import special
 from pmlcore.errors import FormulaError, shown, suggestion
 from pmlcore.formula.expressions import Call, Column, Constant, Expression
 from pmlcore.formula.functions import ARITHMETIC, NUMPY
+from pmlcore.formula.tokens import QUOTED
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in (*NUMPY, "expm1", "tanh")},
@@ -33,6 +34,7 @@ _TOKEN = re.compile(
     rf"`(?P<quoted>[^`]+)`|(?P<number>{_NUMBER.pattern})|(?P<symbol>\*\*|[<>=]=?|[-+*/()])"
     rf"|(?P<function>(?:{'|'.join(FUNCTIONS)})(?=\())"
 )
+_QUOTED, _STRAY = re.compile(QUOTED), re.compile(r"[!;,%&|~`]")
 _GOES_ON = re.compile(r"[\w.:(\[]")  # What stands before it is only the start of a name.
 _WORD = re.compile(r"(?:[\w.: ]|\[.*?\]|\(.*?\))+|.", re.DOTALL)
 
@@ -58,7 +60,8 @@ class Reader:
         self.names = list(names)
         self.spellings: dict[str, list[str]] = defaultdict(list)
         for name in self.names:
-            self.spellings[_squeezed(name)].append(name)
+            for spelling in (name, f"`{name}`") if "`" in name else (name,):
+                self.spellings[_squeezed(spelling)].append(name)
 
     def read(self, text: str) -> Hypothesis:
         """An expression alone is set equal to zero."""
@@ -77,22 +80,21 @@ class Reader:
                 relations = [RELATIONS[type(sign)] for sign in tree.ops]
             built = [_built(side, tokens) for side in sides]
         except (SyntaxError, RecursionError):
-            raise FormulaError(
-                f"{shown(text)} is not a hypothesis. Join names and numbers with + - * / ^ and "
-                'brackets, and compare two sides with >, < or =, as in "a + 2 * b > 0".'
-            ) from None
+            raise _malformed(text) from None
         if len(relations) > 1 and set(relations) != {"="}:
             raise FormulaError(f"{shown(text)} has several comparisons. Ask them one by one.")
         zero = [Constant(0.0, "0")] * (len(built) == 1)
         return Hypothesis((*built, *zero), relations[0])
 
     def _tokens(self, text: str, without: str = "") -> Iterator[str | Column | Constant]:
-        rest = _squeezed(text)
+        rest = _QUOTED.sub(_unquoted_part, _squeezed(text))
         while rest := rest.lstrip():
             found, token = self._longest(rest, without), _TOKEN.match(rest)
             if found:
                 self._require_one_reading(found)
                 yield self._column(found, text)
+            elif not token and _STRAY.match(rest):
+                raise _malformed(text)
             elif not token:
                 raise self._unknown(_WORD.findall(rest)[0])
             elif token["quoted"]:
@@ -135,6 +137,19 @@ class Reader:
         if "(" in word and not hint.startswith("Did"):
             hint += f" The functions are {', '.join(FUNCTIONS)}."
         return FormulaError(f"The fit has no parameter or term {shown(word)}. {hint}")
+
+
+def _malformed(text: str) -> FormulaError:
+    return FormulaError(
+        f"{shown(text)} is not a hypothesis. Join names and numbers with + - * / ^ and brackets, "
+        'and compare two sides with >, < or =, as in "a + 2 * b > 0". Give several in a list.'
+    )
+
+
+def _unquoted_part(quoted: re.Match[str]) -> str:
+    """`a b`:c[T.d], as a formula would have it, is the parameter a b:c[T.d]."""
+    before, after = quoted.string[: quoted.start()], quoted.string[quoted.end() :]
+    return quoted[0][1:-1] if before.endswith(":") or after.startswith((":", "[")) else quoted[0]
 
 
 def _squeezed(text: str) -> str:

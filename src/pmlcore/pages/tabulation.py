@@ -131,7 +131,7 @@ def _estimates(
             }
             for line, text in zip(lines, [row.estimate, *(texts[x] for x in below)], strict=True):
                 line[column] = text
-    return [row for key in sorted(cells, key=lambda key: key[0]) for row in cells[key]]
+    return [row for key in sorted(cells, key=lambda key: key[0]) for row in cells[key] if any(row)]
 
 
 def _p_value(text: str) -> str:
