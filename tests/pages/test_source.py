@@ -17,11 +17,14 @@ FITTERS = {
 
 
 @pytest.mark.parametrize("kind", FITTERS)
+@pytest.mark.usefixtures("words")
 def test_a_saved_fit_keeps_the_name_and_not_the_path(tmp_path, kind):
     (path := tmp_path / "private" / "loans.csv").parent.mkdir()
     simulated("logit", 60).to_csv(path, index=False)
     FITTERS[kind](path).save(tmp_path / "fit.nc")
-    assert pml.load(tmp_path / "fit.nc").encoder.source == "loans.csv"
+    pml.load(tmp_path / "fit.nc").report(tmp_path / "report.html")
+    text = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<p>loans.csv · 60 rows" in text and "private" not in text
     assert b"private" not in (tmp_path / "fit.nc").read_bytes()
 
 

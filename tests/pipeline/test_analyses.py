@@ -1,62 +1,20 @@
 """Every step of an analysis, run in this process, against the library and scikit-learn."""
 
-import html
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from analyses import COSTS, PRICES, held_out, loans, run
 from scipy import stats
 from support import simulated
 
 import pmlcore as pml
-from pmlcore.pipeline import plan, steps
 from pmlcore.pipeline.config import read_config
 from pmlcore.pipeline.decisions import Decisions
-from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.sections import decision, ranking
 from pmlcore.pipeline.simulation import Simulation
-from pmlcore.report import as_figure, page
-
-OUTPUTS = {
-    "data": ["columns.csv"],
-    "fit": ["fit.nc", "summary.csv"],
-    "baseline": [],
-    "folds": ["folds.csv"],
-    "predict": ["predictions.csv"],
-    "memberships": ["memberships.csv"],
-    "report": ["report.html"],
-}
-COSTS = "costs: {no: {lend: 0, refuse: 1}, YES: {lend: 3, refuse: 0}}"
-PRICES = pd.DataFrame({"lend": [0, 3], "refuse": [1, 0]}, ["no", "yes"])
-
-
-def loans(rows=300):
-    table = simulated("logit", rows)
-    return table.assign(y=np.where(table.y, "yes", "no"), branch=np.arange(rows) % 12)
-
-
-def run(folder, table, *settings, new=None):
-    """Carry out an analysis's jobs, and give the words of its report."""
-    table.to_csv(folder / "t.csv", index=False)
-    (table.head(40) if new is None else new).to_csv(folder / "new.csv", index=False)
-    lines = "".join(f"    {line}\n" for line in ["data: t.csv", *settings])
-    (folder / "c.yaml").write_text(f"analyses:\n  a:\n{lines}")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(page, "as_svg", lambda panel, prefix: "")
-        for job in plan.Plan(read_config(folder / "c.yaml"), folder).jobs.values():
-            paths = [folder / job.name / name for name in OUTPUTS.get(job.step, [])]
-            kept = [job.receipt.with_name(steps.HELD_OUT)] * (job.step == "folds")
-            if job.step in OUTPUTS:
-                steps.STEPS[job.step](job, 1, *paths, *kept)
-    body = (folder / "a/report.html").read_text(encoding="utf-8").partition("<body>")[2]
-    text = " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
-    assert not re.search(r"\bnan\b", text)
-    return text
-
-
-def held_out(folder, model):
-    return HeldOut.read(folder / ".pmlcore/a" / model / steps.HELD_OUT)
+from pmlcore.report import as_figure
 
 
 @pytest.fixture(scope="module")
@@ -210,6 +168,8 @@ def test_trials_cost_as_much_as_their_rows_written_out(tmp_path):
     decisions = Decisions(held := held_out(tmp_path, "m"), PRICES)
     total = np.where(held.beliefs[:, 1] > 0.25, 10 - table.k, 3 * table.k).sum()
     assert held.mean(decisions.paid(decisions.actions))[0] == pytest.approx(total / 120)
+    wrong = np.where(held.beliefs[:, 1] > 0.5, 10 - table.k, table.k).sum()
+    assert held.mean(held.losses["zero_one"])[0] == pytest.approx(wrong / 120)
 
 
 def test_several_classes_get_probabilities_and_actions(tmp_path):
@@ -237,7 +197,14 @@ def test_leave_one_out_ranks_only_models_of_one_response(tmp_path, monkeypatch):
 def test_several_labels_are_judged_by_hamming_loss(tmp_path):
     table = loans().assign(late=lambda t: t.g == "b")
     model = "models: {m: {formula: y + late ~ x, kind: labels, method: mle}}"
-    assert "Hamming loss" in run(tmp_path, table, "folds: 2", "predict: new.csv", model)
+    text = run(tmp_path, table, "folds: 2", "predict: new.csv", model)
+    assert "Hamming loss" in text and "was fitted to" not in text
+    fold, chance = held_out(tmp_path, "m").fold, np.empty(len(table))
+    for k in range(2):
+        fit = pml.fit("y ~ x", table[fold != k], method="mle")
+        chance[fold == k] = fit.predict(table[fold == k])["estimate"]
+    area = np.mean(chance[table.y == "yes", None] > chance[table.y == "no"])
+    assert f"AUC {area:.2f} Of two held-out cases, one with y = yes" in text
     found = pd.read_csv(tmp_path / "a/m/predictions.csv")["late_estimate"]
     np.testing.assert_allclose(
         found, pml.fit("late ~ x", table, method="mle").predict(table[:40])["estimate"]

@@ -3,6 +3,7 @@ import re
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
+import pytest
 
 from pmlcore.diagnostics import Check
 from pmlcore.report import (
@@ -71,3 +72,22 @@ def test_rows_of_very_different_sizes_each_get_their_own_scale():
     assert "own scale" in axes.get_xlabel()
     assert axes.collections[1].get_offsets()[:, 0].tolist() == [0.5, 0.5]
     assert [text.get_text() for text in axes.texts] == ["1e-06", "50"]
+
+
+def test_only_what_is_too_wide_for_a_phone_is_laid_out_again(tmp_path):
+    narrow = pd.DataFrame({"Risk": ["0.25"], "Verdict": ["best"]}, ["linear"])
+    wide = narrow.assign(**dict.fromkeys("abc", "1,290,000 ± 140,000"))
+    assert 'data-label="' not in written(tmp_path, [Table(narrow)])
+    assert '<td data-label="Verdict">best' in written(tmp_path, [Table(wide)])
+    chains = np.arange(40.0).reshape(2, 20)
+    plots = [panels.trace("x", chains), panels.intervals(intervals([1], ["a"]), "Estimate")]
+    widths = re.findall(r'<svg width="([\d.]+)pt', written(tmp_path, [Figures(plots, "")]))
+    assert [float(width) / 72 for width in widths[:3]] == pytest.approx([3.7, 5.8, 3.7])
+
+
+@pytest.mark.parametrize(("size", "label"), [(3e4, "20k"), (3e9, "2B"), (1000, "1000")])
+def test_large_ticks_need_no_exponent(size, label):
+    figure = as_figure([panels.intervals(intervals([size], ["a"]), "Estimate")])
+    figure.draw_without_rendering()
+    assert label in [tick.get_text() for tick in figure.axes[0].get_xticklabels()]
+    assert not figure.axes[0].xaxis.get_offset_text().get_text()

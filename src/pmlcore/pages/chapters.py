@@ -57,6 +57,9 @@ class Chapter:
 
     @property
     def headline(self) -> str:
+        """The sentence that it opens with."""
+        if not self.passed:
+            return self.verdict.headline
         return next((block.headline for block in self.answer if isinstance(block, Answer)), "")
 
     @property
@@ -127,7 +130,7 @@ def write_chapters(
     else:
         sections += [Section(f"Model: {name}", each.details) for name, each in leading.items()]
         sections.append(_all_models(chapters, lead))
-        best = f"model “{lead.chapters[0]}” (one of {len(chapters)})"
+        best = f"model “{lead.chapters[0]}”"
         about.append(best if len(leading) == 1 else counted(len(chapters), "model"))
     titles = dict.fromkeys(each.title for each in leading.values())
     write_page(path, title or "; ".join(titles), sections, " · ".join(filter(None, about)))

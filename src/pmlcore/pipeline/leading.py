@@ -69,9 +69,9 @@ def _reason(chosen: str, ranking: Ranking, models: Mapping[str, Fitted], focus: 
         order = "the first in the config" + " that can give them" * (chosen != first)
         return f"{start}, {order}. Set `folds` to learn which model predicts best."
     if chosen == first:
-        among = f"the {len(ranking.ranked)}" + " that were ranked" * bool(ranking.unranked)
+        among = f"the {len(ranking.ranked)} {'ranked ' * bool(ranking.unranked)}models"
         margin = f", though its lead over {quoted(ranking.close)} is within noise"
-        return f"{start}, which predicts unseen rows best of {among}{margin * bool(ranking.close)}."
+        return f"{start}. Of {among} it predicts unseen rows best{margin * bool(ranking.close)}."
     fault = "gives no intervals for its effects"
     if not is_sound(models[first]):
         fault = "failed its checks"

@@ -59,7 +59,7 @@ STYLE = {
     "svg.hashsalt": "pmlcore",
 }
 PADDING = 4.5  # points around a panel
-NARROW, WIDE = 3.7, 4.2  # inches: what a phone shows at full size, and the most that it can shrink
+NARROW, WIDE = 3.7, 3.9  # inches: what a phone shows at full size, and the most that it can shrink
 CROWDED = 190  # points: an axis that is shorter gets fewer ticks
 MULTIPLES = {"T": 1e12, "B": 1e9, "M": 1e6, "k": 1e3}
 _STYLING = threading.RLock()

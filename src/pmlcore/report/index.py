@@ -41,7 +41,7 @@ def _section(analysis: Card) -> Section:
     overview = Table(table, caption, words=["Formula", "Family", "Checks"])
     blocks: list[Block] = [report, overview, *map(_files, models)]
     if analysis["current"]:
-        blocks.insert(0, Text(f"From {analysis['source']}. {analysis['answer']}"))
+        blocks[:0] = [Text(analysis["answer"]), Text(f"Data: {analysis['source']}", "quiet")]
     if not (analysis["current"] and all(all(model["files"].values()) for model in models)):
         detail = (
             "The last run did not finish this analysis. What is marked out of date comes from an "

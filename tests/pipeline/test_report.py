@@ -1,0 +1,106 @@
+"""What an analysis's report opens with, and how it states the held-out errors."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from analyses import COSTS, held_out, loans, run
+
+import pmlcore as pml
+from pmlcore.pipeline.held_out import DENSITY, HeldOut
+from pmlcore.pipeline.measures import measure
+from pmlcore.pipeline.sections import ranking
+from pmlcore.report import Verdict
+
+
+def models(**formulas):
+    return "models:", *(f"  {name}: {{formula: {text}}}" for name, text in formulas.items())
+
+
+def prices():
+    x, z, noise = np.random.default_rng(0).standard_normal((3, 200))
+    return pd.DataFrame({"x": x, "z": z, "y": 3e5 + 8e4 * x + 4e4 * noise})
+
+
+def held(family="", **losses):
+    """A model's losses on 400 rows. The first is its own."""
+    (loss, pointwise), *second = losses.items()
+    rows = np.arange(400) % 2, np.ones(400), np.empty(0), np.empty(0)
+    return HeldOut("y", loss, [], False, pointwise, *rows, None, family, *(second or [()])[0])
+
+
+def test_errors_are_held_out_ones_in_the_units_of_the_response(tmp_path):
+    table = prices()
+    listed = models(poor="y ~ z, method: mle", good="y ~ x, method: mle")
+    text = run(tmp_path, table, "folds: 4", *listed)
+    fold, errors = held_out(tmp_path, "good").fold, np.empty(200)
+    for k in range(4):
+        line = np.polyfit(table.x[fold != k], table.y[fold != k], 1)
+        errors[fold == k] = (table.y - np.polyval(line, table.x))[fold == k]
+    root = np.sqrt(np.mean(errors**2))
+    stated = re.search(r"root mean squared error is ([\d,]+) ± ([\d,]+), in the units of y", text)
+    size, error = (float(number.replace(",", "")) for number in stated.groups())
+    assert size == pytest.approx(root, abs=50)
+    assert error == pytest.approx(np.std(errors**2, ddof=1) / np.sqrt(200) / 2 / root, abs=60)
+    assert f"R² {1 - root**2 / table.y.var(ddof=0):.2f} The model explains" in text
+    assert "comes no closer to y than its plain average" in text
+    assert "was fitted to" not in text
+    assert text.index("from model “good”") < text.index("Ranking") < text.index("Model: poor")
+
+
+def test_a_gap_in_root_mean_squared_error_is_as_clear_as_that_in_squared_error():
+    near, far = np.random.default_rng(0).chisquare(1, (2, 400)) * [[1], [1.5]]
+    best, other = held(squared=near), held(squared=far)
+    gap, error = measure("squared", best).gap(other, best)
+    assert gap == pytest.approx(np.sqrt(far.mean()) - np.sqrt(near.mean()))
+    assert gap / error == pytest.approx(20 * np.mean(far - near) / np.std(far - near, ddof=1))
+
+
+def test_losses_that_disagree_make_one_verdict_that_says_why():
+    base, noise = np.random.default_rng(0).chisquare(1, (2, 400))
+    found = {
+        "tree": held(squared=base + 2 * noise),
+        "normal": held("gaussian", squared=base, **{DENSITY: base + noise}),
+        "heavy": held("student", squared=base + noise, **{DENSITY: base}),
+    }
+    fitted = dict.fromkeys(found, pml.fit("y ~ x", prices(), method="mle"))
+    (result,) = ranking.rankings(fitted, found)
+    assert result.ranked == ["heavy", "normal", "tree"]
+    (verdict,) = (block for block in result.blocks if isinstance(block, Verdict))
+    assert "“heavy” predicts y best, by a clear margin" in verdict.headline
+    assert "only the predicted mean, and there “normal” does clearly better" in verdict.detail
+
+
+def test_the_focus_comes_from_the_best_model_that_has_it_and_before_the_decision(tmp_path):
+    table = loans().assign(w=np.random.default_rng(1).standard_normal(300))
+    formulas = {"alone": "y ~ w", "best": "y ~ x + z", "adjusted": "y ~ w + x"}
+    listed = models(**{name: f"{text}, method: mle" for name, text in formulas.items()})
+    text = run(tmp_path, table, "focus: w", "folds: 3", COSTS, *listed)
+    assert re.match(r"a t.csv · 300 rows · model “adjusted” Findings \S+ more in w ", text)
+    assert "gives no effect of w" in text
+    assert text.index("The effect of w in each model") < text.index("Choose “refuse”")
+
+
+@pytest.mark.filterwarnings("ignore::pmlcore.errors.FitWarning")
+def test_a_fit_that_failed_its_checks_does_not_answer(tmp_path):
+    listed = models(short="y ~ x + z, draws: 20", sound="y ~ z, method: mle")
+    text = run(tmp_path, loans(), "folds: 2", COSTS, *listed)
+    assert "model “sound”, whose decisions cost least of those that passed their checks" in text
+    text = run(tmp_path, loans(), "folds: 2", *listed)
+    assert "from model “sound”. Model “short” ranks first in prediction, but failed its" in text
+
+
+def test_rows_to_predict_that_have_shifted_are_a_doubt_in_the_one_verdict(tmp_path):
+    table, listed = prices(), models(m="y ~ x, method: mle")
+    assert "passed its checks" in run(tmp_path, table, "predict: new.csv", *listed)
+    text = run(tmp_path, table, "predict: new.csv", *listed, new=table.assign(x=table.x + 3))
+    assert text.count("look unlike the training rows") == 1
+    assert "passed its checks" not in text
+
+
+@pytest.mark.parametrize("kind", ["generative", "discriminant, loss: logistic", "tree"])
+def test_a_classifier_opens_with_the_variable_that_matters_whatever_its_units(tmp_path, kind):
+    table = loans().assign(x=lambda t: 1000 * t.x, w=np.random.default_rng(1).random(300) / 1000)
+    text = run(tmp_path, table, *models(m=f"y ~ w + x, kind: {kind}"))
+    assert "Findings In this model, y is tied most closely to x" in text
