@@ -19,6 +19,7 @@ from pmlcore.criticism.prior_predictive import prior_predictive
 from pmlcore.criticism.residuals import residuals
 from pmlcore.criticism.sensitivity import sensitivity
 from pmlcore.files import PathLike
+from pmlcore.imputation import completed_design
 from pmlcore.inference.evidence import Evidence
 from pmlcore.pages import printout
 from pmlcore.posterior import Posterior, saving, storage
@@ -308,4 +309,5 @@ class Fit(Posterior, Shown):
         fit = cls(**saving.fields_from_stored(stored))
         if data is None:
             return fit
-        return replace(fit, design=fit.provenance.rebuild_design(fit.encoder, data))
+        design = fit.provenance.rebuild_design(fit.encoder, data)
+        return replace(fit, design=completed_design(design, fit) if fit.imputations else design)

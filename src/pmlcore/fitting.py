@@ -23,6 +23,7 @@ from pmlcore.families.statistics import Statistics
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import Call, columns_of
 from pmlcore.formula.parsing import require_missing
+from pmlcore.imputation import fit_imputed
 from pmlcore.inference import Settings, find_method, infer
 from pmlcore.inference.methods import require_partitioned_method, require_served
 from pmlcore.inference.resolution import try_bases
@@ -143,11 +144,11 @@ def fit(
             family, prior, scale_prior, method, settings, threads, group_prior
         )
         try:
-            fitted = fit_design(design, specification, seconds := time.perf_counter() - started)
+            fitted = _fit_rows(design, specification, seconds := time.perf_counter() - started)
         except AtBoundary:
             if not family.limit:
                 raise
-            fitted = fit_design(design, replace(specification, family=family.limit), seconds)
+            fitted = _fit_rows(design, replace(specification, family=family.limit), seconds)
 
     caller = 4 if isinstance(data, Arrays) else 3
     enforce_checks(fitted, fitted.result.advice, promised=promises, stacklevel=caller)
@@ -261,12 +262,26 @@ def _require_one_row_each(times: Times) -> None:
         )
 
 
-def fit_design(design: Design, specification: Specification, seconds_designing: float = 0) -> Fit:
+def _fit_rows(design: Design, specification: Specification, seconds_designing: float) -> Fit:
+    if not (design.encoder.missing == "impute" and design.encoder.gaps):
+        return fit_design(design, specification, seconds_designing)
+
+    def refine(design: Design, specification: Specification) -> tuple[Design, list[str]]:
+        design, *_, cautions = _with_fine_bases(design, specification)
+        return design, cautions
+
+    each = partial(fit_design, seconds_designing=seconds_designing, refine=False)
+    return fit_imputed(design, specification, each, refine)
+
+
+def fit_design(
+    design: Design, specification: Specification, seconds_designing: float = 0, refine: bool = True
+) -> Fit:
     """Build the model and run the method, whatever the checks then say."""
     started = time.perf_counter()
     specification.settings.require_room(design.matrix.shape[1] + 1)
     with serial_blas():
-        design, specification, model, coarse = _with_fine_bases(design, specification)
+        design, specification, model, coarse = _with_fine_bases(design, specification, refine)
         result = infer(model, specification.method, specification.settings)
         separation = separation_cautions(model.regression)
         if not separation and (wider := specification.widened_by_draws(model, result)):
@@ -314,11 +329,11 @@ def fit_design(design: Design, specification: Specification, seconds_designing: 
 
 
 def _with_fine_bases(
-    design: Design, specification: Specification
+    design: Design, specification: Specification, refine: bool = True
 ) -> tuple[Design, Specification, Model, list[str]]:
     """The model, with each smooth's basis refined until it resolves the curve, and any caution."""
     specification, model = specification.widened(design)
-    if not model.smooths:
+    if not (model.smooths and refine):
         return design, specification, model, []
     require_served(model, specification.method)
     for left in reversed(range(MOST_REFINEMENTS + 1)):

@@ -8,6 +8,7 @@ from pmlcore.criticism.exact import (
     posterior_draws,
     posterior_result,
     require_full_likelihood,
+    require_observed,
 )
 from pmlcore.errors import ModelError, PmlError
 from pmlcore.inference import Result
@@ -22,6 +23,7 @@ from pmlcore.posterior.record import own_stream
 def log_evidence(fit: Posterior) -> Evidence:
     if known := _reported(fit.result):
         return known  # A loaded fit then needs no rows.
+    require_observed(fit, "the evidence")
     require_full_likelihood(fit, "the evidence", "Compare by loo() or pml.cross_validate.")
     with serial_blas():
         model = model_and_prior(fit, "the evidence", "compare by `aic` or `bic`")

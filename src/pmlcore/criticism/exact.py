@@ -59,6 +59,15 @@ def require_full_likelihood(fit: Posterior, purpose: str, otherwise: str) -> Non
         )
 
 
+def require_observed(fit: Posterior, purpose: str) -> None:
+    """Refuse to judge a model by rows that were completed to suit it."""
+    if fit.imputations:
+        raise ModelError(
+            f"This fit's gaps were imputed from each row's own response, which {purpose} must not "
+            'see. Use pml.cross_validate(fit, data, loss="log"), which imputes within each fold.'
+        )
+
+
 def posterior_draws(fit: Posterior, model: Model) -> Draws:
     """In the model's own coordinates."""
     return Draws.of(model, posterior_result(fit, model))
@@ -69,6 +78,11 @@ def posterior_result(fit: Posterior, model: Model) -> Result:
     """If the fit only approximated the posterior, it is sampled now."""
     if fit.specification.is_exact:
         return fit.result
+    if fit.imputations:
+        raise ModelError(
+            f"A fit by method={fit.method!r} to imputed tables has no draws of the exact "
+            'posterior. Fit with method="auto".'
+        )
     result = infer(model, "auto", Settings(fit.seed))
     if result.failures:
         raise ConvergenceError(

@@ -14,7 +14,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pmlcore.criticism.exact import bayesian_model, once_per_fit, posterior_draws, posterior_result
+from pmlcore.criticism.exact import (
+    bayesian_model,
+    once_per_fit,
+    posterior_draws,
+    posterior_result,
+    require_observed,
+)
 from pmlcore.criticism.reweighting import reweight
 from pmlcore.design import Design, DesignRows
 from pmlcore.diagnostics.weights import harmonic_mean, trusted_shape
@@ -114,6 +120,7 @@ class _Ways(NamedTuple):
 
 @once_per_fit
 def _leave_out_each(fit: Posterior) -> Loo:
+    require_observed(fit, "leave-one-out")
     with serial_blas():
         model = bayesian_model(fit, "leave-one-out", 'use pml.cross_validate with loss="log"')
         design = fit.training_rows("leave-one-out")

@@ -1,8 +1,9 @@
 """From a formula and a table, or from arrays, to a design matrix and its response."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,6 +130,24 @@ def build_design(
     sampling = beside.pop("weights", None), beside.get("frequency"), beside["groups"]
     beside["survey"] = read_survey(parsed.roles, rows, *sampling)
     return Design(X, observed, kept, dropped, encoder, cells, make_table, **beside)
+
+
+def recoded_terms(
+    encoder: Encoder, rows: Selection, names: Collection[str]
+) -> dict[tuple[int, ...], Cells]:
+    """The cells of the terms that read some columns of the table, by their places in the design."""
+    assert encoder.layout is not None
+    layout, codes = encoder.layout.reading(names), dict[Expression, np.ndarray | None]()
+    for variable in dict.fromkeys(variable for term in layout.terms for variable in term.term):
+        if isinstance(variable, Call) and variable.function in BASES:
+            codes[variable] = None
+        elif variable.name in layout.levels:
+            codes[variable] = compact(layout.values(variable, rows))
+        else:
+            numbers = layout.values(variable, rows).reshape(len(rows), -1)
+            codes[variable] = two_valued_codes(numbers[:, 0]) if numbers.shape[1] == 1 else None
+    terms = chain(*_cells_and_slopes(layout, codes, len(rows)))
+    return {term.columns: term for term in (x.shifted(encoder.adds_intercept) for x in terms)}
 
 
 def _cells_and_slopes(

@@ -1,6 +1,6 @@
 """The columns of a design, and filling them in."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -22,11 +22,11 @@ from pmlcore.design.selection import Selection
 from pmlcore.design.smooths import Curve
 from pmlcore.errors import DataError
 from pmlcore.formula.contrasts import indicator
-from pmlcore.formula.expressions import Column, Expression
+from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.formula.owners import MEAN, Owner
 from pmlcore.formula.parsing import term_name
 from pmlcore.formula.terms import Term
-from pmlcore.formula.transforms import PenalizedSpline, Transform
+from pmlcore.formula.transforms import BASES, PenalizedSpline, Transform
 from pmlcore.io.labels import Label
 from pmlcore.memory import memory_bytes
 
@@ -81,6 +81,32 @@ class ColumnPlan:
     @property
     def unpenalized(self) -> int:
         return len(self.names) - sum(len(curve.columns) for curve in self.curves)
+
+    @property
+    def places(self) -> np.ndarray:
+        """Those of its terms' columns in the design."""
+        return np.array([j for term in self.terms for j in term.columns], dtype=int)
+
+    @property
+    def sources(self) -> list[str]:
+        """The table's columns that its terms read."""
+        return columns_of(*(variable for term in self.terms for variable in term.term))
+
+    def reading(self, names: Collection[str]) -> "ColumnPlan":
+        """The plan of only those terms that read any of these columns of the table."""
+        own = (term for term in self.terms if any(x in names for x in columns_of(*term.term)))
+        return replace(self, terms=tuple(own))
+
+    def defined_in(self, variables: Iterable[Expression], rows: Selection) -> np.ndarray:
+        """The rows in which the variables are finite numbers, or known levels."""
+        defined, unchecked = np.ones(len(rows), dtype=bool), rows.needing(False)
+        for variable in variables:
+            if isinstance(variable, Call) and rows.columns.keys() >= set(columns_of(variable)):
+                whole = variable.arguments if variable.function in BASES else [variable]
+                for values in (self.values(part, unchecked) for part in whole):
+                    valid = values >= 0 if values.dtype.kind == "i" else np.isfinite(values)
+                    defined &= valid.reshape(len(rows), -1).all(axis=1)
+        return defined
 
     def wide_factors(self, rows: int) -> tuple[str, ...]:
         """Those that stand by themselves as indicators, and have many levels for so many rows."""

@@ -146,10 +146,15 @@ class Design:
         """The used columns and kept rows, on the user's index. Each call may make a copy."""
         return self._make_table()
 
+    @property
+    def given_table(self) -> pd.DataFrame:
+        """The `table` without any imputed values."""
+        return self.table
+
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the used columns' names and kept values."""
-        return table_digest(self.table)
+        return table_digest(self.given_table)
 
     @cached_property
     def response_digest(self) -> str:

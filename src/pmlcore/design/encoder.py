@@ -224,6 +224,11 @@ class Encoder:
             return replace(rows, inputs=replace(rows.inputs, X=after_ones(rows.X)))
         return rows
 
+    def defined_in(self, rows: Selection) -> np.ndarray:
+        """The rows in which the formula has values, as far as it reads only their columns."""
+        assert self.parsed is not None and self.layout is not None
+        return self.layout.defined_in(self.parsed.variables, rows)
+
     def _roles(
         self, needed: tuple[str, ...], given: Mapping[str, Any], data: Any
     ) -> tuple[dict[str, Expression], dict[str, Any]]:

@@ -16,6 +16,8 @@ from pmlcore.io.files import name_rows
 from pmlcore.io.labels import Label, find_label, plain
 from pmlcore.io.spellings import is_yes
 
+FEW_LEVELS = 100  # It is quicker to go through so many than to find those that occur.
+
 Values = Any
 """A float or bool array with a row for each row, a pd.Categorical, or a constant."""
 
@@ -139,7 +141,10 @@ def level_codes(
     variable: Expression, values: Values, rows: Selection, levels: Sequence[Label]
 ) -> np.ndarray:
     """Each row's position in `levels`, or -1 where its value is missing."""
-    codes, uniques = pd.factorize(values)
+    if isinstance(values, pd.Categorical) and len(values.categories) <= FEW_LEVELS:
+        codes, uniques = values.codes, values.categories.tolist()
+    else:
+        codes, uniques = pd.factorize(values)
     labels = _labels(variable, uniques, rows)
     known = {level: i for i, level in enumerate(levels)}
     places = [*(known.get(label, -1) for label in labels), -1]

@@ -1,6 +1,6 @@
 """Rows of a typed table, chosen without copying it."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -77,6 +77,14 @@ class Selection:
         if isinstance(some, slice):
             return replace(self, positions=rows[some])
         return replace(self, positions=rows.start + some if isinstance(rows, range) else rows[some])
+
+    def gathered(self, some: np.ndarray, names: Iterable[str], changed: Mapping[str, Any]) -> Self:
+        """A table of some rows, which may repeat, with the named columns and the `changed` ones."""
+        rows = self.take(some).positions
+        columns = {
+            name: changed[name] if name in changed else self.columns[name][rows] for name in names
+        }
+        return type(self)(columns, self.kinds, pd.RangeIndex(len(some)), range(len(some)), False)
 
     def blocks(self) -> Iterator[tuple[slice, Self]]:
         """The rows in small runs, each with its place among them all."""

@@ -55,6 +55,17 @@ class Settings:
             )
 
 
+@dataclass(frozen=True)
+class ShortSettings(Settings):
+    """Those of one fit among many, whose `first` run is shorter than the default."""
+
+    first: int = DEFAULT_DRAWS
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.chains, self.draws or self.first
+
+
 @dataclass(frozen=True, eq=False)
 class ClosedForm:
     """The parameters, positive ones as logarithms, are location + root @ z.

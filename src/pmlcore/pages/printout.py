@@ -88,7 +88,9 @@ def describe_gaps(fit: Posterior) -> str:
     if not fit.gaps:
         return "nothing in the rows used; new rows may have gaps"
     counts = listing((f"{name} in {count:,}" for name, count in fit.gaps.items()), most=10)
-    return f"{counts}; given a typical value and an indicator"
+    if fit.imputations:
+        return f"{counts}; imputed {fit.imputations} times, and the fits pooled"
+    return f"{counts}; given a typical value, and an effect of being missing"
 
 
 def describe_events(fit: Posterior) -> str:

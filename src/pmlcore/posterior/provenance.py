@@ -44,7 +44,7 @@ class Provenance:
         if encoder.formula is not None:
             options = {"roles": encoder.roles, "types": encoder.types, **encoder.reading}
             bases = {curve.smooth.name: curve.basis for curve in encoder.curves}
-            options |= {"learned": bases, "indexed": encoder.indexed}
+            options |= {"learned": bases, "indexed": encoder.indexed, "missing": encoder.missing}
             design = build_design(encoder.formula, data, **options)
         elif isinstance(data, tuple) and len(data) == 2:
             X, y = data

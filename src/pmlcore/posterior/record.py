@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.design import Design, DesignRows, Encoder
+from pmlcore.design.joint import Joint
+from pmlcore.design.selection import Selection
 from pmlcore.diagnostics import Check
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families import Family
@@ -47,6 +49,7 @@ class Posterior:
     saved_provenance: Provenance | None = None
     kept_model: Model | None = None  # that of a partitioned table, which is small and dear to build
     saved_baseline: Baseline | None = None
+    saved_joint: Joint | None = None
     saved_profile: Profile | None = None
     follow_up: FollowUp | None = None  # if the response is written Surv(...)
 
@@ -88,6 +91,11 @@ class Posterior:
     def gaps(self) -> dict[str, int]:
         """The missing values in the rows used that were imputed or indicated, by column."""
         return dict(self.encoder.gaps)
+
+    @property
+    def imputations(self) -> int:
+        """How many completed tables were pooled, or 0 if nothing was imputed."""
+        return self.result.statistics.get("imputations", 0)
 
     @property
     def method(self) -> str:
@@ -153,6 +161,14 @@ class Posterior:
         purpose = "its baseline hazard"
         design, model = self.training_rows(purpose), self.model(purpose)
         return draw_baseline(design, model, self.result, self.centre, self.seed)
+
+    @cached_property
+    def joint(self) -> Joint | None:
+        """The predictors' distribution, if new rows may have gaps."""
+        if self.saved_joint or not (self.encoder.parsed and self.encoder.parsed.filled):
+            return self.saved_joint
+        table = self.training_rows("a row with gaps").table
+        return Joint.of(self.encoder.parsed, Selection.of(table))
 
     @property
     def estimate(self) -> np.ndarray:
@@ -277,9 +293,12 @@ class Posterior:
         kept = self.follow_up and self.follow_up.strata <= MOST_STRATA and self.family.has_baseline
         baseline = self.baseline if kept else None
         profile = self.profile if self.design else self.saved_profile
-        return replace(
-            self, design=None, kept_model=None, saved_baseline=baseline, saved_profile=profile
-        )
+        saved: Any = {
+            "saved_baseline": baseline,
+            "saved_profile": profile,
+            "saved_joint": self.joint,
+        }
+        return replace(self, design=None, kept_model=None, **saved)
 
     def training_rows(self, purpose: str) -> Design:
         """The design, which a loaded fit has only if it was given its data."""

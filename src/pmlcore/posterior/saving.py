@@ -10,6 +10,7 @@ from urllib.parse import quote
 import numpy as np
 
 from pmlcore.design import Encoder
+from pmlcore.design.joint import Joint
 from pmlcore.diagnostics import Check
 from pmlcore.families.baseline import Baseline
 from pmlcore.inference import ClosedForm, Result
@@ -77,6 +78,8 @@ def to_stored(fit: Posterior, statistics: dict[str, float]) -> Stored:
     if profile := light.saved_profile:
         parts["profile"] = {name: x for name, x in vars(profile).items() if name != "values"}
         state["values"] = profile.values
+    if joint := light.saved_joint:
+        state["margins"], parts["joint"] = joint.to_plain()
     if baseline := light.saved_baseline:
         parts["baseline"] = {name: x for name, x in vars(baseline).items() if name != "seed"}
     if fit.groups:
@@ -123,6 +126,7 @@ def fields_from_stored(stored: Stored) -> dict[str, Any]:
         )
     plain = ("rows", "dropped", "prior_description", "log_likelihood", "timings", "ranges")
     specification = Specification.from_plain(state["specification"], encoder)
+    is_joint = encoder.parsed and encoder.parsed.filled
     baseline, seed = part("baseline"), specification.settings.seed
     return {
         "specification": specification,
@@ -130,6 +134,7 @@ def fields_from_stored(stored: Stored) -> dict[str, Any]:
         "saved_profile": Profile(**part("profile"), values=state["values"])
         if "values" in state
         else None,
+        "saved_joint": Joint.from_plain(state["margins"], part("joint")) if is_joint else None,
         "follow_up": FollowUp(**state["follow_up"]) if "follow_up" in state else None,
         "encoder": encoder,
         "layout": layout,

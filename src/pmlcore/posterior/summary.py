@@ -42,6 +42,13 @@ def summarize(result: Result, layout: Layout, level: float, *, tests: bool) -> p
     return frame.assign(**result.diagnostics)
 
 
+def standard_errors(result: Result, layout: Layout) -> np.ndarray:
+    """The `sd` of a summary, without the rest."""
+    if result.closed_form is None:
+        return result.values[..., layout.listed].std(axis=(0, 1))
+    return _in_closed_form(result, result.closed_form, tails(0.5), layout)[1, layout.listed]
+
+
 def as_ratios(table: pd.DataFrame, layout: Layout, family: Family) -> pd.DataFrame:
     """Exponentiate the coefficients' rows of a summary, and leave the others.
 

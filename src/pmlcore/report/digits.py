@@ -7,6 +7,7 @@ import pandas as pd
 
 # Columns whose digits do not depend on the row.
 FORMATS = {
+    "fmi": "{:.2f}",
     "ess_bulk": "{:,.0f}",
     "ess_tail": "{:,.0f}",
     "r_hat": "{:.3f}",

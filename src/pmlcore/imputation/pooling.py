@@ -1,0 +1,222 @@
+"""The fits to many completed tables, as one result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pmlcore.diagnostics import Check
+from pmlcore.inference import ClosedForm, Result
+from pmlcore.model import Layout
+from pmlcore.posterior import Posterior
+from pmlcore.posterior.summary import standard_errors
+from pmlcore.prediction.draws import paired_values
+
+LEAST, MOST = 20, 200  # imputations
+# The share of an estimate's variance that Monte Carlo error is to have, and the most that passes.
+AIM, WORST = 0.01, 0.1
+EXCUSED = 40  # One parameter in so many may miss the aim, as that of a rare level does.
+NUDGE = 1e-6
+CARRIED = (
+    "cautions",
+    "suspicions",
+    "likelihood",
+    "survey",
+)  # the statistics that are the last imputation's
+ADVICE = (
+    "The rows say too little about what is missing. Leave out the columns that are mostly missing, "
+    'or use missing="indicate".'
+)
+
+
+class Imputation(NamedTuple):
+    """What is kept of one fit. `draws` has its values, effects and roots at draws in no order."""
+
+    result: Result
+    estimate: np.ndarray
+    variance: np.ndarray
+    draws: tuple[np.ndarray, ...]
+
+    @classmethod
+    def of(cls, fit: Posterior, pooled: tuple[int, int], rng: np.random.Generator) -> Self:
+        """It keeps its share of the `pooled` (chains, draws), should the imputations be fewest."""
+        result, shape = fit.result, paired_values(fit).shape[:2]
+        total = shape[0] * shape[1]
+        wanted = min(-(-pooled[0] * pooled[1] // (LEAST * result.effects_every)), total)
+        chain, draw = np.unravel_index(rng.choice(total, wanted, replace=False), shape)
+        values, *roots = (
+            x[chain, draw * result.effects_every] for x in (result.values, *result.roots)
+        )
+        draws = values, *(each[chain, draw] for each in result.effects), *roots
+        statistics = result.statistics | {"log_likelihood": fit.log_likelihood}
+        light = replace(
+            result, values=values[None, :0], effects=(), roots=(), statistics=statistics
+        )
+        return cls(light, fit.estimate, standard_errors(result, fit.layout) ** 2, draws)
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Successive imputations of one chain. Its arrays have an entry for each listed parameter."""
+
+    imputations: Sequence[Imputation]
+    layout: Layout
+
+    def __len__(self) -> int:
+        return len(self.imputations)
+
+    @cached_property
+    def estimates(self) -> np.ndarray:
+        return np.array([each.estimate for each in self.imputations])
+
+    @cached_property
+    def within(self) -> np.ndarray:
+        return np.mean([each.variance for each in self.imputations], axis=0)
+
+    @cached_property
+    def between(self) -> np.ndarray:
+        return self.estimates.var(axis=0, ddof=1)
+
+    @cached_property
+    def share(self) -> np.ndarray:
+        """The fraction of missing information."""
+        return _ratio(self.between, self.between + self.within)
+
+    @cached_property
+    def effective(self) -> np.ndarray:
+        """How many independent imputations these are worth.
+
+        Their autocorrelation is at least the `share` (Liu, Wong and Kong 1994).
+        """
+        centred = self.estimates - self.estimates.mean(axis=0)
+        seen = _ratio((centred[1:] * centred[:-1]).sum(axis=0), (centred**2).sum(axis=0))
+        correlation = np.maximum(self.share, seen)
+        return np.maximum(len(self) * (1 - correlation) / (1 + correlation), 1)
+
+    @property
+    def noise(self) -> float:
+        """Monte Carlo error's share in the variance of the worst estimate that is not excused."""
+        shares = np.sort(np.append(0, self.share / self.effective))
+        return float(shares[-1 - len(shares) // EXCUSED])
+
+    @property
+    def is_enough(self) -> bool:
+        return len(self) >= MOST or (len(self) >= LEAST and self.noise <= AIM)
+
+    def settled(self) -> Self:
+        """Without those that still drift from the start, by the rule of White (1997)."""
+        sizes = np.arange(len(self), 0, -1)[:, None]
+        z = _ratio(self.estimates - self.estimates[-1], np.sqrt(self.within))
+        sums, squares = (x[::-1].cumsum(axis=0)[::-1] for x in (z, z**2))
+        errors = ((squares - sums**2 / sizes) / sizes**2).sum(axis=1)
+        return replace(self, imputations=self.imputations[errors[: len(self) // 2].argmin() :])
+
+    def result(self, shape: tuple[int, int], rng: np.random.Generator) -> Result:
+        """The mixture of the posteriors or, for an estimate, what Rubin's rules give."""
+        last, terms = self.imputations[-1].result, len(self.imputations[0].draws) // 2
+        values, *parts = self._mixed(shape, rng)
+        result = Result(
+            last.method,
+            values,
+            diagnostics=self._diagnostics(values.shape[0] * values.shape[1]),
+            statistics=self._statistics(),
+            checks=(*self._checks(), self._check()),
+            advice=next((x.result.advice for x in self.imputations if x.result.failures), ADVICE),
+            seconds_checking=sum(each.result.seconds_checking for each in self.imputations),
+            effects=tuple(parts[:terms]),
+            roots=tuple(parts[terms:]),
+        )
+        if last.estimate is None:
+            return result
+        estimate = np.array([x.result.estimate for x in self.imputations]).mean(axis=0)
+        if last.closed_form is None:
+            return replace(result, estimate=estimate)
+        form = self._closed_form(estimate)
+        values = values if terms else self.layout.constrain(form.sample(rng, shape, None))
+        return replace(result, values=values, estimate=estimate, closed_form=form)
+
+    def _mixed(self, shape: tuple[int, int], rng: np.random.Generator) -> list[np.ndarray]:
+        """Equally many draws of each imputation, in random order."""
+        each = min(len(x.draws[0]) for x in self.imputations)
+        draws = min(shape[1], LEAST * each // shape[0]) or 1
+        rank, owner = np.divmod(rng.permutation(shape[0] * draws), len(self))
+        picks = (owner * each + rank % each).reshape(shape[0], draws)
+        parts = zip(*(x.draws for x in self.imputations), strict=True)
+        return [np.concatenate([x[:each] for x in part])[picks] for part in parts]
+
+    def _closed_form(self, estimate: np.ndarray) -> ClosedForm:
+        """Rubin's rules on the natural scale, with the df of Barnard and Rubin (1999)."""
+        layout, count = self.layout, len(self)
+        forms: Any = [each.result.closed_form for each in self.imputations]
+        location = layout.unconstrain(estimate)
+        slope, within = _slopes(layout, location), np.zeros((len(location),) * 2)
+        for form in forms:
+            root = form.root * _ratio(_slopes(layout, form.location), slope)[:, None]
+            within += root @ root.T / count
+        if np.isfinite(forms[0].df):  # Its root leaves sigma out.
+            within[layout.sigma, layout.sigma] = 1 / (2 * forms[0].df)
+        naturals = layout.natural(np.array([each.result.estimate for each in self.imputations]))
+        effective = np.full(len(location), float(count))
+        effective[layout.listed] = self.effective
+        spread = _ratio(naturals - naturals.mean(axis=0), slope) * np.sqrt(1 + 1 / effective)
+        total = within + (between := spread.T @ spread / (count - 1))
+        share = _ratio(np.diag(between), np.diag(total))
+        with np.errstate(divide="ignore"):
+            inverse = np.mean([np.broadcast_to(1 / _df(form), share.shape) for form in forms], 0)
+            observed = (1 + inverse) / (1 + 3 * inverse) * (1 - share) / inverse
+            df = 1 / (share**2 / np.maximum(effective - 1, 1) + 1 / observed)
+        sds = np.sqrt(np.diag(total))
+        values, vectors = np.linalg.eigh(_ratio(total, np.outer(sds, sds)))
+        root = sds[:, None] * vectors * np.sqrt(values.clip(0))
+        return ClosedForm(location, root, own_df=df, design_df=forms[0].tail_df)
+
+    def _diagnostics(self, draws: int) -> dict[str, np.ndarray]:
+        """A sampler's are the worst of any imputation, but the `mcse` is the pooled estimate's."""
+        own, found = [each.result.diagnostics for each in self.imputations], {}
+        if all(own):
+            worst = {"ess_bulk": np.min, "ess_tail": np.min, "r_hat": np.max}
+            found = {"mcse": np.sqrt(self.between / self.effective + self.within / draws)}
+            found |= {key: pick([x[key] for x in own], axis=0) for key, pick in worst.items()}
+        return found | {"fmi": self.share}
+
+    def _statistics(self) -> dict[str, Any]:
+        """Measures for comparing models are left out: each model's imputations favour it."""
+        own = [each.result.statistics for each in self.imputations]
+        found = {key: own[-1][key] for key in CARRIED if key in own[-1]}
+        found["log_likelihood"] = float(np.mean([x["log_likelihood"] for x in own]))
+        if "edf" in own[-1]:
+            found["edf"] = {k: float(np.mean([x["edf"][k] for x in own])) for k in own[-1]["edf"]}
+        return found | {"imputations": len(self)}
+
+    def _checks(self) -> list[Check]:
+        """The first failures, or else the last imputation's checks."""
+        for number, each in enumerate(self.imputations, 1):
+            if each.result.failures:
+                where = f" in imputation {number}"
+                return [replace(check, name=check.name + where) for check in each.result.checks]
+        where = "; this is the last imputation's, and all passed"
+        return [replace(check, detail=check.detail + where) for check in each.result.checks]
+
+    def _check(self) -> Check:
+        detail = (
+            f"{len(self)} leave a Monte Carlo error of {self.noise**0.5:.2f} sds "
+            f"(should be at most {WORST**0.5:.2f})"
+        )
+        return Check("Imputations", self.noise <= WORST, detail)
+
+
+def _df(form: ClosedForm) -> np.ndarray:
+    return np.minimum(form.tail_df, form.own_df)
+
+
+def _slopes(layout: Layout, free: np.ndarray) -> np.ndarray:
+    """The derivative of each natural value in its free one."""
+    ahead, behind = layout.natural(layout.constrain(np.add.outer([NUDGE, -NUDGE], free)))
+    return np.where(layout.logged | layout.constrained, (ahead - behind) / (2 * NUDGE), 1)
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """It is 0 where the `bottom` is."""
+    return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)
