@@ -95,10 +95,13 @@ def operations(fit: pml.Fit, data: pd.DataFrame, folder: Path) -> dict[str, Call
     data.round(4).to_csv(rows, index=False)
     loss = "zero_one" if family.scores else pml.losses.Pinball(0.5)
     plain = "summary", "group_effects", "effects", "loo", "log_evidence", "sensitivity"
-    found = {name: ask(name) for name in (*plain, "prior_predictive", "to_arviz")} | {
+    found = {
+        name: ask(name) for name in (*plain, "residuals", "r2", "prior_predictive", "to_arviz")
+    } | {
         "print": ask("__str__"),
         **{f"predict {of}": ask("predict", data, of) for of in ("mean", "outcome", "link")},
         "predict_proba": ask("predict_proba", data),
+        "explain": ask("explain", data),
         "log_density": ask("log_density", data),
         "decide": ask("decide", data, loss),
         "predictive check": ask("plot", "predictive"),
