@@ -316,7 +316,7 @@ def fit_design(
     )
     if isinstance(design, PartitionedDesign):
         provenance = Provenance.of(design)
-        fitted = replace(fitted, design=None, saved_provenance=provenance, kept_model=model)
+        fitted = replace(fitted.without_rows(), saved_provenance=provenance, kept_model=model)
     with serial_blas():
         misfits = _cautions(fitted, design)
     if cautions := [*separation, *coarse, *(caution.text for caution in misfits)]:
