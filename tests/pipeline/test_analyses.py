@@ -305,7 +305,11 @@ def test_times_to_an_event_are_ranked_decided_and_predicted(tmp_path):
     )
     found = pml.cross_validate(fit, table, loss=PRICES, folds=3, horizon=12, seed=seed("", "folds"))
     decisions = Decisions(held := held_out(tmp_path, "cox"), PRICES)
-    assert held.mean(decisions.paid(decisions.actions)) == pytest.approx((found.risk, found.se))
+    weights = found.outcomes.sum(axis=1)
+    ratio_error = np.std(found.pointwise - found.risk * weights, ddof=1) / 20 / weights.mean()
+    expected = found.risk, ratio_error
+    assert held.mean(decisions.paid(decisions.actions)) == pytest.approx(expected)
+    assert held.mean(Decisions(held, PRICES * 0 + 2).paid(0)) == pytest.approx((2, 0))
     written, new = pd.read_csv(tmp_path / "a/cox/predictions.csv"), table.head(40)
     np.testing.assert_allclose(written["survival(12)"], fit.predict(new, time=12)["estimate"])
     assert (written["action"] == np.where(written["survival(12)"] > 0.75, "lend", "refuse")).all()

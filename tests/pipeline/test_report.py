@@ -1,17 +1,20 @@
 """What an analysis's report opens with, and how it states the held-out errors."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from analyses import COSTS, held_out, loans, run
+from scipy import stats
 
 import pmlcore as pml
 from pmlcore.pipeline.held_out import DENSITY, HeldOut
 from pmlcore.pipeline.measures import measure
 from pmlcore.pipeline.sections import ranking
 from pmlcore.report import Verdict
+from pmlcore.report.digits import with_error
 
 
 def models(**formulas):
@@ -55,6 +58,17 @@ def test_a_gap_in_root_mean_squared_error_is_as_clear_as_that_in_squared_error()
     gap, error = measure("squared", best).gap(other, best)
     assert gap == pytest.approx(np.sqrt(far.mean()) - np.sqrt(near.mean()))
     assert gap / error == pytest.approx(20 * np.mean(far - near) / np.std(far - near, ddof=1))
+
+
+def test_a_gap_between_a_few_groups_is_judged_by_students_t():
+    rows = held(squared=np.ones(400))
+    groups = replace(rows, groups=np.arange(400) % 4)
+    assert groups.margin == pytest.approx(stats.t.ppf(stats.norm.cdf(2), 3), abs=0.05)
+    assert rows.is_clear((3, 1)) and not groups.is_clear((3, 1))
+
+
+def test_billions_are_written_as_a_word():
+    assert with_error(1.29e9, 1.4e8).split() == ["1.29", "billion", "±", "0.14", "billion"]
 
 
 def test_losses_that_disagree_make_one_verdict_that_says_why():

@@ -50,7 +50,8 @@ def chapter(learner: LearnerRecord) -> Chapter:
 def _answer(learner: LearnerRecord) -> list[Block]:
     method, influence = f"The model uses {learner.description['Method']}.", learner.influence
     if influence is None or not (influence.abs() > 0).any():
-        return [Answer(f"The model does not say what {learner.response_name} depends on.", method)]
+        headline = f"The model predicts {learner.response_name}, without saying from what."
+        return [Answer(headline, f"{method} That has no measure of which variables matter.")]
     ranked = influence[influence.abs() > 0].sort_values(key=abs, ascending=False)
     first, *others = map(str, ranked.index[:3])
     headline = f"{learner.response_name} is tied most closely to {first}"

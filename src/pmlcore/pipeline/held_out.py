@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from pmlcore import losses
 from pmlcore.classifiers import Discriminant, MultiLabel
@@ -29,6 +30,7 @@ from pmlcore.selection.validation import mean_with_error
 # other, or against that of a probability.
 DENSITY, WITH_ZEROS = "density", "density with zeros"
 LOG_LOSSES = "log", DENSITY, WITH_ZEROS
+CLEAR = 2.0  # standard errors, beyond which a gap is not noise
 ROC_POINTS, CALIBRATION_GROUPS = 300, 10
 
 
@@ -162,14 +164,27 @@ class HeldOut:
         return mean_with_error(values, self.frequency, self.groups)
 
     def per_case(self, totals: np.ndarray) -> np.ndarray:
-        """Each entry's total over its trials, scaled so that `mean` gives the mean per case."""
-        return totals * self.frequency.sum() / self.counts.sum()
+        """Each entry's total over its cases, so linearized that `mean` gives the mean per case."""
+        cases = self.outcomes.sum(axis=1)
+        mean = self.frequency @ totals / (self.frequency @ cases)
+        return mean + (totals - mean * cases) / np.average(cases, weights=self.frequency)
 
     def of_label(self, position: int, fit: Fit) -> Self:
         """The part of one of several labels, whose model is `fit`."""
         p, y = (np.c_[1 - x[:, position], x[:, position]] for x in (self.beliefs, self.outcomes))
         own = replace(self, response=response_of(fit), labels=class_labels(fit))
         return replace(own, has_probabilities=True, beliefs=p, outcomes=y)
+
+    @property
+    def margin(self) -> float:
+        """The standard errors beyond which a gap is clear. A few groups need Student's t."""
+        if self.groups is None:
+            return CLEAR
+        return round(float(special.stdtrit(self.groups.max(), special.ndtr(CLEAR))), 1)
+
+    def is_clear(self, gap: tuple[float, float]) -> bool:
+        """Whether a mean difference, given with its standard error, is more than noise."""
+        return bool(gap[0] > self.margin * gap[1] or gap[0] == np.inf)
 
     def pairs_with(self, other: Self) -> bool:
         same_rows = np.array_equal([self.fold, self.frequency], [other.fold, other.frequency])

@@ -9,12 +9,7 @@ import numpy as np
 from pmlcore.pipeline.held_out import DENSITY, LOG_LOSSES, WITH_ZEROS, HeldOut
 from pmlcore.pipeline.measures import Estimate, Measure, measure
 
-CLEAR = 2.0  # standard errors, beyond which a gap is not noise
 KINDS = {"log": "counts", DENSITY: "densities", WITH_ZEROS: "amounts with zeros"}
-
-
-def is_clear(gap: Estimate) -> bool:
-    return bool(gap[0] > CLEAR * gap[1] or gap[0] == np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +84,10 @@ class Standings:
     def loss_between(self, one: str, other: str) -> str:
         meeting = (loss for loss, league in self.leagues.items() if {one, other} <= {*league})
         return next(meeting, self.shared)
+
+    def is_behind(self, name: str, ahead: str, loss: str | None = None) -> bool:
+        """Whether its `gap` is more than noise."""
+        return self.held[ahead].is_clear(self.gap(name, ahead, loss))
 
     def gap(self, name: str, ahead: str, loss: str | None = None) -> Estimate:
         """How far one model is behind another, by default in the loss by which they meet."""

@@ -1,6 +1,7 @@
 """Numbers as text, to the digits that their errors support."""
 
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -56,6 +57,11 @@ def significant(value: float, digits: int = 3) -> str:
     return f"{float(text):,.0f}" if "e+" in text and abs(value) < LARGEST else text
 
 
+def without_exponents(text: str) -> str:
+    """A line of a printout, with its large numbers written out."""
+    return re.sub(r"\b\d(\.\d+)?e\+\d+\b", lambda number: significant(float(number[0]), 6), text)
+
+
 def round_number(size: float) -> float:
     """The nearest of 1, 2, 5, 10, 20 and so on, or of their tenths."""
     power = int(np.floor(np.log10(size)))
@@ -66,11 +72,13 @@ def round_number(size: float) -> float:
 def rounded(values: list[float], width: float, finest: float = 0.0) -> list[str]:
     """Numbers to about two digits of an interval's width, but no place below the `finest`.
 
-    They have true minus signs.
+    They have true minus signs, and billions are written as that word.
     """
     if width < 1e-12 * max(map(abs, values)):  # Only rounding error, as from a chain that stuck.
         width = 0
-    return [with_minus(format_number(value, max(width / 20, finest))) for value in values]
+    precision, largest = max(width / 20, finest), max(map(abs, values))
+    unit, word = (1e9, "\N{NO-BREAK SPACE}billion") if 1e9 <= largest < 1e15 else (1, "")
+    return [with_minus(format_number(value / unit, precision / unit)) + word for value in values]
 
 
 def interval(estimate: float, lower: float, upper: float, *, finest: float = 0.0) -> list[str]:

@@ -3,12 +3,14 @@
 from pmlcore.pages import printout
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.report import Facts, Section
-from pmlcore.report.digits import with_minus
+from pmlcore.report.digits import with_minus, without_exponents
 
 
 def section(subject: Subject) -> Section:
     fit = subject.fit
     lines = {k: v for k, v in printout.describe(fit).items() if k not in ("Rows", "Columns")}
+    if "Prior" in lines:
+        lines["Prior"] = without_exponents(lines["Prior"])
     if subject.uses_prior:
         meaning = "Given the model and its prior, each holds the true value with that probability."
     else:

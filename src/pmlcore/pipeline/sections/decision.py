@@ -10,7 +10,6 @@ import pandas as pd
 from pmlcore.errors import ModelError, listing
 from pmlcore.pipeline.decisions import Decisions
 from pmlcore.pipeline.held_out import HeldOut
-from pmlcore.pipeline.standings import CLEAR, is_clear
 from pmlcore.report import Answer, Block, Figures, Section, Table, Text, curves
 from pmlcore.report.digits import with_error, with_minus
 
@@ -82,7 +81,8 @@ def section(advice: Advice | None, answers: bool = False, reason: str = "") -> S
 def _is_as_cheap(other: Decisions, best: Decisions) -> bool:
     if not other.held.pairs_with(best.held):
         return False
-    return not is_clear(best.held.mean(other.paid(other.actions) - best.paid(best.actions)))
+    gap = best.held.mean(other.paid(other.actions) - best.paid(best.actions))
+    return not best.held.is_clear(gap)
 
 
 def _answer(best: Decisions) -> Answer:
@@ -90,7 +90,7 @@ def _answer(best: Decisions) -> Answer:
     if len(best.held.labels) == 2 and len(best.rule()) == 1:
         headline = f"Always choose “{always}”: it costs least, whatever a model predicts."
         return Answer(headline, f"It costs {cost} per case.")
-    if is_clear(saving := _saving(best)):
+    if best.held.is_clear(saving := _saving(best)):
         detail = (
             f"On held-out cases that costs {cost} per case, which is {with_error(*saving)} less "
             f"than always choosing “{always}”."
@@ -124,9 +124,9 @@ def _figure(best: Decisions) -> Figures:
     if (best.actions != best.for_likeliest).any():
         ways["By the likeliest class"] = _cost(best, best.for_likeliest)
     ways |= dict(sorted(constant.items(), key=lambda item: item[1])[:MOST_CONSTANT])
-    table = pd.DataFrame(ways, ["cost", "error"]).T
-    panel = curves.bars(table["cost"], "Cost per held-out case", CLEAR * table["error"], leading=1)
-    return Figures([panel], f"± is one standard error, and the lines reach {CLEAR:g} of them.")
+    table, margin = pd.DataFrame(ways, ["cost", "error"]).T, best.held.margin
+    panel = curves.bars(table["cost"], "Cost per held-out case", margin * table["error"], leading=1)
+    return Figures([panel], f"± is one standard error, and the lines reach {margin:g} of them.")
 
 
 def _on_censoring(held: HeldOut) -> list[Block]:

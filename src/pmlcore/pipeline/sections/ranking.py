@@ -10,10 +10,10 @@ from pmlcore.errors import PmlError, listing
 from pmlcore.fitted import Fit
 from pmlcore.mixtures import Mixture
 from pmlcore.pages.sections.subject import is_dear_to_sample
-from pmlcore.pipeline.held_out import HeldOut
+from pmlcore.pipeline.held_out import CLEAR, HeldOut
 from pmlcore.pipeline.kinds import Fitted, response_of
 from pmlcore.pipeline.measures import Estimate, Measure
-from pmlcore.pipeline.standings import CLEAR, Standings, is_clear
+from pmlcore.pipeline.standings import Standings
 from pmlcore.posterior.training import is_time_to_event
 from pmlcore.report import Block, Figures, Folded, Section, Table, Text, Verdict, panels
 from pmlcore.report.digits import rounded, with_error
@@ -24,7 +24,7 @@ LEAST_ELPD = 4.0
 MOST_ROWS = 50_000  # for leave-one-out, which weighs every row at every draw
 NOISE = (
     "± is one standard error. A gap is taken row by row, so it has an error of its own, and under "
-    f"{CLEAR:g} of those it is within noise."
+    "{:g} of those it is within noise."
 )
 
 
@@ -68,13 +68,14 @@ def _cross_validated(standings: Standings, models: Mapping[str, Fitted]) -> Rank
     best, *others = standings.order
     held, deciding = standings.held[best], next(iter(standings.measures.values()))
     gaps = {name: standings.gap(name, best) for name in others}
-    close = [name for name in others if not is_clear(gaps[name])]
+    close = [name for name in others if not held.is_clear(gaps[name])]
     detail = " ".join([f"Its cross-validated {_score(deciding, held)}", *_other_views(standings)])
     verdict = Verdict("plain", f"Model “{best}” was tested on rows it had not seen.", detail)
     if others:
         verdict = _verdict(best, models[best], close, detail)
     alike = {x: gaps[x] for x in others if standings.loss_between(x, best) == deciding.loss}
-    blocks = [verdict, _table(standings), *_figures(alike, best, f"Behind in {deciding.name}")]
+    figures = _figures(alike, best, f"Behind in {deciding.name}", held.margin)
+    blocks = [verdict, _table(standings), *figures]
     blocks += _second_opinion(_left_out({name: models[name] for name in standings.held}), best)
     return Ranking(standings.order, close, blocks=blocks)
 
@@ -92,17 +93,17 @@ def _other_views(standings: Standings) -> Iterator[str]:
         first = min(rivals, key=lambda name: standings.risk(name, loss))
         if best not in rivals:
             if loss in standings.leagues:
-                close = [x for x in rivals[1:] if not is_clear(standings.gap(x, first))]
-                margin = f"within noise of {quoted(close)}" if close else "by a clear margin"
-                yield f"Of the models that have a {by.name}, “{first}” has the best, {margin}."
+                close = [x for x in rivals[1:] if not standings.is_behind(x, first)]
+                margin = "within noise" if close else "by a clear margin"
+                yield f"The {by.name} compares only {quoted(rivals)}: “{first}” leads {margin}."
             continue
         if by.in_units:
             yield f"Its {_score(by, standings.held[best])}"
-        beaten = [x for x in rivals if x != best and is_clear(standings.gap(x, best))]
+        beaten = [x for x in rivals if x != best and standings.is_behind(x, best)]
         only = f"{'That' if by.in_units else f'The {by.name}'} judges only {by.judges}, and there"
-        if is_clear(standings.gap(best, first, loss)):
+        if standings.is_behind(best, first, loss):
             yield f"{only} “{first}” does clearly better. Prefer it if nothing else matters."
-        elif level := [x for x in beaten if not is_clear(standings.gap(x, best, loss))]:
+        elif level := [x for x in beaten if not standings.is_behind(x, best, loss)]:
             yield f"{only} {quoted(level)} {'does' if len(level) == 1 else 'do'} about as well."
 
 
@@ -116,20 +117,23 @@ def _table(standings: Standings) -> Table:
         lines[name] = {by.heading: by.text(by.level(held)) for by in own} | _scores(held)
     columns = [by.heading for by in measures.values()] + ["AUC", "R²", "Bits learned"]
     for name, by in used.items():
-        behind = by.text(gap := standings.gap(name, best), " pts")
+        behind = by.text(standings.gap(name, best), " pts")
         behind += f" in {by.abbreviation or by.name}" * (len(deciding) > 1)
-        lines[name] |= {"Behind by": behind, "Verdict": _standing(is_clear(gap))}
+        lines[name] |= {"Behind by": behind, "Verdict": _standing(standings.is_behind(name, best))}
         lines[best]["Verdict"] = "best"
     cells = _cells(lines, ["Verdict", *columns, "Behind by"])
 
     first = standings.held[best]
     unit = "Each row" if first.groups is None else "Each group"
     caption = f"{unit} was predicted by a fit that had not seen it, in {first.folds} folds."
-    if len(deciding) > 1:
-        caption += f" The {deciding[0]} sets the order where it can, and else the {deciding[1]}."
+    if any(len(league) < len(lines) for league in standings.leagues.values()):
+        caption += (
+            f" The {measures[standings.shared].name} sets the order, but models with the same kind "
+            "of log loss are ordered by that among themselves."
+        )
     elif deciding:
         caption += f" The {deciding[0]} sets the order."
-    caption += f" {NOISE}" if used else " ± is one standard error."
+    caption += f" {NOISE.format(first.margin)}" if used else " ± is one standard error."
     caption += "".join(f" {by.definition}" for by in measures.values())
     if "Bits learned" in cells:
         caption += " Bits learned are the uncertainty about a row's class that the model removes."
@@ -190,7 +194,7 @@ def _left_out(models: Mapping[str, Fitted]) -> Ranking:
 
     best, *others = table.index
     gaps = {name: (-table["elpd_diff"][name], table["se_diff"][name]) for name in others}
-    close = [name for name, gap in gaps.items() if not (is_clear(gap) and gap[0] > LEAST_ELPD)]
+    close = [name for name, (gap, se) in gaps.items() if not gap > max(CLEAR * se, LEAST_ELPD)]
     rest = [name for name in models if name not in fits]
     detail = "Each row was left out in turn, and predicted from the others."
     if rest:
@@ -215,8 +219,8 @@ def _left_out_table(
     }
     caption = (
         "Leave-one-out sums each row's log density given the others, and higher is better. "
-        f"{NOISE} So is a gap of under {LEAST_ELPD:g}. The weights mix the models for the best "
-        "predictions."
+        f"{NOISE.format(CLEAR)} So is any gap of under {LEAST_ELPD:g}. The weights mix the models "
+        "for the best predictions."
     )
     if table["log_evidence"].notna().any():
         caption += " The log evidence, where a model has one, depends on the prior's width."
@@ -242,15 +246,17 @@ def _verdict(best: str, model: Fitted, close: Sequence[str], detail: str) -> Ver
     return Verdict("plain", f"Model “{best}” predicts {response} best, {margin}.", detail)
 
 
-def _figures(gaps: Mapping[str, Estimate], best: str, label: str) -> list[Block]:
+def _figures(
+    gaps: Mapping[str, Estimate], best: str, label: str, margin: float = CLEAR
+) -> list[Block]:
     """One gap needs no figure."""
     ends = {
-        name: (gap, gap - CLEAR * error, gap + CLEAR * error)
+        name: (gap, gap - margin * error, gap + margin * error)
         for name, (gap, error) in gaps.items()
         if np.isfinite(error)
     }
     if len(ends) < 2:
         return []
     table = pd.DataFrame(ends, panels.ENDS).T
-    caption = f"How far these models are behind “{best}”, give or take {CLEAR:g} standard errors."
+    caption = f"How far these models are behind “{best}”, give or take {margin:g} standard errors."
     return [Figures([panels.intervals(table, label, own_scales=False)], caption)]

@@ -47,7 +47,7 @@ def _scores(held: HeldOut) -> Iterator[Finding]:
         if by.in_units:
             size = by.text(by.level(held))
             text = f"The held-out {by.name} is {size}. It {by.meaning}."
-            yield Finding(size.split()[0], text)
+            yield Finding(size.partition("\N{NO-BREAK SPACE}±")[0], text)
 
 
 def _accuracy(held: HeldOut) -> Finding:
