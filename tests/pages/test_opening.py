@@ -12,6 +12,7 @@ from pmlcore.criticism.left_out import response_gap
 from pmlcore.criticism.meta_analysis import Studies
 from pmlcore.families import Gaussian
 from pmlcore.pages.regression import chapter
+from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.report import Answer, Figures
 
 KNOWN = Gaussian(known_sd="se")
@@ -87,6 +88,92 @@ def test_a_ratio_stands_beside_the_absolute_effect(words, family, name):
     found = numbers(rf"The {name} ratio is # \(# to #\)", words(fit, focus="arm"))
     expected = fit.summary(exponentiate=True).loc["arm[T.placebo]", ["estimate", "lower", "upper"]]
     assert found == pytest.approx(expected.tolist(), abs=0.006)
+
+
+def test_a_rare_level_that_sorts_first_is_no_reference_unless_it_is_named(words):
+    table = trial().assign(kind=lambda t: t.arm.mask(t.index < 6, "a few"))
+    assert "placebo rather than drug" in words(pml.fit("y ~ kind", table, method="mle"))
+    text = words(pml.fit("y ~ C(kind, ref='a few')", table, method="mle"))
+    assert "placebo rather than a few" in text
+
+
+@pytest.fixture(scope="module")
+def crossed():
+    """The slope of `precise` is 1 in one arm and -1 in the other, which are in different sites."""
+    table = trial().assign(site=np.arange(600) % 4)
+    return table.assign(y=table.precise * np.where(table.arm == "drug", 1, -1) + table.noise)
+
+
+@pytest.mark.parametrize("extra", ["", " + C(site)"])
+def test_an_interaction_that_averages_to_nothing_is_the_answer(words, crossed, extra):
+    fit = pml.fit(f"y ~ idle + precise * arm{extra}", crossed, method="mle")
+    text = words(fit, focus="precise")
+    assert "The effect of precise on the predicted y depends on arm" in text
+    found = numbers(r"is \+# \(# to #\) where arm = drug and # \(# to #\) for placebo", text)
+    slopes = fit.effects(variables="precise", by="arm")[["estimate", "lower", "upper"]]
+    assert found == pytest.approx(slopes.to_numpy().ravel(), abs=0.006)
+    assert " depends on " in chapter(fit).answer[0].headline
+
+
+def test_an_interaction_that_may_be_noise_is_not_claimed():
+    fit = pml.fit("y ~ precise * idle + large", trial(), method="mle")
+    assert fit.summary()["p_value"]["precise:idle"] > 0.1
+    answer = chapter(fit, focus="precise").answer[0]
+    assert "in precise raises" in answer.headline
+    assert "does not clearly depend on idle" in answer.detail
+
+
+@pytest.mark.parametrize("curve", ["poly(precise, 2)", "bs(precise, df=4)"])
+def test_curves_that_cancel_are_told_one_by_one(words, crossed, curve):
+    table = crossed.assign(y=lambda t: (t.y - t.noise) * t.precise + t.noise)
+    text = words(pml.fit(f"y ~ {curve} * arm", table, method="mle"), focus="precise")
+    assert "Where arm = drug it falls to a trough and rises again" in text
+    assert "Where arm = placebo it rises to a peak and falls again" in text
+
+
+def test_a_saddle_is_told_as_an_interaction():
+    table = trial(200).assign(y=lambda t: t.precise * t.idle + t.noise / 3)
+    fit = pml.fit("y ~ s(precise, idle, k=25)", table, method="reml")
+    assert " depends on " in chapter(fit).answer[0].headline
+
+
+def test_a_figure_s_sample_of_a_long_table_gives_the_same_ranking():
+    fit = pml.fit("I(y > 0) ~ precise + arm", table := trial(12_000), method="mle")
+    (reach,) = (c for c in StatedEffects(fit).reaches.values() if c.variable.name == "precise")
+    ends = numbers("# rather than #", reach.words)
+    high, low = (fit.predict(table.assign(precise=x))["estimate"].mean() for x in ends)
+    assert reach.estimate == pytest.approx(high - low, abs=reach.sd / 2)
+
+
+@pytest.mark.parametrize(
+    ("x", "by"), [("precise", "arm"), ("arm", "precise"), ("precise", "idle"), ("arm", "large")]
+)
+def test_an_interaction_plot_has_the_average_prediction_in_a_line_for_each_value(crossed, x, by):
+    fit = pml.fit("I(y > 0) ~ precise * arm + idle + large", crossed, method="mle")
+    (axes,) = fit.plot("effects", x=x, by=by).axes
+    labels = [text.get_text() for text in axes.get_legend().get_texts()]
+    assert len(labels) == len(axes.lines) == (3 if crossed[by].dtype == float else 2)
+    for label, line in zip(labels, axes.lines, strict=True):
+        value = {"False": False, "True": True, "drug": "drug", "placebo": "placebo"}.get(label)
+        value = numbers("#", label)[0] if value is None else value
+        last = line.get_xdata()[-1] if x == "precise" else "placebo"
+        expected = fit.predict(crossed.assign(**{x: last, by: value}))["estimate"].mean()
+        assert line.get_ydata()[-1] == pytest.approx(expected)
+    assert len(fit.plot("effects", x=x).axes) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "message"),
+    [
+        ("effects", {"x": "precize"}, "Did you mean 'precise'"),
+        ("effects", {"x": "arm", "by": "arm"}, "other than `x`"),
+        ("effects", {"by": "arm"}, "needs an `x`"),
+        ("coefficients", {"x": "arm"}, "are for"),
+    ],
+)
+def test_a_plot_along_no_variable_is_refused(crossed, kind, options, message):
+    with pytest.raises(pml.ModelError, match=message):
+        pml.fit("y ~ precise * arm", crossed, method="mle").plot(kind, **options)
 
 
 def test_the_verdict_is_green_only_if_the_model_was_checked_and_fits(tmp_path):

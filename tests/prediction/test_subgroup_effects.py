@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 from support import simulated
 
 import pmlcore as pml
-from pmlcore.prediction.interactions import changes_by, curves_by, moderation, moderators
+from pmlcore.prediction.contrasts import of_step
+from pmlcore.prediction.interactions import Interaction, moderators
 from pmlcore.prediction.variables import variables_of
 
 
@@ -113,12 +114,13 @@ def test_an_interaction_is_given_at_each_level():
     x, g, z = variables_of(fit)
     assert [v.name for v in moderators(fit, g)] == ["x", "z"]
     slopes = fit.effects(variables="x", by="g")["estimate"].droplevel(1)
-    assert_allclose([each[0].estimate for each in changes_by(fit, x, g).values()], x.step * slopes)
-    curve = curves_by(fit, x, g)["b"][None]["estimate"]
+    steps = Interaction(fit, x, g).changes(contrast=of_step(x, x.step))
+    assert_allclose([each[0].estimate for each in steps.values()], x.step * slopes)
+    curve = Interaction(fit, x, g).curves()["b"][None]["estimate"]
     assert_allclose(np.diff(curve) / np.diff(curve.index), slopes["b"])
     p = fit.summary()["p_value"]
-    assert moderation(fit, x, g) == 0
-    assert moderation(fit, z, g) == pytest.approx(
+    assert Interaction(fit, x, g).p_value() == 0
+    assert Interaction(fit, z, g).p_value() == pytest.approx(
         p[p.index.str.contains(":")].iloc[1], abs=4 * 0.5 / 1000**0.5
     )
 

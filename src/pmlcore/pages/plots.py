@@ -15,7 +15,7 @@ from pmlcore.criticism.replicates import ROWS, Calibration, Replicates, binned_s
 from pmlcore.criticism.survival.proportional_hazards import without_hazard_ratios
 from pmlcore.errors import ModelError, listing, shown, suggestion
 from pmlcore.io.labels import Label
-from pmlcore.pages import smooths, survival_plots
+from pmlcore.pages import effect_plots, smooths, survival_plots
 from pmlcore.pages.horizon import stated_quantity
 from pmlcore.pages.wording import (
     clearest,
@@ -29,29 +29,30 @@ from pmlcore.pages.wording import (
 )
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, responses, sample_rows
-from pmlcore.prediction.changes import clearest_variables
-from pmlcore.prediction.curves import Curves, curves
 from pmlcore.prediction.draws import thinned
-from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.smooths import smooths_of
-from pmlcore.prediction.variables import Variable, variables_of
+from pmlcore.prediction.variables import variables_of
 from pmlcore.report import Panel, as_figure, forests, panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_INTERVALS = 30
-MOST_TRACES, MOST_CURVES = 6, 16
+MOST_TRACES = 6
 MOST_GROUP_PANELS, MOST_GROUPS = 9, 150
 
 
-def plot(fit: Posterior, kind: str) -> Figure:
+def plot(fit: Posterior, kind: str, x: str | None = None, by: str | None = None) -> Figure:
     if not isinstance(kind, str) or kind not in KINDS:
         raise ModelError(f"There is no plot {shown(kind)}. {suggestion(kind, KINDS)}")
     if reason := KINDS[kind].obstacle(fit):
         others = listing(map(repr, available(fit)), most=len(KINDS)) or "none"
         raise ModelError(f"This fit has no {shown(kind)} plot, because {reason}. It has {others}.")
-    return as_figure(KINDS[kind].panels(fit))
+    if x is None and by is None:
+        return as_figure(KINDS[kind].panels(fit))
+    if kind != "effects" or x is None:
+        raise ModelError('`x` and `by` are for plot("effects", x=...), and `by` needs an `x`.')
+    return as_figure(effect_plots.along(fit, x, by))
 
 
 def available(fit: Posterior) -> list[str]:
@@ -103,31 +104,6 @@ def predictive(fit: Posterior, replicates: Replicates | None = None) -> list[Pan
 def calibration(fit: Posterior, classes: Mapping[Label, Calibration] | None = None) -> list[Panel]:
     classes = classes or Calibration.by_class(fit)
     return [panels.calibration(event_name(fit, x), each.table()) for x, each in classes.items()]
-
-
-def effects(fit: Posterior) -> list[Panel]:
-    """Those on the mean, and then on each parameter that has a formula."""
-    found = []
-    for of in (quantities := (stated_quantity(fit), *fit.encoder.modelled)):
-        variables = clearest_variables(fit, MOST_CURVES // len(quantities), of).clarity
-        found += effect_panels(fit, curves(fit, [*variables], of), of)
-    return found
-
-
-def effect_panels(fit: Posterior, found: Mapping[Variable, Curves], of: Of) -> list[Panel]:
-    share, name = predicts_probability(fit, of), str(fit.encoder.response_name)
-    if isinstance(of, Timed):
-        response = f"Without the event at {of.time:,.6g}"
-    elif of != "mean":
-        response = target(fit, of) if share else of
-    elif share:
-        response = f"P({event_name(fit) if is_binary(fit) else name})"
-    else:
-        response = name if fit.family.scores or fit.family.log_link else target(fit)
-    return [
-        panels.effect(variable.name, response, tables, variable.levels is not None, share)
-        for variable, tables in found.items()
-    ]
 
 
 def groups(fit: Posterior) -> list[Panel]:
@@ -234,7 +210,7 @@ KINDS = {
     "trace": Kind(trace, _without_chains, needs_rows=False),
     "predictive": Kind(predictive, without_outcomes),
     "calibration": Kind(calibration, _without_classes),
-    "effects": Kind(effects, _without_variables),
+    "effects": Kind(effect_plots.panels, _without_variables),
     "smooths": Kind(smooths.panels, _without_smooths, needs_rows=False),
     "groups": Kind(groups, _without_groups, needs_rows=False),
     "forest": Kind(forest, _without_studies),

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri
 
 from pmlcore.formula.expressions import Call, Column
 from pmlcore.pages import wording
+from pmlcore.pages.dependence import Dependence
 from pmlcore.pages.ratios import varies_by_row
 from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.prediction.averages import why_undetermined
@@ -15,7 +15,6 @@ from pmlcore.prediction.changes import Change
 from pmlcore.prediction.curves import cycle_of
 from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.spans import Span
-from pmlcore.prediction.variables import as_days
 from pmlcore.report import Finding
 from pmlcore.report.blocks import Tone
 from pmlcore.report.digits import interval, ratios, rounded
@@ -50,6 +49,69 @@ def joined(*sentences: str) -> str:
 
 def statement(effects: StatedEffects, change: Change) -> Statement:
     """On the variable that `change` leads."""
+    if not (dependence := effects.dependences.get(change.variable)):
+        return _on_average(effects, change)
+    if dependence.is_clear:
+        return _interaction(effects, dependence)
+    said = _on_average(effects, change)
+    if not effects.is_plausible(change):
+        return said
+    doubt = f"Its effect does not clearly depend on {dependence.pair.by.name}."
+    is_brief = effects.split(change.variable) and len(dependence.stated) <= MOST_OTHERS
+    each = _at_each(effects, dependence, said.headline) if is_brief else ""
+    return said._replace(detail=joined(said.detail, doubt, each))
+
+
+def _interaction(effects: StatedEffects, dependence: Dependence) -> Statement:
+    stated, by = [*dependence.stated.values()], dependence.pair.by.name
+    what = changed(effects, stated[0])
+    headline = f"The effect of {dependence.pair.x.name} on the {what} depends on {by}."
+    signs = {np.sign(change.estimate) * change.is_clear for change in stated}
+    if signs in ({1}, {-1}) and not dependence.is_curved:
+        verb = "raises" if signs == {1} else "lowers"
+        headline = f"{stated[0].words} {verb} the {what}, by an amount that depends on {by}."
+    detail = joined(_at_each(effects, dependence, headline), _ratio_at_each(effects, dependence))
+    if dependence.others:
+        detail += f" The model lets it vary with {wording.in_turn(dependence.others)} too."
+    least, most = (pick(stated, key=lambda c: c.estimate) for pick in (min, max))
+    sizes = f"{figure(effects, least).removesuffix(' pts')} to {figure(effects, most)}"
+    return Statement(f"by {by}" if dependence.is_curved else sizes, headline, detail)
+
+
+def _at_each(effects: StatedEffects, dependence: Dependence, headline: str) -> str:
+    """The effect at each value of the other variable, to follow a `headline`."""
+    by = dependence.pair.by
+    stated = {f"{by.name} = {label}": change for label, change in dependence.stated.items()}
+    if dependence.is_curved:
+        text = joined(*(_curve_where(effects, *pair) for pair in stated.items()))
+    else:
+        places = [f"where {next(iter(stated))}", *(f"for {x}" for x in [*dependence.stated][1:])]
+        sizes = (
+            f"{_signed(effects, c)} {at}" for c, at in zip(stated.values(), places, strict=True)
+        )
+        words = next(iter(stated.values())).words
+        opening = "The change" if headline.startswith(words) else f"For {words}, the change"
+        text = f"{opening} is {wording.in_turn(sizes)}."
+    is_cut = by.levels is not None and len(by.levels) > len(dependence.changes)
+    return text + f" {by.name} has further levels, which are not shown." * is_cut
+
+
+def _curve_where(effects: StatedEffects, place: str, span: Change) -> str:
+    if not (isinstance(span, Span) and span.is_clear):
+        return f"Where {place} the curve could be flat."
+    return f"Where {place} it {_shape(effects, span)}, over {_range(effects, span)}."
+
+
+def _ratio_at_each(effects: StatedEffects, dependence: Dependence) -> str:
+    logs = [dependence.log_ratios.get((label, c.words)) for label, c in dependence.stated.items()]
+    if not all(logs):
+        return ""
+    each = wording.in_turn(as_ratio(log) for log in logs if log)
+    name = wording.ratio_in_full(effects.fit).replace("ratio", "ratios", 1)
+    return f"The {'average ' * bool(dependence.others)}{name} are {each}."
+
+
+def _on_average(effects: StatedEffects, change: Change) -> Statement:
     fit, name = effects.fit, change.variable.name
     if not change.is_determined:
         return Statement("?", f"The effect of {name} is unknown.", why_undetermined(fit), "quiet")
@@ -211,10 +273,10 @@ def _curve(effects: StatedEffects, span: Span) -> Statement:
     """A curve has no one slope, so its shape and its range are given."""
     what, name = changed(effects, span), span.variable.name
     size = figure(effects, span).removeprefix("+")
-    reach = f"a {'factor' if effects.in_ratios else 'range'} of {_size(effects, span)}"
     rise = wording.meaning(effects.fit, effects.of).rise
+    places = f"lowest near {span.lowest} and highest near {span.highest}"
     detail = joined(
-        f"It is lowest near {span.lowest} and highest near {span.highest}, {reach}.",
+        f"It is {places}, {_range(effects, span)}.",
         _ratio(effects, span),
         f"A higher value {rise}." * bool(rise),
     )
@@ -222,19 +284,14 @@ def _curve(effects: StatedEffects, span: Span) -> Statement:
     return Statement(f"\N{UP DOWN ARROW}\N{NO-BREAK SPACE}{size}", headline, detail)
 
 
+def _range(effects: StatedEffects, span: Span) -> str:
+    return f"a {'factor' if effects.in_ratios else 'range'} of {_size(effects, span)}"
+
+
 def _shape(effects: StatedEffects, span: Span) -> str:
     if period := cycle_of(effects.fit, span.variable):
         return f"repeats every {period:g}{' days' * (span.variable.kind == 'date')}"
     if span.peaks or span.dips:
         return TURNS[span.peaks, span.dips]
-    return _course(effects.curves[span.variable][span.outcome]["estimate"])
-
-
-def _course(curve: pd.Series) -> str:
-    """That of a curve which has no clear peak or trough."""
-    x, y = as_days(curve.index), curve.to_numpy()
-    rises = y.argmax() > y.argmin()
-    start = y.min() if rises else y.max()
-    early = abs(np.interp((x[0] + x[-1]) / 2, x, y) - start) / np.ptp(y)
-    pace = " and then levels off" if early > STEEP else ", mostly at high values"
-    return ("rises" if rises else "falls") + pace * (not 1 - STEEP <= early <= STEEP)
+    pace = " and then levels off" if span.early > STEEP else " mostly at high values"
+    return ("rises" if span.rises else "falls") + pace * (not 1 - STEEP <= span.early <= STEEP)

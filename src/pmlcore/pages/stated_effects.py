@@ -1,5 +1,6 @@
 """The effects that a report states, and their order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from pmlcore.formula.expressions import columns_of
 from pmlcore.pages import ratios, wording
+from pmlcore.pages.dependence import Dependence
 from pmlcore.pages.horizon import stated_quantity
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event, responses
@@ -16,18 +18,20 @@ from pmlcore.prediction.changes import (
     Clearest,
     changes,
     clearest_variables,
+    in_drawn_rows,
     in_ratios,
+    reaches,
     round_steps,
 )
-from pmlcore.prediction.contrasts import Contrast, along, of_bend, of_step, switches
+from pmlcore.prediction.contrasts import Contrast, of_bend, of_step, switches
 from pmlcore.prediction.curves import Curves, curves
+from pmlcore.prediction.interactions import Interaction, moderators
 from pmlcore.prediction.quantities import Of, Quantity, Timed
 from pmlcore.prediction.smooths import smooths_of
-from pmlcore.prediction.spans import Span, spans
-from pmlcore.prediction.variables import Variable, as_days, variables_of
+from pmlcore.prediction.spans import Span, bends, spans
+from pmlcore.prediction.variables import RARE, Variable, variables_of
 
-MOST_VARIABLES, MOST_FINDINGS = 20, 6
-RARE = 0.2  # of an even share of the rows
+MOST_VARIABLES, MOST_INTERACTING, MOST_FINDINGS = 20, 8, 6
 FINEST_POINTS = 0.001  # of a share without the event
 
 
@@ -65,12 +69,7 @@ class StatedEffects:
     @cached_property
     def variables(self) -> Clearest:
         """Those that the report has room for. The focus is always among them."""
-        found = clearest_variables(self.fit, MOST_VARIABLES, self.quantity)
-        if self.focus in self.names and all(v.name != self.focus for v in found.clarity):
-            every = clearest_variables(self.fit, found.total, self.quantity).clarity
-            own = {v: clarity for v, clarity in every.items() if v.name == self.focus}
-            return found._replace(clarity=own | found.clarity)
-        return found
+        return clearest_variables(self.fit, MOST_VARIABLES, self.quantity, self.focus)
 
     @cached_property
     def names(self) -> list[str]:
@@ -96,25 +95,21 @@ class StatedEffects:
     @cached_property
     def log_ratios(self) -> dict[str, Change]:
         """The log ratio of odds, rates, means, hazards or times for `changes`, by their words."""
+        variables = [*filter(self._has_ratio, self.variables.clarity)]
+        found = changes(self.fit, variables, "link", self.contrasts) if variables else []
+        return {change.words: change for change in found if change.sd > 1e-12}
+
+    def _has_ratio(self, variable: Variable) -> bool:
         fit = self.fit
         if self.of != "mean" or self.in_ratios or fit.family.linear_predictors:
-            return {}
-        if not wording.ratio(fit):
-            return {}
-        variables = [v for v in self.variables.clarity if not ratios.changes_shape(fit, v)]
-        found = changes(fit, variables, "link", self.contrasts)
-        return {change.words: change for change in found if change.sd > 1e-12}
+            return False
+        return bool(wording.ratio(fit)) and not ratios.changes_shape(fit, variable)
 
     @cached_property
     def contrasts(self) -> dict[Variable, Contrast]:
         """How each number is changed."""
         steps = {variable: of_step(variable, step) for variable, step in self.steps.items()}
-        return steps | self._bent | {span.variable: self._ends(span) for span in self._spans}
-
-    def _ends(self, span: Span) -> Contrast:
-        curve = self._bending[span.variable][span.outcome]["estimate"]
-        ends = as_days(curve.index)[[curve.argmin(), curve.argmax()]]
-        return Contrast(span.words, *(np.broadcast_to(x, len(span.variable.values)) for x in ends))
+        return steps | self._bent | {span.variable: span.contrast for span in self._spans}
 
     @cached_property
     def steps(self) -> dict[Variable, float]:
@@ -145,11 +140,17 @@ class StatedEffects:
             for variable, contrast in self._unstraight.items()
             if not np.ptp(contrast.before) and (variable.smooth or len(variable.columns) > 1)
         ]
-        return curves(self.fit, learned, self.quantity)
+        return self._curves_along(learned)
+
+    def _curves_along(self, numbers: Sequence[Variable]) -> dict[Variable, Curves]:
+        over, given = in_drawn_rows(self.fit, numbers, self.quantity)
+        found = curves(self.fit, [*given], self.quantity, over)
+        return {given[variable]: own for variable, own in found.items()}
 
     @cached_property
     def _all_spans(self) -> list[Span]:
-        return spans(self.fit, self._bending, self.quantity)
+        bent = {variable: own for variable, own in self._bending.items() if bends(own)}
+        return spans(self.fit, bent, self.quantity)
 
     @cached_property
     def _spans(self) -> list[Span]:
@@ -164,6 +165,39 @@ class StatedEffects:
     def _uncurved(self) -> list[Variable]:
         curved = {span.variable for span in self._spans}
         return [variable for variable in self.variables.clarity if variable not in curved]
+
+    @cached_property
+    def dependences(self) -> dict[Variable, Dependence]:
+        """The clearest interaction of the focus, or of each of the clearest variables."""
+        clarity, of = self.variables.clarity, "link" if self.of == "mean" else self.of
+        clearest = sorted(clarity, key=lambda v: -clarity[v])[:MOST_INTERACTING]
+        found, p_values = {}, dict[frozenset[str], float]()
+        for x in [self.focused] if self.focused else clearest:
+            if not (others := moderators(self.fit, x, of)) or self.is_centred(x):
+                continue
+            shared = (np.intersect1d(x.columns, other.columns) for other in others)
+            by = others.pop(np.argmax([self.variables.by_column[j].max(initial=0) for j in shared]))
+            pair, key = Interaction(self.fit, x, by), frozenset([x.name, by.name])
+            if key not in p_values:
+                p_values[key] = pair.p_value(of)
+            if np.isnan(p_values[key]):
+                continue
+            found[x] = Dependence(
+                pair,
+                p_values[key],
+                others=[other.name for other in others],
+                of=self.quantity,
+                contrast=self.contrasts.get(x),
+                may_bend=x in self._bending,
+                has_ratio=self._has_ratio(x),
+                is_plausible=self.is_plausible,
+            )
+        return found
+
+    def split(self, variable: Variable) -> Dependence | None:
+        """Its interaction, if that is shown in full, as a clear one or the focus's is."""
+        found = self.dependences.get(variable)
+        return found if found and (found.is_clear or (self.focused and found.stated)) else None
 
     # Which of them matter most
 
@@ -192,19 +226,27 @@ class StatedEffects:
     @property
     def drawn_first(self) -> Variable | None:
         """The variable whose own plot opens the page. Otherwise a ranking of them all does."""
-        if not (first := self.first) or self.quantity == "link":
+        if not (first := self.first) or not self.has_plot(first.variable):
             return None
-        return first.variable if len(self.leading) == 1 or self.has_curve(first.variable) else None
+        has_shape = self.has_curve(first.variable) or self.split(first.variable)
+        return first.variable if len(self.leading) == 1 or has_shape else None
+
+    def has_plot(self, variable: Variable) -> bool:
+        """Whether the average prediction along a leading variable is known anywhere."""
+        if self.quantity == "link":
+            return False
+        split = self.split(variable)
+        each = split.curves.values() if split else [self.curves[variable]]
+        return any(table["estimate"].notna().any() for own in each for table in own.values())
 
     @cached_property
     def reaches(self) -> dict[Variable, Change]:
         """Each variable's change over its usual range, by which variables can be compared."""
-        numbers = [v for v in self._uncurved if v.levels is None and v.smooth]
-        contrasts = {v: max(along(v), key=lambda c: c.after[0] - c.before[0]) for v in numbers}
-        found = changes(self.fit, numbers, self.quantity, contrasts)
-        return self._best | {
-            c.variable: c for c in found if c.outcome == self._best[c.variable].outcome
-        }
+        numbers = [v for v in self._uncurved if v.levels is None and v.smooth and not self.split(v)]
+        found = reaches(self.fit, numbers, self.quantity)
+        wide = {c.variable: c for c in found if c.outcome == self._best[c.variable].outcome}
+        splits = {v: split.reach for v in self.dependences if (split := self.split(v))}
+        return self._best | wide | splits
 
     @cached_property
     def _best(self) -> dict[Variable, Change]:
@@ -221,15 +263,15 @@ class StatedEffects:
         variable = change.variable
         if variable.levels is None:
             return False
-        level = variable.levels[1 + switches(variable).index(change.words)]
-        return bool(np.mean(variable.values == level) < RARE / len(variable.levels))
+        counts = variable.counts
+        return bool(counts[1 + switches(variable).index(change.words)] < RARE * counts.max())
 
     def level_of(self, change: Change) -> str:
         return change.variable.label(1 + switches(change.variable).index(change.words))
 
     def is_telling(self, change: Change) -> bool:
         is_sound = self.is_plausible(change) and not self.is_centred(change.variable)
-        return change.is_clear and is_sound
+        return bool((change.is_clear and is_sound) or self.split(change.variable))
 
     def is_centred(self, variable: Variable) -> bool:
         """Whether it is a factor that is only the `by` of splines, whose curves are all centred."""
@@ -237,10 +279,8 @@ class StatedEffects:
         own = [s for s in smooths_of(fit, self.quantity) if name in columns_of(*s.term)]
         if not (fit.encoder.parsed and own) or variable.slopes:
             return False
-        used, sides = (
-            Quantity(fit.family, self.quantity).predictors,
-            fit.encoder.parsed.terms_by_owner,
-        )
+        used = Quantity(fit.family, self.quantity).predictors
+        sides = fit.encoder.parsed.terms_by_owner
         terms = (term for owner in sides if owner.position in used for term in sides[owner])
         if name in columns_of(*(part for term in terms for part in term)):
             return False
@@ -264,7 +304,9 @@ class StatedEffects:
 
     @cached_property
     def curves(self) -> dict[Variable, Curves]:
-        variables, known = [change.variable for change in self.leading], self._bending
-        others = [variable for variable in variables if variable not in known]
-        found = known | curves(self.fit, others, self.quantity)
-        return {variable: found[variable] for variable in variables}
+        """Of the leading variables, but for those that a clear interaction stands in for."""
+        plain = (c.variable for c in self.leading if self.focused or not self.split(c.variable))
+        variables, known = [*plain], self._bending
+        numbers = [v for v in variables if v.levels is None and v not in known]
+        factors = curves(self.fit, [v for v in variables if v.levels is not None], self.quantity)
+        return known | self._curves_along(numbers) | factors

@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pmlcore.formula.expressions import calls_to, columns_of
 from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
+from pmlcore.posterior.record import own_stream
 from pmlcore.posterior.training import has_events_in_exposure
 from pmlcore.prediction.averages import REPORT, average, outcomes
 from pmlcore.prediction.comparisons import between_levels, difference, slopes
-from pmlcore.prediction.contrasts import Contrast, of_step, switches
+from pmlcore.prediction.contrasts import Contrast, across, of_step, switches
 from pmlcore.prediction.measuring import Effort, Quantities
 from pmlcore.prediction.population import default_groups
 from pmlcore.prediction.quantities import Of
@@ -20,7 +22,7 @@ from pmlcore.prediction.subgroups import Subgroups
 from pmlcore.prediction.variables import Variable, variables_of
 
 STEPS = Effort(1e7, 0.2, draws=200)
-MOST_LEVELS = 12
+MOST_LEVELS, DRAWN_ROWS = 12, 10_000
 BEND = 0.15  # the share by which a step's change may differ from the step times the mean slope
 
 
@@ -82,25 +84,47 @@ def changes(
     return [Change(outcome, variable, *row[:5]) for (outcome, variable), row in pairs]
 
 
+def reaches(fit: Posterior, numbers: Sequence[Variable], of: Of) -> list[Change]:
+    """The changes `across` some numbers, for a figure."""
+    over, given = in_drawn_rows(fit, numbers, of)
+    found = changes(fit, [*given], of, {x: across(v) for x, v in given.items()}, over)
+    return [replace(change, variable=given[change.variable]) for change in found]
+
+
+def in_drawn_rows(
+    fit: Posterior, numbers: Sequence[Variable], of: Of
+) -> tuple[Subgroups, dict[Variable, Variable]]:
+    """The `drawn_rows`, and for each number as a variable of those, the one that was given."""
+    if fit.rows <= DRAWN_ROWS or not numbers:
+        return Subgroups.training(fit), {v: v for v in numbers}
+    own = {v.name: v for v in variables_of(fit, of, over := drawn_rows(fit))}
+    return over, {own[v.name]: v for v in numbers}
+
+
+def drawn_rows(fit: Posterior) -> Subgroups:
+    """The training rows, or as many of them as a figure needs."""
+    return Subgroups.training(fit).sample(DRAWN_ROWS, own_stream(fit, "rows"))
+
+
 def round_steps(fit: Posterior, variables: Sequence[Variable], of: Of) -> dict[Variable, float]:
     """Each number's step, shortened until the change that it brings agrees with `effects`.
 
     A quarter of the change's sd is allowed too, or a slope near zero would never agree.
     """
+    over, numbers = in_drawn_rows(fit, [v for v in variables if v.levels is None], of)
     of = "log_mean" if in_ratios(fit, of) else of
-    numbers = [v for v in variables if v.levels is None]
     steps, bent = {v: v.step for v in numbers}, [v for v in numbers if v.smooth]
     while bent := [v for v in bent if v.shorter(steps[v]) < steps[v]]:
         pairs = ((difference(v, of_step(v, steps[v])), slopes([v])) for v in bent)
         wanted = [each for pair in pairs for each in pair]
-        table = average(fit, wanted, default_groups(fit), STEPS, of)
+        table = average(fit, wanted, default_groups(fit), STEPS, of, over)
         found = table[["estimate", "sd"]].to_numpy().reshape(-1, len(bent), 2, 2)
         (change, slope), (sd, _) = found.transpose(3, 2, 0, 1)
         gaps = np.abs(slope * [steps[v] for v in bent] - change)
         allowed = (BEND * np.abs(change) + sd / 4).max(axis=0)
         bent = list(compress(bent, gaps.max(axis=0) > allowed))
         steps |= {v: v.shorter(steps[v]) for v in bent}
-    return steps
+    return {numbers[v]: step for v, step in steps.items()}
 
 
 def _switches(variable: Variable) -> Quantities:
@@ -109,19 +133,35 @@ def _switches(variable: Variable) -> Quantities:
 
 
 class Clearest(NamedTuple):
-    """Some of a fit's `total` variables, each with the most sds that a term of it is from zero."""
+    """Some of a fit's `total` variables, each with the most sds that a term of it is from zero.
+
+    `by_column` has those sds for each column of the design.
+    """
 
     clarity: dict[Variable, float]
     total: int
+    by_column: np.ndarray
 
 
-def clearest_variables(fit: Posterior, most: int, of: Of = "mean") -> Clearest:
+def clearest_variables(
+    fit: Posterior, most: int, of: Of = "mean", focus: str | None = None
+) -> Clearest:
+    """The one named `focus` is among them, however unclear."""
     errors, variables = fit.result.values.std(axis=(0, 1)), variables_of(fit, of)
     errors[fit.layout.listed] = fit.summary()["sd"]
     with np.errstate(invalid="ignore", divide="ignore"):
         sds = np.nan_to_num(np.abs(fit.centre / errors))
     by_column = fit.redundancy.expand(np.atleast_2d(fit.unpack(sds)[0]).max(axis=0))
     clarity = np.array([by_column[variable.columns].max(initial=0) for variable in variables])
-    chosen = np.sort(np.argsort(-clarity, kind="stable")[:most])
-    found = {variables[j].commonest(MOST_LEVELS): clarity[j] for j in chosen}
-    return Clearest(found, len(variables))
+    chosen = np.sort(np.lexsort([-clarity, [v.name != focus for v in variables]])[:most])
+    found = {_as_stated(fit, variables[j]): clarity[j] for j in chosen}
+    return Clearest(found, len(variables), by_column)
+
+
+def _as_stated(fit: Posterior, variable: Variable) -> Variable:
+    """A factor with its common levels. A rare reference gives way, unless the formula names it."""
+    calls = calls_to("C", *fit.encoder.parsed.variables) if fit.encoder.parsed else []
+    named = columns_of(*(call for call in calls if call.options.get("ref") is not None))
+    if variable.is_factor and len(variable.levels) > 2 and variable.name not in named:
+        variable = variable.from_commonest()
+    return variable.commonest(MOST_LEVELS)

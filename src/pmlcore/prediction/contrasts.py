@@ -68,6 +68,11 @@ def along(variable: Variable) -> list[Contrast]:
     return [_between(variable, low, high) for low, high in pairs]
 
 
+def across(variable: Variable) -> Contrast:
+    """The widest of those `along` it."""
+    return max(along(variable), key=lambda each: each.after[0] - each.before[0])
+
+
 def round_quantiles(values: np.ndarray, shares: Sequence[float]) -> np.ndarray:
     """Each has the fewest digits that keep it within the `LEEWAY`."""
     near = np.add.outer(shares, [-LEEWAY, 0, LEEWAY]).clip(0, 1)
@@ -76,16 +81,20 @@ def round_quantiles(values: np.ndarray, shares: Sequence[float]) -> np.ndarray:
 
 def _roundest(low: float, middle: float, high: float) -> float:
     shortened = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
-    return next(x for x in shortened if low <= x <= high)
+    return next(x for x in (0.0, *shortened) if low <= x <= high)
+
+
+def number_in_words(variable: Variable, x: float) -> str:
+    """Below 10,000 it has no comma, since it may be a year."""
+    if variable.kind == "date":
+        return variable.written(float(x))
+    return with_minus(f"{x:z{',' * bool(abs(x) >= 10_000)}.12g}")
 
 
 def _between(variable: Variable, low: float, high: float) -> Contrast:
-    def label(x: float) -> str:
-        text = variable.written(float(x))
-        return text if variable.kind == "date" else with_minus(text)
-
+    first, last = number_in_words(variable, low), number_in_words(variable, high)
     before, after = (np.broadcast_to(x, len(variable.values)) for x in (low, high))
-    return Contrast(f"{variable.name} = {label(high)} rather than {label(low)}", before, after)
+    return Contrast(f"{variable.name} = {last} rather than {first}", before, after)
 
 
 def _is_straight(variable: Variable, scale: Callable[[np.ndarray], np.ndarray]) -> bool:

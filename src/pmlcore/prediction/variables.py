@@ -130,10 +130,13 @@ class Variable:
         return np.bincount(codes[codes >= 0], minlength=len(self.levels))
 
 
-def variables_of(fit: Posterior, of: Of = "mean", over: Subgroups | None = None) -> list[Variable]:
+def variables_of(
+    fit: Posterior, of: Of = "mean", over: Subgroups | None = None, with_strata: bool = False
+) -> list[Variable]:
     """The columns that have a part in a `Quantity` and that vary, in the formula's order.
 
     Their values are those of the rows to average `over`, which by default are the training rows.
+    A column of the strata has no effect to state, but `with_strata` keeps it if a term has it too.
     """
     over, layout = over or Subgroups.training(fit), fit.encoder.layout
     added, constant = int(fit.encoder.adds_intercept), fit.redundancy.dropped[:0]
@@ -154,7 +157,7 @@ def variables_of(fit: Posterior, of: Of = "mean", over: Subgroups | None = None)
         found = [
             variable
             for name in fit.encoder.predictors
-            if (name in terms or name in sloped) and name not in strata
+            if (name in terms or name in sloped) and (with_strata or name not in strata)
             for variable in _from_terms(name, terms[name], layout, table, seen, added, groups)
         ]
     active = (v for v in found if v.slopes or not np.isin(v.columns, constant).all())

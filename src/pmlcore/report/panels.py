@@ -25,6 +25,7 @@ from pmlcore.report.digits import significant
 # Past this ratio between the longest and shortest reach from zero, one axis hides most rows.
 SHARED_SCALE = 100
 TRACE_POINTS = 250
+MOST_ABREAST = 30  # characters of levels' labels that fit along an axis
 ENDS = ["estimate", "lower", "upper"]
 UNCLEAR = "#8b98a6"  # the colour of an interval that holds zero
 
@@ -224,7 +225,45 @@ def effect(
             axis.set_major_formatter(_percent)
         axes.set_title(shortened(variable, 26))
 
-    return Panel(f"{response} by {variable}", draw, (3.7, 2.4))
+    height = min(2.4, 1.0 + 0.4 * sum(map(len, tables.values()))) if levels else 2.4
+    return Panel(f"{response} by {variable}", draw, (3.7, height))
+
+
+def interaction(
+    names: tuple[str, str, str], tables: Mapping[str, pd.DataFrame], levels: bool, share: bool
+) -> Panel:
+    """Like `effect`, with a line for each value of another variable.
+
+    `names` are those of the variable, of the other one and of the response.
+    """
+    variable, by, response = names
+
+    def draw(axes: Axes) -> None:
+        lines = []
+        for k, (table, colour) in enumerate(zip(tables.values(), SERIES, strict=False)):
+            estimate, *ends = table.clip(0, 1)[ENDS].T.values if share else table[ENDS].T.values
+            if levels:
+                places = np.arange(len(table)) + 0.3 * ((k + 0.5) / len(tables) - 0.5)
+                axes.vlines(places, *ends, color=colour, linewidth=2, capstyle="round")
+                lines += axes.plot(places, estimate, "o-", color=colour, lw=1, mec="white", ms=6.5)
+            else:
+                axes.fill_between(table.index, *ends, color=colour, alpha=0.16, linewidth=0)
+                lines += axes.plot(table.index, estimate, color=colour, linewidth=1.8)
+        if levels:
+            texts = [shortened(label, 14) for label in table.index]
+            axes.set_xticks(range(len(texts)), texts, parse_math=False)
+            axes.set_xlim(-0.4, len(texts) - 0.6)
+            if len(texts) * max(map(len, texts)) > MOST_ABREAST:
+                axes.tick_params(axis="x", labelrotation=90 if len(texts) > 6 else 30)
+        elif isinstance(table.index, pd.DatetimeIndex):
+            date_ticks(axes.xaxis)
+        labels, title = [shortened(label, 12) for label in tables], shortened(by, 14)
+        axes.legend(lines, labels, title=title, loc="center left", bbox_to_anchor=(1, 0.5))
+        axes.set(xlabel=shortened(variable), ylabel=shortened(response, 30), xmargin=0)
+        if share:
+            axes.yaxis.set_major_formatter(_percent)
+
+    return Panel(f"{response} by {variable} and {by}", draw, (3.7, 2.6))
 
 
 def _percent(share: float, _position: float) -> str:

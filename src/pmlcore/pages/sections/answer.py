@@ -1,30 +1,38 @@
 """What a report opens with: its main finding, and one figure."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from pmlcore.pages import plots, sentences, smooths, survival_plots, wording
 from pmlcore.pages.sections import effects as effects_section
 from pmlcore.pages.sections import findings, meta_analysis
 from pmlcore.pages.sections.subject import Subject
-from pmlcore.pages.stated_effects import MOST_FINDINGS, StatedEffects
+from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.prediction.changes import Change
-from pmlcore.report import Answer, Block, Figures, Panel, forests
+from pmlcore.report import Answer, Block, Figures, Panel, Text, forests
 from pmlcore.report.canvas import WIDE
 from pmlcore.report.digits import interval
 from pmlcore.report.panels import ENDS, intervals
 
-SIZE = WIDE, 2.7
+MOST_WORDS = 50
+GROWTH = 1.1  # of the height of a panel that opens a page
 
 
 def blocks(subject: Subject) -> list[Block]:
+    """Sentences that would push the figure off a phone's first screen follow it."""
     answer, figures = _answer(subject)
     if subject.focus and not subject.is_focused:
         lack = f"This model estimates no effect of {subject.focus}."
         answer = replace(answer, detail=sentences.joined(answer.detail, lack))
-    return [answer, *figures]
+    parts = re.split(r"(?<=\.) ", answer.detail)
+    words = np.cumsum([len(part.split()) for part in (answer.headline, *parts)])[1:]
+    above = max(1, int(np.sum(words <= MOST_WORDS)))
+    below = [Text(" ".join(parts[above:]))] if parts[above:] else []
+    return [replace(answer, detail=" ".join(parts[:above])), *figures, *below]
 
 
 def _answer(subject: Subject) -> tuple[Answer, list[Figures]]:
@@ -58,21 +66,27 @@ def _from_effects(effects: StatedEffects) -> tuple[Answer, list[Figures]]:
 def _standing(effects: StatedEffects, first: Change) -> str:
     """Why it comes first."""
     total = effects.variables.total
-    if total == 1 or not effects.is_plausible(first):
+    split = effects.split(first.variable)
+    named = {first.variable.name, *([split.pair.by.name, *split.others] if split else [])}
+    others = [name for name in effects.names if name not in named]
+    if not (others and (split or effects.is_plausible(first))):
         return ""
     if effects.focused:
-        others = [name for name in effects.names if name != first.variable.name]
         return f"This is adjusted for {wording.in_turn(others)}."
     text = f"Of the {total:,} variables, {first.variable.name} has the largest clear effect."
-    if total >= findings.MANY and sentences.may_be_chance(first, total):
+    if total >= findings.MANY and not split and sentences.may_be_chance(first, total):
         text += " Among so many, it may stand out by chance."
     return text
 
 
 def _ranking(effects: StatedEffects) -> list[Figures]:
-    """The leading variables, each over its usual range. A factor alone has all its levels."""
-    shown = [effects.reaches[change.variable] for change in effects.leading]
-    shown = effects.changes[:MOST_FINDINGS] if len(shown) == 1 else shown
+    """The leading variables, each over its usual range, or all the changes in one alone."""
+    if len(effects.leading) > 1:
+        shown = [effects.reaches[change.variable] for change in effects.leading]
+    elif split := effects.split(effects.leading[0].variable):
+        shown = [split.labelled(*item) for item in split.stated.items()]
+    else:
+        shown = [c for c in effects.changes if c.variable is effects.leading[0].variable]
     if not (shown := [change for change in shown if effects.is_plausible(change)]):
         return []
     scale = 100 if effects.in_points else 1
@@ -93,7 +107,7 @@ def _ranking(effects: StatedEffects) -> list[Figures]:
     )
     caption = f"Lines are {wording.intervals(effects.fit)}"
     caption += ", in grey where the effect is unclear." if not table["clear"].all() else "."
-    if any(change.variable.levels is None for change in shown):
+    if len(effects.leading) > 1 and any(change.variable.levels is None for change in shown):
         caption = f"For comparison, a number goes from a low to a high value. {caption}"
     panel = forests.ranked(table, label + ", in points" * effects.in_points, effects.in_ratios)
     return [Figures([panel], caption)]
@@ -119,4 +133,4 @@ def _plain_figure(subject: Subject) -> list[Figures]:
 
 def _enlarged(panels: Sequence[Panel], caption: str) -> Figures:
     first = panels[0]
-    return Figures([replace(first, size=(SIZE[0], max(SIZE[1], first.size[1])))], caption)
+    return Figures([replace(first, size=(WIDE, GROWTH * first.size[1]))], caption)

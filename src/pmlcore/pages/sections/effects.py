@@ -1,19 +1,22 @@
 """How the prediction moves with each variable."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from pmlcore.pages import plots, sentences, wording
+from pmlcore.pages import effect_plots, sentences, wording
 from pmlcore.pages.ratios import varies_by_row
 from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
 from pmlcore.pages.sentences import is_negligible
 from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.prediction.changes import Change
 from pmlcore.prediction.curves import curve_groups
+from pmlcore.prediction.interactions import Interaction
 from pmlcore.prediction.spans import Span
 from pmlcore.prediction.variables import Variable
-from pmlcore.report import Block, Figures, Folded, Section, Table
+from pmlcore.report import Block, Figures, Folded, Panel, Section, Table
+
+UNKNOWN = ["not determined", "", ""]
 
 
 def section(subject: Subject) -> Section | None:
@@ -43,50 +46,86 @@ def target(effects: StatedEffects) -> str:
 
 def _figures(effects: StatedEffects, drawn: Variable | None) -> list[Figures]:
     """The plots of the leading variables, but for one that is `drawn` already."""
-    if effects.quantity == "link" or all(is_negligible(effects, c) for c in effects.changes):
+    if all(is_negligible(effects, c) for c in effects.changes):
         return []
-    variables = [variable for variable in effects.curves if variable is not drawn]
+    shown = {_pair(effects, drawn)} if drawn else set()
+    variables = []
+    for change in effects.leading:
+        pair = _pair(effects, change.variable)
+        if pair not in shown and effects.has_plot(change.variable):
+            shown.add(pair)
+            variables.append(change.variable)
     return [curves(effects, variables)] if variables else []
 
 
+def _pair(effects: StatedEffects, variable: Variable) -> frozenset[str]:
+    """The names in its plot. Two variables that interact have one plot between them."""
+    split = effects.split(variable)
+    return frozenset([variable.name, split.pair.by.name if split else variable.name])
+
+
 def curves(effects: StatedEffects, variables: Sequence[Variable]) -> Figures:
-    fit, of, found = effects.fit, effects.quantity, {v: effects.curves[v] for v in variables}
-    tables = (table for curve in found.values() for table in curve.values())
-    gaps = any(table["estimate"].isna().any() for table in tables)
+    fit, of = effects.fit, effects.quantity
     what = wording.target(fit, of) + " in a typical group" * (curve_groups(fit, of) == "typical")
-    name = variables[0].name if len(variables) == 1 else "one variable"
-    marks = wording.in_turn({"bands" if v.levels is None else "bars": None for v in variables})
+    given = (
+        "the values shown" if len(variables) > 1 or effects.split(variables[0]) else "that value"
+    )
     caption = (
-        f"The predicted {what}, averaged over {wording.averaged_rows(fit)}, if every row had the "
-        f"given value of {name}. {marks.capitalize()} are {wording.intervals(fit)}."
+        f"The predicted {what}, averaged over {wording.averaged_rows(fit)} as if each had {given}, "
+        f"with {wording.intervals(fit)}."
     )
     caption += " Each plot has its own scale." * (len(variables) > 1)
-    caption += " A gap is where the rows determine nothing." * gaps
-    return Figures(plots.effect_panels(fit, found, of), caption)
+    if not all(c.is_determined for c in effects.changes if c.variable in variables):
+        caption += " A gap is where the rows determine nothing."
+    return Figures([_panel(effects, variable) for variable in variables], caption)
+
+
+def _panel(effects: StatedEffects, variable: Variable) -> Panel:
+    """An interaction of a factor and a number has the number on its axis."""
+    fit, of = effects.fit, effects.quantity
+    if not (split := effects.split(variable)):
+        return effect_plots.of_curves(fit, {variable: effects.curves[variable]}, of)[0]
+    pair, outcome = split.pair, next(iter(split.stated.values())).outcome
+    if variable.levels is not None and pair.by.levels is None:
+        pair = Interaction(fit, pair.by, variable)
+    found = split.curves if pair is split.pair else pair.curves(of)
+    return effect_plots.of_interaction(pair, found, of, outcome)
+
+
+def _lines(effects: StatedEffects, change: Change) -> Iterator[tuple[str, Change, Change | None]]:
+    """A change's words, itself and its log ratio, and then the same at each value of another."""
+    outcome = "" if change.outcome is None else f"{change.outcome}: "
+    if not (split := effects.split(change.variable)):
+        yield outcome + change.words, change, effects.log_ratios.get(change.words)
+        return
+    if not split.is_curved:
+        yield f"{outcome}{change.words}, on average", change, effects.log_ratios.get(change.words)
+    for label, own in split.changes.items():
+        for c in own:
+            if c.outcome == change.outcome and (split.is_curved or c.words == change.words):
+                words = outcome + split.labelled(label, c).words
+                yield words, c, split.log_ratios.get((label, c.words))
 
 
 def _table(effects: StatedEffects, changes: Sequence[Change]) -> Table:
-    fit, of, (variables, total) = effects.fit, effects.quantity, effects.variables
-    lines, unit = {}, ", in percentage points" * effects.in_points
-    for c in changes:
-        name = c.words if c.outcome is None else f"{c.outcome}: {c.words}"
-        lines[name] = (
-            sentences.numbers(effects, c) if c.is_determined else ["not determined", "", ""]
-        )
-    cells = pd.DataFrame(lines, ["Effect", "2.5%", "97.5%"]).T.rename_axis("Change")
-    logs = {words: log for words, log in effects.log_ratios.items() if words in lines}
-    if logs:
-        beside = [sentences.as_ratio(logs[name]) if name in logs else "" for name in lines]
+    fit, of, (variables, total, _) = effects.fit, effects.quantity, effects.variables
+    lines = [line for change in changes for line in _lines(effects, change)]
+    rows = [sentences.numbers(effects, c) if c.is_determined else UNKNOWN for _, c, _ in lines]
+    names = pd.Index([words for words, _, _ in lines], name="Change")
+    cells = pd.DataFrame(rows, names, ["Effect", "2.5%", "97.5%"])
+    if logs := [log for _, _, log in lines if log]:
+        beside = [sentences.as_ratio(log) if log else "" for _, _, log in lines]
         cells[wording.ratio_in_full(fit).capitalize()] = beside
+    unit = ", in percentage points" * effects.in_points
     caption = f"The average change in the predicted {wording.target(fit, of)}{unit}."
     if effects.in_ratios:
         what = f"{wording.multiplied(fit)} of {fit.encoder.response_name}"
         what = wording.target(fit, of) if of == "link" else what
         caption = f"The factor by which the {what} is multiplied."
-    with_ratios = changes if of == "link" else logs.values()
+    with_ratios = changes if of == "link" else logs
     if any(varies_by_row(change.variable) for change in with_ratios):
         caption += " A ratio that differs between rows is given as its geometric mean."
-    if any(isinstance(change, Span) for change in changes):
+    if any(isinstance(change, Span) for _, change, _ in lines):
         caption += " A curve is taken from its lowest point to its highest."
     if total > len(variables) and changes[0].variable is not effects.focused:
         caption += f" These are the {len(variables)} clearest of {total:,} variables."

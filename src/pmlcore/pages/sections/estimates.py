@@ -32,7 +32,8 @@ def section(subject: Subject) -> Section | None:
     if survival.ratio_names(subject.fit) and not subject.fit.encoder.modelled:
         caption += f" Each is the logarithm of a {wording.ratio(subject.fit)}."
     blocks: list[Block] = []
-    if subject.truth or wording.slope_names(subject.fit) or not subject.partial_effects:
+    is_drawn = subject.partial_effects or subject.studies
+    if subject.truth or wording.slope_names(subject.fit) or not is_drawn:
         blocks.append(Figures(plots.coefficients(subject.fit, subject.truth), caption))
     if names := survival.ratio_names(subject.fit):
         blocks.append(_ratios(subject, wording.clearest(summary.loc[names], MOST_ROWS)))

@@ -26,6 +26,8 @@ def section(subject: Subject) -> Section | None:
         "The standard deviation between groups, on the scale of the coefficients.",
         words=["Varies"],
     )
+    if subject.studies:  # The forest plot shows them.
+        return Section("Groups", [table])
     intervals = subject.intervals if subject.uses_prior else "95% prediction intervals"
     caption = (
         f"How far each group lies from the average one, with {intervals}. A group with "
