@@ -266,15 +266,19 @@ class Fit(Posterior, Shown):
 
     # Figures and files
 
-    def plot(self, kind: str = "coefficients") -> Figure:
+    def plot(
+        self, kind: str = "coefficients", *, x: str | None = None, by: str | None = None
+    ) -> Figure:
         """Draw a figure.
 
         It is "coefficients", "trace", "predictive", "calibration", "effects", "smooths", "groups"
-        or "prior". A Surv(...) response has "survival", and a cox fit "hazards" too.
+        or "prior". A Surv(...) response has "survival", a cox fit "hazards" too, and a
+        meta-analysis "forest". "effects" may be along `x` alone, with a line for each level of `by`
+        or for three round values of it.
         """
         from pmlcore.pages import plots
 
-        return plots.plot(self, kind)
+        return plots.plot(self, kind, x, by)
 
     def report(
         self,

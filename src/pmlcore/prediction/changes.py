@@ -97,7 +97,8 @@ def in_drawn_rows(
     """The `drawn_rows`, and for each number as a variable of those, the one that was given."""
     if fit.rows <= DRAWN_ROWS or not numbers:
         return Subgroups.training(fit), {v: v for v in numbers}
-    own = {v.name: v for v in variables_of(fit, of, over := drawn_rows(fit))}
+    over = drawn_rows(fit)
+    own = {v.name: v for v in variables_of(fit, of, over)}
     return over, {own[v.name]: v for v in numbers}
 
 
@@ -153,7 +154,7 @@ def clearest_variables(
         sds = np.nan_to_num(np.abs(fit.centre / errors))
     by_column = fit.redundancy.expand(np.atleast_2d(fit.unpack(sds)[0]).max(axis=0))
     clarity = np.array([by_column[variable.columns].max(initial=0) for variable in variables])
-    chosen = np.sort(np.lexsort([-clarity, [v.name != focus for v in variables]])[:most])
+    chosen = np.sort(np.lexsort(np.array([-clarity, [v.name != focus for v in variables]]))[:most])
     found = {_as_stated(fit, variables[j]): clarity[j] for j in chosen}
     return Clearest(found, len(variables), by_column)
 
