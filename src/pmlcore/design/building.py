@@ -23,7 +23,7 @@ from pmlcore.design.design import Design
 from pmlcore.design.encoder import Encoder
 from pmlcore.design.evaluation import evaluate, learn_transform
 from pmlcore.design.factors import as_numbers, is_factor, is_logical, learn_levels, level_codes
-from pmlcore.design.gaps import learn_gaps, usable_rows, with_group_labels
+from pmlcore.design.gaps import learn_gaps, require_defined, usable_rows, with_group_labels
 from pmlcore.design.groups import group_encoders, learn_groups, read_with_ids
 from pmlcore.design.magnitudes import require_moderate
 from pmlcore.design.roles import LABELS, array_column, occurring, role_values, split_roles
@@ -120,6 +120,7 @@ def build_design(
     layout = replace(layout, indexed=indexed or ())
     encoder = Encoder.for_formula(parsed, dict(rows.kinds), layout, conventions, labels)
     encoder = replace(encoder, roles=texts, source=source_of(table), gaps=gaps)
+    require_defined(parsed, layout, rows)
     X = layout.matrix(rows)
 
     cells, beside["slopes"] = _cells_and_slopes(layout, codes, len(rows))

@@ -19,7 +19,7 @@ from pmlcore.design.arrays import (
 )
 from pmlcore.design.coding import lay_out
 from pmlcore.design.columns import ColumnPlan
-from pmlcore.design.gaps import usable_rows, with_group_labels
+from pmlcore.design.gaps import require_defined, usable_rows, with_group_labels
 from pmlcore.design.groups import GroupEncoder, GroupLevels, group_encoders
 from pmlcore.design.magnitudes import require_moderate
 from pmlcore.design.roles import (
@@ -293,6 +293,7 @@ class Encoder:
         spared = self.parsed.sparing(left, *roles.values(), labels=True)
         rows, complete, _ = usable_rows(table, needs, self.layout.learned, spared=spared)
         rows = with_group_labels(self.parsed, rows)
+        require_defined(self.parsed, self.layout, rows)
         observed = observe(self.parsed, rows, self.layout.learned) if left else None
         groups = tuple(group.encode(rows, grouped) for group in self.groups)
         values = role_values(roles, rows, self.layout.learned)

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmlcore.design.columns import ColumnPlan
 from pmlcore.design.evaluation import Learned, evaluate, is_missing
 from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError
-from pmlcore.formula.expressions import NA, Column, Expression, guarded_parts, walk
+from pmlcore.formula.expressions import NA, Column, Expression, columns_of, guarded_parts, walk
 from pmlcore.formula.parsing import Formula
 from pmlcore.formula.transforms import Typical
+from pmlcore.io.files import name_rows
 
 # Gaps that are fewer than this count and this share of the rows cannot show an effect of their own.
 FEW_GAPS, FEW_SHARE = 5, 0.01
@@ -67,6 +69,17 @@ def with_group_labels(formula: Formula, rows: Selection) -> Selection:
             labels = labels if NO_LABEL in labels.categories else labels.add_categories(NO_LABEL)
             labelled[name] = labels.fillna(NO_LABEL)
     return replace(rows, columns={**rows.columns, **labelled})
+
+
+def require_defined(formula: Formula, layout: ColumnPlan, rows: Selection) -> None:
+    """Refuse rows in which a typical value does not suit the others, as in log(a - b)."""
+    joined = (x for x in formula.variables if len(columns_of(x)) > 1 and formula.filled)
+    for variable in joined:
+        if (faulty := ~layout.defined_in([variable], rows)).any():
+            raise DataError(
+                f"{variable.name} is undefined at the typical values that fill the gaps of "
+                f"{name_rows(rows, faulty)}. Make it a column of the table, with gaps of its own."
+            )
 
 
 def learn_gaps(formula: Formula, rows: Selection) -> tuple[Formula, Learned, dict[str, int]]:

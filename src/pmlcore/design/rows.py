@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from pmlcore.design.completions import Completions
 from pmlcore.design.groups import Grouping
 
 
@@ -17,6 +18,7 @@ class DesignRows:
     offset: np.ndarray | None = None
     known: np.ndarray | None = None  # the trials, the known sd or the stratum
     groups: tuple[Grouping, ...] = ()
+    gaps: Completions | None = None  # if some rows have typical values in place of unknown ones
 
     @classmethod
     def of(
@@ -34,4 +36,5 @@ class DesignRows:
 
     def __getitem__(self, rows: Any) -> Self:
         offset, known = (None if v is None else v[rows] for v in (self.offset, self.known))
-        return type(self)(self.X[rows], offset, known, tuple(term[rows] for term in self.groups))
+        groups, gaps = tuple(term[rows] for term in self.groups), self.gaps and self.gaps[rows]
+        return type(self)(self.X[rows], offset, known, groups, gaps)

@@ -50,6 +50,7 @@ class Posterior:
     kept_model: Model | None = None  # that of a partitioned table, which is small and dear to build
     saved_baseline: Baseline | None = None
     saved_joint: Joint | None = None
+    predicts_gaps: bool = False  # whether this is the fit `for_gaps`
     saved_profile: Profile | None = None
     follow_up: FollowUp | None = None  # if the response is written Surv(...)
 
@@ -169,6 +170,12 @@ class Posterior:
             return self.saved_joint
         table = self.training_rows("a row with gaps").table
         return Joint.of(self.encoder.parsed, Selection.of(table))
+
+    @cached_property
+    def for_gaps(self) -> Self:
+        """The fit as it predicts rows with gaps, which have many draws and no closed form."""
+        result = replace(self.result, closed_form=None)
+        return replace(self.without_rows(), result=result, predicts_gaps=True)
 
     @property
     def estimate(self) -> np.ndarray:

@@ -52,9 +52,10 @@ class PosteriorDraws:
 
     @cached_property
     def values(self) -> np.ndarray:
-        """(draw, parameter). Even at the estimate, a new group's effect has many draws."""
+        """(draw, parameter). Even at the estimate, a new group or a gap has many draws."""
         if self.plug_in:
-            return np.tile(self.fit.centre, (PLUG_IN_OUTCOMES if self.fit.groups else 1, 1))
+            has_draws = self.fit.groups or self.fit.predicts_gaps
+            return np.tile(self.fit.centre, (PLUG_IN_OUTCOMES if has_draws else 1, 1))
         return paired_values(self.fit).reshape(-1, len(self.fit.centre))
 
     @property
@@ -132,7 +133,41 @@ class PosteriorDraws:
         assert len(rows.groups) == len(self.fit.groups), "no groups"
         for term, grouping in enumerate(rows.groups):
             eta += self.shift(term, grouping, weights)
+        if rows.gaps:
+            eta += self.gap_shifts(rows)
         return eta
+
+    def gap_shifts(self, rows: DesignRows) -> np.ndarray:
+        """What unknown values add to the linear predictors (..., row, draw), beyond typical ones.
+
+        The draws take a row's completions in turn. A single one takes their mean.
+        """
+        assert rows.gaps is not None
+        count, lacking = len(self.values), rows.gaps.lacking
+        own = rows[lacking]
+        assert own.gaps is not None
+        columns, changes, slopes = own.gaps.departures(self.fit.encoder.groups)
+        turns = np.arange(count) % changes.shape[1]
+
+        def in_turn(changes: np.ndarray) -> np.ndarray:
+            return changes if count > 1 else changes.mean(axis=1, keepdims=True)
+
+        beta = self._every_coefficient[..., columns + self.fit.encoder.adds_intercept, :]
+        shifts = _by_turns(in_turn(changes), beta)
+        for term, Z in slopes.items():
+            group = own.groups[term]
+            for k, unit in enumerate(np.eye(Z.shape[-1])):
+                alone = replace(group, Z=np.outer(group.Z.any(axis=1), unit))
+                shifts += in_turn(Z)[:, turns, k] * self.shift(term, alone)
+        every = np.zeros((*shifts.shape[:-2], len(rows), count))
+        every[..., lacking, :] = shifts
+        return every
+
+    @cached_property
+    def _every_coefficient(self) -> np.ndarray:
+        """With zeros for the redundant columns."""
+        kept = np.moveaxis(self.fit.unpack(self.values)[0], -2, 0)
+        return np.moveaxis(self.fit.redundancy.expand(kept), 0, -2)
 
     def shift(self, term: int, rows: Grouping, weights: np.ndarray | None = None) -> np.ndarray:
         """What a group term adds to the linear predictor (row, draw), or to its weighted mean."""
@@ -172,7 +207,7 @@ class PosteriorDraws:
         if self.is_student:
             pieces = self.in_pieces(rows, lambda part, y: self.student(part).log_density(y), y)
             return np.concatenate(pieces)
-        if self.fit.groups or self.fit.encoder.indexed or self.fit.family.has_baseline:
+        if rows.gaps or rows.groups or self.fit.encoder.indexed or self.fit.family.has_baseline:
             means = self.in_pieces(rows, lambda *x: log_mean(self.pointwise(*x)), y, scale=2)
             return np.concatenate(means)
         family, layout, threads = self.fit.family, self.fit.layout, self.fit.specification.threads
@@ -272,6 +307,15 @@ def log_mean(logs: np.ndarray) -> np.ndarray:
     top = np.maximum(logs.max(axis=1), np.finfo(float).min)
     with np.errstate(divide="ignore"):
         return top + np.log(np.exp(logs - top[:, None]).mean(axis=1))
+
+
+def _by_turns(X: np.ndarray, beta: np.ndarray) -> np.ndarray:
+    """(..., row, draw) from X (row, turn, column) and beta (..., column, draw)."""
+    (rows, turns, _), count = X.shape, beta.shape[-1]
+    rounds = -(-count // turns)
+    dealt = beta.take(np.arange(turns)[:, None] + turns * np.arange(rounds), axis=-1, mode="wrap")
+    products = np.ascontiguousarray(X.swapaxes(0, 1)) @ np.ascontiguousarray(dealt.swapaxes(-2, -3))
+    return np.moveaxis(products, -3, -1).reshape(*beta.shape[:-2], rows, -1)[..., :count]
 
 
 def _root_of_mean(roots: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ by their Shapley values (Lundberg and Lee 2017), which no choice of origin or re
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from math import comb
 from typing import Any
 
@@ -13,20 +15,43 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 
 from pmlcore.design import Rows
+from pmlcore.design.joint import COMPLETIONS
 from pmlcore.design.products import Product, products
+from pmlcore.design.survey import sum_by
 from pmlcore.formula.limits import BLOCK_ROWS
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.profile import shifts
 from pmlcore.prediction.quantities import Quantity
-from pmlcore.prediction.rows import Given, encode_whole, on_all_rows, stacked
+from pmlcore.prediction.rows import Given, completed, encode_whole, on_all_rows, stacked
 
+WITH_GAPS = 256  # rows that are completed at once
 TIED = 1e-7  # the least part that a column has in a redundant one, beyond rounding
 
 
 def explain(fit: Posterior, data: Any, groups: str, given: Given = None) -> pd.DataFrame:
-    """A column for each variable, grouping and offset. The parts are those at the estimate."""
-    profile, rows = fit.profile, encode_whole(fit, data, groups, given=given)
-    classes = Quantity(fit.family, "link").classes
+    """A column for each variable, grouping and offset. The parts are those at the estimate.
+
+    A row with gaps has the mean of its completions' parts.
+    """
+    rows, classes = encode_whole(fit, data, groups, given=given), Quantity(fit.family, "link").classes
+    size = WITH_GAPS if rows.inputs.gaps else max(len(rows.inputs), 1)
+    pieces = []
+    for some in (slice(k, k + size) for k in range(0, max(len(rows.inputs), 1), size)):
+        own = replace(rows, inputs=rows.inputs[some], table=rows.table and rows.table.take(some))
+        own, sources = completed(fit, own, COMPLETIONS)
+        names, values = _parts(fit, own, classes)
+        if rows.inputs.gaps:
+            values = sum_by(sources, values) / np.bincount(sources)[:, None]
+        pieces.append(values)
+    wide = on_all_rows(pd.DataFrame(np.vstack(pieces)), rows)
+    if classes:
+        return stacked(wide, pd.Index(classes, name="class"), names)
+    return wide.set_axis(names, axis=1)
+
+
+def _parts(fit: Posterior, rows: Rows, classes: Sequence[Any]) -> tuple[list[str], np.ndarray]:
+    """Their names, and their values in each row with any classes side by side."""
+    profile = fit.profile
     beta = np.atleast_2d(fit.unpack(fit.centre)[0])[: len(classes) or 1]
     beta, count = fit.redundancy.expand(beta.T), len(rows.inputs)
     parts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((count, beta.shape[1])))
@@ -43,10 +68,7 @@ def explain(fit: Posterior, data: Any, groups: str, given: Given = None) -> pd.D
     ):
         parts[name] += (shift.T - mean).reshape(count, beta.shape[1])
     values = np.stack([np.zeros((count, beta.shape[1])), *parts.values()], axis=-1)[..., 1:]
-    wide = on_all_rows(pd.DataFrame(values.reshape(count, beta.shape[1] * len(parts))), rows)
-    if classes:
-        return stacked(wide, pd.Index(classes, name="class"), [*parts])
-    return wide.set_axis([*parts], axis=1)
+    return [*parts], values.reshape(count, beta.shape[1] * len(parts))
 
 
 def _shapley(

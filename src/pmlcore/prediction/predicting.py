@@ -4,6 +4,7 @@ A fit that integrates averages over its posterior. One that optimizes predicts a
 though the intervals of `predict` still carry that estimate's uncertainty.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from pmlcore.prediction.link import link_intervals
 from pmlcore.prediction.population import require_choice
 from pmlcore.prediction.predictive import OneQuantile
 from pmlcore.prediction.quantities import Quantity, Timed
-from pmlcore.prediction.rows import Given, encode, on_all_rows, stacked
+from pmlcore.prediction.rows import Given, encode, for_each_row, stacked
 from pmlcore.prediction.survival import (
     event_probabilities,
     median_intervals,
@@ -52,27 +53,29 @@ def predict(
         return _at_times(fit, data, of, level, groups, plug_in, time, given)
     quantity, groups = asked(fit, of, groups)
     ends, rows = tails(level), encode(fit, data, groups, known=of == "outcome", given=given)
-    if of in ("link", "probability"):
-        if of == "link":
-            table = link_intervals(fit, rows.inputs, ends, plug_in)
-        else:
-            table = class_intervals(fit, rows.inputs, ends, groups, plug_in)
-        wide = on_all_rows(pd.DataFrame(table), rows)
-        if quantity.classes:
-            return stacked(wide, pd.Index(quantity.classes, name="class"), COLUMNS)
-        return wide.set_axis(COLUMNS, axis=1)
-    if fit.family.linear_predictors:
-        return on_all_rows(likeliest_class(fit, rows.inputs, ends, groups, plug_in), rows)
     is_pooled = groups == "population" and fit.groups and is_time_to_event(fit)
-    if of == "median" and (fit.family.has_baseline or is_pooled):
-        table = median_intervals(fit, rows.inputs, ends, groups, plug_in)
-    elif of == "outcome":
-        table = outcome_intervals(fit, rows.inputs, ends, plug_in)
-    else:
-        table = mean_intervals(fit, rows.inputs, ends, groups, plug_in, of)
+
+    def intervals(fit: Posterior, inputs: DesignRows) -> np.ndarray | pd.DataFrame:
+        if of == "link":
+            return link_intervals(fit, inputs, ends, plug_in)
+        if of == "probability":
+            return class_intervals(fit, inputs, ends, groups, plug_in)
+        if fit.family.linear_predictors:
+            return likeliest_class(fit, inputs, ends, groups, plug_in)
+        if of == "median" and (fit.family.has_baseline or is_pooled):
+            return median_intervals(fit, inputs, ends, groups, plug_in)
+        if of == "outcome":
+            return outcome_intervals(fit, inputs, ends, plug_in)
+        return mean_intervals(fit, inputs, ends, groups, plug_in, of)
+
+    table = for_each_row(fit, rows, intervals)
+    if of in ("link", "probability") and quantity.classes:
+        return stacked(table, pd.Index(quantity.classes, name="class"), COLUMNS)
+    if fit.family.linear_predictors:
+        return table
     if of in ("mean", "median", "outcome") and not fit.family.has_baseline:
         warn_of_tails(fit, rows.inputs, of)
-    return on_all_rows(pd.DataFrame(table, columns=COLUMNS), rows)
+    return table.set_axis(COLUMNS, axis=1)
 
 
 def asked(fit: Posterior, of: str, groups: str) -> tuple[Quantity, str]:
@@ -106,8 +109,11 @@ def _at_times(
     """Several times give a row for each row and time."""
     wanted, times = asked_times(fit, of, time)
     ends, rows = tails(level), encode(fit, data, groups, given=given)
-    tables = [timed_intervals(fit, rows.inputs, ends, groups, plug_in, own) for own in wanted]
-    wide = on_all_rows(pd.DataFrame(np.hstack(tables)), rows)
+
+    def intervals(fit: Posterior, inputs: DesignRows) -> np.ndarray:
+        return np.hstack([timed_intervals(fit, inputs, ends, groups, plug_in, x) for x in wanted])
+
+    wide = for_each_row(fit, rows, intervals)
     return wide.set_axis(COLUMNS, axis=1) if times is None else stacked(wide, times, COLUMNS)
 
 
@@ -133,23 +139,29 @@ def predict_proba(
         of = Timed.asked(fit.family, "survival", time)
         rows, classes = encode(fit, data, groups, given=given), fit.family.classes
         assert classes is not None
-        chances = event_probabilities(fit, rows.inputs, plug_in, of)
-        return on_all_rows(pd.DataFrame(chances, columns=list(classes.labels)), rows)
+        chances = for_each_row(fit, rows, partial(event_probabilities, plug_in=plug_in, of=of))
+        return chances.set_axis(list(classes.labels), axis=1)
     if not (scores := fit.family.scores):
         raise ModelError(
             f"The {fit.family.name} family has no classes. Use predict, or log_density."
         )
-    rows, draws = encode(fit, data, groups, given=given), PosteriorDraws.of(fit, plug_in)
-    probabilities = class_probabilities(draws, rows.inputs)
-    return on_all_rows(pd.DataFrame(probabilities, columns=list(scores)), rows)
+
+    def probabilities(fit: Posterior, inputs: DesignRows) -> np.ndarray:
+        return class_probabilities(PosteriorDraws.of(fit, plug_in), inputs)
+
+    rows = encode(fit, data, groups, given=given)
+    return for_each_row(fit, rows, probabilities).set_axis(list(scores), axis=1)
 
 
 def log_density(fit: Posterior, data: Any, plug_in: bool, given: Given = None) -> pd.Series:
     rows = encode(fit, data, "own", response=True, given=given)
     assert rows.response is not None
-    y = fit.family.encode(rows.response)
-    values = PosteriorDraws.of(fit, plug_in).log_density(rows.inputs, y)
-    return on_all_rows(pd.DataFrame({"log_density": values}), rows)["log_density"]
+
+    def densities(fit: Posterior, inputs: DesignRows, y: np.ndarray) -> np.ndarray:
+        return PosteriorDraws.of(fit, plug_in).log_density(inputs, y)
+
+    table = for_each_row(fit, rows, densities, fit.family.encode(rows.response))
+    return table[0].rename("log_density")
 
 
 def decide(
@@ -166,15 +178,18 @@ def decide(
     if family.scores or by_time or time is not None:
         return loss.decide(predict_proba(fit, data, groups, plug_in, time, given), event=fit.event)
     rows = encode(fit, data, groups, known=True, given=given)
-    draws = PosteriorDraws.of(fit, plug_in)
 
-    def piece(inputs: DesignRows) -> np.ndarray:
+    def piece(draws: PosteriorDraws, inputs: DesignRows) -> np.ndarray:
         at = draws.at(inputs)
         if family.working:
             sigma = draws.values[:, fit.layout.sigma].mean()
             return loss.decide(OneQuantile(family.working.level, at.mean(), sigma)).to_numpy()
         return loss.decide(at).to_numpy()
 
-    table = np.vstack(draws.in_pieces(rows.inputs, piece, scale=outcome_scale(family)))
+    def decisions(fit: Posterior, inputs: DesignRows) -> np.ndarray:
+        draws, scale = PosteriorDraws.of(fit, plug_in), outcome_scale(family)
+        return np.vstack(draws.in_pieces(inputs, partial(piece, draws), scale=scale))
+
+    table = for_each_row(fit, rows, decisions)
     warn_of_tails(fit, rows.inputs, "outcome")
-    return on_all_rows(pd.DataFrame(table, columns=["action", "expected_loss"]), rows)
+    return table.set_axis(["action", "expected_loss"], axis=1)

@@ -1,7 +1,7 @@
 """From a table to the rows of the design that are predicted, and back to a table."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.design import DesignRows, Rows
+from pmlcore.design.arrays import after_ones
+from pmlcore.design.completions import Completions
 from pmlcore.design.groups import NEW
 from pmlcore.posterior import Posterior
 from pmlcore.prediction.novelty import novelties
 from pmlcore.prediction.population import regrouped, require_choice
 
 Given = Mapping[str, Any] | None  # numbers for the new rows' offset or trials
+Work = Callable[..., np.ndarray | pd.DataFrame]  # of a fit and some `DesignRows`
 
 
 def encode_whole(fit: Posterior, data: Any, groups: str, **needs: Any) -> Rows:
@@ -23,7 +26,39 @@ def encode_whole(fit: Posterior, data: Any, groups: str, **needs: Any) -> Rows:
     rows = fit.encoder.encode(data, grouped=groups == "own", **needs)
     for warning in novelties(fit, rows, own_groups=groups == "own"):
         warnings.warn(warning, stacklevel=6)
-    return rows
+    formula, layout = fit.encoder.parsed, fit.encoder.layout
+    if not (formula and formula.filled and layout and rows.table and fit.joint):
+        return rows
+    gaps = Completions.of(fit.joint, formula, layout, rows.table)
+    return replace(rows, inputs=replace(rows.inputs, gaps=gaps))
+
+
+def completed(fit: Posterior, rows: Rows, count: int) -> tuple[Rows, np.ndarray]:
+    """The complete rows with `count` completions in place of each that has gaps.
+
+    It also gives the position of the row that each came from.
+    """
+    if not (gaps := rows.inputs.gaps):
+        return rows, np.arange(len(rows.inputs))
+    table, sources = gaps.completed(count), gaps.sources(count)
+    inputs, X = replace(rows.inputs, gaps=None)[sources], gaps.layout.fill(table)
+    pairs = zip(fit.encoder.groups, inputs.groups, strict=True)
+    groups = tuple(replace(own, Z=term.encode(table, labelled=False).Z) for term, own in pairs)
+    inputs = replace(inputs, X=after_ones(X) if fit.encoder.adds_intercept else X, groups=groups)
+    return Rows(inputs, np.ones(len(table), bool), table.index, None, table), sources
+
+
+def for_each_row(fit: Posterior, rows: Rows, work: Work, *more: np.ndarray) -> pd.DataFrame:
+    """The table that `work` makes of the rows and of `more`, with NaN for the incomplete ones."""
+    if not (gaps := rows.inputs.gaps):
+        return on_all_rows(pd.DataFrame(work(fit, rows.inputs, *more)), rows)
+    kinds = (fit, np.flatnonzero(~gaps.lacking)), (fit.for_gaps, np.flatnonzero(gaps.lacking))
+    parts = (
+        pd.DataFrame(work(own, rows.inputs[at], *(x[at] for x in more))).set_axis(at)
+        for own, at in kinds
+        if len(at)
+    )
+    return on_all_rows(pd.concat(parts).sort_index(), rows)
 
 
 def encode(fit: Posterior, data: Any, groups: str, **needs: Any) -> Rows:

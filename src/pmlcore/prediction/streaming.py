@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from pmlcore._native.prediction.means import Identity, Mean
 from pmlcore._native.prediction.predictors import Lookup, Predictors
@@ -17,7 +17,7 @@ from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.outlying import ranks_of
 from pmlcore.prediction.population import are_new, where_new
 
-PIECE = 2048  # rows
+PIECE, WITH_GAPS = 2048, 128  # rows
 SPARSE = 0.25  # A column with a smaller share of values that are not zero is looked up.
 GLANCE = 500  # rows that show which columns those are
 
@@ -55,6 +55,7 @@ class Stream:
         order = np.arange(len(self.rows))
         if keys and len(order):
             order = np.argsort(max(keys, key=np.ptp), kind="stable")
+        size = min(size, WITH_GAPS) if self.rows.gaps else size
         pieces = np.split(order, range(size, len(order), size))
         threads = self.draws.fit.specification.threads
         with serial_blas():
@@ -76,6 +77,9 @@ class Stream:
             lookup = Lookup(sparse, self._beta.reshape(-1, count), range(predictors), width, None)
         for group, term in zip(self.draws.effects, rows.groups, strict=True):
             lookup = Lookup(group.picking(term), group.table, group.owners, term.Z.shape[1], lookup)
+        if rows.gaps:
+            shifts, each = self.draws.gap_shifts(rows), eye_array(len(rows), format="csr")
+            lookup = Lookup(each, shifts.reshape(-1, count), range(predictors), len(rows), lookup)
         more = [rows.offsets]
         more += [] if self.noise is None else [np.ones(len(rows))]
         more += [where_new(rows.groups[k]) for k in self._with_new_levels]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.design import DesignRows, Rows
+from pmlcore.design.joint import COMPLETIONS
 from pmlcore.design.roles import array_column, by_label, role_values
 from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FitWarning, ModelError, listing, shown
@@ -19,9 +20,10 @@ from pmlcore.io.partitions import is_partitioned
 from pmlcore.io.reading import as_table, column_names
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import shares_in_averages
-from pmlcore.prediction.rows import Given, apart, encode_whole
+from pmlcore.prediction.rows import Given, apart, completed, encode_whole
 
 WEIGHING = "frequency", "weights"  # the roles that weigh new rows too, if they have the columns
+MOST_COMPLETED, FEWEST = 50_000, 5  # completions of all the rows with gaps, and the least of each
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +111,11 @@ class Subgroups:
             else _weights(column(weights, "weights"))
         )
         members, index = _divide([column(each, "by") for each in as_list(by)], shares)
+        if (gaps := rows.inputs.gaps) and not known:  # An outcome's draws take completions in turn.
+            count = int(np.clip(MOST_COMPLETED // gaps.lacking.sum(), FEWEST, COMPLETIONS))
+            rows, sources = completed(fit, rows, count)
+            shares = (shares / np.bincount(sources))[sources]
+            members = _with_completions(members, sources)
         return cls(apart(fit, rows, groups), lambda: _kept(rows), shares, members, index)
 
     def with_values(self, fit: Posterior, groups: str, values: Mapping[str, Any]) -> Self:
@@ -201,6 +208,16 @@ def _divide(
     if empty := [label for label, own in zip(index, members, strict=True) if not len(own)]:
         _warn(f"All the rows of {listing(empty)} have a weight of 0, so their average is NaN.")
     return members, index
+
+
+def _with_completions(members: list[np.ndarray], sources: np.ndarray) -> list[np.ndarray]:
+    """Each subgroup's positions among completed rows, which come from the rows at `sources`."""
+    counts, found = np.bincount(sources), []
+    ends = counts.cumsum()
+    for own in members:
+        starts = (ends[own] - counts[own].cumsum()).repeat(counts[own])
+        found.append(starts + np.arange(len(starts)))
+    return found
 
 
 def _kept(rows: Rows) -> Selection:
