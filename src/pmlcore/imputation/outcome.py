@@ -98,7 +98,7 @@ class Outcome:
         No imputation may fill a cell that the fit found empty, since its effect is unknown.
         """
         own, departures = changes[: len(self.eta)], changes[len(self.eta) :]
-        eta = self.eta[:, rows, None] + own
+        eta = np.add(self.eta[:, rows, None], own, order="C")
         if self.hazards is None:
             parameters = self.parameters[None].repeat(eta.shape[-1], axis=0)
             logs = RowLikelihood(self.fit.family, self.y[rows], parameters).at_draws(eta)

@@ -179,7 +179,7 @@ class Pool:
             worst = {"ess_bulk": np.min, "ess_tail": np.min, "r_hat": np.max}
             found = {"mcse": np.sqrt(self.between / self.effective + self.within / draws)}
             found |= {key: pick([x[key] for x in own], axis=0) for key, pick in worst.items()}
-        return found | {"fmi": self.share}
+        return found
 
     def _statistics(self) -> dict[str, Any]:
         """Measures for comparing models are left out: each model's imputations favour it."""
@@ -188,7 +188,7 @@ class Pool:
         found["log_likelihood"] = float(np.mean([x["log_likelihood"] for x in own]))
         if "edf" in own[-1]:
             found["edf"] = {k: float(np.mean([x["edf"][k] for x in own])) for k in own[-1]["edf"]}
-        return found | {"imputations": len(self)}
+        return found | {"imputations": len(self), "fmi": self.share.tolist()}
 
     def _checks(self) -> list[Check]:
         """The first failures, or else the last imputation's checks."""

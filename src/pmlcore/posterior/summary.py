@@ -39,6 +39,8 @@ def summarize(result: Result, layout: Layout, level: float, *, tests: bool) -> p
         df = np.broadcast_to(np.minimum(form.tail_df, form.own_df), len(form.location))[listed]
         p_value = 2 * special.stdtr(df, -np.abs(table[0] / table[1]))
         frame["p_value"] = np.where(layout.constrained[listed], np.nan, p_value)
+    if "fmi" in result.statistics:
+        frame["fmi"] = result.statistics["fmi"]
     return frame.assign(**result.diagnostics)
 
 

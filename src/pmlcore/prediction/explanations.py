@@ -33,7 +33,10 @@ def explain(fit: Posterior, data: Any, groups: str, given: Given = None) -> pd.D
 
     A row with gaps has the mean of its completions' parts.
     """
-    rows, classes = encode_whole(fit, data, groups, given=given), Quantity(fit.family, "link").classes
+    rows, classes = (
+        encode_whole(fit, data, groups, given=given),
+        Quantity(fit.family, "link").classes,
+    )
     size = WITH_GAPS if rows.inputs.gaps else max(len(rows.inputs), 1)
     pieces = []
     for some in (slice(k, k + size) for k in range(0, max(len(rows.inputs), 1), size)):
