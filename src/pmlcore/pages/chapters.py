@@ -22,7 +22,7 @@ from pmlcore.report import (
 )
 from pmlcore.report.digits import counted, significant, with_minus
 
-OUTCOMES = {"bad": "failed", "warning": "in doubt", "quiet": "fit untested", "good": "passed"}
+OUTCOMES = {"bad": "failed", "warning": "in doubt", "quiet": "untested", "good": "passed"}
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,8 @@ def write_chapters(
         best = f"model “{lead.chapters[0]}”"
         about.append(best if len(leading) == 1 else counted(len(chapters), "model"))
     titles = dict.fromkeys(each.title for each in leading.values())
-    write_page(path, title or "; ".join(titles), sections, " · ".join(filter(None, about)))
+    subtitle = " · ".join(filter(None, about))
+    write_page(path, title or "; ".join(titles), sections, subtitle, opening=1)
     return whole.headline
 
 

@@ -96,7 +96,7 @@ def ratios(logs: list[float]) -> list[str]:
 
 def with_error(value: float, error: float) -> str:
     sign = "\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}"
-    if not error > 0:
+    if not error > 1e-12 * abs(value):
         return with_minus(significant(value + 0.0))
     return sign.join(rounded([value, error], 4 * error))
 

@@ -13,15 +13,19 @@ from pmlcore.report.blocks import Section
 from pmlcore.report.canvas import Panel, as_svg
 
 
-def write_page(path: PathLike, title: str, sections: Sequence[Section], subtitle: str = "") -> None:
-    """Write the sections below a title. A table of contents follows the first."""
+def write_page(
+    path: PathLike, title: str, sections: Sequence[Section], subtitle: str = "", opening: int = 0
+) -> None:
+    """Write the sections below a title. The table of contents follows the `opening` ones."""
     numbers = count(1)
 
     def svg(panel: Panel) -> Markup:
         return Markup(as_svg(panel, prefix=f"f{next(numbers)}-"))
 
     template = _environment().get_template("page.html")
-    page = template.render(title=title, subtitle=subtitle, sections=sections, svg=svg)
+    page = template.render(
+        title=title, subtitle=subtitle, sections=sections, opening=opening, svg=svg
+    )
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", newline="\n")
 

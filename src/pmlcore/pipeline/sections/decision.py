@@ -70,6 +70,7 @@ def section(advice: Advice | None, answers: bool = False, reason: str = "") -> S
         *_on_censoring(best.held),
         Text("These are the costs of each action, as given:"),
         _by_class(best, prices, "{:,.10g}"),
+        Text("This is what acting on each model cost:"),
         _costs(models, best),
         Text(f"This is what the rule did with the held-out cases, under model “{advice.model}”:"),
         _by_class(best, best.confusion(), "{:,.0f}"),
