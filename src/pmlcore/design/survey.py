@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtri, stdtrit
 
 from pmlcore.design.groups import Grouping
 
@@ -57,10 +58,27 @@ class Survey:
 
     def covariance(self, totals: np.ndarray) -> np.ndarray:
         """That of the sum of the units' `totals` (unit, column), over samples with replacement."""
+        scaled = (self.scales * totals.T).T
+        return self.centred(scaled.T @ scaled, sum_by(self.strata, scaled))
+
+    @property
+    def scales(self) -> np.ndarray:
+        """What the `covariance` multiplies each unit's total by, or all of them."""
         scales = np.sqrt(self.sizes / (self.sizes - 1))
-        scaled = totals * scales[self.strata, None]
-        sums = sum_by(self.strata, scaled, len(self.sizes))
-        return scaled.T @ scaled - (sums.T / self.sizes) @ sums
+        return scales[self.strata] if len(scales) > 1 else scales
+
+    def centred(self, products: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """The `covariance`, from the scaled totals' cross-products and each stratum's sums."""
+        return products - (sums.T / self.sizes) @ sums
+
+    @property
+    def widening(self) -> float:
+        return float(t_widening(self.df))
+
+    def description(self) -> dict[str, float | None]:
+        """What a fit remembers."""
+        counts = {"clusters": None if self.clusters is None else self.units, "df": self.df}
+        return counts | {"strata": len(self.sizes), "effective_rows": self.effective_rows}
 
     @property
     def replicate_variance(self) -> float:
@@ -127,12 +145,15 @@ def times(*factors: np.ndarray | None) -> np.ndarray | None:
     return reduce(np.multiply, given) if given else None
 
 
-def sum_by(
-    codes: np.ndarray, values: np.ndarray, levels: int = 0, factors: np.ndarray | None = None
-) -> np.ndarray:
+def t_widening(df: np.ndarray | float) -> np.ndarray:
+    """How much wider Student's 95% interval is than the normal one."""
+    return stdtrit(df, 0.975) / ndtri(0.975)
+
+
+def sum_by(codes: np.ndarray, values: np.ndarray, factors: np.ndarray | None = None) -> np.ndarray:
     """The sums of the rows of `values`, times any `factors`, as (level, column)."""
     parts = np.ones(len(codes)) if factors is None else factors, codes, np.arange(len(codes) + 1)
-    return sparse.csc_array(parts, (levels or codes.max() + 1, len(codes))) @ values
+    return sparse.csc_array(parts, (codes.max() + 1, len(codes))) @ values
 
 
 def by_level(codes: np.ndarray, values: np.ndarray) -> np.ndarray:

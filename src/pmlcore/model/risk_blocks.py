@@ -209,10 +209,10 @@ class RiskMeans(NamedTuple):
         means, times = self.centred(columns)[0], rows.times[rows.steps.shares > 0]
         event, _, end = rows.response()[:, :3].T
         shares = self.shares / np.bincount(times, self.shares)[times]
-        at_times = sum_by(times, shares[:, None] * means, int(end.max()))
+        at_times = sum_by(times, means, shares)
         return (
             self.spread(means)
-            - (event * rows.frequencies())[:, None] * at_times[end.astype(int) - 1]
+            - (event * rows.frequencies())[:, None] * at_times[(event * (end - 1)).astype(int)]
         )
 
     def spread(self, by_denominator: np.ndarray) -> np.ndarray:

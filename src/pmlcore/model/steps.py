@@ -20,7 +20,8 @@ from pmlcore.model.factor import Factor
 from pmlcore.model.redundancy import independent_columns
 from pmlcore.model.row_blocks import pieces
 
-SAMPLE = 4096  # unweighted rows that are enough for a median
+HEAVY = 0.002  # A row with this share of all the weight must not be missed by a sample.
+SAMPLE = 4096  # rows that are enough for a median
 TIE = 1e-9  # in sds: values that differ by rounding alone
 RARE = 0.5  # a share of the rows
 REACH = 3.0  # of the bulk, in median distances from the median. A normal sd is 1.5 of them.
@@ -113,7 +114,7 @@ class NumericTerms:
     def _departures(self) -> dict[Slopes, _Departures]:
         """Those of each term that has one variable: in a sample, or in all rows if many tie."""
         everywhere = sample = np.arange(len(self.X))
-        if len(sample) > SAMPLE and self.weights is None:
+        if len(sample) > SAMPLE and self._weights.max() < HEAVY * self._weights.sum():
             sample = np.sort(np.random.default_rng(0).choice(len(sample), SAMPLE, replace=False))
         found, tolerances = {}, TIE * self.factor.spreads()
         for term in self.slopes:

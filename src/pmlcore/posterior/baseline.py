@@ -1,7 +1,6 @@
 """The baseline hazard of a Cox fit, from its rows and its draws."""
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from pmlcore.design import Design, Times
 from pmlcore.design.survey import Survey
@@ -53,7 +52,7 @@ def draw_baseline(
     inverses = np.where(denominators > 1e-200, 1 / denominators, 0)  # Else no row is at risk.
     events, jumps, variances = (np.bincount(rows.times, shares * inverses**k) for k in range(3))
     if survey := design.survey:
-        variances *= _design_effect(survey, rows, state)
+        variances = variances * _design_effect(survey, rows, state)
     units = np.full(len(jumps), np.inf)
     np.minimum.at(units, rows.times, inverses)
     entries, exposures = _time_at_risk(line, watched, risks * rows.frequencies(), units)
@@ -72,7 +71,7 @@ def _design_effect(survey: Survey, rows: RiskBlocks, state: np.ndarray) -> float
     """That of the martingale residuals' total, and at least 1. It allows for Student's tails."""
     residuals = rows.density().derivatives(state)[1][0] * rows.frequencies()
     variance = survey.covariance(np.bincount(survey.unit_of_row, residuals)[:, None]).item()
-    return max(variance / rows.events, 1) * (stdtrit(survey.df, 0.975) / ndtri(0.975)) ** 2
+    return max(variance / rows.events, 1) * survey.widening**2
 
 
 def _pieces(line: Timeline, variances: np.ndarray, units: np.ndarray) -> np.ndarray:

@@ -118,3 +118,36 @@ def gram(const double[:, :, ::1] panels, const double[:, :, ::1] weights):
         for block in range(panels.shape[0]):
             add_gram(&panels[block, 0, 0], panels.shape[1], &weights[block, 0, 0], &out[0, 0])
     return result
+
+
+def level_sums(
+    const double[:, :, ::1] panels, const double[::1] factors, const Py_ssize_t[::1] codes,
+    Py_ssize_t levels,
+):
+    """Return the sums of x's rows times their `factors`, as (level, column)."""
+    result = np.zeros((levels, panels.shape[1]))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t row, j
+    cdef const double* x
+    cdef double* sums
+    cdef double factor
+    with nogil:
+        for row in range(codes.shape[0]):
+            x, sums = &panels[row // BLOCK, 0, row % BLOCK], &out[codes[row], 0]
+            factor = factors[row]
+            for j in range(panels.shape[1]):
+                sums[j] += factor * x[j * BLOCK]
+    return result
+
+
+def row_squares(const double[:, :, ::1] panels, const double[::1] scales):
+    """Return x ** 2 @ scales, with the last panel's padding."""
+    result = np.zeros(panels.shape[0] * BLOCK)
+    cdef double[::1] out = result
+    cdef Py_ssize_t block, i, j
+    with nogil:
+        for block in range(panels.shape[0]):
+            for j in range(panels.shape[1]):
+                for i in range(BLOCK):
+                    out[block * BLOCK + i] += scales[j] * panels[block, j, i] * panels[block, j, i]
+    return result

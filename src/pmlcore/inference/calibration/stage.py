@@ -2,7 +2,7 @@
 
 from pmlcore.errors import ModelError
 from pmlcore.inference.calibration.regression import quantile_calibrated
-from pmlcore.inference.calibration.survey import design_based
+from pmlcore.inference.calibration.survey.changes import design_based
 from pmlcore.inference.result import Result, Settings
 from pmlcore.model import Model
 

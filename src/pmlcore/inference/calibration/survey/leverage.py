@@ -8,35 +8,46 @@ A variance from few units may be small by chance, and from one it is zero. So it
 that of a working model, in which a cluster's rows share an effect (Imbens and Kolesar 2016).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import stdtrit
 
-from pmlcore.design.survey import Survey, sum_by
+from pmlcore.design.survey import Survey, sum_by, t_widening
 
-ROWS_PER_UNKNOWN = 200  # Rows of less leverage than 1 in so many are sampled.
 WORKING_DF = 4.0  # the degrees of freedom that the working model counts for
 ALONE = 1e-6  # those of a direction that one unit determines
-TAIL = 0.975  # at which a direction's own t is matched
 TINY = 1e-300
 
 
 class Channel(NamedTuple):
-    """The rows of a linear predictor or of a parameter, in the unknowns at `positions`.
+    """Rows of a linear predictor or of a parameter, in the unknowns at `positions`.
 
-    The curvature is columns' diag(curvatures) columns + prior. A row's weighted score would have
-    the variance curvature x weight, if the model were true and the rows independent.
+    The curvature is columns' diag(curvatures) columns + prior. If rows were independent, a score
+    would have the variance curvature x weight. The last three sums are over all rows: the squares
+    of the clusters' scores and of the rows', and the curvatures' products in pairs within clusters.
     """
 
     positions: np.ndarray
     prior: np.ndarray
     columns: np.ndarray
-    scores: np.ndarray
     curvatures: np.ndarray
     weights: np.ndarray
     units: np.ndarray
+    between: float
+    within: float
+    pairs: float
+
+    def with_rows(self, columns: np.ndarray, weights: np.ndarray, units: np.ndarray) -> Self:
+        """With more rows, whose curvatures are 1."""
+        more = columns, np.ones(len(units)), weights, units
+        joined = map(np.concatenate, zip(self[2:6], more, strict=True))
+        return self._make([*self[:2], *joined, *self[6:]])
+
+    def shared_variance(self, left: float) -> float:
+        """That of an effect on all of a cluster's rows, if fitting has `left` this share of it."""
+        is_known = self.pairs > 1e-9 * self.curvatures @ self.curvatures
+        return max(self.between / left - self.within, 0) / self.pairs if is_known else 0.0
 
 
 class Correction(NamedTuple):
@@ -63,65 +74,42 @@ class Directions(NamedTuple):
     df: np.ndarray
 
     @classmethod
-    def of(cls, channel: Channel, clustered: bool) -> Self:
-        rows, factors = _sample(channel)
-        curvatures, weights = channel.curvatures, channel.weights
-        roots = channel.columns[rows] * np.sqrt(curvatures[rows] * factors)[:, None]
-        sizes, axes = np.linalg.eigh(roots.T @ roots + channel.prior)
-        sds = np.sqrt(sizes.clip(1e-14 * sizes[-1] + TINY))
+    def of(cls, channel: Channel) -> Self:
+        roots = channel.columns * (sizes := np.sqrt(channel.curvatures))[:, None]
+        variances, axes = np.linalg.eigh(roots.T @ roots + channel.prior)
+        sds = np.sqrt(variances.clip(1e-14 * variances[-1] + TINY))
         roots = roots @ (axes / sds)
-        units, counts = np.unique(channel.units[rows], return_inverse=True, return_counts=True)[1:]
+        units, counts = np.unique(channel.units, return_inverse=True, return_counts=True)[1:]
         taken, turn = np.linalg.eigh(_squared_parts(roots, units, counts))
-        squares, inverse = (roots @ turn) ** 2, (axes / sds @ turn).T
-        by_unit = sum_by(units, squares * weights[rows, None], len(counts))
-        left = (1 - taken / squares.sum(axis=0).clip(TINY)).clip(ALONE**2)
-        df = left * by_unit.sum(axis=0) ** 2 / np.sum(by_unit**2, axis=0).clip(TINY)
-        dispersion = channel.scores @ channel.scores / max(curvatures @ weights, TINY)
-        working = dispersion * by_unit.sum(axis=0)
-        if clustered and (shared := _shared_variance(channel, left[df > ALONE])):
-            totals = sum_by(channel.units, channel.columns, factors=curvatures) @ inverse.T
-            working += shared * (np.sum(totals**2, axis=0) - curvatures[rows] @ squares).clip(0)
-        return cls(axes * sds @ turn, inverse, working, left, df)
+        squares = (roots := roots @ turn) ** 2
+        by_unit = sum_by(units, squares, channel.weights)
+        working, left = by_unit.sum(axis=0), 1 - taken / squares.sum(axis=0).clip(TINY)
+        df = left.clip(0) * working**2 / np.sum(by_unit**2, axis=0).clip(TINY)
+        if (df > ALONE).any() and (shared := channel.shared_variance(left[df > ALONE].mean())):
+            in_pairs = np.sum(sum_by(units, roots, sizes) ** 2, axis=0) - sizes**2 @ squares
+            working = working + shared * in_pairs.clip(0)
+        return cls(axes * sds @ turn, (axes / sds @ turn).T, working, left, df)
 
 
 def correction(
-    channels: Sequence[Channel], survey: Survey, variance: np.ndarray, as_published: bool
+    channels: Iterable[Channel], survey: Survey, variance: np.ndarray, as_published: bool
 ) -> Correction:
     """For the scores' `variance`. If `as_published`, only where a single unit leaves it zero."""
     scaling, borrowed = np.eye(len(variance)), np.zeros_like(variance)
     for channel in channels:
-        found = Directions.of(channel, clustered := survey.clusters is not None)
+        found = Directions.of(channel)
         own, factors = np.ix_(channel.positions, channel.positions), 1.0 * (found.df > ALONE)
         shortfall = found.working * (1 - factors)
         if not as_published:
             factors *= np.sqrt((1 - 1 / survey.sizes.sum()) / found.left.clip(0.01))
             seen = factors**2 * np.vecdot(found.inverse @ variance[own], found.inverse)
             shortfall = (found.working - seen).clip(0) * WORKING_DF / (WORKING_DF + found.df)
-        if clustered and not as_published:
+        if survey.clusters is not None and not as_published:
             df = np.minimum(found.df + WORKING_DF, survey.df)
-            factors *= stdtrit(df, TAIL) / stdtrit(survey.df, TAIL)
+            factors *= t_widening(df) / survey.widening
         scaling[own] = (found.axes * factors) @ found.inverse
         borrowed[own] = found.axes * np.sqrt(shortfall)
     return Correction(scaling, borrowed)
-
-
-def _shared_variance(channel: Channel, left: np.ndarray) -> float:
-    """That of an effect on all of a cluster's rows, from the products of their scores in pairs."""
-    scores, curvatures = channel.scores, channel.curvatures
-    totals, sizes = np.bincount(channel.units, scores), np.bincount(channel.units, curvatures)
-    products = totals @ totals / (left.mean() if len(left) else 1) - scores @ scores
-    pairs = sizes @ sizes - curvatures @ curvatures
-    return max(products / pairs, 0.0) if pairs > 1e-6 * (sizes @ sizes) else 0.0
-
-
-def _sample(channel: Channel) -> tuple[np.ndarray, np.ndarray]:
-    """Rows at even steps of their rough leverage, and how many each stands for."""
-    X, curvatures = channel.columns, channel.curvatures
-    diagonal = np.einsum("ij,ij,i->j", X, X, curvatures).clip(TINY)
-    leverages = curvatures * np.einsum("ij,ij,j->i", X, X, 1 / diagonal)
-    chances = np.minimum(ROWS_PER_UNKNOWN * leverages, 1)
-    rows = np.flatnonzero(np.diff(np.floor(chances.cumsum() + 0.5), prepend=0))
-    return rows, 1 / chances[rows]
 
 
 def _squared_parts(roots: np.ndarray, units: np.ndarray, counts: np.ndarray) -> np.ndarray:

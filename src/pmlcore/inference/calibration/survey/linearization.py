@@ -1,0 +1,177 @@
+"""A weighted model's estimate as a linear function of its units' scores (Binder 1983)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pmlcore.design.survey import Survey, sum_by
+from pmlcore.inference.calibration.multilevel import prior_precisions
+from pmlcore.inference.calibration.survey.effects import Effects
+from pmlcore.inference.calibration.survey.leverage import Channel
+from pmlcore.inference.calibration.survey.scores import Columns, RowScores
+from pmlcore.model.risk_blocks import RiskBlocks, RiskMeans
+
+ROWS_PER_UNKNOWN = 200  # For the units' leverage, rows with less than 1 in so many are sampled.
+STEP = 1e-4  # of a parameter, for its prior's curvature
+
+
+@dataclass(frozen=True, eq=False)
+class Linearization:
+    """Each matrix is over the unknowns. `as_published` asks for the errors of R's svyglm."""
+
+    rows: RowScores
+    survey: Survey
+    as_published: bool
+
+    @cached_property
+    def effects(self) -> Effects | None:
+        return Effects(self.rows, self.survey) if self.rows.model.groups else None
+
+    @cached_property
+    def assumed(self) -> np.ndarray:
+        """The variance of the score that the draws' spread stands for."""
+        rows, model = self.rows, self.rows.model
+        if not (model.multilevel or model.prior.hierarchical or model.family.working):
+            return model.expansion(rows.state).curvature
+        found = self._sum(lambda k, m: rows.variances[k, m]) + self._priors
+        return (
+            found - self._risk_means.covariance(self._columns[0].dense()) if self._is_cox else found
+        )
+
+    @cached_property
+    def curvature(self) -> np.ndarray:
+        """The log posterior's. A generalized linear model's is published as Fisher's."""
+        rows, X = self.rows, self._columns[0]
+        if rows.model.family.working:
+            return self._sum(lambda k, m: rows.curvatures[k, m]) + self._priors
+        if self.as_published and (excess := rows.fishers_excess()) is not None:
+            return self.assumed + X.cross(excess, X) if np.ptp(excess) > 1e-9 else self.assumed
+        return self.assumed
+
+    @cached_property
+    def prior(self) -> np.ndarray:
+        """The precision of the priors, with that of the groups that were not sampled."""
+        model, state, own = self.rows.model, self.rows.state, self.rows.model.index.parameters
+        if self.as_published:
+            return np.zeros((self.rows.size, self.rows.size))
+        steps = STEP * np.eye(own.stop - own.start, len(state), own.start)
+        gradients = model.parameter_prior.density(model.index).gradients
+        bends = np.diag((gradients(state - steps) - gradients(state + steps))[:, own]) / (2 * STEP)
+        found = np.diag(np.append(prior_precisions(model, self.rows.states), bends.clip(0)))
+        if effects := self.effects:
+            found += (follow := effects.follow[effects.units < 0]).T @ follow
+        return found
+
+    def variance(self) -> np.ndarray:
+        """That of the score, over samples like this one."""
+        survey, scores = self.survey, self._scores
+        if survey.clusters is None and not self._is_cox:  # The units' totals would be too many.
+            scores = scores * survey.scales
+            sums = self._sums(scores, survey.strata, len(survey.sizes))
+            return survey.centred(self._sum(lambda k, m: scores[k] * scores[m]), sums)
+        totals = self._sums(scores, survey.unit_of_row, survey.units)
+        if isinstance(rows := self.rows.rows, RiskBlocks):
+            residuals = self._risk_means.score_residuals(rows, self._columns[0].dense())
+            totals += sum_by(survey.unit_of_row, residuals)
+        if (effects := self.effects) and (held := effects.units >= 0).any():
+            totals += sum_by(effects.units[held], effects.follow[held], effects.values[held])
+        return survey.covariance(totals)
+
+    def channels(self) -> Iterator[Channel]:
+        """Each linear predictor's and, unless the errors are as published, each parameter's."""
+        rows, scales = self.rows, 1 / np.abs(np.diag(self.assumed)).clip(1e-300)
+        for k, (X, own) in enumerate(zip(self._columns, rows.columns, strict=True)):
+            curvatures, positions = rows.information[k], np.flatnonzero(own.places.any(axis=0))
+            some, factors = _sample(curvatures * X.squares(scales))
+            channel = self._channel(k, positions, curvatures, some, factors, X.select(some))
+            if (effects := self.effects) and (held := effects.units >= 0).any():
+                follow = effects.follow[np.ix_(held, positions)]
+                channel = channel.with_rows(follow, effects.weights[held], effects.units[held])
+            yield channel
+        first, counts = rows.model.coefficients, rows.rows.frequencies()
+        for j in () if self.as_published else range(first, rows.size):
+            some, factors = _sample(shares := counts / counts.sum())
+            k, ones = len(self._columns) + j - first, np.ones((len(some), rows.size))
+            yield self._channel(k, np.array([j]), shares / scales[j], some, factors, ones)
+
+    def _channel(
+        self,
+        k: int,
+        positions: np.ndarray,
+        curvatures: np.ndarray,
+        some: np.ndarray,
+        factors: np.ndarray,
+        columns: np.ndarray,
+    ) -> Channel:
+        """That of the scores `k`, from `some` rows that each stand for so many."""
+        scores, weights, clusters = self._scores[k], self.rows.weights, self.survey.clusters
+        dispersion = (squares := scores @ scores) / max(curvatures @ weights, 1e-300)
+        pairs = 0.0, 0.0, 0.0
+        if clusters is not None:
+            totals, sizes = np.bincount(clusters, scores), np.bincount(clusters, curvatures)
+            pairs = totals @ totals, squares, sizes @ sizes - curvatures @ curvatures
+        return Channel(
+            positions,
+            self.prior[np.ix_(positions, positions)],
+            columns[:, positions],
+            curvatures[some] * factors,
+            dispersion * weights[some],
+            some if clusters is None else clusters[some],
+            *pairs,
+        )
+
+    @cached_property
+    def _columns(self) -> list[Columns]:
+        return (self.effects or self.rows).columns
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return self.effects.unfitted_scores() if self.effects else self.rows.scores
+
+    @cached_property
+    def _priors(self) -> np.ndarray:
+        """The `prior`, with that of the sampled groups too."""
+        if not (effects := self.effects):
+            return self.prior
+        return self.prior + (follow := effects.follow[effects.units >= 0]).T @ follow
+
+    @property
+    def _is_cox(self) -> bool:
+        return self.rows.rows.coupled
+
+    @cached_property
+    def _risk_means(self) -> RiskMeans:
+        assert isinstance(self.rows.rows, RiskBlocks)
+        return RiskMeans.at(self.rows.rows, self.rows.state)
+
+    def _sum(self, by_row: Callable[[int, int], np.ndarray]) -> np.ndarray:
+        """Rows' symmetric matrices over linear predictors and parameters, over the unknowns."""
+        size, columns, first = self.rows.size, self._columns, self.rows.model.coefficients
+        parameters, half = [*enumerate(range(first, size), len(columns))], np.zeros((size, size))
+        for k, X in enumerate(columns):
+            for m, other in enumerate(columns[k:], k):
+                half += X.cross(by_row(k, m), other) / (1 + (k == m))
+            for m, j in parameters:
+                half[j] += X.total(by_row(k, m))
+        for k, i in parameters:
+            half[i, first:] += [by_row(k, m).sum() / 2 for m, _ in parameters]
+        return half + half.T
+
+    def _sums(self, scores: np.ndarray, codes: np.ndarray, levels: int) -> np.ndarray:
+        """Each level's total of the rows' scores in the unknowns."""
+        found, columns = np.zeros((levels, self.rows.size)), self._columns
+        for X, own in zip(columns, scores, strict=False):
+            found += X.sums(own, codes, levels)
+        for j, own in enumerate(scores[len(columns) :], self.rows.model.coefficients):
+            found[:, j] += np.bincount(codes, own) if levels > 1 else own.sum()
+        return found
+
+
+def _sample(leverages: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows at even steps of their rough leverage, and how many each stands for."""
+    chances = np.minimum(ROWS_PER_UNKNOWN * leverages, 1)
+    ends = chances.cumsum()
+    rows = np.searchsorted(ends, np.arange(0.5, ends[-1]))
+    return rows, 1 / chances[rows]
