@@ -113,6 +113,14 @@ def test_rows_to_predict_that_have_shifted_are_a_doubt_in_the_one_verdict(tmp_pa
     assert "passed its checks" not in text
 
 
+def test_rows_that_another_model_lacks_count_as_left_out(tmp_path):
+    table = prices()
+    table.loc[table.y.nlargest(40).index, "z"] = np.nan
+    text = run(tmp_path, table, *models(small="y ~ x, method: mle", large="y ~ x + z, method: mle"))
+    assert text.count("160 rows were used, and 40 (20%) left out") == 2
+    assert "The 40 rows that were left out for a missing value in z" in text.split("All models")[0]
+
+
 @pytest.mark.parametrize("kind", ["generative", "discriminant, loss: logistic", "tree"])
 def test_a_classifier_opens_with_the_variable_that_matters_whatever_its_units(tmp_path, kind):
     table = loans().assign(x=lambda t: 1000 * t.x, w=np.random.default_rng(1).random(300) / 1000)

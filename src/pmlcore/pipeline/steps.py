@@ -114,7 +114,7 @@ def report(job: Job, threads: int, page: Path) -> None:
     analysis = job.analysis
     jobs = {name: replace(job, model=name) for name in analysis.models}
     rows = {name: _rows(own) for name, own in jobs.items()}
-    models = {name: _fitted(own, rows[name]) for name, own in jobs.items()}
+    models = {name: _among_all_rows(own, _fitted(own, rows[name])) for name, own in jobs.items()}
     kept = {name: own.receipt.with_name(HELD_OUT) for name, own in jobs.items() if analysis.folds}
     held = {name: HeldOut.read(path) for name, path in kept.items()}
     leave_card(job, *write_analysis(analysis, models, rows, held, page))
@@ -158,6 +158,15 @@ def _fitted(job: Job, rows: pd.DataFrame | None = None) -> Any:
     if job.fitting_step == "baseline":
         return _fit_anew(job, 1)
     return load(job.results / job.name / "fit.nc", rows)
+
+
+def _among_all_rows(job: Job, fitted: Fitted) -> Fitted:
+    """A fit that counts as left out the rows that the other models' columns cost it too."""
+    if not (job.limiting[job.model] and isinstance(fitted, Fit) and fitted.design):
+        return fitted
+    table = model_rows(job.table, job.analysis.models[job.model])[0]
+    kept = table.index.isin(fitted.design.table.index)
+    return replace(fitted, design=replace(fitted.design, kept=kept, left_out=lambda: table[~kept]))
 
 
 def _remove_strays(job: Job) -> None:
