@@ -41,7 +41,11 @@ def table_of(family, truth):
             "hurdle_gamma",
             {"shape": 2, "zero: z": 1},
             "y ~ x + (1 | g); zero ~ z",
-            ["z raises the chance of a zero", "z lowers the predicted y", "the amounts above 0"],
+            [
+                "z raises the chance of a zero",
+                "For 1 more in z, the change is \N{MINUS SIGN}",
+                "the amounts above 0",
+            ],
         ),
         (
             "zero_inflated_poisson",

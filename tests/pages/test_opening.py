@@ -12,7 +12,6 @@ from pmlcore.criticism.left_out import response_gap
 from pmlcore.criticism.meta_analysis import Studies
 from pmlcore.families import Gaussian
 from pmlcore.pages.regression import chapter
-from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.report import Answer, Figures
 
 KNOWN = Gaussian(known_sd="se")
@@ -38,7 +37,7 @@ def test_it_opens_with_the_largest_clear_effect_and_one_figure(words):
     answer, figure = chapter(fit).answer
     assert (type(answer), type(figure), len(figure.panels)) == (Answer, Figures, 1)
     text = words(fit)
-    marks = ["large = True", "passed its checks", "in precise", "arm = placebo", "in idle makes no"]
+    marks = ["large = True", "passed its checks", "in precise", "arm = placebo", "makes no clear"]
     assert sorted(marks, key=text.index) == marks
 
 
@@ -137,12 +136,16 @@ def test_a_saddle_is_told_as_an_interaction():
     assert " depends on " in chapter(fit).answer[0].headline
 
 
-def test_a_figure_s_sample_of_a_long_table_gives_the_same_ranking():
+def test_among_several_a_number_is_stated_over_its_usual_range_and_for_a_step():
+    """The table is long enough for the step to be chosen on a sample."""
     fit = pml.fit("I(y > 0) ~ precise + arm", table := trial(12_000), method="mle")
-    (reach,) = (c for c in StatedEffects(fit).reaches.values() if c.variable.name == "precise")
-    ends = numbers("# rather than #", reach.words)
+    answer = chapter(fit).answer[0]
+    *ends, points = numbers("precise = # rather than # raises .* by # points", answer.headline)
+    assert ends == pytest.approx(table["precise"].quantile([0.9, 0.1]).tolist(), abs=0.2)
     high, low = (fit.predict(table.assign(precise=x))["estimate"].mean() for x in ends)
-    assert reach.estimate == pytest.approx(high - low, abs=reach.sd / 2)
+    assert points == pytest.approx(100 * (high - low), abs=0.051)
+    step, ratio = numbers("For # more in precise.* odds ratio is #", answer.detail)
+    assert ratio == pytest.approx(np.exp(step * fit.estimate[1]), abs=0.006)
 
 
 @pytest.mark.parametrize(

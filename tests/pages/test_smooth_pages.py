@@ -119,7 +119,7 @@ def test_a_hump_is_told_by_its_range_and_a_line_by_its_slope(words, method):
     ends = [fit.predict(table.assign(x=x))["estimate"].mean() for x in (low, high)]
     assert size == pytest.approx(np.ptp(ends), abs=0.07)  # The places are rounded to 0.1.
     assert 4 < high < 6
-    assert "2 more in z raises the predicted y" in findings
+    assert "For 2 more in z, the change is +" in findings
     assert not re.search(r"linear\]|sd\(s", findings)
     assert [x.get_text() for x in fit.plot().axes[0].get_yticklabels()] == ["f[T.b]"]
     assert ("Influence of the prior" in text) == ("R-hat" in text) == (method == "auto")

@@ -115,7 +115,7 @@ def test_the_change_in_a_transformed_number_is_true_as_worded(words, term, famil
     text = words(fit, time=365)
     if term == "log(dose)":
         told, ends = (
-            "2 times as much dose lowers the share .*? by",
+            "2 times as much dose, the change is",
             [2 * rows["dose"], rows["dose"]],
         )
     elif term == "I(dose > 4)":
@@ -123,7 +123,7 @@ def test_the_change_in_a_transformed_number_is_true_as_worded(words, term, famil
         ends = numbers("dose = # rather than # lowers", text)
     else:
         told, ends = "a range of", numbers("lowest near # and highest near #,", text)
-    points, ratio = numbers(rf"{told} # points .*? ratio.*? is #", text)
+    points, ratio = numbers(rf"{told} \D?# points .*? ratio.*? is #", text)
     ratio **= -1 if told == "a range of" else 1
     after, before = (rows.assign(dose=dose) for dose in ends)
     shares = [100 * fit.predict(x, time=365)["estimate"].mean() for x in (after, before)]
@@ -137,7 +137,7 @@ def test_a_ratio_that_is_not_one_for_all_is_said_so_or_left_out(words):
     assert "The hazard ratio differs between rows, with a geometric mean of" in text
     assert "The hazard ratio is" not in text
     fit = pml.fit(f"{FORMULA}; sigma ~ arm", lifetimes(), family="weibull", method="mle")
-    assert words(fit).count("The time ratio is") == 1
+    assert words(fit).count("he time ratio is") == 1
 
 
 @pytest.mark.parametrize("time", [3000, 6000, 50_000])

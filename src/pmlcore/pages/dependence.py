@@ -79,15 +79,8 @@ class Dependence:
 
     @cached_property
     def reach(self) -> Change:
-        """The most that the variable does over its usual range, at any of the values."""
-        found, x = self.stated, self.pair.x
-        if x.levels is None and x.smooth and not self.is_curved:
-            wide = self.pair.reaches(self.of)
-            found = {
-                label: next(c for c in wide[label] if c.outcome == change.outcome)
-                for label, change in found.items()
-            }
-        each = (self.labelled(*item) for item in found.items())
+        """The most that the variable does, at any of the values."""
+        each = (self.labelled(*item) for item in self.stated.items())
         return max(each, key=lambda change: (change.is_clear, abs(change.estimate)))
 
 

@@ -9,20 +9,18 @@ from pmlcore.formula.expressions import Call, Column
 from pmlcore.pages import wording
 from pmlcore.pages.dependence import Dependence
 from pmlcore.pages.ratios import varies_by_row
+from pmlcore.pages.sizes import NEGLIGIBLE, as_ratio, changed, figure, is_negligible, signed, sized
 from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.prediction.averages import why_undetermined
 from pmlcore.prediction.changes import Change
 from pmlcore.prediction.curves import cycle_of
-from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.spans import Span
 from pmlcore.report import Finding
 from pmlcore.report.blocks import Tone
-from pmlcore.report.digits import interval, ratios, rounded
+from pmlcore.report.digits import rounded
 
-NEGLIGIBLE = 0.01  # points of a share without the event
 MOST_OTHERS = 3  # levels that are spelt out beside the leading one
 STEEP = 0.75  # of a curve's range, within one half of its run
-TIMES = "\N{MULTIPLICATION SIGN}"
 TURNS = {  # by whether a curve peaks, and whether it dips
     (True, False): "rises to a peak and falls again",
     (False, True): "falls to a trough and rises again",
@@ -87,7 +85,7 @@ def _at_each(effects: StatedEffects, dependence: Dependence, headline: str) -> s
     else:
         places = [f"where {next(iter(stated))}", *(f"for {x}" for x in [*dependence.stated][1:])]
         sizes = (
-            f"{_signed(effects, c)} {at}" for c, at in zip(stated.values(), places, strict=True)
+            f"{signed(effects, c)} {at}" for c, at in zip(stated.values(), places, strict=True)
         )
         words = next(iter(stated.values())).words
         opening = "The change" if headline.startswith(words) else f"For {words}, the change"
@@ -127,39 +125,30 @@ def _on_average(effects: StatedEffects, change: Change) -> Statement:
         return Statement("?", f"The model gives no sound figure for {name}.", detail, "quiet")
     if isinstance(change, Span):
         return _curve(effects, change)
-    if effects.has_curve(change.variable) and not change.is_clear:
+    wide = effects.compared(change)
+    if effects.has_curve(change.variable) and not wide.is_clear:
         headline = f"The {changed(effects, change)} may not change with {name}."
-        detail = f"Its curve could be flat: {change.words} gives"
-        detail = joined(f"{detail} {_signed(effects, change)}.", _ratio(effects, change))
-        return Statement(figure(effects, change), headline, detail, "quiet")
-    return _contrast(effects, change)
+        detail = f"Its curve could be flat: {wide.words} gives {signed(effects, wide)}."
+        return Statement(figure(effects, wide), headline, detail, "quiet")
+    said = _contrast(effects, wide)
+    if wide.words == change.words:
+        return said._replace(detail=_beside(effects, change))
+    if is_negligible(effects, change):
+        return said._replace(detail=_ratio(effects, change, f" of {change.words}"))
+    step, ratio = (
+        f"For {change.words}, the change is {signed(effects, change)}",
+        _ratio(effects, change),
+    )
+    return said._replace(
+        detail=f"{step}, and {ratio[0].lower()}{ratio[1:]}" if ratio else f"{step}."
+    )
 
 
-def figure(effects: StatedEffects, change: Change) -> str:
-    """A change's size alone, with its sign and unit."""
-    estimate = numbers(effects, change)[0]
-    if effects.in_ratios:
-        return TIMES + estimate
-    return f"{'+' * bool(change.estimate > 0)}{estimate}{' pts' * effects.in_points}"
-
-
-def numbers(effects: StatedEffects, change: Change, sign: float = 1) -> list[str]:
-    """Its estimate and the ends of its interval. A `sign` of -1 turns a fall into its size."""
-    if effects.in_ratios:
-        return ratios([change.estimate, change.lower, change.upper])
-    scale = sign * (100 if effects.in_points else 1)
-    ends = sorted([scale * change.lower, scale * change.upper])
-    return interval(scale * change.estimate, *ends, finest=effects.finest)
-
-
-def as_ratio(log: Change) -> str:
-    return "{} ({} to {})".format(*ratios([log.estimate, log.lower, log.upper]))
-
-
-def is_negligible(effects: StatedEffects, change: Change) -> bool:
-    """Whether it is a change in survival that is surely too small to be worth its digits."""
-    most = 100 * max(abs(change.lower), abs(change.upper))
-    return isinstance(effects.quantity, Timed) and most < NEGLIGIBLE
+def _beside(effects: StatedEffects, change: Change) -> str:
+    if is_negligible(effects, change):
+        return _ratio(effects, change)
+    others = _other_class(effects, change) or _other_levels(effects, change)
+    return joined(_averages(effects, change), _ratio(effects, change), others)
 
 
 def may_be_chance(change: Change, tries: int) -> bool:
@@ -167,48 +156,22 @@ def may_be_chance(change: Change, tries: int) -> bool:
     return bool(change.clarity < ndtri(1 - 0.025 / tries))
 
 
-def changed(effects: StatedEffects, change: Change) -> str:
-    """What it is a change in."""
-    fit, of = effects.fit, effects.quantity
-    if isinstance(of, Timed):
-        return f"share without the event at {wording.moment(fit, of.time)}"
-    if of == "link":
-        return "hazard"
-    if effects.in_ratios:
-        return f"{wording.multiplied(fit)} of {fit.encoder.response_name}"
-    if change.outcome is not None:
-        return f"probability of {wording.event_name(fit, change.outcome)}"
-    return "predicted " * (of == "mean" and not effects.in_points) + wording.target(fit, of)
-
-
-def _size(effects: StatedEffects, change: Change, sign: float = 1) -> str:
-    estimate, lower, upper = numbers(effects, change, sign)
-    return f"{estimate}{' points' * effects.in_points} ({lower} to {upper})"
-
-
-def _signed(effects: StatedEffects, change: Change) -> str:
-    mark = TIMES if effects.in_ratios else "+" * bool(change.estimate > 0)
-    return mark + _size(effects, change)
-
-
 def _contrast(effects: StatedEffects, change: Change) -> Statement:
-    what, beside = changed(effects, change), _ratio(effects, change)
+    what = changed(effects, change)
     if is_negligible(effects, change):
         headline = f"{change.words} changes the {what} by less than {NEGLIGIBLE} points."
-        return Statement("\N{ALMOST EQUAL TO}\N{NO-BREAK SPACE}0 pts", headline, beside, "quiet")
+        return Statement("\N{ALMOST EQUAL TO}\N{NO-BREAK SPACE}0 pts", headline, tone="quiet")
     if not change.is_clear:
-        effect = f"makes no clear difference to the {what}: {_signed(effects, change)}"
+        effect = f"makes no clear difference to the {what}: {signed(effects, change)}"
     elif effects.in_ratios:
-        effect = f"multiplies the {what} by {_size(effects, change)}"
+        effect = f"multiplies the {what} by {sized(effects, change)}"
     else:
         rises, (_, rise, fall) = change.lower > 0, wording.meaning(effects.fit, effects.of)
-        size = _size(effects, change, 1 if rises else -1)
+        size = sized(effects, change, 1 if rises else -1)
         effect = f"{'raises' if rises else 'lowers'} the {what} by {size}"
         effect += f", which {rise if rises else fall}" * bool(rise)
-    others = _other_class(effects, change) or _other_levels(effects, change)
-    detail = joined(_averages(effects, change), beside, others)
     tone: Tone = "plain" if change.is_clear else "quiet"
-    return Statement(figure(effects, change), f"{change.words} {effect}.", detail, tone)
+    return Statement(figure(effects, change), f"{change.words} {effect}.", tone=tone)
 
 
 def _averages(effects: StatedEffects, change: Change) -> str:
@@ -225,20 +188,19 @@ def _averages(effects: StatedEffects, change: Change) -> str:
     return "That is from {} to {}.".format(*(x + "%" * effects.in_points for x in ends))
 
 
-def _ratio(effects: StatedEffects, change: Change) -> str:
+def _ratio(effects: StatedEffects, change: Change, which: str = "") -> str:
     """The same change as a ratio of odds, rates, means, hazards or times."""
     fit, varies = effects.fit, varies_by_row(change.variable)
     if effects.quantity == "link" and varies:
         return "That is a geometric mean, since the ratio differs between rows."
     if log := effects.log_ratios.get(change.words):
         verb = "differs between rows, with a geometric mean of" if varies else "is"
-        which = f" of {change.words}" * isinstance(change, Span)
         return f"The {wording.ratio_in_full(fit)}{which} {verb} {as_ratio(log)}."
     match fit.encoder.parsed and fit.encoder.parsed.response:
         case Call(function="log", arguments=[Column(name=name)]) if (
             effects.of == "mean" and not fit.family.ratio
         ):
-            return f"That multiplies {name} by {as_ratio(change)}."
+            return f"In {name} itself that is a factor of {as_ratio(change)}."
     return ""
 
 
@@ -253,7 +215,7 @@ def _other_levels(effects: StatedEffects, change: Change) -> str:
             return f"{text}, and none of those differs clearly either."
         by_chance = may_be_chance(change, 1 + len(others))
         return f"{text}{', and this one may stand out by chance' * by_chance}."
-    (level, size), *rest = ((effects.level_of(c), _signed(effects, c)) for c in others)
+    (level, size), *rest = ((effects.level_of(c), signed(effects, c)) for c in others)
     parts = [f"For {change.variable.name} = {level} the change is {size}"]
     return f"{wording.in_turn([*parts, *(f'for {level} {size}' for level, size in rest)])}."
 
@@ -266,7 +228,7 @@ def _other_class(effects: StatedEffects, change: Change) -> str:
         return ""
     rival = max(rivals, key=lambda c: abs(c.estimate))
     verb, sign = ("raises", 1) if rival.estimate > 0 else ("lowers", -1)
-    return f"It {verb} that of {rival.outcome} by {_size(effects, rival, sign)}."
+    return f"It {verb} that of {rival.outcome} by {sized(effects, rival, sign)}."
 
 
 def _curve(effects: StatedEffects, span: Span) -> Statement:
@@ -277,7 +239,7 @@ def _curve(effects: StatedEffects, span: Span) -> Statement:
     places = f"lowest near {span.lowest} and highest near {span.highest}"
     detail = joined(
         f"It is {places}, {_range(effects, span)}.",
-        _ratio(effects, span),
+        _ratio(effects, span, f" of {span.words}"),
         f"A higher value {rise}." * bool(rise),
     )
     headline = f"The {what} follows a curve in {name}, which {_shape(effects, span)}."
@@ -285,7 +247,7 @@ def _curve(effects: StatedEffects, span: Span) -> Statement:
 
 
 def _range(effects: StatedEffects, span: Span) -> str:
-    return f"a {'factor' if effects.in_ratios else 'range'} of {_size(effects, span)}"
+    return f"a {'factor' if effects.in_ratios else 'range'} of {sized(effects, span)}"
 
 
 def _shape(effects: StatedEffects, span: Span) -> str:

@@ -20,10 +20,9 @@ from pmlcore.prediction.changes import (
     clearest_variables,
     in_drawn_rows,
     in_ratios,
-    reaches,
     round_steps,
 )
-from pmlcore.prediction.contrasts import Contrast, of_bend, of_step, switches
+from pmlcore.prediction.contrasts import Contrast, across, of_bend, of_step, switches
 from pmlcore.prediction.curves import Curves, curves
 from pmlcore.prediction.interactions import Interaction, moderators
 from pmlcore.prediction.quantities import Of, Quantity, Timed
@@ -187,7 +186,7 @@ class StatedEffects:
                 p_values[key],
                 others=[other.name for other in others],
                 of=self.quantity,
-                contrast=self.contrasts.get(x),
+                contrast=(self.contrasts if self.focused else self._across).get(x),
                 may_bend=x in self._bending,
                 has_ratio=self._has_ratio(x),
                 is_plausible=self.is_plausible,
@@ -211,8 +210,8 @@ class StatedEffects:
             return [self._best[self.focused]]
 
         def rank(change: Change) -> tuple[bool, float]:
-            if self.is_telling(change):
-                return True, abs(self.reaches[change.variable].estimate)
+            if self.is_telling(reach := self.reaches[change.variable]):
+                return True, abs(reach.estimate)
             return False, max(change.clarity, self.variables.clarity[change.variable])
 
         return sorted(self._best.values(), key=rank, reverse=True)[:MOST_FINDINGS]
@@ -221,7 +220,7 @@ class StatedEffects:
     def first(self) -> Change | None:
         """The change that a page opens with. There is none if several are all unclear."""
         first = self.leading[0]
-        return first if len(self.leading) == 1 or self.is_telling(first) else None
+        return first if len(self.leading) == 1 or self.is_telling(self.compared(first)) else None
 
     @property
     def drawn_first(self) -> Variable | None:
@@ -242,11 +241,21 @@ class StatedEffects:
     @cached_property
     def reaches(self) -> dict[Variable, Change]:
         """Each variable's change over its usual range, by which variables can be compared."""
-        numbers = [v for v in self._uncurved if v.levels is None and v.smooth and not self.split(v)]
-        found = reaches(self.fit, numbers, self.quantity)
+        spanned = {span.variable for span in self._spans}
+        numbers = [v for v in self._across if v not in spanned and not self.split(v)]
+        found = changes(self.fit, numbers, self.quantity, self._across)
         wide = {c.variable: c for c in found if c.outcome == self._best[c.variable].outcome}
         splits = {v: split.reach for v in self.dependences if (split := self.split(v))}
         return self._best | wide | splits
+
+    @cached_property
+    def _across(self) -> dict[Variable, Contrast]:
+        """A jump keeps its own contrast, which is sure to cross it."""
+        return {v: across(v) if v.smooth else each for v, each in self.contrasts.items()}
+
+    def compared(self, change: Change) -> Change:
+        """What stands for a leading change: among several variables, it is one of the `reaches`."""
+        return self.reaches[change.variable] if len(self.leading) > 1 else change
 
     @cached_property
     def _best(self) -> dict[Variable, Change]:

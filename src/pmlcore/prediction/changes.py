@@ -14,7 +14,7 @@ from pmlcore.posterior.record import own_stream
 from pmlcore.posterior.training import has_events_in_exposure
 from pmlcore.prediction.averages import REPORT, average, outcomes
 from pmlcore.prediction.comparisons import between_levels, difference, slopes
-from pmlcore.prediction.contrasts import Contrast, across, of_step, switches
+from pmlcore.prediction.contrasts import Contrast, of_step, switches
 from pmlcore.prediction.measuring import Effort, Quantities
 from pmlcore.prediction.population import default_groups
 from pmlcore.prediction.quantities import Of
@@ -82,13 +82,6 @@ def changes(
     table = average(fit, wanted, default_groups(fit), REPORT, of, over)
     pairs = zip(product(outcomes(fit, of), owners), table.itertuples(), strict=True)
     return [Change(outcome, variable, *row[:5]) for (outcome, variable), row in pairs]
-
-
-def reaches(fit: Posterior, numbers: Sequence[Variable], of: Of) -> list[Change]:
-    """The changes `across` some numbers, for a figure."""
-    over, given = in_drawn_rows(fit, numbers, of)
-    found = changes(fit, [*given], of, {x: across(v) for x, v in given.items()}, over)
-    return [replace(change, variable=given[change.variable]) for change in found]
 
 
 def in_drawn_rows(

@@ -88,6 +88,8 @@ def number_in_words(variable: Variable, x: float) -> str:
     """Below 10,000 it has no comma, since it may be a year."""
     if variable.kind == "date":
         return variable.written(float(x))
+    if 1e9 <= abs(x) < 1e15:
+        return with_minus(f"{x / 1e9:,.12g}\N{NO-BREAK SPACE}billion")
     return with_minus(f"{x:z{',' * bool(abs(x) >= 10_000)}.12g}")
 
 

@@ -1,5 +1,6 @@
 """A variable's effect at each of some values of another, with which it interacts."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,13 +8,14 @@ from itertools import combinations
 
 import numpy as np
 
+from pmlcore.errors import ExtrapolationWarning
 from pmlcore.formula.expressions import columns_of
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.record import own_stream
 from pmlcore.prediction.averages import REPORT, Averages, outcomes
 from pmlcore.prediction.changes import DRAWN_ROWS, Change, changes, drawn_rows
 from pmlcore.prediction.comparisons import predictions
-from pmlcore.prediction.contrasts import Contrast, across, number_in_words, round_quantiles
+from pmlcore.prediction.contrasts import Contrast, number_in_words, round_quantiles
 from pmlcore.prediction.curves import Curves, curves
 from pmlcore.prediction.days import as_dates
 from pmlcore.prediction.population import default_groups
@@ -50,20 +52,11 @@ class Interaction:
         each = self._variables(of, self._drawn_settings)
         return {label: curves(self.fit, [x], of, over)[x] for label, x, over in each}
 
-    def reaches(self, of: Of = "mean") -> dict[str, list[Change]]:
-        """The changes `across` a number, for a figure."""
-        return self._changes(of, across(self.x), self._drawn_settings)
-
     def changes(self, of: Of = "mean", contrast: Contrast | None = None) -> dict[str, list[Change]]:
         """A number needs a `contrast`."""
-        return self._changes(of, contrast, self._settings)
-
-    def _changes(
-        self, of: Of, contrast: Contrast | None, settings: Mapping[str, Subgroups]
-    ) -> dict[str, list[Change]]:
         return {
             label: self._as_x(changes(self.fit, [x], of, {x: contrast} if contrast else {}, over))
-            for label, x, over in self._variables(of, settings)
+            for label, x, over in self._variables(of, self._settings)
         }
 
     def spans(self, found: Mapping[str, Curves], of: Of = "mean") -> dict[str, list[Change]]:
@@ -122,7 +115,9 @@ class Interaction:
         for label, value in values.items():
             is_days = by.kind == "date" and isinstance(value, float)
             setting = {by.name: as_dates(value) if is_days else value}
-            found[label] = rows.with_values(self.fit, "own", setting)
+            # What the rows do not determine comes out as NaN.
+            with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+                found[label] = rows.with_values(self.fit, "own", setting)
         return found
 
     def _variables(

@@ -11,6 +11,7 @@ from pmlcore.report.canvas import BLUE, GREY, INK, ORANGE, RULE, WIDE, Panel, sh
 from pmlcore.report.panels import ENDS, UNCLEAR
 
 MOST_NAMED = 30  # studies
+ROOM = 47  # characters in a line of a ranking, on a phone
 BEHIND = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
 
 
@@ -30,7 +31,7 @@ def ranked(table: pd.DataFrame, label: str, as_ratios: bool = False) -> Panel:
         axes.scatter(estimate, places, s=38, c=colours, edgecolors="white", lw=0.7, zorder=3)
         write = partial(axes.text, transform=axes.get_yaxis_transform(), va="bottom", bbox=BEHIND)
         for place, (words, row) in enumerate(table.iterrows()):
-            write(0, place - 0.2, shortened(words, 46), color=INK)
+            write(0, place - 0.2, shortened(words, ROOM - len(row["figure"])), color=INK)
             write(1, place - 0.2, row["figure"], color=colours[place], ha="right")
         axes.set(xlabel=label, yticks=[], ylim=(len(table) - 0.6, -0.75))
         if as_ratios:

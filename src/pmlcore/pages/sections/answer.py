@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pmlcore.pages import plots, sentences, smooths, survival_plots, wording
+from pmlcore.pages import plots, sentences, sizes, smooths, survival_plots, wording
 from pmlcore.pages.sections import effects as effects_section
 from pmlcore.pages.sections import findings, meta_analysis
 from pmlcore.pages.sections.subject import Subject
@@ -96,11 +96,12 @@ def _ranking(effects: StatedEffects) -> list[Figures]:
             scale * c.lower,
             scale * c.upper,
             c.is_clear,
-            sentences.figure(effects, c),
+            sizes.figure(effects, c),
         )
         for c in shown
     ]
     words = [c.words if c.outcome is None else f"{c.outcome}: {c.words}" for c in shown]
+    words = [text.replace(" rather than ", " vs ") for text in words]
     table = pd.DataFrame(rows, words, ["estimate", "lower", "upper", "clear", "figure"])
     label = (
         f"{'Ratio of' if effects.in_ratios else 'Change in'} the {effects_section.target(effects)}"
@@ -108,7 +109,7 @@ def _ranking(effects: StatedEffects) -> list[Figures]:
     caption = f"Lines are {wording.intervals(effects.fit)}"
     caption += ", in grey where the effect is unclear." if not table["clear"].all() else "."
     if len(effects.leading) > 1 and any(change.variable.levels is None for change in shown):
-        caption = f"For comparison, a number goes from a low to a high value. {caption}"
+        caption = f"A number goes from about its 10th to its 90th percentile. {caption}"
     panel = forests.ranked(table, label + ", in points" * effects.in_points, effects.in_ratios)
     return [Figures([panel], caption)]
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from pmlcore.pages import effect_plots, sentences, wording
+from pmlcore.pages import effect_plots, sizes, wording
 from pmlcore.pages.ratios import varies_by_row
 from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
-from pmlcore.pages.sentences import is_negligible
+from pmlcore.pages.sizes import is_negligible
 from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.prediction.changes import Change
 from pmlcore.prediction.curves import curve_groups
@@ -41,7 +41,7 @@ def target(effects: StatedEffects) -> str:
     """What all the effects are changes in."""
     if effects.fit.family.linear_predictors:
         return wording.target(effects.fit, effects.quantity)
-    return sentences.changed(effects, effects.changes[0])
+    return sizes.changed(effects, effects.changes[0])
 
 
 def _figures(effects: StatedEffects, drawn: Variable | None) -> list[Figures]:
@@ -102,7 +102,9 @@ def _lines(effects: StatedEffects, change: Change) -> Iterator[tuple[str, Change
         yield f"{outcome}{change.words}, on average", change, effects.log_ratios.get(change.words)
     for label, own in split.changes.items():
         for c in own:
-            if c.outcome == change.outcome and (split.is_curved or c.words == change.words):
+            if c.outcome == change.outcome and (
+                c.variable.levels is None or c.words == change.words
+            ):
                 words = outcome + split.labelled(label, c).words
                 yield words, c, split.log_ratios.get((label, c.words))
 
@@ -110,11 +112,11 @@ def _lines(effects: StatedEffects, change: Change) -> Iterator[tuple[str, Change
 def _table(effects: StatedEffects, changes: Sequence[Change]) -> Table:
     fit, of, (variables, total, _) = effects.fit, effects.quantity, effects.variables
     lines = [line for change in changes for line in _lines(effects, change)]
-    rows = [sentences.numbers(effects, c) if c.is_determined else UNKNOWN for _, c, _ in lines]
+    rows = [sizes.numbers(effects, c) if c.is_determined else UNKNOWN for _, c, _ in lines]
     names = pd.Index([words for words, _, _ in lines], name="Change")
     cells = pd.DataFrame(rows, names, ["Effect", "2.5%", "97.5%"])
     if logs := [log for _, _, log in lines if log]:
-        beside = [sentences.as_ratio(log) if log else "" for _, _, log in lines]
+        beside = [sizes.as_ratio(log) if log else "" for _, _, log in lines]
         cells[wording.ratio_in_full(fit).capitalize()] = beside
     unit = ", in percentage points" * effects.in_points
     caption = f"The average change in the predicted {wording.target(fit, of)}{unit}."

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from pmlcore.formula.expressions import columns_of
-from pmlcore.pages import sentences, wording
+from pmlcore.pages import sentences, sizes, wording
 from pmlcore.pages.focus import terms_of
 from pmlcore.pages.sections import groups, left_out, meta_analysis, prior, scores, smooths, survival
 from pmlcore.pages.sections.subject import Subject
@@ -101,7 +101,7 @@ def _from_terms(subject: Subject) -> list[Finding]:
             text = (
                 f"The {wording.ratio(subject.fit)} of {row.Index} is {size} ({lower} to {upper})."
             )
-            estimate = sentences.TIMES + size
+            estimate = sizes.TIMES + size
         clear = row.lower > 0 or row.upper < 0
         findings.append(Finding(estimate, text, "plain" if clear else "quiet"))
     return findings
