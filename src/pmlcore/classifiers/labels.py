@@ -48,8 +48,9 @@ class MultiLabel(display.Shown):
 
     def design(self, data: Any) -> Design:
         """The rows that a refit would use, with the labels among the table's columns."""
-        formula = one_sided(self.formula, data)
-        return build_design(formula, data, response=False, roles=self.encoder.roles)
+        formula, roles, missing = one_sided(self.formula, data), self.encoder.roles, self.encoder.missing
+        data = data if missing == "drop" else _labelled_rows(self.formula, data, roles)[0]
+        return build_design(formula, data, response=False, roles=roles, missing=missing)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Each fit's summary, by label and parameter."""
@@ -166,7 +167,8 @@ def _fit_each(formula: str, data: Any, seed: int, options: dict[str, dict[str, A
         fits[label] = fit(data=rows, **{"formula": f"`{label}` ~ {right}", **own, "seed": own_seed})
         if fits[label].event is None:
             raise ModelError("Labels need a family for two classes, such as logit or probit.")
-    return MultiLabel(formula, fits, dropped, seed)
+    gaps = fits[labels[0]].gaps
+    return MultiLabel(formula, fits, {k: n for k, n in dropped.items() if k not in gaps}, seed)
 
 
 def one_sided(formula: str, data: Any) -> str:

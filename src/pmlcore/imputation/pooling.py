@@ -196,13 +196,12 @@ class Pool:
             if each.result.failures:
                 where = f" in imputation {number}"
                 return [replace(check, name=check.name + where) for check in each.result.checks]
-        where = "; this is the last imputation's, and all passed"
-        return [replace(check, detail=check.detail + where) for check in each.result.checks]
+        return list(each.result.checks)
 
     def _check(self) -> Check:
         detail = (
             f"{len(self)} leave a Monte Carlo error of {self.noise**0.5:.2f} sds "
-            f"(should be at most {WORST**0.5:.2f})"
+            f"(should be at most {WORST**0.5:.2f}), and each was put to the other checks"
         )
         return Check("Imputations", self.noise <= WORST, detail)
 

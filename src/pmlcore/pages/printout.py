@@ -1,5 +1,7 @@
 """What a printed fit says: its labelled lines, its rounded summary and its measures of fit."""
 
+from collections import defaultdict
+
 import pandas as pd
 
 from pmlcore.design.roles import ARRAY_COLUMNS
@@ -87,10 +89,20 @@ def describe_gaps(fit: Posterior) -> str:
     """What the rows used lacked, and what was done about it."""
     if not fit.gaps:
         return "nothing in the rows used; new rows may have gaps"
-    counts = listing((f"{name} in {count:,}" for name, count in fit.gaps.items()), most=10)
+    counts = defaultdict(list)
+    for name, count in fit.gaps.items():
+        counts[treatment_of_gaps(fit, name)].append(f"{name} in {count:,}")
+    return "; ".join(f"{listing(own, most=10)} ({what})" for what, own in counts.items())
+
+
+def treatment_of_gaps(fit: Posterior, name: str) -> str:
+    formula = fit.encoder.parsed
+    assert formula is not None
+    if name in formula.grouping_columns:
+        return "a group of their own"
     if fit.imputations:
-        return f"{counts}; imputed {fit.imputations} times, and the fits pooled"
-    return f"{counts}; given a typical value, and an effect of being missing"
+        return f"imputed {fit.imputations} times"
+    return "a typical value" + " and an indicator" * (name in formula.indicated)
 
 
 def describe_events(fit: Posterior) -> str:

@@ -14,6 +14,7 @@ from pmlcore.pages.sections import (
     effects,
     estimates,
     findings,
+    gaps,
     groups,
     meta_analysis,
     model,
@@ -32,6 +33,7 @@ from pmlcore.report import Section
 # What follows a model's findings, in order.
 SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
     data.section,
+    gaps.section,
     model.section,
     survival_checks.curves,
     meta_analysis.section,

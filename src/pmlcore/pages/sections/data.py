@@ -1,5 +1,7 @@
 """The rows and columns that were used. It gives counts and averages, and never a row's values."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 
@@ -20,13 +22,14 @@ MOST_COLUMNS = 30
 
 def section(subject: Subject) -> Section:
     fit, types = subject.fit, subject.fit.encoder.types
-    names = sorted(types, key=lambda name: name not in fit.dropped)[:MOST_COLUMNS]
+    missing = Counter(fit.dropped) + Counter(fit.gaps)
+    names = sorted(types, key=lambda name: name not in missing)[:MOST_COLUMNS]
     names = [name for name in types if name in names]
     cells = pd.DataFrame({"Type": [types[name] for name in names]}, pd.Index(names, name="Column"))
     if fit.design is not None:
-        table, frequency = fit.design.table, fit.design.frequency
+        table, frequency = fit.design.given_table, fit.design.frequency
         cells["In the rows used"] = [_contents(table[name], frequency) for name in names]
-    cells["Missing"] = [f"{fit.dropped.get(name, 0):,}" for name in names]
+    cells["Missing"] = [f"{missing[name]:,}" for name in names]
     caption = f"{len(names)} of {len(types):,} columns." if len(types) > len(names) else ""
     shown = Table(cells, caption, words=["Type", "In the rows used"])
     return Section("Data", [Text(_rows(subject)), *_follow_up(subject), shown])
@@ -88,7 +91,7 @@ def _time_watched(times: Times, frequency: np.ndarray | None) -> str:
 
 
 def _contents(column: pd.Series, frequency: np.ndarray | None) -> str:
-    """A row that is used lacks a value only if the formula allows for it, as is.na does.
+    """A row that is used lacks a value only if the formula allows for it, or `missing` does.
 
     So does an open end of an interval, which may be written as infinite.
     """

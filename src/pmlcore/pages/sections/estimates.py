@@ -19,6 +19,7 @@ HEADINGS = {
     "ess_tail": "Tail ESS",
     "r_hat": "R-hat",
     "p_value": "p-value",
+    "fmi": "FMI",
 }
 
 
@@ -66,6 +67,8 @@ def _table(subject: Subject, summary: pd.DataFrame, note: str = "") -> Table:
             "A smooth's rows give only its straight part and the scales of its bends, so read it "
             "from its plot."
         )
+    if "fmi" in summary:
+        notes.append("FMI is the share of an estimate's variance that is due to missing values.")
     if "mcse" in summary:
         notes.append(
             "MCSE is the error in an estimate that comes from sampling, ESS the number of "

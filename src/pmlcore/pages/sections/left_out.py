@@ -25,7 +25,8 @@ def findings(fit: Posterior) -> list[Finding]:
     gappy = wording.in_turn([name for name in fit.dropped if name not in own] or fit.dropped)
     text = (
         f"The {gap.rows:,} rows that were left out for a missing value in {gappy} are unlike the "
-        f"rest: {what}, against {ours} in the rows used. The findings may not hold for such rows. "
-        'To use them, fit with missing="impute", or with missing="indicate" for prediction.'
+        f"rest: {what}, against {ours} in the rows used. The findings may not hold for such rows."
     )
+    if fit.encoder.missing == "drop":
+        text += ' To use them, fit with missing="impute", or missing="indicate" for prediction.'
     return [Finding(f"{gap.rows:,} rows", text, "warning")]
