@@ -48,7 +48,11 @@ class MultiLabel(display.Shown):
 
     def design(self, data: Any) -> Design:
         """The rows that a refit would use, with the labels among the table's columns."""
-        formula, roles, missing = one_sided(self.formula, data), self.encoder.roles, self.encoder.missing
+        formula, roles, missing = (
+            one_sided(self.formula, data),
+            self.encoder.roles,
+            self.encoder.missing,
+        )
         data = data if missing == "drop" else _labelled_rows(self.formula, data, roles)[0]
         return build_design(formula, data, response=False, roles=roles, missing=missing)
 

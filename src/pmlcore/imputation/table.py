@@ -8,6 +8,7 @@ from pmlcore.design import Design
 from pmlcore.design.completed import completed
 from pmlcore.design.margins import FURTHEST, MOST_CLASSES, Margin
 from pmlcore.design.selection import Selection
+from pmlcore.design.survey import sum_by
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
 from pmlcore.formula.expressions import Column, columns_of
@@ -25,7 +26,7 @@ class CompletedTable:
     """Each incomplete column is modelled by the `features` of all the others.
 
     Those are their values, the formula's terms that read no incomplete column, any offset, and
-    the column's own mean in the other rows of each group, cluster or level of a wide factor.
+    a random effect of each group, cluster or level of a wide factor.
     """
 
     def __init__(self, design: Design, family: Family, rng: np.random.Generator) -> None:
@@ -76,8 +77,9 @@ class CompletedTable:
         for column, part in zip(self.columns, self.parts, strict=True):
             own = self.features[column.margin.name]
             others = [x for x in self.features.values() if x is not own]
-            peers = [_peers(own, codes) for codes in self.clusters if column.units is None]
-            features = np.hstack([self.known, *others, *peers])
+            features = np.hstack([self.known, *others])
+            for codes in self.clusters if column.units is None else ():
+                features = np.hstack([features, _cluster_effects(own, features, codes, self.rng)])
             column.update(features, self.weights, outcome, part, self.table, self.rng)
             own[column.rows] = column.margin.features(column.values[column.rows])
             self._write(column)
@@ -108,8 +110,18 @@ def _term_features(design: Design) -> list[np.ndarray]:
     return [((X - X.mean(axis=0)) / X.std(axis=0)).clip(-FURTHEST, FURTHEST) for X in varying]
 
 
-def _peers(features: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """The mean of the other rows in each row's cluster, with one average row among them."""
-    centred, sizes = features - features.mean(axis=0), np.bincount(codes)[codes, None]
-    totals = np.array([np.bincount(codes, each) for each in centred.T]).reshape(-1, codes.max() + 1)
-    return (totals.T[codes] - centred) / sizes
+def _cluster_effects(
+    own: np.ndarray, features: np.ndarray, codes: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A draw of random intercepts for what the other `features` leave of a column's `own`.
+
+    Given these the rows are independent, so that all of a cluster's gaps can be drawn at once.
+    """
+    gram = features.T @ features + np.eye(features.shape[1])
+    residuals = own - features @ np.linalg.solve(gram, features.T @ own)
+    sizes = np.maximum(np.bincount(codes), 1)[:, None]
+    means, spare = sum_by(codes, residuals) / sizes, max(len(codes) - len(sizes), 1)
+    within = np.sum((residuals - means[codes]) ** 2, axis=0) / spare + 1e-12
+    between = np.average(means**2 - within / sizes, axis=0, weights=sizes[:, 0]).clip(0)
+    shares = between / (between + within / sizes) * (len(codes) > len(sizes))
+    return rng.normal(shares * means, np.sqrt(shares * within / sizes))[codes]

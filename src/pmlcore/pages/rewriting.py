@@ -113,6 +113,8 @@ def _options(fit: Posterior, misfit: Misfit, family: Family) -> list[str]:
         options.append(f"event={plain(fit.event)!r}")
     if fit.follow_up and (labels := fit.family.base.classes) and labels.labels not in EVENT_CODES:
         options.append(f"event={plain(fit.event)!r}")
+    if fit.encoder.missing != "drop":
+        options.append(f'missing="{fit.encoder.missing}"')
     # A hurdle without zeros may have no mode, and nor may a spread that can bend down to one row.
     needs_draws = misfit.faults.get("zeros") is False or any(t.is_curve for t in misfit.spread)
     if method in GENERAL_METHODS and not needs_draws:

@@ -27,7 +27,9 @@ def section(subject: Subject) -> Section | None:
         "What was done": [treatment_of_gaps(fit, name).capitalize() for name in names],
     }
     caption = f"{len(names)} of {len(fit.gaps):,} columns." if len(fit.gaps) > len(names) else ""
-    table = Table(pd.DataFrame(cells, pd.Index(names, name="Column")), caption, words=["What was done"])
+    table = Table(
+        pd.DataFrame(cells, pd.Index(names, name="Column")), caption, words=["What was done"]
+    )
     method = _imputation(subject) if fit.imputations else INDICATORS
     return Section("Missing values", [Text(f"{_extent(fit)} {method}"), table])
 
