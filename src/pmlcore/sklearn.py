@@ -15,10 +15,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pmlcore import fitting
+from pmlcore.design import design_from_arrays
 from pmlcore.design.arrays import after_ones
+from pmlcore.design.roles import ARRAY_COLUMNS, array_column
 from pmlcore.errors import DataError, ModelError
 from pmlcore.families import FAMILIES, Family, Multinomial, Ordinal
 from pmlcore.memory import memory_bytes
+from pmlcore.posterior.provenance import Provenance
 from pmlcore.priors import PRIORS, Default, HalfStudentT, Prior, ScalePrior
 from pmlcore.priors.scales import ScaleForm
 from pmlcore.priors.shrinkage import ScaleMixture
@@ -28,6 +31,8 @@ __all__ = ["BayesianClassifier", "BayesianRegressor"]
 LINKS = ("logit", "probit", "cloglog")
 NOISE_FLOOR = 1e-6  # as a share of the sd of y
 DENSE_COPIES = 4  # of X, that a fit may hold at once
+# So few rows are sorted, and their repeats written out. Then neither changes the seeded draws.
+SORTED_ROWS = 1000
 PIECE_CELLS = 2**22  # of a sparse X, that are dense at once in a prediction
 
 
@@ -88,9 +93,14 @@ class _Estimator(BaseEstimator):
         seed, names = self.random_state, self._names
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
         model |= {"prior": self.prior, "seed": seed}
+        X, is_small = (
+            self._dense(X),
+            max(X.shape) <= SORTED_ROWS and not {*model} & {*ARRAY_COLUMNS},
+        )
+        order = np.lexsort([*X.T, y]) if is_small else slice(None)
         fit = fitting.fit(
             "",
-            fitting.Arrays(self._dense(X), y, names, self.fit_intercept and bool(names)),
+            fitting.Arrays(X[order], y[order], names, self.fit_intercept and bool(names)),
             method=self.method,
             draws=self.draws,
             threads=effective_n_jobs(self.n_jobs),
@@ -101,9 +111,29 @@ class _Estimator(BaseEstimator):
             plain = replace(fit.specification, scale_prior=HalfStudentT(noise.df, noise.scale))
             fit = replace(fit, specification=plain)
         # An estimator is pickled and passed around, so it must not carry the training rows.
-        self.fit_ = replace(fit, design=None, saved_provenance=fit.provenance)
+        given = Provenance.of(design_from_arrays(X, y, None, None, names)) if is_small else None
+        self.fit_ = replace(fit, design=None, saved_provenance=given or fit.provenance)
         beta = fit.redundancy.expand(np.atleast_2d(fit.layout.split(fit.centre)["beta"]).T).T
         return beta if self.fit_intercept else np.column_stack([np.zeros(len(beta)), beta])
+
+
+def _weighted(X: Any, y: np.ndarray, given: Any) -> tuple[Any, np.ndarray, dict[str, np.ndarray]]:
+    """The rows that count, and the option of `pml.fit` that says how much."""
+    weights = (
+        np.ones(len(y))
+        if given is None
+        else array_column("sample_weight", np.asarray(given), pd.RangeIndex(len(y)))
+    )
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise DataError("`sample_weight` must be finite and not negative, and cannot all be zero.")
+    are_repeats = not (weights % 1).any()
+    if (weights == 1).all():
+        return X, y, {}
+    if are_repeats and weights.sum() <= SORTED_ROWS:
+        rows = np.repeat(np.arange(len(y)), weights.astype(int))
+        return X[rows], y[rows], {}
+    used = weights > 0
+    return X[used], y[used], {"frequency" if are_repeats else "weights": weights[used]}
 
 
 def _require_room(rows: int, columns: int) -> None:
@@ -141,9 +171,14 @@ class BayesianRegressor(RegressorMixin, _Estimator):
     family: str | Family = "gaussian"
     scale_prior: ScalePrior | None = None
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to features X and numbers y."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to features X and numbers y.
+
+        As scikit-learn has it, a `sample_weight` of whole numbers repeats the rows. Any other
+        gives the sampling `weights` of `pml.fit`.
+        """
         X, y = validate_data(self, X, y, accept_sparse="csr", y_numeric=True, ensure_min_samples=2)
+        X, y, roles = _weighted(X, y, sample_weight)
         y, family, noise = y.astype(float), FAMILIES.resolve(self.family), self.scale_prior
         if isinstance(family, Ordinal | Multinomial):
             raise ModelError(f"The {family.name} family is for classes. Use pml.fit.")
@@ -153,7 +188,7 @@ class BayesianRegressor(RegressorMixin, _Estimator):
         usual = isinstance(PRIORS.resolve(self.prior or Default()), Default | ScaleMixture)
         if noise is None and usual and family.linear and np.ptp(y):
             noise = FlooredHalfT(3, float(y.std(ddof=1)), len(y))
-        (beta,) = self._fit(X, y, family=family, scale_prior=noise)
+        (beta,) = self._fit(X, y, family=family, scale_prior=noise, **roles)
         self.intercept_, self.coef_ = float(beta[0]), beta[1:]
         return self
 
@@ -182,10 +217,11 @@ class BayesianClassifier(ClassifierMixin, _Estimator):
 
     link: str = "logit"
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to features X and labels y."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to features X and labels y. `sample_weight` is as in `BayesianRegressor.fit`."""
         X, y = validate_data(self, X, y, accept_sparse="csr")
         check_classification_targets(y)
+        X, y, roles = _weighted(X, y, sample_weight)
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) == 1:
             raise DataError(f"y has only one class, {classes[0]}. A classifier needs two or more.")
@@ -194,7 +230,8 @@ class BayesianClassifier(ClassifierMixin, _Estimator):
                 f"`link` must be 'logit', or for two classes 'probit' or 'cloglog'. It is "
                 f"{self.link!r}, and y has {len(classes)} classes."
             )
-        beta = self._fit(X, codes, family=self.link if len(classes) == 2 else "multinomial")
+        family = self.link if len(classes) == 2 else "multinomial"
+        beta = self._fit(X, codes, family=family, **roles)
         if len(classes) > 2:  # The fit sets each class against the first.
             beta = np.vstack([np.zeros_like(beta[0]), beta])
             beta -= beta.mean(axis=0)

@@ -75,6 +75,9 @@ properties:
               trials: {type: string}
               frequency: {type: string}
               offset: {type: string}
+              weights: {type: string}
+              cluster: {type: string}
+              strata: {type: string}
               missing: {type: string, enum: [drop, impute, indicate]}
               loss: {format: loss}
               penalty: {type: number, minimum: 0}

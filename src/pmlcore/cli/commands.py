@@ -85,6 +85,9 @@ def fit(
     trials: Annotated[str | None, text("COLUMN", "Binomial trials in each row.")] = None,
     frequency: Annotated[str | None, text("COLUMN", "How many times each row occurred.")] = None,
     offset: Annotated[str | None, text("COLUMN", "A known part of the linear predictor.")] = None,
+    weights: Annotated[str | None, text("COLUMN", "Sampling weights, on any scale.")] = None,
+    cluster: Annotated[str | None, text("COLUMN", "Units whose rows may be alike.")] = None,
+    strata: Annotated[str | None, text("COLUMN", "Those in which units were sampled.")] = None,
     missing: Annotated[
         str | None, text("drop|impute|indicate", "For rows that lack a predictor. Default: drop.")
     ] = None,
@@ -142,6 +145,9 @@ def fit(
         trials=trials,
         frequency=frequency,
         offset=offset,
+        weights=weights,
+        cluster=cluster,
+        strata=strata,
         missing=missing,
         draws=draws,
         chains=chains,

@@ -9,6 +9,7 @@ from pmlcore.criticism.exact import (
     posterior_result,
     require_full_likelihood,
     require_observed,
+    require_simple_sample,
 )
 from pmlcore.errors import ModelError, PmlError
 from pmlcore.inference import Result
@@ -21,6 +22,7 @@ from pmlcore.posterior.record import own_stream
 
 @once_per_fit
 def log_evidence(fit: Posterior) -> Evidence:
+    require_simple_sample(fit, "the evidence")
     if known := _reported(fit.result):
         return known  # A loaded fit then needs no rows.
     require_observed(fit, "the evidence")

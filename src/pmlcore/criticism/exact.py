@@ -68,6 +68,16 @@ def require_observed(fit: Posterior, purpose: str) -> None:
         )
 
 
+def require_simple_sample(fit: Posterior, purpose: str) -> None:
+    if fit.design_df is not None:
+        raise ModelError(
+            f"With weights, clusters or strata the likelihood only locates the estimates, and "
+            f"{purpose} takes it for the rows' real distribution. To judge this model, use "
+            'pml.cross_validate(fit, data, loss="log"), which follows the design. To see what a '
+            "prior does, fit again with another."
+        )
+
+
 def posterior_draws(fit: Posterior, model: Model) -> Draws:
     """In the model's own coordinates."""
     return Draws.of(model, posterior_result(fit, model))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmlcore.criticism.exact import require_observed
+from pmlcore.criticism.exact import require_observed, require_simple_sample
 from pmlcore.design import Times
 from pmlcore.errors import ModelError
 from pmlcore.memory import memory_bytes
@@ -50,6 +50,7 @@ def _observed_groups(fit: Posterior) -> dict[str, xr.Dataset]:
     """ArviZ has no frequencies, so a row is written out as often as it occurred."""
     import xarray as xr
 
+    require_simple_sample(fit, PURPOSE)
     require_observed(fit, PURPOSE)
     design, (chains, draws, _) = fit.training_rows(PURPOSE), paired_values(fit).shape
     count = fit.rows if design.frequency is None else int(design.frequency.sum())

@@ -20,6 +20,7 @@ from pmlcore.criticism.exact import (
     posterior_draws,
     posterior_result,
     require_observed,
+    require_simple_sample,
 )
 from pmlcore.criticism.reweighting import reweight
 from pmlcore.design import Design, DesignRows
@@ -120,6 +121,7 @@ class _Ways(NamedTuple):
 
 @once_per_fit
 def _leave_out_each(fit: Posterior) -> Loo:
+    require_simple_sample(fit, "leave-one-out")
     require_observed(fit, "leave-one-out")
     with serial_blas():
         model = bayesian_model(fit, "leave-one-out", 'use pml.cross_validate with loss="log"')

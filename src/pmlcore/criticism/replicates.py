@@ -6,7 +6,7 @@ that neither time nor memory grows with it, and only groups of rows are ever sho
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,17 +16,21 @@ from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.record import own_stream
 from pmlcore.posterior.training import (
+    checked_rows,
+    design_effect,
     has_classes,
     has_events_in_exposure,
     observations,
     responses,
     sample_rows,
+    sampling_units,
 )
 from pmlcore.prediction.draws import ParameterPoints, PosteriorDraws
 from pmlcore.report.digits import round_number
 
 ROWS, TABLES = 5000, 200
 CALIBRATION_ROWS, MOST_CLASSES, PURPOSE = 200_000, 6, "calibration"
+COPIES = 20  # of a row of the mean weight, so that rounding the weights loses little
 GROUPS, LEAST_IN_GROUP = 12, 10
 # A statistic is flagged beyond every simulated table and this many of their sds from their mean.
 SURPRISE = 3.5
@@ -60,7 +64,8 @@ class Replicates:
     show only how far a weak prior lets many terms fit the noise.
 
     `rows` are positions among the training rows. `eta` and `parameters` are those of the base
-    family, averaged over the draws that gave the tables.
+    family, averaged over the draws that gave the tables. A survey's rows are drawn by their
+    weights, and have sampling `units`.
     """
 
     observed: np.ndarray
@@ -74,11 +79,12 @@ class Replicates:
     rows: np.ndarray
     eta: np.ndarray
     parameters: list[np.ndarray]
+    units: np.ndarray | None = None
 
     @classmethod
     def of(cls, fit: Posterior) -> Self:
         design = fit.training_rows("a predictive check")
-        rows = sample_rows(fit, ROWS, design.frequency)
+        rows = checked_rows(fit, ROWS)
         at = ParameterPoints.spread_over(PosteriorDraws(fit, plug_in=False), TABLES)
         inputs = fit.kept_columns(design.inputs[rows])
         predictive = at.over_draws(inputs)
@@ -87,6 +93,8 @@ class Replicates:
             parameters = [extra[..., :1] for extra in predictive.parameters]
             predictive = replace(predictive, eta=predictive.eta[..., :1], parameters=parameters)
         simulated = predictive.simulate(own_stream(fit, "tables"), TABLES).T
+        if design.survey and design.frequency is None:  # A row that was drawn twice is one case.
+            simulated = simulated[:, np.searchsorted(rows, rows)]
         y, fitted, focus = responses(fit, "a predictive check")[rows], predictive.mean(), None
         if fit.family.linear_predictors:
             focus = int(np.bincount(y.astype(int)).argmax())
@@ -99,7 +107,7 @@ class Replicates:
         eta, own = fit.family.of_rows(predictive.eta.mean(axis=-1), typical)
         learns = bool({"sigma", "precision"}.intersection(fit.family.base.parameters))
         parts = has_classes(fit), focus, rates, learns, rows, eta, list(map(np.asarray, own))
-        return cls(y, predicted, fitted, simulated, *parts)
+        return cls(y, predicted, fitted, simulated, *parts, sampling_units(fit, rows))
 
     @property
     def order(self) -> np.ndarray:
@@ -118,6 +126,20 @@ class Replicates:
         """(table, row), with the real table first."""
         values = np.vstack([self.observed, self.simulated])
         return (values if self.focus is None else values == self.focus) - self.fitted
+
+    @cached_property
+    def stretch(self) -> float:
+        """How much more a mean of the real rows varies than a simulated one, for their clusters."""
+        if self.units is None:
+            return 1.0
+        real, *simulated = (design_effect(x - x.mean(), self.units) for x in self.residuals[:20])
+        return float(np.sqrt(max(real / np.mean(simulated), 1)))
+
+    @property
+    def group_means(self) -> np.ndarray:
+        """(table, group): those of the `residuals`, of which the simulated ones are stretched."""
+        means = self.residuals @ self.groups
+        return np.vstack([means[0], _stretched(means[1:], self.stretch)])
 
     @property
     def differences(self) -> dict[str, bool]:
@@ -147,6 +169,11 @@ class Replicates:
                     measured["Share of zeros"] = np.mean(values == 0, axis=1)
         table = pd.DataFrame(measured, range(len(values)))
         real, others = table.iloc[0], table.iloc[1:]
+        if self.stretch > 1:  # Those that measure how far group means scatter grow, too.
+            scatters = table.columns.isin(["Pattern in the residuals", "Unevenness of the spread"])
+            others = (
+                _stretched(others, self.stretch) + scatters * (self.stretch - 1) * others.mean()
+            )
         beyond = (real < others.min()) | (real > others.max())
         differs = beyond & ((real - others.mean()).abs() > SURPRISE * others.std())
         ends = {"lower": others.quantile(0.025), "upper": others.quantile(0.975)}
@@ -164,6 +191,11 @@ def follows_its_rows(fit: Posterior, parameters: float, rows: int) -> bool:
     return bool(fit.groups) or parameters * rows**0.5 > MOST_OVERFIT * fit.rows
 
 
+def _stretched(values: Any, factor: float) -> Any:
+    """About their mean along the first axis."""
+    return values + (factor - 1) * (values - values.mean(axis=0))
+
+
 def binned_shares(observed: np.ndarray, simulated: np.ndarray) -> tuple[np.ndarray, ...]:
     """Round bin edges, and the share of rows in each bin: observed, and (table, bin) simulated."""
     ends = [np.quantile(values, [0.005, 0.995]) for values in (observed, simulated)]
@@ -179,17 +211,27 @@ def binned_shares(observed: np.ndarray, simulated: np.ndarray) -> tuple[np.ndarr
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """A class's predicted probability for each observation, and whether it happened."""
+    """A class's predicted probability for each observation, and whether it happened.
+
+    Weighted rows are written out many times, and each entry is then `worth` less than a case.
+    """
 
     probability: np.ndarray
     happened: np.ndarray
+    worth: float = 1.0
 
     @classmethod
     def by_class(cls, fit: Posterior) -> dict[Label, Self]:
         """For the event or, if there are more than two classes, for the commonest of them."""
         design, y, scores = fit.training_rows(PURPOSE), responses(fit, PURPOSE), fit.family.scores
         most = CALIBRATION_ROWS if len(scores) == 2 else CALIBRATION_ROWS // len(scores)
-        rows = sample_rows(fit, most, observations(fit))
+        counts, survey = observations(fit), design.survey
+        copies = COPIES if survey and survey.weights is not None else 1
+        rows = sample_rows(fit, most, None if counts is None else copies * counts)
+        cases = len(y) if counts is None else counts.sum()
+        worth = (
+            min(cases * survey.effective_rows / survey.observations / len(rows), 1) if survey else 1
+        )
         y = y[rows] if design.trials is None else _single_trials(fit, y, rows)
         common = sorted(scores, key=lambda label: -np.sum(y == scores[label]))[:MOST_CLASSES]
         labels = [fit.event] if len(scores) == 2 else [x for x in scores if x in common]
@@ -202,15 +244,20 @@ class Calibration:
 
         pieces = np.array_split(rows, len(rows) // ROWS + 1)
         return {
-            x: cls(np.concatenate([probability(r, scores[x]) for r in pieces]), y == scores[x])
+            x: cls(
+                np.concatenate([probability(r, scores[x]) for r in pieces]), y == scores[x], worth
+            )
             for x in labels
         }
 
     def table(self) -> pd.DataFrame:
         """The share of events and its 95% Wilson interval, by a group's mean probability."""
-        codes = group_codes(self.probability, 10)
+        codes = group_codes(
+            self.probability, int(np.clip(len(self.happened) * self.worth // LEAST_IN_GROUP, 1, 10))
+        )
         rows = np.bincount(codes)
-        columns = wilson(np.bincount(codes, self.happened) / rows, rows) | {"rows": rows}
+        columns = wilson(np.bincount(codes, self.happened) / rows, rows * self.worth)
+        columns["rows"] = np.round(rows * self.worth).astype(int)
         return pd.DataFrame(columns, np.bincount(codes, self.probability) / rows)
 
     def brier(self) -> float:

@@ -10,7 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
-from pmlcore.criticism.exact import model_and_prior, posterior_draws, posterior_result
+from pmlcore.criticism.exact import (
+    model_and_prior,
+    posterior_draws,
+    posterior_result,
+    require_simple_sample,
+)
 from pmlcore.diagnostics import diagnose_chains, efficiency, pareto_smooth
 from pmlcore.errors import ModelError
 from pmlcore.model import Model
@@ -31,6 +36,7 @@ KNOTS, PRIOR_CELLS = np.array([-3, -1.5, -0.75, 0, 0.75, 1.5, 3]), 4_000_000
 
 
 def sensitivity(fit: Posterior) -> pd.DataFrame:
+    require_simple_sample(fit, "the sensitivity to the prior")
     with serial_blas():
         model = model_and_prior(fit, "the sensitivity to the prior")
         if not model.layout.names:

@@ -87,6 +87,11 @@ class Design:
         penalized = bool(self.groups or self.encoder.curves)
         return self.survey.in_likelihood(self.groups, self.frequency, penalized)
 
+    @property
+    def fitted_counts(self) -> np.ndarray | None:
+        """What the likelihood multiplies each row's by."""
+        return times(self.frequency, self.likelihood_weights.rows)
+
     def total(self, work: Callable[["Design"], R]) -> R:
         """The sum of `work` over designs that hold each row once. In memory there is only one."""
         return work(self)

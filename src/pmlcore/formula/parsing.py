@@ -97,7 +97,8 @@ class Formula:
     @cached_property
     def label_columns(self) -> tuple[str, ...]:
         """The columns whose values the formula makes into levels or groups."""
-        inner = (call.arguments[0] for call in calls_to("C", *self.sides))
+        inner = [call.arguments[0] for call in calls_to("C", *self.sides)]
+        inner += [self.roles[role] for role in ("cluster", "strata") if role in self.roles]
         return (*self.grouping_columns, *(x.name for x in inner if isinstance(x, Column)))
 
     @cached_property

@@ -14,7 +14,7 @@ from pmlcore._native.likelihoods.likelihood import Likelihood
 from pmlcore.design import Cells, Design
 from pmlcore.design.cells import within
 from pmlcore.design.partitioned import PartitionedDesign
-from pmlcore.design.survey import Survey, times
+from pmlcore.design.survey import Survey
 from pmlcore.families import Family
 from pmlcore.model.risk_blocks import RiskBlocks
 from pmlcore.model.row_blocks import RowBlocks
@@ -53,7 +53,7 @@ class Observations:
         y, offset = family.columns(family.encode(design.response), design.known), design.offset
         if family.linear and offset is not None:
             y, offset = y - offset, None
-        frequency = times(design.frequency, weights := design.likelihood_weights.rows)
+        frequency, weights = design.fitted_counts, design.likelihood_weights.rows
         counts, width = family.observations(y, frequency), len(design.encoder.terms)
         spans = design.encoder.spans
         (X, cells), *further = ((design.matrix[:, s], within(design.cells, s)) for s in spans)

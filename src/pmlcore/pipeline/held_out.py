@@ -24,7 +24,7 @@ from pmlcore.pipeline.kinds import loss_of_folds, response_of
 from pmlcore.posterior.training import has_exact_zeros, is_count, is_time_to_event
 from pmlcore.selection import CrossValidation, cross_validate
 from pmlcore.selection.censored import CONCORDANCE, SCORES
-from pmlcore.selection.validation import mean_with_error
+from pmlcore.selection.validation import independent_units, mean_with_error
 
 # The log loss of a density, and of one with a probability at zero. Neither can be set against the
 # other, or against that of a probability.
@@ -59,6 +59,7 @@ class HeldOut:
         scores: (score, entry), for each of such a response's `SCORES`, and NaN if undefined.
         pairs: (2, entry), the comparable and the concordant pairs of a concordance.
         explained: the R² of the predictions, if they are for the centre of a number.
+        weights: the rows' sampling weights, if they differ.
     """
 
     response: str
@@ -78,6 +79,7 @@ class HeldOut:
     scores: np.ndarray | None = None
     pairs: np.ndarray | None = None
     explained: float | None = None
+    weights: np.ndarray | None = None
 
     @property
     def folds(self) -> int:
@@ -101,9 +103,14 @@ class HeldOut:
         return "" if self.horizon is None else f" by time {self.horizon:,.6g}"
 
     @property
+    def shares(self) -> np.ndarray:
+        """What each entry counts for in a mean."""
+        return self.frequency if self.weights is None else self.frequency * self.weights
+
+    @property
     def counts(self) -> np.ndarray:
         """(entry, class): the cases that each entry stands for."""
-        return self.frequency[:, None] * self.outcomes
+        return self.shares[:, None] * self.outcomes
 
     @property
     def losses(self) -> dict[str, np.ndarray]:
@@ -146,7 +153,7 @@ class HeldOut:
     def calibration(self, position: int) -> pd.DataFrame:
         """One class's share of the cases with its interval, by a group's mean probability.
 
-        Censoring weights add no information, so the interval is for Kish's effective size.
+        Weights add no information, so the interval is for Kish's effective size.
         """
         cases, probability = self.counts.sum(axis=1), self.beliefs[:, position]
         ranks = np.unique(probability, return_inverse=True)[1]
@@ -154,6 +161,7 @@ class HeldOut:
         groups = np.clip(cases.sum() // LEAST_IN_GROUP, 1, CALIBRATION_GROUPS)
         codes = (groups * (tied.cumsum() - tied / 2) // cases.sum()).clip(max=groups - 1)[ranks]
         squares = cases * self.outcomes.sum(axis=1) if self.is_censored else cases
+        squares = squares if self.weights is None else squares * self.weights
         parts = np.column_stack([cases, self.counts[:, position], cases * probability, squares])
         sums = pd.DataFrame(parts)[cases > 0].groupby(codes[cases > 0]).sum()
         total, events, expected, squares = sums.to_numpy().T
@@ -161,13 +169,13 @@ class HeldOut:
 
     def mean(self, values: np.ndarray) -> tuple[float, float]:
         """The mean over rows of a value for each entry, and its standard error."""
-        return mean_with_error(values, self.frequency, self.groups)
+        return mean_with_error(values, self.shares, independent_units(self.groups, self.weights))
 
     def per_case(self, totals: np.ndarray) -> np.ndarray:
         """Each entry's total over its cases, so linearized that `mean` gives the mean per case."""
         cases = self.outcomes.sum(axis=1)
-        mean = self.frequency @ totals / (self.frequency @ cases)
-        return mean + (totals - mean * cases) / np.average(cases, weights=self.frequency)
+        mean = self.shares @ totals / (self.shares @ cases)
+        return mean + (totals - mean * cases) / np.average(cases, weights=self.shares)
 
     def of_label(self, position: int, fit: Fit) -> Self:
         """The part of one of several labels, whose model is `fit`."""
@@ -187,7 +195,7 @@ class HeldOut:
         return bool(gap[0] > self.margin * gap[1] or gap[0] == np.inf)
 
     def pairs_with(self, other: Self) -> bool:
-        same_rows = np.array_equal([self.fold, self.frequency], [other.fold, other.frequency])
+        same_rows = np.array_equal([self.fold, self.shares], [other.fold, other.shares])
         return same_rows and self.response == other.response
 
     def ordered_like(self, other: Self) -> Self:
@@ -200,12 +208,12 @@ class HeldOut:
 
     def by_fold(self) -> pd.DataFrame:
         rows = np.bincount(self.fold, self.frequency)
-        risk = np.bincount(self.fold, self.frequency * self.pointwise) / rows
+        risk = np.bincount(self.fold, self.shares * self.pointwise) / np.bincount(
+            self.fold, self.shares
+        )
         if self.loss == CONCORDANCE:  # Its pseudo-values do not average to a fold's own.
             assert self.pairs is not None
-            comparable, concordant = (
-                np.bincount(self.fold, self.frequency * x) for x in self.pairs
-            )
+            comparable, concordant = (np.bincount(self.fold, self.shares * x) for x in self.pairs)
             risk = 1 - concordant / np.where(comparable, comparable, np.nan)
         table = {"rows": rows.astype(int), "loss": self.loss, "risk": risk}
         return pd.DataFrame({"fold": 1 + np.arange(len(rows)), **table})
@@ -262,6 +270,7 @@ def hold_out(
         *_beliefs_and_outcomes(fitted, found, labels),
         found.groups,
         explained=None if labels else _explained(found, loss),
+        weights=_weights(found),
     )
     if folds.loss is not None or not _has_density(fitted):
         return held
@@ -277,12 +286,17 @@ def hold_out(
     return replace(held, loss="squared", pointwise=errors**2, second=second, second_pointwise=logs)
 
 
+def _weights(found: CrossValidation) -> np.ndarray | None:
+    return None if found.weights is None else found.weights.to_numpy()
+
+
 def _explained(found: CrossValidation, loss: Loss) -> float | None:
     """1 less the predictions' squared error over the response's variance."""
     central = loss.name == "log" or (loss.scores == "number" and getattr(loss, "q", 0.5) == 0.5)
     if not central or found.response is None or found.response.dtype.kind not in "iuf":
         return None
     y, counts = found.response.to_numpy(float), found.frequency.to_numpy()
+    counts = counts if found.weights is None else counts * found.weights.to_numpy()
     spread = counts @ (y - np.average(y, weights=counts)) ** 2
     error = counts @ (y - found.predictions.to_numpy(float)) ** 2
     return float(1 - error / spread) if spread and np.isfinite(error) else None
@@ -310,6 +324,7 @@ def _of_times(fit: Fit, found: CrossValidation) -> HeldOut:
         horizon=found.horizon,
         scores=found.pointwise_scores.reindex(columns=SCORES).to_numpy().T,
         pairs=None if found.pairs is None else found.pairs.to_numpy().T,
+        weights=_weights(found),
     )
 
 

@@ -27,7 +27,7 @@ from pmlcore.pipeline.kinds import Options, fit_kind, model_kind
 READING_OPTIONS = ("sheet", "encoding", "decimal", "dayfirst", "last_year", "case", "na", "types")
 
 # The arguments of `pml.fit` that name columns.
-ROLES = ("trials", "frequency", "offset")
+ROLES = ("trials", "frequency", "offset", "weights", "cluster", "strata")
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class Profile:
     @classmethod
     def of(cls, design: Design, groups: Sequence[GroupDraws]) -> Self:
         encoder, count = design.encoder, len(design.matrix)
-        shares = design.row_weights(design.frequency)
+        shares = design.row_weights(design.weights)
         shares = np.ones(count) if shares is None else shares
         shares, table = shares / shares.sum(), Selection.of(design.table)
         pairs, sums = [(x, subset) for x in products(encoder) for subset in x.subsets()], None

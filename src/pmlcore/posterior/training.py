@@ -26,6 +26,28 @@ def sample_rows(fit: Posterior, most: int, counts: np.ndarray | None) -> np.ndar
     return chosen if ends is None else np.searchsorted(ends, chosen, side="right")
 
 
+def checked_rows(fit: Posterior, most: int) -> np.ndarray:
+    """The `sample_rows` that a check of the model takes. Uneven weights leave it fewer."""
+    design = fit.training_rows("a check of the model")
+    survey, counts = design.survey, design.weights
+    if survey and counts is not None:
+        counts = counts * survey.effective_rows / survey.observations
+    return sample_rows(fit, most, counts)
+
+
+def sampling_units(fit: Posterior, rows: np.ndarray) -> np.ndarray | None:
+    """Those of some training rows, numbered from 0, or None if the fit has no survey's design."""
+    survey = fit.training_rows("a check of the model").survey
+    return None if survey is None else np.unique(survey.unit_of_row[rows], return_inverse=True)[1]
+
+
+def design_effect(residuals: np.ndarray, units: np.ndarray | None) -> float:
+    """How much more their total varies than that of independent rows would, and at least 1."""
+    if units is None or not (squares := residuals @ residuals) > 0:
+        return 1.0
+    return max(float(np.sum(np.bincount(units, residuals) ** 2) / squares), 1.0)
+
+
 def observations(fit: Posterior) -> np.ndarray | None:
     """How many observations each training row stands for, by any weights too. None is one each."""
     design = fit.training_rows("a count of its observations")

@@ -102,7 +102,7 @@ def usual_time(fit: Posterior) -> float:
     """A round time at which to state survival, up to which every stratum was followed."""
     design = fit.training_rows("a choice of `time`")
     times = training_times(fit, "a choice of `time`")
-    time = horizon(times, design.frequency)
+    time = horizon(times, design.weights)
     if design.strata is not None and (least := least_follow_up(fit)) < time:
         unit = 10 ** np.floor(np.log10(least)) if least else 1
         return float(least // unit * unit)

@@ -56,7 +56,7 @@ class Lifetimes:
         cls, design: Design, family: Family, horizon: Any, groups: np.ndarray | None, ranks: bool
     ) -> Self:
         """`ranks` says that concordance was asked for."""
-        times, counts = Times.of(family.encode(design.response)), design.frequency
+        times, counts = Times.of(family.encode(design.response)), design.weights
         if family.has_baseline or family.log_link:
             horizon = _horizon(horizon, times, counts)
         elif horizon is not None:
@@ -71,7 +71,9 @@ class Lifetimes:
                 _require_shared_slopes(design)
                 horizon, groups = None, joined(strata, groups)
         assert family.classes is not None
-        return cls(times, counts, family.classes, horizon, groups, are_split, strata, within)
+        return cls(
+            times, design.frequency, family.classes, horizon, groups, are_split, strata, within
+        )
 
     @cached_property
     def steps(self) -> Times | None:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from pmlcore import fitting
 from pmlcore.classifiers import MultiLabel, fit_baseline
 from pmlcore.design import Design, build_design, design_from_arrays
 from pmlcore.design.evaluation import evaluate
-from pmlcore.design.roles import ARRAY_COLUMNS
+from pmlcore.design.roles import ARRAY_COLUMNS, SURVEY
 from pmlcore.design.selection import Selection
 from pmlcore.errors import ModelError, PmlError, suggestion
 from pmlcore.families import FAMILIES, Family
@@ -21,10 +22,12 @@ from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import columns_of
 from pmlcore.formula.parsing import parse_formula
 
+BY_FOLD = ("frequency", *SURVEY)  # the roles that a fold is given as arrays
+
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """`train` takes a fold's data, a seed and, if the design has one, a `frequency`.
+    """`train` takes a fold's data, a seed and, if the design has them, the `BY_FOLD` roles.
 
     For a response that is written Surv(...), `survival` is the family that has learned its event.
     """
@@ -34,10 +37,13 @@ class Recipe:
     survival: Family | None = None
 
     def fit(self, counts: np.ndarray, seed: int) -> Any:
-        """Fit to so many observations of each row."""
+        """Fit to so many observations of each row. A fold may split a stratum, so it has none."""
         rows = np.flatnonzero(counts)
-        weighted = {} if self.design.frequency is None else {"frequency": counts[rows]}
-        return self.train(self.data(rows), seed=seed, **weighted)
+        roles: dict[str, Any] = {} if self.design.frequency is None else {"frequency": counts[rows]}
+        if survey := self.design.survey:
+            given = zip(SURVEY, (survey.weights, survey.clusters, None), strict=True)
+            roles |= {role: None if x is None else x[rows] for role, x in given}
+        return self.train(self.data(rows), seed=seed, **roles)
 
     def data(self, rows: np.ndarray, response: bool = True) -> Any:
         design = self.design
@@ -64,19 +70,17 @@ class Recipe:
 
     @cached_property
     def _table(self) -> pd.DataFrame:
-        """Columns under which the formula reads as before, though its frequency is now an array."""
+        """Columns under which the formula reads as before, though some roles are now arrays."""
         encoder = self.design.encoder
         assert encoder.parsed is not None
         table = self.design.table.reindex(columns=list(encoder.parsed.mentioned))
-        if "frequency" not in encoder.roles:
-            return table
-        others = {role: text for role, text in encoder.roles.items() if role != "frequency"}
-        header = list(table.columns.drop(columns_of(encoder.parsed.roles["frequency"])))
-        try:
-            parse_formula(encoder.parsed.text, header, response=None, roles=others)
-        except PmlError:  # The formula names the frequency's column, as in ". - n".
-            return table
-        return table[header]
+        others = {role: text for role, text in encoder.roles.items() if role not in BY_FOLD}
+        for name in columns_of(*map(encoder.parsed.roles.get, BY_FOLD)):
+            with suppress(PmlError):  # The formula may name the column, as in ". - n".
+                header = list(table.columns.drop(name))
+                parse_formula(encoder.parsed.text, header, response=None, roles=others)
+                table = table[header]
+        return table
 
     @cached_property
     def _factors(self) -> list[tuple[list[str], np.ndarray]]:
@@ -124,8 +128,8 @@ def _design(
         response = not formula.lstrip().startswith("~")
         options = {"roles": roles, "types": types, "missing": missing}
         return build_design(formula, data, response=response, **options)
-    if roles.keys() - {"frequency"}:
-        raise ModelError(f"To cross-validate with `{max(roles)}`, use a formula and a table.")
+    if others := roles.keys() - {*BY_FOLD}:
+        raise ModelError(f"To cross-validate with `{max(others)}`, use a formula and a table.")
     if isinstance(data, tuple) and len(data) == 2:
         return design_from_arrays(*data, roles=roles)
     return replace(design_from_arrays(data, np.zeros(len(data))), response=None)

@@ -16,6 +16,7 @@ from pmlcore.selection.censored import CONCORDANCE, Lifetimes, resolve_loss
 from pmlcore.selection.folds import deal, strata_of
 from pmlcore.selection.judging import forecast, judge
 from pmlcore.selection.recipe import recipe_for
+from pmlcore.selection.strata import joined
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +37,7 @@ class CrossValidation:
         unseen: the rows with a level that their training rows lacked, predicted as the commonest.
         groups: a number for each row's group or subject, if those were held out whole.
         loss: the name of the loss.
+        weights: the rows' sampling weights with a mean of 1, by which `risk` averages, or None.
 
     For a response that is written Surv(...), the probabilities are those of the event by the
     `horizon`, given a row's entry. The risk for "concordance" is 1 minus that. There are also:
@@ -65,6 +67,7 @@ class CrossValidation:
     outcomes: pd.DataFrame | None = None
     pairs: pd.DataFrame | None = None
     within_strata: bool = False
+    weights: pd.Series | None = None
 
     def __repr__(self) -> str:
         figures = f"risk={self.risk:.4g}, se={self.se:.2g}, folds={self.fold.nunique()}"
@@ -101,6 +104,7 @@ def cross_validate(
         folds: their number. Each gets its share of every class, or of the events.
         groups: a column's name, or a label for each row. A group is held out whole. By default
             so are consecutive start-stop rows, each of which starts where the last one stopped.
+            So is any `cluster` of the model's.
         horizon: for Surv(...), the time at which to judge. By default a round one near the median.
         seed: the same seed gives any model of the same rows and response the same folds.
         fit_options: passed to `fit`, or to the function.
@@ -112,6 +116,8 @@ def cross_validate(
     design, rng = recipe.design, np.random.default_rng(seed)
     frequency = np.ones(len(design.X)) if design.frequency is None else design.frequency
     clusters = None if groups is None else _group_codes(groups, data, design)
+    if (survey := design.survey) and survey.clusters is not None:
+        clusters = joined(survey.clusters, clusters)
     family, ranks = recipe.survival, loss is None
     lifetimes = Lifetimes.of(design, family, horizon, clusters, ranks) if family else None
     if lifetimes:
@@ -149,10 +155,13 @@ def cross_validate(
         name: pd.concat([part[name] for part in parts]).sort_index().set_axis(index)
         for name in parts[0]
     }
-    found = lifetimes.judge(found, dealt, loss) if lifetimes else found
+    weights = None if survey is None or survey.weights is None else survey.weights[dealt.row]
+    shares = dealt.repeats if weights is None else dealt.repeats * weights
+    found = lifetimes.judge(found, dealt._replace(repeats=shares), loss) if lifetimes else found
     pointwise, members = found["loss"], None if clusters is None else clusters[dealt.row]
+    units = independent_units(members, weights)
     return CrossValidation(
-        *mean_with_error(pointwise.to_numpy(), dealt.repeats, members),
+        *mean_with_error(pointwise.to_numpy(), shares, units),
         predictions=found["predictions"],
         pointwise=pointwise,
         fold=pd.Series(dealt.fold, index, name="fold"),
@@ -164,11 +173,12 @@ def cross_validate(
         groups=members,
         loss=loss.name if loss else CONCORDANCE,
         horizon=lifetimes.horizon if lifetimes else None,
-        scores=_means(found["scores"], dealt.repeats, members) if lifetimes else None,
+        scores=_means(found["scores"], shares, units) if lifetimes else None,
         pointwise_scores=found.get("scores"),
         outcomes=found.get("outcomes"),
         pairs=found.get("pairs"),
         within_strata=bool(lifetimes and lifetimes.within_strata),
+        weights=None if weights is None else pd.Series(weights, index, name="weight"),
     )
 
 
@@ -196,6 +206,11 @@ def _group_codes(groups: Any, data: Any, design: Design) -> np.ndarray:
             "Give those rows a group, or remove them."
         )
     return pd.factorize(labels)[0]
+
+
+def independent_units(groups: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray | None:
+    """What `mean_with_error` takes for groups. A row of any weight is one case."""
+    return np.arange(len(weights)) if groups is None and weights is not None else groups
 
 
 def mean_with_error(

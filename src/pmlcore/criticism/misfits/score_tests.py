@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from pmlcore.design.survey import sum_by
+
 FALSE_ALARMS = 0.01  # of one search, however many candidates it has
 MOST_TERMS, MOST_RIVALS = 3, 20
 # A term needs this share of the first one's statistic, since no term removes its pattern exactly.
@@ -28,10 +30,14 @@ class Candidate:
 
 
 class Scores(NamedTuple):
-    """Each row's score for a linear predictor, and its variance under the model."""
+    """Each row's score for a linear predictor, and its variance under the model.
+
+    Rows that share one of any `units` are not independent.
+    """
 
     values: np.ndarray
     information: np.ndarray
+    units: np.ndarray | None = None
 
     def without(self, terms: Sequence[Candidate]) -> "Scores":
         """What is left once the terms and a constant are fitted."""
@@ -87,6 +93,7 @@ def score_test(scores: Scores, term: Candidate, others: Sequence[Candidate] = ()
     if not kept.any():
         return Test(0.0, 0)
     parts = X @ (axes[:, kept] / np.sqrt(sizes[kept])) * scores.values[:, None]
+    parts = parts if scores.units is None else sum_by(scores.units, parts)
     total = parts.sum(axis=0)
     robust = total @ np.linalg.lstsq(parts.T @ parts, total)[0]
     return Test(float(min(total @ total, robust)), int(kept.sum()))

@@ -110,6 +110,7 @@ class Search:
 
     def select(self, scores: Scores, terms: list[Candidate], hint: str = "") -> list[Candidate]:
         """A curve takes the place of its line."""
+        scores = scores._replace(units=self.found.units)
         chosen = select(scores, terms, HINTED if [hint] == [*self.faults] else FALSE_ALARMS)
         curved = {term.names for term in chosen if term.is_curve}
         return [term for term in chosen if term.is_curve or term.names not in curved]

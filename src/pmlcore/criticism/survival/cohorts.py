@@ -81,7 +81,7 @@ def by_factors(variables: Iterable[Variable]) -> list[Cohorts]:
 
 def by_risk(fit: Posterior, risk: np.ndarray) -> Cohorts | None:
     """Thirds of the rows, as nearly as ties allow."""
-    counts = fit.training_rows(PURPOSE).frequency
+    counts = fit.training_rows(PURPOSE).weights
     sample = np.sort(risk[sample_rows(fit, 100_000, counts)])
     ranks = np.searchsorted(sample, risk) + np.searchsorted(sample, risk, "right")
     present, codes = np.unique(np.minimum(3 * ranks // (2 * len(sample)), 2), return_inverse=True)

@@ -71,7 +71,7 @@ class Comparison:
     def of(cls, fit: Posterior, cohorts: Cohorts, risk: np.ndarray, marks: list[float]) -> Self:
         """The fitted curves are also found at the times in `marks`."""
         design, times = fit.training_rows(PURPOSE), training_times(fit, PURPOSE)
-        counts, order = frequencies(times, design.frequency), np.argsort(risk, kind="stable")
+        counts, order = frequencies(times, design.weights), np.argsort(risk, kind="stable")
         members = [order[cohorts.codes[order] == k] for k in range(len(cohorts.labels))]
         limits = np.concatenate([times.lower, times.upper])
         origin = 0.0 if is_time_to_event(fit) else limits[np.isfinite(limits)].min()

@@ -33,7 +33,7 @@ def martingales(fit: Posterior, rows: np.ndarray) -> Events:
     """At the estimate. Estimated group effects follow their own rows, so those need a draw."""
     if fit.family.has_baseline:
         sets = RiskSets.of(fit, drawn=bool(fit.groups))
-        counts = frequencies(sets.rows, fit.training_rows(PURPOSE).frequency)
+        counts = frequencies(sets.rows, fit.training_rows(PURPOSE).fitted_counts)
         return Events((sets.events / counts)[rows], (sets.expected() / counts)[rows])
     at = ParameterPoints.at_estimate(fit)
     if fit.groups:

@@ -7,7 +7,7 @@ estimate that a prior has moved. Group effects stay at their estimates.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
@@ -18,6 +18,7 @@ from scipy import special
 from pmlcore.criticism.misfits.score_tests import FALSE_ALARMS
 from pmlcore.criticism.survival.risk_sets import PURPOSE, RiskSets
 from pmlcore.criticism.survival.tested_terms import Tested, name_of, tested_terms
+from pmlcore.design.survey import Survey, sum_by
 from pmlcore.errors import ModelError
 from pmlcore.formula.expressions import columns_of
 from pmlcore.formula.terms import Term
@@ -97,10 +98,11 @@ class ProportionalHazards:
         if reason := without_hazard_ratios(fit):
             raise ModelError(f"There are no proportional hazards to check, because {reason}.")
         sets, terms = RiskSets.of(fit), tested_terms(fit, steps or {})
-        clock = _clock(sets, fit.training_rows(PURPOSE).frequency)
+        design = fit.training_rows(PURPOSE)
+        scores_of = partial(_Scores, sets, *_clock(sets, design.fitted_counts), design.survey)
         if sum(len(term.beta) for term in terms) > min(MOST_TOGETHER, sets.events.sum()):
-            return cls(sets, [_Scores(sets, *clock, [term]).drifts()[0] for term in terms], None)
-        scores = _Scores(sets, *clock, terms)
+            return cls(sets, [scores_of([term]).drifts()[0] for term in terms], None)
+        scores = scores_of(terms)
         return cls(sets, scores.drifts(), scores.test(slice(None))[:2])
 
     def is_real(self, drift: Drift) -> bool:
@@ -177,11 +179,17 @@ def without_hazard_ratios(fit: Posterior) -> str | None:
 class _Scores:
     """The score of every column's gamma and its information, with the betas profiled out.
 
-    g is given at each row's exit, and at each denominator.
+    g is given at each row's exit, and at each denominator. Under a `survey` the scores' variance is
+    that of its units' totals.
     """
 
     def __init__(
-        self, sets: RiskSets, at_exits: np.ndarray, g: np.ndarray, terms: Sequence[Tested]
+        self,
+        sets: RiskSets,
+        at_exits: np.ndarray,
+        g: np.ndarray,
+        survey: Survey | None,
+        terms: Sequence[Tested],
     ) -> None:
         self.terms, self.columns = terms, np.hstack([term.columns for term in terms])
         X, means = self.columns, sets.means(self.columns)
@@ -197,11 +205,27 @@ class _Scores:
         self.parts = at_exits[happened, None] * residuals - residuals @ (self.inverse @ crossed)
         self.score = self.counts @ self.parts
         self.information = self.moments[2] - crossed @ self.inverse @ crossed
+        self.df = survey.df if survey else None
+        if survey:  # A row at risk moves the means that the events are measured from.
+            plain, timed = (
+                sets.averages.spread(g[:, None] ** k * means) - sets.expected(g**k)[:, None] * X
+                for k in range(2)
+            )
+            by_row = timed - plain @ (self.inverse @ crossed)
+            by_row[happened] += self.counts[:, None] * self.parts
+            self.variance = survey.covariance(sum_by(survey.unit_of_row, by_row))
 
     def test(self, own: slice) -> tuple[float, int, np.ndarray]:
         """The statistic and the df of some columns, and the covariance of their gammas."""
         covariance, df = self._inverse(self.information[own, own])
-        return float(self.score[own] @ covariance @ self.score[own]), df, covariance
+        if self.df is None or not df:
+            return float(self.score[own] @ covariance @ self.score[own]), df, covariance
+        if not (spare := self.df - df + 1) > 0:
+            return np.nan, 0, covariance
+        # Hotelling's statistic, as the chi-squared that has its p-value.
+        statistic = self.score[own] @ self._inverse(self.variance[own, own])[0] @ self.score[own]
+        p_value = special.fdtrc(df, spare, statistic * spare / (df * self.df))
+        return float(special.chdtri(df, max(p_value, 1e-300))), df, covariance
 
     def robust_statistic(self, own: slice) -> float:
         """With the events' own variance, so that no one outlier can make it large."""

@@ -21,7 +21,7 @@ from pmlcore.criticism.survival.proportional_hazards import (
 )
 from pmlcore.nonparametric import concordance
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.training import sample_rows, training_times
+from pmlcore.posterior.training import checked_rows, sampling_units, training_times
 from pmlcore.prediction.changes import clearest_variables
 from pmlcore.prediction.quantities import Timed
 
@@ -80,12 +80,13 @@ class Review:
         fit, seen = self.fit, self.fit.follow_up
         assert seen is not None
         most = min(SEARCHED_EVENTS * (seen.events + seen.right) // seen.events, MOST_SEARCHED)
-        rows = sample_rows(fit, most, fit.training_rows(PURPOSE).frequency)
+        rows = checked_rows(fit, most)
         if not (candidates := Candidates.of(fit, rows).for_mean()):
             return Misfit()
         observed, expected = martingales(fit, rows)
+        scores = Scores(observed - expected, expected, sampling_units(fit, rows))
         with np.errstate(all="ignore"):
-            return Misfit(mean=[*select(Scores(observed - expected, expected), candidates)])
+            return Misfit(mean=[*select(scores, candidates)])
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -113,7 +114,7 @@ class Review:
         design, times = self.fit.training_rows(PURPOSE), training_times(self.fit, PURPOSE)
         if not np.ptp(self._risk):
             return np.nan
-        return concordance(times, self._risk, design.frequency, design.strata)
+        return concordance(times, self._risk, design.weights, design.strata)
 
     @cached_property
     def _risk(self) -> np.ndarray:

@@ -69,8 +69,8 @@ def _tested(
     picks = np.zeros((len(beta), 1 if as_one else len(own)))
     picks[own] = beta[own, None] if as_one else np.eye(len(own))
     X = design.X[:, own] @ picks[own] if isinstance(design.X, np.ndarray) else design.X @ picks
-    centred = X - np.average(X, 0, design.frequency)
-    sd = np.sqrt(np.average(centred**2, 0, design.frequency))
+    centred = X - np.average(X, 0, design.weights)
+    sd = np.sqrt(np.average(centred**2, 0, design.weights))
     sd = np.where(sd > 0, sd, 1)
     moves = _of_variable(variable, own, picks, steps) if variable else {}
     if as_one:
