@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -23,6 +24,8 @@ from pmlcore.imputation import completed_design
 from pmlcore.inference.evidence import Evidence
 from pmlcore.pages import printout
 from pmlcore.posterior import Posterior, saving, storage
+from pmlcore.posterior.named_draws import NamedDraws
+from pmlcore.posterior.parameter_names import ParameterNames
 from pmlcore.prediction import predicting, standardization
 from pmlcore.prediction.lazy import by_partition
 from pmlcore.report.display import Legible, Page, Shown
@@ -45,6 +48,20 @@ class Fit(Posterior, Shown):
         ranges: the least and greatest training value of each column in a polynomial or in `bs`.
         timings: seconds spent on "design", "inference" and "checks".
     """
+
+    @property
+    def draws(self) -> dict[str, np.ndarray]:
+        """Arrays (chain, draw, ...) by name. A closed form gives independent draws from itself.
+
+        "basis" holds the smooths' penalized coefficients, which `summary()` leaves out. A term,
+        or any name in `summary()`, gives its own draws too, as in `draws["age"]`. If a column has
+        the name of one of the keys, such as "beta" or "sigma", put it in backticks.
+        """
+        return NamedDraws(self.layout, self.result.values, self._positions)
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        return ParameterNames(self).positions
 
     def effects(
         self,
@@ -75,7 +92,7 @@ class Fit(Posterior, Shown):
             data: the rows to average over. By default the training rows.
             weights: a column, or a number for each row. By default rows count as in the fit.
             scale: "difference", or the "ratio" or "odds_ratio" of the averaged predictions. A
-                number's ratio is for one unit more.
+                number's ratio is per unit, from the slope of their logarithm.
             pairwise: whether to set every level against every other.
             groups: as in `predict`. By default "population" if any slope varies by group, unless
                 the effects are `by` that grouping, and otherwise "own".

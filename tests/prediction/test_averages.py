@@ -11,7 +11,7 @@ from scipy import special
 from support import simulated
 
 import pmlcore as pml
-from pmlcore.prediction import measuring
+from pmlcore.prediction import approximation
 
 QUICK = {"seed": 1, "draws": 250}
 
@@ -115,7 +115,9 @@ def test_an_estimate_s_average_matches_statsmodels(table):
     own = table[table.g == "b"]
     expected = theirs.get_prediction(own, average=True, agg_weights=own.w.to_numpy() / own.w.mean())
     found = pml.fit("flag ~ x * g", table, method="mle").predict(table, by="g", weights="w")
-    assert_allclose(found.loc["b"], expected.summary_frame().iloc[0], rtol=1e-5)
+    mean, error = expected.summary_frame().iloc[0, :2]
+    ends = special.logit(mean) + special.ndtri([0.025, 0.975]) * error / (mean * (1 - mean))
+    assert_allclose(found.loc["b"], [mean, error, *special.expit(ends)], rtol=1e-5)
 
 
 def test_an_estimate_s_average_in_a_group_has_that_group_s_uncertainty(table):
@@ -129,7 +131,9 @@ def test_new_groups_have_effects_of_their_own(table):
     new = pd.DataFrame({"site": np.arange(100, 125).repeat(2)})
     with pytest.warns(pml.NewGroupWarning):
         draws, whole = fit.predict_draws(new), fit.predict_draws(new, by=[])["all"]
+        alone = fit.predict_draws(new[7:8])
     assert draws[0].equals(draws[1])
+    assert_allclose(alone[7], draws[7])
     assert_allclose(whole, draws.mean(axis=1))
     errors = (whole - fit.draws["Intercept"].ravel()) / fit.draws["sd(site)"].ravel()
     assert errors.std() == pytest.approx(1 / 5, rel=4 / np.sqrt(2 * len(whole)))
@@ -163,13 +167,32 @@ def test_many_rows_are_averaged_to_within_the_tolerance(
     many = table.sample(6000, replace=True, random_state=1)
     many = many.assign(x=np.random.default_rng(1).normal(size=6000))
     exact = fit.predict_draws(many, by="g", weights="w"), fit.effects(data=many, by="g")
-    monkeypatch.setattr(measuring, "MOST_WHOLE", 0)
+    monkeypatch.setattr(approximation, "MOST_WHOLE", 0)
     found = fit.predict_draws(many, by="g", weights="w"), fit.effects(data=many, by="g")
     errors = ((found[0] - exact[0]) ** 2).mean() ** 0.5 / exact[0].std()
     assert errors.max() < 3 * 0.02  # 16 draws judge an error that has long tails.
     gaps = (found[1] - exact[1])[["estimate", "sd"]].div(exact[1]["sd"], axis=0)
     assert gaps.abs().max().max() < 3 * 0.02
     assert errors.max() + gaps.abs().max().max() > 0
+
+
+def test_a_few_far_rows_are_not_lost_among_many(table, monkeypatch):
+    fit = pml.fit("amount ~ x + z", table, family="gamma", **QUICK)
+    many = table.sample(20_000, replace=True, random_state=1).reset_index(drop=True)
+    many.loc[[70, 9000], "z"] = 150, -150
+    monkeypatch.setattr(approximation, "MOST_WHOLE", np.inf)
+    exact = fit.predict(many, by=[]), fit.effects(data=many)
+    monkeypatch.setattr(approximation, "MOST_WHOLE", 0)
+    for found, expected in zip(
+        (fit.predict(many, by=[]), fit.effects(data=many)), exact, strict=True
+    ):
+        assert_allclose(found.iloc[:, :4], expected.iloc[:, :4], rtol=0.01)
+
+
+def test_outcomes_of_other_rows_are_independent_between_calls(table):
+    fit = pml.fit("number ~ x", table, **QUICK)
+    first, second = (fit.predict_draws(table[k : k + 1], "outcome")[k] for k in (0, 1))
+    assert abs(first.corr(second)) < 4 / np.sqrt(1000)
 
 
 def test_memory_does_not_grow_with_rows_times_draws():

@@ -183,7 +183,7 @@ def test_a_sample_of_rows_gives_nearly_the_same_interval_in_bounded_memory(monke
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 8000 * 2000 / 4
-    monkeypatch.setattr(effects, "EFFORT", effects.EFFORT._replace(budget=0))
+    monkeypatch.setattr(effects, "EFFORT", effects.EFFORT._replace(budget=0, persists=False))
     gaps = (fit.effects() - exact).abs().div(exact["sd"], axis=0)
     assert gaps["estimate"].max() < 0.01
     assert gaps["sd"].max() < 3 / np.sqrt(500)

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import pmlcore as pml
 from pmlcore.pages import plots
-from pmlcore.prediction import measuring
+from pmlcore.prediction import approximation
 
 pytestmark = pytest.mark.filterwarnings(
     "error::pandas.errors.PerformanceWarning",
@@ -159,8 +159,8 @@ def test_marginal_effects_go_through_the_groups(request, table, name, mean):
 
 def test_a_sample_of_rows_does_not_widen_the_effects(logit, monkeypatch):
     whole = logit.effects(groups="own")
-    monkeypatch.setattr(measuring, "LEAST_ROWS", 10)
-    monkeypatch.setattr("pmlcore.prediction.effects.EFFORT", measuring.Effort(1, 0.02))
+    monkeypatch.setattr(approximation, "LEAST_ROWS", 10)
+    monkeypatch.setattr("pmlcore.prediction.effects.EFFORT", approximation.Effort(1, 0.02))
     np.testing.assert_allclose(
         logit.effects(groups="own")["sd"], whole["sd"], rtol=0.2
     )  # 200 draws: 5%

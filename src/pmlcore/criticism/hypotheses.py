@@ -14,10 +14,10 @@ from pmlcore.errors import FitWarning, FormulaError, ModelError, listing, shown
 from pmlcore.formula.expressions import Column, Constant, Expression, calls_to, columns_of
 from pmlcore.formula.hypotheses import Hypothesis, Reader, evaluate
 from pmlcore.posterior import Posterior
+from pmlcore.posterior.delta_method import DeltaMethod
 from pmlcore.posterior.parameter_names import ParameterNames
 from pmlcore.posterior.summary import COLUMNS, tails
 
-STEP = 1e-3  # in standard errors, to take a derivative
 NEGLIGIBLE = 1e-6  # A change of fewer sds is rounding.
 DRAWS_PER_COEFFICIENT = 10  # that a joint test needs
 CROSSING = 0.001  # A divisor that has the other sign in this share of the draws can be zero.
@@ -70,16 +70,10 @@ class Points:
         return self.fit.result.values.reshape(-1, len(self.fit.centre))
 
     @cached_property
-    def nudged(self) -> tuple[np.ndarray, np.ndarray]:
-        """The estimate, a `STEP` ahead and behind along each of its independent errors."""
-        form, layout = self.fit.result.closed_form, self.fit.layout
+    def delta_method(self) -> DeltaMethod:
+        form = self.fit.result.closed_form
         assert form is not None
-        errors = form.root.T
-        if np.isfinite(form.df):
-            log_sigma = np.arange(len(form.location)) == layout.sigma
-            errors = np.vstack([errors, log_sigma / np.sqrt(2 * form.df)])
-        ahead, behind = (layout.constrain(form.location + step * errors) for step in (STEP, -STEP))
-        return ahead, behind
+        return DeltaMethod(form, self.fit.layout)
 
     @cached_property
     def shifted(self) -> np.ndarray:
@@ -123,7 +117,7 @@ class Contrast:
                 "other terms. Leave what is redundant out of the formula."
             )
         is_wald = self.points.verdict == "p_value"
-        spread = self._errors() if is_wald else draws
+        spread = self._errors if is_wald else draws
         if not (np.isfinite(spread).all() and np.isfinite(estimate).all()):
             return {}, "it has no finite value for some parameters that the fit finds plausible."
         if len(combinations) > (most := self.points.fit.design_df or np.inf):
@@ -236,19 +230,16 @@ class Contrast:
         blamed = self.points.names.blamed((np.abs(changes) > NEGLIGIBLE).any(axis=0))
         return combinations, blamed
 
+    @cached_property
     def _errors(self) -> np.ndarray:
         """(part, independent error)."""
-        ahead, behind = map(self.at, self.points.nudged)
-        return (ahead - behind) / (2 * STEP)
+        method = self.points.delta_method
+        return method.errors(self.at(method.points).T).T
 
     @property
     def _df(self) -> float:
-        """The fewest degrees of freedom that `summary` gives any of its parameters."""
-        form = self.points.fit.result.closed_form
-        assert form is not None
-        own = np.broadcast_to(np.minimum(form.tail_df, form.own_df), len(form.location))
-        places = np.concatenate([*self._positions.values()])
-        return float(own[places[places < len(own)]].min(initial=np.inf))
+        """The fewest degrees of freedom among its parts."""
+        return float(self.points.delta_method.degrees_of_freedom(self._errors.T).min())
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:

@@ -27,6 +27,7 @@ from pmlcore.model.risk_blocks import RiskBlocks
 from pmlcore.model.terms import Dense, Term
 from pmlcore.model.terms.fixed import Fixed
 
+MOST_CONTRASTED = 300  # coefficients, for any contrast to have its own degrees of freedom
 STEP = 1e-4
 VANISHED = 4.0  # the variance of a log sd whose estimate is all but zero
 LEAST_SPARE = 2.0  # the degrees of freedom that must be left for the noise
@@ -75,7 +76,7 @@ def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
     root = free(np.vstack([steps[:, model.index.point], inner.T[inner.any(axis=0)]])).T
     form = ClosedForm(model.layout.unconstrain(estimate), root)
     if model.family.linear:
-        form = replace(form, own_df=_satterthwaite(joint, marginal, mode))
+        form = _with_satterthwaite(form, joint, marginal, mode)
     result = Result(
         method, estimate[None, None], estimate, form, checks=(mode.check,), advice=ADVICE
     )
@@ -199,23 +200,32 @@ def _joint_draws(model: Model, peak: Peak, steps: np.ndarray, settings: Settings
     return draws
 
 
-def _satterthwaite(
-    joint: LaplaceMarginal, marginal: LaplaceMarginal, mode: MarginalMode
-) -> np.ndarray:
+def _with_satterthwaite(
+    form: ClosedForm, joint: LaplaceMarginal, marginal: LaplaceMarginal, mode: MarginalMode
+) -> ClosedForm:
     """Degrees of freedom 2 v^2 / var(v), for each variance v (Giesbrecht and Burns 1985)."""
     model, state = joint.model, mode.peak.state
     varied = (marginal.outer >= model.coefficients) & ~mode.open_ended
     listed = model.layout.family_parameters(model.family).start
-    weights = model.coordinates.basis[:listed]
+    weights, whole = model.coordinates.basis[:listed], listed <= MOST_CONTRASTED
 
-    def log_variances(position: int, step: float) -> np.ndarray:
+    def covariance(position: int, step: float) -> np.ndarray:
+        """Of many coefficients, only the variances."""
         peak = joint.peak(state + step * (np.arange(len(state)) == position))
         root = weights @ joint.covariance_root(peak, positions(model.index.coefficients))
-        return np.log(np.vecdot(root, root))
+        return root @ root.T if whole else np.vecdot(root, root)
 
-    rises = [log_variances(j, STEP) - log_variances(j, -STEP) for j in marginal.outer[varied]]
-    slopes = np.array(rises) / (2 * STEP)
-    spread = np.sum(slopes * (mode.covariance[np.ix_(varied, varied)] @ slopes), axis=0)
+    ahead, behind = (
+        np.array([covariance(j, x) for j in marginal.outer[varied]]) for x in (STEP, -STEP)
+    )
+    scales = np.linalg.cholesky(mode.covariance[np.ix_(varied, varied)])
+    errors, variances = (
+        np.tensordot(scales.T, (ahead - behind) / (2 * STEP), 1),
+        (ahead[0] + behind[0]) / 2,
+    )
+    shares = errors.diagonal(0, 1, 2) / variances.diagonal() if whole else errors / variances
     df = np.full(len(model.layout.positive), np.inf)
-    df[:listed] = np.clip(2 / np.maximum(spread, 1e-12), 1, model.rows.observations)
-    return df
+    df[:listed] = np.clip(
+        2 / np.maximum(np.sum(shares**2, axis=0), 1e-12), 1, model.rows.observations
+    )
+    return replace(form, own_df=df, covariance_errors=errors if whole else np.zeros(0))

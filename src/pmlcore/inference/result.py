@@ -73,8 +73,9 @@ class ClosedForm:
     z is standard normal if `df` is infinite. Otherwise the model is linear, and log sigma's
     row in `root` is zero: sigma^2 ~ df s^2 / chi^2(df), where log s is its location,
     and z has sd sigma / s, so that each coefficient is a Student t. For a linear mixed model,
-    `own_df` gives each parameter the degrees of freedom of its interval. Under a survey's
-    design z is a Student t with `design_df`.
+    `own_df` gives each parameter the degrees of freedom of its interval, and `covariance_errors`
+    has what each independent error of the scales adds to the coefficients' covariance. Under a
+    survey's design z is a Student t with `design_df`.
     """
 
     location: np.ndarray
@@ -82,6 +83,7 @@ class ClosedForm:
     df: float = np.inf
     own_df: np.ndarray | float = np.inf
     design_df: float = np.inf
+    covariance_errors: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     @property
     def tail_df(self) -> float:

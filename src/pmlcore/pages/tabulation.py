@@ -19,6 +19,7 @@ SYNONYMS = {
 LEAST_P = 0.001
 # One variable of a coefficient's name, with any level, as in sex[T.male]:log(dose).
 VARIABLE = re.compile(r"(?P<name>(?:[^:(\[]|\(.*?\))+)(?:\[(?:T\.)?(?P<level>.*?)\])?(?::(?! )|$)")
+GROUP_SCALE = re.compile(r"(sd|cor)\((.*)\)")
 
 Labels = Mapping[str, str]
 
@@ -142,6 +143,12 @@ def _labelled(name: str, labels: Labels) -> str:
     """A row's own label, or one made from those of its variables."""
     if name in labels:
         return labels[name]
+    if scale := GROUP_SCALE.fullmatch(name):
+        inner = (
+            _labelled(x, labels) if k % 2 == 0 else x
+            for k, x in enumerate(re.split(r"(, | \| )", scale[2]))
+        )
+        return f"{scale[1]}({''.join(inner)})"
     parts = [*VARIABLE.finditer(name)]
     if not any(part["name"].strip() in labels or part[0].rstrip(":") in labels for part in parts):
         return name

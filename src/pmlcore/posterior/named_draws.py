@@ -1,5 +1,6 @@
 """A fit's draws, by the names that its summary uses."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from pmlcore.model import Layout
 class NamedDraws(dict[str, np.ndarray]):
     """It lists the layout's keys, and also answers to the name of a term or of a summary's row.
 
-    A key comes first, so a column that is called beta is reached in backticks.
+    A term with several coefficients has them on a last axis. A key comes first, so a column that
+    is called beta is reached in backticks.
     """
 
-    def __init__(self, layout: Layout, values: np.ndarray) -> None:
+    def __init__(self, layout: Layout, values: np.ndarray, terms: Mapping[str, list[int]]) -> None:
         super().__init__(layout.split(values))
-        self._layout, self._values = layout, values
+        self._layout, self._values, self._terms = layout, values, terms
 
     def __missing__(self, name: str) -> np.ndarray:
         if (found := self._find(name)) is None:
@@ -39,4 +41,6 @@ class NamedDraws(dict[str, np.ndarray]):
                 return self._values[..., self._layout.listed.start + names.index(spelling)]
             if spelling in terms:  # It has a coefficient for each class.
                 return self["beta"][..., terms.index(spelling)]
+            if places := [k for k in self._terms.get(spelling, ()) if k < self._values.shape[-1]]:
+                return self._values[..., places]
         return None

@@ -20,7 +20,6 @@ from pmlcore.model.rows import refuse_partitions
 from pmlcore.posterior.baseline import MOST_STRATA, draw_baseline, require_few_strata
 from pmlcore.posterior.follow_up import FollowUp
 from pmlcore.posterior.groups import GroupDraws, group_effects
-from pmlcore.posterior.named_draws import NamedDraws
 from pmlcore.posterior.profile import Profile
 from pmlcore.posterior.provenance import Provenance
 from pmlcore.posterior.specification import Specification
@@ -133,13 +132,8 @@ class Posterior:
 
     @property
     def draws(self) -> dict[str, np.ndarray]:
-        """Arrays (chain, draw, ...) by name. A closed form gives independent draws from itself.
-
-        "basis" holds the smooths' penalized coefficients, which `summary()` leaves out. A term,
-        or any name in `summary()`, gives its own draws too, as in `draws["age"]`. If a column has
-        the name of one of the keys, such as "beta" or "sigma", put it in backticks.
-        """
-        return NamedDraws(self.layout, self.result.values)
+        """Arrays (chain, draw, ...) by the layout's keys."""
+        return self.layout.split(self.result.values)
 
     @cached_property
     def groups(self) -> tuple[GroupDraws, ...]:

@@ -14,13 +14,14 @@ from scipy import special
 
 from pmlcore.diagnostics import diagnose_chains
 from pmlcore.errors import listing
-from pmlcore.inference import ClosedForm
 from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
+from pmlcore.posterior.delta_method import STEP, DeltaMethod
 from pmlcore.posterior.groups import MEAN
 from pmlcore.posterior.summary import COLUMNS, tails
+from pmlcore.prediction.approximation import Approximation, Effort, least_rows
 from pmlcore.prediction.draws import paired_values
-from pmlcore.prediction.measuring import Effort, Measurement, Quantities, cost, least_rows
+from pmlcore.prediction.measuring import Measurement, Quantities, WeightedRows, cost
 from pmlcore.prediction.outlying import fenced
 from pmlcore.prediction.pieces import ExpandedPoints
 from pmlcore.prediction.quantities import Of, Quantity
@@ -30,7 +31,6 @@ REPORT = Effort(5e7, 0.08, draws=4000)  # Words and figures need fewer digits th
 # Quantities that cost this much take a sample of their own, lest the others get few rows.
 WIDE = 40
 LEAST_DRAWS = 200  # With many small groups it is the draws that are thinned to meet the budget.
-DELTA = 1e-2  # of a standard error, to take a derivative
 # A quantity is undetermined if it moves by this many sds while no row's prediction does.
 SLACK = 1e-3
 CELLS = 2**21  # quantities x points that are summarized at once
@@ -51,7 +51,7 @@ def average(
 ) -> pd.DataFrame:
     """The `Averages.table` of the training rows or some others, with 95% intervals."""
     over = over or Subgroups.training(fit)
-    return Averages.of(fit, wanted, over, groups, effort, of).table(0.95)
+    return Averages.for_table(fit, wanted, over, groups, effort, of).table(0.95)
 
 
 def why_undetermined(fit: Posterior) -> str:
@@ -66,14 +66,14 @@ def why_undetermined(fit: Posterior) -> str:
 class Averages:
     """The `wanted` quantities in each subgroup, and in that for each of the `outcomes`.
 
-    They are found `at` the estimate, and then at draws or at the delta method's steps in a `form`.
+    They are found `at` the estimate, and then at draws or at the points of the `delta` method.
     """
 
     at: ExpandedPoints
     wanted: Sequence[Quantities]
     over: Subgroups
     effort: Effort
-    form: ClosedForm | None = None
+    delta: DeltaMethod | None = None
 
     @classmethod
     def over_draws(
@@ -101,7 +101,7 @@ class Averages:
         return cls(replace(at, points=points, chosen=np.append(MEAN, chosen)), wanted, over, effort)
 
     @classmethod
-    def of(
+    def for_table(
         cls,
         fit: Posterior,
         wanted: Sequence[Quantities],
@@ -113,24 +113,19 @@ class Averages:
         """By the delta method, if the fit's closed form holds all that they depend on."""
         drawn, form = cls.over_draws(fit, wanted, over, groups, effort, of), fit.result.closed_form
         is_closed = fit.result.estimate is not None or fit.family.linear
-        needs_baseline = (
-            fit.family.has_baseline and of != "link"
-        )  # That is known only at the draws.
-        if not (form and is_closed) or needs_baseline or drawn._depend_on_effects():
+        needs_draws = fit.family.has_baseline and of != "link"  # The baseline has no closed form.
+        if not (form and is_closed) or needs_draws or drawn._depend_on_effects():
             return drawn
-        steps = DELTA * form.root.T
-        points = fit.layout.constrain(form.location + np.vstack([steps, -steps]))
-        at = replace(
-            drawn.at, points=np.vstack([fit.centre, points]), chosen=np.full(1 + len(points), MEAN)
-        )
-        return replace(drawn, at=at, form=form)
+        delta = DeltaMethod(form, fit.layout)
+        points = np.vstack([fit.centre, delta.points])
+        at = replace(drawn.at, points=points, chosen=np.full(len(points), MEAN))
+        return replace(drawn, at=at, delta=delta)
 
     @property
     def names(self) -> list[str]:
         """Those of one subgroup's quantities."""
-        return [name for each in self.wanted for name in each.names] * max(
-            1, len(self.at.quantity.classes)
-        )
+        classes = len(self.at.quantity.classes) or 1
+        return classes * [name for each in self.wanted for name in each.names]
 
     def values(self) -> Iterator[np.ndarray]:
         """(point, quantity) for a few subgroups at a time. What no rows determine is NaN."""
@@ -157,9 +152,10 @@ class Averages:
         fit, centre, around, ends = self.at.fit, values[0], values[1:], tails(level)
         form = fit.result.closed_form
         with np.errstate(all="ignore"):
-            if self.form:
-                error, df = _delta_method(self.form, around)
-                table = _wald(fit, centre, error, df, ends, ratios)
+            if self.delta:
+                errors = self.delta.errors(around)
+                error, df = np.linalg.norm(errors, axis=0), self.delta.degrees_of_freedom(errors)
+                table = self._wald(centre, error, df, ends, ratios)
             else:
                 error, df = around.std(axis=0, ddof=1), np.array(form.tail_df if form else np.inf)
                 table = self._of_draws(np.exp(values) if ratios else values, ends, ratios, checked)
@@ -167,6 +163,24 @@ class Averages:
                 table["p_value"] = 2 * special.stdtr(df, -np.abs(centre / error))
         table[np.isnan(values).any(axis=0)] = np.nan
         return table
+
+    def _wald(
+        self, centre: np.ndarray, error: np.ndarray, df: np.ndarray, ends: np.ndarray, ratios: bool
+    ) -> pd.DataFrame:
+        """A prediction's interval keeps within its bounds. A linear model's posterior is exact."""
+        quantity, steps = self.at.quantity, special.stdtrit(df, ends[:, None]) * error
+        interval, plain = centre + steps, all(each.are_predictions for each in self.wanted)
+        if plain and quantity.is_probability:
+            interval = special.expit(
+                special.logit(centre) + np.nan_to_num(steps / (centre * (1 - centre)))
+            )
+        elif plain and (quantity.is_exponential or quantity.is_parameter):
+            interval = centre * np.exp(steps / centre)
+        if self.at.fit.result.estimate is None:  # It reports the sd of its Student t.
+            error = error / np.sqrt(np.maximum(1 - 2 / df, 0))
+        if ratios:
+            centre, error, interval = np.exp(centre), np.exp(centre) * error, np.exp(interval)
+        return pd.DataFrame(np.transpose([centre, error, *interval]), columns=COLUMNS)
 
     def _of_draws(
         self, values: np.ndarray, ends: np.ndarray, ratios: bool, checked: bool
@@ -188,12 +202,15 @@ class Averages:
         if not len(members):
             return np.full((len(self.at.points), len(self.names)), np.nan)
         sets = [[*run] for _, run in groupby(self.wanted, lambda each: each.cost >= WIDE)]
-        values = np.concatenate(
-            [Measurement(self.at, x, self.over, members).within(self.effort) for x in sets]
-        )
+        parts = (Approximation(self._measurement(x, members), self.at, self.effort) for x in sets)
+        values = np.concatenate([part.values() for part in parts])
         if len(self.at.fit.redundancy.dropped):
             values[self._undetermined(members, values)] = np.nan
         return values.T.reshape(len(self.at.points), -1)
+
+    def _measurement(self, wanted: Sequence[Quantities], members: np.ndarray) -> Measurement:
+        weights = self.over.weights[members]
+        return Measurement(wanted, self.over.inputs, WeightedRows(members, weights / weights.sum()))
 
     def _depend_on_effects(self) -> bool:
         """Whether the quantities change with the draws of the rows' own groups' effects."""
@@ -203,7 +220,7 @@ class Averages:
             return True
         pair = replace(self.at.some([0, 0]), chosen=np.array([MEAN, 0]))
         own = max(self.over.members, key=len)
-        before, after = Measurement(pair, self.wanted, self.over, own).exact().T
+        before, after = self._measurement(self.wanted, own).exact(pair).T
         return not np.allclose(before, after, rtol=1e-7, atol=0, equal_nan=True)
 
     def _undetermined(self, members: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -213,8 +230,8 @@ class Averages:
         """
         pair = replace(self.at.some([0, 0]), moves=np.outer(self._null_move(members), [0, 1]))
         with np.errstate(over="ignore", invalid="ignore"):
-            found = Measurement(pair, self.wanted, self.over, members).exact()
-            sds = np.nan_to_num(values.std(axis=-1) / (DELTA if self.form else 1), posinf=0)
+            found = self._measurement(self.wanted, members).exact(pair)
+            sds = np.nan_to_num(values.std(axis=-1) / (STEP if self.delta else 1), posinf=0)
             before, after = found[..., 0], found[..., 1]
             return ~(np.abs(after - before) <= SLACK * sds + 1e-7 * np.abs(before))
 
@@ -226,39 +243,8 @@ class Averages:
         steps = np.random.default_rng(0).uniform(1, 2, len(spans)) / np.where(spans > 0, spans, 1)
         if not (fit.family.ratio or fit.family.scores):  # Then eta is in the response's units.
             beta = np.array(self.at.coefficients[0], ndmin=3, copy=None)[0]
-            error = (np.asarray(X[members[:1]]) @ beta).std() / (DELTA if self.form else 1)
+            error = (np.asarray(X[members[:1]]) @ beta).std() / (STEP if self.delta else 1)
             steps[fit.encoder.owners[redundancy.dropped] == 0] *= np.sqrt(fit.rows) * error or 1
         move = redundancy.expand(-redundancy.recipes @ steps)
         move[redundancy.dropped] = steps
         return move
-
-
-def _delta_method(form: ClosedForm, around: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Standard errors, and degrees of freedom to which each parameter adds by its part in those."""
-    ahead, behind = np.split(around, 2)
-    rates = np.nan_to_num(ahead - behind) / (2 * DELTA)
-    error, df = np.linalg.norm(rates, axis=0), np.full(around.shape[1], form.tail_df)
-    if np.isfinite(form.own_df).any():
-        sds = np.linalg.norm(form.root, axis=1, keepdims=True)
-        parts = np.linalg.lstsq((form.root / np.where(sds > 0, sds, 1)).T, rates)[0] ** 2
-        inverse = np.broadcast_to(1 / form.own_df, len(parts)) @ parts / parts.sum(axis=0)
-        df = np.fmin(df, 1 / inverse)
-    return error, df
-
-
-def _wald(
-    fit: Posterior,
-    centre: np.ndarray,
-    error: np.ndarray,
-    df: np.ndarray,
-    ends: np.ndarray,
-    ratios: bool,
-) -> pd.DataFrame:
-    """Exact for a linear model, whose posterior reports the sd of its Student t."""
-    lower, upper = centre + special.stdtrit(df, ends[:, None]) * error
-    if fit.result.estimate is None:
-        error = error / np.sqrt(np.maximum(1 - 2 / df, 0))
-    if ratios:
-        centre, lower, upper = np.exp([centre, lower, upper])
-        error = centre * error
-    return pd.DataFrame(np.transpose([centre, error, lower, upper]), columns=COLUMNS)

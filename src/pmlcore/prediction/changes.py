@@ -12,10 +12,11 @@ from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.record import own_stream
 from pmlcore.posterior.training import has_events_in_exposure
+from pmlcore.prediction.approximation import Effort
 from pmlcore.prediction.averages import REPORT, average, outcomes
 from pmlcore.prediction.comparisons import between_levels, difference, slopes
 from pmlcore.prediction.contrasts import Contrast, of_step, switches
-from pmlcore.prediction.measuring import Effort, Quantities
+from pmlcore.prediction.measuring import Quantities
 from pmlcore.prediction.population import default_groups
 from pmlcore.prediction.quantities import Of
 from pmlcore.prediction.subgroups import Subgroups

@@ -31,13 +31,15 @@ SCALES = {
     "ratio": Scale(np.log, lambda mean: np.where(mean > 0, 1 / mean, np.nan), "/"),
     "odds_ratio": Scale(logit, lambda mean: 1 / (mean * (1 - mean)), "/"),
 }
-AS_THEY_ARE = Quantities([""], AveragedRows.mean, cost=1)
+AS_THEY_ARE = Quantities([""], AveragedRows.mean, cost=1, are_predictions=True)
 
 
 def predictions(variable: Variable, grid: np.ndarray) -> Quantities:
     """The means if every row had each of some values in turn."""
     names = [variable.name] * len(grid)
-    return Quantities(names, lambda rows: rows.means_at(variable, grid), cost=1 + len(grid))
+    return Quantities(
+        names, lambda rows: rows.means_at(variable, grid), cost=1 + len(grid), are_predictions=True
+    )
 
 
 def slopes(variables: Sequence[Variable], scale: Scale = DIFFERENCE) -> Quantities:
@@ -93,4 +95,6 @@ def between_levels(
         linked = scale.link(means)
         return (linked[after] - linked[before]) / per
 
-    return replace(predictions(variable, variable.levels), names=names, compare=compare)
+    return replace(
+        predictions(variable, variable.levels), names=names, compare=compare, are_predictions=False
+    )

@@ -13,7 +13,9 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.errors import FitWarning, ModelError, listing, shown, suggestion
+from pmlcore.formula.expressions import Call
 from pmlcore.posterior import Posterior
+from pmlcore.prediction.approximation import Effort
 from pmlcore.prediction.averages import Averages, outcomes, why_undetermined
 from pmlcore.prediction.comparisons import (
     DIFFERENCE,
@@ -23,15 +25,15 @@ from pmlcore.prediction.comparisons import (
     slopes,
     step_slope,
 )
-from pmlcore.prediction.measuring import Effort
 from pmlcore.prediction.population import default_groups, require_choice
 from pmlcore.prediction.quantities import Of, Quantity, Timed
 from pmlcore.prediction.rows import Given, ordered_index
-from pmlcore.prediction.subgroups import Subgroups, as_list
+from pmlcore.prediction.subgroups import WEIGHING, Subgroups, as_list
 from pmlcore.prediction.survival import require_average, usual_time
 from pmlcore.prediction.variables import Variable, variables_of
 
-EFFORT = Effort(4e8, 0.02)
+EFFORT = Effort(4e8, 0.02, persists=True)
+NO_ORIGIN = "log", "log2", "log10", "log1p", "scale", "center"  # of a transformed response
 MOST_PAIRED = 100  # levels
 
 
@@ -58,16 +60,23 @@ def effects(
     given: Given = None,
 ) -> pd.DataFrame:
     """The mean slope of each number, and each level's mean difference from its reference."""
-    require_choice(groups := _groups(fit, by) if question.groups is None else question.groups)
+    if isinstance(level, str | list):
+        raise ModelError(f"Name the variables, as in effects(variables={shown(level)}).")
+    settings = _settings(fit, at)
+    require_choice(
+        groups := _groups(fit, [*as_list(by), *settings[0]])
+        if question.groups is None
+        else question.groups
+    )
     quantities = _quantities(fit, question)
-    scale = _scale(question.scale, quantities[0])
+    scale = _scale(fit, question.scale, quantities[0])
     if data is not None:
-        over = Subgroups.of(fit, data, groups, by, weights, given)
+        over = Subgroups.of(fit, data, groups, by, weights, given, weighing=(*WEIGHING, "trials"))
     elif given:
         raise ModelError(f"There is no option `{next(iter(given))}` for the training rows.")
     else:
         over = Subgroups.training(fit, by, weights)
-    tables, settings = [], _settings(fit, at)
+    tables = []
     for values in settings:
         own = over.with_values(fit, groups, values) if values else over
         parts = (_table(fit, question, each.of, own, groups, scale, level) for each in quantities)
@@ -78,10 +87,10 @@ def effects(
     return table
 
 
-def _groups(fit: Posterior, by: Any) -> str:
+def _groups(fit: Posterior, columns: list[Any]) -> str:
     """An effect in each of a grouping's levels is that in the level's own group."""
     groupings = {name for term in fit.encoder.groups for name in term.labels}
-    named = {each for each in as_list(by) if isinstance(each, str)}
+    named = {each if isinstance(each, str) else getattr(each, "name", None) for each in columns}
     return "own" if named & groupings else default_groups(fit)
 
 
@@ -97,13 +106,24 @@ def _quantities(fit: Posterior, question: Question) -> list[Quantity]:
     return each_class if by_class and question.scale != "difference" else asked + each_class
 
 
-def _scale(name: str, quantity: Quantity) -> Scale:
+def _scale(fit: Posterior, name: str, quantity: Quantity) -> Scale:
     if not isinstance(name, str) or name not in SCALES:
         raise ModelError(f"`scale` cannot be {shown(name)}. {suggestion(name, SCALES)}")
     if name == "odds_ratio" and not quantity.is_probability:
         raise ModelError('Only a probability has odds, and this is none. Use scale="ratio".')
     if name == "ratio" and quantity.of == "link":
         raise ModelError("A linear predictor has no ratios. Leave out `scale`, or `of`.")
+    response = fit.encoder.parsed and fit.encoder.parsed.response
+    if (
+        name == "ratio"
+        and isinstance(response, Call)
+        and response.function in NO_ORIGIN
+        and not quantity.is_parameter
+    ):
+        raise ModelError(
+            f"A ratio of means of {response.name} would depend on the units. For ratios, fit the "
+            'plain response with family="lognormal" or "gamma".'
+        )
     return SCALES[name]
 
 
@@ -117,7 +137,7 @@ def _settings(fit: Posterior, at: Mapping[str, Any] | None) -> list[dict[str, An
         if name not in fit.encoder.predictors:
             hint = suggestion(name, fit.encoder.predictors)
             raise ModelError(f"`at` names {shown(name)}, which is no predictor. {hint}")
-    each = [[*values] if np.ndim(values) else [values] for values in at.values()]
+    each = [[*values] if pd.api.types.is_list_like(values) else [values] for values in at.values()]
     if not all(each):
         raise ModelError("`at` needs at least one value for each of its columns.")
     return [dict(zip(at, values, strict=True)) for values in product(*each)]
@@ -142,7 +162,7 @@ def _table(
         for v in others
     ]
     owners = sloped + [v for v, each in zip(others, wanted, strict=True) for _ in each.names]
-    averages = Averages.of(fit, [slopes(sloped, scale), *wanted], over, groups, EFFORT, of)
+    averages = Averages.for_table(fit, [slopes(sloped, scale), *wanted], over, groups, EFFORT, of)
     table = averages.table(level, ratios=scale is not DIFFERENCE, checked=True)
     classes, subgroups = outcomes(fit, of), len(over.members)
     each = product(range(subgroups), classes, owners)

@@ -48,10 +48,16 @@ def _is_power(part: Expression) -> bool:
     return part.function == "poly" and part.options.get("degree", 1) > 1
 
 
-def novelties(fit: Posterior, rows: Rows, own_groups: bool = True) -> list[Warning]:
-    """A warning for each way. Groups do not count unless the rows are to have their own."""
+def novelties(
+    fit: Posterior, rows: Rows, own_groups: bool = True, averaged: bool = False
+) -> list[Warning]:
+    """A warning for each way. Groups do not count unless the rows are to have their own.
+
+    Nor does a mix that no training row had, if the rows are `averaged`: that average is NaN.
+    """
     groups = _new_groups(fit, rows) if own_groups else ()
-    return [*_undetermined(fit, rows), *_beyond_ranges(fit, rows), *groups]
+    mixes = () if averaged else _undetermined(fit, rows)
+    return [*mixes, *_beyond_ranges(fit, rows), *groups]
 
 
 def _undetermined(fit: Posterior, rows: Rows) -> Iterator[Warning]:

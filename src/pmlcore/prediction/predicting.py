@@ -119,7 +119,10 @@ def _at_times(
 
 def _require_outcome(family: Family) -> None:
     if family.linear_predictors:
-        raise ModelError("Classes without an order have no interval. Use predict_proba.")
+        raise ModelError(
+            "Classes without an order are no numbers, and have no interval. Use predict_proba, "
+            'or of="probability".'
+        )
     if family.has_baseline:
         raise ModelError(
             "A cox fit knows nothing past the last follow-up, and so has no mean time and no "

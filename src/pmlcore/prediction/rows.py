@@ -14,17 +14,19 @@ from pmlcore.design.completions import Completions
 from pmlcore.design.groups import NEW
 from pmlcore.posterior import Posterior
 from pmlcore.prediction.novelty import novelties
-from pmlcore.prediction.population import regrouped, require_choice
+from pmlcore.prediction.population import POOL, regrouped, require_choice
 
 Given = Mapping[str, Any] | None  # numbers for the new rows' offset or trials
 Work = Callable[..., np.ndarray | pd.DataFrame]  # of a fit and some `DesignRows`
 
 
-def encode_whole(fit: Posterior, data: Any, groups: str, **needs: Any) -> Rows:
+def encode_whole(
+    fit: Posterior, data: Any, groups: str, averaged: bool = False, **needs: Any
+) -> Rows:
     """The complete rows, with warnings for those that go beyond the training rows."""
     require_choice(groups)
     rows = fit.encoder.encode(data, grouped=groups == "own", **needs)
-    for warning in novelties(fit, rows, own_groups=groups == "own"):
+    for warning in novelties(fit, rows, own_groups=groups == "own", averaged=averaged):
         warnings.warn(warning, stacklevel=6)
     formula, layout = fit.encoder.parsed, fit.encoder.layout
     if not (formula and formula.filled and layout and rows.table and fit.joint):
@@ -68,13 +70,18 @@ def encode(fit: Posterior, data: Any, groups: str, **needs: Any) -> Rows:
 
 
 def apart(fit: Posterior, rows: Rows, groups: str) -> DesignRows:
-    """The rows' inputs, in which each new level that they name has an effect of its own."""
+    """The rows' inputs, in which each new level that they name has an effect of its own.
+
+    That follows from its label, so that it is the same in every call.
+    """
     if groups != "own" or rows.table is None:
         return rows.inputs
-    terms = (
-        replace(own, new_levels=term.numbered(rows.table)) if (own.codes == NEW).any() else own
-        for term, own in zip(fit.encoder.groups, rows.inputs.groups, strict=True)
-    )
+    terms = list(rows.inputs.groups)
+    for k, term in enumerate(fit.encoder.groups):
+        if (terms[k].codes == NEW).any():
+            labels = pd.DataFrame({name: rows.table.column(name) for name in term.labels})
+            hashes = pd.util.hash_pandas_object(labels.astype(str), index=False).to_numpy()
+            terms[k] = replace(terms[k], new_levels=hashes % POOL)
     return replace(rows.inputs, groups=tuple(terms))
 
 

@@ -9,30 +9,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from pmlcore.design import DesignRows
 from pmlcore.errors import DataError, FitWarning, ModelError, listing
 from pmlcore.io.partitions import is_partitioned
 from pmlcore.memory import memory_bytes
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.record import own_stream
 from pmlcore.posterior.summary import COLUMNS, tails
+from pmlcore.prediction.approximation import Effort
 from pmlcore.prediction.averages import Averages, why_undetermined
 from pmlcore.prediction.comparisons import AS_THEY_ARE
-from pmlcore.prediction.draws import CELLS, PosteriorDraws
+from pmlcore.prediction.draws import PosteriorDraws
 from pmlcore.prediction.intervals import class_probabilities
 from pmlcore.prediction.link import for_link
-from pmlcore.prediction.measuring import Effort
+from pmlcore.prediction.outcomes import each_outcome, mean_outcomes
 from pmlcore.prediction.outlying import describe_draws
-from pmlcore.prediction.population import regrouped
 from pmlcore.prediction.predicting import asked, asked_times
 from pmlcore.prediction.quantities import Quantity, Timed
 from pmlcore.prediction.rows import Given, apart, encode, on_all_rows, stacked
 from pmlcore.prediction.subgroups import Subgroups
 from pmlcore.prediction.survival import require_average, warn_of_tails, within_follow_up
 
-EFFORT = Effort(np.inf, 0.02)
+EFFORT = Effort(np.inf, 0.02, persists=True)
 COPIES = 3  # of the draws that are in memory as their table is made
 
 
@@ -58,12 +56,9 @@ def predict_by(
     def table(quantity: Quantity) -> np.ndarray:
         rows = _ready(fit, quantity, over)
         if quantity.of == "outcome":
-            return describe_draws(_mean_outcomes(fit, rows, groups), ends)
-        averages = Averages.of(fit, [AS_THEY_ARE], rows, groups, EFFORT, quantity.of)
-        found = averages.table(level)[COLUMNS].to_numpy(copy=True)
-        if quantity.is_probability or quantity.is_exponential:  # Wald's interval knows no bounds.
-            found[:, 2:] = found[:, 2:].clip(0, 1 if quantity.is_probability else None)
-        return found
+            return describe_draws(mean_outcomes(fit, rows, groups), ends)
+        averages = Averages.for_table(fit, [AS_THEY_ARE], rows, groups, EFFORT, quantity.of)
+        return averages.table(level)[COLUMNS].to_numpy()
 
     return _by_subgroup(fit, [*map(table, quantities)], over, kinds, COLUMNS)
 
@@ -84,7 +79,7 @@ def predict_draws(
     def values(quantity: Quantity) -> np.ndarray:
         rows = _ready(fit, quantity, over)
         if quantity.of == "outcome":
-            return _mean_outcomes(fit, rows, groups)
+            return mean_outcomes(fit, rows, groups)
         averages = Averages.over_draws(fit, [AS_THEY_ARE], rows, groups, EFFORT, quantity.of)
         return np.hstack([*averages.values()])[1:].T
 
@@ -173,34 +168,8 @@ def _each_row(
     if of in ("mean", "median", "outcome") and not fit.family.has_baseline:
         warn_of_tails(fit, rows, of)
     if of == "outcome":
-        return _outcomes(draws, rows, groups, sparse.eye_array(len(rows), format="csc"))
+        return each_outcome(fit, rows, groups)
     return every(for_link(fit, rows) if of == "link" else rows)
-
-
-def _mean_outcomes(fit: Posterior, over: Subgroups, groups: str) -> np.ndarray:
-    """(subgroup, draw)."""
-    sizes, rows = [*map(len, over.members)], np.concatenate(over.members)
-    shape = len(sizes), len(over.weights)
-    weights = sparse.csr_array((over.weights[rows], rows, np.cumsum([0, *sizes])), shape)
-    inputs = regrouped(fit.kept_columns(over.inputs), groups)
-    sums = _outcomes(PosteriorDraws(fit, plug_in=False), inputs, groups, weights.tocsc())
-    with np.errstate(invalid="ignore"):
-        return sums / weights.sum(axis=1)[:, None]
-
-
-def _outcomes(
-    draws: PosteriorDraws, rows: DesignRows, groups: str, weights: sparse.csc_array
-) -> np.ndarray:
-    """Weighted sums of independent outcomes. In the population each row has a new group."""
-    if groups == "population":
-        terms = (replace(term, new_levels=np.arange(len(rows))) for term in rows.groups)
-        rows = replace(rows, groups=tuple(terms))
-    rng, count = own_stream(draws.fit, "outcomes"), len(draws.values)
-    sums, size = np.zeros((weights.shape[0], count)), max(16, CELLS // count)
-    for some in (slice(start, start + size) for start in range(0, len(rows), size)):
-        used = np.unique(weights[:, some].indices)
-        sums[used] += weights[:, some][used] @ draws.over_draws(rows[some]).simulate(rng, count)
-    return sums
 
 
 def _require_room(columns: int, draws: int) -> None:

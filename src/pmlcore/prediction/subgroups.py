@@ -1,7 +1,7 @@
 """The rows that an average is over: their weights, and the subgroups that they fall into."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -48,7 +48,11 @@ class Subgroups:
     @classmethod
     def training(cls, fit: Posterior, by: Any = None, weights: Any = None) -> Self:
         """The training rows, which by default count as they did in the fit."""
-        design = fit.training_rows("an average over them")
+        if (design := fit.design) is None:
+            raise DataError(
+                "This fit holds none of its rows. Give some to average over, as in "
+                "effects(data=table), or load a saved fit with pml.load(path, data=...)."
+            )
         inputs = design.inputs if fit.family.has_baseline else replace(design.inputs, known=None)
 
         def column(given: Any, what: str) -> pd.Series:
@@ -81,6 +85,7 @@ class Subgroups:
         weights: Any,
         given: Given,
         known: bool = False,
+        weighing: Collection[str] = WEIGHING,
     ) -> Self:
         """The complete rows of a table. `groups` is as in `predict`."""
         if is_partitioned(data):
@@ -88,7 +93,7 @@ class Subgroups:
                 "An average needs its rows in memory. Give a sample of the partitioned table, or "
                 "its distinct rows with their counts as `weights`."
             )
-        rows = encode_whole(fit, data, groups, known=known, given=given)
+        rows = encode_whole(fit, data, groups, averaged=not known, known=known, given=given)
         if not rows.complete.any():
             raise DataError("No row has all the predictors, so there is nothing to average.")
         if not rows.complete.all():
@@ -106,7 +111,7 @@ class Subgroups:
             return _beside(given, rows.index, what)[rows.complete]
 
         shares = (
-            _own_weights(fit, data, rows)
+            _own_weights(fit, data, rows, weighing)
             if weights is None
             else _weights(column(weights, "weights"))
         )
@@ -121,7 +126,7 @@ class Subgroups:
     def with_values(self, fit: Posterior, groups: str, values: Mapping[str, Any]) -> Self:
         """The same subgroups, if every row had these values in some columns."""
         table = pd.DataFrame(dict(self.table.columns), self.table.labels, copy=False)
-        rows = encode_whole(fit, table.assign(**values), groups)
+        rows = encode_whole(fit, table.assign(**values), groups, averaged=True)
         if not rows.complete.all():
             raise ModelError(f"`at` cannot set a column to a missing value, as in {shown(values)}.")
         return replace(
@@ -129,19 +134,13 @@ class Subgroups:
         )
 
     def sample(self, most: int, rng: np.random.Generator) -> Self:
-        """Rows for which the first subgroup's `stratified` sample stands, unless they are few."""
-        if len(self.members[0]) <= most:
+        """The first subgroup, or if its rows are many, one from each run of equal weight."""
+        if len(members := self.members[0]) <= most:
             return self
-        at, table = self.stratified(self.members[0], most, rng), self.table
-        some = _compact(table.take(at))
-        return type(self)(self.inputs[at], lambda: some, np.ones(most), [np.arange(most)])
-
-    def stratified(self, members: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-        """One row from each of so many runs of equal weight."""
         ends = np.cumsum(self.weights[members])
-        return members[
-            np.searchsorted(ends / ends[-1], (np.arange(count) + rng.random(count)) / count)
-        ]
+        at = members[np.searchsorted(ends / ends[-1], (np.arange(most) + rng.random(most)) / most)]
+        some = _compact(self.table.take(at))
+        return type(self)(self.inputs[at], lambda: some, np.ones(most), [np.arange(most)])
 
 
 def as_list(by: Any) -> list[Any]:
@@ -173,12 +172,12 @@ def _weights(column: pd.Series) -> np.ndarray:
     return values / values.max()
 
 
-def _own_weights(fit: Posterior, data: Any, rows: Rows) -> np.ndarray:
-    """New rows count as the training rows did, if they have the columns for that."""
+def _own_weights(fit: Posterior, data: Any, rows: Rows, roles: Collection[str]) -> np.ndarray:
+    """New rows count by these roles of the fit's, if they have the columns for that."""
     shares = pd.Series(1.0, rows.index[rows.complete])
     for role, expression in fit.encoder.expressions.items() if fit.formula else ():
         needed = columns_of(expression)
-        if role in WEIGHING and {*needed} <= {*column_names(data, **fit.encoder.reading)}:
+        if role in roles and {*needed} <= {*column_names(data, **fit.encoder.reading)}:
             table = as_table(data, needed, **fit.encoder.reading)[rows.complete]
             shares *= role_values({role: expression}, Selection.of(table), {})[role]
     return _weights(shares)
