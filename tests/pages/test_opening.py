@@ -108,7 +108,9 @@ def test_an_interaction_that_averages_to_nothing_is_the_answer(words, crossed, e
     fit = pml.fit(f"y ~ idle + precise * arm{extra}", crossed, method="mle")
     text = words(fit, focus="precise")
     assert "The effect of precise on the predicted y depends on arm" in text
-    found = numbers(r"is \+# \(# to #\) where arm = drug and # \(# to #\) for placebo", text)
+    found = numbers(
+        r"is \+# \(# to #\) where arm = drug and # \(# to #\) where arm = placebo", text
+    )
     slopes = fit.effects(variables="precise", by="arm")[["estimate", "lower", "upper"]]
     assert found == pytest.approx(slopes.to_numpy().ravel(), abs=0.006)
     assert " depends on " in chapter(fit).answer[0].headline

@@ -7,7 +7,7 @@ from pmlcore.io.labels import Label
 from pmlcore.pages.horizon import stated_quantity
 from pmlcore.pages.wording import event_name, predicts_probability, target
 from pmlcore.posterior import Posterior
-from pmlcore.posterior.training import is_binary
+from pmlcore.posterior.training import has_classes, is_binary
 from pmlcore.prediction.averages import outcomes
 from pmlcore.prediction.changes import MOST_LEVELS, clearest_variables
 from pmlcore.prediction.curves import Curves, curves
@@ -84,6 +84,6 @@ def _response(fit: Posterior, of: Of, outcome: Label | None = None) -> str:
         return f"Without the event at {of.time:,.6g}"
     if of != "mean":
         return target(fit, of) if share else of
-    if share:
+    if share and has_classes(fit):
         return f"P({event_name(fit, outcome) if is_binary(fit) or outcome is not None else name})"
-    return name if fit.family.scores or fit.family.log_link else target(fit)
+    return name if has_classes(fit) or fit.family.log_link else target(fit)

@@ -83,10 +83,7 @@ def _at_each(effects: StatedEffects, dependence: Dependence, headline: str) -> s
     if dependence.is_curved:
         text = joined(*(_curve_where(effects, *pair) for pair in stated.items()))
     else:
-        places = [f"where {next(iter(stated))}", *(f"for {x}" for x in [*dependence.stated][1:])]
-        sizes = (
-            f"{signed(effects, c)} {at}" for c, at in zip(stated.values(), places, strict=True)
-        )
+        sizes = (f"{signed(effects, change)} where {place}" for place, change in stated.items())
         words = next(iter(stated.values())).words
         opening = "The change" if headline.startswith(words) else f"For {words}, the change"
         text = f"{opening} is {wording.in_turn(sizes)}."
@@ -215,9 +212,9 @@ def _other_levels(effects: StatedEffects, change: Change) -> str:
             return f"{text}, and none of those differs clearly either."
         by_chance = may_be_chance(change, 1 + len(others))
         return f"{text}{', and this one may stand out by chance' * by_chance}."
-    (level, size), *rest = ((effects.level_of(c), signed(effects, c)) for c in others)
-    parts = [f"For {change.variable.name} = {level} the change is {size}"]
-    return f"{wording.in_turn([*parts, *(f'for {level} {size}' for level, size in rest)])}."
+    name, reference = change.variable.name, change.variable.label(0)
+    sizes = (f"{signed(effects, c)} for {effects.level_of(c)}" for c in others)
+    return f"Against {name} = {reference}, the change is {wording.in_turn(sizes)}."
 
 
 def _other_class(effects: StatedEffects, change: Change) -> str:
@@ -228,7 +225,8 @@ def _other_class(effects: StatedEffects, change: Change) -> str:
         return ""
     rival = max(rivals, key=lambda c: abs(c.estimate))
     verb, sign = ("raises", 1) if rival.estimate > 0 else ("lowers", -1)
-    return f"It {verb} that of {rival.outcome} by {sized(effects, rival, sign)}."
+    which = wording.event_name(effects.fit, rival.outcome)
+    return f"It {verb} that of {which} by {sized(effects, rival, sign)}."
 
 
 def _curve(effects: StatedEffects, span: Span) -> Statement:

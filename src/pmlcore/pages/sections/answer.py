@@ -18,7 +18,7 @@ from pmlcore.report.canvas import WIDE
 from pmlcore.report.digits import interval
 from pmlcore.report.panels import ENDS, intervals
 
-MOST_WORDS = 50
+MOST_WORDS = 70
 GROWTH = 1.1  # of the height of a panel that opens a page
 
 
@@ -100,8 +100,7 @@ def _ranking(effects: StatedEffects) -> list[Figures]:
         )
         for c in shown
     ]
-    words = [c.words if c.outcome is None else f"{c.outcome}: {c.words}" for c in shown]
-    words = [text.replace(" rather than ", " vs ") for text in words]
+    words = [_label(effects, change) for change in shown]
     table = pd.DataFrame(rows, words, ["estimate", "lower", "upper", "clear", "figure"])
     label = (
         f"{'Ratio of' if effects.in_ratios else 'Change in'} the {effects_section.target(effects)}"
@@ -112,6 +111,13 @@ def _ranking(effects: StatedEffects) -> list[Figures]:
         caption = f"A number goes from about its 10th to its 90th percentile. {caption}"
     panel = forests.ranked(table, label + ", in points" * effects.in_points, effects.in_ratios)
     return [Figures([panel], caption)]
+
+
+def _label(effects: StatedEffects, change: Change) -> str:
+    words = change.words.replace(" rather than ", " vs ")
+    if change.outcome is None:
+        return words
+    return f"{words}, on {wording.event_name(effects.fit, change.outcome)}"
 
 
 def _plain_figure(subject: Subject) -> list[Figures]:
