@@ -261,3 +261,12 @@ def test_survival_is_predicted_at_one_time_or_several(command):
     for options in [], ["--time", "soon"], ["--of", "median", "--time", "1"]:
         refused = command("predict", "s", "s.csv", *options)
         assert (refused.status, "--time" in refused.err) == (2, True)
+
+
+def test_the_report_of_a_fit_takes_a_focus(command):
+    rows = pd.DataFrame(np.random.default_rng(1).normal(size=(40, 3)), columns=["y", "x", "z"])
+    rows.to_csv("f.csv", index=False)
+    assert command("fit", "f.csv", "y ~ x + z", "--focus", "z", "--out", "f").status == 0
+    assert "The effect of z on y" in Path("f/report.html").read_text("utf-8")
+    refused = command("fit", "f.csv", "y ~ x + z", "--focus", "z")
+    assert (refused.status, "--out" in refused.err) == (2, True)

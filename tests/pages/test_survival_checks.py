@@ -87,7 +87,7 @@ def test_crossing_hazards_are_named_and_the_remedy_cures_them(words):
     (banner,) = survival_checks.concerns(Subject(fit, {}))
     assert banner.code == "Surv(days, left) ~ x + strata(arm)"
     assert "The fit passed its checks" in words(cured := pml.fit(banner.code, rows, seed=1))
-    assert "See the findings of plain." in words({"plain": fit, "cured": cured})
+    assert "“plain”: The hazards are not proportional." in words({"plain": fit, "cured": cured})
 
 
 def drifting(values, count=1500):

@@ -72,8 +72,8 @@ class StatedEffects:
 
     @cached_property
     def names(self) -> list[str]:
-        """Those of all the variables."""
-        return [variable.name for variable in variables_of(self.fit, self.quantity)]
+        """The columns of all the variables."""
+        return [*{v.absence_of or v.name: None for v in variables_of(self.fit, self.quantity)}]
 
     @cached_property
     def focused(self) -> Variable | None:

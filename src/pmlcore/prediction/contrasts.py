@@ -37,6 +37,8 @@ def of_levels(variable: Variable) -> list[Contrast]:
 
 def switches(variable: Variable) -> list[str]:
     """The words for each level against the reference."""
+    if column := variable.absence_of:
+        return [f"A missing {column}"]
     reference, *others = map(variable.label, range(len(variable.levels)))
     return [f"{variable.name} = {label} rather than {reference}" for label in others]
 

@@ -123,6 +123,12 @@ class Variable:
             self, levels=self.levels.take([first, *np.delete(range(len(self.levels)), first)])
         )
 
+    @property
+    def absence_of(self) -> str | None:
+        """The column of which it says whether that is missing, if it is such a variable."""
+        is_flag = self.kind == "yes/no" and self.name.startswith("is.na(")
+        return self.name.removeprefix("is.na(")[:-1] if is_flag else None
+
     @cached_property
     def counts(self) -> np.ndarray:
         """The rows at each of its levels."""
