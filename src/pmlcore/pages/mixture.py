@@ -100,7 +100,10 @@ def _answer(mixture: MixtureRecord) -> Answer:
     detail = "That number was given, not chosen from the data."
     if mixture.scores is not None:
         tried = listing(mixture.scores.index, most=10)
-        detail = f"Of the numbers tried ({tried}), no smaller one predicts unseen rows as well."
+        why = "no smaller one predicts unseen rows as well"
+        if mixture.components == mixture.scores.index.min():
+            why = "no larger one does enough better to justify its extra parameters"
+        detail = f"Of the numbers tried ({tried}), {why}."
     detail += f" {SHAPES[mixture.covariance]}" * (mixture.components > 1)
     return Answer(headline, detail)
 
