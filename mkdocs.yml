@@ -21,6 +21,7 @@ nav:
       - Group effects: groups.md
       - Smooths: smooths.md
       - Time to an event: survival.md
+      - Surveys, weights and clusters: surveys.md
       - Shrinkage priors: shrinkage.md
       - Classifiers: classifiers.md
       - Mixtures: mixtures.md

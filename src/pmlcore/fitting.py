@@ -353,7 +353,9 @@ def _with_fine_bases(
 
 def _cautions(fit: Fit, design: Design) -> list[Caution]:
     family = fit.family
-    if design.survey or not family.has_cautions:  # Its tests take the rows for independent.
+    if design.survey:  # The family's own tests take the rows for independent.
+        return [*map(Caution, design.survey.cautions())]
+    if not family.has_cautions:
         return []
     kept, parameters = fit.unpack(fit.centre)
     beta = fit.redundancy.expand(np.atleast_2d(kept).T)

@@ -39,12 +39,15 @@ def test_the_mle_has_rs_errors_and_degrees_of_freedom(name):
 
 
 @pytest.mark.parametrize("name", SURVEYS)
-def test_predictions_have_svyglms_errors(name):
+def test_predictions_have_svyglms_errors_and_students_tails(name):
     fit, _, case = fitted(name, "mle")
     rows = pd.DataFrame(case["predictions"]["rows"])
-    found = fit.predict(rows)
+    found, link = fit.predict(rows), fit.predict(rows, "link")
     assert_allclose(found["estimate"], case["predictions"]["mean"], rtol=1e-7)
     assert_allclose(found["sd"], case["predictions"]["mean_se"], rtol=1e-5)
+    upper = link["estimate"] + stats.t.ppf(0.975, case["design_df"]) * link["sd"]
+    assert_allclose(link["upper"], upper)
+    assert_allclose(found["upper"], fit.family.mean(upper.to_numpy(), ()))
 
 
 @pytest.mark.parametrize("method", ["auto", "bootstrap"])

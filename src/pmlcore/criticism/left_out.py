@@ -31,6 +31,13 @@ class Sample(NamedTuple):
         counts = np.ones(len(y)) if frequency is None else frequency
         return cls(y if trials is None else y / trials, counts)
 
+    def weighted(self, weights: np.ndarray | None) -> "Sample":
+        """With counts that add up to the effective number of rows."""
+        if weights is None:
+            return self
+        shares = self.counts * (weights := weights / weights.max())
+        return Sample(self.values, shares * shares.sum() / (shares @ weights))
+
     def moments(self) -> tuple[float, float]:
         mean = np.average(self.values, weights=self.counts)
         return mean, np.average((self.values - mean) ** 2, weights=self.counts)
@@ -51,7 +58,8 @@ def response_gap(fit: Posterior) -> Gap | None:
     if (fit.follow_up and not is_time_to_event(fit)) or not (left_out := _left_out(fit)):
         return None
     design = fit.training_rows("a report")
-    samples = left_out, Sample.of(responses(fit, "a report"), design.frequency, design.trials)
+    used = Sample.of(responses(fit, "a report"), design.frequency, design.trials)
+    samples = left_out, used.weighted(design.survey and design.survey.weights)
     if fit.follow_up:
         gaps = [_gap(None, *(Sample(1.0 * Times.of(y).happened, n) for y, n in samples))]
     elif has_classes(fit) and not is_binary(fit):
@@ -80,7 +88,9 @@ def _left_out(fit: Posterior) -> Sample | None:
     make_table = fit.design.left_out if fit.design is not None and fit.dropped else None
     if not (make_table and parsed and parsed.response and layout):
         return None
-    counts = {role: x for role, x in parsed.roles.items() if role in ("trials", "frequency")}
+    counts = {
+        role: x for role, x in parsed.roles.items() if role in ("trials", "frequency", "weights")
+    }
     needs, learned = [parsed.response, *counts.values()], dict(layout.learned)
     try:
         rows, kept, _ = usable_rows(make_table()[columns_of(*needs)], needs, learned)
@@ -91,4 +101,4 @@ def _left_out(fit: Posterior) -> Sample | None:
         roles = role_values(counts, rows, learned)
     except PmlError:
         return None
-    return Sample.of(y, roles.get("frequency"), roles.get("trials"))
+    return Sample.of(y, roles.get("frequency"), roles.get("trials")).weighted(roles.get("weights"))

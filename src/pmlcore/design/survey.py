@@ -14,6 +14,7 @@ from pmlcore.design.groups import Grouping
 # Groups whose rows share a weight pass for the sampling units if they give so many degrees of
 # freedom. Fewer are more likely to be strata.
 LEAST_IMPLIED_DF = 10
+UNEVEN = 0.25  # the effective share of the rows below which a fit says so
 
 
 class Weights(NamedTuple):
@@ -74,6 +75,15 @@ class Survey:
     @property
     def widening(self) -> float:
         return float(t_widening(self.df))
+
+    def cautions(self) -> list[str]:
+        if self.effective_rows > UNEVEN * self.observations:
+            return []
+        return [
+            f"The weights are very uneven: {self.observations:,.0f} rows have an effective sample "
+            f"size of {self.effective_rows:,.0f}. Look at the rows with the largest, and consider "
+            "capping those weights."
+        ]
 
     def description(self) -> dict[str, float | None]:
         """What a fit remembers."""

@@ -13,7 +13,7 @@ from pmlcore.design.roles import LABELS, SURVEY
 from pmlcore.design.selection import Selection
 from pmlcore.design.survey import Survey, by_level
 from pmlcore.errors import DataError, FormulaError, listing
-from pmlcore.formula.expressions import Expression, columns_of
+from pmlcore.formula.expressions import Column, Expression, columns_of
 
 
 def read_survey(
@@ -73,7 +73,8 @@ def _units(
 
 
 def _codes(role: str, expression: Expression, rows: Selection) -> tuple[np.ndarray, list[Any]]:
-    values = evaluate(expression, rows, {})
+    is_column = isinstance(expression, Column)  # As floats, long IDs would run together.
+    values = rows.column(expression.name) if is_column else evaluate(expression, rows, {})
     if np.ndim(values) != 1:
         raise FormulaError(f"`{role}` must be one column of labels.")
     codes, labels = pd.factorize(values, use_na_sentinel=False)

@@ -87,7 +87,7 @@ def trace(fit: Posterior) -> list[Panel]:
 
 def predictive(fit: Posterior, replicates: Replicates | None = None) -> list[Panel]:
     replicates = replicates or Replicates.of(fit)
-    means = replicates.residuals @ replicates.groups
+    means = replicates.group_means
     observed, simulated, title = replicates.observed, replicates.simulated, "Simulated from the fit"
     name, fitted = str(fit.encoder.response_name), replicates.order @ replicates.groups
     if replicates.rates is not None:
@@ -128,7 +128,7 @@ def forest(fit: Posterior, studies: Studies | None = None) -> list[Panel]:
 
 
 def prior(fit: Posterior) -> list[Panel]:
-    rows = sample_rows(fit, ROWS, fit.training_rows("the prior's plot").frequency)
+    rows = sample_rows(fit, ROWS, fit.training_rows("the prior's plot").weights)
     observed, most = responses(fit, "the prior's plot")[rows], 400 if has_classes(fit) else 60
     simulated = prior_predictive(fit, most, None, rows)
     if has_classes(fit):

@@ -47,6 +47,8 @@ def describe(fit: Posterior) -> dict[str, str]:
         given = "an array" if expression.name == ARRAY_COLUMNS.get(role) else expression.name
         if given != "0":
             lines[role.replace("_", " ").capitalize()] = given
+    if fit.design_df is not None:
+        lines["Design"] = describe_design(fit)
     if sizes := {term.name: len(term.levels) for term in fit.encoder.groups}:
         lines["Groups"] = listing((f"{name} ({n:,} levels)" for name, n in sizes.items()), most=30)
     if fit.edf:
@@ -67,6 +69,16 @@ def describe(fit: Posterior) -> dict[str, str]:
     if fit.groups and fit.result.effects_every > 1 and fit.result.closed_form is None:
         lines["Method"] += f"; group effects kept in 1 draw of {fit.result.effects_every:,}"
     return lines
+
+
+def describe_design(fit: Posterior) -> str:
+    """That of a fit with weights, clusters or strata."""
+    survey = fit.result.statistics["survey"]
+    text = f"{survey['clusters']:,} clusters" if survey["clusters"] else "rows sampled singly"
+    text += f" in {survey['strata']:,} strata" * (survey["strata"] > 1)
+    if "weights" in fit.encoder.roles:
+        text += f"; an effective sample size of {fit.effective_rows:,.0f}"
+    return f"{text}; design-based intervals with {fit.design_df:,} degrees of freedom"
 
 
 def formula_line(fit: Posterior) -> str:
@@ -137,7 +149,9 @@ def rounded_summary(
 
 
 def criteria(fit: Posterior) -> dict[str, str]:
-    """The measures of fit that the method gives."""
+    """The measures of fit that the method gives. A survey's design leaves none."""
+    if fit.design_df is not None:
+        return {}
     name = "log likelihood" + " conditional on the group effects" * bool(fit.groups)
     if kind := fit.result.statistics.get("likelihood"):
         name = f"{kind} log likelihood"
@@ -148,5 +162,5 @@ def criteria(fit: Posterior) -> dict[str, str]:
 
 def fit_page(fit: Posterior) -> Page:
     figures = ", ".join(map(" ".join, criteria(fit).items()))
-    note = f"95% intervals; {figures}"
+    note = f"95% intervals; {figures}" if figures else "95% intervals"
     return Page(describe(fit), rounded_summary(fit), note, fit.checks, fit.cautions)

@@ -172,6 +172,7 @@ def _facts(fits: list[Posterior], labels: Labels) -> list[Row]:
             "Method": "posterior" if fit.result.diagnostics else fit.method,
             "Rows": f"{fit.rows:,}",
             **{f"Groups: {labels.get(name, name)}": _levels(fit, name) for name in groupings},
+            **_design(fit),
             "Events": f"{seen.events:,}" if seen and is_time_to_event(fit) else "",
             "Exact values": f"{seen.exact:,}" if seen and not is_time_to_event(fit) else "",
             "AIC": "" if fit.family.has_baseline else _aic(fit),
@@ -183,6 +184,16 @@ def _facts(fits: list[Posterior], labels: Labels) -> list[Row]:
     ]
     rows = ([label, *(column[label] for column in columns)] for label in columns[0])
     return [row for row in rows if any(row[1:])]
+
+
+def _design(fit: Posterior) -> dict[str, str]:
+    survey, roles = fit.result.statistics.get("survey", {}), fit.encoder.roles
+    counts = {
+        "Clusters": survey.get("clusters"),
+        "Strata": "strata" in roles and survey["strata"],
+        "Effective rows": "weights" in roles and round(survey["effective_rows"]),
+    }
+    return {label: f"{count:,}" if count else "" for label, count in counts.items()}
 
 
 def _levels(fit: Posterior, grouping: str) -> str:

@@ -87,8 +87,8 @@ class Comparison:
             observed = survival_curve(own, counts[rows])
             grid = _grid(own, observed.risk_set, start, marks)
             fitted = _Fitted(fit, rows, own, counts[rows], by_hazard).table(grid, is_mixed)
-            known = Counts.of(own.lower, counts[rows])
-            waiting = RiskSet(observed.risk_set.entries, known) if vague else observed.risk_set
+            cases = frequencies(times, design.frequency)[rows]
+            waiting = RiskSet(Counts.of(own.entry, cases), Counts.of(own.lower, cases))
             curves.append(Curve(label, fitted, observed, waiting))
         return cls(cohorts, curves, start, is_late and start > origin, by_hazard, vague)
 

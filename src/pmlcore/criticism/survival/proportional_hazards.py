@@ -229,6 +229,8 @@ class _Scores:
 
     def robust_statistic(self, own: slice) -> float:
         """With the events' own variance, so that no one outlier can make it large."""
+        if self.df is not None:
+            return self.test(own)[0]
         parts = self.parts[:, own]
         return float(
             self.score[own] @ self._inverse(parts.T * self.counts @ parts)[0] @ self.score[own]

@@ -104,7 +104,11 @@ class Residuals:
         matrices = np.zeros((2, 2, 2, len(losses)))
         matrices[:, 1, 1] = 1
         matrices[0, 0, 0], matrices[1, 0, 0] = rates * self.curvatures(pooled=False), rates**2 * own
-        return np.array([scores, losses / np.average(losses, weights=self.counts) - 1]), *matrices
+        return (
+            np.array([scores, losses / np.average(losses, weights=self.counts) - 1]),
+            matrices[0],
+            matrices[1],
+        )
 
     def score_errors(self, rates: np.ndarray) -> np.ndarray:
         """What each row's score would gain on average if its effects were known.

@@ -36,7 +36,9 @@ def predictive(subject: Subject) -> Section | None:
         return Section("Predictive checks", [Text(f"There are none, because {reason}.")])
     tables, rows = subject.replicates.simulated.shape
     lead = f"If the model is right, the real table looks like the {tables} simulated from the fit."
-    if rows < subject.fit.rows:
+    if "weights" in subject.fit.encoder.roles:
+        lead += f" This check draws {rows:,} rows in proportion to their weights."
+    elif rows < subject.fit.rows:
         lead += f" This check uses a random {rows:,} of the rows."
     if subject.replicates.rates is not None:
         lead += (

@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from pmlcore.design import Times
+from pmlcore.design import Design, Times
+from pmlcore.design.roles import LABELS
 from pmlcore.errors import listing
 from pmlcore.families.statistics import Moments
 from pmlcore.nonparametric import survival_curve
@@ -27,10 +28,12 @@ def section(subject: Subject) -> Section:
     names = [name for name in types if name in names]
     cells = pd.DataFrame({"Type": [types[name] for name in names]}, pd.Index(names, name="Column"))
     if fit.design is not None:
-        table, frequency = fit.design.given_table, fit.design.frequency
-        cells["In the rows used"] = [_contents(table[name], frequency) for name in names]
+        table = fit.design.given_table
+        cells["In the rows used"] = [_in_role(fit.design, name, table[name]) for name in names]
     cells["Missing"] = [f"{missing[name]:,}" for name in names]
     caption = f"{len(names)} of {len(types):,} columns." if len(types) > len(names) else ""
+    if fit.design is not None and "weights" in fit.encoder.roles:
+        caption = f"{caption} Means, sds and shares are weighted.".strip()
     shown = Table(cells, caption, words=["Type", "In the rows used"])
     return Section("Data", [Text(_rows(subject)), *_follow_up(subject), shown])
 
@@ -38,12 +41,16 @@ def section(subject: Subject) -> Section:
 def _rows(subject: Subject) -> str:
     fit = subject.fit
     text = f"{fit.rows:,} rows were used"
-    if subject.has_rows and (counts := observations(fit)) is not None:
+    if "weights" in fit.encoder.roles:
+        text += f", whose weights make them worth {fit.effective_rows:,.0f} equal ones"
+    elif subject.has_rows and (counts := observations(fit)) is not None:
         text += f", which stand for {counts.sum():,.0f} observations"
     if not fit.dropped:
         return f"{text}. None was left out for a missing value."
     if fit.design is not None:
         left = int((~fit.design.kept).sum())
+        if fit.design.left_out and fit.design.survey:  # The others have a weight of 0.
+            left = int(fit.design.left_out().isna().any(axis=1).sum())
         text += f", and {left:,} ({100 * left / len(fit.design.kept):.2g}%) left out"
     else:
         text += ", and others left out"
@@ -88,6 +95,14 @@ def _time_watched(times: Times, frequency: np.ndarray | None) -> str:
     if np.isfinite(median := survival_curve(censoring, frequency).median()[0]):
         text += f". Its median, by the reverse Kaplan-Meier curve, is {median:,.6g}"
     return text
+
+
+def _in_role(design: Design, name: str, column: pd.Series) -> str:
+    """Weights do not weight themselves, and the numbers of clusters and strata are only labels."""
+    roles = design.encoder.roles
+    if name in map(roles.get, LABELS) and name not in design.encoder.predictors:
+        return counted(column.nunique(), "label")
+    return _contents(column, design.frequency if name == roles.get("weights") else design.weights)
 
 
 def _contents(column: pd.Series, frequency: np.ndarray | None) -> str:

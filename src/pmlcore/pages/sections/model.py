@@ -11,7 +11,9 @@ def section(subject: Subject) -> Section:
     lines = {k: v for k, v in printout.describe(fit).items() if k not in ("Rows", "Columns")}
     if "Prior" in lines:
         lines["Prior"] = without_exponents(lines["Prior"])
-    if subject.uses_prior:
+    if fit.design_df is not None:
+        meaning = "Over samples drawn like this one, about that share hold the population's value."
+    elif subject.uses_prior:
         meaning = "Given the model and its prior, each holds the true value with that probability."
     else:
         meaning = "If the model is right, that share of the intervals so made hold the true value."

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from pmlcore.criticism.replicates import ROWS, TABLES
 from pmlcore.errors import listing
 from pmlcore.information import entropy
 from pmlcore.pages import wording
@@ -10,7 +11,7 @@ from pmlcore.pages.sections import survival
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, responses
-from pmlcore.prediction.draws import ParameterPoints
+from pmlcore.prediction.draws import ParameterPoints, PosteriorDraws
 from pmlcore.report import Finding
 from pmlcore.report.digits import counted, percent
 
@@ -41,6 +42,8 @@ def _accuracy(subject: Subject) -> list[Finding]:
     ):
         return []
     share = 1 - np.mean((replicates.observed - replicates.predicted) ** 2) / variance
+    if "weights" in subject.fit.encoder.roles and subject.fit.rows <= ROWS:
+        share = _weighted_share(subject.fit)
     name = subject.fit.encoder.response_name
     if share < WORSE_THAN_AVERAGE:
         text = (
@@ -53,12 +56,22 @@ def _accuracy(subject: Subject) -> list[Finding]:
     return [Finding(f"R² {share:.2f}", text)]
 
 
+def _weighted_share(fit: Posterior) -> float:
+    """R² from all the rows, since drawing a few by their weights would add noise to it."""
+    design, y = fit.training_rows("a report"), responses(fit, "a report")
+    at = ParameterPoints.spread_over(PosteriorDraws(fit, plug_in=False), TABLES)
+    errors = y - at.over_draws(fit.kept_columns(design.inputs)).mean()
+    return 1 - np.average(errors**2, weights=design.weights) / np.cov(
+        y, aweights=design.weights, ddof=0
+    )
+
+
 def _information(subject: Subject) -> list[Finding]:
     """The entropy of the classes, less the model's log loss."""
     fit = subject.fit
     if fit.design is None or not has_classes(fit) or not subject.effects.changes:
         return []
-    counts = np.bincount(pd.factorize(responses(fit, "a report"))[0], fit.design.frequency)
+    counts = np.bincount(pd.factorize(responses(fit, "a report"))[0], fit.design.weights)
     whole = entropy(counts, base=2)
     learned = max(0, whole + _fitted_log_likelihood(fit) / counts.sum() / np.log(2))
     text = (
@@ -71,11 +84,11 @@ def _information(subject: Subject) -> list[Finding]:
 
 def _fitted_log_likelihood(fit: Posterior) -> float:
     """That at the estimates of every term. A marginal one has integrated some terms out."""
-    if not fit.result.statistics.get("likelihood"):
+    if not fit.result.statistics.get("likelihood") and fit.design_df is None:
         return fit.log_likelihood
     design, at = fit.training_rows("a report"), ParameterPoints.at_estimate(fit)
     logs = at.log_density(fit.kept_columns(design.inputs), responses(fit, "a report"))
-    return float(logs.sum() if design.frequency is None else logs @ design.frequency)
+    return float(logs.sum() if design.weights is None else logs @ design.weights)
 
 
 def findings(subject: Subject) -> list[Finding]:

@@ -140,6 +140,8 @@ class Subject:
     def sensitivity(self) -> pd.DataFrame | str:
         """The table, or why there is none."""
         fit = self.fit
+        if fit.design_df is not None:
+            return "With weights, clusters or strata it is not measured. Try another prior to see."
         if fit.result.failures or fit.family.working:
             return "Measuring it needs a sound fit of the response's whole distribution."
         by_rows = isinstance(fit.specification.prior, Jeffreys) and _is_large(fit)

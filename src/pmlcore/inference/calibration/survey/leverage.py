@@ -9,7 +9,7 @@ that of a working model, in which a cluster's rows share an effect (Imbens and K
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -41,8 +41,11 @@ class Channel(NamedTuple):
     def with_rows(self, columns: np.ndarray, weights: np.ndarray, units: np.ndarray) -> Self:
         """With more rows, whose curvatures are 1."""
         more = columns, np.ones(len(units)), weights, units
-        joined = map(np.concatenate, zip(self[2:6], more, strict=True))
-        return self._make([*self[:2], *joined, *self[6:]])
+        names = "columns", "curvatures", "weights", "units"
+        joined: Any = {
+            k: np.concatenate([getattr(self, k), x]) for k, x in zip(names, more, strict=True)
+        }
+        return self._replace(**joined)
 
     def shared_variance(self, left: float) -> float:
         """That of an effect on all of a cluster's rows, if fitting has `left` this share of it."""

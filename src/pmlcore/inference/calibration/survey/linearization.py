@@ -111,7 +111,7 @@ class Linearization:
         pairs = 0.0, 0.0, 0.0
         if clusters is not None:
             totals, sizes = np.bincount(clusters, scores), np.bincount(clusters, curvatures)
-            pairs = totals @ totals, squares, sizes @ sizes - curvatures @ curvatures
+            pairs = float(totals @ totals), squares, sizes @ sizes - curvatures @ curvatures
         return Channel(
             positions,
             self.prior[np.ix_(positions, positions)],

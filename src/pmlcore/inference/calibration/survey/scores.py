@@ -25,7 +25,7 @@ class Columns(NamedTuple):
 
     panels: np.ndarray
     places: np.ndarray
-    count: int
+    rows: int
 
     @classmethod
     def of(cls, X: np.ndarray) -> Self:
@@ -35,7 +35,7 @@ class Columns(NamedTuple):
 
     def dense(self) -> np.ndarray:
         """(row, unknown)."""
-        return from_blocks(self.panels, self.count) @ self.places
+        return from_blocks(self.panels, self.rows) @ self.places
 
     def select(self, rows: np.ndarray) -> np.ndarray:
         """Some rows of `dense`."""
@@ -61,7 +61,7 @@ class Columns(NamedTuple):
 
     def squares(self, scales: np.ndarray) -> np.ndarray:
         """X ** 2 @ scales."""
-        return matrix.row_squares(self.panels, self.places @ scales)[: self.count]
+        return matrix.row_squares(self.panels, self.places @ scales)[: self.rows]
 
 
 @dataclass(frozen=True, eq=False)
