@@ -12,6 +12,7 @@ from pmlcore.criticism.left_out import response_gap
 from pmlcore.criticism.meta_analysis import Studies
 from pmlcore.families import Gaussian
 from pmlcore.pages.regression import chapter
+from pmlcore.pages.sections.subject import Subject
 from pmlcore.report import Answer, Figures
 
 KNOWN = Gaussian(known_sd="se")
@@ -199,6 +200,19 @@ def test_rows_left_out_are_a_finding_if_their_response_differs(words):
     shares = 100 * (table["survived"] == "yes").groupby(table["age"].isna()).mean()
     found = numbers("The 263 rows .* survived = yes is #%, against #%", text)
     assert found == pytest.approx([shares[True], shares[False]], abs=0.5)
+
+
+def test_being_missing_does_not_head_the_page(words):
+    table = trial().assign(idle=lambda t: t.idle.mask(t.large))
+    text = words(pml.fit("y ~ idle + precise", table, missing="indicate", method="mle"))
+    assert text.index("in precise") < text.index("A missing idle raises")
+
+
+def test_survival_curves_are_drawn_by_the_focus():
+    table = trial().assign(time=lambda t: np.exp(t.y / 2))
+    fit = pml.fit("Surv(time) ~ arm + large + precise", table, family="lognormal", method="mle")
+    subjects = (Subject(fit, {}, focus=focus) for focus in (None, "arm"))
+    assert [x.review.comparisons[0].cohorts.name for x in subjects] == ["large", "arm"]
 
 
 def test_rows_left_out_by_chance_rarely_are():

@@ -204,15 +204,16 @@ class StatedEffects:
     def leading(self) -> list[Change]:
         """One change for the focus, or for each of the variables that matter most.
 
-        The clear ones come first, by the size of their `reaches`, and then the nearly clear.
+        The clear ones come first, by the size of their `reaches`, and then the nearly clear. That a
+        value is missing is seldom what was asked about, so it follows the other clear ones.
         """
         if self.focused:
             return [self._best[self.focused]]
 
-        def rank(change: Change) -> tuple[bool, float]:
+        def rank(change: Change) -> tuple[bool, bool, float]:
             if self.is_telling(reach := self.reaches[change.variable]):
-                return True, abs(reach.estimate)
-            return False, max(change.clarity, self.variables.clarity[change.variable])
+                return True, not change.variable.absence_of, abs(reach.estimate)
+            return False, False, max(change.clarity, self.variables.clarity[change.variable])
 
         return sorted(self._best.values(), key=rank, reverse=True)[:MOST_FINDINGS]
 

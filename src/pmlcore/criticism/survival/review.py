@@ -41,12 +41,14 @@ class Miss(NamedTuple):
 class Review:
     """Each check is made when it is first asked for. Curves are also found at the `marks`.
 
-    Hazard ratios are stated for any `steps`, which go by the name of a number.
+    Hazard ratios are stated for any `steps`, which go by the name of a number. Curves are drawn
+    by the `focus` if it is a factor.
     """
 
     fit: Posterior
     marks: list[float] = field(default_factory=list)
     steps: dict[str, float] = field(default_factory=dict)
+    focus: str | None = None
     _comparisons: dict[Cohorts, Comparison] = field(default_factory=dict)
 
     @cached_property
@@ -130,9 +132,11 @@ class Review:
 
     @cached_property
     def _factors(self) -> list[Cohorts]:
-        """From the clearest, among those of every formula that a curve depends on."""
-        clarity = clearest_variables(self.fit, MOST_VARIABLES, Timed("survival", 0)).clarity
-        return cohorts.by_factors(sorted(clarity, key=lambda variable: -clarity[variable]))
+        """From the focus and the clearest, among those of every formula that a curve depends on."""
+        of = Timed("survival", 0)
+        clarity = clearest_variables(self.fit, MOST_VARIABLES, of, self.focus).clarity
+        ranked = sorted(clarity, key=lambda v: (v.name != self.focus, -clarity[v]))
+        return cohorts.by_factors(ranked)
 
 
 def _follows(risk: np.ndarray, division: Cohorts) -> bool:

@@ -73,7 +73,11 @@ def _standing(effects: StatedEffects, first: Change) -> str:
         return ""
     if effects.focused:
         return f"This is adjusted for {wording.in_turn(others)}."
-    text = f"Of the {total:,} variables, {first.variable.name} has the largest clear effect."
+    if first.variable.absence_of:
+        return "No variable's known values have a clear effect."
+    count, name = len(effects.names), first.variable.name
+    text = f"Of the {count:,} variables, {name} has the largest clear effect"
+    text += ", where their values are known." if total > count else "."
     if total >= findings.MANY and not split and sentences.may_be_chance(first, total):
         text += " Among so many, it may stand out by chance."
     return text

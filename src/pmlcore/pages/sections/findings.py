@@ -38,7 +38,10 @@ def _lead(effects: StatedEffects, is_first: bool) -> str:
         return "The variables, beginning with the nearest to being clear:"
     if len(effects.leading) == 2:
         return "The other variable:"
-    return "The other variables, in order of their effects over their usual ranges:"
+    gaps = ", and then missing values" * any(
+        c.variable.absence_of is not None for c in effects.leading
+    )
+    return f"The other variables, in order of their effects over their usual ranges{gaps}:"
 
 
 def without_effects(subject: Subject) -> list[Finding]:

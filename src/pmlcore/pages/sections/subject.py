@@ -122,7 +122,7 @@ class Subject:
             return None
         of, steps = self.effects.quantity, self.effects.steps
         marks = [of.time] if isinstance(of, Timed) else []
-        return Review(self.fit, marks, {v.name: step for v, step in steps.items()})
+        return Review(self.fit, marks, {v.name: step for v, step in steps.items()}, self.focus)
 
     @cached_property
     def misfit(self) -> Misfit:
