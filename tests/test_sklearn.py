@@ -172,6 +172,7 @@ def test_a_dataframes_names_are_the_terms(fit_intercept, tmp_path):
     loaded = pml.load(tmp_path / "fit.nc", data=(table, y))
     assert loaded.terms == named.fit_.terms
     np.testing.assert_allclose(loaded.predict(table.iloc[:, ::-1])["estimate"], plain.predict(X))
+    np.testing.assert_allclose(named.fit_.explain(table), (X - X.mean(axis=0)) * named.coef_)
 
 
 def test_sparse_features_give_the_dense_answer(monkeypatch):

@@ -112,7 +112,7 @@ class _Estimator(BaseEstimator):
             fit = replace(fit, specification=plain)
         # An estimator is pickled and passed around, so it must not carry the training rows.
         given = Provenance.of(design_from_arrays(X, y, None, None, names)) if is_small else None
-        self.fit_ = replace(fit, design=None, saved_provenance=given or fit.provenance)
+        self.fit_ = replace(fit.without_rows(), saved_provenance=given or fit.provenance)
         beta = fit.redundancy.expand(np.atleast_2d(fit.layout.split(fit.centre)["beta"]).T).T
         return beta if self.fit_intercept else np.column_stack([np.zeros(len(beta)), beta])
 

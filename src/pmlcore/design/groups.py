@@ -85,10 +85,6 @@ class GroupEncoder:
         codes = codes.astype(np.int32)
         return Grouping(self.name, self.components, self.levels, codes, Z, self.owner)
 
-    def numbered(self, rows: Selection) -> np.ndarray:
-        """A number for each row's level, known or not."""
-        return crossed_codes([_factorized(rows, name)[0] for name in self.labels], len(rows))
-
     def _codes(self, rows: Selection) -> np.ndarray:
         known, met = [], []
         for name, labels in self.labels.items():

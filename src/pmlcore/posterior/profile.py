@@ -39,7 +39,13 @@ class Profile:
         pairs, sums = [(x, subset) for x in products(encoder) for subset in x.subsets()], None
         for some in (slice(start, start + BLOCK_ROWS) for start in range(0, count, BLOCK_ROWS)):
             rows = encoder, design.matrix[some], table.take(some)
-            means = [shares[some] @ x.factors(subset, *rows) for x, subset in pairs]
+            whole = shares[some] @ rows[1]
+            means = [
+                whole[x.columns]
+                if subset == x.variables
+                else shares[some] @ x.factors(subset, *rows)
+                for x, subset in pairs
+            ]
             sums = add(sums, (np.concatenate([[], *means]), shares[some] @ abs(rows[1])))
         beside = shifts(DesignRows(design.matrix, design.offset, None, design.groups), groups)
         means = [each @ shares for each in beside.values()]

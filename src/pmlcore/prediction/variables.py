@@ -20,7 +20,7 @@ from pmlcore.design.groups import GroupEncoder
 from pmlcore.design.selection import Selection
 from pmlcore.formula.expressions import Call, Column, Expression, calls_to, columns_of, walk
 from pmlcore.posterior import Posterior
-from pmlcore.prediction.days import as_dates, as_days  # noqa: F401
+from pmlcore.prediction.days import as_dates
 from pmlcore.prediction.quantities import Of, Quantity
 from pmlcore.prediction.subgroups import Subgroups
 from pmlcore.report.digits import round_number
