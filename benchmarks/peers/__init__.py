@@ -19,7 +19,7 @@ from benchmarks.workloads import arrays
 PYTHON = ROOT / ".venv-peers/bin/python"
 # The package of each peer in R, and those that are used for their tables alone.
 R_PEERS = {
-    **{name: name for name in ("MCMCpack", "bayesm", "lme4", "glmmTMB", "pscl")},
+    **{name: name for name in ("MCMCpack", "bayesm", "lme4", "glmmTMB", "pscl", "mice")},
     **dict.fromkeys(("coxph", "survreg"), "survival"),
     **dict.fromkeys(("mgcv bam", "mgcv gam"), "mgcv"),
 }
@@ -118,6 +118,15 @@ def estimate(peer: str, formula: str, family: str, data: pd.DataFrame, runs: int
         _run_r("estimators.R", peer, R_PEERS[peer], formula, family, path, runs)
         numbers = np.fromfile(path)
     return Estimate(numbers[0], *numbers[1:].reshape(2, -1))
+
+
+def impute(formula: str, family: str, data: pd.DataFrame, count: int) -> tuple[float, np.ndarray]:
+    """The CPU time of so many imputations by mice, and its estimates above their errors."""
+    with _exchange() as path:
+        data.to_csv(path, index=False)
+        _run_r("imputers.R", formula, family, path, count)
+        numbers = np.fromfile(path)
+    return numbers[0], numbers[1:].reshape(2, -1)
 
 
 def r_table(package: str, name: str, formula: str) -> pd.DataFrame:
