@@ -17,6 +17,6 @@ pooled <- function(rows, count) {
   summary(pool(fits))
 }
 
-invisible(pooled(head(rows, 200), 2))  # It loads the packages that mice calls.
+invisible(pooled(rows[seq(1, nrow(rows), length.out = 200), ], 2))  # It loads the packages that mice calls.
 taken <- system.time(found <- pooled(rows, as.integer(count)))
 writeBin(c(taken[["user.self"]] + taken[["sys.self"]], found$estimate, found$std.error), path)
