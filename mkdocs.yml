@@ -22,6 +22,7 @@ nav:
       - Smooths: smooths.md
       - Time to an event: survival.md
       - Surveys, weights and clusters: surveys.md
+      - Missing values: missing.md
       - Shrinkage priors: shrinkage.md
       - Classifiers: classifiers.md
       - Mixtures: mixtures.md

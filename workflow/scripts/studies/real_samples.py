@@ -24,16 +24,17 @@ import pmlcore as pml
 
 STUDY = Study(
     title="Real samples",
-    question="Real samples favour some people, and come in clusters. Do 95% intervals still hold "
-    "the population's coefficients 95 times in 100?",
+    question="Real samples favour some people, come in clusters and have gaps. Do 95% intervals "
+    "still hold the population's coefficients 95 times in 100?",
     mathematics={
         "Weighted estimate": r"\sum_i w_i \, s_i(\hat\beta) = 0, \quad w_i = 1 \,/\, \pi_i",
         "Its variance": r"H^{-1} J \, H^{-1}, \quad J = \frac{m}{m - 1} \sum_{g=1}^{m} "
         r"(S_g - \bar S)(S_g - \bar S)^T",
     },
-    caption="The plain fit takes the rows for a simple random sample. The others are told how they "
-    'were drawn. Under method="mle" the errors are those of R\'s svyglm, which few clusters leave '
-    "a little too small. Bars hold 95% of the Monte Carlo error.",
+    caption="The plain fit takes the rows for a simple random sample, and drops those with gaps. "
+    "The others are told how they were drawn, or impute the gaps, which depend on the response. "
+    "Under method=\"mle\" a survey's errors are those of R's svyglm, which few clusters leave a "
+    "little too small. Bars hold 95% of the Monte Carlo error.",
 )
 LEVEL, CLUSTERS = 0.95, 15
 FITS = {"plain": ORANGE, "default": BLUE, "mle": GREEN}
@@ -46,6 +47,7 @@ class Case(NamedTuple):
     formula: str
     options: dict[str, Any]
     truth: dict[str, float]
+    replications: int = 200
 
 
 def informative(rng: np.random.Generator) -> pd.DataFrame:
@@ -74,6 +76,29 @@ def clustered(rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"x": x, "treated": treated, "y": y, "school": school})
 
 
+def curved_with_gaps(rng: np.random.Generator) -> pd.DataFrame:
+    """A number with a square and an interaction, and a factor, go missing where y is high."""
+    z, noise = rng.standard_normal((2, 1000))
+    x, kind = (
+        rng.normal(z / 2, 0.8),
+        (np.outer(z, [0, 1, -1]) + rng.gumbel(size=(1000, 3))).argmax(1),
+    )
+    y = 0.5 * x + 0.2 * x**2 + 0.3 * x * z + 0.5 * kind + noise
+    people = pd.DataFrame({"x": x, "kind": np.array([*"abc"])[kind]})
+    return people.mask(rng.random(people.shape) < 0.4 * expit(3 * (y[:, None] - 1))).assign(
+        y=y, z=z
+    )
+
+
+def binary_with_gaps(rng: np.random.Generator) -> pd.DataFrame:
+    """x goes missing in cases with a high z, and in controls with a low one."""
+    z = rng.standard_normal(1000)
+    y = rng.logistic(x := rng.normal(z / 2)) > 0
+    seen = rng.random(len(x)) > expit(2 * z * np.where(y, 1, -1) - 2)
+    return pd.DataFrame({"x": np.where(seen, x, np.nan), "z": z, "y": y})
+
+
+IMPUTE = {"missing": "impute"}
 CASES = {
     "informative sampling": Case(
         informative, "y ~ x", {"weights": "w"}, {"Intercept": 1, "x": 0.5}
@@ -84,6 +109,16 @@ CASES = {
     f"{CLUSTERS} clusters": Case(
         clustered, "y ~ x + treated", {"cluster": "school"}, {"x": 0.5, "treated": 0.3}
     ),
+    "gaps in curves": Case(
+        curved_with_gaps,
+        "y ~ x * z + I(x * x) + kind",
+        IMPUTE,
+        {"Intercept": 0, "I(x * x)": 0.2, "x:z": 0.3, "kind[T.c]": 1},
+        replications=20,
+    ),
+    "gaps in a logit": Case(
+        binary_with_gaps, "y ~ x + z", IMPUTE, {"x": 1, "z": 0}, replications=20
+    ),
 }
 
 
@@ -91,7 +126,7 @@ def trials(run: Run, case: Case) -> pd.DataFrame:
     """A row for each table, fit and coefficient."""
     told = {"plain": {}, "default": case.options, "mle": case.options | {"method": "mle"}}
     terms, truth, records = list(case.truth), np.array([*case.truth.values()]), []
-    for _ in range(run.replications(200)):
+    for _ in range(run.replications(case.replications)):
         table = case.draw(run.rng)
         for name, options in told.items():
             fit = pml.fit(case.formula, table, seed=run.seed(), threads=1, **options)
@@ -107,7 +142,8 @@ def investigate(run: Run) -> Findings:
     table, counts = by_fit.mean(), by_fit.size()
     errors = np.sqrt(table["coverage"] * (1 - table["coverage"]) / counts)
 
-    figure, axes = panels(1, len(CASES), 2.9)
+    figure, axes = panels(2, 3)
+    spare = axes.pop()
     claims = []
     for axis, (name, case) in zip(axes, CASES.items(), strict=True):
         coverage, error = (
@@ -120,12 +156,15 @@ def investigate(run: Run) -> Findings:
         axis.set_xticks(range(len(coverage)), coverage.index)
         axis.set(title=name.capitalize(), xlim=(-0.6, len(coverage) - 0.4), ylim=(-0.03, 1.03))
         least = LEVEL - MARGIN * np.sqrt(LEVEL * (1 - LEVEL) / counts[name].min())
+        # Dropping rows biases some coefficients only.
+        bound, pick = ("least", np.min) if case.options is IMPUTE else ("most", np.max)
         claims += [
             at_least(f"With {name}, intervals cover", "least", coverage["default"].min(), least),
-            at_most(f"With {name}, the plain fit's do not", "most", coverage["plain"].max(), least),
+            at_most(f"With {name}, the plain fit's do not", bound, pick(coverage["plain"]), least),
         ]
     axes[0].set(ylabel="share of intervals that cover")
-    axes[-1].legend(loc="lower right")
+    spare.set_axis_off()
+    spare.legend(*axes[0].get_legend_handles_labels(), loc="center")
     return Findings(table.reset_index(), figure, claims)
 
 
