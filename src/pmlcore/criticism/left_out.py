@@ -59,7 +59,7 @@ def response_gap(fit: Posterior) -> Gap | None:
         return None
     design = fit.training_rows("a report")
     used = Sample.of(responses(fit, "a report"), design.frequency, design.trials)
-    samples = left_out, used.weighted(design.survey and design.survey.weights)
+    samples = left_out, used.weighted(design.survey.weights if design.survey else None)
     if fit.follow_up:
         gaps = [_gap(None, *(Sample(1.0 * Times.of(y).happened, n) for y, n in samples))]
     elif has_classes(fit) and not is_binary(fit):

@@ -52,10 +52,20 @@ def _figures(effects: StatedEffects, drawn: Variable | None) -> list[Figures]:
     variables = []
     for change in effects.leading:
         pair = _pair(effects, change.variable)
-        if pair not in shown and effects.has_plot(change.variable):
+        if pair not in shown and _is_worth_a_plot(effects, change):
             shown.add(pair)
             variables.append(change.variable)
     return [curves(effects, variables)] if variables else []
+
+
+def _is_worth_a_plot(effects: StatedEffects, change: Change) -> bool:
+    """A line that may be flat, or the averages at two levels, would add nothing to its finding."""
+    variable = change.variable
+    if variable.levels is None:
+        has_shape = change.is_clear or effects.has_curve(variable)
+    else:
+        has_shape = len(variable.levels) > 2
+    return bool(has_shape or effects.split(variable)) and effects.has_plot(variable)
 
 
 def _pair(effects: StatedEffects, variable: Variable) -> frozenset[str]:
