@@ -117,3 +117,14 @@ def test_progress_counts_the_partitions(table, split, monkeypatch):
     pml.fit("amount ~ x", split(table).frame, method="mle", progress=True)
     for stage in ("Looking over the rows", "Factorizing the design"):
         assert len({done for label, done in shown if label == stage and done > 0}) == 6
+
+
+def test_questions_take_rows_in_memory(fit, table):
+    rows = table.dropna()[:200]
+    parts, link = fit.explain(rows).sum(axis=1), fit.predict(rows, "link")["estimate"]
+    np.testing.assert_allclose(parts - parts.mean(), link - link.mean(), atol=1e-9)
+    before, after = (
+        fit.predict(rows.assign(x=rows.x + h), by=[])["estimate"] for h in (-1e-4, 1e-4)
+    )
+    slope = fit.effects(data=rows, variables="x")["estimate"].item()
+    assert slope == pytest.approx((after - before).item() / 2e-4, rel=1e-4)

@@ -49,9 +49,11 @@ class Subgroups:
     def training(cls, fit: Posterior, by: Any = None, weights: Any = None) -> Self:
         """The training rows, which by default count as they did in the fit."""
         if (design := fit.design) is None:
+            advice = "Give some rows to average over, as in effects(data=table)"
+            if fit.partitioned:
+                raise ModelError(f"A fit of a partitioned table holds none of it. {advice}.")
             raise DataError(
-                "This fit holds none of its rows. Give some to average over, as in "
-                "effects(data=table), or load a saved fit with pml.load(path, data=...)."
+                f"A saved fit holds none of its rows. {advice}, or use pml.load(path, data=...)."
             )
         inputs = design.inputs if fit.family.has_baseline else replace(design.inputs, known=None)
 
