@@ -14,6 +14,7 @@ from pmlcore.design.selection import Selection
 from pmlcore.design.survey import Survey, by_level
 from pmlcore.errors import DataError, FormulaError, listing
 from pmlcore.formula.expressions import Column, Expression, columns_of
+from pmlcore.io.labels import plain
 
 
 def read_survey(
@@ -63,7 +64,8 @@ def _units(
     clusters, sizes, own = None, np.bincount(strata), strata[used]
     if "cluster" in given:
         codes, labels = _codes("cluster", given["cluster"], sampled)
-        codes = pd.factorize(strata * len(labels) + codes)[0] if len(names) > 1 else codes
+        if len(names) > 1 and (by_level(codes, strata)[codes] != strata).any():
+            codes = pd.factorize(strata * len(labels) + codes)[0]
         sizes = np.bincount(by_level(codes, strata))
         clusters = _renumbered(codes[used])[0]
         own = by_level(clusters, own)
@@ -72,13 +74,15 @@ def _units(
     return clusters, own, sizes[met]
 
 
-def _codes(role: str, expression: Expression, rows: Selection) -> tuple[np.ndarray, list[Any]]:
+def _codes(role: str, expression: Expression, rows: Selection) -> tuple[np.ndarray, Any]:
     is_column = isinstance(expression, Column)  # As floats, long IDs would run together.
     values = rows.column(expression.name) if is_column else evaluate(expression, rows, {})
     if np.ndim(values) != 1:
         raise FormulaError(f"`{role}` must be one column of labels.")
+    if values.dtype.kind == "i" and 0 <= values.min() <= values.max() < len(values):
+        return _renumbered(values)
     codes, labels = pd.factorize(values, use_na_sentinel=False)
-    return codes, labels.tolist()
+    return codes, labels
 
 
 def _renumbered(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +99,7 @@ def _require_two_units(sizes: np.ndarray, names: list[Any], clustered: bool) -> 
         raise DataError(f"There is only one {unit}, so nothing shows how {unit}s vary.")
     which = "The stratum {} has" if len(lonely) == 1 else "The strata {} each have"
     raise DataError(
-        f"{which.format(listing(map(repr, lonely)))} only one {unit}, so nothing shows how "
+        f"{which.format(listing(repr(plain(name)) for name in lonely))} only one {unit}, so nothing shows how "
         f"{unit}s vary there. Merge each such stratum with a similar one, or leave `strata` out. "
         "To study a subpopulation, keep the other rows and give them a weight of 0."
     )

@@ -110,7 +110,13 @@ def student_tails(steps: np.ndarray, df: float, rng: np.random.Generator) -> np.
         return steps
     squares = rng.chisquare(df, (*steps.shape[:-1], 1)).clip(special.chdtri(df, 1 - RAREST_SCALE))
     steps = steps * np.sqrt(df / squares)
-    return steps - steps.mean(axis=tuple(range(steps.ndim - 1)))
+    return steps - draws_mean(steps)
+
+
+def draws_mean(values: np.ndarray) -> np.ndarray:
+    """That over all axes but the last. NumPy's own is slow if the last is short."""
+    rows = values.reshape(-1, values.shape[-1])
+    return np.full(len(rows), 1 / len(rows)) @ rows
 
 
 def _standardized(z: np.ndarray) -> np.ndarray:
@@ -157,8 +163,8 @@ class Result:
         """With `values` that are a map of its own, so that they are as well mixed."""
         diagnostics = dict(self.diagnostics)
         if diagnostics:
-            old, new = (x[..., listed].std(axis=(0, 1)) for x in (self.values, values))
-            diagnostics["mcse"] = diagnostics["mcse"] * new / np.maximum(old, 1e-300)
+            old, new = (draws_mean((x - draws_mean(x)) ** 2)[listed] for x in (self.values, values))
+            diagnostics["mcse"] = diagnostics["mcse"] * np.sqrt(new / np.maximum(old, 1e-300))
         return replace(self, values=values, diagnostics=diagnostics)
 
 

@@ -117,4 +117,5 @@ def _weighted_pieces(
             yield X[rows], beside
         else:
             scale = np.sqrt(counts[rows, None])
-            yield scale * X[rows], scale * beside
+            part, beside[:] = X[rows], scale * beside
+            yield np.multiply(part, scale, out=part if part.flags.owndata else None), beside

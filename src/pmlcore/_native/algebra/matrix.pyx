@@ -127,16 +127,16 @@ def level_sums(
     """Return the sums of x's rows times their `factors`, as (level, column)."""
     result = np.zeros((levels, panels.shape[1]))
     cdef double[:, ::1] out = result
-    cdef Py_ssize_t row, j
-    cdef const double* x
-    cdef double* sums
-    cdef double factor
+    cdef Py_ssize_t block, start, i, j, columns = panels.shape[1]
+    cdef double[:, ::1] rows = np.empty((BLOCK, columns))
     with nogil:
-        for row in range(codes.shape[0]):
-            x, sums = &panels[row // BLOCK, 0, row % BLOCK], &out[codes[row], 0]
-            factor = factors[row]
-            for j in range(panels.shape[1]):
-                sums[j] += factor * x[j * BLOCK]
+        for block in range(panels.shape[0]):
+            for j in range(columns):
+                for i in range(BLOCK):
+                    rows[i, j] = panels[block, j, i]
+            start = block * BLOCK
+            for i in range(min(<Py_ssize_t> BLOCK, codes.shape[0] - start)):
+                add_multiple(&out[codes[start + i], 0], factors[start + i], &rows[i, 0], columns)
     return result
 
 

@@ -17,7 +17,7 @@ from pmlcore.inference.calibration.survey.linearization import Linearization
 from pmlcore.inference.calibration.survey.scores import RowScores
 from pmlcore.inference.draws import Draws
 from pmlcore.inference.mode import newton_step, rough_mode
-from pmlcore.inference.result import ClosedForm, Result, Settings, student_tails
+from pmlcore.inference.result import ClosedForm, Result, Settings, draws_mean, student_tails
 from pmlcore.model import Model
 
 STATES = 200  # that stand for the draws
@@ -120,7 +120,7 @@ def _changed_draws(
         free = model.layout.unconstrain(result.values)
         before = model.steps(free - result.closed_form.location)
     else:
-        centre = points.mean(axis=(0, 1))
+        centre = draws_mean(points)
         for term in model.groups:  # A log sd has a long tail.
             centre[term.scales] = np.median(points[..., term.scales], axis=(0, 1))
         before = points - centre

@@ -117,6 +117,8 @@ def correction(
 
 def _squared_parts(roots: np.ndarray, units: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The sum over the units of (R'R)^2, for a unit's rows R. Units of one size go together."""
+    if counts.max() == 1:
+        return (roots.T * np.vecdot(roots, roots)) @ roots
     order, size = np.lexsort((units, counts[units])), roots.shape[1]
     lengths, numbers = np.unique(counts, return_counts=True)
     parts, total = np.split(roots[order], np.cumsum(lengths * numbers)[:-1]), np.zeros((size, size))

@@ -14,6 +14,7 @@ from pmlcore.inference.calibration.survey.scores import Columns, RowScores
 from pmlcore.model.risk_blocks import RiskBlocks, RiskMeans
 
 ROWS_PER_UNKNOWN = 200  # For the units' leverage, rows with less than 1 in so many are sampled.
+MANY_DF = 300  # beyond which a parameter, which every row informs, needs no correction
 STEP = 1e-4  # of a parameter, for its prior's curvature
 
 
@@ -80,7 +81,7 @@ class Linearization:
         return survey.covariance(totals)
 
     def channels(self) -> Iterator[Channel]:
-        """Each linear predictor's and, unless the errors are as published, each parameter's."""
+        """Each linear predictor's and, if the units are few, each parameter's."""
         rows, scales = self.rows, 1 / np.abs(np.diag(self.assumed)).clip(1e-300)
         for k, (X, own) in enumerate(zip(self._columns, rows.columns, strict=True)):
             curvatures, positions = rows.information[k], np.flatnonzero(own.places.any(axis=0))
@@ -91,7 +92,7 @@ class Linearization:
                 channel = channel.with_rows(follow, effects.weights[held], effects.units[held])
             yield channel
         first, counts = rows.model.coefficients, rows.rows.frequencies()
-        for j in () if self.as_published else range(first, rows.size):
+        for j in () if self.as_published or self.survey.df > MANY_DF else range(first, rows.size):
             some, factors = _sample(shares := counts / counts.sum())
             k, ones = len(self._columns) + j - first, np.ones((len(some), rows.size))
             yield self._channel(k, np.array([j]), shares / scales[j], some, factors, ones)
