@@ -62,7 +62,8 @@ def test_a_subpopulation_keeps_the_clusters_that_it_lacks():
 
 
 @pytest.mark.parametrize(
-    "labels", [lambda c: c // 4, lambda c: 2**60 + c, lambda c: "k" + c.map(str)]
+    "labels",
+    [lambda c: c // 4, lambda c: 2**60 + c, lambda c: c.map(lambda k: "0" * k + "7")],
 )
 def test_a_clusters_label_may_be_anything_and_may_repeat_across_strata(labels):
     found = mle("y ~ x", TABLE.assign(c=labels(TABLE["c"])), **DESIGN)
@@ -183,6 +184,7 @@ def test_imputation_adds_to_the_designs_errors():
         ({"h": TABLE["h"].where(TABLE.index > 0, 9)}, {"strata": "h"}, "9 has only one row"),
         ({"c": 1}, {"cluster": "c"}, "only one cluster"),
         ({"c": TABLE["c"] % 3}, {"cluster": "c"}, "3 clusters are too few"),
+        ({"w": TABLE["w"].where(TABLE.index > 0, 1e4)}, {"weights": "w"}, "nearly all the weight"),
         ({"k": 2}, {"weights": "w", "frequency": "k"}, "cannot have a `frequency`"),
     ],
 )

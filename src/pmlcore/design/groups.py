@@ -16,7 +16,6 @@ from pmlcore.design.coding import lay_out
 from pmlcore.design.columns import ColumnPlan
 from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FormulaError
-from pmlcore.formula.expressions import Column
 from pmlcore.formula.limits import MAX_COMPONENTS
 from pmlcore.formula.owners import MEAN, Owner
 from pmlcore.formula.parsing import Formula
@@ -148,7 +147,7 @@ def read_with_ids(
     formula: Formula, data: Any, columns: list[str], types: Any = None, **options: Any
 ) -> pd.DataFrame:
     """Read a table. A column that only names groups holds labels or dates, never quantities."""
-    ids = [name for name in formula.grouping_columns if Column(name) not in formula.parts]
+    ids = [name for name in formula.id_columns if name in columns]
     kinds = dict.fromkeys(ids, "factor") | dict(types or {})
     quantities = set(formula.columns) - set(formula.label_columns)
     factors = [name for name in columns if name not in quantities]

@@ -54,6 +54,14 @@ class Survey:
         return self.units - len(self.sizes)
 
     @property
+    def effective_units(self) -> float:
+        """As `effective_rows`, from the clusters' total weights."""
+        if self.clusters is None:
+            return self.effective_rows
+        totals = np.bincount(self.clusters, self.weights)
+        return float(totals.sum() ** 2 / (totals @ totals))
+
+    @property
     def unit_of_row(self) -> np.ndarray:
         return np.arange(self.units) if self.clusters is None else self.clusters
 

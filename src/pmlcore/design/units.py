@@ -79,8 +79,8 @@ def _codes(role: str, expression: Expression, rows: Selection) -> tuple[np.ndarr
     values = rows.column(expression.name) if is_column else evaluate(expression, rows, {})
     if np.ndim(values) != 1:
         raise FormulaError(f"`{role}` must be one column of labels.")
-    if values.dtype.kind == "i" and 0 <= values.min() <= values.max() < len(values):
-        return _renumbered(values)
+    if isinstance(values, pd.Categorical):
+        return values.codes.astype(np.intp), values.categories
     codes, labels = pd.factorize(values, use_na_sentinel=False)
     return codes, labels
 
@@ -98,8 +98,9 @@ def _require_two_units(sizes: np.ndarray, names: list[Any], clustered: bool) -> 
     if lonely == [None]:
         raise DataError(f"There is only one {unit}, so nothing shows how {unit}s vary.")
     which = "The stratum {} has" if len(lonely) == 1 else "The strata {} each have"
+    which = which.format(listing(repr(plain(name)) for name in lonely))
     raise DataError(
-        f"{which.format(listing(repr(plain(name)) for name in lonely))} only one {unit}, so nothing shows how "
+        f"{which} only one {unit}, so nothing shows how "
         f"{unit}s vary there. Merge each such stratum with a similar one, or leave `strata` out. "
         "To study a subpopulation, keep the other rows and give them a weight of 0."
     )

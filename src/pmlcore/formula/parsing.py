@@ -97,9 +97,18 @@ class Formula:
     @cached_property
     def label_columns(self) -> tuple[str, ...]:
         """The columns whose values the formula makes into levels or groups."""
-        inner = [call.arguments[0] for call in calls_to("C", *self.sides)]
-        inner += [self.roles[role] for role in ("cluster", "strata") if role in self.roles]
-        return (*self.grouping_columns, *(x.name for x in inner if isinstance(x, Column)))
+        inner = (call.arguments[0] for call in calls_to("C", *self.sides))
+        labelled = (x.name for x in inner if isinstance(x, Column))
+        return (*self.grouping_columns, *self.id_columns, *labelled)
+
+    @cached_property
+    def id_columns(self) -> tuple[str, ...]:
+        """The columns that only name groups, clusters or strata."""
+        units = {role: x for role, x in self.roles.items() if role in ("cluster", "strata")}
+        others = (x for role, x in self.roles.items() if role not in units or isinstance(x, Call))
+        named = [*self.grouping_columns, *(x.name for x in units.values() if isinstance(x, Column))]
+        read = columns_of(self.response, *self.variables, *others)
+        return tuple(name for name in dict.fromkeys(named) if name not in read)
 
     @cached_property
     def predictors(self) -> tuple[str, ...]:

@@ -3,10 +3,10 @@
 from pmlcore.errors import ModelError
 from pmlcore.inference.calibration.regression import quantile_calibrated
 from pmlcore.inference.calibration.survey.changes import design_based
+from pmlcore.inference.calibration.survey.leverage import LEAST_DF
 from pmlcore.inference.result import Result, Settings
 from pmlcore.model import Model
 
-LEAST_DF = 3  # With fewer, Student's t has no sd.
 MOST_UNKNOWNS, MOST_CELLS = 2500, 4e8  # with a wide factor, whose columns the stage writes out
 
 
@@ -29,6 +29,14 @@ def require_calibrable(model: Model) -> None:
             f"need {LEAST_DF} more of them than strata. Put so few clusters in the formula as a "
             "factor, and leave `cluster` out."
         )
+    if (effective := survey.effective_units) < LEAST_DF:
+        units = "rows" if survey.clusters is None else "clusters"
+        raise ModelError(
+            f"So few {units} hold nearly all the weight that they are worth {effective:.2g} equal "
+            f"ones, too few to show how {units} vary. Check or cap the largest weights."
+        )
+    if model.flat and model.rows.observations <= model.coefficients:
+        raise ModelError("The terms can fit every row, so nothing shows how rows vary. Use fewer.")
     size, rows = model.index.parameters.stop, len(survey.unit_of_row)
     is_wide = model.index.levels.stop > model.index.levels.start
     if size > MOST_UNKNOWNS or (is_wide and size * rows > MOST_CELLS):

@@ -85,7 +85,7 @@ def _change(linear: Linearization, replicated: bool, skew: np.ndarray) -> Change
     )
     if replicated:
         stretch = inverse @ corrected.scaling @ linear.curvature / survey.replicate_variance**0.5
-        return Change(shift, stretch, inverse @ corrected.borrowed)
+        return Change(-skew, stretch, inverse @ corrected.borrowed)
     actual = white(corrected(variance) + linear.prior)
     matrix = matrix_power(actual, 0.5)
     if linear.curvature is not linear.assumed:  # Fisher's is the bread, and a loss's the meat.

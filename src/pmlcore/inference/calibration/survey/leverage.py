@@ -16,7 +16,8 @@ import numpy as np
 from pmlcore.design.survey import Survey, sum_by, t_widening
 
 WORKING_DF = 4.0  # the degrees of freedom that the working model counts for
-ALONE = 1e-6  # those of a direction that one unit determines
+LEAST_DF = 3  # With fewer, Student's t has no sd.
+ALONE = 1e-6  # the degrees of freedom of a direction that one unit determines
 TINY = 1e-300
 
 
@@ -24,8 +25,9 @@ class Channel(NamedTuple):
     """Rows of a linear predictor or of a parameter, in the unknowns at `positions`.
 
     The curvature is columns' diag(curvatures) columns + prior. If rows were independent, a score
-    would have the variance curvature x weight. The last three sums are over all rows: the squares
-    of the clusters' scores and of the rows', and the curvatures' products in pairs within clusters.
+    would have the variance curvature x weight. Three sums are over all rows: the squares of the
+    clusters' scores and of the rows', and the curvatures' products in pairs within clusters.
+    Heavy tails of the clusters' scores divide their degrees of freedom by the `heaviness`.
     """
 
     positions: np.ndarray
@@ -37,6 +39,7 @@ class Channel(NamedTuple):
     between: float
     within: float
     pairs: float
+    heaviness: float = 1.0
 
     def with_rows(self, columns: np.ndarray, weights: np.ndarray, units: np.ndarray) -> Self:
         """With more rows, whose curvatures are 1."""
@@ -108,7 +111,8 @@ def correction(
             seen = factors**2 * np.vecdot(found.inverse @ variance[own], found.inverse)
             shortfall = (found.working - seen).clip(0) * WORKING_DF / (WORKING_DF + found.df)
         if survey.clusters is not None and not as_published:
-            df = np.minimum(found.df + WORKING_DF, survey.df)
+            df = np.minimum(found.df + WORKING_DF, survey.df) / channel.heaviness
+            df = df.clip(min(LEAST_DF, survey.df))
             factors *= t_widening(df) / survey.widening
         scaling[own] = (found.axes * factors) @ found.inverse
         borrowed[own] = found.axes * np.sqrt(shortfall)

@@ -15,6 +15,7 @@ from pmlcore.model.risk_blocks import RiskBlocks, RiskMeans
 
 ROWS_PER_UNKNOWN = 200  # For the units' leverage, rows with less than 1 in so many are sampled.
 MANY_DF = 300  # beyond which a parameter, which every row informs, needs no correction
+HEAVINESS = 7.0  # 1 + half the excess kurtosis of a cluster's squared effect, in a spread's score
 STEP = 1e-4  # of a parameter, for its prior's curvature
 
 
@@ -95,7 +96,8 @@ class Linearization:
         for j in () if self.as_published or self.survey.df > MANY_DF else range(first, rows.size):
             some, factors = _sample(shares := counts / counts.sum())
             k, ones = len(self._columns) + j - first, np.ones((len(some), rows.size))
-            yield self._channel(k, np.array([j]), shares / scales[j], some, factors, ones)
+            channel = self._channel(k, np.array([j]), shares / scales[j], some, factors, ones)
+            yield channel._replace(heaviness=HEAVINESS)
 
     def _channel(
         self,
@@ -118,7 +120,7 @@ class Linearization:
             self.prior[np.ix_(positions, positions)],
             columns[:, positions],
             curvatures[some] * factors,
-            dispersion * weights[some],
+            max(dispersion, 1) * weights[some],
             some if clusters is None else clusters[some],
             *pairs,
         )
