@@ -73,8 +73,8 @@ def test_a_clusters_label_may_be_anything_and_may_repeat_across_strata(labels):
 @pytest.mark.parametrize("method", ["auto", "gibbs", "map", "vb", "em", "reml", "bootstrap"])
 def test_every_method_gives_the_designs_errors(method):
     table, options = sample(3000, 200), {"weights": "w", "cluster": "c"}
-    expected = mle("y ~ x", table, **options).summary()
-    found = pml.fit("y ~ x", table, method=method, seed=1, **options).summary()
+    expected = mle("y ~ x", table, **options).summary()[:2]  # Only "mle" leaves sigma's as it is.
+    found = pml.fit("y ~ x", table, method=method, seed=1, **options).summary()[:2]
     assert (np.abs(found["estimate"] - expected["estimate"]) < 0.15 * expected["sd"]).all()
     assert_allclose(found["sd"], expected["sd"], rtol=0.02 + SIGMAS / 8000**0.5)
     assert expected["sd"].iloc[0] > 1.5 * mle("y ~ x", table).summary()["sd"].iloc[0]

@@ -77,7 +77,7 @@ class Design:
     @cached_property
     def weights(self) -> np.ndarray | None:
         """What each row counts for in an average: its frequency times its sampling weight."""
-        return times(self.frequency, self.survey and self.survey.weights)
+        return times(self.frequency, self.survey.weights if self.survey else None)
 
     @cached_property
     def likelihood_weights(self) -> Weights:

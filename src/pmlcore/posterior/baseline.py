@@ -52,7 +52,7 @@ def draw_baseline(
     inverses = np.where(denominators > 1e-200, 1 / denominators, 0)  # Else no row is at risk.
     events, jumps, variances = (np.bincount(rows.times, shares * inverses**k) for k in range(3))
     if survey := design.survey:
-        variances = variances * _design_effect(survey, rows, state)
+        variances = np.multiply(variances, _design_effect(survey, rows, state))
     units = np.full(len(jumps), np.inf)
     np.minimum.at(units, rows.times, inverses)
     entries, exposures = _time_at_risk(line, watched, risks * rows.frequencies(), units)
