@@ -270,3 +270,14 @@ def test_the_report_of_a_fit_takes_a_focus(command):
     assert "The effect of z on y" in Path("f/report.html").read_text("utf-8")
     refused = command("fit", "f.csv", "y ~ x + z", "--focus", "z")
     assert (refused.status, "--out" in refused.err) == (2, True)
+
+
+def test_rows_with_gaps_are_fitted_and_predicted(command):
+    table = simulated("gaussian")
+    table.assign(x=table["x"].mask(table.index < 20)).to_csv("gaps.csv", index=False)
+    options = "--missing", "impute", "--seed", "1", "--out", "out"
+    found = printed(command("fit", "gaps.csv", "y ~ x + g", *options, *MLE))
+    expected = pml.fit("y ~ x + g", "gaps.csv", method="mle", missing="impute", seed=1).summary()
+    assert found["fmi"].tolist() == pytest.approx(expected["fmi"].tolist())
+    sds = printed(command("predict", "out/fit.nc", "gaps.csv"))["sd"]
+    assert sds.iloc[:20].min() > sds.iloc[20:].max()

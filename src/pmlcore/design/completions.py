@@ -45,7 +45,7 @@ class Completions:
     @cached_property
     def lacking(self) -> np.ndarray:
         """Which rows have completions."""
-        return self.absent.any(axis=1)
+        return np.count_nonzero(self.absent, axis=1) > 0
 
     def sources(self, count: int) -> np.ndarray:
         """The position of the row that each `completed` one comes from."""
@@ -78,8 +78,8 @@ class Completions:
         It gives some columns of the layout, their changes (row, completion, column), and those of
         Z by group term.
         """
-        pairs = zip(self.joint.margins, self.absent.any(axis=0), strict=True)
-        names, table = [margin.name for margin, lacks in pairs if lacks], self.completed()
+        pairs = zip(self.joint.margins, self.absent.T, strict=True)
+        names, table = [margin.name for margin, lacks in pairs if lacks.any()], self.completed()
 
         def change(plan: ColumnPlan) -> np.ndarray:
             X = plan.fill(table).reshape(len(self.table), COMPLETIONS, -1)

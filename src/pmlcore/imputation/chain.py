@@ -51,18 +51,20 @@ def fit_imputed(
             table.sweep(fitted(guide, brief))
         table.design, coarse = refine(table.design, specification)
         kept: list[Imputation] = []
-        last, restarts = fitted(specification, settings), 0
+        last, restarts, wanted = fitted(specification, settings), 0, LEAST
         short = _shortened(settings, last.result)
         while not (last.result.failures and specification.is_exact and settings.draws is None):
-            kept.append(Imputation.of(last, settings.shape, rng))
-            if len(kept) >= LEAST and (pool := Pool(kept, last.layout).settled()).is_enough:
-                break
+            kept.append(Imputation.of(last, settings.shape, wanted, rng))
+            if len(kept) == wanted:
+                if not (pool := Pool(kept, last.layout).settled()).lacking:
+                    break
+                wanted += pool.lacking
             table.sweep(last if guide is specification else fitted(guide, brief))
             before, last = last, fitted(specification, short)
             if last.result.failures and settings.draws is None:
                 last = fitted(specification, settings)
             if last.layout != before.layout:  # The imputed rows have left a cell for good.
-                kept, restarts = [], restarts + 1
+                kept, restarts, wanted = [], restarts + 1, LEAST
                 _require_steady(before, last, restarts)
         else:
             return last  # Its checks failed, which is an error.

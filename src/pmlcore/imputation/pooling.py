@@ -18,6 +18,7 @@ LEAST, MOST = 20, 200  # imputations
 # The share of an estimate's variance that Monte Carlo error is to have, and the most that passes.
 AIM, WORST = 0.01, 0.1
 EXCUSED = 40  # One parameter in so many may miss the aim, as that of a rare level does.
+GROWTH = 1.3, 3  # the least and the most by which too few are multiplied
 NUDGE = 1e-6
 CARRIED = (
     "cautions",
@@ -40,11 +41,14 @@ class Imputation(NamedTuple):
     draws: tuple[np.ndarray, ...]
 
     @classmethod
-    def of(cls, fit: Posterior, pooled: tuple[int, int], rng: np.random.Generator) -> Self:
-        """It keeps its share of the `pooled` (chains, draws), should the imputations be fewest."""
+    def of(
+        cls, fit: Posterior, pooled: tuple[int, int], run: int, rng: np.random.Generator
+    ) -> Self:
+        """It keeps its share of the `pooled` (chains, draws), should half of a `run` be kept."""
         result, shape = fit.result, paired_values(fit).shape[:2]
         total = shape[0] * shape[1]
-        wanted = min(-(-pooled[0] * pooled[1] // (LEAST * result.effects_every)), total)
+        fewest = min(max(run // 2, LEAST), MOST) * result.effects_every
+        wanted = min(-(-pooled[0] * pooled[1] // fewest), total)
         chain, draw = np.unravel_index(rng.choice(total, wanted, replace=False), shape)
         values, *roots = (
             x[chain, draw * result.effects_every] for x in (result.values, *result.roots)
@@ -92,6 +96,7 @@ class Pool:
         """
         centred = self.estimates - self.estimates.mean(axis=0)
         seen = _ratio((centred[1:] * centred[:-1]).sum(axis=0), (centred**2).sum(axis=0))
+        seen += (1 + 3 * seen) / len(self)  # Kendall's correction of its bias
         correlation = np.maximum(self.share, seen)
         return np.maximum(len(self) * (1 - correlation) / (1 + correlation), 1)
 
@@ -102,8 +107,14 @@ class Pool:
         return float(shares[-1 - len(shares) // EXCUSED])
 
     @property
-    def is_enough(self) -> bool:
-        return len(self) >= MOST or (len(self) >= LEAST and self.noise <= AIM)
+    def lacking(self) -> int:
+        """How many more to make before judging again.
+
+        Judging after each would stop the chain just when its imputations happened to agree.
+        """
+        growth = np.clip(self.noise / AIM, *GROWTH) if self.noise > AIM else 1
+        needed = np.clip(np.ceil(len(self) * growth), LEAST, MOST)
+        return max(int(needed) - len(self), 0)
 
     def settled(self) -> Self:
         """Without those that still drift from the start, by the rule of White (1997)."""
@@ -111,7 +122,8 @@ class Pool:
         z = _ratio(self.estimates - self.estimates[-1], np.sqrt(self.within))
         sums, squares = (x[::-1].cumsum(axis=0)[::-1] for x in (z, z**2))
         errors = ((squares - sums**2 / sizes) / sizes**2).sum(axis=1)
-        return replace(self, imputations=self.imputations[errors[: len(self) // 2].argmin() :])
+        start = max(int(errors[: len(self) // 2].argmin()), len(self) - MOST)
+        return replace(self, imputations=self.imputations[start:])
 
     def result(self, shape: tuple[int, int], rng: np.random.Generator) -> Result:
         """The mixture of the posteriors or, for an estimate, what Rubin's rules give."""
@@ -140,7 +152,7 @@ class Pool:
     def _mixed(self, shape: tuple[int, int], rng: np.random.Generator) -> list[np.ndarray]:
         """Equally many draws of each imputation, in random order."""
         each = min(len(x.draws[0]) for x in self.imputations)
-        draws = min(shape[1], LEAST * each // shape[0]) or 1
+        draws = min(shape[1], len(self) * each // shape[0]) or 1
         rank, owner = np.divmod(rng.permutation(shape[0] * draws), len(self))
         picks = (owner * each + rank % each).reshape(shape[0], draws)
         parts = zip(*(x.draws for x in self.imputations), strict=True)
@@ -160,7 +172,9 @@ class Pool:
         naturals = layout.natural(np.array([each.result.estimate for each in self.imputations]))
         effective = np.full(len(location), float(count))
         effective[layout.listed] = self.effective
-        spread = _ratio(naturals - naturals.mean(axis=0), slope) * np.sqrt(1 + 1 / effective)
+        # Correlated imputations also vary less about their own mean than about the true one.
+        inflation = (effective + 1) / np.maximum(effective - 1, 1) * (count - 1) / count
+        spread = _ratio(naturals - naturals.mean(axis=0), slope) * np.sqrt(inflation)
         total = within + (between := spread.T @ spread / (count - 1))
         share = _ratio(np.diag(between), np.diag(total))
         with np.errstate(divide="ignore"):
