@@ -1,5 +1,6 @@
 """Classes in an order, such as ratings (McCullagh 1980)."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
@@ -169,8 +170,9 @@ class Ordinal(Family):
     ) -> list[Caution]:
         if not (uneven := [terms[j] for j in uneven_terms(diagnostics, self._binary.unit)]):
             return []
+        names = dict.fromkeys(re.sub(r"\[T\.[^\]]*\]", "", term) for term in uneven)
         text = (
-            f"The odds are not proportional: the effect of {listing(uneven)} differs from one "
+            f"The odds are not proportional: the effect of {listing(names)} differs from one "
             "cutpoint to another, so the classes' probabilities are off. Use "
             'family="multinomial", or a binary model for each cutpoint.'
         )

@@ -77,10 +77,10 @@ def coefficients(fit: Posterior, truth: Mapping[str, float] | None = None) -> li
     return [panels.intervals(clearest(table, MOST_INTERVALS), label, truth)]
 
 
-def trace(fit: Posterior) -> list[Panel]:
+def trace(fit: Posterior, most: int = MOST_TRACES) -> list[Panel]:
     """Of many parameters, those that mixed worst."""
     r_hat = np.nan_to_num(fit.result.diagnostics["r_hat"], nan=np.inf)
-    worst, names = np.sort(np.argsort(-r_hat, kind="stable")[:MOST_TRACES]), fit.layout.names
+    worst, names = np.sort(np.argsort(-r_hat, kind="stable")[:most]), fit.layout.names
     values = fit.result.values[..., fit.layout.listed]
     return [panels.trace(names[j], values[..., j]) for j in worst]
 

@@ -20,6 +20,9 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes
 
 _MARKS = re.compile(rf"{QUOTED}|{TEXT}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<joint>[-+~])")
+_INSIDE = r"(?:[^()]|\([^()]*\))*"
+# A name, a call or a group term.
+_OPERANDS = re.compile(rf"{QUOTED}|[\w.]+(?:\({_INSIDE}\))?|\([^()|]*\|{_INSIDE}\)")
 GENERAL_METHODS = "mle", "map"  # They serve every model, as "auto" does.
 
 
@@ -43,7 +46,7 @@ def suggest(fit: Posterior, misfit: Misfit) -> Suggestion:
     for parameter, terms in (("", misfit.mean), (spread, misfit.spread), ("zero", misfit.zero)):
         for term in terms:
             old, text = sides.get(parameter, (parameter, "1"))
-            sides[parameter] = old, with_term(text, term.text, _replaced(fit, old, term))
+            sides[parameter] = old, _with_candidate(fit, old, text, term)
     formula = "; ".join(f"{k} ~ {text}" if k else text for k, (_, text) in sides.items())
     return Suggestion(formula, ", ".join(_options(fit, misfit, family)))
 
@@ -87,14 +90,25 @@ def _bare(text: str) -> str:
     return re.sub(r"[\s`]", "", text)
 
 
-def _replaced(fit: Posterior, parameter: str, term: Candidate) -> list[str]:
-    """A curve replaces the other terms in its column alone, unless an interaction needs them."""
-    layout = fit.encoder.layout
+def _with_candidate(fit: Posterior, parameter: str, side: str, term: Candidate) -> str:
+    """A curve replaces the other terms in its column alone.
+
+    If the column is in an interaction, a smooth joins them. A factor would repeat their line, so it
+    takes the column's place throughout.
+    """
+    layout, name = fit.encoder.layout, term.names[0]
     if not (term.is_curve and layout):
-        return [quoted(term.names[0])] * term.is_curve
+        return with_term(side, term.text, [quoted(name)] * term.is_curve)
     terms = (t.term for t in layout.terms if t.owner.parameter == parameter)
-    own = [each for each in terms if term.names[0] in columns_of(*each)]
-    return [] if any(len(columns_of(*each)) > 1 for each in own) else [each[0].name for each in own]
+    own = [each for each in terms if name in columns_of(*each)]
+    if all(len(columns_of(*each)) == 1 for each in own):
+        return with_term(side, term.text, [each[0].name for each in own])
+    if term.text.startswith("C("):
+        old = {_bare(part.name) for each in own for part in each if columns_of(part) == [name]}
+        new = _OPERANDS.sub(lambda x: term.text if _bare(x[0]) in old else x[0], side)
+        if new != side:
+            return new
+    return with_term(side, term.text)
 
 
 def _options(fit: Posterior, misfit: Misfit, family: Family) -> list[str]:

@@ -175,7 +175,8 @@ def _averages(effects: StatedEffects, change: Change) -> str:
     """The average prediction at the two levels that a change compares."""
     if change.variable.levels is None or effects.in_ratios or effects.of != "mean":
         return ""
-    before = effects.curves[change.variable][change.outcome]["estimate"].iloc[0]
+    averages = effects.curves[change.variable][change.outcome]["estimate"]
+    before = averages[[change.variable.label(0)]].iloc[0]
     values, scale = np.array([before, before + change.estimate]), 100 if effects.in_points else 1
     if np.isnan(before):
         return ""
@@ -251,6 +252,8 @@ def _range(effects: StatedEffects, span: Span) -> str:
 def _shape(effects: StatedEffects, span: Span) -> str:
     if period := cycle_of(effects.fit, span.variable):
         return f"repeats every {period:g}{' days' * (span.variable.kind == 'date')}"
+    if span.turns > 1:
+        return TURNS[True, True] + ", several times" * (span.turns > 3)
     if span.peaks or span.dips:
         return TURNS[span.peaks, span.dips]
     pace = " and then levels off" if span.early > STEEP else " mostly at high values"

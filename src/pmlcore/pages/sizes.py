@@ -4,7 +4,7 @@ from pmlcore.pages import wording
 from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.prediction.changes import Change
 from pmlcore.prediction.quantities import Timed
-from pmlcore.report.digits import interval, ratios
+from pmlcore.report.digits import effect_interval, ratios
 
 NEGLIGIBLE = 0.01  # points of a share without the event
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -24,7 +24,7 @@ def numbers(effects: StatedEffects, change: Change, sign: float = 1) -> list[str
         return ratios([change.estimate, change.lower, change.upper])
     scale = sign * (100 if effects.in_points else 1)
     ends = sorted([scale * change.lower, scale * change.upper])
-    return interval(scale * change.estimate, *ends, finest=effects.finest)
+    return effect_interval(scale * change.estimate, *ends, finest=effects.finest)
 
 
 def as_ratio(log: Change) -> str:
@@ -54,7 +54,8 @@ def changed(effects: StatedEffects, change: Change) -> str:
 def sized(effects: StatedEffects, change: Change, sign: float = 1) -> str:
     """Its `numbers`, as in "3.1 points (1.9 to 4.4)"."""
     estimate, lower, upper = numbers(effects, change, sign)
-    return f"{estimate}{' points' * effects.in_points} ({lower} to {upper})"
+    unit = " point" if estimate.lstrip("\N{MINUS SIGN}") == "1" else " points"
+    return f"{estimate}{unit * effects.in_points} ({lower} to {upper})"
 
 
 def signed(effects: StatedEffects, change: Change) -> str:

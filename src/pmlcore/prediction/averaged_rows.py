@@ -46,10 +46,9 @@ class AveragedRows:
 
     def means_at(self, variable: Variable, grid: Any) -> np.ndarray:
         """The `means` if every row had each of some values in turn."""
-        if variable.interacts or variable.slopes:
-            return self.means(variable, (grid[k : k + 1] for k in range(len(grid))))
-        design = np.asarray(variable.design(self.positions, grid))
-        parts = [Part.of(variable, row[None], {}) for row in design]
+        # Unless its part depends on the row, one row stands for all.
+        rows = self.positions if variable.interacts or variable.slopes else self.positions[:1]
+        parts = [*_parts_at(variable, rows, grid)]
         return self._means(_without(self.inputs, variable.columns), parts)
 
     def slopes(self, variables: Sequence[Variable]) -> np.ndarray:
@@ -87,6 +86,17 @@ class AveragedRows:
         size, kind = count if self.at.is_linear else size, Tangent if self.first_order else Piece
         for rows in (slice(start, start + size) for start in range(0, count, size)):
             yield rows, kind(self.at, inputs[rows], self.weights[rows])
+
+
+def _parts_at(variable: Variable, rows: np.ndarray, grid: Any) -> Iterator[Part]:
+    """Its part in the rows at each value. Few rows are encoded for many values in one go."""
+    together = max(1, CELLS // (len(rows) * max(1, len(variable.columns))))
+    for some in np.split(np.arange(len(grid)), range(together, len(grid), together)):
+        at = np.tile(rows, len(some)), grid.take(np.repeat(some, len(rows)))
+        X, Z = np.asarray(variable.design(*at)), variable.varying(*at)
+        for start in range(0, len(X), len(rows)):
+            own = slice(start, start + len(rows))
+            yield Part.of(variable, X[own], {term: z[own] for term, z in Z.items()})
 
 
 def _without(rows: DesignRows, columns: np.ndarray) -> DesignRows:

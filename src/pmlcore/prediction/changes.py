@@ -16,6 +16,7 @@ from pmlcore.prediction.approximation import Effort
 from pmlcore.prediction.averages import REPORT, average, outcomes
 from pmlcore.prediction.comparisons import between_levels, difference, slopes
 from pmlcore.prediction.contrasts import Contrast, of_step, switches
+from pmlcore.prediction.level_order import reading_order
 from pmlcore.prediction.measuring import Quantities
 from pmlcore.prediction.population import default_groups
 from pmlcore.prediction.quantities import Of
@@ -159,4 +160,7 @@ def _as_stated(fit: Posterior, variable: Variable) -> Variable:
     named = columns_of(*(call for call in calls if call.options.get("ref") is not None))
     if variable.is_factor and len(variable.levels) > 2 and variable.name not in named:
         variable = variable.from_commonest()
-    return variable.commonest(MOST_LEVELS)
+    if (variable := variable.commonest(MOST_LEVELS)).levels is None:
+        return variable
+    others = [level for level in reading_order(variable) if level]
+    return replace(variable, levels=variable.levels.take([0, *others]))

@@ -15,6 +15,7 @@ from pmlcore.report.digits import with_minus
 
 LEEWAY = 0.03  # the share of the rows that rounding may move a quantile by
 PROBED_ROWS, PROBED_VALUES = 200, 7
+YEARS = 1000, 2200
 
 
 class Contrast(NamedTuple):
@@ -87,12 +88,13 @@ def _roundest(low: float, middle: float, high: float) -> float:
 
 
 def number_in_words(variable: Variable, x: float) -> str:
-    """Below 10,000 it has no comma, since it may be a year."""
+    """It has no comma if the variable may be a year."""
     if variable.kind == "date":
         return variable.written(float(x))
     if 1e9 <= abs(x) < 1e15:
         return with_minus(f"{x / 1e9:,.12g}\N{NO-BREAK SPACE}billion")
-    return with_minus(f"{x:z{',' * bool(abs(x) >= 10_000)}.12g}")
+    may_be_year = YEARS[0] <= variable.bounds[0] and variable.bounds[1] <= YEARS[1]
+    return with_minus(f"{x:z{',' * (not may_be_year)}.12g}")
 
 
 def _between(variable: Variable, low: float, high: float) -> Contrast:

@@ -13,6 +13,7 @@ from pmlcore.prediction.averages import REPORT, average, outcomes
 from pmlcore.prediction.changes import in_ratios
 from pmlcore.prediction.comparisons import predictions
 from pmlcore.prediction.days import as_dates
+from pmlcore.prediction.level_order import reading_order
 from pmlcore.prediction.population import default_groups
 from pmlcore.prediction.quantities import Of
 from pmlcore.prediction.subgroups import Subgroups
@@ -35,7 +36,9 @@ def curves(
     fit: Posterior, variables: Sequence[Variable], of: Of = "mean", over: Subgroups | None = None
 ) -> dict[Variable, Curves]:
     """The mean prediction if every row had a given value or level of a variable."""
-    grids = {v: _grid(fit, v) if v.levels is None else v.levels for v in variables}
+    grids = {
+        v: _grid(fit, v) if v.levels is None else v.levels.take(reading_order(v)) for v in variables
+    }
     wanted = [predictions(*pair) for pair in grids.items()]
     table = average(
         fit, wanted, curve_groups(fit, of), REPORT._replace(draws=CURVE_DRAWS), of, over
@@ -44,7 +47,7 @@ def curves(
     found: dict[Variable, Curves] = {variable: {} for variable in variables}
     for outcome, (variable, grid) in product(outcomes(fit, of), grids.items()):
         if variable.levels is not None:
-            grid = list(map(variable.label, range(len(grid))))
+            grid = list(map(variable.written, grid))
         elif variable.kind == "date":
             grid = as_dates(grid)
         found[variable][outcome] = table.iloc[start : (start := start + len(grid))].set_axis(grid)

@@ -18,6 +18,7 @@ from pmlcore.prediction.comparisons import predictions
 from pmlcore.prediction.contrasts import Contrast, number_in_words, round_quantiles
 from pmlcore.prediction.curves import Curves, curves
 from pmlcore.prediction.days import as_dates
+from pmlcore.prediction.level_order import reading_order
 from pmlcore.prediction.population import default_groups
 from pmlcore.prediction.quantities import Of, Quantity
 from pmlcore.prediction.spans import spans
@@ -110,7 +111,7 @@ class Interaction:
             marks = np.unique(round_quantiles(by.seen, SHARES))
             values = {number_in_words(by, x): x for x in (marks if len(marks) > 1 else by.bounds)}
         else:
-            values = {by.label(k): value for k, value in enumerate(by.levels)}
+            values = {by.label(k): by.levels[k] for k in reading_order(by)}
         found = {}
         for label, value in values.items():
             is_days = by.kind == "date" and isinstance(value, float)

@@ -25,6 +25,7 @@ STRAIGHT = 0.08  # of its range: the most that a curve which passes for a line m
 # to pure noise.
 CLEAR = 2.6
 TURN = 0.05  # of its range: the least that a curve must turn back by
+SWING = 0.1  # of its range: the least that a rise or a fall must cover to be counted
 DRAWS = 1000
 MINUTES = 1440  # in a day
 
@@ -34,7 +35,8 @@ class Span(Change):
     """The change from where a curve is `lowest` to where it is `highest`, which are in words.
 
     Those two `marks` are round. It `peaks` if it is clearly higher there than at both ends, and
-    `dips` if clearly lower. `early` is the share of the change that comes in its first half.
+    `dips` if clearly lower. `early` is the share of the change that comes in its first half,
+    and `turns` is how often the curve clearly changes direction.
     """
 
     lowest: str
@@ -43,6 +45,7 @@ class Span(Change):
     peaks: bool
     dips: bool
     early: float
+    turns: int
 
     @property
     def rises(self) -> bool:
@@ -83,7 +86,8 @@ def spans(
         estimate, sd, lower, upper = own[0]
         change = outcome, variable, words, estimate, sd, lower, upper
         shape = bool(clear[1:3].all()), bool(clear[3:].all()), _early(lines[k], most > least)
-        found.append(Span(*change, low, high, (least, most), *shape))
+        turns = _turns(curves[variable][outcome])
+        found.append(Span(*change, low, high, (least, most), *shape, turns))
     return found
 
 
@@ -104,6 +108,21 @@ def _early(curve: pd.Series, rises: bool) -> float:
     x, y = as_days(curve.index), curve.to_numpy()
     middle = np.interp((x[0] + x[-1]) / 2, x, y)
     return abs(middle - (y.min() if rises else y.max())) / (np.ptp(y) or 1)
+
+
+def _turns(curve: pd.DataFrame) -> int:
+    """A rise or a fall counts once the band has left that of the extreme which it started from."""
+    y, lower, upper = curve[["estimate", "lower", "upper"]].dropna().to_numpy().T
+    least, directions, start = SWING * (curve["estimate"].max() - curve["estimate"].min()), [0], 0
+    for k in range(len(y)):
+        since = y[start : k + 1]
+        low, high = start + since.argmin(), start + since.argmax()
+        for direction, bottom, top in ((1, low, k), (-1, k, high)):
+            is_clear = lower[top] > upper[bottom] and y[top] - y[bottom] > least
+            if is_clear and direction != directions[-1]:
+                directions, start = [*directions, direction], k
+                break
+    return max(len(directions) - 2, 0)
 
 
 def _marks(variable: Variable, curve: pd.Series) -> np.ndarray:

@@ -87,11 +87,28 @@ def interval(estimate: float, lower: float, upper: float, *, finest: float = 0.0
     return rounded([estimate, lower, upper], width, finest)
 
 
+def effect_interval(
+    estimate: float, lower: float, upper: float, *, finest: float = 0.0
+) -> list[str]:
+    """An `interval` whose ends show which side of zero they are on, unless that is too fine."""
+    middle, *ends = interval(estimate, lower, upper, finest=finest)
+    pairs = zip(ends, (lower, upper), strict=True)
+    return [middle, *(text if abs(x) < finest else _apart(text, x, 0) for text, x in pairs)]
+
+
+def _apart(text: str, value: float, null: int) -> str:
+    """A value's text, with more places if it would pass for the `null` value of no effect."""
+    if value == null or not re.fullmatch(rf"{null}(\.0+)?", text):
+        return text
+    return with_minus(format_number(value, min(abs(value - null), 0.1)))
+
+
 def ratios(logs: list[float]) -> list[str]:
     """The exponentials of an estimate and its interval, to the digits that those support."""
     values = np.exp(np.clip(logs, -700, 700))
     precision = values[0] * min(np.ptp(logs), 2) / 20
-    return [format_number(value, min(precision, value / 2)) for value in values]
+    middle, *ends = (format_number(value, min(precision, value / 2)) for value in values)
+    return [middle, *(_apart(text, x, 1) for text, x in zip(ends, values[1:], strict=True))]
 
 
 def with_error(value: float, error: float) -> str:
@@ -104,6 +121,11 @@ def with_error(value: float, error: float) -> str:
 def percent(share: float) -> str:
     """Only the whole is called 100%."""
     return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def score(share: float) -> str:
+    """An R², an AUC or the like. Only a perfect one is called 1.00."""
+    return "> 0.99" if 0.995 <= share < 1 else with_minus(f"{share:z.2f}")
 
 
 def with_minus(number: str) -> str:

@@ -1,5 +1,6 @@
 """Forest plots. A table of intervals has the columns `estimate`, `lower` and `upper`."""
 
+import re
 from functools import partial
 
 import numpy as np
@@ -31,13 +32,20 @@ def ranked(table: pd.DataFrame, label: str, as_ratios: bool = False) -> Panel:
         axes.scatter(estimate, places, s=38, c=colours, edgecolors="white", lw=0.7, zorder=3)
         write = partial(axes.text, transform=axes.get_yaxis_transform(), va="bottom", bbox=BEHIND)
         for place, (words, row) in enumerate(table.iterrows()):
-            write(0, place - 0.2, shortened(words, ROOM - len(row["figure"])), color=INK)
+            write(0, place - 0.2, _abridged(words, ROOM - len(row["figure"])), color=INK)
             write(1, place - 0.2, row["figure"], color=colours[place], ha="right")
         axes.set(xlabel=label, yticks=[], ylim=(len(table) - 0.6, -0.75))
         if as_ratios:
             _ratio_axis(axes)
 
     return Panel(label, draw, (WIDE, 0.7 + 0.36 * len(table)))
+
+
+def _abridged(words: str, room: int) -> str:
+    """The longest names and labels give way first, so that what is compared can still be seen."""
+    parts = re.split("( = | vs |, if |, on )", words)
+    tries = ("".join(shortened(part, most) for part in parts) for most in range(room, 6, -1))
+    return next((text for text in tries if len(text) <= room), shortened(words, room))
 
 
 def _ratio_axis(axes: Axes) -> None:

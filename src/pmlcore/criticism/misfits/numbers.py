@@ -21,9 +21,7 @@ from pmlcore.families import NegativeBinomial
 from pmlcore.families.default import default_family
 from pmlcore.formula.expressions import Call
 
-LEAST_PILE = (
-    0.02  # of the rows, for those at the least or greatest value to need a part of their own
-)
+LEAST_PILE = 0.02  # of the rows, for those at an end of the range to need a part of their own
 
 
 class Analysis(NamedTuple):
@@ -68,6 +66,8 @@ class NumberSearch(Search):
             for name, (value, rivals[name]) in self._ranged(y.max() < 1).items():
                 worth[name] = value - head_start
         best = max(worth, key=worth.__getitem__)
+        if best == family and "student" in worth and not (own.mean or own.spread):
+            best = "student"  # It gains little, but nothing else would explain the long tails.
         if rivals[best] is not own:
             shown = {k: x for k, x in self.faults.items() if k in ("skewness", "kurtosis")}
             faults = shown or {"scale": True}

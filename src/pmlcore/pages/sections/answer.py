@@ -67,7 +67,9 @@ def _standing(effects: StatedEffects, first: Change) -> str:
     """Why it comes first."""
     total = effects.variables.total
     split = effects.split(first.variable)
-    named = {first.variable.name, *([split.pair.by.name, *split.others] if split else [])}
+    named = {first.variable.name}
+    if split and split.is_clear:
+        named |= {split.pair.by.name, *split.others}
     others = [name for name in effects.names if name not in named]
     if not (others and (split or effects.is_plausible(first))):
         return ""
@@ -77,6 +79,9 @@ def _standing(effects: StatedEffects, first: Change) -> str:
         return "No variable's known values have a clear effect."
     count, name = len(effects.names), first.variable.name
     text = f"Of the {count:,} variables, {name} has the largest clear effect"
+    rivals = (c.variable.levels for c in effects.leading[1:])
+    if any(levels is not None and len(levels) > 2 for levels in rivals):
+        text += " in the contrasts given here"  # Two other levels may lie further apart.
     text += ", where their values are known." if total > count else "."
     if total >= findings.MANY and not split and sentences.may_be_chance(first, total):
         text += " Among so many, it may stand out by chance."

@@ -7,6 +7,7 @@ from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
 from pmlcore.report import Block, Checks, Figures, Section, Table, Text
 from pmlcore.report.digits import rounded
 
+SOUND_TRACES = 2  # the parameters whose chains are drawn if all the checks passed
 CALIBRATION = "Calibration"
 CALIBRATED = "Of the cases given a probability of 30%, about 30% should come true."
 
@@ -19,7 +20,7 @@ def computation(subject: Subject) -> Section:
     if fit.result.failures and fit.result.advice:
         blocks.append(Text(fit.result.advice))
     if fit.result.diagnostics and len(subject.summary):
-        traces = plots.trace(fit)
+        traces = plots.trace(fit) if fit.result.failures else plots.trace(fit, SOUND_TRACES)
         caption = "Each colour is a chain. They should overlap, with no drift and no flat stretch."
         if len(traces) < len(subject.summary):
             caption += f" These {len(traces)} of {len(subject.summary):,} have the highest R-hat."
@@ -53,11 +54,14 @@ def predictive(subject: Subject) -> Section | None:
     statistics, lines = subject.replicates.statistics, []
     for row in statistics.itertuples():
         observed, *ends = rounded([row.observed, row.lower, row.upper], row.upper - row.lower)
-        lines.append([observed, " to ".join(ends), "differs" if row.differs else "agrees"])
+        verdict = "borderline" if row.observed < row.lower or row.observed > row.upper else "agrees"
+        lines.append([observed, " to ".join(ends), "differs" if row.differs else verdict])
     cells = pd.DataFrame(
         lines, statistics.index.rename("Statistic"), ["Observed", "Simulated (95%)", "Verdict"]
     )
     caption = "A statistic differs when it lies well beyond every simulated table."
+    if "borderline" in cells["Verdict"].to_numpy():
+        caption += " A borderline one is outside the 95%, as 1 in 20 are by chance."
     if subject.misfit.mean or subject.misfit.spread or subject.misfit.zero:
         caption += " Tests along each column found more: see the findings."
     table = [Table(cells, caption)] if lines else []

@@ -8,11 +8,12 @@ from pmlcore.pages.focus import terms_of
 from pmlcore.pages.sections import groups, left_out, meta_analysis, prior, scores, smooths, survival
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.pages.stated_effects import MOST_FINDINGS, StatedEffects
+from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event
 from pmlcore.prediction.population import default_groups
 from pmlcore.prediction.smooths import PartialEffect
 from pmlcore.report import Block, Finding, Findings, Text
-from pmlcore.report.digits import interval, ratios
+from pmlcore.report.digits import effect_interval
 
 MANY = 20  # variables, among which some stand out by chance
 
@@ -73,8 +74,11 @@ def _caveat(subject: Subject) -> str:
 def _averaging(effects: StatedEffects) -> str:
     groups = " and the population of groups" * (default_groups(effects.fit) == "population")
     text = f"An effect is averaged over {wording.averaged_rows(effects.fit)}{groups}"
-    text += ", with the other variables as they are" * (effects.variables.total > 1)
-    if any(change.variable in effects.steps for change in effects.leading):
+    has_offset = "offset" in effects.fit.encoder.expressions and not effects.in_ratios
+    kept = ["the other variables"] * (effects.variables.total > 1) + ["the offsets"] * has_offset
+    text += f", with {wording.in_turn(kept)} as they are" if kept else ""
+    stepped = (change.variable for change in effects.leading if change.variable in effects.steps)
+    if any(effects.focused or not effects.split(variable) for variable in stepped):
         text += ". A step in a number is centred on each row's value, and kept within the data"
     return f"{text}."
 
@@ -97,17 +101,22 @@ def _from_terms(subject: Subject) -> list[Finding]:
     findings = [smooths.finding(subject.fit, effect) for effect in leading_smooths(subject)]
     as_ratios = survival.ratio_names(subject.fit)
     for row in leading_terms(subject).itertuples():
-        estimate, lower, upper = interval(row.estimate, row.lower, row.upper)
+        estimate, lower, upper = effect_interval(row.estimate, row.lower, row.upper)
         text = f"The coefficient of {row.Index} is {estimate} ({lower} to {upper})."
+        ratio = sizes.as_ratio(row)
         if row.Index in as_ratios:
-            size, lower, upper = ratios([row.estimate, row.lower, row.upper])
-            text = (
-                f"The {wording.ratio(subject.fit)} of {row.Index} is {size} ({lower} to {upper})."
-            )
-            estimate = sizes.TIMES + size
+            text = f"The {wording.ratio(subject.fit)} of {row.Index} is {ratio}."
+            estimate = sizes.TIMES + ratio.partition(" ")[0]
+        elif _is_log_ratio(subject.fit, str(row.Index)):
+            text += f" Its {wording.ratio_in_full(subject.fit)} is {ratio}."
         clear = row.lower > 0 or row.upper < 0
         findings.append(Finding(estimate, text, "plain" if clear else "quiet"))
     return findings
+
+
+def _is_log_ratio(fit: Posterior, name: str) -> bool:
+    """Whether a coefficient is the logarithm of the family's ratio, for one unit of its term."""
+    return bool(wording.ratio(fit)) and not fit.family.linear_predictors and ":" not in name
 
 
 def leading_smooths(subject: Subject) -> list[PartialEffect]:

@@ -49,7 +49,10 @@ def findings(subject: Subject) -> list[Finding]:
             scale = wording.link_scale(fit, owner=term.owner)
             what = scale if component == "Intercept" else f"{what} in the {scale}"
         text = f"Between the {len(term.levels):,} levels of {term.name}, the {what} varies with "
-        text += f"an sd of {estimate} ({lower} to {upper})."
+        text += f"an sd of {estimate} ({lower} to {upper})"
+        if component == "Intercept" and (slopes := term.components[1:]):
+            text += f", where {wording.in_turn(slopes)} {'are' if slopes[1:] else 'is'} 0"
+        text += "."
         if component == "Intercept" and (ratio := wording.ratio(fit, term.owner)) and sd[0] < 10:
             text += f" One sd up is worth a{'n' * (ratio[0] in 'aeiou')} {ratio} "
             text += f"of {np.exp(sd[0]):,.2f}{wording.part(fit) * (term.owner == MEAN)}."

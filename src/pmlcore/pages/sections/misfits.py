@@ -7,6 +7,7 @@ from pmlcore.criticism.misfits.score_tests import Candidate
 from pmlcore.errors import listing
 from pmlcore.pages.rewriting import suggest
 from pmlcore.pages.sections.subject import Subject
+from pmlcore.posterior import Posterior
 from pmlcore.report import Verdict
 
 FAULTS = {  # what is said if the real table has less, and if it has more
@@ -43,7 +44,7 @@ FAULTS = {  # what is said if the real table has less, and if it has more
     "ties": ("", "Many rows have exactly the same response."),
 }
 NO_REMEDY = (
-    "No other family or term is likely to cure that. Check the table for slips, and look for a "
+    "No family or term was found that would cure it. Check the table for slips, and look for a "
     "column that the formula lacks."
 )
 
@@ -61,9 +62,20 @@ def concerns(subject: Subject) -> list[Verdict]:
     headline = "The model misses something in the data."
     if not misfit.has_remedy:
         return [*found, Verdict("warning", headline, f"{detail} {NO_REMEDY * (not said)}")]
-    formula, options = suggest(subject.fit, misfit)
-    how = "Try this formula" if subject.fit.formula else "Put the columns in a table, and try this"
-    return [*found, Verdict("warning", headline, f"{detail} {how}, with {options}:", formula)]
+    advice, formula = _remedy(subject.fit, misfit)
+    return [*found, Verdict("warning", headline, f"{detail} {advice}", formula)]
+
+
+def _remedy(fit: Posterior, misfit: Misfit) -> tuple[str, str]:
+    """The advice, and any new formula to follow it."""
+    formula, options = suggest(fit, misfit)
+    if not fit.formula:
+        return f"Put the columns in a table, and try this, with {options}:", formula
+    if formula == fit.formula:
+        return f"Try the same formula with {options}.", ""
+    if misfit.family:
+        return f"Try this formula, with {options}:", formula
+    return f"Keep {options}, and try this formula:", formula
 
 
 def _sentences(misfit: Misfit, said: dict[str, str]) -> Iterator[str]:

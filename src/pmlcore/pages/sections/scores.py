@@ -13,7 +13,7 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, responses
 from pmlcore.prediction.draws import ParameterPoints, PosteriorDraws
 from pmlcore.report import Finding
-from pmlcore.report.digits import counted, percent
+from pmlcore.report.digits import counted, percent, score
 
 WORSE_THAN_AVERAGE = -0.05  # an R² that no prior's pull or sampling error explains
 
@@ -25,7 +25,7 @@ def on_training_rows(subject: Subject) -> list[Finding]:
 def _accuracy(subject: Subject) -> list[Finding]:
     if subject.studies or not subject.simulates or not subject.effects.changes:
         return []
-    flatters = "in the rows it was fitted to. Expect less in new rows."
+    flatters = f"in the rows it was fitted to{_helped(subject.fit)}. Expect less in new rows."
     if is_binary(subject.fit):
         if np.isnan(auc := subject.calibration[subject.fit.event].auc()):
             return []
@@ -33,7 +33,7 @@ def _accuracy(subject: Subject) -> list[Finding]:
             f"Of two cases, one with {wording.event_name(subject.fit)} and one without, the model "
             f"gives the first the higher probability {percent(auc)} of the time, {flatters}"
         )
-        return [Finding(f"AUC {auc:.2f}", text)]
+        return [Finding(f"AUC {score(auc)}", text)]
     replicates = subject.replicates
     if (
         replicates.has_classes
@@ -53,7 +53,14 @@ def _accuracy(subject: Subject) -> list[Finding]:
         return [Finding("R² < 0", text, "warning")]
     share = max(0, share)
     text = f"The model accounts for {percent(share)} of the variance of {name}, {flatters}"
-    return [Finding(f"R² {share:.2f}", text)]
+    return [Finding(f"R² {score(share)}", text)]
+
+
+def _helped(fit: Posterior) -> str:
+    """What a score owes to more than the variables."""
+    used = ["the offset"] * ("offset" in fit.encoder.expressions)
+    used += ["each group's own effects"] * bool(fit.groups)
+    return f", with the help of {wording.in_turn(used)}" if used else ""
 
 
 def _weighted_share(fit: Posterior) -> float:

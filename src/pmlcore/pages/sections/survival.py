@@ -11,7 +11,7 @@ from pmlcore.posterior.training import is_time_to_event
 from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.survival import least_follow_up
 from pmlcore.report import Finding, Text, Verdict
-from pmlcore.report.digits import counted, rounded
+from pmlcore.report.digits import counted, rounded, score
 
 
 def concerns(subject: Subject) -> list[Verdict]:
@@ -91,7 +91,7 @@ def concordance(subject: Subject) -> list[Finding]:
         f"{share:.0%} of the time, in the rows it was fitted to. Guessing gives 50%. Expect less "
         "in new rows."
     )
-    return [Finding(f"C {share:.2f}", text)]
+    return [Finding(f"C {score(share)}", text)]
 
 
 def reading(fit: Posterior) -> str:

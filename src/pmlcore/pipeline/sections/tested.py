@@ -10,7 +10,7 @@ from pmlcore.pages.sections.checks import CALIBRATED, CALIBRATION
 from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.measures import measure
 from pmlcore.report import Figures, Finding, Section, Text, curves, panels
-from pmlcore.report.digits import percent, rounded
+from pmlcore.report.digits import percent, score
 from pmlcore.selection.censored import CONCORDANCE
 
 
@@ -30,7 +30,7 @@ def _scores(held: HeldOut) -> Iterator[Finding]:
                 "Of two held-out rows whose order is known, the model picks the one with the "
                 f"earlier event {percent(share)} of the time. Guessing gives 50%."
             )
-            yield Finding(f"C {share:.2f}", text)
+            yield Finding(f"C {score(share)}", text)
         return
     if held.has_probabilities and len(held.labels) == 2:
         area = held.roc(1)[1]
@@ -38,7 +38,7 @@ def _scores(held: HeldOut) -> Iterator[Finding]:
             f"Of two held-out cases, one with {held.event} and one without, the model gives the "
             f"first the higher probability {percent(area)} of the time. Guessing gives 50%."
         )
-        yield Finding(f"AUC {area:.2f}", text)
+        yield Finding(f"AUC {score(area)}", text)
     elif held.labels:
         yield _accuracy(held)
     if held.explained is not None:
@@ -62,7 +62,7 @@ def _accuracy(held: HeldOut) -> Finding:
 
 
 def _explained(share: float, response: str) -> Finding:
-    figure = f"R² {rounded([share], 0.2)[0]}"
+    figure = f"R² {score(share)}"
     if share < 0.005:
         text = f"In held-out rows the model comes no closer to {response} than its plain average."
         return Finding(figure, text, "warning")
