@@ -111,8 +111,8 @@ def correction(
             seen = factors**2 * np.vecdot(found.inverse @ variance[own], found.inverse)
             shortfall = (found.working - seen).clip(0) * WORKING_DF / (WORKING_DF + found.df)
         if survey.clusters is not None and not as_published:
-            df = np.minimum(found.df + WORKING_DF, survey.df) / channel.heaviness
-            df = df.clip(min(LEAST_DF, survey.df))
+            df = np.interp(found.df, [0, survey.df], [min(WORKING_DF, survey.df), survey.df])
+            df = np.maximum(df / channel.heaviness, LEAST_DF)
             factors *= t_widening(df) / survey.widening
         scaling[own] = (found.axes * factors) @ found.inverse
         borrowed[own] = found.axes * np.sqrt(shortfall)
