@@ -115,10 +115,10 @@ CASES = {
         "y ~ x * z + I(x * x) + kind",
         IMPUTE,
         {"Intercept": 0, "I(x * x)": 0.2, "x:z": 0.3, "kind[T.c]": 1},
-        replications=20,
+        replications=16,
     ),
     "gaps in a logit": Case(
-        binary_with_gaps, "y ~ x + z", IMPUTE, {"x": 1, "z": 0}, replications=20
+        binary_with_gaps, "y ~ x + z", IMPUTE, {"x": 1, "z": 0}, replications=16
     ),
 }
 
