@@ -126,3 +126,12 @@ def test_a_classifier_opens_with_the_variable_that_matters_whatever_its_units(tm
     table = loans().assign(x=lambda t: 1000 * t.x, w=np.random.default_rng(1).random(300) / 1000)
     text = run(tmp_path, table, *models(m=f"y ~ w + x, kind: {kind}"))
     assert "Findings In this model, y is tied most closely to x" in text
+
+
+def test_a_doubtful_model_is_marked_among_the_effects_of_the_focus(tmp_path):
+    table = prices().assign(y=lambda t: t.y + 8e4 * t.x**2)
+    listed = models(line="y ~ x, method: mle", curve="y ~ x + I(x ** 2), method: mle")
+    text = run(tmp_path, table, "focus: x", *listed).partition("in each model")[2]
+    listing = text.partition("The model that predicts best")[0]
+    assert listing.count("in doubt") == 1
+    assert re.search(r"line [^“]*?\)\. This model is in", listing)

@@ -87,7 +87,7 @@ def _under_each_model(
 ) -> Section | None:
     """How much the answer depends on what is adjusted for."""
     answers = {
-        name: chapter.headline
+        name: chapter.headline + " This model is in doubt." * (chapter.verdict.tone == "warning")
         for name, chapter in chapters.items()
         if focus and name in models and leading.has_focus(models[name], focus) and chapter.passed
     }

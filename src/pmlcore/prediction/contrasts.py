@@ -58,7 +58,7 @@ def of_bend(variable: Variable) -> Contrast | None:
     if variable.bounds[0] > 0 and high >= 2 * low and _is_straight(variable, np.log):
         return Contrast(f"2 times as much {variable.name}", x, 2 * x)
     for share in (0.25, 0.1):  # A formula that jumps may not do so between the quartiles.
-        ends = round_quantiles(x, [share, 1 - share])
+        ends = round_quantiles(variable, [share, 1 - share])
         if np.ptp(_designs(variable, ends), axis=0).any():
             return _between(variable, *ends)
     return _between(variable, *variable.bounds)
@@ -66,7 +66,7 @@ def of_bend(variable: Variable) -> Contrast | None:
 
 def along(variable: Variable) -> list[Contrast]:
     """Between each two of some round values of a number."""
-    marks = np.unique(round_quantiles(variable.values, [0.1, 0.5, 0.9]))
+    marks = np.unique(round_quantiles(variable, [0.1, 0.5, 0.9]))
     pairs = combinations(marks if len(marks) > 1 else variable.bounds, 2)
     return [_between(variable, low, high) for low, high in pairs]
 
@@ -76,15 +76,24 @@ def across(variable: Variable) -> Contrast:
     return max(along(variable), key=lambda each: each.after[0] - each.before[0])
 
 
-def round_quantiles(values: np.ndarray, shares: Sequence[float]) -> np.ndarray:
-    """Each has the fewest digits that keep it within the `LEEWAY`."""
+def round_quantiles(variable: Variable, shares: Sequence[float]) -> np.ndarray:
+    """Each has the fewest digits that keep it within the `LEEWAY`. Dates favour 1 January."""
     near = np.add.outer(shares, [-LEEWAY, 0, LEEWAY]).clip(0, 1)
-    return np.array([_roundest(*x) for x in np.quantile(values, near, method="nearest").tolist()])
+    roundest = _roundest_date if variable.kind == "date" else _roundest
+    ranges = np.quantile(variable.seen, near, method="nearest").tolist()
+    return np.array([roundest(*each) for each in ranges])
 
 
 def _roundest(low: float, middle: float, high: float) -> float:
     shortened = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
     return next(x for x in (0.0, *shortened) if low <= x <= high)
+
+
+def _roundest_date(low: float, middle: float, high: float) -> float:
+    day = np.datetime64(int(np.floor(middle)), "D")
+    starts = (day.astype(f"M8[{unit}]") + later for unit in "YMD" for later in (0, 1))
+    days = (float(start.astype("M8[D]").astype(int)) for start in starts)
+    return next((x for x in days if low <= x <= high), middle)
 
 
 def number_in_words(variable: Variable, x: float) -> str:

@@ -108,7 +108,7 @@ class Interaction:
         """The rows with `by` set to each value."""
         by = self.by.commonest(MOST_SETTINGS)
         if by.levels is None:
-            marks = np.unique(round_quantiles(by.seen, SHARES))
+            marks = np.unique(round_quantiles(by, SHARES))
             values = {number_in_words(by, x): x for x in (marks if len(marks) > 1 else by.bounds)}
         else:
             values = {by.label(k): by.levels[k] for k in reading_order(by)}

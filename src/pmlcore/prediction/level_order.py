@@ -15,9 +15,9 @@ SCALES = (
     "very poor, poor, fair, average, good, very good, excellent",
     "never, rarely, sometimes, often, always",
     "strongly disagree, disagree, neutral, agree, strongly agree",
-    "mon, tue, wed, thu, fri, sat, sun",
+    "mon, tue, tues, wed, thu, thur, thurs, fri, sat, sun",
     "monday, tuesday, wednesday, thursday, friday, saturday, sunday",
-    "jan, feb, mar, apr, may, jun, jul, aug, sep, oct, nov, dec",
+    "jan, feb, mar, apr, may, jun, jul, aug, sep, sept, oct, nov, dec",
     "january, february, march, april, may, june, july, august, september, october, november, "
     "december",
 )

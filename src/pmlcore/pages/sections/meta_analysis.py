@@ -12,18 +12,23 @@ from pmlcore.report.digits import interval
 
 def pooled(studies: Studies) -> Statement:
     fit, (estimate, lower, upper) = studies.fit, interval(*studies.pooled)
-    where = ", at their average moderators," * bool(wording.slope_names(fit))
+    where = ", at their average moderators" * bool(wording.slope_names(fit))
     headline = (
-        f"Pooled over {len(studies.table):,} estimates{where}{',' * (not where)} "
+        f"Pooled over {len(studies.table):,} estimates{where}, "
         f"{wording.response_name(fit)} is {estimate} ({lower} to {upper})."
     )
     if studies.new_study is None:
         return Statement(estimate, headline, "The model takes them all to share one true value.")
     _, low, high = interval(*studies.new_study)
     detail = f"A new study's true value would lie between {low} and {high}, 95 times in 100."
-    if studies.pooled[1:].prod() > 0 > studies.new_study[1:].prod():
+    if _includes_zero(studies.new_study) and not _includes_zero(studies.pooled):
         detail += " So it could have the other sign."
     return Statement(estimate, headline, detail)
+
+
+def _includes_zero(figures: np.ndarray) -> bool:
+    _, lower, upper = figures
+    return bool(lower < 0 < upper)
 
 
 def heterogeneity(studies: Studies) -> list[Finding]:

@@ -55,7 +55,9 @@ def concerns(subject: Subject) -> list[Verdict]:
     merged = subject.fit.suspicions if misfit.has_remedy else {}
     if cautions := [text for text in subject.fit.cautions if text not in merged.values()]:
         found.append(Verdict("warning", "Take care.", " ".join(cautions)))
-    said = {fault: text.partition(". ")[0] + "." for fault, text in merged.items()}
+    # How much wider the intervals should be is not known for effects between groups.
+    end = ", so the intervals" if subject.fit.groups else ". "
+    said = {fault: text.split(". ")[0].split(end)[0] + "." for fault, text in merged.items()}
     said |= dict.fromkeys(subject.fit.suspicions.keys() - merged.keys(), "")
     if not (detail := " ".join(filter(None, _sentences(misfit, said)))):
         return found
@@ -88,7 +90,7 @@ def _sentences(misfit: Misfit, said: dict[str, str]) -> Iterator[str]:
     if misfit.spread:
         yield f"The spread changes with {_columns(misfit.spread)}."
     if misfit.zero:
-        yield f"The model misses how the chance of a zero changes with {_columns(misfit.zero)}."
+        yield f"It misses how the chance of a zero changes with {_columns(misfit.zero)}."
 
 
 def _columns(terms: Sequence[Candidate]) -> str:

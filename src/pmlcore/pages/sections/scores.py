@@ -84,7 +84,7 @@ def _information(subject: Subject) -> list[Finding]:
     text = (
         f"Without the model, {fit.encoder.response_name} holds {whole:.2f} bits of uncertainty per "
         f"row. The model removes {percent(learned / whole)} of that, in the rows it was "
-        "fitted to."
+        f"fitted to{_helped(fit)}."
     )
     return [Finding(f"{learned:.2f} bits", text)]
 

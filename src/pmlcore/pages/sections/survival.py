@@ -11,7 +11,7 @@ from pmlcore.posterior.training import is_time_to_event
 from pmlcore.prediction.quantities import Timed
 from pmlcore.prediction.survival import least_follow_up
 from pmlcore.report import Finding, Text, Verdict
-from pmlcore.report.digits import counted, rounded, score
+from pmlcore.report.digits import counted, percent, rounded, score
 
 
 def concerns(subject: Subject) -> list[Verdict]:
@@ -88,8 +88,8 @@ def concordance(subject: Subject) -> list[Finding]:
     model = "the model" + " without its group effects" * bool(fit.groups)
     text = (
         f"Of two rows{within} whose order is known, {model} picks the one with the earlier event "
-        f"{share:.0%} of the time, in the rows it was fitted to. Guessing gives 50%. Expect less "
-        "in new rows."
+        f"{percent(share)} of the time, in the rows it was fitted to. Guessing gives 50%. Expect "
+        "less in new rows."
     )
     return [Finding(f"C {score(share)}", text)]
 

@@ -18,7 +18,7 @@ from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event
 from pmlcore.prediction.contrasts import round_quantiles
-from pmlcore.prediction.variables import variables_of
+from pmlcore.prediction.variables import Variable, variables_of
 from pmlcore.report import Figures, Section, Table, Text, Verdict
 from pmlcore.report.digits import format_number, rounded
 
@@ -175,16 +175,17 @@ def _stratified(fit: Posterior, drift: Drift) -> tuple[str, str]:
     elif variable.kind == "date":
         return f"Or make strata of a column that has the period of {name}.", ""
     else:
-        part, strata = "range", f"strata(cut({name}, c(-Inf, {_breaks(variable.values)}, Inf)))"
+        part, strata = "range", f"strata(cut({name}, c(-Inf, {_breaks(variable)}, Inf)))"
         formula = with_strata(fit, strata, None)
     advice = f"Or give each {part} of {name} a baseline hazard of its own"
     return advice + (":" if formula else f", with {strata}."), formula
 
 
-def _breaks(values: np.ndarray) -> str:
+def _breaks(variable: Variable) -> str:
     """Round quantiles, with rows above the last of them."""
+    values = variable.values
     below_top = values[values < values.max()].max()
-    breaks = round_quantiles(values, [k / RANGES for k in range(1, RANGES)])
+    breaks = round_quantiles(variable, [k / RANGES for k in range(1, RANGES)])
     breaks = np.unique(np.where(breaks < values.max(), breaks, below_top))
     return ", ".join(np.format_float_positional(x, trim="-") for x in breaks)
 

@@ -231,7 +231,9 @@ def _left_out_table(
 
 def _cells(lines: Mapping[str, Mapping[str, str]], columns: Iterable[str]) -> pd.DataFrame:
     """A row for each model, without the columns that none of them fills."""
-    cells = pd.DataFrame(lines.values(), pd.Index(lines, name="Model"), list(columns)).fillna("")
+    names = list(columns)
+    rows = [[line.get(name, "") for name in names] for line in lines.values()]
+    cells = pd.DataFrame(rows, pd.Index(lines, name="Model"), names)
     return cells.loc[:, (cells != "").any()]
 
 
