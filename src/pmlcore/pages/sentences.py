@@ -21,6 +21,7 @@ from pmlcore.report.digits import rounded
 
 MOST_OTHERS = 3  # levels that are spelt out beside the leading one
 STEEP = 0.75  # of a curve's range, within one half of its run
+MARGINAL = "Only one of the two intervals rules out no effect, so this is a borderline case."
 TURNS = {  # by whether a curve peaks, and whether it dips
     (True, False): "rises to a peak and falls again",
     (False, True): "falls to a trough and rises again",
@@ -193,7 +194,11 @@ def _ratio(effects: StatedEffects, change: Change, which: str = "") -> str:
         return "That is a geometric mean, since the ratio differs between rows."
     if log := effects.log_ratios.get(change.words):
         verb = "differs between rows, with a geometric mean of" if varies else "is"
-        return f"The {wording.ratio_in_full(fit)}{which} {verb} {as_ratio(log)}."
+        text = f"The {wording.ratio_in_full(fit)}{which} {verb} {as_ratio(log)}."
+        # Unless more than the ratio goes into the change, the two differ only at the margin.
+        is_alike = not (varies or which or fit.encoder.modelled or is_negligible(effects, change))
+        is_marginal = is_alike and log.is_clear != change.is_clear
+        return joined(text, MARGINAL * is_marginal)
     match fit.encoder.parsed and fit.encoder.parsed.response:
         case Call(function="log", arguments=[Column(name=name)]) if (
             effects.of == "mean" and not fit.family.ratio
