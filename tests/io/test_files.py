@@ -75,10 +75,10 @@ def test_rows_without_lines_are_named_by_their_index(tmp_path):
             build_design("y ~ log(x)", tmp_path / name)
 
 
-def test_the_path_stays_out_of_results(save, tmp_path):
+def test_the_folder_stays_out_of_results(save, tmp_path):
     path, _ = save(GOOD[0])
     fit = pml.fit("y ~ x + g", path, method="mle")
     fit.save(tmp_path / "fit.nc")
     tables = [pml.read_table(path), fit.predict(path), fit.log_density(path), fit.summary()]
-    assert b"t.csv" not in pickle.dumps(tables) + (tmp_path / "fit.nc").read_bytes()
+    assert tmp_path.name.encode() not in pickle.dumps(tables) + (tmp_path / "fit.nc").read_bytes()
     assert np.isfinite(tables[1].estimate).sum() == fit.rows

@@ -34,3 +34,8 @@ def test_a_folder_has_a_name_and_a_table_in_memory_none(tmp_path):
     table.to_parquet(tmp_path / "parts/0.parquet")
     assert fit(f"{tmp_path}/parts/").encoder.source == "parts"
     assert fit(table).encoder.source == fit(io.StringIO(table.to_csv())).encoder.source == ""
+
+
+def test_a_table_that_was_read_first_keeps_the_name(tmp_path):
+    simulated("logit", 60).to_csv(path := tmp_path / "loans.csv", index=False)
+    assert FITTERS["regression"](pml.read_table(path).query("z > -1")).encoder.source == "loans.csv"

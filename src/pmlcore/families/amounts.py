@@ -164,7 +164,7 @@ class Gamma(Amount):
             return []
         text = (
             f"The amounts have a longer tail than a gamma: their variance is {dispersion:,.1f} "
-            f"times what it allows, so the intervals should be about {dispersion**0.5:,.1f} times "
+            f"times what it allows, so intervals need to be up to {dispersion**0.5:,.1f} times "
             'as wide. Compare family="lognormal", or use method="bootstrap".'
         )
         return [Caution(text, "tail")]

@@ -82,6 +82,6 @@ def overdispersion(
         return []
     text = (
         f"The counts are overdispersed: their variance is {dispersion:,.1f} times what {model} "
-        f"allows, so the intervals should be about {dispersion**0.5:,.1f} times as wide. {advice}"
+        f"allows, so intervals need to be up to {dispersion**0.5:,.1f} times as wide. {advice}"
     )
     return [Caution(text, "spread")]

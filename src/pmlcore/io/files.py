@@ -89,7 +89,8 @@ def table_name(path: str | PurePath, sheet: Sheet = None) -> str:
 
 def source_of(rows: Labelled) -> str:
     """The name of the file that rows were read from, if there is one."""
-    return file.name if isinstance(file := rows.attrs.get("file"), File) else ""
+    file = rows.attrs.get("file")
+    return file.name if isinstance(file, File) else str(rows.attrs.get("file_name", ""))
 
 
 def name_rows(rows: Labelled | pd.Index, faulty: np.ndarray) -> str:
@@ -102,7 +103,9 @@ def name_rows(rows: Labelled | pd.Index, faulty: np.ndarray) -> str:
 
 
 def without_file(rows: Frame) -> Frame:
-    """Rows to hand to the user, who may number them anew or pass them on."""
+    """Rows to hand to the user, who may number them anew or pass them on. They keep its name."""
     bare = rows.copy(deep=False)
+    if name := source_of(bare):
+        bare.attrs["file_name"] = name
     bare.attrs.pop("file", None)
     return bare

@@ -136,6 +136,8 @@ def as_table(
     carried = data.attrs if isinstance(data, pd.DataFrame) else {}
     if file := file or carried.get("file"):
         table.attrs["file"] = file
+    elif "file_name" in carried:
+        table.attrs["file_name"] = carried["file_name"]
     given = {"decimal": decimal, "dayfirst": dayfirst, "last_year": last_year, "na": na}
     given["encoding"] = None if source.rivals else code_page(source.encoding)
     met = style.met | {key: value for key, value in given.items() if value is not None}

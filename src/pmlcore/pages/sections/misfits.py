@@ -55,9 +55,7 @@ def concerns(subject: Subject) -> list[Verdict]:
     merged = subject.fit.suspicions if misfit.has_remedy else {}
     if cautions := [text for text in subject.fit.cautions if text not in merged.values()]:
         found.append(Verdict("warning", "Take care.", " ".join(cautions)))
-    # How much wider the intervals should be is not known for effects between groups.
-    end = ", so the intervals" if subject.fit.groups else ". "
-    said = {fault: text.split(". ")[0].split(end)[0] + "." for fault, text in merged.items()}
+    said = {fault: text.split(". ")[0] + "." for fault, text in merged.items()}
     said |= dict.fromkeys(subject.fit.suspicions.keys() - merged.keys(), "")
     if not (detail := " ".join(filter(None, _sentences(misfit, said)))):
         return found
