@@ -115,7 +115,7 @@ def test_the_change_in_a_transformed_number_is_true_as_worded(words, term, famil
     text = words(fit, time=365)
     if term == "log(dose)":
         told, ends = (
-            "2 times as much dose, the change is",
+            "2 times the dose, the change is",
             [2 * rows["dose"], rows["dose"]],
         )
     elif term == "I(dose > 4)":

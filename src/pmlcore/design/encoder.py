@@ -34,7 +34,7 @@ from pmlcore.design.selection import Selection
 from pmlcore.design.smooths import Curve
 from pmlcore.design.times import Response, observe, stratum_codes
 from pmlcore.errors import DataError, ModelError, near_miss
-from pmlcore.formula.expressions import Column, Expression, columns_of
+from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.formula.owners import Owner
 from pmlcore.formula.parsing import Formula, PinnedFormula
 from pmlcore.formula.transforms import Transform
@@ -172,10 +172,13 @@ class Encoder:
 
     @property
     def response_name(self) -> str | None:
-        """The formula's left side, "y" for arrays, or None if there is no response."""
+        """The formula's left side without any C(), "y" for arrays, or None if it has none."""
         if self.parsed is None:
             return "y"
-        return self.parsed.response.name if self.parsed.response else None
+        response = self.parsed.response
+        if isinstance(response, Call) and response.function == "C":
+            response = response.arguments[0]
+        return response.name if response else None
 
     @property
     def has_times(self) -> bool:

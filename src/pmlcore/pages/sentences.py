@@ -131,7 +131,7 @@ def _on_average(effects: StatedEffects, change: Change) -> Statement:
     said = _contrast(effects, wide)
     if wide.words == change.words:
         return said._replace(detail=_beside(effects, change))
-    if is_negligible(effects, change):
+    if is_negligible(effects, change) or effects.spans_one_step(change.variable):
         return said._replace(detail=_ratio(effects, change, f" of {change.words}"))
     step, ratio = (
         f"For {change.words}, the change is {signed(effects, change)}",

@@ -254,6 +254,11 @@ class StatedEffects:
         """A jump keeps its own contrast, which is sure to cross it."""
         return {v: across(v) if v.smooth else each for v, each in self.contrasts.items()}
 
+    def spans_one_step(self, variable: Variable) -> bool:
+        """Whether a number's usual range is as long as its step, so that one change says both."""
+        wide = self._across[variable]
+        return np.allclose(wide.after - wide.before, self.steps.get(variable, np.nan))
+
     def compared(self, change: Change) -> Change:
         """What stands for a leading change: among several variables, it is one of the `reaches`."""
         return self.reaches[change.variable] if len(self.leading) > 1 else change

@@ -56,7 +56,7 @@ def of_bend(variable: Variable) -> Contrast | None:
         return None
     low, high = np.quantile(x, [0.1, 0.9])
     if variable.bounds[0] > 0 and high >= 2 * low and _is_straight(variable, np.log):
-        return Contrast(f"2 times as much {variable.name}", x, 2 * x)
+        return Contrast(f"2 times the {variable.name}", x, 2 * x)
     for share in (0.25, 0.1):  # A formula that jumps may not do so between the quartiles.
         ends = round_quantiles(variable, [share, 1 - share])
         if np.ptp(_designs(variable, ends), axis=0).any():

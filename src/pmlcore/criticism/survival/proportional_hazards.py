@@ -110,6 +110,10 @@ class ProportionalHazards:
         is_widespread = special.chdtrc(drift.df, drift.robust_statistic) < FALSE_ALARMS
         return bool(is_widespread) and drift.p_value < FALSE_ALARMS / len(self.drifts)
 
+    def may_fail(self, drift: Drift) -> bool:
+        """Whether it would fail if it were the only term tested."""
+        return drift.p_value < FALSE_ALARMS and drift.is_material
+
     def fails(self, drift: Drift) -> bool:
         return self.is_real(drift) and drift.is_material
 

@@ -136,7 +136,9 @@ def passed(subject: Subject) -> str:
         return f"its curves do not clearly miss {_estimate(review.comparisons[0])}"
     if not (review.hazards and review.hazards.ranked):
         return ""
-    return "no hazard ratio clearly changes much with time"
+    doubtful = [drift.name for drift in review.hazards.ranked if review.hazards.may_fail(drift)]
+    doubt = f", though that of {wording.in_turn(doubtful)} may" if doubtful else ""
+    return f"no hazard ratio clearly changes much with time{doubt}"
 
 
 def concerns(subject: Subject) -> list[Verdict]:
