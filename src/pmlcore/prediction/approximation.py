@@ -25,6 +25,7 @@ WHOLE, MOST_WHOLE = 0.3, 1.2e8  # the share of a budget, and the most, to spend 
 PROBES, PROBED_ROWS = 16, 4000  # the draws that test the approximation, and on at least these rows
 GLANCES = 4  # the draws that show which rows are least certain
 FIRST_ROWS, LEAST_ROWS = 32, 128  # of the first sample, and of the largest whatever the budget
+GROWTH = 4  # the factor by which too small a sample grows
 ROWS_PER_LEVEL = 10  # With fewer, groups' effects are too uncertain for an expansion to gain much.
 PASSES = 3  # the predictions of a row that an expansion takes, and as many for each derivative
 
@@ -78,8 +79,7 @@ class Approximation:
             if excess <= 1 or rows >= self._most_rows:
                 values[..., 1:] += np.nan_to_num(np.median(errors, axis=-1, keepdims=True))
                 return values
-            # The error falls as the root of the rows, and twice what that asks is to be safe.
-            rows = min(2 * rows * max(excess**2, 2), self._most_rows) if rows else FIRST_ROWS
+            rows = min(GROWTH * rows, self._most_rows) if rows else FIRST_ROWS
         return self.measurement.exact(self.at)
 
     def _with_remainder(self, points: np.ndarray, rows: float) -> np.ndarray:
@@ -105,33 +105,42 @@ class Approximation:
         return [centre + sampled - sampled[..., :1] for centre, sampled in pairs]
 
     def _sample(self, count: float) -> WeightedRows:
-        """About so many rows, with Horvitz and Thompson's weights. It is always the same."""
-        (positions, weights), chances = self.measurement.members, count * self._shares
+        """About so many rows, one from each stretch of the `_frame`, and always the same ones.
+
+        They have Horvitz and Thompson's weights.
+        """
+        (positions, weights), (order, shares) = self.measurement.members, self._frame
+        chances = count * shares[order]
         ends = np.cumsum(np.where(sure := chances >= 1, 0, chances))
         picks = int(np.ceil(ends[-1]))
         step, rng = ends[-1] / max(picks, 1), own_stream(self.at.fit, "rows")
         hits = np.searchsorted(ends, step * (np.arange(picks) + rng.random(picks)))
-        chosen = np.sort(np.append(np.flatnonzero(sure), hits))
-        return WeightedRows(
-            positions[chosen], weights[chosen] * np.where(sure[chosen], 1, step / chances[chosen])
-        )
+        chosen = np.append(np.flatnonzero(sure), hits)
+        chosen = chosen[np.argsort(order[chosen])]
+        rows, factors = order[chosen], np.where(sure[chosen], 1, step / chances[chosen])
+        return WeightedRows(positions[rows], weights[rows] * factors)
 
     @cached_property
-    def _shares(self) -> np.ndarray:
-        """Each row's part in a sample: half by its weight, and half by its likely remainder."""
+    def _frame(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in order of their linear predictor, and each one's share in a sample.
+
+        Half of that is by its weight, and half by its likely remainder.
+        """
         (positions, weights), parts = self.measurement.members, []
         at = self.at.some(thinned(np.arange(len(self.at.points)), 1 + GLANCES))
         for some in np.split(positions, range(BLOCK_ROWS, len(positions), BLOCK_ROWS)):
             rows = regrouped(
-                self.measurement.some(some), "own" if at.groups == "own" else "typical"
+                self.measurement.unchanged(some), "own" if at.groups == "own" else "typical"
             )
             eta = np.array(at.eta(rows), ndmin=3, copy=None)[at.quantity.predictors]
             # Transposed, the few draws are summed as whole rows.
             eta = np.ascontiguousarray(eta.transpose(2, 0, 1))
-            parts.append([np.sum((eta[1:] - eta[0]) ** 2, axis=(0, 1)), eta[:, 0].max(axis=0)])
-        squares, highest = np.hstack(parts)
+            squares = np.sum((eta[1:] - eta[0]) ** 2, axis=(0, 1))
+            parts.append([squares, eta[:, 0].max(axis=0), eta[0, 0]])
+        squares, highest, centre = np.hstack(parts)
         sizes = weights * squares * np.exp(at.quantity.is_exponential * (highest - highest.max()))
-        return (weights + sizes / sizes.sum()) / 2 if sizes.sum() > 0 else weights
+        shares = (weights + sizes / sizes.sum()) / 2 if sizes.sum() > 0 else weights
+        return np.argsort(centre, kind="stable"), shares
 
     @property
     def _count(self) -> int:

@@ -42,14 +42,14 @@ class AveragedRows:
         parts = [
             Part.of(variable, variable.design(at, x), variable.varying(at, x)) for x in settings
         ]
-        return self._means(_without(self.inputs, variable.columns), parts)
+        return self._means(without(self.inputs, variable.columns), parts)
 
     def means_at(self, variable: Variable, grid: Any) -> np.ndarray:
         """The `means` if every row had each of some values in turn."""
         # Unless its part depends on the row, one row stands for all.
         rows = self.positions if variable.interacts or variable.slopes else self.positions[:1]
         parts = [*_parts_at(variable, rows, grid)]
-        return self._means(_without(self.inputs, variable.columns), parts)
+        return self._means(without(self.inputs, variable.columns), parts)
 
     def slopes(self, variables: Sequence[Variable]) -> np.ndarray:
         """The mean derivative in each variable."""
@@ -99,7 +99,7 @@ def _parts_at(variable: Variable, rows: np.ndarray, grid: Any) -> Iterator[Part]
             yield Part.of(variable, X[own], {term: z[own] for term, z in Z.items()})
 
 
-def _without(rows: DesignRows, columns: np.ndarray) -> DesignRows:
+def without(rows: DesignRows, columns: np.ndarray) -> DesignRows:
     """The rows with zeros in some columns."""
     X: Any = rows.X
     if not isinstance(X, IndexedMatrix):

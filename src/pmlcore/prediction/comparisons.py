@@ -38,7 +38,11 @@ def predictions(variable: Variable, grid: np.ndarray) -> Quantities:
     """The means if every row had each of some values in turn."""
     names = [variable.name] * len(grid)
     return Quantities(
-        names, lambda rows: rows.means_at(variable, grid), cost=1 + len(grid), are_predictions=True
+        names,
+        lambda rows: rows.means_at(variable, grid),
+        cost=1 + len(grid),
+        are_predictions=True,
+        replaced=variable.columns,
     )
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from pmlcore.design import DesignRows
 from pmlcore.parallel import serial_blas, sum_threads
-from pmlcore.prediction.averaged_rows import AveragedRows
+from pmlcore.prediction.averaged_rows import AveragedRows, without
 from pmlcore.prediction.pieces import ExpandedPoints
 
 CELLS = 2**21  # rows x points in one block, which a thread takes
@@ -28,6 +29,7 @@ class Quantities:
     """`measure` stacks some means over rows, and `compare` makes of those an array for each name.
 
     `cost` counts the predictions for each row. They `are_predictions` if nothing is compared.
+    They do not depend on the rows' own values in the `replaced` columns of the design.
     """
 
     names: Sequence[str]
@@ -35,6 +37,7 @@ class Quantities:
     cost: float
     compare: Callable[[np.ndarray], np.ndarray] = np.asarray
     are_predictions: bool = False
+    replaced: Sequence[int] = ()
 
 
 def cost(at: ExpandedPoints, wanted: Sequence[Quantities]) -> float:
@@ -76,6 +79,11 @@ class Measurement:
         starts = range(0, len(rows.positions), size)
         with serial_blas():
             return [*sum_threads(total, starts, at.fit.specification.threads)]
+
+    def unchanged(self, positions: np.ndarray) -> DesignRows:
+        """`some`, with zeros in the columns that every quantity replaces."""
+        columns = reduce(np.intersect1d, (np.array(each.replaced, int) for each in self.wanted))
+        return without(self.some(positions), columns) if len(columns) else self.some(positions)
 
     def some(self, positions: np.ndarray) -> DesignRows:
         """Consecutive rows are not copied."""
