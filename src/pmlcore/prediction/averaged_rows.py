@@ -13,7 +13,8 @@ from pmlcore.prediction.pieces import ExpandedPoints, Piece, Tangent
 from pmlcore.prediction.variables import Variable
 
 CELLS = 2**16  # predictions in one piece, which then stays in cache
-TANGENT_ROWS = 1024, 2**14  # in one piece: at least, and with one linear predictor
+TANGENT_ROWS = 1024, 2**14  # in one piece, at least and at most
+TANGENT_CELLS = 2**18  # rows x pairs of linear predictors
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ class AveragedRows:
         count, quantity = len(self.positions), self.at.quantity
         size = max(4, CELLS // (len(self.at.values) * max(1, len(quantity.classes) // 2)))
         if self.first_order:
-            size = max(TANGENT_ROWS[0], TANGENT_ROWS[1] // len(quantity.predictors) ** 2)
+            size = int(np.clip(TANGENT_CELLS // len(quantity.predictors) ** 2, *TANGENT_ROWS))
         size, kind = count if self.at.is_linear else size, Tangent if self.first_order else Piece
         for rows in (slice(start, start + size) for start in range(0, count, size)):
             yield rows, kind(self.at, inputs[rows], self.weights[rows])

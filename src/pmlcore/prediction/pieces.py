@@ -67,7 +67,7 @@ class ExpandedPoints(ParameterPoints):
     def coefficients(self) -> tuple[np.ndarray, list[np.ndarray]]:
         kept, parameters = self.fit.unpack(self.points)
         every = self.fit.redundancy.expand(np.moveaxis(kept, -2, 0))
-        every = np.moveaxis(every, 0, -2)
+        every = np.ascontiguousarray(np.moveaxis(every, 0, -2))
         if self.moves is not None:
             every = every + self.fit.by_predictor(self.moves, self.fit.encoder.owners)
         if self.nudge:
