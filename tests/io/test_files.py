@@ -81,4 +81,5 @@ def test_the_folder_stays_out_of_results(save, tmp_path):
     fit.save(tmp_path / "fit.nc")
     tables = [pml.read_table(path), fit.predict(path), fit.log_density(path), fit.summary()]
     assert tmp_path.name.encode() not in pickle.dumps(tables) + (tmp_path / "fit.nc").read_bytes()
+    assert b"t.csv" not in pickle.dumps(tables[1:])
     assert np.isfinite(tables[1].estimate).sum() == fit.rows

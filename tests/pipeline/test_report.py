@@ -13,6 +13,7 @@ import pmlcore as pml
 from pmlcore.pipeline.held_out import DENSITY, HeldOut
 from pmlcore.pipeline.measures import measure
 from pmlcore.pipeline.sections import ranking
+from pmlcore.pipeline.standings import Standings
 from pmlcore.report import Verdict
 from pmlcore.report.digits import with_error
 
@@ -135,3 +136,24 @@ def test_a_doubtful_model_is_marked_among_the_effects_of_the_focus(tmp_path):
     listing = text.partition("The model that predicts best")[0]
     assert listing.count("in doubt") == 1
     assert re.search(r"line [^“]*?\)\. This model is in", listing)
+
+
+def test_folds_in_time_prefer_the_model_that_forecasts(tmp_path):
+    walk = np.random.default_rng(0).standard_normal(200).cumsum()
+    table = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=200), "y": walk})
+    listed = models(flat="y ~ 1, method: mle", wavy='"y ~ poly(day, 6)", method: mle')
+    at_random = run(tmp_path, table, "folds: 4", *listed)
+    assert "from model “wavy”" in at_random and "The folds ignore day" in at_random
+    in_time = run(tmp_path, table, "folds: {count: 4, time: day}", *listed)
+    assert "from model “flat”" in in_time and "The folds ignore" not in in_time
+    assert "cut by day into 5 periods" in in_time and "Leave-one-out" not in in_time
+
+
+@pytest.mark.parametrize(("periods", "is_clear"), [(4, False), (5, True)])
+def test_a_forecast_that_runs_off_once_and_always_loses_is_worse(periods, is_clear):
+    fold = np.arange(400) % periods
+    each = {"steady": np.ones(400), "wild": np.where(fold, 2.0, 1e5)}
+    rivals = {
+        k: replace(held(squared=x), fold=fold, groups=fold, time="day") for k, x in each.items()
+    }
+    assert Standings(rivals).is_behind("wild", "steady") == is_clear

@@ -94,6 +94,7 @@ properties:
           properties:
             count: {type: integer, minimum: 2}
             groups: {type: string, description: a column whose groups are held out whole}
+            time: {type: string, description: a column by which each fold follows its training rows}
             loss: {format: loss of folds}
 
         focus: {type: string, description: the column whose effect the report opens with}

@@ -102,10 +102,10 @@ def name_rows(rows: Labelled | pd.Index, faulty: np.ndarray) -> str:
     return f"{count:,} row{'s' * (count != 1)} ({place}{', ...' * (count > _NAMED)})"
 
 
-def without_file(rows: Frame) -> Frame:
-    """Rows to hand to the user, who may number them anew or pass them on. They keep its name."""
+def without_file(rows: Frame, keep_name: bool = False) -> Frame:
+    """Rows to hand to the user, who may number them anew or pass them on."""
     bare = rows.copy(deep=False)
-    if name := source_of(bare):
+    bare.attrs = {key: x for key, x in rows.attrs.items() if key not in ("file", "file_name")}
+    if keep_name and (name := source_of(rows)):
         bare.attrs["file_name"] = name
-    bare.attrs.pop("file", None)
     return bare

@@ -67,7 +67,7 @@ def read_table(
         case=case,
         na=na,
     )
-    return without_file(table)
+    return without_file(table, keep_name=True)
 
 
 def as_table(

@@ -36,11 +36,12 @@ ROC_POINTS, CALIBRATION_GROUPS = 300, 10
 
 @dataclass(frozen=True)
 class Folds:
-    """A config's `folds`. `groups` names a column."""
+    """A config's `folds`. `groups` and `time` name columns."""
 
     count: int = 10
     groups: str | None = None
     loss: Any = None
+    time: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,7 @@ class HeldOut:
         pairs: (2, entry), the comparable and the concordant pairs of a concordance.
         explained: the R² of the predictions, if they are for the centre of a number.
         weights: the rows' sampling weights, if they differ.
+        time: the column that put the folds in order, if one did.
     """
 
     response: str
@@ -80,6 +82,7 @@ class HeldOut:
     pairs: np.ndarray | None = None
     explained: float | None = None
     weights: np.ndarray | None = None
+    time: str | None = None
 
     @property
     def folds(self) -> int:
@@ -236,11 +239,12 @@ def hold_out(
     rows: pd.DataFrame,
     folds: Folds,
     groups: pd.Series | None,
+    times: pd.Series | None,
     seed: int,
     threads: int,
     horizon: float | None = None,
 ) -> HeldOut:
-    """Cross-validate a model on its own rows. `groups` is on the whole table's index."""
+    """Cross-validate a model on its own rows. `groups` and `times` are on the table's index."""
     labels = class_labels(fitted)
     loss = _default_loss(fitted, labels) if folds.loss is None else loss_of_folds(folds.loss)
     quiet: Any = {"progress": False, "threads": threads} if isinstance(fitted, Fit) else {}
@@ -250,12 +254,13 @@ def hold_out(
         loss=loss,
         folds=folds.count,
         groups=groups,
+        time=times,
         horizon=horizon if isinstance(fitted, Fit) and is_time_to_event(fitted) else None,
         seed=seed,
         **quiet,
     )
     if found.scores is not None:
-        return _of_times(fitted, found)
+        return replace(_of_times(fitted, found), time=folds.time)
     assert isinstance(loss, Loss)
     if found.probabilities is None and loss.scores != "label":
         labels = []  # It was judged by its scores, and named no class.
@@ -271,6 +276,7 @@ def hold_out(
         found.groups,
         explained=None if labels else _explained(found, loss),
         weights=_weights(found),
+        time=folds.time,
     )
     if folds.loss is not None or not _has_density(fitted):
         return held

@@ -188,8 +188,8 @@ def _survey(analysis: Analysis, results: Path) -> dict[str, Any]:
             formulas[name] = parse_model(model, header)
         except PmlError as error:
             raise type(error)(f"In model {name!r}: {error}") from None
-    if analysis.folds and analysis.folds.groups:
-        match_names([analysis.folds.groups], header)
+    if folds := analysis.folds:
+        match_names(filter(None, [folds.groups, folds.time]), header)
     survey = {
         "key": key,
         "columns": sorted({name for f in formulas.values() for name in f.columns}),

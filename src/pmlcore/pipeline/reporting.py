@@ -49,7 +49,7 @@ def write_analysis(
         chosen = list(leading.choices(rankings, models, analysis.focus))
         headings = [heading for choice in chosen for heading in chapters[choice.model]]
         lead = Lead(headings, leading.why_they_answer(chosen))
-    lead = replace(lead, doubts=new_rows.doubts(shift))
+    lead = replace(lead, doubts=[*ranking.doubts(models, held), *new_rows.doubts(shift)])
     extra = [
         _under_each_model(analysis.focus, models, every),
         decision.section(advice, not lead.answer, why) if analysis.costs else None,

@@ -10,6 +10,7 @@ from pmlcore.pipeline.held_out import DENSITY, LOG_LOSSES, WITH_ZEROS, HeldOut
 from pmlcore.pipeline.measures import Estimate, Measure, measure
 
 KINDS = {"log": "counts", DENSITY: "densities", WITH_ZEROS: "amounts with zeros"}
+LEAST_PERIODS = 5  # By chance, a model loses in all of these once in 32 times.
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +87,14 @@ class Standings:
         return next(meeting, self.shared)
 
     def is_behind(self, name: str, ahead: str, loss: str | None = None) -> bool:
-        """Whether its `gap` is more than noise."""
-        return self.held[ahead].is_clear(self.gap(name, ahead, loss))
+        """Whether its `gap` is more than noise, or it loses in every one of enough periods.
+
+        A forecast that runs off in one period has an error as large as its gap.
+        """
+        own, other, loss = self.held[name], self.held[ahead], loss or self.loss_between(name, ahead)
+        by_fold = np.bincount(own.fold, own.shares * (own.losses[loss] - other.losses[loss]))
+        always = own.time and own.folds >= LEAST_PERIODS and (by_fold > 0).all()
+        return bool(always) or other.is_clear(self.gap(name, ahead, loss))
 
     def gap(self, name: str, ahead: str, loss: str | None = None) -> Estimate:
         """How far one model is behind another, by default in the loss by which they meet."""

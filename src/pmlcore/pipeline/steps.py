@@ -89,8 +89,9 @@ def folds(job: Job, threads: int, risks: Path, held_out: Path) -> None:
     wanted, rows = job.analysis.folds, _rows(job)
     assert wanted is not None
     groups = None if wanted.groups is None else job.table.labels(wanted.groups)
-    seed = job.analysis.seed("", "folds")
-    held = hold_out(_fitted(job, rows), rows, wanted, groups, seed, threads, job.analysis.time)
+    times = None if wanted.time is None else job.table.read([wanted.time]).iloc[:, 0]
+    seed, horizon = job.analysis.seed("", "folds"), job.analysis.time
+    held = hold_out(_fitted(job, rows), rows, wanted, groups, times, seed, threads, horizon)
     held.save(held_out)
     write_csv(held.by_fold(), risks)
 

@@ -37,7 +37,7 @@ class Quantities:
     cost: float
     compare: Callable[[np.ndarray], np.ndarray] = np.asarray
     are_predictions: bool = False
-    replaced: Sequence[int] = ()
+    replaced: np.ndarray | tuple[()] = ()
 
 
 def cost(at: ExpandedPoints, wanted: Sequence[Quantities]) -> float:

@@ -1,4 +1,4 @@
-"""Dealing rows into folds. The deal depends on the seed, the response and the groups alone."""
+"""Dealing rows into folds, by the seed, the response, the groups and the times alone."""
 
 from typing import NamedTuple
 
@@ -14,11 +14,23 @@ MOST_DEALT = 10_000_000
 
 
 class Deal(NamedTuple):
-    """`repeats` observations of `row` are held out in `fold`. Rows are in order."""
+    """`repeats` observations of `row` are held out in `fold`. Rows are in order.
+
+    For every row of the table, `frequency` has its observations, and `known` the first fold that
+    may be trained on them.
+    """
 
     row: np.ndarray
     fold: np.ndarray
     repeats: np.ndarray
+    frequency: np.ndarray
+    known: np.ndarray | int = 0
+
+    def training(self, fold: int) -> np.ndarray:
+        """The observations of each row that a fold is predicted from."""
+        own, counts = self.fold == fold, self.frequency * (self.known <= fold) * 1.0
+        counts[self.row[own]] -= self.repeats[own]
+        return counts.clip(0)
 
 
 def deal(
@@ -35,14 +47,38 @@ def deal(
         what = "rows" if groups is None else "groups"
         raise ModelError(f"`folds` is {folds:,}, but there are only {available:,} {what}.")
     if groups is not None:
-        return Deal(rows, _by_group(folds, strata, frequency, groups, rng), frequency)
+        return Deal(rows, _by_group(folds, strata, frequency, groups, rng), frequency, frequency)
     if available > max(MOST_DEALT, len(rows)):
         counts = rng.multinomial(frequency, np.full(folds, 1 / folds))
         row, fold = np.nonzero(counts)
-        return Deal(row, fold, counts[row, fold])
+        return Deal(row, fold, counts[row, fold], frequency)
     each = np.repeat(rows, frequency)
     pairs, counts = np.unique(folds * each + _in_turn(folds, strata[each], rng), return_counts=True)
-    return Deal(*np.divmod(pairs, folds), counts)
+    return Deal(*np.divmod(pairs, folds), counts, frequency)
+
+
+def deal_in_time(
+    folds: int, times: np.ndarray, frequency: np.ndarray, groups: np.ndarray | None
+) -> Deal:
+    """Cut the rows into periods of about equal size. Each but the first is a fold.
+
+    Rows of one time stay together, and a group goes with its first row.
+    """
+    starts = times if groups is None else pd.Series(times).groupby(groups).transform("min")
+    distinct, codes = np.unique(starts, return_inverse=True)
+    if (spare := len(distinct) - folds) < 1:
+        what = "The rows have" if groups is None else "The groups, which are held out whole, have"
+        raise ModelError(
+            f"{what} {len(distinct):,} different {'starting ' * (groups is not None)}times, and "
+            f"{folds:,} folds need {folds + 1:,}, since the earliest rows only train. "
+            + ("Use fewer `folds`." if groups is None else "Use fewer `folds`, or no `groups`.")
+        )
+    sizes, before = np.bincount(codes, frequency), np.arange(folds)
+    even = np.searchsorted(sizes.cumsum() - sizes / 2, sizes.sum() * (before + 1) / (folds + 1))
+    cuts = distinct[np.maximum.accumulate(np.clip(even - before, 1, spare)) + before]
+    period = np.searchsorted(cuts, starts, side="right")
+    row, known = np.flatnonzero(period), np.searchsorted(cuts, times, side="right")
+    return Deal(row, period[row] - 1, frequency[row], frequency, known)
 
 
 def strata_of(response: pd.Series | None, rows: int) -> np.ndarray:

@@ -199,6 +199,4 @@ def _require_accepted(work: Callable[..., Any], options: dict[str, Any]) -> None
         names = [parameter.name for parameter in accepted]
         if unknown := sorted(options.keys() - set(names)):
             advice = suggestion(unknown[0], names) if names else "Leave it out."
-            if unknown[0] == "time":
-                advice = "For the time by which an event is forecast, give `horizon`."
             raise ModelError(f"This model has no option `{unknown[0]}`. {advice}")

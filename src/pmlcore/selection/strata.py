@@ -32,10 +32,13 @@ def joined(strata: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
 
 def require_trained(strata: np.ndarray, dealt: Deal) -> None:
     """Each held-out row needs training rows in its stratum."""
-    folds = pd.Series(dealt.fold).groupby(strata[dealt.row]).nunique()
-    if alone := (folds == 1).sum():
+    lacking: set[int] = set()
+    for fold in np.unique(dealt.fold):
+        held, trained = strata[dealt.row[dealt.fold == fold]], strata[dealt.training(fold) > 0]
+        lacking.update(np.setdiff1d(held, trained))
+    if lacking:
         raise DataError(
-            f"For {alone:,} of the {len(folds):,} strata all rows fall in one fold. That leaves no "
+            f"For {len(lacking):,} of the {strata.max() + 1:,} strata some fold leaves no "
             "training rows for their baseline hazard. Merge small strata, or use a group term such "
             'as (1 | g). If `groups` hold out every stratum whole, loss="concordance" pairs rows '
             "within strata and needs no baseline."

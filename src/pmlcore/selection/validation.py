@@ -7,24 +7,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmlcore.design import Design, Response
-from pmlcore.errors import DataError, ModelError, PmlError
+from pmlcore.design import Response
+from pmlcore.errors import ModelError, PmlError
 from pmlcore.fitting import chosen_seed
 from pmlcore.inference.result import require_whole
-from pmlcore.io import as_table, name_rows, without_file
+from pmlcore.io import without_file
 from pmlcore.selection.censored import CONCORDANCE, Lifetimes, resolve_loss
-from pmlcore.selection.folds import deal, strata_of
+from pmlcore.selection.folds import deal, deal_in_time, strata_of
 from pmlcore.selection.judging import forecast, judge
 from pmlcore.selection.recipe import recipe_for
 from pmlcore.selection.strata import joined
+from pmlcore.selection.units import group_codes, time_ranks
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation:
-    """The mean held-out loss, and its standard error over independent rows or groups.
+    """The mean held-out loss, and its standard error over independent rows, groups or periods.
 
-    The tables are on the data's index, less the rows with a missing value. A row whose repeats
-    fell into several folds appears once for each, and `frequency` says how many fell there.
+    The tables are on the data's index, less the rows that have a missing value or only trained.
+    A row whose repeats fell into several folds appears once for each, with how many in `frequency`.
 
     Attributes:
         predictions: what the loss judged. It is the best action; for "log" and "brier" the event's
@@ -35,7 +36,7 @@ class CrossValidation:
             one each, for its event, and `outcomes` is 1 where that happened.
         response: as the formula transforms it, or None if the model has none.
         unseen: the rows with a level that their training rows lacked, predicted as the commonest.
-        groups: a number for each row's group or subject, if those were held out whole.
+        groups: a number for each row's group, subject or period, if those were held out whole.
         loss: the name of the loss.
         weights: the rows' sampling weights with a mean of 1, by which `risk` averages, or None.
 
@@ -87,6 +88,7 @@ def cross_validate(
     loss: Any = None,
     folds: int = 10,
     groups: Any = None,
+    time: Any = None,
     horizon: float | None = None,
     seed: int | None = None,
     **fit_options: Any,
@@ -104,7 +106,9 @@ def cross_validate(
         folds: their number. Each gets its share of every class, or of the events.
         groups: a column's name, or a label for each row. A group is held out whole. By default
             so are consecutive start-stop rows, each of which starts where the last one stopped.
-            So is any `cluster` of the model's.
+            So is any `cluster` of the model's, unless the folds follow a `time`.
+        time: a column's name, or a date or number for each row. The folds are then successive
+            periods, each predicted from earlier rows only. The earliest rows only train.
         horizon: for Surv(...), the time at which to judge. By default a round one near the median.
         seed: the same seed gives any model of the same rows and response the same folds.
         fit_options: passed to `fit`, or to the function.
@@ -115,8 +119,8 @@ def cross_validate(
     recipe = recipe_for(model, data, fit_options)
     design, rng = recipe.design, np.random.default_rng(seed)
     frequency = np.ones(len(design.X)) if design.frequency is None else design.frequency
-    clusters = None if groups is None else _group_codes(groups, data, design)
-    if (survey := design.survey) and survey.clusters is not None:
+    clusters = None if groups is None else group_codes(groups, data, design)
+    if (survey := design.survey) and survey.clusters is not None and time is None:
         clusters = joined(survey.clusters, clusters)
     family, ranks = recipe.survival, loss is None
     lifetimes = Lifetimes.of(design, family, horizon, clusters, ranks) if family else None
@@ -130,18 +134,24 @@ def cross_validate(
         raise ModelError(f"{what} is for a response such as Surv(time, event).")
     else:
         strata = strata_of(design.response, len(frequency))
-    dealt = deal(folds, strata, frequency.astype(int), clusters, rng)
+    if time is None:
+        dealt = deal(folds, strata, frequency.astype(int), clusters, rng)
+        members = None if clusters is None else clusters[dealt.row]
+    else:  # A period's rows share whatever the model failed to foresee.
+        dealt = deal_in_time(folds, time_ranks(time, data, design), frequency.astype(int), clusters)
+        members = dealt.fold
     if lifetimes:
         lifetimes.require_baselines(dealt)
 
     parts = []
     for fold in np.unique(dealt.fold):
-        places, counts = np.flatnonzero(dealt.fold == fold), frequency.copy()
-        counts[dealt.row[places]] -= dealt.repeats[places]
+        places, counts = np.flatnonzero(dealt.fold == fold), dealt.training(fold)
         try:
             fitted = recipe.fit(counts, int(rng.integers(2**48)))
         except PmlError as error:
-            error.args = (f"Fitting without fold {fold + 1} of {folds}: {error}",)
+            which = f"fold {fold + 1} of {folds}"
+            before = f"the {counts.sum():,.0f} rows before {which} (fewer `folds` leave more)"
+            error.args = (f"Fitting {f'without {which}' if time is None else before}: {error}",)
             raise
         if lifetimes:
             judged = forecast(recipe, fitted, lifetimes, dealt.row[places], counts)
@@ -158,8 +168,7 @@ def cross_validate(
     weights = None if survey is None or survey.weights is None else survey.weights[dealt.row]
     shares = dealt.repeats if weights is None else dealt.repeats * weights
     found = lifetimes.judge(found, dealt._replace(repeats=shares), loss) if lifetimes else found
-    pointwise, members = found["loss"], None if clusters is None else clusters[dealt.row]
-    units = independent_units(members, weights)
+    pointwise, units = found["loss"], independent_units(members, weights)
     return CrossValidation(
         *mean_with_error(pointwise.to_numpy(), shares, units),
         predictions=found["predictions"],
@@ -185,27 +194,6 @@ def cross_validate(
 def _means(scores: pd.DataFrame, counts: np.ndarray, groups: np.ndarray | None) -> pd.DataFrame:
     means = [mean_with_error(column.to_numpy(), counts, groups) for _, column in scores.items()]
     return pd.DataFrame(means, scores.columns, ["estimate", "se"])
-
-
-def _group_codes(groups: Any, data: Any, design: Design) -> np.ndarray:
-    """Number the groups of the rows that are used."""
-    if isinstance(groups, str):
-        groups = as_table(data, [groups], factors=[groups]).iloc[:, 0]
-    elif isinstance(groups, pd.Series) and isinstance(data, pd.DataFrame):
-        by_label = groups.index.is_unique and data.index.isin(groups.index).all()
-        groups = groups.loc[data.index] if by_label else groups
-    if np.shape(groups) != design.kept.shape:
-        raise DataError(
-            f"`groups` must name a column, or give a label for each of the {len(design.kept):,} "
-            f"rows, but it has the shape {np.shape(groups)}."
-        )
-    labels = pd.Series(groups)[design.kept]
-    if (missing := labels.isna().to_numpy()).any():
-        raise DataError(
-            f"`groups` is missing in {name_rows(labels, missing)}. "
-            "Give those rows a group, or remove them."
-        )
-    return pd.factorize(labels)[0]
 
 
 def independent_units(groups: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray | None:

@@ -14,7 +14,7 @@ POISSON = 1e-7  # a dispersion that counts as none
 
 
 def normal(residuals: np.ndarray) -> float:
-    return -len(residuals) / 2 * np.log(2 * np.pi * np.e * residuals.var())
+    return -len(residuals) / 2 * (1 + np.log(2 * np.pi * residuals.var()))
 
 
 def student(residuals: np.ndarray) -> float:

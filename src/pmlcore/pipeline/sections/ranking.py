@@ -13,7 +13,7 @@ from pmlcore.pages.sections.subject import is_dear_to_sample
 from pmlcore.pipeline.held_out import CLEAR, HeldOut
 from pmlcore.pipeline.kinds import Fitted, response_of
 from pmlcore.pipeline.measures import Estimate, Measure
-from pmlcore.pipeline.standings import Standings
+from pmlcore.pipeline.standings import LEAST_PERIODS, Standings
 from pmlcore.posterior.training import is_time_to_event
 from pmlcore.report import Block, Figures, Folded, Section, Table, Text, Verdict, panels
 from pmlcore.report.digits import rounded, with_error
@@ -59,6 +59,20 @@ def section(found: Sequence[Ranking]) -> Section | None:
     return Section(title, blocks) if blocks else None
 
 
+def doubts(models: Mapping[str, Fitted], held: Mapping[str, HeldOut]) -> list[Verdict]:
+    """Folds that ignore a model's date test it between the days that it has seen, never after."""
+    encoders = (models[name].encoder for name, each in held.items() if not each.time)
+    dates = [*{x: None for own in encoders for x in own.predictors if own.types[x] == "date"}]
+    if not dates:
+        return []
+    headline = f"The folds ignore {listing(dates)}, so rows were predicted from later ones too."
+    detail = (
+        "The held-out scores may be far too good for a forecast. To test one, set "
+        f"folds: {{count: 5, time: {dates[0]}}}."
+    )
+    return [Verdict("warning", headline, detail)]
+
+
 def quoted(names: Iterable[str]) -> str:
     every = [f"“{name}”" for name in names]
     return f"{', '.join(every[:-1])} and {every[-1]}" if 1 < len(every) <= 5 else listing(every)
@@ -68,7 +82,7 @@ def _cross_validated(standings: Standings, models: Mapping[str, Fitted]) -> Rank
     best, *others = standings.order
     held, deciding = standings.held[best], next(iter(standings.measures.values()))
     gaps = {name: standings.gap(name, best) for name in others}
-    close = [name for name in others if not held.is_clear(gaps[name])]
+    close = [name for name in others if not standings.is_behind(name, best)]
     detail = " ".join([f"Its cross-validated {_score(deciding, held)}", *_other_views(standings)])
     verdict = Verdict("plain", f"Model “{best}” was tested on rows it had not seen.", detail)
     if others:
@@ -76,7 +90,8 @@ def _cross_validated(standings: Standings, models: Mapping[str, Fitted]) -> Rank
     alike = {x: gaps[x] for x in others if standings.loss_between(x, best) == deciding.loss}
     figures = _figures(alike, best, f"Behind in {deciding.name}", held.margin)
     blocks = [verdict, _table(standings), *figures]
-    blocks += _second_opinion(_left_out({name: models[name] for name in standings.held}), best)
+    if not held.time:  # Leave-one-out would predict each row from later ones.
+        blocks += _second_opinion(_left_out({name: models[name] for name in standings.held}), best)
     return Ranking(standings.order, close, blocks=blocks)
 
 
@@ -126,6 +141,11 @@ def _table(standings: Standings) -> Table:
     first = standings.held[best]
     unit = "Each row" if first.groups is None else "Each group"
     caption = f"{unit} was predicted by a fit that had not seen it, in {first.folds} folds."
+    if first.time:
+        caption = (
+            f"The rows were cut by {first.time} into {first.folds + 1} periods, and each but the "
+            "first was predicted from earlier rows only. Errors come from how those periods differ."
+        )
     if any(len(league) < len(lines) for league in standings.leagues.values()):
         caption += (
             f" The {measures[standings.shared].name} sets the order, but models with the same kind "
@@ -134,6 +154,8 @@ def _table(standings: Standings) -> Table:
     elif deciding:
         caption += f" The {deciding[0]} sets the order."
     caption += f" {NOISE.format(first.margin)}" if used else " ± is one standard error."
+    if used and first.time and first.folds >= LEAST_PERIODS:
+        caption += " But a model that is behind in every period is worse."
     caption += "".join(f" {by.definition}" for by in measures.values())
     if "Bits learned" in cells:
         caption += " Bits learned are the uncertainty about a row's class that the model removes."
