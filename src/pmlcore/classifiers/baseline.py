@@ -13,7 +13,7 @@ from pmlcore.errors import FormulaError, ModelError, suggestion
 from pmlcore.files import PathLike
 from pmlcore.fitting import chosen_seed
 
-BASELINES = ("tree", "neural_net")
+BASELINES = ("tree", "boosting", "neural_net")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,8 +88,8 @@ def fit_baseline(
     """Fit a scikit-learn estimator to the formula's design, less its intercept.
 
     Args:
-        estimator: a classifier or a regressor, which is cloned; or "tree" or "neural_net", which
-            classify labels and two-valued numbers, and regress other numbers.
+        estimator: a classifier or a regressor, which is cloned; or "tree", "boosting" or
+            "neural_net", which classify labels and two-valued numbers, and regress other numbers.
         event: of two classes, the one whose probability `predict` gives.
         seed: for each `random_state` that the estimator leaves unset.
     """

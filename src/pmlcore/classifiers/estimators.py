@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -17,6 +18,10 @@ from pmlcore.errors import ModelError, shown
 __all__ = ["copy_of", "is_classifier", "train"]
 
 NET = {"hidden_layer_sizes": (32,), "alpha": 5.0, "solver": "lbfgs", "max_iter": 200}
+BOOSTING = {"learning_rate": 0.05, "max_leaf_nodes": 8, "max_features": 0.5, "l2_regularization": 5}
+# Few rows cannot spare enough of their own to show when to stop adding trees.
+FEW_ROWS, FIXED_TREES = 2000, {"max_iter": 100, "early_stopping": False}
+STOPPING = {"max_iter": 2000, "early_stopping": True, "n_iter_no_change": 20}
 
 
 class SmoothedTree(DecisionTreeClassifier):
@@ -32,7 +37,7 @@ def copy_of(estimator: Any) -> Any:
     is_estimator = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
     if not (is_estimator and (is_classifier(estimator) or is_regressor(estimator))):
         raise ModelError(
-            'A baseline is "tree", "neural_net", or a scikit-learn classifier or regressor such '
+            'A baseline is a name such as "tree", or a scikit-learn classifier or regressor such '
             f"as DecisionTreeClassifier(). It cannot be {shown(estimator)}."
         )
     return clone(estimator)
@@ -63,6 +68,9 @@ def _named(name: str, classifies: bool, rows: int) -> Any:
     if name == "tree":
         tree = SmoothedTree if classifies else DecisionTreeRegressor
         return make_pipeline(StandardScaler(), tree(min_samples_leaf=max(2, round(rows**0.5))))
+    if name == "boosting":
+        boosting = HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor
+        return boosting(**BOOSTING, **FIXED_TREES if rows < FEW_ROWS else STOPPING)
     if classifies:
         return make_pipeline(StandardScaler(), MLPClassifier(**NET))
     net = TransformedTargetRegressor(MLPRegressor(**NET), transformer=StandardScaler())

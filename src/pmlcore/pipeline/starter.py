@@ -43,7 +43,7 @@ analyses:
       # Further models are fitted to the same rows, and share the report.
       # baseline:
       #   formula: {baseline}
-      # A model's `kind` may be generative, discriminant, tree, neural_net or labels. For clusters:
+      # Other `kind`s are boosting, tree, neural_net, generative, discriminant, labels and mixture:
       # clusters: {{kind: mixture, columns: [A, B], components: [1, 2, 3, 4]}}
 """
 
