@@ -152,9 +152,21 @@ def test_fit_writes_all_three_files_or_none(command, monkeypatch):
 def test_predict_keeps_the_users_columns_and_rows(command):
     pml.fit("y ~ x", "t.csv", method="mle").save("fit.nc")
     Path("new.csv").write_text("id,X,estimate\n007,1,a\n008,,b\n009,0,c\n")
-    found = printed(command("predict", "fit.nc", "new.csv"))
+    with warnings.catch_warnings(action="always"):
+        result = command("predict", "fit.nc", "new.csv")
+    assert "Warning: 1 of 3 rows could not be scored" in result.err
+    found = printed(result)
     assert (list(found.index), list(found["estimate"])) == (["007", "008", "009"], list("abc"))
     np.testing.assert_allclose(found["predicted_estimate"], [0.75, np.nan, 0.25])
+
+
+def test_predict_adds_actions_and_explanations(command):
+    pml.fit("y ~ x", "t.csv", method="mle").save("fit.nc")
+    Path("costs.yaml").write_text("no: {keep: 0, drop: 1}\nyes: {keep: 1, drop: 0}\n")
+    found = printed(command("predict", "fit.nc", "t.csv", "--costs", "costs.yaml", "--explain"))
+    x = table_t()["x"].to_numpy()
+    assert list(found["action"]) == list(np.where(x, "drop", "keep"))
+    np.testing.assert_allclose(found["from_x"], math.log(9) * (x - 0.5))
 
 
 def test_predict_gives_each_of_several_classes_its_share(command):

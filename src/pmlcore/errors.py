@@ -14,6 +14,14 @@ class DataError(PmlError, ValueError):
     """A table, file or array cannot be used as it is."""
 
 
+class RowError(DataError):
+    """Some rows cannot be used. `notes` is a Series that says briefly why, by their labels."""
+
+    def __init__(self, message: str, notes: Any = None) -> None:
+        super().__init__(message)
+        self.notes = notes
+
+
 class FormulaError(PmlError, ValueError):
     """A formula is malformed, or names something that does not exist."""
 

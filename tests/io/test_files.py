@@ -55,9 +55,10 @@ def test_a_fit_names_the_line(save, row, formula, options, names):
 def test_a_prediction_names_the_line(save, names):
     fit = pml.fit("y ~ x + g", save(GOOD[0])[0], method="mle")
     path, line = save("1,2,c,1,1", names)
-    for predict in (fit.predict, lambda path: prediction_table(fit, Table(path))):
-        with pytest.raises(DataError, match=rf"'c', in 1 row \(.*t.csv, line {line}\)"):
-            predict(path)
+    with pytest.raises(DataError, match=rf"'c', in 1 row \(.*t.csv, line {line}\)"):
+        fit.predict(path)
+    noted = prediction_table(fit, Table(path)).query("g == 'c'")
+    assert noted["note"].tolist() == ["The fit has not seen g = c"]
 
 
 def test_a_table_that_the_user_holds_is_named_by_its_index(save):

@@ -31,7 +31,8 @@ def lending(tmp_path_factory):
         "  tree: {formula: y ~ x + z, kind: tree}",
     ]
     settings = "folds: {count: 3, groups: Branch}", COSTS, "predict: new.csv", "models:", *models
-    return folder, run(folder, table, *settings, new=new)
+    with pytest.warns(pml.FitWarning, match="1 of 60 rows could not be scored"):
+        return folder, run(folder, table, *settings, new=new)
 
 
 def test_all_kinds_meet_the_same_folds_and_groups_stay_whole(lending):
@@ -220,7 +221,7 @@ def test_a_clustering_places_each_row_and_replaces_an_earlier_models_files(tmp_p
     assert "described by 2 clusters" in text
     assert "25% Cluster 1 has high X" in text
     found = pd.read_csv(tmp_path / "a/m/memberships.csv")
-    assert list(found) == [*table, "cluster", "P(0)", "P(1)"]
+    assert list(found) == [*table, "cluster", "P(0)", "P(1)", "note"]
     np.testing.assert_array_equal(found["cluster"], (table.index >= 75) + 0 * table.z)
     assert not stray.exists()
 

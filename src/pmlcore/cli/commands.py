@@ -197,6 +197,12 @@ def predict(
         Option(help="Each row's own group, one with no effects, or the average over all groups."),
     ] = "own",
     level: Level = 0.95,
+    costs: Annotated[
+        Path | None, text("FILE", "YAML, as a config's `costs`. Adds each row's best action.")
+    ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add what each variable adds to the linear predictor.")
+    ] = False,
     sheet: Sheet = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
@@ -208,18 +214,22 @@ def predict(
     \b
     Examples:
       pmlcore predict loans/fit.nc applicants.csv
+      pmlcore predict loans/fit.nc applicants.csv --costs costs.yaml --explain
       pmlcore predict prices/fit.nc houses.xlsx --of outcome --level 0.8 --out offers.csv
       pmlcore predict relapse/fit.nc patients.csv --time 365,730
     """
     from pmlcore.loading import load, saved_file
-    from pmlcore.pipeline.outputs import prediction_csv, write_pieces
+    from pmlcore.pipeline.costs import read_costs
+    from pmlcore.pipeline.outputs import Asked, prediction_csv, write_pieces
 
-    refuse_overwriting(out, saved_file(saved), table)
+    refuse_overwriting(out, saved_file(saved), table, *filter(None, [costs]))
     refuse_other_format(out, "CSV", ".csv")
     fitted = load(saved)
     reading = given(sheet=sheet, encoding=encoding, decimal=decimal, dayfirst=dayfirst)
     source = table_at(table, **reading, last_year=last_year)
-    pieces = prediction_csv(fitted, source, of, level, groups=groups, time=times(time))
+    loss = None if costs is None else read_costs(costs.expanduser())
+    asked = Asked(of, level, loss, groups, times(time), explain)
+    pieces = prediction_csv(fitted, source, asked)
     first = next(pieces)  # A mistake shows before anything else is said.
     tell_model(fitted, "Model", "Family", "Event", "Events", "Values")
     if out:

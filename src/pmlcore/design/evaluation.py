@@ -21,12 +21,12 @@ from pmlcore.design.factors import (
 )
 from pmlcore.design.magnitudes import require_moderate
 from pmlcore.design.selection import Selection
-from pmlcore.errors import DataError, FormulaError, listing, suggestion
+from pmlcore.errors import FormulaError, listing, suggestion
 from pmlcore.formula.expressions import NA, Call, Column, Constant, Expression
 from pmlcore.formula.functions import ARITHMETIC, COMPARISONS
 from pmlcore.formula.transforms import SMOOTHS, TRANSFORMS, Positions, Transform, Typical
 from pmlcore.formula.transforms.checks import require
-from pmlcore.io.files import name_rows
+from pmlcore.io.files import name_rows, row_error
 from pmlcore.io.labels import find_label, plain
 
 Learned = dict[str, Transform]
@@ -106,13 +106,12 @@ def refuse_undefined(faulty: np.ndarray, expression: Expression, rows: Selection
     where = name_rows(rows, faulty)
     if isinstance(expression, Call) and expression.function in _DOMAINS:
         domain, advice = _DOMAINS[expression.function]
-        raise DataError(
-            f"{expression.name} needs values {domain}, which "
-            f"{expression.arguments[0].name} lacks in {where}. {advice}"
-        )
-    raise DataError(
-        f"{expression.name} is infinite or undefined in {where}. Correct or remove those rows."
-    )
+        note = f"{expression.name} needs values {domain}"
+        message = f"{note}, which {expression.arguments[0].name} lacks in {where}. {advice}"
+    else:
+        note = f"{expression.name} is infinite or undefined"
+        message = f"{note} in {where}. Correct or remove those rows."
+    raise row_error(message, rows, faulty, note)
 
 
 def known_operand(call: Call, rows: Selection, learned: Learned) -> np.ndarray:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.design.selection import Selection
-from pmlcore.errors import DataError, FormulaError, listing, suggestion
+from pmlcore.errors import FormulaError, listing, suggestion
 from pmlcore.formula.contrasts import CONTRASTS, Contrasts
 from pmlcore.formula.expressions import Call, Column, Expression
 from pmlcore.formula.limits import MAX_IDENTIFIED_ROWS, MAX_STRATA, MAX_TERM_COLUMNS
 from pmlcore.io.columns import kind_of
-from pmlcore.io.files import name_rows
+from pmlcore.io.files import name_rows, row_error
 from pmlcore.io.labels import Label, find_label, plain
 from pmlcore.io.spellings import is_yes
 
@@ -108,10 +108,11 @@ def renamed(factor: Call, values: Values, rows: Selection) -> pd.Categorical:
     recoded = np.array([*(-1 if k is None else merged[k] for k in places), -1])[codes]
     if (unlisted := (recoded < 0) & (codes >= 0) & rows.needed).any():
         absent = (repr(found[k]) for k in pd.unique(codes[unlisted]))
-        raise DataError(
+        message = (
             f"{factor.name} does not list the levels {listing(absent)}, which "
             f"{name_rows(rows, unlisted)} have. List them, or remove those rows."
         )
+        raise row_error(message, rows, unlisted, _unseen(factor, found, codes[unlisted]))
     return pd.Categorical.from_codes(recoded, labels)
 
 
@@ -151,12 +152,17 @@ def level_codes(
     positions = np.array(places, dtype=np.min_scalar_type(-len(levels) - 256))[codes]
     if -1 in places[:-1] and (new := (positions < 0) & (codes >= 0) & rows.needed).any():
         unseen = [labels[k] for k in pd.unique(codes[new])]
-        raise DataError(
+        message = (
             f"{_source(variable).name!r} has a level that the fit has not seen: "
             f"{listing(map(repr, unseen))}, in {name_rows(rows, new)}. "
             + suggestion(unseen[0], levels)
         )
+        raise row_error(message, rows, new, _unseen(variable, labels, codes[new]))
     return positions
+
+
+def _unseen(variable: Expression, labels: Sequence[Label], codes: np.ndarray) -> list[str]:
+    return [f"The fit has not seen {_source(variable).name} = {labels[k]}" for k in codes]
 
 
 def _option(variable: Expression, name: str) -> Any:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pmlcore.errors import DataError
 from pmlcore.formula.limits import MAX_MAGNITUDE
-from pmlcore.io.files import Labelled, name_rows
+from pmlcore.io.files import Labelled, name_rows, row_error
 
 
 def require_moderate(
@@ -22,11 +22,12 @@ def require_moderate(
     for j in np.flatnonzero(small | (squares > MAX_MAGNITUDE**2)).tolist():
         sizes = np.abs(columns[:, j])
         if (largest := sizes.max()) > MAX_MAGNITUDE:
-            raise DataError(
-                f"The size of {names[j]} is past the limit of {MAX_MAGNITUDE:g} in "
-                f"{name_rows(rows, sizes > MAX_MAGNITUDE)}, and reaches {largest:.3g}. Correct "
-                "those rows, or give the column in larger units."
+            note = f"The size of {names[j]} is past the limit of {MAX_MAGNITUDE:g}"
+            message = (
+                f"{note} in {name_rows(rows, sizes > MAX_MAGNITUDE)}, and reaches {largest:.3g}. "
+                "Correct those rows, or give the column in larger units."
             )
+            raise row_error(message, rows, sizes > MAX_MAGNITUDE, note)
         if 0 < largest < 1 / MAX_MAGNITUDE:
             raise DataError(
                 f"The size of {names[j]} is at most {largest:.3g}, below the limit of "

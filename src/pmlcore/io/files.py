@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 import pandas as pd
 
-from pmlcore.errors import DataError, listing
+from pmlcore.errors import DataError, RowError, listing
 from pmlcore.io.contents import UNNAMED, Content, reading
 from pmlcore.io.delimited import from_delimited
 from pmlcore.io.encodings import Expected
@@ -100,6 +100,12 @@ def name_rows(rows: Labelled | pd.Index, faulty: np.ndarray) -> str:
     file = rows.attrs.get("file")
     place = (isinstance(file, File) and file.place(labels)) or f"index {listing(labels)}"
     return f"{count:,} row{'s' * (count != 1)} ({place}{', ...' * (count > _NAMED)})"
+
+
+def row_error(message: str, rows: Labelled | pd.Index, faulty: np.ndarray, notes: Any) -> RowError:
+    """`notes` is one text for all the `faulty` rows, or one for each."""
+    labels = rows if isinstance(rows, pd.Index) else rows.index
+    return RowError(message, pd.Series(notes, labels[faulty], object))
 
 
 def without_file(rows: Frame, keep_name: bool = False) -> Frame:

@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from pmlcore import losses
 from pmlcore.errors import PmlError
 from pmlcore.io.files import table_name
+from pmlcore.pipeline.costs import check_costs, cost_table
 from pmlcore.pipeline.document import Document
 from pmlcore.pipeline.held_out import Folds
 from pmlcore.pipeline.kinds import check_settings, model_kind
@@ -37,8 +37,7 @@ class Analysis:
 
     @property
     def cost_table(self) -> pd.DataFrame | None:
-        """True classes by actions, as a loss."""
-        return None if self.costs is None else pd.DataFrame.from_dict(self.costs, "index")
+        return None if self.costs is None else cost_table(self.costs)
 
     @property
     def source_name(self) -> str:
@@ -84,7 +83,8 @@ def _analysis(name: str, document: Document) -> Analysis:
     else:
         source = _table(given, folder)
     _check_models(name, document)
-    _check_costs(name, document)
+    if "costs" in given:
+        check_costs(given["costs"], document, ["analyses", name, "costs"])
     # What decisions cost is known only from held-out rows.
     predict, folds = given.get("predict"), given.get("folds", {} if "costs" in given else None)
     if isinstance(source, Table) and source.is_folder:
@@ -139,19 +139,6 @@ def _check_folder(name: str, document: Document) -> None:
         if (kind := model_kind(settings)) != "regression":
             message = f"{reason}, so it takes regression models only, and no {kind} model."
             raise document.fault(["analyses", name, "models", model], message)
-
-
-def _check_costs(name: str, document: Document) -> None:
-    place, costs = ["analyses", name, "costs"], document.values["analyses"][name].get("costs", {})
-    actions = dict.fromkeys(action for row in costs.values() for action in row)
-    for label, row in costs.items():
-        if lacking := [action for action in actions if action not in row]:
-            raise document.fault([*place, label], f"The cost of {lacking[0]!r} is missing.")
-    try:
-        if costs:
-            losses.resolve(pd.DataFrame.from_dict(costs, "index"))
-    except PmlError as error:
-        raise document.fault(place, str(error)) from None
 
 
 def _table(given: Any, folder: Path) -> Table:

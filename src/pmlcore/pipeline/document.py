@@ -23,7 +23,7 @@ class Document:
     """`values` is the file's content, and `fault` blames a place in it."""
 
     def __init__(self, path: Path, schema: Mapping[str, Any]) -> None:
-        self.path = path
+        self.path, self.schema = path, schema
         self.lines: dict[Place, int] = {}
         try:
             node = yaml.compose(path.read_bytes(), yaml.SafeLoader)

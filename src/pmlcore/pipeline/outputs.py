@@ -1,9 +1,12 @@
 """The tables that both the command and the pipeline write."""
 
+import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +14,7 @@ import pandas as pd
 from pmlcore import losses
 from pmlcore.classifiers import Learner, MultiLabel
 from pmlcore.design.roles import KNOWN
-from pmlcore.errors import ModelError
+from pmlcore.errors import ExtrapolationWarning, ModelError, NewGroupWarning
 from pmlcore.files import replacing
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import columns_of
@@ -19,9 +22,24 @@ from pmlcore.io import as_table, as_written, csv_text
 from pmlcore.io.labels import Label
 from pmlcore.mixtures import Mixture
 from pmlcore.pipeline.kinds import Fitted
+from pmlcore.pipeline.notes import gaps_in, warn_of_unscored, without_faulty_rows
 from pmlcore.pipeline.tables import Table
 from pmlcore.posterior.training import has_classes, is_binary
 from pmlcore.prediction.quantities import TIMED
+
+
+class Asked(NamedTuple):
+    """What is to be said of each new row, as in the options of `pmlcore predict`."""
+
+    of: str = "mean"
+    level: float = 0.95
+    costs: pd.DataFrame | None = None
+    groups: str = "own"
+    time: float | list[float] | None = None
+    explain: bool = False
+
+
+MEANS = Asked()
 
 
 def summary_table(fit: Fitted) -> pd.DataFrame:
@@ -31,10 +49,13 @@ def summary_table(fit: Fitted) -> pd.DataFrame:
     return summary.reset_index(allow_duplicates=True)
 
 
-def prediction_csv(fit: Fitted, table: Table, *options: Any, **named: Any) -> Iterator[str]:
+def prediction_csv(fit: Fitted, table: Table, asked: Asked) -> Iterator[str]:
     """`prediction_table` as CSV, in pieces. Of a folder, one partition at a time is in memory."""
+    counts = Counter[str]()
     for number, rows in enumerate(_parts(table)):
-        yield csv_text(prediction_table(fit, rows, *options, **named), header=number == 0)
+        found = prediction_table(fit, rows, asked, counts, is_part=table.is_folder)
+        yield csv_text(found, header=number == 0)
+    warn_of_unscored(counts)
 
 
 def _parts(table: Table) -> Iterable[Table]:
@@ -53,39 +74,67 @@ def write_pieces(pieces: Iterable[str], path: Path) -> None:
 def prediction_table(
     fit: Fitted,
     table: Table,
-    of: str = "mean",
-    level: float = 0.95,
-    costs: pd.DataFrame | None = None,
-    groups: str = "own",
-    time: float | list[float] | None = None,
+    asked: Asked = MEANS,
+    counts: Counter[str] | None = None,
+    is_part: bool = False,
 ) -> pd.DataFrame:
-    """The user's own columns as they were written, then the predictions and any actions.
+    """The user's own columns as they were written, then what was `asked`, then any notes.
 
-    With a list of times, each row comes once for each.
+    With a list of times, each row comes once for each. The notes are added to the `counts`. Every
+    part of a folder has a column for them, since a later part may need it.
     """
-    _require_time(fit, of, time)
-    if of != "mean" and not isinstance(fit, Fit):
-        what = {"outcome": "an outcome", "link": "on the link scale"}.get(of, repr(of))
-        raise ModelError(f"Only a regression model can predict {what}. Leave `--of` out.")
-    if groups != "own" and not (isinstance(fit, Fit) and fit.groups):
-        raise ModelError("Only a regression model with group terms takes `--groups`. Leave it out.")
-    rows = read_new_rows(fit, table, outcomes=of == "outcome", grouped=groups == "own")
+    _require_served(fit, asked)
+    rows = read_new_rows(fit, table, outcomes=asked.of == "outcome", grouped=asked.groups == "own")
     rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
-    if time is None:
-        found = _predictions(fit, rows, of, level, groups)
-        found = found if costs is None else found.join(_actions(fit, rows, costs))
-    else:
-        found = _by_time(fit, rows, of, level, groups, time, costs)
+    found, faults = without_faulty_rows(partial(_scores, fit, asked), rows, is_part)
     own = as_written(table.path, **fit.encoder.reading, **table.options)
     if not isinstance(own.index, pd.RangeIndex):  # Row names say whose prediction each is.
         own = own.reset_index(names="")
-    if isinstance(time, list):
+    repeats = len(asked.time) if isinstance(asked.time, list) else 1
+    sources = np.arange(len(own)).repeat(repeats)
+    notes = faults.to_numpy(object, copy=True)
+    found = found.set_axis(np.flatnonzero(notes[sources] == "")).reindex(range(len(sources)))
+    lacking = found.iloc[::repeats, 0].isna().to_numpy() & (notes == "")
+    notes[lacking] = gaps_in(rows[lacking])
+    if counts is not None:
+        counts.update(pd.Series(notes).value_counts().to_dict())
+    if isinstance(asked.time, list):
         name = "predicted_time" if "time" in own else "time"
-        found.insert(0, name, np.tile(time, len(own)))
-        own = own.iloc[np.arange(len(own)).repeat(len(time))].reset_index(drop=True)
-    while found.columns.isin(own.columns).any():
-        found = found.add_prefix("predicted_")
-    return pd.concat([own, found.set_axis(own.index)], axis=1)
+        found.insert(0, name, np.tile(asked.time, len(own)))
+    remarks = pd.DataFrame({"note": notes[sources]} if is_part or notes.any() else {})
+    columns = [_apart_from(own, found), _apart_from(own, remarks)]
+    return pd.concat([own.iloc[sources].reset_index(drop=True), *columns], axis=1)
+
+
+def _apart_from(own: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    while added.columns.isin(own.columns).any():
+        added = added.add_prefix("predicted_")
+    return added
+
+
+def _scores(fit: Any, asked: Asked, rows: pd.DataFrame) -> pd.DataFrame:
+    of, level, costs, groups, time, explain = asked
+    if time is None:
+        found = _predictions(fit, rows, of, level, groups)
+    else:
+        found = _by_time(fit, rows, of, level, groups, time)
+    with warnings.catch_warnings():  # The predictions have warned of these rows.
+        warnings.simplefilter("ignore", ExtrapolationWarning)
+        warnings.simplefilter("ignore", NewGroupWarning)
+        if costs is not None:
+            found = found.join(_actions(fit, rows, costs, groups, time))
+        return found.join(_explanations(fit, rows, groups)) if explain else found
+
+
+def _explanations(fit: Fit, rows: pd.DataFrame, groups: str) -> pd.DataFrame:
+    parts = fit.explain(rows, groups=groups).add_prefix("from_")
+    return _side_by_side(fit, parts, rows.index) if fit.family.linear_predictors else parts
+
+
+def _side_by_side(fit: Fit, by_class: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+    """From a row for each row and linear predictor."""
+    names = [f"{label}_{column}" for label in [*fit.family.scores][1:] for column in by_class]
+    return pd.DataFrame(by_class.to_numpy().reshape(len(index), len(names)), index, names)
 
 
 def read_new_rows(
@@ -121,9 +170,7 @@ def _predictions(
             return _shares(fit, rows).join(found["class"]) if fit.has_probabilities else found
     found = fit.predict(rows, of, level, groups=groups)
     if of == "link" and fit.family.linear_predictors:
-        labels = [*fit.family.scores][1:]
-        names = [f"{label}_{column}" for label in labels for column in found]
-        return pd.DataFrame(found.to_numpy().reshape(len(rows), len(names)), rows.index, names)
+        return _side_by_side(fit, found, rows.index)
     if of not in ("mean", "outcome") or not has_classes(fit):
         return found
     if is_binary(fit):
@@ -131,8 +178,24 @@ def _predictions(
     return _shares(fit, rows, groups=groups).join(found)
 
 
-def _require_time(fit: Fitted, of: str, time: Any) -> None:
+def _require_served(fit: Fitted, asked: Asked) -> None:
     """The library's own messages would speak of Python's arguments."""
+    of, _, costs, groups, time, explain = asked
+    _require_time(fit, of, time)
+    if of != "mean" and not isinstance(fit, Fit):
+        what = {"outcome": "an outcome", "link": "on the link scale"}.get(of, repr(of))
+        raise ModelError(f"Only a regression model can predict {what}. Leave `--of` out.")
+    if groups != "own" and not (isinstance(fit, Fit) and fit.groups):
+        raise ModelError("Only a regression model with group terms takes `--groups`. Leave it out.")
+    if explain and not isinstance(fit, Fit):
+        raise ModelError("Only a regression model takes `--explain`. Leave it out.")
+    if costs is not None and isinstance(fit, Mixture | MultiLabel):
+        raise ModelError("`--costs` are for one response's classes. Leave it out.")
+    if isinstance(time, list) and (explain or costs is not None):
+        raise ModelError("`--costs` and `--explain` go with one `--time`, not several.")
+
+
+def _require_time(fit: Fitted, of: str, time: Any) -> None:
     if not (isinstance(fit, Fit) and fit.encoder.has_times):
         if time is not None:
             raise ModelError("`--time` is for a response such as Surv(time, event). Leave it out.")
@@ -143,14 +206,13 @@ def _require_time(fit: Fitted, of: str, time: Any) -> None:
 
 
 def _by_time(
-    fit: Any, rows: pd.DataFrame, of: str, level: float, groups: str, time: Any, costs: Any
+    fit: Any, rows: pd.DataFrame, of: str, level: float, groups: str, time: Any
 ) -> pd.DataFrame:
     of = "survival" if of == "mean" else of
     found = fit.predict(rows, of, level, groups=groups, time=time)
     if isinstance(time, list):
         return found
-    found = found.rename(columns={"estimate": f"{of}({time:.12g})"})
-    return found if costs is None else found.join(fit.decide(rows, costs, time=time))
+    return found.rename(columns={"estimate": f"{of}({time:.12g})"})
 
 
 def _naming_event(found: pd.DataFrame, measure: str, event: Label) -> pd.DataFrame:
@@ -162,8 +224,12 @@ def _shares(fit: Fitted, rows: pd.DataFrame, **options: Any) -> pd.DataFrame:
     return fit.predict_proba(rows, **options).rename(columns="P({})".format)
 
 
-def _actions(fit: Any, rows: pd.DataFrame, costs: pd.DataFrame) -> pd.DataFrame:
+def _actions(
+    fit: Any, rows: pd.DataFrame, costs: pd.DataFrame, groups: str, time: Any
+) -> pd.DataFrame:
     """A classifier without probabilities acts as if sure of its class, and expects no loss."""
+    if isinstance(fit, Fit):
+        return fit.decide(rows, costs, groups=groups, time=time)
     if not isinstance(fit, Learner) or fit.has_probabilities or fit.classes is None:
         return fit.decide(rows, costs)
     predicted, labels = fit.predict(rows)["class"].dropna(), list(fit.classes.labels)

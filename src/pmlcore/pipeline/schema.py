@@ -76,7 +76,7 @@ def schema() -> dict[str, Any]:
 
 def validate(document: Document) -> None:
     """Raise the first fault. A misspelt key comes first, since it explains a missing one."""
-    validator = validators.extend(Draft202012Validator, {"format": _format})(schema())
+    validator = validators.extend(Draft202012Validator, {"format": _format})(document.schema)
     errors = validator.iter_errors(document.values or {})
     error = min(errors, key=lambda e: e.validator != "additionalProperties", default=None)
     if error is None:

@@ -17,7 +17,13 @@ from pmlcore.pipeline.folders import describe_columns
 from pmlcore.pipeline.held_out import HeldOut, hold_out
 from pmlcore.pipeline.index import leave_card
 from pmlcore.pipeline.kinds import Fitted, model_kind
-from pmlcore.pipeline.outputs import prediction_csv, prediction_table, summary_table, write_pieces
+from pmlcore.pipeline.outputs import (
+    Asked,
+    prediction_csv,
+    prediction_table,
+    summary_table,
+    write_pieces,
+)
 from pmlcore.pipeline.plan import HELD_OUT, Job
 from pmlcore.pipeline.simulation import Simulation
 from pmlcore.pipeline.tables import (
@@ -102,7 +108,7 @@ def predict(job: Job, threads: int, predictions: Path) -> None:
     fitted, time = _fitted(job), job.analysis.time
     if time is None and isinstance(fitted, Fit) and is_time_to_event(fitted):
         time = _horizon(job)
-    write_pieces(prediction_csv(fitted, table, costs=costs, time=time), predictions)
+    write_pieces(prediction_csv(fitted, table, Asked(costs=costs, time=time)), predictions)
 
 
 def memberships(job: Job, threads: int, table: Path) -> None:

@@ -1,0 +1,45 @@
+"""What each action costs in each true class, as a config or a file of its own gives that."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from pmlcore import losses
+from pmlcore.errors import DataError, PmlError
+from pmlcore.pipeline.document import Document
+from pmlcore.pipeline.schema import schema, validate
+
+Costs = Mapping[str, Mapping[str, float]]
+
+
+def cost_table(costs: Costs) -> pd.DataFrame:
+    """True classes by actions, as a loss."""
+    return pd.DataFrame.from_dict(dict(costs), "index")
+
+
+def read_costs(path: Path) -> pd.DataFrame:
+    """From a YAML file that holds what a config has under `costs`, with or without that word."""
+    if not path.exists():
+        raise DataError(f"There is no file {path}.")
+    rules = schema()["properties"]["analyses"]["additionalProperties"]["properties"]["costs"]
+    document, place = Document(path, rules), []
+    if isinstance(document.values, dict) and [*document.values] == ["costs"]:
+        rules, place = {"properties": {"costs": rules}}, ["costs"]
+        document = Document(path, rules)
+    validate(document)
+    costs = document.values.get("costs", {}) if place else document.values
+    check_costs(costs, document, place)
+    return cost_table(costs)
+
+
+def check_costs(costs: Costs, document: Document, place: Sequence[str]) -> None:
+    """`place` is theirs in the `document`."""
+    actions = dict.fromkeys(action for row in costs.values() for action in row)
+    for label, row in costs.items():
+        if lacking := [action for action in actions if action not in row]:
+            raise document.fault([*place, label], f"The cost of {lacking[0]!r} is missing.")
+    try:
+        losses.resolve(cost_table(costs))
+    except PmlError as error:
+        raise document.fault(place, str(error)) from None

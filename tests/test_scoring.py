@@ -1,0 +1,103 @@
+"""What `pmlcore predict` adds to new rows: actions, explanations, and notes on those that fail."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import simulated
+
+import pmlcore as pml
+from pmlcore.pipeline.costs import read_costs
+from pmlcore.pipeline.outputs import Asked, prediction_csv
+from pmlcore.pipeline.tables import Table
+
+NEW = pd.DataFrame(
+    {"x": [1.0, 0.0, 2.0, np.nan, 1.5, 0.0], "g": ["a", "a", "c", "b", "b", "d"], "note": "mine"}
+)
+NOTES = [
+    "",
+    "log(x) needs values above 0",
+    "The fit has not seen g = c",
+    "No value of x",
+    "",
+    "log(x) needs values above 0",
+]
+COSTS = "no: {lend: 0, refuse: 1}\nyes: {lend: 2, refuse: 0}\n"
+
+
+@pytest.fixture(scope="module")
+def rows():
+    table = simulated("logit", 200)
+    return table.assign(x=np.exp(table.x), g=["a", "b"] * 100, days=np.arange(1, 201))
+
+
+@pytest.fixture(scope="module")
+def fit(rows):
+    return pml.fit("y ~ log(x) + g", rows, method="mle", seed=1)
+
+
+def scored(fit, path, **asked):
+    text = "".join(prediction_csv(fit, Table(path), Asked(**asked)))
+    return pd.read_csv(io.StringIO(text))
+
+
+def written(tmp_path, table):
+    table.to_csv(tmp_path / "new.csv", index=False)
+    return tmp_path / "new.csv"
+
+
+def test_rows_that_cannot_be_scored_keep_their_places(fit, tmp_path):
+    with pytest.warns(pml.FitWarning, match=r"4 of 6 rows could not be scored.*above 0 \(2\)"):
+        found = scored(fit, written(tmp_path, NEW))
+    assert found["predicted_note"].fillna("").tolist() == NOTES
+    assert (found["note"] == "mine").all()
+    expected = fit.predict(NEW.loc[[0, 4]])["estimate"].reindex(NEW.index)
+    np.testing.assert_allclose(found["estimate"], expected)
+
+
+def test_a_clean_file_has_no_notes_and_a_wholly_faulty_one_is_refused(fit, tmp_path):
+    assert "note" not in scored(fit, written(tmp_path, NEW.loc[[0, 4], ["x", "g"]]))
+    with pytest.raises(pml.DataError, match="has not seen"):
+        scored(fit, written(tmp_path, NEW.loc[[1, 2]]))
+
+
+def test_a_partition_of_faulty_rows_stops_no_other(fit, tmp_path):
+    for k in range(len(NEW)):
+        NEW.loc[[k], ["x", "g"]].to_parquet(tmp_path / f"{k}.parquet", index=False)
+    with pytest.warns(pml.FitWarning, match="4 of 6 rows"):
+        assert scored(fit, tmp_path)["note"].fillna("").tolist() == NOTES
+
+
+def test_each_of_a_rows_times_has_its_note(rows, tmp_path):
+    fit = pml.fit("Surv(days, y) ~ log(x) + g", rows, family="weibull", method="mle", seed=1)
+    with pytest.warns(pml.FitWarning, match="4 of 6 rows"):
+        found = scored(fit, written(tmp_path, NEW), time=[50, 100])
+    assert found["predicted_note"].fillna("").tolist() == np.repeat(NOTES, 2).tolist()
+    expected = fit.predict(NEW.loc[[0, 4]], "survival", time=[50, 100])["estimate"]
+    np.testing.assert_allclose(found["estimate"][[0, 1, 8, 9]], expected)
+
+
+@pytest.mark.parametrize("text", [COSTS, "costs:\n  " + COSTS.replace("\n", "\n  ")])
+def test_actions_and_explanations_follow_from_the_model(text, fit, rows, tmp_path):
+    (tmp_path / "costs.yaml").write_text(text)
+    costs = read_costs(tmp_path / "costs.yaml")
+    found = scored(fit, written(tmp_path, rows), costs=costs, explain=True)
+    assert (found["action"] == np.where(found["estimate"] > 1 / 3, "refuse", "lend")).all()
+    logs, slope = np.log(rows.x), fit.summary()["estimate"]["log(x)"]
+    np.testing.assert_allclose(found["from_x"], slope * (logs - logs.mean()), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "This is empty"),
+        ("costs:\n", "costs"),
+        ("no: {lend: 0}\nyes: {lend: 2, refuse: 0}", "line 1 .*'refuse' is missing"),
+        ("no: {lend: 0}\nyes: {lend: lots}", "line 2 .*Expected a number"),
+    ],
+)
+def test_a_fault_in_a_file_of_costs_is_named(text, message, tmp_path):
+    (tmp_path / "costs.yaml").write_text(text)
+    with pytest.raises(pml.DataError, match=message):
+        read_costs(tmp_path / "costs.yaml")
