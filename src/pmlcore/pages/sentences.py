@@ -241,8 +241,9 @@ def _curve(effects: StatedEffects, span: Span) -> Statement:
     size = figure(effects, span).removeprefix("+")
     rise = wording.meaning(effects.fit, effects.of).rise
     places = f"lowest near {span.lowest} and highest near {span.highest}"
+    opening = "It" if cycle_of(effects.fit, span.variable) else "Over the middle 96% of the rows it"
     detail = joined(
-        f"It is {places}, {_range(effects, span)}.",
+        f"{opening} is {places}, {_range(effects, span)}.",
         _ratio(effects, span, f" of {span.words}"),
         f"A higher value {rise}." * bool(rise),
     )

@@ -138,7 +138,7 @@ def _table(effects: StatedEffects, changes: Sequence[Change]) -> Table:
     if any(varies_by_row(change.variable) for change in with_ratios):
         caption += " A ratio that differs between rows is given as its geometric mean."
     if any(isinstance(change, Span) for _, change, _ in lines):
-        caption += " A curve is taken from its lowest point to its highest."
+        caption += " A curve goes from its lowest point to its highest, outermost rows aside."
     if total > len(variables) and changes[0].variable is not effects.focused:
         caption += f" These are the {len(variables)} clearest of {total:,} variables."
     factors = {change.variable for change in changes if change.variable.is_factor}
