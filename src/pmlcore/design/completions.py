@@ -19,7 +19,8 @@ class Completions:
     """Some rows, with the cells (row, margin) that are `absent` and have no indicator.
 
     Their design has typical values there. The completions are made when they are needed, so that
-    memory holds those of a few rows only. Index it by rows.
+    memory holds those of a few rows only. Rows that are alike take them in the same order, unless
+    their `shifts` differ. Index it by rows.
     """
 
     joint: Joint
@@ -27,6 +28,7 @@ class Completions:
     layout: ColumnPlan
     table: Selection
     absent: np.ndarray
+    shifts: np.ndarray
 
     @classmethod
     def of(cls, joint: Joint, formula: Formula, layout: ColumnPlan, rows: Selection) -> Self | None:
@@ -34,13 +36,22 @@ class Completions:
         names = [margin.name for margin in joint.margins]
         absent = np.column_stack([pd.isna(rows.column(name)) for name in names])
         absent &= ~np.isin(names, formula.indicated)
-        return cls(joint, formula, layout, rows, absent) if absent.any() else None
+        shifts = np.zeros(len(rows), int)
+        return cls(joint, formula, layout, rows, absent, shifts) if absent.any() else None
+
+    def apart(self) -> Self:
+        """The same, with gaps that are independent even in rows that are alike."""
+        own, shifts = np.flatnonzero(self.lacking), self.shifts.copy()
+        known = np.column_stack([x.read(self.table.take(own)) for x in self.joint.margins])
+        repeats = own[pd.DataFrame(known).duplicated()]
+        shifts[repeats] = np.random.default_rng(0).integers(COMPLETIONS, size=len(repeats))
+        return replace(self, shifts=shifts)
 
     def __getitem__(self, rows: Any) -> Self | None:
         if not (absent := self.absent[rows]).any():
             return None
         some = rows if isinstance(rows, slice) else np.arange(len(self.absent))[rows]
-        return replace(self, table=self.table.take(some), absent=absent)
+        return replace(self, table=self.table.take(some), absent=absent, shifts=self.shifts[rows])
 
     @cached_property
     def lacking(self) -> np.ndarray:
@@ -59,7 +70,7 @@ class Completions:
         own, every = np.flatnonzero(self.lacking), self.sources(count)
         given = {name: self.table.column(name)[every] for name in self.table.columns}
         table, columns = self.table.gathered(every, given, given), dict(given)
-        drawn = self.joint.complete(self.table.take(own), self.absent[own], count)
+        drawn = self.joint.complete(self.table.take(own), self.absent[own], self.shifts[own], count)
         for margin, values in drawn.items():
             gaps = self.absent[:, self.joint.margins.index(margin)]
             column = columns[margin.name] = given[margin.name].copy()

@@ -53,16 +53,17 @@ class Joint:
         require(joint.mean.shape * 2 == joint.covariance.shape == (width, width), "it is damaged")
         return joint
 
-    def complete(self, rows: Selection, absent: np.ndarray, count: int) -> dict[Margin, np.ndarray]:
+    def complete(self, rows: Selection, absent: np.ndarray, shifts: np.ndarray, count: int) -> dict[Margin, np.ndarray]:
         """`count` values for each row, of each margin that is `absent` (row, margin) in some row.
 
         A row's depend on that row alone. They are evenly spread over its conditional distribution,
-        in an order that its own values set, so that different rows do not err together.
+        in an order that its own values and its shift set, so that different rows do not err together.
         """
         known = [margin.read(rows) for margin in self.margins]
         centred = np.nan_to_num(_features(self.margins, known, len(rows)) - self.mean)
         hashes = [pd.util.hash_array(np.nan_to_num(x) + 0.0) % COMPLETIONS for x in known]
-        order = (np.sum(hashes, axis=0).astype(int)[:, None] + np.arange(count)) % COMPLETIONS
+        firsts = np.sum(hashes, axis=0).astype(int) + shifts
+        order = (firsts[:, None] + np.arange(count)) % COMPLETIONS
         lacking = np.flatnonzero(absent.any(axis=0)).tolist()
         found = {j: known[j][:, None].repeat(count, axis=1) for j in lacking}
         patterns, kinds = np.unique(absent, axis=0, return_inverse=True)

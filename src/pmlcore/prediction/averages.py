@@ -114,7 +114,7 @@ class Averages:
         drawn, form = cls.over_draws(fit, wanted, over, groups, effort, of), fit.result.closed_form
         is_closed = fit.result.estimate is not None or fit.family.linear
         needs_draws = fit.family.has_baseline and of != "link"  # The baseline has no closed form.
-        if not (form and is_closed) or needs_draws or drawn._depend_on_effects():
+        if not (form and is_closed) or needs_draws or drawn._depend_on_more():
             return drawn
         delta = DeltaMethod(form, fit.layout)
         points = np.vstack([fit.centre, delta.points])
@@ -210,16 +210,18 @@ class Averages:
 
     def _measurement(self, wanted: Sequence[Quantities], members: np.ndarray) -> Measurement:
         weights = self.over.weights[members]
-        return Measurement(wanted, self.over.inputs, WeightedRows(members, weights / weights.sum()))
+        rows = WeightedRows(members, weights / weights.sum())
+        return Measurement(wanted, self.over.inputs, rows, self.over.completions)
 
-    def _depend_on_effects(self) -> bool:
-        """Whether the quantities change with the draws of the rows' own groups' effects."""
-        if not (self.at.fit.groups and self.at.groups == "own" and self.wanted):
+    def _depend_on_more(self) -> bool:
+        """Whether the quantities change with the rows' own groups' effects, or with their gaps."""
+        has_gaps, members = self.over.completions is not None, self.over.members
+        if not (self.wanted and (has_gaps or (self.at.fit.groups and self.at.groups == "own"))):
             return False
         if not self.at.is_linear:
             return True
         pair = replace(self.at.some([0, 0]), chosen=np.array([MEAN, 0]))
-        own = max(self.over.members, key=len)
+        own = np.sort(np.concatenate(members)) if has_gaps else max(members, key=len)
         before, after = self._measurement(self.wanted, own).exact(pair).T
         return not np.allclose(before, after, rtol=1e-7, atol=0, equal_nan=True)
 

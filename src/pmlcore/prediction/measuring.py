@@ -9,6 +9,7 @@ import numpy as np
 
 from pmlcore.design import DesignRows
 from pmlcore.parallel import serial_blas, sum_threads
+from pmlcore.posterior.groups import MEAN
 from pmlcore.prediction.averaged_rows import AveragedRows, without
 from pmlcore.prediction.pieces import ExpandedPoints
 
@@ -22,6 +23,14 @@ class WeightedRows(NamedTuple):
 
     positions: np.ndarray
     weights: np.ndarray
+
+    def among(self, chosen: np.ndarray) -> "WeightedRows":
+        return WeightedRows(self.positions[chosen], self.weights[chosen])
+
+    def spread(self, sizes: np.ndarray) -> "WeightedRows":
+        """Each row's weight is shared among a run of so many rows, which starts with it."""
+        starts = (self.positions - sizes.cumsum() + sizes).repeat(sizes)
+        return WeightedRows(starts + np.arange(len(starts)), (self.weights / sizes).repeat(sizes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +58,15 @@ def cost(at: ExpandedPoints, wanted: Sequence[Quantities]) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """The `wanted` quantities over the `members`, which are among the `inputs`."""
+    """The `wanted` quantities over the `members`, which are among the `inputs`.
+
+    `completions` are as in `Subgroups`. The draws take those in turn, and an estimate their mean.
+    """
 
     wanted: Sequence[Quantities]
     inputs: DesignRows
     members: WeightedRows
+    completions: np.ndarray | None = None
 
     def exact(self, at: ExpandedPoints) -> np.ndarray:
         """(quantity, ..., point)."""
@@ -68,6 +81,22 @@ class Measurement:
         self, at: ExpandedPoints, rows: WeightedRows, first_order: bool = False
     ) -> list[np.ndarray]:
         """What each of the quantities measures, over the members or a sample of them."""
+        if self.completions is None:
+            return self._sums(at, rows, first_order)
+        sizes = self.completions[rows.positions]
+        if (at.chosen == MEAN).all() or (sizes == 1).all():
+            return self._sums(at, rows.spread(sizes), first_order)
+        lacking, whole = rows.among(sizes > 1), rows.among(sizes == 1)
+        sums = [x.repeat(len(at.points), axis=-1) for x in self.means(at.centre, lacking)]
+        for turn, places, own in at.in_turns(sizes.max()):
+            parts = self._sums(own, lacking._replace(positions=lacking.positions + turn), first_order)
+            for total, part in zip(sums, parts, strict=True):
+                total[..., places] = part[..., 1:]
+        if not len(whole.positions):
+            return sums
+        return [*map(np.add, sums, self._sums(at, whole, first_order))]
+
+    def _sums(self, at: ExpandedPoints, rows: WeightedRows, first_order: bool) -> list[np.ndarray]:
         across = 8 if at.is_linear or first_order else max(8, len(at.points))
         size = max(64, min(CELLS // across, max(4096, DESIGN_CELLS // at.fit.encoder.width)))
 

@@ -43,6 +43,18 @@ class ExpandedPoints(ParameterPoints):
     def centre(self) -> Self:
         return self.some([0])
 
+    def in_turns(self, count: int) -> list[tuple[int, np.ndarray, Self]]:
+        """Each turn, the places of the draws that take it, and the estimate with those draws."""
+        if count not in self._turns:
+            turns = self.chosen[1:] % count
+            each = ((turn, 1 + np.flatnonzero(turns == turn)) for turn in np.unique(turns))
+            self._turns[count] = [(turn, at, self.some(np.append(0, at))) for turn, at in each]
+        return self._turns[count]
+
+    @cached_property
+    def _turns(self) -> dict[int, list[tuple[int, np.ndarray, Self]]]:
+        return {}
+
     @cached_property
     def nudged(self) -> list[tuple[Self, np.ndarray]]:
         """The estimate with each parameter of the family nudged, and the points in such nudges."""

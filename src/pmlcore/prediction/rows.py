@@ -70,19 +70,20 @@ def encode(fit: Posterior, data: Any, groups: str, **needs: Any) -> Rows:
 
 
 def apart(fit: Posterior, rows: Rows, groups: str) -> DesignRows:
-    """The rows' inputs, in which each new level that they name has an effect of its own.
+    """The rows' inputs, in which each gap and each new level that they name has draws of its own.
 
-    That follows from its label, so that it is the same in every call.
+    A level's follow from its label, so that they are the same in every call.
     """
+    inputs = replace(rows.inputs, gaps=rows.inputs.gaps and rows.inputs.gaps.apart())
     if groups != "own" or rows.table is None:
-        return rows.inputs
+        return inputs
     terms = list(rows.inputs.groups)
     for k, term in enumerate(fit.encoder.groups):
         if (terms[k].codes == NEW).any():
             labels = pd.DataFrame({name: rows.table.column(name) for name in term.labels})
             hashes = pd.util.hash_pandas_object(labels.astype(str), index=False).to_numpy()
             terms[k] = replace(terms[k], new_levels=hashes % POOL)
-    return replace(rows.inputs, groups=tuple(terms))
+    return replace(inputs, groups=tuple(terms))
 
 
 def on_all_rows(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:

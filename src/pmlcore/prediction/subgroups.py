@@ -30,7 +30,8 @@ MOST_COMPLETED, FEWEST = 50_000, 5  # completions of all the rows with gaps, and
 class Subgroups:
     """Rows with all the design's columns. `members` has the positions of each subgroup's rows.
 
-    `index` labels the subgroups, or is None if the rows are not divided.
+    `index` labels the subgroups, or is None if the rows are not divided. A member with gaps is the
+    first of so many `completions` in a row, and any other has 1.
     """
 
     inputs: DesignRows
@@ -39,6 +40,7 @@ class Subgroups:
     members: Sequence[np.ndarray]
     index: pd.Index | None = None
     is_training: bool = False
+    completions: np.ndarray | None = None
 
     @cached_property
     def table(self) -> Selection:
@@ -118,12 +120,13 @@ class Subgroups:
             else _weights(column(weights, "weights"))
         )
         members, index = _divide([column(each, "by") for each in as_list(by)], shares)
-        if (gaps := rows.inputs.gaps) and not known:  # An outcome's draws take completions in turn.
+        rows, sizes = replace(rows, inputs=apart(fit, rows, groups)), None
+        if (gaps := rows.inputs.gaps) and not known:  # Outcomes are drawn row by row.
             count = int(np.clip(MOST_COMPLETED // gaps.lacking.sum(), FEWEST, COMPLETIONS))
             rows, sources = completed(fit, rows, count)
-            shares = (shares / np.bincount(sources))[sources]
-            members = _with_completions(members, sources)
-        return cls(apart(fit, rows, groups), lambda: _kept(rows), shares, members, index)
+            shares, sizes = shares[sources], np.bincount(sources)[sources]
+            members = [np.searchsorted(sources, own) for own in members]
+        return cls(rows.inputs, lambda: _kept(rows), shares, members, index, completions=sizes)
 
     def with_values(self, fit: Posterior, groups: str, values: Mapping[str, Any]) -> Self:
         """The same subgroups, if every row had these values in some columns."""
@@ -209,16 +212,6 @@ def _divide(
     if empty := [label for label, own in zip(index, members, strict=True) if not len(own)]:
         _warn(f"All the rows of {listing(empty)} have a weight of 0, so their average is NaN.")
     return members, index
-
-
-def _with_completions(members: list[np.ndarray], sources: np.ndarray) -> list[np.ndarray]:
-    """Each subgroup's positions among completed rows, which come from the rows at `sources`."""
-    counts, found = np.bincount(sources), []
-    ends = counts.cumsum()
-    for own in members:
-        starts = (ends[own] - counts[own].cumsum()).repeat(counts[own])
-        found.append(starts + np.arange(len(starts)))
-    return found
 
 
 def _kept(rows: Rows) -> Selection:
