@@ -182,3 +182,25 @@ def test_the_printout_and_the_report_say_what_was_done(fit, gappy, tmp_path):
 def test_a_failed_check_in_an_imputation_is_the_fits(gappy):
     with pytest.warns(pml.FitWarning, match="ESS in imputation 1"):
         pml.fit("y ~ x", gappy, missing="impute", draws=30, seed=1)
+
+
+@pytest.mark.parametrize("method", ["auto", "mle"])
+def test_each_draws_baseline_hazard_is_breslows_on_its_own_table(method):
+    rng, rows = np.random.default_rng(0), 200
+    x = rng.standard_normal(rows)
+    table = pd.DataFrame({"t": rng.exponential(np.exp(-x)), "x": x, "ended": True}).sort_values("t")
+    table.loc[table.index[5::10], "x"] = np.nan
+    fit = pml.fit("Surv(t, ended) ~ x", table, missing="impute", method=method, seed=1)
+    baseline, values, estimates = fit.baseline, fit.result.values.reshape(-1, 2), []
+
+    def breslow(x, values):
+        risks = np.exp(values[:, :1] + values[:, 1:] * x[::-1])
+        return np.sum(1 / risks.cumsum(axis=1), axis=1)
+
+    for design, draws in fit.design.pooled():
+        x = design.table["x"].to_numpy()
+        found = baseline.jumps @ baseline.ratios[baseline.pieces][:, draws]
+        assert found == pytest.approx(breslow(x, values[draws]), rel=1e-5)
+        estimates.append(breslow(x, fit.centre[None]))
+    assert len(np.unique(estimates)) == fit.imputations
+    assert baseline.jumps.sum() == pytest.approx(np.mean(estimates))

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from scipy.special import expit
+from support import SIGMAS
 
 import pmlcore as pml
 
@@ -114,3 +115,34 @@ def test_averages_count_each_row_once(whole, gappy):
     expected = (each * table["w"]).groupby(table["f"]).sum() / table.groupby("f")["w"].sum()
     assert_allclose(fit.predict(table, by="f", weights="w")["estimate"], expected)
     assert_allclose(fit.effects(data=table)["estimate"], fit.effects()["estimate"], atol=0.01)
+
+
+@pytest.mark.parametrize("method", ["auto", "mle"])
+@pytest.mark.parametrize("formula", ["y ~ x * z", "event ~ x * z"])
+def test_an_average_of_one_row_is_that_rows_prediction(whole, formula, method):
+    fit = pml.fit(formula, whole, method=method, missing="indicate", seed=1)
+    rows = ROWS.assign(row=range(3))
+    each, averaged = (fit.predict(rows, by=by).iloc[[0, 2], :2] for by in (None, "row"))
+    assert_allclose(averaged, each, rtol=1 / 4000)  # One sd divides by the draws less 1.
+    assert_allclose(fit.predict_draws(rows, by="row"), fit.predict_draws(ROWS))
+
+
+def test_the_gaps_of_rows_that_are_alike_average_out(whole):
+    """The tolerance is for 200 completions."""
+    fit = pml.fit("y ~ x + z", whole, method="mle", missing="indicate", seed=1)
+    rows, (_, slope, _, sigma) = ROWS.loc[[0] * 16], fit.estimate
+    spread, known = slope * conditional(whole).std(), fit.predict(ROWS)["sd"][1]
+    sds = fit.predict(rows, by=[])["sd"].item(), fit.predict_draws(rows).mean(axis=1).std()
+    assert_allclose(sds, np.hypot(spread / 4, known), rtol=SIGMAS / 400**0.5)
+    assert fit.predict(rows, "outcome", by=[])["sd"].item() == pytest.approx(
+        np.hypot(np.hypot(spread, sigma) / 4, known), rel=SIGMAS / 400**0.5
+    )
+
+
+def test_an_effect_that_depends_on_a_gap_has_its_spread(whole):
+    table = whole.assign(y=whole["y"] + 2 * whole["x"] * whole["z"])
+    fit = pml.fit("y ~ x * z", table, method="mle", missing="indicate", seed=1)
+    spread = fit.summary().loc["x:z", "estimate"] * conditional(whole).std()
+    assert fit.effects(data=ROWS[:1]).loc["z", "sd"] == pytest.approx(spread, rel=0.05)
+    additive = pml.fit("y ~ x + z", whole, method="mle", missing="indicate")
+    assert_allclose(additive.effects(data=ROWS), additive.summary().loc[["x", "z"]], atol=1e-8)

@@ -1,8 +1,9 @@
 """The design of a table whose gaps hold imputed values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,44 @@ from pmlcore.design.design import Design
 from pmlcore.design.selection import Selection
 
 
+class Filling(NamedTuple):
+    """One imputation's values for each column's `gaps`, and the numbers of the `draws` it gave."""
+
+    gaps: Mapping[str, Any]
+    draws: np.ndarray
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CompletedDesign(Design):
-    """Its `table` has the imputed values, and its `given_table` the gaps."""
+    """Its `table` has the imputed values, and its `given_table` the gaps.
+
+    The `fillings` that a fit pooled are kept if it has a baseline hazard, which depends on them.
+    """
 
     _make_given_table: Callable[[], pd.DataFrame] = field(repr=False)
+    fillings: tuple[Filling, ...] = field(default=(), repr=False)
 
     @property
     def given_table(self) -> pd.DataFrame:
         return self._make_given_table()
+
+    def imputed(self) -> dict[str, Any]:
+        """The values that are now in each column's gaps."""
+        columns = Selection.of(self.table).columns
+        return {name: columns[name][absent] for name, absent in self._absent.items()}
+
+    def pooled(self) -> Iterator[tuple[Design, np.ndarray]]:
+        """The design under each of the `fillings`, with the numbers of its draws."""
+        rows = Selection.of(self.table)
+        for gaps, draws in self.fillings:
+            columns = {name: rows.columns[name].copy() for name in gaps}
+            for name, absent in self._absent.items():
+                columns[name][absent] = gaps[name]
+            yield completed(self, replace(rows, columns={**rows.columns, **columns})), draws
+
+    @cached_property
+    def _absent(self) -> dict[str, np.ndarray]:
+        return {name: self.given_table[name].isna().to_numpy() for name in self.encoder.gaps}
 
 
 def completed(design: Design, rows: Selection) -> CompletedDesign:

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from pmlcore.design import Design
+from pmlcore.design.completed import CompletedDesign
 from pmlcore.errors import ModelError, listing
 from pmlcore.families import Gaussian
 from pmlcore.imputation.pooling import LEAST, Imputation, Pool
@@ -23,7 +24,9 @@ from pmlcore.priors import Default
 P = TypeVar("P", bound=Posterior)
 
 WARM_UP, FEW_DRAWS = 4, 20  # the sweeps before any fit is kept, and the draws of their fits
-LAST_SWEEPS = 5  # that make the one table which a fit keeps
+# The sweeps that make the one table which a fit keeps: at least, and for each imputation, since a
+# chain that needs many is also slow to forget its start.
+LAST_SWEEPS, LAST_SHARE = 5, 0.15
 MOST_RESTARTS = 20
 EASY_ESS, SHORTEST = 1000, 250
 
@@ -68,7 +71,8 @@ def fit_imputed(
                 _require_steady(before, last, restarts)
         else:
             return last  # Its checks failed, which is an error.
-        result = pool.result(settings.shape, rng)
+        dealt = pool.deal(settings.shape, rng)
+        result = pool.result(dealt, settings.shape, rng)
 
     cautions = result.statistics.get("cautions", []) + coarse
     result = by_level(replace(result, statistics=result.statistics | {"cautions": cautions}))
@@ -80,18 +84,19 @@ def fit_imputed(
     )
     if bases := {curve.smooth.name: curve.basis for curve in last.encoder.curves}:
         design = design.with_bases(bases)
-    pooled = replace(pooled, design=completed_design(design, pooled))
+    design = replace(completed_design(design, pooled), fillings=pool.fillings(dealt))
+    pooled = replace(pooled, design=design)
     seconds, checking = time.perf_counter() - started, result.seconds_checking
     return replace(
         pooled, timings=last.timings | {"inference": seconds - checking, "checks": checking}
     )
 
 
-def completed_design(design: Design, fit: Posterior) -> Design:
+def completed_design(design: Design, fit: Posterior) -> CompletedDesign:
     """One completion under a pooled fit, for what reads its rows. A loaded fit gets the same."""
     with serial_blas():
         table = CompletedTable(design, fit.family, own_stream(fit, "imputation"))
-        for _ in range(LAST_SWEEPS):
+        for _ in range(max(LAST_SWEEPS, round(LAST_SHARE * fit.imputations))):
             table.sweep(fit)
     return table.design
 

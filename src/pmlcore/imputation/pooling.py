@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from pmlcore.design.completed import CompletedDesign, Filling
 from pmlcore.diagnostics import Check
 from pmlcore.inference import ClosedForm, Result
 from pmlcore.model import Layout
@@ -33,12 +34,16 @@ ADVICE = (
 
 
 class Imputation(NamedTuple):
-    """What is kept of one fit. `draws` has its values, effects and roots at draws in no order."""
+    """What is kept of one fit. `draws` has its values, effects and roots at draws in no order.
+
+    `gaps` has the imputed values, if a baseline hazard will need them.
+    """
 
     result: Result
     estimate: np.ndarray
     variance: np.ndarray
     draws: tuple[np.ndarray, ...]
+    gaps: dict[str, Any]
 
     @classmethod
     def of(
@@ -58,7 +63,9 @@ class Imputation(NamedTuple):
         light = replace(
             result, values=values[None, :0], effects=(), roots=(), statistics=statistics
         )
-        return cls(light, fit.estimate, standard_errors(result, fit.layout) ** 2, draws)
+        assert isinstance(fit.design, CompletedDesign)
+        gaps = fit.design.imputed() if fit.family.has_baseline else {}
+        return cls(light, fit.estimate, standard_errors(result, fit.layout) ** 2, draws, gaps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,10 +132,24 @@ class Pool:
         start = max(int(errors[: len(self) // 2].argmin()), len(self) - MOST)
         return replace(self, imputations=self.imputations[start:])
 
-    def result(self, shape: tuple[int, int], rng: np.random.Generator) -> Result:
-        """The mixture of the posteriors or, for an estimate, what Rubin's rules give."""
+    def deal(self, shape: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+        """Numbers (chain, draw) in random order, whose remainders name the draws' imputations."""
+        draws = min(shape[1], len(self) * self._fewest // shape[0]) or 1
+        return rng.permutation(shape[0] * draws).reshape(shape[0], draws)
+
+    def fillings(self, dealt: np.ndarray) -> tuple[Filling, ...]:
+        """Those of the imputations that kept theirs, and that have draws."""
+        owners = dealt.ravel() % len(self)
+        each = ((self.imputations[k].gaps, np.flatnonzero(owners == k)) for k in np.unique(owners))
+        return tuple(Filling(gaps, draws) for gaps, draws in each if gaps)
+
+    def result(self, dealt: np.ndarray, shape: tuple[int, int], rng: np.random.Generator) -> Result:
+        """The mixture of the posteriors or, for an estimate, what Rubin's rules give.
+
+        An estimate's draws stay mixed if group effects or a baseline hazard go with them.
+        """
         last, terms = self.imputations[-1].result, len(self.imputations[0].draws) // 2
-        values, *parts = self._mixed(shape, rng)
+        values, *parts = self._mixed(dealt)
         result = Result(
             last.method,
             values,
@@ -146,15 +167,18 @@ class Pool:
         if last.closed_form is None:
             return replace(result, estimate=estimate)
         form = self._closed_form(estimate)
-        values = values if terms else self.layout.constrain(form.sample(rng, shape, None))
+        if not (terms or self.imputations[0].gaps):
+            values = self.layout.constrain(form.sample(rng, shape, None))
         return replace(result, values=values, estimate=estimate, closed_form=form)
 
-    def _mixed(self, shape: tuple[int, int], rng: np.random.Generator) -> list[np.ndarray]:
-        """Equally many draws of each imputation, in random order."""
-        each = min(len(x.draws[0]) for x in self.imputations)
-        draws = min(shape[1], len(self) * each // shape[0]) or 1
-        rank, owner = np.divmod(rng.permutation(shape[0] * draws), len(self))
-        picks = (owner * each + rank % each).reshape(shape[0], draws)
+    @property
+    def _fewest(self) -> int:
+        return min(len(x.draws[0]) for x in self.imputations)
+
+    def _mixed(self, dealt: np.ndarray) -> list[np.ndarray]:
+        """Equally many draws of each imputation."""
+        each, (rank, owner) = self._fewest, np.divmod(dealt, len(self))
+        picks = owner * each + rank % each
         parts = zip(*(x.draws for x in self.imputations), strict=True)
         return [np.concatenate([x[:each] for x in part])[picks] for part in parts]
 

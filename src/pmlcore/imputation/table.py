@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pmlcore.design import Design
-from pmlcore.design.completed import completed
+from pmlcore.design.completed import CompletedDesign, completed
 from pmlcore.design.margins import FURTHEST, MOST_CLASSES, Margin
 from pmlcore.design.selection import Selection
 from pmlcore.design.survey import sum_by
@@ -29,11 +29,13 @@ class CompletedTable:
     a random effect of each group, cluster or level of a wide factor.
     """
 
+    design: CompletedDesign
+
     def __init__(self, design: Design, family: Family, rng: np.random.Generator) -> None:
         """The `design` has typical values in its gaps."""
         formula = design.encoder.parsed
         assert formula is not None and design.response is not None
-        self.design, self.rng, self.table = design, rng, Selection.of(design.table)
+        self.rng, self.table = rng, Selection.of(design.table)
         self.y = family.columns(family.encode(design.response), design.known)
         survey, self.weights = design.survey, design.weights
         if survey and self.weights is not None:
@@ -51,18 +53,18 @@ class CompletedTable:
         known = [np.nan_to_num(margin.features(x)) for margin, x in values.items()]
         self.known = np.column_stack([np.ones(design.rows), *known, *_term_features(design)])
         self.parts: list[Part] = []
-        self._start()
+        self._start(design)
 
-    def _start(self) -> None:
-        rows = np.arange(self.design.rows)
+    def _start(self, design: Design) -> None:
+        rows = np.arange(design.rows)
         for _ in range(MOST_STARTS):
             for column in self.columns:
                 column.start(rows, self.rng)
                 self._write(column)
-            if not len(rows := np.flatnonzero(~self.design.encoder.defined_in(self.table))):
+            if not len(rows := np.flatnonzero(~design.encoder.defined_in(self.table))):
                 break
         self.features = {c.margin.name: c.margin.features(c.values) for c in self.columns}
-        self.design = completed(self.design, self.table)
+        self.design = completed(design, self.table)
 
     def _write(self, column: Incomplete) -> None:
         name, columns = column.margin.name, self.table.columns

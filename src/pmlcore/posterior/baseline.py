@@ -1,5 +1,8 @@
 """The baseline hazard of a Cox fit, from its rows and its draws."""
 
+from collections.abc import Iterable
+from functools import partial
+
 import numpy as np
 
 from pmlcore.design import Design, Times
@@ -40,16 +43,25 @@ def estimated_state(model: Model, result: Result, centre: np.ndarray) -> np.ndar
 
 
 def draw_baseline(
-    design: Design, model: Model, result: Result, centre: np.ndarray, seed: int
+    design: Design,
+    model: Model,
+    result: Result,
+    centre: np.ndarray,
+    seed: int,
+    imputations: Iterable[tuple[Model, np.ndarray]] = (),
 ) -> Baseline:
-    """It has a draw for each of those that have their group effects. `centre` is the estimate."""
-    rows, drawn = model.likelihood, Draws.of(model, result)
+    """It has a draw for each of those that have their group effects. `centre` is the estimate.
+
+    Any `imputations` give each one's model and the numbers of its draws. A draw then meets the
+    table that it came from, and the estimate has the tables' mean hazard in each piece.
+    """
+    rows = model.likelihood
     assert isinstance(rows, RiskBlocks) and design.response is not None
     watched = Times.of(model.family.encode(design.response))
     line, state = Timeline.of(watched, design.strata), estimated_state(model, result, centre)
 
     (risks, denominators, _), shares = rows.density().risks(state), rows.steps.shares
-    inverses = np.where(denominators > 1e-200, 1 / denominators, 0)  # Else no row is at risk.
+    inverses = _inverses(denominators)
     events, jumps, variances = (np.bincount(rows.times, shares * inverses**k) for k in range(3))
     if survey := design.survey:
         variances = np.multiply(variances, _design_effect(survey, rows, state))
@@ -57,14 +69,43 @@ def draw_baseline(
     np.minimum.at(units, rows.times, inverses)
     entries, exposures = _time_at_risk(line, watched, risks * rows.frequencies(), units)
 
-    pieces, weights = _pieces(line, variances, units), shares + EVENTLESS * (inverses > 0)
-    parts = np.array_split(drawn.kept.ravel(), -(-drawn.kept.size * len(state) // CELLS))
+    pieces = _pieces(line, variances, units)
+    rises = partial(_rises, result=result, centre=centre, pieces=pieces)
     with serial_blas():
-        sums = [rows.hazards(drawn.states(model, x), pieces[rows.times], weights) for x in parts]
-    estimate = np.maximum(np.bincount(pieces[rows.times], weights * inverses), 1e-300)
-    ratios = (np.concatenate(sums) / estimate).T.clip(1e-30, 1e30).astype(np.float32, order="C")
-    by_time = entries, events, exposures, jumps, variances, units, pieces
+        each = [rises(*pair) for pair in imputations] or [rises(model, None)]
+    estimates, numbers, sums = zip(*each, strict=True)
+    estimate, sums = np.mean(estimates, axis=0), np.concatenate(sums)[np.argsort(np.hstack(numbers))]
+    ratios = (sums / estimate).T.clip(1e-30, 1e30).astype(np.float32, order="C")
+    k = (estimate / _estimated_rises(rows, state, pieces)[0])[pieces]
+    by_time = entries, events, exposures / k, jumps * k, variances * k**2, units * k, pieces
     return Baseline(line.strata, line.times, *by_time, ratios, seed)
+
+
+def _rises(
+    model: Model, numbers: np.ndarray | None, result: Result, centre: np.ndarray, pieces: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The estimate's hazard in each piece, the `numbers` of some draws or of all, and theirs."""
+    rows, drawn = model.likelihood, Draws.of(model, result)
+    assert isinstance(rows, RiskBlocks)
+    estimate, weights = _estimated_rises(rows, estimated_state(model, result, centre), pieces)
+    numbers = drawn.kept.ravel() if numbers is None else numbers
+    parts = np.array_split(numbers, -(-len(numbers) * model.index.size // CELLS))
+    sums = [rows.hazards(drawn.states(model, x), pieces[rows.times], weights) for x in parts]
+    return estimate, numbers, np.concatenate(sums)
+
+
+def _estimated_rises(
+    rows: RiskBlocks, state: np.ndarray, pieces: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The hazard in each piece, and each denominator's weight in it."""
+    inverses = _inverses(rows.density().risks(state)[1])
+    weights = rows.steps.shares + EVENTLESS * (inverses > 0)
+    return np.maximum(np.bincount(pieces[rows.times], weights * inverses), 1e-300), weights
+
+
+def _inverses(denominators: np.ndarray) -> np.ndarray:
+    """They are 0 where no row is at risk."""
+    return np.where(denominators > 1e-200, 1 / denominators, 0)
 
 
 def _design_effect(survey: Survey, rows: RiskBlocks, state: np.ndarray) -> float:

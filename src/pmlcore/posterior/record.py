@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.design import Design, DesignRows, Encoder
+from pmlcore.design.completed import CompletedDesign
 from pmlcore.design.joint import Joint
 from pmlcore.design.selection import Selection
 from pmlcore.diagnostics import Check
@@ -155,7 +156,9 @@ class Posterior:
         require_few_strata(self.follow_up.strata)
         purpose = "its baseline hazard"
         design, model = self.training_rows(purpose), self.model(purpose)
-        return draw_baseline(design, model, self.result, self.centre, self.seed)
+        tables = design.pooled() if isinstance(design, CompletedDesign) else ()
+        each = ((self.specification.model(table), draws) for table, draws in tables)
+        return draw_baseline(design, model, self.result, self.centre, self.seed, each)
 
     @cached_property
     def joint(self) -> Joint | None:
