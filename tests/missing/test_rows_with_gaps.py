@@ -144,5 +144,7 @@ def test_an_effect_that_depends_on_a_gap_has_its_spread(whole):
     fit = pml.fit("y ~ x * z", table, method="mle", missing="indicate", seed=1)
     spread = fit.summary().loc["x:z", "estimate"] * conditional(whole).std()
     assert fit.effects(data=ROWS[:1]).loc["z", "sd"] == pytest.approx(spread, rel=0.05)
+    with pytest.raises(pml.ModelError, match="to a missing value"):
+        fit.effects(at={"x": np.nan})
     additive = pml.fit("y ~ x + z", whole, method="mle", missing="indicate")
     assert_allclose(additive.effects(data=ROWS), additive.summary().loc[["x", "z"]], atol=1e-8)

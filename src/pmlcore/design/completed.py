@@ -1,6 +1,6 @@
 """The design of a table whose gaps hold imputed values."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -26,10 +26,12 @@ class CompletedDesign(Design):
     """Its `table` has the imputed values, and its `given_table` the gaps.
 
     The `fillings` that a fit pooled are kept if it has a baseline hazard, which depends on them.
+    `draw_others` gives more `imputed` values, for the averages over its rows.
     """
 
     _make_given_table: Callable[[], pd.DataFrame] = field(repr=False)
     fillings: tuple[Filling, ...] = field(default=(), repr=False)
+    draw_others: Callable[[], list[dict[str, Any]]] = field(default=list, repr=False)
 
     @property
     def given_table(self) -> pd.DataFrame:
@@ -48,6 +50,26 @@ class CompletedDesign(Design):
             for name, absent in self._absent.items():
                 columns[name][absent] = gaps[name]
             yield completed(self, replace(rows, columns={**rows.columns, **columns})), draws
+
+    def stacked(self, fixed: Collection[str]) -> tuple[Selection, np.ndarray]:
+        """The table with other completions after each row that had gaps, and their rows' positions.
+
+        A row that lacked a `fixed` column gets no others.
+        """
+        lacking = np.any([*self._absent.values()], axis=0)
+        for name in filter(self._absent.__contains__, fixed):
+            lacking &= ~self._absent[name]
+        rows, sizes = Selection.of(self.table), 1 + len(self._others) * lacking
+        sources, starts = np.arange(self.rows).repeat(sizes), sizes.cumsum() - sizes
+        table = rows.gathered(sources, rows.columns, {})
+        for turn, gaps in enumerate(self._others, 1):
+            for name, absent in self._absent.items():
+                table.columns[name][starts[absent & lacking] + turn] = gaps[name][lacking[absent]]
+        return table, sources
+
+    @cached_property
+    def _others(self) -> list[dict[str, Any]]:
+        return self.draw_others()
 
     @cached_property
     def _absent(self) -> dict[str, np.ndarray]:

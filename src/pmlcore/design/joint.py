@@ -53,7 +53,9 @@ class Joint:
         require(joint.mean.shape * 2 == joint.covariance.shape == (width, width), "it is damaged")
         return joint
 
-    def complete(self, rows: Selection, absent: np.ndarray, shifts: np.ndarray, count: int) -> dict[Margin, np.ndarray]:
+    def complete(
+        self, rows: Selection, absent: np.ndarray, shifts: np.ndarray, count: int
+    ) -> dict[Margin, np.ndarray]:
         """`count` values for each row, of each margin that is `absent` (row, margin) in some row.
 
         A row's depend on that row alone. They are evenly spread over its conditional distribution,

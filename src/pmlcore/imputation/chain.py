@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,6 +28,7 @@ WARM_UP, FEW_DRAWS = 4, 20  # the sweeps before any fit is kept, and the draws o
 # The sweeps that make the one table which a fit keeps: at least, and for each imputation, since a
 # chain that needs many is also slow to forget its start.
 LAST_SWEEPS, LAST_SHARE = 5, 0.15
+OTHERS, OTHER_VALUES = (4, 20), 50_000  # more tables for averages, and the values to aim at in all
 MOST_RESTARTS = 20
 EASY_ESS, SHORTEST = 1000, 250
 
@@ -94,11 +96,33 @@ def fit_imputed(
 
 def completed_design(design: Design, fit: Posterior) -> CompletedDesign:
     """One completion under a pooled fit, for what reads its rows. A loaded fit gets the same."""
+    fit = replace(fit, design=None)
     with serial_blas():
-        table = CompletedTable(design, fit.family, own_stream(fit, "imputation"))
-        for _ in range(max(LAST_SWEEPS, round(LAST_SHARE * fit.imputations))):
-            table.sweep(fit)
-    return table.design
+        table = _settled(design, fit)
+    return replace(table.design, draw_others=partial(_others, design, fit))
+
+
+def _settled(design: Design, fit: Posterior) -> CompletedTable:
+    table = CompletedTable(design, fit.family, own_stream(fit, "imputation"))
+    for _ in range(_sweeps(fit)):
+        table.sweep(fit)
+    return table
+
+
+def _sweeps(fit: Posterior) -> int:
+    return max(LAST_SWEEPS, round(LAST_SHARE * fit.imputations))
+
+
+def _others(design: Design, fit: Posterior) -> list[dict[str, Any]]:
+    """The imputed values of the tables that come after the `completed_design`."""
+    count, found = np.clip(OTHER_VALUES // sum(fit.gaps.values()), *OTHERS), []
+    with serial_blas():
+        table = _settled(design, fit)
+        for _ in range(count):
+            for _ in range(_sweeps(fit) // LAST_SWEEPS):
+                table.sweep(fit)
+            found.append(table.design.imputed())
+    return found
 
 
 def _shortened(settings: Settings, first: Result) -> Settings:

@@ -74,7 +74,10 @@ def draw_baseline(
     with serial_blas():
         each = [rises(*pair) for pair in imputations] or [rises(model, None)]
     estimates, numbers, sums = zip(*each, strict=True)
-    estimate, sums = np.mean(estimates, axis=0), np.concatenate(sums)[np.argsort(np.hstack(numbers))]
+    estimate, sums = (
+        np.mean(estimates, axis=0),
+        np.concatenate(sums)[np.argsort(np.hstack(numbers))],
+    )
     ratios = (sums / estimate).T.clip(1e-30, 1e30).astype(np.float32, order="C")
     k = (estimate / _estimated_rises(rows, state, pieces)[0])[pieces]
     by_time = entries, events, exposures / k, jumps * k, variances * k**2, units * k, pieces

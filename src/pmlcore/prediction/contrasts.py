@@ -54,7 +54,7 @@ def of_bend(variable: Variable) -> Contrast | None:
     x = variable.values
     if variable.levels is not None or _is_straight(variable, np.asarray):
         return None
-    low, high = np.quantile(x, [0.1, 0.9])
+    low, high = np.quantile(variable.seen, [0.1, 0.9])
     if variable.bounds[0] > 0 and high >= 2 * low and _is_straight(variable, np.log):
         return Contrast(f"2 times the {variable.name}", x, 2 * x)
     for share in (0.25, 0.1):  # A formula that jumps may not do so between the quartiles.

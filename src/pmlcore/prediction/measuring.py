@@ -89,7 +89,9 @@ class Measurement:
         lacking, whole = rows.among(sizes > 1), rows.among(sizes == 1)
         sums = [x.repeat(len(at.points), axis=-1) for x in self.means(at.centre, lacking)]
         for turn, places, own in at.in_turns(sizes.max()):
-            parts = self._sums(own, lacking._replace(positions=lacking.positions + turn), first_order)
+            parts = self._sums(
+                own, lacking._replace(positions=lacking.positions + turn), first_order
+            )
             for total, part in zip(sums, parts, strict=True):
                 total[..., places] = part[..., 1:]
         if not len(whole.positions):

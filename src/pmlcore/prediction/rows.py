@@ -12,6 +12,7 @@ from pmlcore.design import DesignRows, Rows
 from pmlcore.design.arrays import after_ones
 from pmlcore.design.completions import Completions
 from pmlcore.design.groups import NEW
+from pmlcore.design.selection import Selection
 from pmlcore.posterior import Posterior
 from pmlcore.prediction.novelty import novelties
 from pmlcore.prediction.population import POOL, regrouped, require_choice
@@ -43,11 +44,17 @@ def completed(fit: Posterior, rows: Rows, count: int) -> tuple[Rows, np.ndarray]
     if not (gaps := rows.inputs.gaps):
         return rows, np.arange(len(rows.inputs))
     table, sources = gaps.completed(count), gaps.sources(count)
-    inputs, X = replace(rows.inputs, gaps=None)[sources], gaps.layout.fill(table)
+    inputs = recoded(fit, replace(rows.inputs, gaps=None)[sources], table)
+    return Rows(inputs, np.ones(len(table), bool), table.index, None, table), sources
+
+
+def recoded(fit: Posterior, inputs: DesignRows, table: Selection) -> DesignRows:
+    """The same rows in the same groups, with the predictors that they have in a table."""
+    assert fit.encoder.layout is not None
+    X = fit.encoder.layout.fill(table)
     pairs = zip(fit.encoder.groups, inputs.groups, strict=True)
     groups = tuple(replace(own, Z=term.encode(table, labelled=False).Z) for term, own in pairs)
-    inputs = replace(inputs, X=after_ones(X) if fit.encoder.adds_intercept else X, groups=groups)
-    return Rows(inputs, np.ones(len(table), bool), table.index, None, table), sources
+    return replace(inputs, X=after_ones(X) if fit.encoder.adds_intercept else X, groups=groups)
 
 
 def for_each_row(fit: Posterior, rows: Rows, work: Work, *more: np.ndarray) -> pd.DataFrame:

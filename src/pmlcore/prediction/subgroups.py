@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.design import DesignRows, Rows
+from pmlcore.design.completed import CompletedDesign
 from pmlcore.design.joint import COMPLETIONS
 from pmlcore.design.roles import array_column, by_label, role_values
 from pmlcore.design.selection import Selection
@@ -20,7 +21,7 @@ from pmlcore.io.partitions import is_partitioned
 from pmlcore.io.reading import as_table, column_names
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import shares_in_averages
-from pmlcore.prediction.rows import Given, apart, completed, encode_whole
+from pmlcore.prediction.rows import Given, apart, completed, encode_whole, recoded
 
 WEIGHING = "frequency", "weights"  # the roles that weigh new rows too, if they have the columns
 MOST_COMPLETED, FEWEST = 50_000, 5  # completions of all the rows with gaps, and the least of each
@@ -76,8 +77,13 @@ class Subgroups:
             shares_in_averages(fit) if weights is None else _weights(column(weights, "weights"))
         )
         shares = np.ones(design.rows) if shares is None else shares
-        members, index = _divide([column(each, "by") for each in as_list(by)], shares)
-        return cls(inputs, lambda: Selection.of(design.table), shares, members, index, True)
+        keys = [column(each, "by") for each in as_list(by)]
+        members, index = _divide(keys, shares)
+        whole = cls(inputs, lambda: Selection.of(design.table), shares, members, index, True)
+        if not isinstance(design, CompletedDesign):
+            return whole
+        table, sources = design.stacked(fixed=[key.name for key in keys])
+        return whole._completed(recoded(fit, inputs[sources], table), table, sources)
 
     @classmethod
     def of(
@@ -120,23 +126,28 @@ class Subgroups:
             else _weights(column(weights, "weights"))
         )
         members, index = _divide([column(each, "by") for each in as_list(by)], shares)
-        rows, sizes = replace(rows, inputs=apart(fit, rows, groups)), None
-        if (gaps := rows.inputs.gaps) and not known:  # Outcomes are drawn row by row.
-            count = int(np.clip(MOST_COMPLETED // gaps.lacking.sum(), FEWEST, COMPLETIONS))
-            rows, sources = completed(fit, rows, count)
-            shares, sizes = shares[sources], np.bincount(sources)[sources]
-            members = [np.searchsorted(sources, own) for own in members]
-        return cls(rows.inputs, lambda: _kept(rows), shares, members, index, completions=sizes)
+        rows = replace(rows, inputs=apart(fit, rows, groups))
+        whole = cls(rows.inputs, lambda: _kept(rows), shares, members, index)
+        if known or not (gaps := rows.inputs.gaps):  # Outcomes are drawn row by row.
+            return whole
+        count = int(np.clip(MOST_COMPLETED // gaps.lacking.sum(), FEWEST, COMPLETIONS))
+        every, sources = completed(fit, rows, count)
+        return whole._completed(every.inputs, _kept(every), sources)
+
+    def _completed(self, inputs: DesignRows, table: Selection, sources: np.ndarray) -> Self:
+        """The same subgroups among completions, which come from the rows at `sources`."""
+        members = [np.searchsorted(sources, own) for own in self.members]
+        shares, sizes = self.weights[sources], np.bincount(sources)[sources]
+        return type(self)(inputs, lambda: table, shares, members, self.index, completions=sizes)
 
     def with_values(self, fit: Posterior, groups: str, values: Mapping[str, Any]) -> Self:
         """The same subgroups, if every row had these values in some columns."""
         table = pd.DataFrame(dict(self.table.columns), self.table.labels, copy=False)
         rows = encode_whole(fit, table.assign(**values), groups, averaged=True)
-        if not rows.complete.all():
+        if not rows.complete.all() or (rows.inputs.gaps and any(map(pd.isna, values.values()))):
             raise ModelError(f"`at` cannot set a column to a missing value, as in {shown(values)}.")
-        return replace(
-            self, inputs=apart(fit, rows, groups), read=lambda: _kept(rows), is_training=False
-        )
+        inputs = replace(apart(fit, rows, groups), gaps=None)
+        return replace(self, inputs=inputs, read=lambda: _kept(rows), is_training=False)
 
     def sample(self, most: int, rng: np.random.Generator) -> Self:
         """The first subgroup, or if its rows are many, one from each run of equal weight."""

@@ -59,6 +59,6 @@ def _imputation(subject: Subject) -> str:
         )
     return (
         f"{text} This assumes that whether a value is missing depends only on what was observed, "
-        "which the data cannot show. The plots, checks and scores of rows on this page use one "
+        "which the data cannot show. The checks and scores of rows on this page use one "
         "completed table, which suits the model a little better than new rows would."
     )

@@ -171,7 +171,7 @@ def _stratified(fit: Posterior, drift: Drift) -> tuple[str, str]:
     if variable is None:  # It is among the strata already.
         return "", ""
     name = quoted(column)
-    if variable.levels is not None or len(np.unique(variable.values)) <= RANGES:
+    if variable.levels is not None or len(np.unique(variable.seen)) <= RANGES:
         part, strata = "level", f"strata({name})"
         formula = with_strata(fit, strata, drift.term)
     elif variable.kind == "date":
@@ -185,7 +185,7 @@ def _stratified(fit: Posterior, drift: Drift) -> tuple[str, str]:
 
 def _breaks(variable: Variable) -> str:
     """Round quantiles, with rows above the last of them."""
-    values = variable.values
+    values = variable.seen
     below_top = values[values < values.max()].max()
     breaks = round_quantiles(variable, [k / RANGES for k in range(1, RANGES)])
     breaks = np.unique(np.where(breaks < values.max(), breaks, below_top))
