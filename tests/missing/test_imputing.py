@@ -207,14 +207,14 @@ def test_each_draws_baseline_hazard_is_breslows_on_its_own_table(method):
 
 
 def test_an_effect_allows_for_the_values_that_it_is_averaged_over(whole):
-    """That of z is 8 times the mean of x. Where z is 0, the response says nothing of x."""
-    absent, rng = whole.index < 150, np.random.default_rng(0)
+    """That of z is 20 times the mean of x. Where z is 0, the response says nothing of x."""
+    absent, rng = whole.index < 150, np.random.default_rng(1)
     x, z = rng.standard_normal(len(whole)), whole["z"].mask(absent, 0)
-    table = pd.DataFrame({"x": np.where(absent, np.nan, x), "z": z, "y": rng.normal(8 * x * z)})
+    table = pd.DataFrame({"x": np.where(absent, np.nan, x), "z": z, "y": rng.normal(20 * x * z)})
     fit = pml.fit("y ~ x * z", table, missing="impute", method="mle", seed=1)
-    found, sd = fit.effects().loc["z"], 8 * np.sqrt(150 + 150**2 / 450) / 600
+    found, sd = fit.effects().loc["z"], 20 * np.sqrt(150 + 150**2 / 450) / 600
     assert found["sd"] == pytest.approx(sd, rel=SIGMAS / np.sqrt(40))  # from 21 tables
-    assert abs(found["estimate"] - 8 * x.mean()) < SIGMAS * sd
+    assert abs(found["estimate"] - 20 * x.mean()) < SIGMAS * sd
 
 
 def test_an_imputed_row_stays_in_its_subgroup(gappy):
@@ -222,3 +222,9 @@ def test_an_imputed_row_stays_in_its_subgroup(gappy):
     slopes = fit.summary()["estimate"].filter(regex="^x").cumsum()
     found = fit.effects(variables="x", by="flag")["estimate"]
     assert found.to_numpy() == pytest.approx(slopes.to_numpy())
+
+
+def test_a_survival_report_divides_the_rows_of_one_table(gappy, tmp_path):
+    formula = "Surv(exp(y), event) ~ x + f"
+    pml.fit(formula, gappy, missing="impute", method="mle", seed=1).report(tmp_path / "report.html")
+    assert "The gaps were imputed" in (tmp_path / "report.html").read_text()

@@ -59,7 +59,7 @@ class Joint:
         """`count` values for each row, of each margin that is `absent` (row, margin) in some row.
 
         A row's depend on that row alone. They are evenly spread over its conditional distribution,
-        in an order that its own values and its shift set, so that different rows do not err together.
+        in an order that its values and shift set, so that different rows do not err together.
         """
         known = [margin.read(rows) for margin in self.margins]
         centred = np.nan_to_num(_features(self.margins, known, len(rows)) - self.mean)

@@ -73,7 +73,7 @@ def by_factors(variables: Iterable[Variable]) -> list[Cohorts]:
     found = []
     for variable in (v for v in variables if v.levels is not None):
         if (count := len(variable.levels)) <= MOST_COHORTS:
-            codes = pd.Index(variable.levels).get_indexer(variable.values)
+            codes = pd.Index(variable.levels).get_indexer(variable.seen)
             labels = [*map(variable.label, range(count))]
             found.append(Cohorts("factor", variable.name, labels, codes))
     return found
