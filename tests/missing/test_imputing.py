@@ -225,6 +225,6 @@ def test_an_imputed_row_stays_in_its_subgroup(gappy):
 
 
 def test_a_survival_report_divides_the_rows_of_one_table(gappy, tmp_path):
-    formula = "Surv(exp(y), event) ~ x + f"
+    formula = "Surv(exp(y), event) ~ x + f + is.na(z)"
     pml.fit(formula, gappy, missing="impute", method="mle", seed=1).report(tmp_path / "report.html")
     assert "The gaps were imputed" in (tmp_path / "report.html").read_text()

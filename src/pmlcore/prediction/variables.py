@@ -243,7 +243,8 @@ def _from_terms(
     if name in columns_of(*calls_to("is.na", *asking)) and (
         pd.isna(raw).any() or pd.isna(seen.get(name, raw)).any()
     ):
-        yield _missingness(replace(variable, name=f"is.na({name})"), raw)
+        absent = pd.Categorical(pd.isna(seen.get(name, raw)))
+        yield _missingness(replace(variable, name=f"is.na({name})", training=absent), raw)
 
 
 def _reads_value(expression: Expression, name: str) -> bool:
