@@ -148,3 +148,12 @@ def test_an_effect_that_depends_on_a_gap_has_its_spread(whole):
         fit.effects(at={"x": np.nan})
     additive = pml.fit("y ~ x + z", whole, method="mle", missing="indicate")
     assert_allclose(additive.effects(data=ROWS), additive.summary().loc[["x", "z"]], atol=1e-8)
+
+
+def test_a_long_table_teaches_the_same_completions(whole):
+    """The tolerance is that of a gap's spread, above."""
+    long = pd.concat([whole[["y", "x", "z"]]] * 80).sample(frac=1, random_state=0)
+    fit = pml.fit("y ~ x + z", long, method="mle", missing="indicate", seed=1)
+    (intercept, slope, other, _), x = fit.estimate, conditional(whole)
+    expected = intercept + slope * x.mean() + other, slope * x.std()
+    assert_allclose(fit.predict(ROWS).iloc[0, :2], expected, atol=0.15 * expected[1])

@@ -35,7 +35,7 @@ class Joint:
     def of(cls, formula: Formula, rows: Selection) -> Self:
         """The correlations are shrunk as far as the features are many for the rows."""
         margins = tuple(Margin.of(x, rows, x in formula.label_columns) for x in formula.filled)
-        some = rows.take(slice(None, None, len(rows) // MOST_ROWS + 1))
+        some = rows.take(np.arange(0, len(rows), len(rows) // MOST_ROWS + 1))
         features = _features(margins, [margin.read(some) for margin in margins], len(some))
         seen = np.maximum(np.count_nonzero(~np.isnan(features), axis=0), 1)
         centred = np.nan_to_num(features - (mean := np.nansum(features, axis=0) / seen))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pmlcore.design import Design
-from pmlcore.design.completed import CompletedDesign
+from pmlcore.design.completed import CompletedDesign, completed
 from pmlcore.errors import ModelError, listing
 from pmlcore.families import Gaussian
 from pmlcore.imputation.pooling import LEAST, Imputation, Pool
@@ -54,7 +54,8 @@ def fit_imputed(
         table, brief = CompletedTable(design, guide.family, rng), Settings(0, FEW_DRAWS, 1)
         for _ in range(WARM_UP):
             table.sweep(fitted(guide, brief))
-        table.design, coarse = refine(table.design, specification)
+        finer, coarse = refine(table.design, specification)
+        table.design = completed(finer, table.table)
         kept: list[Imputation] = []
         last, restarts, wanted = fitted(specification, settings), 0, LEAST
         short = _shortened(settings, last.result)

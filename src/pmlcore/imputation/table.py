@@ -29,8 +29,6 @@ class CompletedTable:
     a random effect of each group, cluster or level of a wide factor.
     """
 
-    design: CompletedDesign
-
     def __init__(self, design: Design, family: Family, rng: np.random.Generator) -> None:
         """The `design` has typical values in its gaps."""
         formula = design.encoder.parsed
@@ -64,7 +62,7 @@ class CompletedTable:
             if not len(rows := np.flatnonzero(~design.encoder.defined_in(self.table))):
                 break
         self.features = {c.margin.name: c.margin.features(c.values) for c in self.columns}
-        self.design = completed(design, self.table)
+        self.design: CompletedDesign = completed(design, self.table)
 
     def _write(self, column: Incomplete) -> None:
         name, columns = column.margin.name, self.table.columns
