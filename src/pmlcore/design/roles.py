@@ -33,6 +33,10 @@ def split_roles(given: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Any
     texts, arrays = {}, {}
     for role, value in given.items():
         if isinstance(value, str):
+            if role in SURVEY and value.lstrip().startswith(
+                "~"
+            ):  # R's formula would be a negation.
+                raise FormulaError(f"Give `{role}` without the ~. To negate a column, write !.")
             texts[role] = value
         elif value is not None:
             texts[role], arrays[ARRAY_COLUMNS[role]] = ARRAY_COLUMNS[role], value

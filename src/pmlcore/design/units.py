@@ -13,7 +13,7 @@ from pmlcore.design.roles import LABELS, SURVEY
 from pmlcore.design.selection import Selection
 from pmlcore.design.survey import Survey, by_level
 from pmlcore.errors import DataError, FormulaError, listing
-from pmlcore.formula.expressions import Column, Expression, columns_of
+from pmlcore.formula.expressions import Call, Column, Constant, Expression, columns_of, walk
 from pmlcore.io.labels import plain
 
 
@@ -75,6 +75,7 @@ def _units(
 
 
 def _codes(role: str, expression: Expression, rows: Selection) -> tuple[np.ndarray, Any]:
+    _require_uncrossed(role, expression)
     is_column = isinstance(expression, Column)  # As floats, long IDs would run together.
     values = rows.column(expression.name) if is_column else evaluate(expression, rows, {})
     if np.ndim(values) != 1:
@@ -83,6 +84,17 @@ def _codes(role: str, expression: Expression, rows: Selection) -> tuple[np.ndarr
         return values.codes.astype(np.intp), values.categories
     codes, labels = pd.factorize(values, use_na_sentinel=False)
     return codes, labels
+
+
+def _require_uncrossed(role: str, expression: Expression) -> None:
+    """In R, firm + year names two kinds of unit. As arithmetic it would make up a third."""
+    crosses = isinstance(expression, Call) and expression.function in ("Add", "Mult", "Div")
+    if crosses and not any(isinstance(part, Constant) for part in walk(expression)):
+        raise FormulaError(
+            f"`{role}` takes one column, and {expression.name} would do arithmetic on labels. For "
+            "a sample in stages give the first stage's units, and for a panel its subjects. For "
+            "every combination of several columns, make a column that names those."
+        )
 
 
 def _renumbered(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
