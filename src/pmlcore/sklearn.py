@@ -31,7 +31,8 @@ __all__ = ["BayesianClassifier", "BayesianRegressor"]
 LINKS = ("logit", "probit", "cloglog")
 NOISE_FLOOR = 1e-6  # as a share of the sd of y
 DENSE_COPIES = 4  # of X, that a fit may hold at once
-# So few rows are sorted, and their repeats written out. Then neither changes the seeded draws.
+# scikit-learn's checks ask that whole weights on shuffled rows predict just as repeated rows do.
+# Seeded draws depend on the rows' order, so up to so many rows are written out and sorted.
 SORTED_ROWS = 1000
 PIECE_CELLS = 2**22  # of a sparse X, that are dense at once in a prediction
 
@@ -93,10 +94,8 @@ class _Estimator(BaseEstimator):
         seed, names = self.random_state, self._names
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
         model |= {"prior": self.prior, "seed": seed}
-        X, is_small = (
-            self._dense(X),
-            max(X.shape) <= SORTED_ROWS and not {*model} & {*ARRAY_COLUMNS},
-        )
+        is_small = max(X.shape) <= SORTED_ROWS and not model.keys() & ARRAY_COLUMNS
+        X = self._dense(X)
         order = np.lexsort([*X.T, y]) if is_small else slice(None)
         fit = fitting.fit(
             "",

@@ -10,6 +10,7 @@ from support import SIGMAS
 from surveys import DESIGN, TABLE, mle, sample
 
 import pmlcore as pml
+from pmlcore.inference.calibration.survey.leverage import Channel, Directions
 
 
 @pytest.mark.parametrize(
@@ -121,6 +122,28 @@ def test_intervals_cover_an_effect_that_few_clusters_show(treated):
     assert np.mean(covered) > 0.95 - SIGMAS * np.sqrt(0.95 * 0.05 / 100)
 
 
+def test_what_fitting_leaves_of_uneven_clusters_variance_is_known():
+    """A mean of rows that are their cluster's effect plus as much noise."""
+    sizes = np.array([5] * 8 + [15] * 4 + [40] * 3)
+    variances, shares, ones = sizes**2 + sizes, sizes / sizes.sum(), np.ones(sizes.sum())
+    left = np.sum((np.eye(15) - shares[:, None]) ** 2 @ variances) / variances.sum()
+    sums = left * variances.sum(), sizes.sum(), sizes @ (sizes - 1)
+    rows = ones[:, None], ones, ones, np.repeat(range(15), sizes)
+    found = Directions.of(Channel(np.arange(1), np.zeros((1, 1)), *rows, *sums))
+    assert 1 - found.left.item() == pytest.approx(1 - left, rel=0.1)  # Leverage alone gives 0.13.
+
+
+def test_one_treated_state_has_the_error_of_rows_that_are_alike_from_year_to_year():
+    rng, (state, year) = np.random.default_rng(0), np.divmod(np.arange(240), 12)
+    table = pd.DataFrame({"state": state, "year": year, "law": 1 * ((state == 0) & (year >= 6))})
+    alike, change = 0.8 ** np.abs(np.subtract.outer(*[range(12)] * 2)), np.repeat([-1, 1], 6) / 6
+    formula, sds = "y ~ law + C(state) + C(year)", []
+    for _ in range(20):
+        table["y"] = rng.multivariate_normal(np.zeros(12), alike, 20).ravel()
+        sds.append(mle(formula, table, cluster="state").summary()["sd"]["law"])
+    assert np.mean(sds) == pytest.approx(np.sqrt(change @ alike @ change * 20 / 19), rel=0.25)
+
+
 @pytest.mark.parametrize("method", ["auto", "mle"])
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_groups_that_were_sampled_for_their_effects_are_weighted(family, method):
@@ -182,6 +205,9 @@ def test_imputation_adds_to_the_designs_errors():
         ({"w": 0}, DESIGN, "0 in every row"),
         ({"h": TABLE["h"].where(TABLE["c"] > 0, 9)}, DESIGN, "stratum 9 has only one cluster"),
         ({"h": TABLE["h"].where(TABLE.index > 0, 9)}, {"strata": "h"}, "9 has only one row"),
+        ({}, {"cluster": "c + h"}, "arithmetic on labels"),
+        ({"h": TABLE["h"] + 1}, {"cluster": "c / h"}, "arithmetic on labels"),
+        ({}, {"strata": "~h"}, "without the ~"),
         ({"c": 1}, {"cluster": "c"}, "only one cluster"),
         ({"c": TABLE["c"] % 3}, {"cluster": "c"}, "3 clusters are too few"),
         ({"w": TABLE["w"].where(TABLE.index > 0, 1e4)}, {"weights": "w"}, "nearly all the weight"),

@@ -21,16 +21,15 @@ def require_calibrable(model: Model) -> None:
     """Refuse a design that cannot give intervals."""
     if not (survey := model.survey):
         return
+    units = "rows" if survey.clusters is None else "clusters"
     if survey.df < LEAST_DF:
-        units = "rows" if survey.clusters is None else "clusters"
         strata = f" in {len(survey.sizes):,} strata" * (len(survey.sizes) > 1)
         raise ModelError(
             f"{survey.units:,} {units}{strata} are too few to show how {units} vary: intervals "
-            f"need {LEAST_DF} more of them than strata. Put so few clusters in the formula as a "
-            "factor, and leave `cluster` out."
+            f"need {LEAST_DF} more of them than strata. If clusters are numbered within strata, "
+            "give `strata`. Otherwise make so few a factor in the formula, and leave `cluster` out."
         )
     if (effective := survey.effective_units) < LEAST_DF:
-        units = "rows" if survey.clusters is None else "clusters"
         raise ModelError(
             f"So few {units} hold nearly all the weight that they are worth {effective:.2g} equal "
             f"ones, too few to show how {units} vary. Check or cap the largest weights."

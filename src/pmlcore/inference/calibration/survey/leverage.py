@@ -5,7 +5,9 @@ B = sum A_g^2 from the expected variance of the scores, and the fewer units a di
 the fewer degrees of freedom its variance has. Both are put right along the eigenvectors of B.
 
 A variance from few units may be small by chance, and from one it is zero. So it is drawn up towards
-that of a working model, in which a cluster's rows share an effect (Imbens and Kolesar 2016).
+that of a working model, in which a cluster's rows share an effect (Imbens and Kolesar 2016). Where
+the terms fit each cluster's level, that effect is hidden and the rows may still be alike, as a
+panel's are from year to year. Then it borrows the largest design effect of the other directions.
 """
 
 from collections.abc import Iterable
@@ -50,6 +52,11 @@ class Channel(NamedTuple):
         }
         return self._replace(**joined)
 
+    @property
+    def levels_are_fitted(self) -> bool:
+        """Whether the clusters' scores add up to far less than independent rows' would."""
+        return self.between < self.within / 2
+
     def shared_variance(self, left: float) -> float:
         """That of an effect on all of a cluster's rows, if fitting has `left` this share of it."""
         is_known = self.pairs > 1e-9 * self.curvatures @ self.curvatures
@@ -88,13 +95,30 @@ class Directions(NamedTuple):
         units, counts = np.unique(channel.units, return_inverse=True, return_counts=True)[1:]
         taken, turn = np.linalg.eigh(_squared_parts(roots, units, counts))
         squares = (roots := roots @ turn) ** 2
-        by_unit = sum_by(units, squares, channel.weights)
-        working, left = by_unit.sum(axis=0), 1 - taken / squares.sum(axis=0).clip(TINY)
-        df = left.clip(0) * working**2 / np.sum(by_unit**2, axis=0).clip(TINY)
-        if (df > ALONE).any() and (shared := channel.shared_variance(left[df > ALONE].mean())):
-            in_pairs = np.sum(sum_by(units, roots, sizes) ** 2, axis=0) - sizes**2 @ squares
-            working = working + shared * in_pairs.clip(0)
+        parts, by_unit = sum_by(units, squares), sum_by(units, squares, channel.weights)
+        taken /= parts.sum(axis=0).clip(TINY)
+        is_shared = taken < 1 - ALONE
+        if is_shared.any() and (shared := channel.shared_variance(1 - taken[is_shared].mean())):
+            in_pairs = sum_by(units, roots, sizes) ** 2 - sum_by(units, squares, sizes**2)
+            by_unit += shared * in_pairs
+        working = (by_unit := by_unit.clip(0)).sum(axis=0)
+        # Of variances v with leverages h, fitting takes sum(2 h v) / sum(v) - sum(h^2): more than
+        # `taken` if the units that vary most have the most leverage.
+        excess = _mean(parts, by_unit) / _mean(parts, parts).clip(TINY)
+        left = (1 - taken.clip(0, 1)) ** (2 * excess.clip(1) - 1)
+        df = (1 - taken).clip(0) * working / _mean(by_unit, by_unit).clip(TINY)
         return cls(axes * sds @ turn, (axes / sds @ turn).T, working, left, df)
+
+    def largest_effect(self, seen: np.ndarray) -> float:
+        """The most that the variance `seen` exceeds the working one by, where many units show it.
+
+        Chance alone would give (1 + sqrt(directions / df))^2, of which one factor is taken off.
+        """
+        if not (shown := self.df > LEAST_DF).any():
+            return 1.0
+        sds = np.sqrt(self.working[shown])
+        largest = np.linalg.eigvalsh(seen[np.ix_(shown, shown)] / np.outer(sds, sds))[-1]
+        return max(largest / (1 + np.sqrt(shown.sum() / self.df.max())), 1.0)
 
 
 def correction(
@@ -105,11 +129,15 @@ def correction(
     for channel in channels:
         found = Directions.of(channel)
         own, factors = np.ix_(channel.positions, channel.positions), 1.0 * (found.df > ALONE)
-        shortfall = found.working * (1 - factors)
+        seen = found.inverse @ variance[own] @ found.inverse.T
+        working = found.working
+        if channel.levels_are_fitted:
+            working = working * found.largest_effect(seen) ** (1 - found.df / LEAST_DF).clip(0)
+        shortfall = working * (1 - factors)
         if not as_published:
             factors *= np.sqrt((1 - 1 / survey.sizes.sum()) / found.left.clip(0.01))
-            seen = factors**2 * np.vecdot(found.inverse @ variance[own], found.inverse)
-            shortfall = (found.working - seen).clip(0) * WORKING_DF / (WORKING_DF + found.df)
+            shortfall = (working - factors**2 * np.diag(seen)).clip(0)
+            shortfall *= WORKING_DF / (WORKING_DF + found.df)
         if survey.clusters is not None and not as_published:
             df = np.interp(found.df, [0, survey.df], [min(WORKING_DF, survey.df), survey.df])
             df = np.maximum(df / channel.heaviness, LEAST_DF)
@@ -117,6 +145,11 @@ def correction(
         scaling[own] = (found.axes * factors) @ found.inverse
         borrowed[own] = found.axes * np.sqrt(shortfall)
     return Correction(scaling, borrowed)
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """That of each column."""
+    return np.vecdot(values.T, weights.T) / weights.sum(axis=0).clip(TINY)
 
 
 def _squared_parts(roots: np.ndarray, units: np.ndarray, counts: np.ndarray) -> np.ndarray:
