@@ -72,6 +72,17 @@ def test_accuracy_is_that_of_the_population(fit):
     assert Calibration.by_class(fit)[1].brier() == pytest.approx(brier, abs=0.002)
 
 
+def test_an_average_does_not_forget_weights_that_were_an_array():
+    fit = mle("y ~ x", weights=TABLE["w"])
+    with pytest.raises(pml.DataError, match="weights=1"):
+        fit.predict(TABLE, by=[])
+    for given, own in (TABLE["w"], TABLE["w"]), (1, None):
+        expected = fit.estimate[0] + fit.estimate[1] * np.average(TABLE["x"], weights=own)
+        assert fit.predict(TABLE, by=[], weights=given)["estimate"].item() == pytest.approx(
+            expected
+        )
+
+
 def misfit(table, **options):
     fit = pml.fit("y ~ x + level", table, seed=1, **options)
     return find_misfit(fit, Replicates.of(fit))

@@ -12,7 +12,7 @@ import pandas as pd
 from pmlcore.design import DesignRows, Rows
 from pmlcore.design.completed import CompletedDesign
 from pmlcore.design.joint import COMPLETIONS
-from pmlcore.design.roles import array_column, by_label, role_values
+from pmlcore.design.roles import ARRAY_COLUMNS, array_column, by_label, role_values
 from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FitWarning, ModelError, listing, shown
 from pmlcore.formula.expressions import columns_of
@@ -193,6 +193,11 @@ def _own_weights(fit: Posterior, data: Any, rows: Rows, roles: Collection[str]) 
     shares = pd.Series(1.0, rows.index[rows.complete])
     for role, expression in fit.encoder.expressions.items() if fit.formula else ():
         needed = columns_of(expression)
+        if role == "weights" and needed == [ARRAY_COLUMNS[role]]:
+            raise DataError(
+                "The fit's weights were an array, so nothing tells how these rows count. Give "
+                "their `weights`, or weights=1 to count them equally."
+            )
         if role in roles and {*needed} <= {*column_names(data, **fit.encoder.reading)}:
             table = as_table(data, needed, **fit.encoder.reading)[rows.complete]
             shares *= role_values({role: expression}, Selection.of(table), {})[role]
