@@ -16,6 +16,7 @@ from _study import (
     Study,
     at_least,
     at_most,
+    exceeds,
     panels,
 )
 from scipy.special import expit
@@ -33,11 +34,10 @@ STUDY = Study(
     },
     caption="The plain fit takes the rows for a simple random sample, and drops those with gaps. "
     "The others are told how they were drawn, or impute the gaps, which depend on the response. "
-    "Under method=\"mle\" a survey's errors are those of R's svyglm, which few clusters leave a "
-    "little too small. Bars hold 95% of the Monte Carlo error.",
+    "Under method=\"mle\" a survey's errors are those of R's svyglm, which with 15 clusters "
+    "cover about 92 times in 100. Bars hold 95% of the Monte Carlo error.",
 )
 LEVEL, CLUSTERS = 0.95, 15
-APPROXIMATE = 0.91  # A sandwich is not exact: with few clusters, a slope's covers 93% of the time.
 FITS = {"plain": ORANGE, "default": BLUE, "mle": GREEN}
 
 
@@ -157,13 +157,19 @@ def investigate(run: Run) -> Findings:
         axis.set_xticks(range(len(coverage)), coverage.index)
         axis.set(title=name.capitalize(), xlim=(-0.6, len(coverage) - 0.4), ylim=(-0.03, 1.03))
         least = LEVEL - MARGIN * np.sqrt(LEVEL * (1 - LEVEL) / counts[name].min())
-        least = min(least, APPROXIMATE)
         # Dropping rows biases some coefficients only.
         bound, pick = ("least", np.min) if case.options is IMPUTE else ("most", np.max)
         claims += [
             at_least(f"With {name}, intervals cover", "least", coverage["default"].min(), least),
             at_most(f"With {name}, the plain fit's do not", bound, pick(coverage["plain"]), least),
         ]
+        if "weights" in case.options:
+            claims += [at_least(f"With {name}, svyglm's do", "least", coverage["mle"].min(), least)]
+        if "cluster" in case.options:
+            width = found.loc[name].groupby("fit")["width"].get_group
+            claims += [
+                exceeds(f"With {name}, svyglm's are narrower", width("default"), width("mle"))
+            ]
     axes[0].set(ylabel="share of intervals that cover")
     spare.set_axis_off()
     spare.legend(*axes[0].get_legend_handles_labels(), loc="center")
