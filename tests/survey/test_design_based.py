@@ -122,6 +122,16 @@ def test_intervals_cover_an_effect_that_few_clusters_show(treated):
     assert np.mean(covered) > 0.95 - SIGMAS * np.sqrt(0.95 * 0.05 / 100)
 
 
+def test_sigmas_interval_allows_for_terms_that_fit_the_clusters_noise():
+    rng, c, covered = np.random.default_rng(0), np.arange(300) % 15, []
+    for _ in range(100):
+        table = pd.DataFrame(rng.normal(size=(15, 7))[c], columns=[*"ydefghi"]).assign(c=c)
+        table["y"] += rng.normal(size=300)
+        row = pml.fit("y ~ .", table, cluster="c", seed=1).summary().loc["sigma"]
+        covered.append(row["lower"] < np.sqrt(2) < row["upper"])
+    assert np.mean(covered) > 0.95 - SIGMAS * np.sqrt(0.95 * 0.05 / 100)
+
+
 def test_what_fitting_leaves_of_uneven_clusters_variance_is_known():
     """A mean of rows that are their cluster's effect plus as much noise."""
     sizes = np.array([5] * 8 + [15] * 4 + [40] * 3)

@@ -78,11 +78,9 @@ def _change(linear: Linearization, replicated: bool, skew: np.ndarray) -> Change
     model, survey, own = linear.rows.model, linear.survey, slice(linear.rows.size)
     variance, white = linear.variance(), Whitening.of(linear.curvature)
     corrected = correction(linear.channels(), survey, variance, linear.as_published)
-    shift, stretch, inverse = (
-        np.zeros(model.size),
-        np.eye(model.size),
-        white.scores.T @ white.scores,
-    )
+    corrected = corrected.with_bias(linear.overfitting_scores(corrected.scaled(variance)))
+    shift, stretch = np.zeros(model.size), np.eye(model.size)
+    inverse = white.scores.T @ white.scores
     if replicated:
         stretch = inverse @ corrected.scaling @ linear.curvature / survey.replicate_variance**0.5
         return Change(-skew, stretch, inverse @ corrected.borrowed)

@@ -70,7 +70,16 @@ class Correction(NamedTuple):
     borrowed: np.ndarray
 
     def __call__(self, variance: np.ndarray) -> np.ndarray:
-        return self.scaling @ variance @ self.scaling.T + self.borrowed @ self.borrowed.T
+        return self.scaled(variance) + self.borrowed @ self.borrowed.T
+
+    def scaled(self, variance: np.ndarray) -> np.ndarray:
+        return self.scaling @ variance @ self.scaling.T
+
+    def with_bias(self, scores: np.ndarray) -> Self:
+        """With the parameters' squared bias as more variance. Each has a channel to itself."""
+        borrowed, j = self.borrowed.copy(), np.flatnonzero(scores)
+        borrowed[j, j] = np.hypot(borrowed[j, j], scores[j])
+        return self._replace(borrowed=borrowed)
 
 
 class Directions(NamedTuple):

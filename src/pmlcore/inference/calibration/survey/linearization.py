@@ -35,7 +35,7 @@ class Linearization:
     def assumed(self) -> np.ndarray:
         """The variance of the score that the draws' spread stands for."""
         rows, model = self.rows, self.rows.model
-        if not (model.multilevel or model.prior.hierarchical or model.family.working):
+        if self._is_plain:
             return model.expansion(rows.state).curvature
         found = self._sum(lambda k, m: rows.variances[k, m]) + self._priors
         return (
@@ -81,6 +81,24 @@ class Linearization:
             totals += sum_by(effects.units[held], effects.follow[held], effects.values[held])
         return survey.covariance(totals)
 
+    def overfitting_scores(self, variance: np.ndarray) -> np.ndarray:
+        """What the parameters' scores lack, if the coefficients' have this `variance`.
+
+        A posterior allows for the noise that the coefficients fit by -log det(H) / 2 (Cox and Reid
+        1987), as sigma's n - p does. Under a design they fit their design effect times as much.
+        """
+        model, found = self.rows.model, np.zeros(self.rows.size)
+        if not (self._is_plain and self._corrects_parameters):
+            return found
+        theta = np.ix_(*[range(model.coefficients)] * 2)
+        inverse = np.linalg.pinv(self.curvature[theta], hermitian=True)
+        excess = max(np.sum(inverse * (variance + self.prior)[theta]) - model.coefficients, 0)
+        for j in range(model.coefficients, self.rows.size):
+            step = STEP * (np.arange(len(self.rows.state)) == j)
+            ends = (model.expansion(self.rows.state + s * step).curvature[theta] for s in (-1, 1))
+            found[j] = np.sum(inverse * np.subtract(*ends)) / (4 * STEP)
+        return found * excess / max(model.coefficients, 1)
+
     def channels(self) -> Iterator[Channel]:
         """Each linear predictor's and, if the units are few, each parameter's."""
         rows, scales = self.rows, 1 / np.abs(np.diag(self.assumed)).clip(1e-300)
@@ -93,7 +111,7 @@ class Linearization:
                 channel = channel.with_rows(follow, effects.weights[held], effects.units[held])
             yield channel
         first, counts = rows.model.coefficients, rows.rows.frequencies()
-        for j in () if self.as_published or self.survey.df > MANY_DF else range(first, rows.size):
+        for j in range(first, rows.size) if self._corrects_parameters else ():
             some, factors = _sample(shares := counts / counts.sum())
             k, ones = len(self._columns) + j - first, np.ones((len(some), rows.size))
             channel = self._channel(k, np.array([j]), shares / scales[j], some, factors, ones)
@@ -139,6 +157,16 @@ class Linearization:
         if not (effects := self.effects):
             return self.prior
         return self.prior + (follow := effects.follow[effects.units >= 0]).T @ follow
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the model's own expansion is over the unknowns alone, and smooth."""
+        model = self.rows.model
+        return not (model.multilevel or model.prior.hierarchical or model.family.working)
+
+    @property
+    def _corrects_parameters(self) -> bool:
+        return not self.as_published and self.survey.df <= MANY_DF
 
     @property
     def _is_cox(self) -> bool:
