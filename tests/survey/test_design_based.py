@@ -189,6 +189,14 @@ def test_rows_of_little_weight_are_not_taken_for_few():
     assert_allclose(found["sd"], expected["sd"], rtol=0.25)
 
 
+def test_the_classes_of_a_long_rating_keep_their_weighted_shares():
+    table = sample(400, 10)
+    table["rating"] = pd.qcut(table["y"], 11, labels=False)
+    fit = pml.fit("rating ~ 1", table, family="ordinal", weights="w", cluster="c", seed=1)
+    shares = table.groupby("rating")["w"].sum().cumsum()[:-1] / table["w"].sum()
+    assert_allclose(expit(fit.summary()["estimate"]), shares, atol=0.01)
+
+
 def test_effects_average_by_the_weights():
     fit = mle("b ~ x", weights="w")
     chances = expit(fit.estimate[0] + fit.estimate[1] * TABLE["x"])

@@ -126,6 +126,10 @@ def _changed_draws(
     if change.noise is not None:
         after += rng.standard_normal(after.shape) @ change.noise.T
     after[..., :size] = student_tails(after[..., :size], linear.survey.df, rng)
+    if model.family.cutpoints:  # Wider logs of their gaps would push them apart, gap after gap.
+        gaps = slice(model.coefficients, size)
+        old, new = (draws_mean(np.exp(x[..., gaps])) for x in (before, after))
+        after[..., gaps] -= np.log(new / old).clip(0)
     after += change.shift
     if result.closed_form:
         values = model.layout.constrain(result.closed_form.location + model.directions(after))
