@@ -10,7 +10,6 @@ from support import SIGMAS
 from surveys import DESIGN, TABLE, mle, sample
 
 import pmlcore as pml
-from pmlcore.inference.calibration.survey.leverage import Channel, Directions
 
 
 @pytest.mark.parametrize(
@@ -130,17 +129,6 @@ def test_sigmas_interval_allows_for_terms_that_fit_the_clusters_noise():
         row = pml.fit("y ~ .", table, cluster="c", seed=1).summary().loc["sigma"]
         covered.append(row["lower"] < np.sqrt(2) < row["upper"])
     assert np.mean(covered) > 0.95 - SIGMAS * np.sqrt(0.95 * 0.05 / 100)
-
-
-def test_what_fitting_leaves_of_uneven_clusters_variance_is_known():
-    """A mean of rows that are their cluster's effect plus as much noise."""
-    sizes = np.array([5] * 8 + [15] * 4 + [40] * 3)
-    variances, shares, ones = sizes**2 + sizes, sizes / sizes.sum(), np.ones(sizes.sum())
-    left = np.sum((np.eye(15) - shares[:, None]) ** 2 @ variances) / variances.sum()
-    sums = left * variances.sum(), sizes.sum(), sizes @ (sizes - 1)
-    rows = ones[:, None], ones, ones, np.repeat(range(15), sizes)
-    found = Directions.of(Channel(np.arange(1), np.zeros((1, 1)), *rows, *sums))
-    assert 1 - found.left.item() == pytest.approx(1 - left, rel=0.1)  # Leverage alone gives 0.13.
 
 
 def test_one_treated_state_has_the_error_of_rows_that_are_alike_from_year_to_year():

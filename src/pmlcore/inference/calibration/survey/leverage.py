@@ -104,18 +104,12 @@ class Directions(NamedTuple):
         units, counts = np.unique(channel.units, return_inverse=True, return_counts=True)[1:]
         taken, turn = np.linalg.eigh(_squared_parts(roots, units, counts))
         squares = (roots := roots @ turn) ** 2
-        parts, by_unit = sum_by(units, squares), sum_by(units, squares, channel.weights)
-        taken /= parts.sum(axis=0).clip(TINY)
-        is_shared = taken < 1 - ALONE
-        if is_shared.any() and (shared := channel.shared_variance(1 - taken[is_shared].mean())):
-            in_pairs = sum_by(units, roots, sizes) ** 2 - sum_by(units, squares, sizes**2)
-            by_unit += shared * in_pairs
-        working = (by_unit := by_unit.clip(0)).sum(axis=0)
-        # Of variances v with leverages h, fitting takes sum(2 h v) / sum(v) - sum(h^2): more than
-        # `taken` if the units that vary most have the most leverage.
-        excess = _mean(parts, by_unit) / _mean(parts, parts).clip(TINY)
-        left = (1 - taken.clip(0, 1)) ** (2 * excess.clip(1) - 1)
-        df = (1 - taken).clip(0) * working / _mean(by_unit, by_unit).clip(TINY)
+        by_unit = sum_by(units, squares, channel.weights)
+        working, left = by_unit.sum(axis=0), 1 - taken / squares.sum(axis=0).clip(TINY)
+        df = left.clip(0) * working**2 / np.sum(by_unit**2, axis=0).clip(TINY)
+        if (df > ALONE).any() and (shared := channel.shared_variance(left[df > ALONE].mean())):
+            in_pairs = np.sum(sum_by(units, roots, sizes) ** 2, axis=0) - sizes**2 @ squares
+            working = working + shared * in_pairs.clip(0)
         return cls(axes * sds @ turn, (axes / sds @ turn).T, working, left, df)
 
     def largest_effect(self, seen: np.ndarray) -> float:
@@ -154,11 +148,6 @@ def correction(
         scaling[own] = (found.axes * factors) @ found.inverse
         borrowed[own] = found.axes * np.sqrt(shortfall)
     return Correction(scaling, borrowed)
-
-
-def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """That of each column."""
-    return np.vecdot(values.T, weights.T) / weights.sum(axis=0).clip(TINY)
 
 
 def _squared_parts(roots: np.ndarray, units: np.ndarray, counts: np.ndarray) -> np.ndarray:
