@@ -12,7 +12,10 @@ def section(subject: Subject) -> Section:
     if "Prior" in lines:
         lines["Prior"] = without_exponents(lines["Prior"])
     if fit.design_df is not None:
-        meaning = "Over samples drawn like this one, about that share hold the population's value."
+        meaning = (
+            "Over samples drawn like this one, about that share hold the population's coefficient. "
+            "An average prediction or effect is for the mix of rows in this sample."
+        )
     elif subject.uses_prior:
         meaning = "Given the model and its prior, each holds the true value with that probability."
     else:
