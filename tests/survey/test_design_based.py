@@ -121,14 +121,43 @@ def test_intervals_cover_an_effect_that_few_clusters_show(treated):
     assert np.mean(covered) > 0.95 - SIGMAS * np.sqrt(0.95 * 0.05 / 100)
 
 
-def test_sigmas_interval_allows_for_terms_that_fit_the_clusters_noise():
+@pytest.mark.parametrize(
+    ("terms", "prior"),
+    [("", None), ("", pml.priors.Ridge()), ("+ s(x)", None), ("+ (1 | k)", None)],
+)
+def test_sigmas_interval_allows_for_terms_that_fit_the_clusters_noise(terms, prior):
     rng, c, covered = np.random.default_rng(0), np.arange(300) % 15, []
     for _ in range(100):
         table = pd.DataFrame(rng.normal(size=(15, 7))[c], columns=[*"ydefghi"]).assign(c=c)
         table["y"] += rng.normal(size=300)
-        row = pml.fit("y ~ .", table, cluster="c", seed=1).summary().loc["sigma"]
+        table = table.assign(x=rng.normal(size=300), k=rng.integers(8, size=300))
+        formula = f"y ~ d + e + f + g + h + i {terms}"
+        row = pml.fit(formula, table, prior=prior, cluster="c", seed=1).summary().loc["sigma"]
         covered.append(row["lower"] < np.sqrt(2) < row["upper"])
     assert np.mean(covered) > 0.95 - SIGMAS * np.sqrt(0.95 * 0.05 / 100)
+
+
+def clusters_with_traits(rng):
+    """Fifteen, each with an effect far larger than its rows' noise, and two idle traits."""
+    c = np.arange(300) % 15
+    table = pd.DataFrame(rng.normal(size=(15, 3))[c], columns=[*"yde"]).assign(c=c)
+    return table.assign(y=table["y"] + 0.3 * rng.normal(size=300))
+
+
+def test_a_smooth_that_passes_through_the_clusters_is_refused():
+    table = clusters_with_traits(np.random.default_rng(0))
+    with pytest.raises(pml.ModelError, match="differences between the 15 clusters"):
+        pml.fit("y ~ s(d) + e", table, cluster="c", seed=1)
+
+
+def test_a_basis_larger_than_the_clusters_leaves_the_errors_near_those_of_their_means():
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(60):
+        table = clusters_with_traits(rng)
+        fit = pml.fit("y ~ s(d) + e + (1 | c)", table, cluster="c", seed=1)
+        of_means = pml.fit("y ~ d + e", table.groupby("c").mean(), method="mle")
+        ratios.append(fit.summary().loc["e", "sd"] / of_means.summary().loc["e", "sd"])
+    assert min(ratios) > 1 / 3 and max(ratios) < 3
 
 
 def test_one_treated_state_has_the_error_of_rows_that_are_alike_from_year_to_year():

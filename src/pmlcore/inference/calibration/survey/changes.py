@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmlcore.design.survey import Survey
+from pmlcore.errors import ModelError
 from pmlcore.inference.calibration.sandwich import Whitening, matrix_power
 from pmlcore.inference.calibration.survey.effects import Effects
 from pmlcore.inference.calibration.survey.leverage import correction
@@ -21,6 +22,7 @@ from pmlcore.inference.result import ClosedForm, Result, Settings, draws_mean, s
 from pmlcore.model import Model
 
 STATES = 200  # that stand for the draws
+MOST_LEVERAGE = 0.5  # of smooths on the clusters. Beyond it a curve's 95% band covers 70% to 90%.
 # What a likelihood's value says about a model holds only for equal, independent rows.
 MEANINGLESS = ("aic", "bic", "elbo", "log_evidence", "log_evidence_se")
 
@@ -49,6 +51,7 @@ def design_based(model: Model, survey: Survey, result: Result, settings: Setting
     rows = RowScores(model, _centre(model, result, mean), states)
     is_published = result.method == "mle" and not (model.multilevel or model.family.working)
     linear = Linearization(rows, survey, is_published)
+    _require_clusters_left(linear)
     change = _change(linear, result.method == "bootstrap", mean - rows.state)
     if draws and (model.groups or not form):
         result = _changed_draws(linear, result, draws, change, rng)
@@ -60,6 +63,16 @@ def design_based(model: Model, survey: Survey, result: Result, settings: Setting
     if model.groups:
         return result
     return replace(result, values=model.layout.constrain(form.sample(rng, settings.shape, None)))
+
+
+def _require_clusters_left(linear: Linearization) -> None:
+    """A smooth learns its wiggliness as if rows were independent, so it can chase the clusters."""
+    if (share := linear.smooths_leverage()) > MOST_LEVERAGE:
+        raise ModelError(
+            f"The smooths take up {share:.0%} of the differences between the "
+            f"{linear.survey.units:,} clusters, which leaves too little to show how clusters vary. "
+            "Add a group term for the clusters, such as (1 | school), or give a smaller k."
+        )
 
 
 def _centre(model: Model, result: Result, mean: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from pmlcore.design.survey import Survey, sum_by, t_widening
 WORKING_DF = 4.0  # the degrees of freedom that the working model counts for
 LEAST_DF = 3  # With fewer, Student's t has no sd.
 ALONE = 1e-6  # the degrees of freedom of a direction that one unit determines
+PRIOR_ALONE = 1e-6  # the rows' share in the curvature of a direction that they do not reach
 TINY = 1e-300
 
 
@@ -105,7 +106,8 @@ class Directions(NamedTuple):
         taken, turn = np.linalg.eigh(_squared_parts(roots, units, counts))
         squares = (roots := roots @ turn) ** 2
         by_unit = sum_by(units, squares, channel.weights)
-        working, left = by_unit.sum(axis=0), 1 - taken / squares.sum(axis=0).clip(TINY)
+        working, informed = by_unit.sum(axis=0), squares.sum(axis=0)
+        left = np.where(informed > PRIOR_ALONE, 1 - taken / informed.clip(PRIOR_ALONE), 0)
         df = left.clip(0) * working**2 / np.sum(by_unit**2, axis=0).clip(TINY)
         if (df > ALONE).any() and (shared := channel.shared_variance(left[df > ALONE].mean())):
             in_pairs = np.sum(sum_by(units, roots, sizes) ** 2, axis=0) - sizes**2 @ squares

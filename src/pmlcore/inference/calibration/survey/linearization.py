@@ -1,13 +1,14 @@
 """A weighted model's estimate as a linear function of its units' scores (Binder 1983)."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from pmlcore.design.survey import Survey, sum_by
 from pmlcore.inference.calibration.multilevel import prior_precisions
+from pmlcore.inference.calibration.sandwich import Whitening
 from pmlcore.inference.calibration.survey.effects import Effects
 from pmlcore.inference.calibration.survey.leverage import Channel
 from pmlcore.inference.calibration.survey.scores import Columns, RowScores
@@ -87,17 +88,37 @@ class Linearization:
         A posterior allows for the noise that the coefficients fit by -log det(H) / 2 (Cox and Reid
         1987), as sigma's n - p does. Under a design they fit their design effect times as much.
         """
-        model, found = self.rows.model, np.zeros(self.rows.size)
-        if not (self._is_plain and self._corrects_parameters):
+        rows, found, first = self.rows, np.zeros(self.rows.size), self.rows.model.coefficients
+        if first == rows.size or rows.model.family.working or not self._corrects_parameters:
             return found
-        theta = np.ix_(*[range(model.coefficients)] * 2)
-        inverse = np.linalg.pinv(self.curvature[theta], hermitian=True)
-        excess = max(np.sum(inverse * (variance + self.prior)[theta]) - model.coefficients, 0)
-        for j in range(model.coefficients, self.rows.size):
-            step = STEP * (np.arange(len(self.rows.state)) == j)
-            ends = (model.expansion(self.rows.state + s * step).curvature[theta] for s in (-1, 1))
-            found[j] = np.sum(inverse * np.subtract(*ends)) / (4 * STEP)
-        return found * excess / max(model.coefficients, 1)
+        inverse = np.zeros_like(variance)
+        inverse[:first, :first] = np.linalg.pinv(self.curvature[:first, :first], hermitian=True)
+        excess = max(np.sum(inverse * (variance + self.prior)) - first, 0)
+
+        def degrees_of_freedom(step: np.ndarray) -> float:
+            curvatures = replace(rows, state=rows.state + step).curvatures
+            return np.sum(inverse * self._sum(lambda k, m: curvatures[k, m]))
+
+        for j in range(first, rows.size):
+            step = STEP * (np.arange(len(rows.state)) == j)
+            behind, ahead = degrees_of_freedom(-step), degrees_of_freedom(step)
+            found[j] = (behind - ahead) / max(behind + ahead, 1e-300) / (2 * STEP)
+        return found * excess
+
+    def smooths_leverage(self) -> float:
+        """The share of the clusters' own effects that smooths fit, of what other terms leave."""
+        model, clusters, units = self.rows.model, self.survey.clusters, self.survey.units
+        if clusters is None or not model.smooths:
+            return 0.0
+        every = np.arange(model.coefficients)
+        others = np.setdiff1d(every, np.concatenate([t.coefficients for t in model.smooths], None))
+        shares = []
+        for X, information in zip(self._columns, self.rows.information, strict=True):
+            sizes = np.bincount(clusters, information).clip(1e-300)
+            totals = X.sums(information, clusters, units) / np.sqrt(sizes)[:, None]
+            both, without = (self._leverage(totals, own) for own in (every, others))
+            shares.append((both - without) / max(units - without, 1))
+        return max(shares)
 
     def channels(self) -> Iterator[Channel]:
         """Each linear predictor's and, if the units are few, each parameter's."""
@@ -116,6 +137,11 @@ class Linearization:
             k, ones = len(self._columns) + j - first, np.ones((len(some), rows.size))
             channel = self._channel(k, np.array([j]), shares / scales[j], some, factors, ones)
             yield channel._replace(heaviness=HEAVINESS)
+
+    def _leverage(self, rows: np.ndarray, own: np.ndarray) -> float:
+        """The total of some `rows`, if only the unknowns `own` were fitted."""
+        white = Whitening.of(self.assumed[np.ix_(own, own)])
+        return float(np.sum((rows[:, own] @ white.scores.T) ** 2))
 
     def _channel(
         self,
