@@ -205,12 +205,15 @@ def test_the_command_reads_standard_input(tmp_path, table, fit, monkeypatch, cap
     printed = run("T.CSV.GZ", "fit", "-", FORMULA, "--method", "mle", "--format", "csv").out
     np.testing.assert_allclose(pd.read_csv(io.StringIO(printed)).estimate, fit.summary().estimate)
     fit.save(tmp_path / "fit.nc")
-    scored = pd.read_csv(io.StringIO(run("t.sav", "predict", str(tmp_path / "fit.nc"), "-").out))
+    with pytest.warns(pml.FitWarning, match=f"{fit.predict(table).estimate.isna().sum()} of 400"):
+        printed = run("t.sav", "predict", str(tmp_path / "fit.nc"), "-").out
+    scored = pd.read_csv(io.StringIO(printed))
     np.testing.assert_allclose(scored.estimate, fit.predict(table).estimate)
     assert scored.city.equals(table.city)
     assert "cannot read standard input" in run("t.csv", "init", "-").err
 
 
+@pytest.mark.filterwarnings("ignore:.*rows could not be scored")
 def test_the_config_takes_any_format(tmp_path, table, fit):
     data, new = (written(table, tmp_path / name).name for name in ("t.sav", "t.jsonl"))
     (tmp_path / "c.yaml").write_text(

@@ -50,6 +50,7 @@ def run(folder, data, outputs, more=""):
     return folder / f"from {data}" / "a"
 
 
+@pytest.mark.filterwarnings("ignore:.*rows could not be scored")
 def test_pipeline(stored):
     costs = "    costs: {no: {lend: 3, refuse: 0}, yes: {lend: 0, refuse: 1}}\n"
     ours = run(stored, "parts", OUTPUTS | {"report": ["report.html"]}, costs)
@@ -68,6 +69,7 @@ def test_a_changed_file_changes_the_jobs(stored):
         jobs(stored, "parts", "    folds: 5\n")
 
 
+@pytest.mark.filterwarnings("ignore:.*rows could not be scored")
 def test_command(stored, monkeypatch, capsys):
     def printed(*arguments):
         monkeypatch.setattr(sys, "argv", ["pmlcore", *arguments])
