@@ -193,6 +193,7 @@ def test_a_period_in_parquet_is_a_date(tmp_path):
     assert pml.read_table(tmp_path / "t.parquet").x.tolist() == months.to_timestamp().tolist()
 
 
+@pytest.mark.filterwarnings("default:.*rows could not be scored")
 def test_the_command_reads_standard_input(tmp_path, table, fit, monkeypatch, capsys):
     def run(name, *arguments):
         piped = written(table, tmp_path / name).read_bytes()
@@ -205,9 +206,9 @@ def test_the_command_reads_standard_input(tmp_path, table, fit, monkeypatch, cap
     printed = run("T.CSV.GZ", "fit", "-", FORMULA, "--method", "mle", "--format", "csv").out
     np.testing.assert_allclose(pd.read_csv(io.StringIO(printed)).estimate, fit.summary().estimate)
     fit.save(tmp_path / "fit.nc")
-    with pytest.warns(pml.FitWarning, match=f"{fit.predict(table).estimate.isna().sum()} of 400"):
-        printed = run("t.sav", "predict", str(tmp_path / "fit.nc"), "-").out
-    scored = pd.read_csv(io.StringIO(printed))
+    said = run("t.sav", "predict", str(tmp_path / "fit.nc"), "-")
+    scored = pd.read_csv(io.StringIO(said.out))
+    assert f"{scored.estimate.isna().sum()} of 400 rows could not be scored" in said.err
     np.testing.assert_allclose(scored.estimate, fit.predict(table).estimate)
     assert scored.city.equals(table.city)
     assert "cannot read standard input" in run("t.csv", "init", "-").err

@@ -58,7 +58,8 @@ def test_pipeline(stored):
     for name in ("columns.csv", "small/summary.csv", "large/predictions.csv"):
         pd.testing.assert_frame_equal(pd.read_csv(ours / name), pd.read_csv(theirs / name))
     assert pml.load(ours / "small/fit.nc").dropped == pml.load(theirs / "small/fit.nc").dropped
-    assert "region[T.west]" in (ours / "report.html").read_text()
+    page = (ours / "report.html").read_text()
+    assert "region[T.west]" in page and "cost cannot be cross-validated" in page
 
 
 def test_a_changed_file_changes_the_jobs(stored):

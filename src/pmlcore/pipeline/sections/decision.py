@@ -38,7 +38,7 @@ def advise(
     held: Mapping[str, HeldOut], costs: pd.DataFrame | None, failed: Collection[str] = ()
 ) -> Advice | None:
     """Act on the cheapest model that has not `failed` its checks, if costs can be judged."""
-    if costs is None or any(each.is_censored and not each.labels for each in held.values()):
+    if costs is None or not held or any(x.is_censored and not x.labels for x in held.values()):
         return None
     if classless := [repr(name) for name, each in held.items() if not each.labels]:
         raise ModelError(
@@ -58,8 +58,9 @@ def section(advice: Advice | None, answers: bool = False, reason: str = "") -> S
     """It `answers`, with the `reason` for its model, if the page opens with something else."""
     if advice is None:
         obstacle = (
-            "What the decisions cost cannot be cross-validated. That needs one row for each "
-            "subject, times to an event that are exact or right-censored, and no small strata."
+            "What the decisions cost cannot be cross-validated. That needs a file and not a "
+            "folder. Times to an event must also be exact or right-censored, with one row for each "
+            "subject and no small strata."
         )
         return Section(TITLE, [Text(obstacle, "quiet")])
     models, best = advice.models, advice.models[advice.model]
