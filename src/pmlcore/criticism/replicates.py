@@ -145,8 +145,7 @@ class Replicates:
     def differences(self) -> dict[str, bool]:
         """The short name of each statistic that differs, and whether the real table has more."""
         rows = self.statistics[self.statistics["differs"]].itertuples()
-        found = {STATISTICS[row.Index]: bool(row.observed > row.upper) for row in rows}
-        return {name: more for name, more in found.items() if more or name != "pattern"}
+        return {STATISTICS[row.Index]: bool(row.observed > row.upper) for row in rows}
 
     @cached_property
     def statistics(self) -> pd.DataFrame:
@@ -174,9 +173,10 @@ class Replicates:
             others = (
                 _stretched(others, self.stretch) + scatters * (self.stretch - 1) * others.mean()
             )
-        beyond = (real < others.min()) | (real > others.max())
+        can_be_low = table.columns != "Pattern in the residuals"  # A fit to each cell leaves none.
+        beyond = (real < others.min() * can_be_low) | (real > others.max())
         differs = beyond & ((real - others.mean()).abs() > SURPRISE * others.std())
-        ends = {"lower": others.quantile(0.025), "upper": others.quantile(0.975)}
+        ends = {"lower": others.quantile(0.025) * can_be_low, "upper": others.quantile(0.975)}
         return pd.DataFrame({"observed": real, **ends, "differs": differs})
 
     def _bends(self, residuals: np.ndarray) -> np.ndarray:

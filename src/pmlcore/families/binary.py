@@ -20,7 +20,7 @@ from pmlcore.families.counts import overdispersion
 from pmlcore.families.inverses import GUMBEL_VARIANCE
 from pmlcore.families.katz import Katz
 from pmlcore.families.statistics import Moments, Statistics
-from pmlcore.io.labels import Label, present_labels
+from pmlcore.io.labels import Label, in_words, present_labels
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Binary(Family):
             return f"{self.name}, for successes among trials"
         if self.classes is None or response is None:
             return self.name
-        return f"{self.name}, for the event {response} = {self.classes.event}"
+        return f"{self.name}, for the event {response} = {in_words(self.classes.event)}"
 
     def with_trials(self) -> Self:
         return replace(self, binomial=True, classes=None)

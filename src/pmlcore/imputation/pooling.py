@@ -229,12 +229,11 @@ class Pool:
         return found | {"imputations": len(self), "fmi": self.share.tolist()}
 
     def _checks(self) -> list[Check]:
-        """The first failures, or else the last imputation's checks."""
-        for number, each in enumerate(self.imputations, 1):
-            if each.result.failures:
-                where = f" in imputation {number}"
-                return [replace(check, name=check.name + where) for check in each.result.checks]
-        return list(each.result.checks)
+        """Those of the first imputation that fails, or else of the last."""
+        failed = (k for k, each in enumerate(self.imputations, 1) if each.result.failures)
+        number = next(failed, len(self))
+        checks = self.imputations[number - 1].result.checks
+        return [replace(check, name=f"{check.name} in imputation {number}") for check in checks]
 
     def _check(self) -> Check:
         detail = (

@@ -20,6 +20,11 @@ def plain(label: object) -> Label:
     return label if isinstance(label, Label) else str(label)
 
 
+def in_words(label: object) -> str:
+    """A label as its table spells it: 1, though a gap in the column has made it 1.0."""
+    return str(label).removesuffix(".0") if isinstance(label, float) else str(label)
+
+
 def present_labels(values: Any) -> list[Label]:
     """The labels that occur in an array, in category order or else sorted."""
     distinct = pd.Series(values, copy=False).unique()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pmlcore.errors import ModelError, shown, suggestion
+from pmlcore.io.labels import in_words
 from pmlcore.pages import printout, wording
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event
@@ -208,4 +209,5 @@ def _aic(fit: Posterior) -> str:
 def _response(fit: Posterior, labels: Labels) -> str:
     name = labels.get(own := fit.encoder.response_name or "y", own)
     counted = "trials" in fit.encoder.expressions
-    return name if fit.event is None or counted or fit.follow_up else f"{name} = {fit.event}"
+    is_plain = fit.event is None or counted or fit.follow_up
+    return name if is_plain else f"{name} = {in_words(fit.event)}"

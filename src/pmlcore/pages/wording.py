@@ -12,7 +12,7 @@ from pmlcore.families import Lognormal
 from pmlcore.families.counts import Count
 from pmlcore.families.zeros import AmountHurdle, WithZeros, ZeroInflated
 from pmlcore.formula.owners import MEAN, Owner
-from pmlcore.io.labels import Label
+from pmlcore.io.labels import Label, in_words
 from pmlcore.nonparametric.subjects import first_rows
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import (
@@ -73,7 +73,8 @@ def event_condition(fit: Posterior) -> str | None:
     if not call or call.options["type"] not in ("right", "counting") or len(call.arguments) < 2:
         return None
     flag = call.arguments[-1].name
-    return flag + f" is {fit.event}" * (fit.event is not True or flag in fit.encoder.types)
+    is_named = fit.event is not True or flag in fit.encoder.types
+    return flag + f" is {in_words(fit.event)}" * is_named
 
 
 def the_event(fit: Posterior) -> str:
@@ -91,7 +92,7 @@ def event_name(fit: Posterior, label: Label | None = None) -> str:
     """A class in words. By default it is the event."""
     if not has_classes(fit):
         return f"a success in {fit.encoder.response_name}"
-    return f"{fit.encoder.response_name} = {fit.event if label is None else label}"
+    return f"{fit.encoder.response_name} = {in_words(fit.event if label is None else label)}"
 
 
 def predicts_probability(fit: Posterior, of: Of = "mean") -> bool:

@@ -18,7 +18,7 @@ from pmlcore.files import replacing
 from pmlcore.fitted import Fit
 from pmlcore.formula.owners import split_formulas
 from pmlcore.information import entropy
-from pmlcore.io.labels import Label, plain
+from pmlcore.io.labels import Label, in_words, plain
 from pmlcore.losses import Loss, Pinball
 from pmlcore.pipeline.kinds import loss_of_folds, response_of
 from pmlcore.posterior.training import has_exact_zeros, is_count, is_time_to_event
@@ -97,7 +97,7 @@ class HeldOut:
     def event(self) -> str:
         """The last class, in words."""
         if self.horizon is None:
-            return f"{self.response} = {self.labels[-1]}"
+            return f"{self.response} = {in_words(self.labels[-1])}"
         return f"the event{self.by_horizon}"
 
     @property

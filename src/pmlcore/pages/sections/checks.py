@@ -38,7 +38,7 @@ def predictive(subject: Subject) -> Section | None:
     tables, rows = subject.replicates.simulated.shape
     lead = f"If the model is right, the real table looks like the {tables} simulated from the fit."
     if "weights" in subject.fit.encoder.roles:
-        lead += f" This check draws {rows:,} rows in proportion to their weights."
+        lead += " This check draws rows in proportion to their weights."
     elif rows < subject.fit.rows:
         lead += f" This check uses a random {rows:,} of the rows."
     if subject.replicates.rates is not None:

@@ -74,6 +74,7 @@ def _table(subject: Subject, summary: pd.DataFrame, note: str = "") -> Table:
             "MCSE is the error in an estimate that comes from sampling, ESS the number of "
             "independent draws that the chains are worth, and R-hat is 1 when they agree."
         )
+        notes += ["ESS and R-hat are the worst of any imputation."] * ("fmi" in summary)
     if len(held := subject.holds_truth):
         true = [f"{subject.truth[name]:.4g}" if name in held else "" for name in summary.index]
         cells.insert(4, "Truth", true)

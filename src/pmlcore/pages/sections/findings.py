@@ -87,14 +87,16 @@ def _selection(subject: Subject) -> str:
     """How the findings were picked, if there were more than there is room for."""
     if subject.is_focused:
         return ""
+    gaps = ""
     if subject.stated:
         total, how = subject.stated[0].variables.total, "variables that matter most"
+        gaps = " with the indicators of gaps" * (total > len(subject.stated[0].names))
     else:
         total, how = len(wording.slope_names(subject.fit)), "clearest coefficients"
     if total <= MOST_FINDINGS:
         return ""
     chance = ", and among so many some stand out by chance" * (total >= MANY)
-    return f" These are the {MOST_FINDINGS} {how}, of {total:,}{chance}."
+    return f" These are the {MOST_FINDINGS} {how}, of {total:,}{gaps}{chance}."
 
 
 def _from_terms(subject: Subject) -> list[Finding]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmlcore.io.labels import in_words
 from pmlcore.pages.chapters import Chapter
 from pmlcore.pages.sections.checks import CALIBRATED, CALIBRATION
 from pmlcore.pipeline.held_out import HeldOut
@@ -74,7 +75,7 @@ def _calibration(held: HeldOut) -> Section:
     names = {1: held.event}
     if len(held.labels) > 2:
         common = np.sort(held.commonest(len(curves.SERIES)))
-        names = {k: f"{held.response} = {held.labels[k]}" for k in common}
+        names = {k: f"{held.response} = {in_words(held.labels[k])}" for k in common}
     plots = [panels.calibration(name, held.calibration(k)) for k, name in names.items()]
     caption = (
         "Each dot is a group of held-out cases, with a 95% confidence interval, and should lie "
