@@ -98,3 +98,21 @@ def test_what_a_baseline_refuses(table, tmp_path, monkeypatch):
     monkeypatch.setattr(baseline, "find_spec", lambda name: None)
     with pytest.raises(pml.ModelError, match="pip install"):
         pml.fit_baseline(FORMULA, table, "tree")
+
+
+def boosted(rows, response):
+    """The rows, and what boosting predicts of a response that follows x."""
+    table = pd.DataFrame({"x": np.linspace(-1, 1, rows)})
+    table["y"] = response(table["x"])
+    return table, pml.fit_baseline("y ~ x", table, "boosting", seed=1).predict(table)
+
+
+@pytest.mark.parametrize(("rows", "unit"), [(30, 1), (2000, 1e-8)])
+def test_boosting_learns_from_few_rows_and_in_small_units(rows, unit):
+    table, found = boosted(rows, lambda x: unit * x)
+    assert np.std(found["estimate"] - table["y"]) < 0.25 * table["y"].std()
+
+
+def test_boosting_takes_a_class_with_one_row_among_many():
+    table, found = boosted(2000, lambda x: ["odd", *np.where(x[1:] > 0, "high", "low")])
+    assert (found["class"] == table["y"]).mean() > 0.99

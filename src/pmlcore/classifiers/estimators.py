@@ -21,7 +21,7 @@ NET = {"hidden_layer_sizes": (32,), "alpha": 5.0, "solver": "lbfgs", "max_iter":
 BOOSTING = {"learning_rate": 0.05, "max_leaf_nodes": 8, "max_features": 0.5, "l2_regularization": 5}
 # Few rows cannot spare enough of their own to show when to stop adding trees.
 FEW_ROWS, FIXED_TREES = 2000, {"max_iter": 100, "early_stopping": False}
-STOPPING = {"max_iter": 2000, "early_stopping": True, "n_iter_no_change": 20}
+STOPPING = {"max_iter": 2000, "early_stopping": True, "n_iter_no_change": 20, "tol": 0}
 
 
 class SmoothedTree(DecisionTreeClassifier):
@@ -54,6 +54,8 @@ def train(template: Any, X: np.ndarray, y: np.ndarray, classifies: bool, seed: i
     ]
     states = np.random.SeedSequence(seed).generate_state(len(unset)).tolist()
     estimator.set_params(**dict(zip(unset, states, strict=True)))
+    if named and template == "boosting" and classifies and estimator.early_stopping:
+        X, y = _with_lone_rows_twice(X, y)
     with warnings.catch_warnings():
         if named:  # The net's fixed number of steps is part of its regularization.
             warnings.simplefilter("ignore", ConvergenceWarning)
@@ -63,6 +65,13 @@ def train(template: Any, X: np.ndarray, y: np.ndarray, classifies: bool, seed: i
             raise ModelError(f"scikit-learn could not fit the baseline: {error}") from error
 
 
+def _with_lone_rows_twice(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """scikit-learn cannot hold rows out unless every class has two."""
+    _, firsts, counts = np.unique(y, return_index=True, return_counts=True)
+    rows = np.append(np.arange(len(y)), firsts[counts == 1])
+    return X[rows], y[rows]
+
+
 def _named(name: str, classifies: bool, rows: int) -> Any:
     """A tree's inputs are standardized too, since it rounds them to single precision."""
     if name == "tree":
@@ -70,7 +79,8 @@ def _named(name: str, classifies: bool, rows: int) -> Any:
         return make_pipeline(StandardScaler(), tree(min_samples_leaf=max(2, round(rows**0.5))))
     if name == "boosting":
         boosting = HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor
-        return boosting(**BOOSTING, **FIXED_TREES if rows < FEW_ROWS else STOPPING)
+        trees = FIXED_TREES if rows < FEW_ROWS else STOPPING
+        return boosting(**BOOSTING, **trees, min_samples_leaf=min(20, max(2, rows // 10)))
     if classifies:
         return make_pipeline(StandardScaler(), MLPClassifier(**NET))
     net = TransformedTargetRegressor(MLPRegressor(**NET), transformer=StandardScaler())
