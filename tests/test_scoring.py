@@ -101,3 +101,15 @@ def test_a_fault_in_a_file_of_costs_is_named(text, message, tmp_path):
     (tmp_path / "costs.yaml").write_text(text)
     with pytest.raises(pml.DataError, match=message):
         read_costs(tmp_path / "costs.yaml")
+
+
+@pytest.mark.filterwarnings("ignore::pmlcore.ExtrapolationWarning")
+def test_a_cox_fit_notes_the_times_past_its_follow_up(rows, tmp_path):
+    fit = pml.fit("Surv(days, y) ~ x + strata(g)", rows, method="mle", missing="indicate", seed=1)
+    path = written(tmp_path, pd.DataFrame({"x": [1, np.nan, 1, 1], "g": ["a", "a", "b", None]}))
+    late, lacking = "The answer lies past the last follow-up", "No value of g"
+    with pytest.warns(pml.FitWarning, match="3 of 4 rows"):
+        assert scored(fit, path, time=200)["note"].fillna("").tolist() == [late, late, "", lacking]
+    with pytest.warns(pml.FitWarning, match="1 of 4 rows"):
+        notes = scored(fit, path, time=[200, 50])["note"].fillna("").tolist()
+    assert notes == [late, "", late, "", "", "", lacking, lacking]

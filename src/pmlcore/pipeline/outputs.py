@@ -40,6 +40,7 @@ class Asked(NamedTuple):
 
 
 MEANS = Asked()
+PAST_FOLLOW_UP = "The answer lies past the last follow-up"
 
 
 def summary_table(fit: Fitted) -> pd.DataFrame:
@@ -92,18 +93,25 @@ def prediction_table(
         own = own.reset_index(names="")
     repeats = len(asked.time) if isinstance(asked.time, list) else 1
     sources = np.arange(len(own)).repeat(repeats)
-    notes = faults.to_numpy(object, copy=True)
-    found = found.set_axis(np.flatnonzero(notes[sources] == "")).reindex(range(len(sources)))
-    lacking = found.iloc[::repeats, 0].isna().to_numpy() & (notes == "")
-    notes[lacking] = gaps_in(rows[lacking])
-    if counts is not None:
-        counts.update(pd.Series(notes).value_counts().to_dict())
+    notes = faults.to_numpy(object)[sources]
+    found = found.set_axis(np.flatnonzero(notes == "")).reindex(range(len(sources)))
+    if (empty := found.iloc[:, 0].isna().to_numpy() & (notes == "")).any():
+        notes[empty] = _why_empty(fit, rows.iloc[sources[empty]], asked.groups)
+    if counts is not None:  # A row that is scored at any of the times counts as scored.
+        counts.update(notes.reshape(-1, repeats).min(axis=1))
     if isinstance(asked.time, list):
         name = "predicted_time" if "time" in own else "time"
         found.insert(0, name, np.tile(asked.time, len(own)))
-    remarks = pd.DataFrame({"note": notes[sources]} if is_part or notes.any() else {})
+    remarks = pd.DataFrame({"note": notes} if is_part or notes.any() else {})
     columns = [_apart_from(own, found), _apart_from(own, remarks)]
     return pd.concat([own.iloc[sources].reset_index(drop=True), *columns], axis=1)
+
+
+def _why_empty(fit: Fitted, rows: pd.DataFrame, groups: str) -> np.ndarray:
+    notes = gaps_in(rows)
+    if isinstance(fit, Fit) and fit.family.has_baseline:
+        notes[fit.encoder.encode(rows, grouped=groups == "own").complete] = PAST_FOLLOW_UP
+    return notes
 
 
 def _apart_from(own: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
