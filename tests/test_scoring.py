@@ -113,3 +113,22 @@ def test_a_cox_fit_notes_the_times_past_its_follow_up(rows, tmp_path):
     with pytest.warns(pml.FitWarning, match="1 of 4 rows"):
         notes = scored(fit, path, time=[200, 50])["note"].fillna("").tolist()
     assert notes == [late, "", late, "", "", "", lacking, lacking]
+
+
+def test_a_fit_that_fills_gaps_notes_the_rows_in_which_a_term_is_undefined(rows, tmp_path):
+    fit = pml.fit("y ~ I(x / days)", rows, method="mle", missing="indicate", seed=1)
+    new = pd.DataFrame({"x": [1, 1, np.nan], "days": [5, 0, 0]})
+    with pytest.warns(pml.FitWarning, match="2 of 3 rows"):
+        assert scored(fit, written(tmp_path, new))["note"].fillna("").tolist() == [
+            "",
+            "x / days is infinite or undefined",
+            "I(x / days) is undefined at the typical values that fill the gaps",
+        ]
+
+
+def test_a_row_with_faulty_trials_stops_no_other(rows, tmp_path):
+    fit = pml.fit("won ~ x", rows.assign(won=rows.days // 2), trials="days", method="mle", seed=1)
+    new = pd.DataFrame({"x": 1, "days": [5, -1]})
+    with pytest.warns(pml.FitWarning, match="1 of 2 rows.*whole numbers"):
+        found = scored(fit, written(tmp_path, new), of="outcome")
+    assert found["estimate"].isna().tolist() == [False, True]

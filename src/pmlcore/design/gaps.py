@@ -15,7 +15,7 @@ from pmlcore.errors import DataError
 from pmlcore.formula.expressions import NA, Column, Expression, columns_of, guarded_parts, walk
 from pmlcore.formula.parsing import Formula
 from pmlcore.formula.transforms import Typical
-from pmlcore.io.files import name_rows
+from pmlcore.io.files import name_rows, row_error
 
 # Gaps that are fewer than this count and this share of the rows cannot show an effect of their own.
 FEW_GAPS, FEW_SHARE = 5, 0.01
@@ -75,11 +75,12 @@ def require_defined(formula: Formula, layout: ColumnPlan, rows: Selection) -> No
     """Refuse rows in which a typical value does not suit the others, as in log(a - b)."""
     joined = (x for x in formula.variables if len(columns_of(x)) > 1 and formula.filled)
     for variable in joined:
-        if (faulty := ~layout.defined_in([variable], rows)).any():
-            raise DataError(
-                f"{variable.name} is undefined at the typical values that fill the gaps of "
-                f"{name_rows(rows, faulty)}. Make it a column of the table, with gaps of its own."
-            )
+        own = filter(rows.columns.__contains__, columns_of(variable))
+        lacking = np.any([pd.isna(rows.column(name)) for name in own], axis=0)
+        if (faulty := lacking & ~layout.defined_in([variable], rows)).any():
+            note = f"{variable.name} is undefined at the typical values that fill the gaps"
+            advice = "Make it a column of the table, with gaps of its own."
+            raise row_error(f"{note} of {name_rows(rows, faulty)}. {advice}", rows, faulty, note)
 
 
 def learn_gaps(formula: Formula, rows: Selection) -> tuple[Formula, Learned, dict[str, int]]:

@@ -18,7 +18,7 @@ from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FormulaError
 from pmlcore.formula.expressions import Constant, Expression
 from pmlcore.formula.transforms import Transform
-from pmlcore.io.files import Labelled, name_rows
+from pmlcore.io.files import Labelled, name_rows, row_error
 
 COUNTS = ("frequency", "trials")
 KNOWN = ("trials", "known_sd")  # what a family needs in order to speak of a row's outcome
@@ -111,10 +111,9 @@ def whole_numbers(values: np.ndarray, rows: Labelled, subject: str, advice: str)
     whole = np.round(values)
     faulty = (whole < 0) | (whole > MAX_COUNT) | (np.abs(values - whole) > 1e-9 + 1e-14 * whole)
     if faulty.any():
-        raise DataError(
-            f"{subject} must hold whole numbers from 0 up, but fails to in "
-            f"{name_rows(rows, faulty)}, starting with {values[faulty][0]:.10g}. {advice}"
-        )
+        note = f"{subject} must hold whole numbers from 0 up"
+        where = f"{name_rows(rows, faulty)}, starting with {values[faulty][0]:.10g}"
+        raise row_error(f"{note}, but fails to in {where}. {advice}", rows, faulty, note)
     return whole
 
 
@@ -144,7 +143,8 @@ def _values(
             f"{subject} cannot be negative, but is in {name_rows(rows, values < 0)}. A weight says "
             "how many of the population a row stands for, and 0 leaves the row out."
         )
-    if role == "known_sd" and (values <= 0).any():
-        raise DataError(f"{subject} must be above 0, and is not in {name_rows(rows, values <= 0)}.")
+    if role == "known_sd" and (faulty := values <= 0).any():
+        note = f"{subject} must be above 0"
+        raise row_error(f"{note}, and is not in {name_rows(rows, faulty)}.", rows, faulty, note)
     require_moderate(values, [subject], rows, rows.training and role == "known_sd")
     return values.copy()
