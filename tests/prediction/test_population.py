@@ -131,3 +131,11 @@ def test_a_vague_coefficient_does_not_throw_a_count_out_of_its_interval():
     fit = pml.fit("y ~ x", table, family="poisson", prior=pml.priors.Normal(0, 10), seed=1)
     row = fit.predict({"x": [1]}).iloc[0]
     assert row["lower"] < row["estimate"] < row["upper"]
+
+
+def test_an_optimum_predicts_the_population_s_probability_at_that_point(table):
+    fit = pml.fit("probit ~ x + (1 | g)", table, family="probit", method="mle", seed=1, threads=1)
+    x, (intercept, slope, sd) = np.array([0.0, 3.0, 8.0]), fit.summary()["estimate"]
+    expected = special.ndtr((intercept + slope * x) / np.hypot(1, sd))
+    found = fit.predict({"x": x}, groups="population")
+    np.testing.assert_allclose(found["estimate"], expected, rtol=0.005)

@@ -46,7 +46,10 @@ def mean_intervals(
             return wald_interval(centre.over_draws(rows), centre.errors(rows.X), scores)
         at = spread.student(rows) if is_student else spread.over_draws(rows, of=of)
         if groups == "population" and isinstance(at, InNewGroups):
-            return at.population(ends)
+            table = at.population(ends)
+            if optimized and not runs_off:
+                table[:, 0] = centre.each(rows, groups, of).mean(axis=-1)
+            return table
         table = at.expected(ends)
         if optimized:
             table[:, 0] = centre.over_draws(rows, of=of).mean()

@@ -32,10 +32,15 @@ def timed_intervals(
 
     def intervals(rows: DesignRows) -> np.ndarray:
         table = mean_intervals(fit, rows, ends, groups, plug_in, of)
-        optimized = fit.result.estimate is not None and not plug_in and groups != "population"
+        optimized = fit.result.estimate is not None and not plug_in
         if optimized:  # Before the first event the estimate is 1, which no draw is.
             table[:, 3] = np.maximum(table[:, 3], table[:, 0])
-        if optimized and fit.family.has_baseline and of.name == "survival":
+        if (
+            optimized
+            and groups != "population"
+            and fit.family.has_baseline
+            and of.name == "survival"
+        ):
             error = _first_order_error(fit, rows, of.time, table[:, 0])
             table[:, 1] = np.where(error > 0, error, table[:, 1])
         return table
