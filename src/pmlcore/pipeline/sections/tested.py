@@ -43,7 +43,7 @@ def _scores(held: HeldOut) -> Iterator[Finding]:
     elif held.labels:
         yield _accuracy(held)
     if held.explained is not None:
-        yield _explained(held.explained, held.response)
+        yield _explained(held.explained, held.response, bool(held.time))
     for by in (measure(loss, held) for loss in held.losses):
         if by.in_units:
             size = by.text(by.level(held))
@@ -62,10 +62,12 @@ def _accuracy(held: HeldOut) -> Finding:
     return Finding(percent(right), text)
 
 
-def _explained(share: float, response: str) -> Finding:
+def _explained(share: float, response: str, in_time: bool) -> Finding:
     figure = f"R² {score(share)}"
     if share < 0.005:
-        text = f"In held-out rows the model comes no closer to {response} than its plain average."
+        hindsight = "those rows' own average, which no forecast could know"
+        average = hindsight if in_time else "its plain average"
+        text = f"In held-out rows the model comes no closer to {response} than {average}."
         return Finding(figure, text, "warning")
     text = f"The model explains {percent(share)} of the variance of {response} in held-out rows."
     return Finding(figure, text)
