@@ -69,6 +69,11 @@ def test_no_fold_is_empty_or_trains_on_its_own_time_or_group(rows):
         ({"time": ["spring", "summer", "autumn"] * 40}, "in which order"),
         ({"time": [np.nan, *range(119)]}, "`time` is missing in 1 row"),
         ({"groups": np.arange(120) % 2}, "no `groups`"),
+        (
+            {"time": np.arange(120) // 10, "groups": "shop"},
+            r"only 1 starting time.* Use no `groups`",
+        ),
+        ({"time": np.arange(120) // 60}, r"2 different times.* Use a finer `time`\.$"),
     ],
 )
 def test_times_that_give_no_folds_are_refused(options, message):

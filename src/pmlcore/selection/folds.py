@@ -68,10 +68,12 @@ def deal_in_time(
     distinct, codes = np.unique(starts, return_inverse=True)
     if (spare := len(distinct) - folds) < 1:
         what = "The rows have" if groups is None else "The groups, which are held out whole, have"
+        kind = "time" if groups is None else "starting time"
+        found = f"only 1 {kind}" if len(distinct) == 1 else f"{len(distinct):,} different {kind}s"
+        remedy = "a finer `time`" if groups is None else "no `groups`"
         raise ModelError(
-            f"{what} {len(distinct):,} different {'starting ' * (groups is not None)}times, and "
-            f"{folds:,} folds need {folds + 1:,}, since the earliest rows only train. "
-            + ("Use fewer `folds`." if groups is None else "Use fewer `folds`, or no `groups`.")
+            f"{what} {found}, and {folds:,} folds need {folds + 1:,}, since the earliest rows only "
+            f"train. Use {'fewer `folds`, or ' * (len(distinct) > 2)}{remedy}."
         )
     sizes, before = np.bincount(codes, frequency), np.arange(folds)
     even = np.searchsorted(sizes.cumsum() - sizes / 2, sizes.sum() * (before + 1) / (folds + 1))
