@@ -132,3 +132,10 @@ def test_a_row_with_faulty_trials_stops_no_other(rows, tmp_path):
     with pytest.warns(pml.FitWarning, match="1 of 2 rows.*whole numbers"):
         found = scored(fit, written(tmp_path, new), of="outcome")
     assert found["estimate"].isna().tolist() == [False, True]
+
+
+def test_costs_of_an_event_ask_for_the_commands_time(rows, tmp_path):
+    fit = pml.fit("Surv(days, y) ~ x", rows, family="weibull", method="mle", seed=1)
+    costs = pd.DataFrame({"treat": [1, 0], "wait": [0, 1]})
+    with pytest.raises(pml.ModelError, match="`--time 365`"):
+        scored(fit, written(tmp_path, rows), costs=costs)

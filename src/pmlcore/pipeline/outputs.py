@@ -24,7 +24,7 @@ from pmlcore.mixtures import Mixture
 from pmlcore.pipeline.kinds import Fitted
 from pmlcore.pipeline.notes import gaps_in, warn_of_unscored, without_faulty_rows
 from pmlcore.pipeline.tables import Table
-from pmlcore.posterior.training import has_classes, is_binary
+from pmlcore.posterior.training import has_classes, is_binary, is_time_to_event
 from pmlcore.prediction.quantities import TIMED
 
 
@@ -189,6 +189,8 @@ def _predictions(
 def _require_served(fit: Fitted, asked: Asked) -> None:
     """The library's own messages would speak of Python's arguments."""
     of, _, costs, groups, time, explain = asked
+    if costs is not None and time is None and isinstance(fit, Fit) and is_time_to_event(fit):
+        raise ModelError("`--costs` are for the event by some time. Say when, as in `--time 365`.")
     _require_time(fit, of, time)
     if of != "mean" and not isinstance(fit, Fit):
         what = {"outcome": "an outcome", "link": "on the link scale"}.get(of, repr(of))
