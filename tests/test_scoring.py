@@ -139,3 +139,9 @@ def test_costs_of_an_event_ask_for_the_commands_time(rows, tmp_path):
     costs = pd.DataFrame({"treat": [1, 0], "wait": [0, 1]})
     with pytest.raises(pml.ModelError, match="`--time 365`"):
         scored(fit, written(tmp_path, rows), costs=costs)
+
+
+def test_a_spread_is_not_explained_by_the_terms_of_the_mean(rows, tmp_path):
+    fit = pml.fit("days ~ x; sigma ~ g", rows, method="mle", seed=1)
+    with pytest.raises(pml.ModelError, match="not for 'sigma'"):
+        scored(fit, written(tmp_path, rows), of="sigma", explain=True)

@@ -199,6 +199,8 @@ def _require_served(fit: Fitted, asked: Asked) -> None:
         raise ModelError("Only a regression model with group terms takes `--groups`. Leave it out.")
     if explain and not isinstance(fit, Fit):
         raise ModelError("Only a regression model takes `--explain`. Leave it out.")
+    if explain and of not in ("mean", "median", "link", "outcome", *TIMED):
+        raise ModelError(f"`--explain` is for the main formula, and not for {of!r}. Leave one out.")
     if costs is not None and isinstance(fit, Mixture | MultiLabel):
         raise ModelError("`--costs` are for one response's classes. Leave it out.")
     if isinstance(time, list) and (explain or costs is not None):
