@@ -24,9 +24,8 @@ def test_any_coding_of_the_event_gives_the_same_fit(table, tmp_path, labels, fam
     table.assign(status=coded).to_csv(path := tmp_path / "rows.csv")
     fit = pml.fit(FORMULA, path, event=None if labels in CODINGS else "dead", **options)
     pd.testing.assert_frame_equal(fit.summary(), plain.summary())
-    assert fit.describe()["Events"].startswith(
-        f"{table['status'].sum()} where status is {fit.event};"
-    )
+    event = str(labels[1]).removesuffix(".0")
+    assert fit.describe()["Events"].startswith(f"{table['status'].sum()} where status is {event};")
     censored = table[table["status"] == 0]  # New rows that show one label are read as the fit's.
     found = fit.log_density(censored.assign(status=labels[0]))
     pd.testing.assert_series_equal(found, plain.log_density(censored))
