@@ -13,6 +13,7 @@ from pmlcore.criticism import reweighting
 from pmlcore.diagnostics.weights import harmonic_mean
 from pmlcore.families import Tobit
 from pmlcore.losses import Pinball
+from pmlcore.prediction.streaming import Stream
 
 pytestmark = pytest.mark.filterwarnings("ignore::pmlcore.NewGroupWarning")
 
@@ -112,8 +113,10 @@ def test_few_draws_reweight_a_row_to_within_monte_carlo_error(name, grouped):
         logs = np.where((name == "tobit") & (y == 0), each.logcdf(0), each.logpdf(y))
     smoothed = harmonic_mean(logs, 4)
     draws = reweighting.PosteriorDraws(fit, plug_in=False)
-    found = reweighting.reweight(draws, fit.design.inputs, fit.family.encode(table["y"]), 4)
-    short = ~np.isclose(found[2], smoothed[2], atol=1e-6)
+    rows, response = fit.design.inputs, fit.family.encode(table["y"])
+    found = reweighting.reweight(draws, rows, response, 4)
+    few = reweighting._from_few(Stream(draws, rows), draws.likelihood(rows, response))
+    short = ~np.isnan(few[:, 0])
     assert_allclose(found[:, ~short], smoothed[:, ~short], atol=1e-6)
     assert short.mean() > 0.8
     assert (smoothed[2, short] < 0.5).all()
