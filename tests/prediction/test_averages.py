@@ -176,10 +176,11 @@ def test_many_rows_are_averaged_to_within_the_tolerance(
     assert errors.max() + gaps.abs().max().max() > 0
 
 
-def test_a_few_far_rows_are_not_lost_among_many(table, monkeypatch):
+@pytest.mark.parametrize("far", [(150, -150), (150, -600), (600, -150)])
+def test_a_few_far_rows_are_not_lost_among_many(table, monkeypatch, far):
     fit = pml.fit("amount ~ x + z", table, family="gamma", **QUICK)
     many = table.sample(20_000, replace=True, random_state=1).reset_index(drop=True)
-    many.loc[[70, 9000], "z"] = 150, -150
+    many.loc[[70, 9000], "z"] = far
     monkeypatch.setattr(approximation, "MOST_WHOLE", np.inf)
     exact = fit.predict(many, by=[]), fit.effects(data=many)
     monkeypatch.setattr(approximation, "MOST_WHOLE", 0)

@@ -107,10 +107,11 @@ class Approximation:
     def _sample(self, count: float) -> WeightedRows:
         """About so many rows, one from each stretch of the `_frame`, and always the same ones.
 
-        They have Horvitz and Thompson's weights.
+        Half are chosen by their weight, and half by their likely remainder. They have Horvitz and
+        Thompson's weights.
         """
-        (positions, weights), (order, shares) = self.measurement.members, self._frame
-        chances = count * shares[order]
+        (positions, weights), (order, sizes) = self.measurement.members, self._frame
+        chances = (count / 2 * weights + _inclusion(sizes, count / 2))[order]
         ends = np.cumsum(np.where(sure := chances >= 1, 0, chances))
         picks = int(np.ceil(ends[-1]))
         step, rng = ends[-1] / max(picks, 1), own_stream(self.at.fit, "rows")
@@ -122,10 +123,7 @@ class Approximation:
 
     @cached_property
     def _frame(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows in order of their linear predictor, and each one's share in a sample.
-
-        Half of that is by its weight, and half by its likely remainder.
-        """
+        """The rows in order of their linear predictor, and the likely size of each remainder."""
         (positions, weights), parts = self.measurement.members, []
         at = self.at.some(thinned(np.arange(len(self.at.points)), 1 + GLANCES))
         for some in np.split(positions, range(BLOCK_ROWS, len(positions), BLOCK_ROWS)):
@@ -136,11 +134,10 @@ class Approximation:
             # Transposed, the few draws are summed as whole rows.
             eta = np.ascontiguousarray(eta.transpose(2, 0, 1))
             squares = np.sum((eta[1:] - eta[0]) ** 2, axis=(0, 1))
-            parts.append([squares, eta[:, 0].max(axis=0), eta[0, 0]])
+            parts.append([squares, eta[0, 0] + np.sqrt(squares), eta[0, 0]])
         squares, highest, centre = np.hstack(parts)
         sizes = weights * squares * np.exp(at.quantity.is_exponential * (highest - highest.max()))
-        shares = (weights + sizes / sizes.sum()) / 2 if sizes.sum() > 0 else weights
-        return np.argsort(centre, kind="stable"), shares
+        return np.argsort(centre, kind="stable"), sizes if sizes.sum() > 0 else weights
 
     @property
     def _count(self) -> int:
@@ -155,6 +152,17 @@ class Approximation:
     def _most_rows(self) -> float:
         share = WHOLE * self.effort.budget * self._count / len(self.measurement.inputs)
         return np.inf if self.effort.persists else max(share / self._cost, LEAST_ROWS)
+
+
+def _inclusion(sizes: np.ndarray, count: float) -> np.ndarray:
+    """Chances in proportion to the sizes, that add up to `count`.
+
+    The largest are capped at one, and the others share the rest, so no row crowds out the next.
+    """
+    ascending = np.sort(sizes)
+    left = count - np.arange(len(sizes))[::-1]  # once all larger rows are taken
+    with np.errstate(all="ignore"):
+        return np.fmin(np.nanmax(left / ascending.cumsum()) * sizes, sizes > 0)
 
 
 def _spread(values: np.ndarray) -> np.ndarray:
