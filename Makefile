@@ -9,8 +9,9 @@ export PATH := $(BIN):$(PATH)
 
 KERNELS := $(shell find src/pmlcore/_native -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 INSTALL := "$(BIN)/python" -m pip install --quiet --constraint constraints.txt
+PYTEST := OPENBLAS_NUM_THREADS=1 pytest --quiet --numprocesses auto --dist loadfile
 
-.PHONY: all setup test lint docs gallery wheel sanitize slurm sweep bench clean
+.PHONY: all setup test test-slow lint docs gallery wheel sanitize slurm sweep bench clean
 
 all: setup
 	snakemake --cores all
@@ -30,7 +31,10 @@ $(VENV)/.installed: $(VENV)/.created pyproject.toml constraints.txt setup.py $(K
 	touch $@
 
 test: setup
-	OPENBLAS_NUM_THREADS=1 pytest --quiet --numprocesses auto --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 lint: setup
 	ruff check .

@@ -150,6 +150,7 @@ def test_the_quantile_mle_solves_the_linear_programme(q):
     np.testing.assert_allclose(decided["expected_loss"], -dual.fun / ROWS, rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "mle"])
 def test_quantile_intervals_cover(method):
     rng, q, hits = np.random.default_rng(1), 0.8, []
@@ -298,6 +299,7 @@ def test_how_far_an_outlier_lies_changes_no_quantiles_error():
     np.testing.assert_allclose(far["sd"][:2], near["sd"][:2], rtol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["auto", "mle"])
 def test_a_far_quantiles_intervals_cover(method):
     """Four rows lie beyond it. Sixty tables give 120 intervals, which are nearly independent."""

@@ -22,6 +22,7 @@ def noisy(curve, rows=300, sd=0.3, seed=0):
     return pd.DataFrame({"x": x, "z": z, "y": curve(x) + sd * rng.standard_normal(rows)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("term", "family", "method"),
     [

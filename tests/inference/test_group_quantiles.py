@@ -21,6 +21,7 @@ def normal_scores(count):
     return stats.norm.ppf((np.arange(count) + 0.5) / count)
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_best_line_through_a_curve_with_uneven_spread():
     x, noise = np.meshgrid(*[normal_scores(400)] * 2)
     y = np.exp(x + noise / 2)

@@ -140,6 +140,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_the_suggestion_is_the_model_that_made_the_rows_and_predicts_them_better(case):
     family, response, formula, better = CASES[case]
@@ -163,6 +164,7 @@ TRUE_MODELS = {
 }
 
 
+@pytest.mark.slow
 def test_true_models_with_many_columns_are_seldom_called_misfits():
     alarms = [
         bool(misfit_of(pml.fit("y ~ . - n", table, family=family, method="map", **QUIET)))

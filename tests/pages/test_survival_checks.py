@@ -67,6 +67,7 @@ def test_early_and_late_are_near_the_ratios_fitted_to_each_half():
         assert abs(np.log(ratio) - half["estimate"]) < 2 * half["sd"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("terms", ["x + arm", "x + arm + (1 | site)", "s(x) + arm"])
 def test_p_values_are_uniform_under_proportional_hazards(terms):
     fits = (

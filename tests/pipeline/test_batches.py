@@ -79,6 +79,7 @@ def test_a_batch_goes_on_after_a_failure_and_then_does_only_what_is_left(tmp_pat
     assert ran == ["report t2"]
 
 
+@pytest.mark.slow
 def test_a_batch_writes_the_tables_of_the_ordinary_rules_and_can_be_forced(tmp_path):
     def tables(out, *targets):
         command = [sys.executable, "-m", "pmlcore", "run", config, "--out", out, "--", *targets]

@@ -18,6 +18,8 @@ import pmlcore as pml
 from pmlcore.io import csv_text
 from pmlcore.pipeline.bundle import ROOT
 
+pytestmark = pytest.mark.slow
+
 GOOD = """\
 analyses:
   my loans:

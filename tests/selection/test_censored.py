@@ -79,6 +79,7 @@ def test_weighted_scores_recover_those_of_the_uncensored_times(formula, entry):
     assert found.groups is None
 
 
+@pytest.mark.slow
 def test_the_error_of_concordance_is_its_spread_over_samples():
     runs = [validated(FORMULA, lifetimes(150, seed), folds=2).scores for seed in range(60)]
     estimates, errors = np.transpose([run.loc["concordance"] for run in runs])

@@ -109,6 +109,7 @@ def test_draws_and_effects_have_students_tails():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("treated", [1, 2])
 def test_intervals_cover_an_effect_that_few_clusters_show(treated):
     rng, c, covered = np.random.default_rng(0), np.arange(300) % 30, []
@@ -121,6 +122,7 @@ def test_intervals_cover_an_effect_that_few_clusters_show(treated):
     assert np.mean(covered) > 0.95 - SIGMAS * np.sqrt(0.95 * 0.05 / 100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("terms", "prior"),
     [("", None), ("", pml.priors.Ridge()), ("+ s(x)", None), ("+ (1 | k)", None)],
@@ -150,6 +152,7 @@ def test_a_smooth_that_passes_through_the_clusters_is_refused():
         pml.fit("y ~ s(d) + e", table, cluster="c", seed=1)
 
 
+@pytest.mark.slow
 def test_a_basis_larger_than_the_clusters_leaves_the_errors_near_those_of_their_means():
     rng, ratios = np.random.default_rng(0), []
     for _ in range(60):

@@ -25,6 +25,7 @@ def weibull(lifetimes):
     return pml.fit(TIME_MODEL, lifetimes(400), family="weibull", seed=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "family"),
     [
