@@ -23,7 +23,7 @@ from scipy.special import expit
 import pmlcore as pml
 from benchmarks.measuring import Row
 from benchmarks.workloads import Recipe, frame, predictors
-from pmlcore.cli.commands import predict as predict_command
+from pmlcore.cli.predict import predict as predict_command
 from pmlcore.families import Gaussian, Ordinal, Tobit
 from pmlcore.sklearn import BayesianClassifier, BayesianRegressor
 

@@ -9,7 +9,8 @@ from support import simulated
 
 import pmlcore as pml
 from pmlcore.pipeline.costs import read_costs
-from pmlcore.pipeline.outputs import Asked, prediction_csv
+from pmlcore.pipeline.outputs import prediction_csv
+from pmlcore.pipeline.scoring import Asked
 from pmlcore.pipeline.tables import Table
 
 NEW = pd.DataFrame(

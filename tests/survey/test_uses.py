@@ -9,7 +9,7 @@ from support import SIGMAS
 from surveys import DESIGN, TABLE, mle, sample
 
 import pmlcore as pml
-from pmlcore.cli.commands import fit as fit_command
+from pmlcore.cli.fit import fit as fit_command
 from pmlcore.criticism.misfits import find_misfit
 from pmlcore.criticism.replicates import Calibration, Replicates
 from pmlcore.sklearn import BayesianClassifier, BayesianRegressor

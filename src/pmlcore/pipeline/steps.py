@@ -18,13 +18,13 @@ from pmlcore.pipeline.held_out import HeldOut, hold_out
 from pmlcore.pipeline.index import leave_card
 from pmlcore.pipeline.kinds import Fitted, model_kind
 from pmlcore.pipeline.outputs import (
-    Asked,
     prediction_csv,
     prediction_table,
     summary_table,
     write_pieces,
 )
 from pmlcore.pipeline.plan import HELD_OUT, Job
+from pmlcore.pipeline.scoring import Asked
 from pmlcore.pipeline.simulation import Simulation
 from pmlcore.pipeline.tables import (
     fit_model,
