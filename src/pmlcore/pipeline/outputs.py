@@ -117,6 +117,6 @@ def read_new_rows(
     if encoder.parsed and not grouped:
         used = columns_of(*encoder.parsed.variables, *encoder.expressions.values())
         types = {name: kind for name, kind in types.items() if name in used}
-    types = dict.fromkeys(numbers, "number") | types
+    types |= {name: "number" for name in numbers if name not in types}
     options = {"case": "keep", "na": "label", **encoder.reading, **table.options}
     return as_table(table.path, list(types), types, **options)
