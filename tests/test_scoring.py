@@ -39,7 +39,7 @@ def fit(rows):
 
 
 def scored(fit, path, **asked):
-    text = "".join(prediction_csv(fit, Table(path), Asked(**asked)))
+    text = "".join(prediction_csv(fit, Table(path), Asked(**asked), on_shift=bool))
     return pd.read_csv(io.StringIO(text))
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from pmlcore.classifiers.features import Features
-from pmlcore.classifiers.learner import Learner, shared_from_state
+from pmlcore.classifiers.learner import Learner, shared_from_design, shared_from_state
 from pmlcore.design import Classes, build_design
 from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.files import PathLike
@@ -125,12 +125,12 @@ class Generative(Learner):
 
     @classmethod
     def from_stored(cls, stored: storage.Stored, data: Any = None) -> Self:
-        encoder, classes, rows, dropped = shared_from_state(stored.state)
-        assert classes is not None
-        arrays, factors = stored.arrays, Features.of(encoder).factors
+        shared = shared_from_state(stored.state)
+        assert shared[1] is not None
+        arrays, factors = stored.arrays, Features.of(shared[0]).factors
         frequencies = [arrays[f"frequencies.{j}"] for j in range(len(factors))]
         found = *from_arrays(arrays), frequencies, arrays.get("priors")
-        return cls(encoder, classes, rows, dropped, stored.state["covariance"], *found)
+        return cls(*shared, stored.state["covariance"], *found)
 
     @cached_property
     def _features(self) -> Features:
@@ -210,7 +210,7 @@ def fit_generative(
         np.add.at(counts, (codes, factor.codes(design.X)), 1)
         frequencies.append(counts / counts.sum(axis=1, keepdims=True))
     found = covariance, frame, gaussians, frequencies
-    model = Generative(design.encoder, classes, rows, design.dropped, *found)
+    model = Generative(*shared_from_design(design, classes), *found)
     return model if priors is None else model.with_priors(priors)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pmlcore import losses
 from pmlcore.design import Design, Encoder, build_design, formula_columns
+from pmlcore.design.histograms import Histograms
 from pmlcore.design.roles import ARRAY_COLUMNS
 from pmlcore.errors import DataError, FormulaError, ModelError, listing
 from pmlcore.files import PathLike
@@ -45,6 +46,10 @@ class MultiLabel(display.Shown):
     @property
     def rows(self) -> int:
         return self.fits[self.labels[0]].rows
+
+    @property
+    def histograms(self) -> Histograms | None:
+        return self.fits[self.labels[0]].histograms
 
     def design(self, data: Any) -> Design:
         """The rows that a refit would use, with the labels among the table's columns."""

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pmlcore import losses
 from pmlcore.design import Classes, Design, Encoder, Rows
+from pmlcore.design.histograms import Histograms
 from pmlcore.errors import ModelError
 from pmlcore.files import PathLike
 from pmlcore.losses import Loss
@@ -28,12 +29,14 @@ class Learner(display.Shown, ABC):
         classes: the response's labels with the event last, or None if it is a number.
         rows: the number of rows used.
         dropped: the rows left out for a missing value, counted by column.
+        histograms: those of the predictors, which a file of format 1 lacks.
     """
 
     encoder: Encoder
     classes: Classes | None
     rows: int
     dropped: dict[str, int]
+    histograms: Histograms | None
 
     @property
     def formula(self) -> str:
@@ -190,20 +193,22 @@ class Learner(display.Shown, ABC):
             "classes": self.classes and self.classes.labels,
             "rows": self.rows,
             "dropped": self.dropped,
+            "histograms": self.histograms and self.histograms.to_plain(),
         }
 
 
-Shared = tuple[Encoder, Classes | None, int, dict[str, int]]
+Shared = tuple[Encoder, Classes | None, int, dict[str, int], Histograms | None]
 """A learner's first fields."""
 
 
 def shared_from_design(design: Design, classes: Classes | None) -> Shared:
-    return design.encoder, classes, len(design.X), design.dropped
+    return design.encoder, classes, len(design.X), design.dropped, Histograms.of(design)
 
 
 def shared_from_state(state: dict[str, Any]) -> Shared:
     classes = Classes(state["classes"]) if state["classes"] else None
-    return Encoder.from_dict(state["encoder"]), classes, state["rows"], state["dropped"]
+    histograms = Histograms.from_plain(state.get("histograms"))
+    return Encoder.from_dict(state["encoder"]), classes, state["rows"], state["dropped"], histograms
 
 
 def intercept_of(encoder: Encoder) -> np.ndarray:

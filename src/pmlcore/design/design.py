@@ -70,6 +70,11 @@ class Design:
         return len(self.matrix)
 
     @property
+    def given_rows(self) -> int:
+        """The rows of the user's table, kept or not."""
+        return len(self.kept)
+
+    @property
     def known(self) -> np.ndarray | None:
         """Each row's trials, its sd or its stratum."""
         return next((x for x in (self.trials, self.known_sd) if x is not None), self.strata)

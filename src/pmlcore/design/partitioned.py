@@ -44,6 +44,7 @@ class PartitionedDesign(Design):
     partitions: Partitions
     schema: Schema
     count: int
+    given_count: int
     weights: np.ndarray
     digests: tuple[str, str]
     threads: int = 1
@@ -53,6 +54,10 @@ class PartitionedDesign(Design):
     @property
     def rows(self) -> int:
         return self.count
+
+    @property
+    def given_rows(self) -> int:
+        return self.given_count
 
     @property
     def digest(self) -> str:
@@ -120,6 +125,7 @@ def first_pass(
         partitions=table,
         schema=schema,
         count=count,
+        given_count=total,
         weights=witnesses.weights,
         digests=tuple(digest.text for digest in digests),
         threads=threads,

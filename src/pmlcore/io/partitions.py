@@ -1,7 +1,7 @@
 """A table that is read one partition at a time, and sums over its partitions, which Dask runs."""
 
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -31,6 +31,10 @@ class Partitions:
     def select(self, columns: Collection[str]) -> Any:
         """The frame with only some columns. They keep its order, since another costs a copy."""
         return self.frame[[name for name in self.frame.columns if str(name) in columns]]
+
+    def each(self) -> Iterator[pd.DataFrame]:
+        """The partitions in order, read one at a time."""
+        return (part.compute().reset_index(drop=True) for part in self.frame.to_delayed())
 
     def scan(
         self, work: Callable[[pd.DataFrame, int], Any], columns: Collection[str], threads: int

@@ -12,6 +12,7 @@ import pandas as pd
 from pmlcore import progress as progress_bar
 from pmlcore.design import Design, build_design, design_from_arrays
 from pmlcore.design.arrays import as_matrix
+from pmlcore.design.histograms import Histograms
 from pmlcore.diagnostics import Check
 from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.fitting import enforce_checks
@@ -137,7 +138,7 @@ def _fit(design: Design, options: dict[str, Any], settings: Settings) -> Mixture
         checks = (Check("Optimum", bool(gain < SETTLED), detail),)
     log_likelihood += len(X) * frame.log_jacobian
     described = design.encoder, len(X), design.dropped, options, covariance
-    return Mixture(*described, frame, found, log_likelihood, checks, scores)
+    return Mixture(*described, frame, found, log_likelihood, checks, scores, Histograms.of(design))
 
 
 def _candidates(components: Any) -> list[int]:

@@ -12,6 +12,7 @@ from scipy.special import logsumexp, softmax
 
 from pmlcore import losses
 from pmlcore.design import Encoder, Rows
+from pmlcore.design.histograms import Histograms
 from pmlcore.diagnostics import Check, diagnose_chains
 from pmlcore.errors import listing
 from pmlcore.files import PathLike
@@ -62,6 +63,7 @@ class Mixture(display.Shown):
     log_likelihood: float
     checks: tuple[Check, ...]
     scores: pd.DataFrame | None
+    histograms: Histograms | None
 
     @property
     def columns(self) -> list[str]:
@@ -233,6 +235,7 @@ class Mixture(display.Shown):
             "log_likelihood": self.log_likelihood,
             "checks": [asdict(check) for check in self.checks],
             "scores": None if self.scores is None else self.scores.to_dict("tight"),
+            "histograms": self.histograms and self.histograms.to_plain(),
         }
         arrays = to_arrays(self.frame, self.found)
         storage.write(path, storage.Stored(KIND, state, arrays, self._posterior()))
@@ -250,6 +253,7 @@ class Mixture(display.Shown):
             state["log_likelihood"],
             tuple(Check(**check) for check in state["checks"]),
             state["scores"] and pd.DataFrame.from_dict(state["scores"], "tight"),
+            Histograms.from_plain(state.get("histograms")),
         )
 
     def _posterior(self) -> xr.Dataset | None:

@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.errors import FitWarning, RowError, listing
+from pmlcore.shift import Shift
+
+MOST_COLUMNS = 5
 
 
 def without_faulty_rows(
@@ -42,6 +45,22 @@ def warn_of_unscored(counts: Counter[str]) -> None:
         warnings.warn(
             f"{unscored:,} of {counts.total():,} rows could not be scored. The last column says "
             f"why: {listing(reasons, most=3)}.",
+            FitWarning,
+            stacklevel=2,
+        )
+
+
+def warn_of_drift(shift: Shift | None) -> None:
+    """One warning, with the first finding in each of the columns that differ most clearly."""
+    if shift:
+        clearest = shift.findings.sort_values("p_value", kind="stable")["column"].unique()
+        details = shift.findings.groupby("column")["detail"].first()[clearest]
+        sentences = [f"In {name}, {detail}." for name, detail in details[:MOST_COLUMNS].items()]
+        if len(others := clearest[MOST_COLUMNS:]):
+            sentences.append(f"They also differ in {listing(others)}.")
+        warnings.warn(
+            "The new rows look unlike the training rows, so these predictions may not hold. "
+            + " ".join(sentences),
             FitWarning,
             stacklevel=2,
         )

@@ -1,7 +1,7 @@
 """The tables that both the command and the pipeline write."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,9 +15,10 @@ from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import columns_of
 from pmlcore.io import as_table, as_written, csv_text
 from pmlcore.pipeline.kinds import Fitted
-from pmlcore.pipeline.notes import gaps_in, warn_of_unscored, without_faulty_rows
+from pmlcore.pipeline.notes import gaps_in, warn_of_drift, warn_of_unscored, without_faulty_rows
 from pmlcore.pipeline.scoring import Asked, require_served, scores
 from pmlcore.pipeline.tables import Table
+from pmlcore.shift import DriftMonitor, Shift
 
 MEANS = Asked()
 PAST_FOLLOW_UP = "The answer lies past the last follow-up"
@@ -30,21 +31,29 @@ def summary_table(fit: Fitted) -> pd.DataFrame:
     return summary.reset_index(allow_duplicates=True)
 
 
-def prediction_csv(fit: Fitted, table: Table, asked: Asked) -> Iterator[str]:
-    """`prediction_table` as CSV, in pieces. Of a folder, one partition at a time is in memory."""
-    counts = Counter[str]()
+def prediction_csv(
+    fit: Fitted,
+    table: Table,
+    asked: Asked,
+    on_shift: Callable[[Shift | None], object] = warn_of_drift,
+) -> Iterator[str]:
+    """`prediction_table` as CSV, in pieces. Of a folder, one partition at a time is in memory.
+
+    After the last piece, `on_shift` is given the rows' `drift`.
+    """
+    counts, monitor = Counter[str](), DriftMonitor(fit)
     for number, rows in enumerate(_parts(table)):
-        found = prediction_table(fit, rows, asked, counts, is_part=table.is_folder)
+        found = prediction_table(fit, rows, asked, counts, monitor, is_part=table.is_folder)
         yield csv_text(found, header=number == 0)
     warn_of_unscored(counts)
+    on_shift(monitor.shift())
 
 
 def _parts(table: Table) -> Iterable[Table]:
     """The readers take a partition's rows wherever they take a path."""
     if not table.is_folder:
         return [table]
-    parts = table.partitions().frame.to_delayed()
-    return (replace(table, path=part.compute().reset_index(drop=True)) for part in parts)
+    return (replace(table, path=part) for part in table.partitions().each())
 
 
 def write_pieces(pieces: Iterable[str], path: Path) -> None:
@@ -57,17 +66,21 @@ def prediction_table(
     table: Table,
     asked: Asked = MEANS,
     counts: Counter[str] | None = None,
+    monitor: DriftMonitor | None = None,
     is_part: bool = False,
 ) -> pd.DataFrame:
     """The user's own columns as they were written, then what was `asked`, then any notes.
 
-    With a list of times, each row comes once for each. The notes are added to the `counts`. Every
-    part of a folder has a column for them, since a later part may need it.
+    With a list of times, each row comes once for each. The notes are added to the `counts`, and
+    the sound rows to the `monitor`. Every part of a folder has a column of notes, since a later
+    part may need it.
     """
     require_served(fit, asked)
     rows = read_new_rows(fit, table, asked.of == "outcome", asked.groups == "own", asked.columns)
     rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
     found, faults = without_faulty_rows(partial(scores, fit, asked), rows, is_part)
+    if monitor is not None:
+        monitor.add(rows[faults == ""])
     own = as_written(table.path, **fit.encoder.reading, **table.options)
     if not isinstance(own.index, pd.RangeIndex):  # Row names say whose prediction each is.
         own = own.reset_index(names="")

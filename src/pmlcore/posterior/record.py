@@ -9,6 +9,7 @@ import pandas as pd
 
 from pmlcore.design import Design, DesignRows, Encoder
 from pmlcore.design.completed import CompletedDesign
+from pmlcore.design.histograms import Histograms
 from pmlcore.design.joint import Joint
 from pmlcore.design.selection import Selection
 from pmlcore.diagnostics import Check
@@ -52,6 +53,7 @@ class Posterior:
     saved_joint: Joint | None = None
     predicts_gaps: bool = False  # whether this is the fit `for_gaps`
     saved_profile: Profile | None = None
+    saved_histograms: Histograms | None = None
     follow_up: FollowUp | None = None  # if the response is written Surv(...)
 
     # What was fitted
@@ -292,6 +294,13 @@ class Posterior:
             return self.saved_profile
         return Profile.of(self.training_rows("their average"), self.groups)
 
+    @cached_property
+    def histograms(self) -> Histograms | None:
+        """Those of the predictors, counted when they are first needed. Older files have none."""
+        if self.saved_histograms or self.design is None:
+            return self.saved_histograms
+        return Histograms.of(self.design)
+
     def without_rows(self) -> Self:
         """The record that a saved file would give."""
         kept = self.follow_up and self.follow_up.strata <= MOST_STRATA and self.family.has_baseline
@@ -301,6 +310,7 @@ class Posterior:
             "saved_baseline": baseline,
             "saved_profile": profile,
             "saved_joint": self.joint,
+            "saved_histograms": self.histograms and self.histograms.without_samples(),
         }
         return replace(self, design=None, kept_model=None, **saved)
 

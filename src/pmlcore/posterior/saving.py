@@ -10,6 +10,7 @@ from urllib.parse import quote
 import numpy as np
 
 from pmlcore.design import Encoder
+from pmlcore.design.histograms import Histograms
 from pmlcore.design.joint import Joint
 from pmlcore.diagnostics import Check
 from pmlcore.families.baseline import Baseline
@@ -78,6 +79,8 @@ def to_stored(fit: Posterior, statistics: dict[str, float]) -> Stored:
     if profile := light.saved_profile:
         parts["profile"] = {name: x for name, x in vars(profile).items() if name != "values"}
         state["values"] = profile.values
+    if histograms := light.saved_histograms:
+        state["histograms"] = histograms.to_plain()
     if joint := light.saved_joint:
         state["margins"], parts["joint"] = joint.to_plain()
     if baseline := light.saved_baseline:
@@ -135,6 +138,7 @@ def fields_from_stored(stored: Stored) -> dict[str, Any]:
         if "values" in state
         else None,
         "saved_joint": Joint.from_plain(state["margins"], part("joint")) if is_joint else None,
+        "saved_histograms": Histograms.from_plain(state.get("histograms")),
         "follow_up": FollowUp(**state["follow_up"]) if "follow_up" in state else None,
         "encoder": encoder,
         "layout": layout,
