@@ -38,7 +38,8 @@ class Baseline(Learner):
 
     def refit(self, table: Any, seed: int | None = None) -> "Baseline":
         seed = self.seed if seed is None else seed
-        return fit_baseline(self.formula, table, self.template, event=self.event, seed=seed)
+        options = {"event": self.event, "missing": self.encoder.missing, "seed": seed}
+        return fit_baseline(self.formula, table, self.template, **options)
 
     def save(self, path: PathLike) -> None:
         raise ModelError(
@@ -83,7 +84,13 @@ class Baseline(Learner):
 
 
 def fit_baseline(
-    formula: str, data: Any, estimator: Any, *, event: Any = None, seed: int | None = None
+    formula: str,
+    data: Any,
+    estimator: Any,
+    *,
+    event: Any = None,
+    missing: str = "drop",
+    seed: int | None = None,
 ) -> Baseline:
     """Fit a scikit-learn estimator to the formula's design, less its intercept.
 
@@ -91,17 +98,20 @@ def fit_baseline(
         estimator: a classifier or a regressor, which is cloned; or "tree", "boosting" or
             "neural_net", which classify labels and two-valued numbers, and regress other numbers.
         event: of two classes, the one whose probability `predict` gives.
+        missing: "drop", or "indicate" to keep the rows that lack a predictor, as in `fit`.
         seed: for each `random_state` that the estimator leaves unset.
     """
     if (named := isinstance(estimator, str)) and estimator not in BASELINES:
         raise ModelError(f"No baseline is named {estimator!r}. {suggestion(estimator, BASELINES)}")
+    if missing == "impute":
+        raise ModelError('A baseline cannot pool imputations. Use missing="indicate".')
     seed = chosen_seed(seed)
     if find_spec("sklearn") is None:
         raise ModelError("A baseline needs scikit-learn: pip install 'pmlcore[sklearn]'.")
     from pmlcore.classifiers import estimators
 
     template = estimator if named else estimators.copy_of(estimator)
-    design = build_design(formula, data, groups=False)
+    design = build_design(formula, data, groups=False, missing=missing)
     response, X = design.response, design.X[:, ~intercept_of(design.encoder)]
     assert response is not None
     if X.shape[1] == 0:

@@ -1,0 +1,72 @@
+"""Columns that give the answer away, as those do that were filled in after it was known."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.pipeline.starter.columns import Column
+
+# The share of the response's variance that a leak leaves: at most, and at most if no other column
+# comes `NEAR` it.
+CLASS_LIMITS, NUMBER_LIMITS = (0.02, 0.12), (0.001, 0.003)
+NEAR = 4
+LEAST_PAIRS, LEAST_MARKED = 10, 30
+EXACT = 1e-6  # the share of the variance that rounding leaves
+
+
+def find_leaks(columns: Sequence[Column], y: pd.Series, has_classes: bool) -> dict[str, str]:
+    """The reason for suspecting each, by its name. The rows must be in a random order."""
+    scores = pd.get_dummies(y).to_numpy(float) if has_classes else y.rank().to_numpy(float)[:, None]
+    sure, suspect = CLASS_LIMITS if has_classes else NUMBER_LIMITS
+    left = {c.name: _unexplained(c, scores) for c in columns if has_classes or not c.is_date}
+    found = [name for name, share in left.items() if share < sure]
+    rest = sorted((share, name) for name, share in left.items() if name not in found)
+    if len(rest) > 1 and rest[0][0] < min(suspect, rest[1][0] / NEAR):
+        found.append(rest[0][1])
+    leaks = dict.fromkeys(found, "alone, it predicts the response almost perfectly.")
+    others = [column for column in columns if column.name not in leaks]
+    if not has_classes:
+        parts = _parts(others, y.to_numpy(float))
+        return leaks | dict.fromkeys(parts, "the response can be calculated from these.")
+    marks = [column.name for column in others if y.nunique() == 2 and _marks(column, y)]
+    return leaks | dict.fromkeys(marks, "only rows of one class have anything unusual in it.")
+
+
+def _unexplained(column: Column, scores: np.ndarray) -> float:
+    """Gamma test: how the response differs between neighbours in the column, over any two rows."""
+    x = np.nan_to_num(column.numbers, nan=np.finfo(float).max)
+    order = np.argsort(x, kind="stable")
+    squares = (np.diff(scores[order], axis=0) ** 2).sum(axis=1)
+    if column.levels:
+        squares = squares[x[order][1:] == x[order][:-1]]
+    if len(squares) < LEAST_PAIRS:
+        return 1.0
+    return float(squares.mean() / (2 * scores.var(axis=0).sum()))
+
+
+def _marks(column: Column, y: pd.Series) -> bool:
+    """Whether it leaves its usual value, or gap, in much of the rarer class and nowhere else."""
+    counts = y.value_counts()
+    codes, is_rarer = pd.factorize(column.numbers)[0], (y == counts.index[1]).to_numpy()
+    usual = codes[~is_rarer]
+    marked = (codes[is_rarer] != usual[0]).sum()
+    return bool((usual == usual[0]).all() and marked >= max(LEAST_MARKED, is_rarer.sum() / 4))
+
+
+def _parts(columns: Sequence[Column], y: np.ndarray) -> list[str]:
+    """The numbers of which the response is a weighted sum, or a product of powers."""
+    numbers = [c for c in columns if not (c.levels or c.is_date) and c.gaps < 0.1]
+    table = pd.DataFrame({c.name: c.values.to_numpy(float, na_value=np.nan) for c in numbers})
+    forms = [(table, y)]
+    if y.min() > 0:
+        forms.append((np.log(table.loc[:, table.min() > 0]), np.log(y)))
+    for X, total in forms:
+        X = X.dropna()
+        if X.empty or len(X) < 2 * X.shape[1] + LEAST_PAIRS:
+            continue
+        Z, total = ((X - X.mean()) / X.std()).fillna(0), total[X.index] - total[X.index].mean()
+        slopes = np.linalg.lstsq(Z, total)[0]
+        if np.var(total - Z.to_numpy() @ slopes) < EXACT * total.var():
+            return list(X.columns[slopes**2 > 100 * EXACT * total.var()])
+    return []
