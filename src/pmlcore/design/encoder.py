@@ -19,6 +19,7 @@ from pmlcore.design.arrays import (
 )
 from pmlcore.design.coding import lay_out
 from pmlcore.design.columns import ColumnPlan
+from pmlcore.design.factors import only_answers
 from pmlcore.design.gaps import require_defined, usable_rows, with_group_labels
 from pmlcore.design.groups import GroupEncoder, GroupLevels, group_encoders
 from pmlcore.design.magnitudes import require_moderate
@@ -289,6 +290,8 @@ class Encoder:
         for name in columns:
             if name in levels or self.types[name] == "yes/no":
                 table[name] = match_levels(table[name], levels.get(name, (False, True)))
+            if self.types[name] == "yes/no" and name in columns_of(*self.parsed.variables):
+                table[name] = only_answers(table[name])
         for name, values in arrays.items():
             table[name] = array_column(name, values, table.index)
         sides = filter(None, [left, *self.parsed.variables, *roles.values()])

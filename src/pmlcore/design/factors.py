@@ -14,7 +14,7 @@ from pmlcore.formula.limits import MAX_IDENTIFIED_ROWS, MAX_STRATA, MAX_TERM_COL
 from pmlcore.io.columns import kind_of
 from pmlcore.io.files import name_rows, row_error
 from pmlcore.io.labels import Label, find_label, plain
-from pmlcore.io.spellings import is_yes
+from pmlcore.io.spellings import is_answer, is_yes
 
 FEW_LEVELS = 100  # It is quicker to go through so many than to find those that occur.
 
@@ -159,6 +159,13 @@ def level_codes(
         )
         raise row_error(message, rows, new, _unseen(variable, labels, codes[new]))
     return positions
+
+
+def only_answers(column: pd.Series) -> pd.Series:
+    """New rows of a yes/no column, which would be no number with any third label."""
+    answers = [*filter(is_answer, column.cat.categories)]
+    level_codes(Column(str(column.name)), column.array, Selection.of(column.to_frame()), answers)
+    return column.cat.set_categories(answers)
 
 
 def _unseen(variable: Expression, labels: Sequence[Label], codes: np.ndarray) -> list[str]:

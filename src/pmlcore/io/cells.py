@@ -31,6 +31,22 @@ class Flaw(Exception):
         self.maybe_labels = maybe_labels  # Whether reading the column as a factor is a way out.
 
 
+class CellFlaw(Flaw):
+    """A flaw of some `cells` alone, without which the rest of the column may yet be read.
+
+    `fault` is what is said of each, such as "is not a number".
+    """
+
+    def __init__(self, problem: str, cells: Texts, fault: str) -> None:
+        super().__init__(problem, cells[0].as_py())
+        self.cells, self.fault = cells, fault
+
+
+def refuse_cells(texts: Texts, mask: Texts, fault: str, advice: str) -> None:
+    if len(cells := texts.filter(mask)):
+        raise CellFlaw(f"{cells[0].as_py()!r} {fault}. {advice}", cells, fault)
+
+
 def text_of(value: object) -> str | None:
     """Spell one cell of a sheet or an object column."""
     if isinstance(value, str):

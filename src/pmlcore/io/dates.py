@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pmlcore.io.cells import Flaw, Texts, first, matches
+from pmlcore.io.cells import CellFlaw, Flaw, Texts, first, matches
 
-_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august"]
-_MONTHS += ["september", "october", "november", "december"]
-_NAME = "(?i:" + "|".join(f"{month[:3]}(?:{month[3:]})?" for month in _MONTHS) + "|sept)"
+MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august"]
+MONTHS += ["september", "october", "november", "december"]
+MONTH_NAME = "(?i:" + "|".join(f"{month[:3]}(?:{month[3:]})?" for month in MONTHS) + "|sept)"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _WEEKDAY = r"(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
@@ -25,8 +25,8 @@ _TIME = (
 # In the last form, "day" and "month" may be the other way round.
 _FORMS = (
     r"(?P<year>\d{4})(?:[-/年]|[.년] ?)(?P<month>\d\d?)(?:[-/月]|[.월] ?)(?P<day>\d\d?)[.日일]?",
-    rf"{_WEEKDAY}{_DAY}[-/. ]*(?P<month>{_NAME})[-/., ]*{_YEAR}",
-    rf"{_WEEKDAY}(?P<month>{_NAME})[-/. ]+{_DAY}[-/, ]+{_YEAR}",
+    rf"{_WEEKDAY}{_DAY}[-/. ]*(?P<month>{MONTH_NAME})[-/., ]*{_YEAR}",
+    rf"{_WEEKDAY}(?P<month>{MONTH_NAME})[-/. ]+{_DAY}[-/, ]+{_YEAR}",
     rf"(?P<day>\d\d?)(?:[-/]|\. ?)(?P<month>\d\d?)(?:[-/]|\. ?){_YEAR}",
 )
 DATE = f"(?:{'|'.join(_FORMS)}){_TIME}"
@@ -47,7 +47,8 @@ def _parts(texts: Texts, form: str) -> pd.DataFrame:
 def dayfirst_shown(texts: Texts) -> bool | None:
     """Whether the day comes first, if a value above 12 tells."""
     parts = _parts(pc.unique(texts), _FORMS[-1])
-    ahead, behind = ((parts[field].astype(int) > 12).sum() for field in ("day", "month"))
+    pair = parts.day.astype(int), parts.month.astype(int)
+    ahead, behind = ((x.between(13, 31) & y.between(1, 12)).sum() for x, y in (pair, pair[::-1]))
     return None if ahead == behind == 0 else bool(ahead >= behind)
 
 
@@ -98,10 +99,11 @@ def parse_dates(
     if last_year is None:
         _refuse_future(distinct, parts)
     dates = _assemble(parts, last_year or LAST_YEAR).reindex(range(len(distinct)))
-    if cell := first(distinct, pa.array(dates.isna())):
+    if cell := first(distinct, unread := pa.array(dates.isna())):
         order = {None: "", True: " if the day comes first", False: " if the month comes first"}
         reading = order[dayfirst] if matches(pa.array([cell]), _FORMS[-1])[0].as_py() else ""
-        raise Flaw(f"{cell!r} is not a date{reading}. Correct it, or leave the cell empty", cell)
+        problem = f"{cell!r} is not a date{reading}. Correct it, or leave the cell empty"
+        raise CellFlaw(problem, distinct.filter(unread), "is not a date")
     spread = pa.array(dates, pa.timestamp("us")).take(pc.index_in(texts, distinct))
     return spread.to_numpy(zero_copy_only=False).copy(), dayfirst
 
@@ -124,13 +126,14 @@ def _order(distinct: Texts, parts: pd.DataFrame, usual: Callable[[], bool | None
         return dayfirst
     cell = distinct[int(unclear.index[0])].as_py()
     day, month = int(unclear.day.iloc[0]), int(unclear.month.iloc[0])
-    if not day or not month:
+    if not (0 < day <= 12 and 0 < month <= 12):
         return None  # No date either way, which the caller reports.
-    raise Flaw(
-        f"{cell!r} could be {day} {_MONTHS[month - 1].title()} or {month} "
-        f"{_MONTHS[day - 1].title()}, and nothing else in the table settles it. "
+    raise CellFlaw(
+        f"{cell!r} could be {day} {MONTHS[month - 1].title()} or {month} "
+        f"{MONTHS[day - 1].title()}, and nothing else in the table settles it. "
         "Set dayfirst=True for the first or dayfirst=False for the second",
-        cell,
+        distinct.take(unclear.index.to_numpy()),
+        "needs the `dayfirst` option",
     )
 
 
@@ -139,16 +142,17 @@ def _refuse_future(distinct: Texts, parts: pd.DataFrame) -> None:
     years, now = 2000 + parts.year[parts.year.str.len() == 2].astype(int), date.today().year
     if len(future := years[(years > now) & (years <= LAST_YEAR)]):
         cell, year = distinct[int(future.index[0])].as_py(), future.iloc[0]
-        raise Flaw(
+        raise CellFlaw(
             f"{cell!r} could be in {year - 100} or in {year}. Set last_year={now} if these dates "
             f"are past, or last_year={LAST_YEAR} if some are to come",
-            cell,
+            distinct.take(future.index.to_numpy()),
+            "needs the `last_year` option",
         )
 
 
 def _assemble(parts: pd.DataFrame, last_year: int) -> pd.Series:
     """Dates from their fields, NaT where the calendar or the clock has no such thing."""
-    named = {month[:3]: str(number) for number, month in enumerate(_MONTHS, 1)}
+    named = {month[:3]: str(number) for number, month in enumerate(MONTHS, 1)}
     parts["month"] = parts.month.str[:3].str.lower().replace(named)
     half, west = parts.pop("half").str.lower(), parts.zone.str.startswith("-")
     fields = parts.replace("", "0").astype("float64")

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from pmlcore.errors import RowError
 from pmlcore.io.cells import VOID, among, blanked
 from pmlcore.io.contents import Content
 from pmlcore.io.dates import DOTTED_DATE
@@ -36,6 +37,7 @@ from pmlcore.io.totals import FOOT, count_summaries, may_be_summary, refuse_top_
 
 Types = dict[int, pa.DataType]
 
+RAGGED = "The line has more or fewer cells than the header"
 _WIDE = 50  # With more columns, typing each one from text costs more than starting Arrow.
 _NULLS = (*VOID, "NA")
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,14})")
@@ -46,18 +48,21 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 _REPEATED = pa.dictionary(pa.int32(), pa.string())
 
 
-def from_delimited(content: Content, encoding: str | None, expected: Expected) -> Source:
+def from_delimited(
+    content: Content, encoding: str | None, expected: Expected, keeps_ragged: bool = False
+) -> Source:
     """A file of delimited text. A column of text that repeats itself may come as a categorical."""
     text, title = open_text(content, encoding, expected), content.title
     head = list(islice(text.records(), HEAD))
     layout = find_layout(head, title, text.bare_na, spaced=text.delimiter.isspace())
-    top_records = list(body_of(head, layout, title))
+    faults = dict[int, str]() if keeps_ragged else None
+    top_records = list(body_of(head, layout, title, faults))
     top = [row for _, row in top_records]
     large = len(head) == HEAD or layout.width > _WIDE
     regular = large and text.delimiter != " " and bool(top) and len(top[0]) == layout.width
 
     def body() -> Iterator[Record]:
-        return body_of(text.records(), layout, title)
+        return body_of(text.records(), layout, title, faults)
 
     def read(positions: list[int], as_text: Collection[int]) -> pd.DataFrame:
         refuse_top_total(top, body, title)
@@ -75,9 +80,15 @@ def from_delimited(content: Content, encoding: str | None, expected: Expected) -
         starts = [line for line, _ in islice(body(), max(rows) + 1)]
         return [starts[row] for row in rows]
 
+    def ragged(index: pd.Index) -> list[RowError]:
+        if not faults:
+            return []
+        rows = [row for row, (line, _) in enumerate(islice(body(), len(index))) if line in faults]
+        return [RowError(faults[min(faults)], pd.Series(RAGGED, index[rows], object))]
+
     top_frame = partial(_frame, top, list(layout.names))
     dialect = text.delimiter, text.encoding, text.rivals
-    return Source(title, layout.names, read, lines, layout.line, top_frame, *dialect)
+    return Source(title, layout.names, read, lines, layout.line, top_frame, *dialect, ragged=ragged)
 
 
 def _frame(rows: Sequence[Row], positions: list[int]) -> pd.DataFrame:

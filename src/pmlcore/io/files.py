@@ -32,6 +32,7 @@ class File:
     content: Content
     sheet: Sheet = None
     encoding: str | None = None
+    keeps_ragged: bool = False  # whether a line with too many or too few cells is still a row
 
     @property
     def name(self) -> str:
@@ -47,7 +48,7 @@ class File:
         encoding = "utf-8" if content.decoded else self.encoding
         match form:
             case "text":
-                return from_delimited(content, encoding, expected or Expected())
+                return from_delimited(content, encoding, expected or Expected(), self.keeps_ragged)
             case "workbook":
                 return from_workbook(content, self.sheet)
             case "parquet":

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pmlcore.io.cells import FEW_VALUES, Flaw, Texts, first, matches
+from pmlcore.io.cells import FEW_VALUES, CellFlaw, Texts, first, matches, refuse_cells
 
 Usual = Callable[[str, Texts], str | None]
 Numbers: TypeAlias = np.ndarray | pd.arrays.IntegerArray
@@ -96,20 +96,19 @@ def parse_numbers(texts: Texts, decimal: str | None, usual: Usual) -> tuple[Numb
             return as_array(texts.cast(pa.float64())), "."
 
     distinct = pc.unique(texts).drop_null()
-    if cell := first(distinct, pc.invert(matches(distinct, NUMBER))):
-        raise Flaw(f"{cell!r} is not a number. Correct it, or leave the cell empty", cell)
-    marked = first(distinct, pc.match_substring_regex(distinct, r"\d[.,]|[.,]\d"))
-    decimal = decimal or decimal_shown(distinct) or (marked and _settle(distinct, marked, usual))
-    mark = decimal or "."
-    if cell := first(distinct, pc.invert(matches(distinct, _NUMBER[mark]))):
-        raise Flaw(
-            f"{cell!r} is not a number if {mark!r} is the decimal mark. "
-            "Write the numbers in one way, or set the `decimal` option",
-            cell,
-        )
+    words = pc.invert(matches(distinct, NUMBER))
+    refuse_cells(distinct, words, "is not a number", "Correct it, or leave the cell empty")
+    marked = distinct.filter(pc.match_substring_regex(distinct, r"\d[.,]|[.,]\d"))
+    mark = decimal or decimal_shown(distinct) or _settle(distinct, marked, usual)
+    refuse_cells(
+        distinct,
+        pc.invert(matches(distinct, _NUMBER[mark])),
+        f"is not a number if {mark!r} is the decimal mark",
+        "Write the numbers in one way, or set the `decimal` option",
+    )
     values = _values(distinct, mark)
     _refuse_mixed_units(distinct, values)
-    return as_array(values.take(pc.index_in(texts, distinct))), mark if marked else None
+    return as_array(values.take(pc.index_in(texts, distinct))), mark if len(marked) else None
 
 
 def _plain_point(texts: Texts) -> str | None:
@@ -117,17 +116,21 @@ def _plain_point(texts: Texts) -> str | None:
     return "." if pc.any(matches(texts[:50], CLEAR_POINT)).as_py() else None
 
 
-def _settle(distinct: Texts, cell: str, usual: Usual) -> str:
+def _settle(distinct: Texts, marked: Texts, usual: Usual) -> str:
+    if not len(marked):
+        return "."
+    cell = marked[0].as_py()
     mark, other = ",." if "," in cell else ".,"
     if not matches(pa.array([cell]), _NUMBER[other])[0].as_py():
         return mark  # As many cells show one mark as the other, which the caller reports.
     if decimal := usual(mark, distinct):
         return decimal
     small, large = (_values(pa.array([cell]), choice)[0].as_py() for choice in (mark, other))
-    raise Flaw(
+    raise CellFlaw(
         f"{cell!r} could be {small:.10g} or {large:.10g}, and nothing else in the table settles "
         f"it. Set decimal={mark!r} for the first or decimal={other!r} for the second",
-        cell,
+        marked,
+        "needs the `decimal` option",
     )
 
 
@@ -146,14 +149,16 @@ def _values(texts: Texts, decimal: str) -> Texts:
 def _refuse_mixed_units(distinct: Texts, values: Texts) -> None:
     """Dollars may go without their sign, but not among euros; 0.12 among percents is unclear."""
     units = pc.struct_field(pc.extract_regex(distinct, f"(?P<unit>{_UNIT})"), "unit")
-    if (unit := first(units, pc.is_valid(units))) is None:
+    if not pc.any(pc.is_valid(units)).as_py():
         return
-    odd = pc.not_equal(units, unit)
-    if unit == "%":
-        odd = pc.coalesce(odd, pc.not_equal(values, 0))
-    if cell := first(distinct, odd):
-        example = first(distinct, pc.is_valid(units))
-        raise Flaw(f"{cell!r} and {example!r} are not in the same unit. Use one throughout", cell)
+    if pc.any(pc.equal(units, "%")).as_py():
+        units = pc.coalesce(units, pc.if_else(pc.equal(values, 0), None, "").cast(units.type))
+    kinds, counts = pc.value_counts(units.drop_null()).flatten()
+    usual = pc.equal(units, kinds[int(np.argmax(counts))])
+    if len(odd := distinct.filter(pc.invert(usual))):
+        cells = f"{odd[0].as_py()!r} and {first(distinct, usual)!r}"
+        problem = f"{cells} are not in the same unit. Use one throughout"
+        raise CellFlaw(problem, odd, "is not in the unit of the others")
 
 
 def as_array(values: Texts) -> Numbers:

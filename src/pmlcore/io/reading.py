@@ -4,20 +4,21 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from pmlcore.errors import DataError, suggestion
-from pmlcore.io.cells import Flaw, Texts, texts_of
-from pmlcore.io.columns import KINDS, match_names, typed
+from pmlcore.errors import DataError, RowError, shown, suggestion
+from pmlcore.io.cells import CellFlaw, Flaw, Texts, among, filled, texts_of
+from pmlcore.io.columns import KINDS, Values, match_names, typed
 from pmlcore.io.contents import content_of, is_file
 from pmlcore.io.conventions import Conventions
 from pmlcore.io.encodings import Expected, code_page, refuse_doubtful
-from pmlcore.io.files import File, Sheet, without_file
+from pmlcore.io.files import File, Sheet, row_error, without_file
 from pmlcore.io.folders import Folder, is_folder
 from pmlcore.io.packages import with_labels
 from pmlcore.io.sources import IN_MEMORY, Source, from_memory
@@ -85,6 +86,7 @@ def as_table(
     conventions: Mapping[str, Any] | None = None,
     labels: Collection[Iterable[object]] = (),
     factors: Iterable[str] = (),
+    faults: list[RowError] | None = None,
 ) -> pd.DataFrame:
     """The named columns of a file or of a table in memory, each of one kind.
 
@@ -93,8 +95,10 @@ def as_table(
     So do the `labels` that a fit knows, if one encoding spells them.
     `attrs["file"]` lets later errors name the lines of rows, for as long as the index is kept.
     The columns in `factors` will be used as levels, so 12a among numbers is no flaw in them.
+    With a list of `faults`, what is wrong with single rows is added to it and not raised. Their
+    cells are then left empty, and the index is made unique.
     """
-    source, file = _open(data, sheet, encoding, conventions, labels)
+    source, file = _open(data, sheet, encoding, conventions, labels, faults is not None)
     positions = _positions(source, columns)
     kinds = _kinds(source, types or {})
     style = Conventions(
@@ -111,12 +115,15 @@ def as_table(
         earlier=conventions or {},
     )
     used = list(dict.fromkeys(positions.values()))
-    if faults := [source.faults[position] for position in used if position in source.faults]:
-        raise DataError(faults[0])
+    if unfit := [source.faults[position] for position in used if position in source.faults]:
+        raise DataError(unfit[0])
     as_text = used if decimal == "," else [p for p in kinds if kinds[p] in ("factor", "yes/no")]
     raw = source.read(used, as_text)
     if len(raw) == 0 and source.lines:
         raise DataError(f"{source.title} has a header but no rows.")
+    if faults is not None:
+        raw = raw if raw.index.is_unique else raw.reset_index(drop=True)
+        faults += source.ragged(raw.index)
 
     values, levelled = {}, {positions[name] for name in factors}
     for position, column in raw.items():
@@ -125,7 +132,11 @@ def as_table(
             if source.encoding and source.rivals:
                 refuse_doubtful(source.names[position], column, source.encoding, source.rivals)
             cells = with_labels(column, codes, kind, position in levelled) if codes else column
-            values[position] = typed(cells, kind, style, position in levelled)
+            read = partial(typed, kind=kind, conventions=style, levels=position in levelled)
+            if faults is None:
+                values[position] = read(cells)
+            else:
+                values[position] = _leniently(read, cells, source, position, faults)
         except Flaw as flaw:
             message = _report(flaw, source, position, column, everything=columns is None)
             raise DataError(message) from None
@@ -167,13 +178,14 @@ def _open(
     encoding: str | None = None,
     conventions: Mapping[str, Any] | None = None,
     labels: Collection[Iterable[object]] = (),
+    keeps_ragged: bool = False,
     **_: Any,
 ) -> tuple[Source, File | None]:
     if isinstance(data, Source):
         return data, None
     if not is_file(data):
         return from_memory(data), None
-    file = File(content_of(data), sheet, encoding)
+    file = File(content_of(data), sheet, encoding, keeps_ragged)
     source = file.open(Expected((conventions or {}).get("encoding"), labels))
     return source, replace(file, encoding=source.encoding or encoding)
 
@@ -232,6 +244,28 @@ def _views(source: Source) -> Callable[[], Iterator[list[Texts]]]:
         yield whole()
 
     return views
+
+
+def _leniently(
+    read: Callable[[pd.Series], Values],
+    cells: pd.Series,
+    source: Source,
+    position: int,
+    faults: list[RowError],
+) -> Values:
+    """Read a column without its flawed cells, which are added to the `faults`."""
+    while True:
+        try:
+            return read(cells)
+        except CellFlaw as flaw:
+            texts = filled(texts_of(cells))
+            if not (flawed := np.asarray(among(texts, flaw.cells.to_pylist()))).any():
+                raise
+            name, found = source.names[position], texts.filter(flawed).to_pylist()
+            notes = [f"The value {shown(cell)} of {name} {flaw.fault}" for cell in found]
+            message = _report(flaw, source, position, cells, everything=False)
+            faults.append(row_error(message, cells.index, flawed, notes))
+            cells = cells.mask(flawed)
 
 
 def _report(flaw: Flaw, source: Source, position: int, column: pd.Series, everything: bool) -> str:

@@ -154,8 +154,14 @@ def _lacks_corner(header: list[str], body: list[list[str]], quoted: bool, spaced
     return quoted or ((worded or counted) and signs >= 2 and not named)
 
 
-def body_of(records: Iterable[Record], layout: SheetLayout, title: str) -> Iterator[Record]:
-    """The records below the header, each with a cell for every column."""
+def body_of(
+    records: Iterable[Record], layout: SheetLayout, title: str, ragged: dict[int, str] | None = None
+) -> Iterator[Record]:
+    """The records below the header, each with a cell for every column.
+
+    A record that has not is refused, unless its fault can be kept in `ragged` by its line. It is
+    then padded, or its last cell takes in those beyond.
+    """
     needed = max(layout.names) + 1
     for line, row in _above_notes(records, layout):
         if len(row) != layout.width and (len(row) < needed or not is_blank(row[layout.width :])):
@@ -165,10 +171,14 @@ def body_of(records: Iterable[Record], layout: SheetLayout, title: str) -> Itera
             )
             if len(row) < needed:
                 hint = "Give it a cell for each column, or delete the line."
-            raise DataError(
+            fault = (
                 f"{title}, line {line}: the row has {len(row)} cell{'s' * (len(row) != 1)}, "
                 f"but the header has {needed}. {hint}"
             )
+            if ragged is None:
+                raise DataError(fault)
+            ragged[line], last = fault, layout.width - 1
+            row = [*row[:last], *[""] * (last - len(row)), ",".join(map(str, row[last:]))]
         yield line, row
 
 

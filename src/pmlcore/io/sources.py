@@ -8,7 +8,7 @@ import pandas as pd
 import pandas.core.arrays.arrow.extension_types  # Teaches Arrow what a stored period is.
 import pyarrow as pa
 
-from pmlcore.errors import DataError
+from pmlcore.errors import DataError, RowError
 from pmlcore.io.contents import Content, reading
 
 IN_MEMORY = "The table"
@@ -26,7 +26,8 @@ class Source:
     have lines. `head` is the top of the table, where that is cheaper to have than the whole.
     `value_labels` names the codes of some columns, in a statistics package's file.
     `faults` says why some columns cannot be used. A text file could as well be in the `rivals` of
-    its `encoding`.
+    its `encoding`. Given the index of the rows that were read, `ragged` names those that were kept
+    though they had too many or too few cells.
     """
 
     title: str
@@ -40,6 +41,7 @@ class Source:
     rivals: Sequence[str] = ()
     value_labels: Mapping[int, Mapping[Any, str]] | None = None
     faults: Mapping[int, str] = field(default_factory=dict)
+    ragged: Callable[[pd.Index], list[RowError]] = lambda _: []
 
 
 def from_memory(data: Any, title: str = IN_MEMORY) -> Source:

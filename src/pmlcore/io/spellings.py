@@ -15,13 +15,14 @@ from pmlcore.io.cells import (
     Flaw,
     Texts,
     among,
-    first,
     is_marker,
     matches,
+    refuse_cells,
     text_of,
     texts_of,
 )
 
+_ROUNDED = r"\d[.,]\d{5}E\+\d\d"
 # Each "yes" with its "no". The words are paired since T beside N is tumour beside normal.
 _ANSWERS = [("yes", "no"), ("y", "n"), ("true", "false"), ("t", "f"), ("ja", "nein")]
 _ANSWERS += [("oui", "non"), ("sí", "no"), ("wahr", "falsch"), ("vrai", "faux"), ("sì", "no")]
@@ -74,8 +75,9 @@ def parse_labels(
     else:
         codes, spellings = pd.factorize(column.map(text_of) if column.dtype == object else column)
     labels = _composed(pa.chunked_array(texts_of(spellings.to_series())).combine_chunks())
-    if cell := first(labels[:100], matches(labels[:100], r"\d[.,]\d{5}E\+\d\d")):
-        raise Flaw(f"{cell!r} is a long ID that a spreadsheet has rounded. Export it as text", cell)
+    if pc.any(matches(labels[:100], _ROUNDED)).as_py():
+        fault = "is a long ID that a spreadsheet has rounded"
+        refuse_cells(labels, matches(labels, _ROUNDED), fault, "Export it as text")
 
     void, marker = among(labels, VOID), is_marker(labels)
     if pc.any(among(labels, ["+", "++"])).as_py():

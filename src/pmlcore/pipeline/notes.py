@@ -2,33 +2,37 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
 
 from pmlcore.errors import FitWarning, RowError, listing
+from pmlcore.io.faults import notes_of, reasons, skipping_faults
 from pmlcore.shift import Shift
 
 MOST_COLUMNS = 5
 
 
 def without_faulty_rows(
-    score: Callable[[pd.DataFrame], pd.DataFrame], rows: pd.DataFrame, is_part: bool
+    score: Callable[[pd.DataFrame], pd.DataFrame],
+    rows: pd.DataFrame,
+    is_part: bool,
+    unread: Iterable[RowError] = (),
 ) -> tuple[pd.DataFrame, pd.Series]:
     """The scores of the rows that have no fault, and each row's fault or "".
 
-    A table with a fault in every row is refused, unless it `is_part` of a larger one.
+    `unread` are the faults that reading the rows met. A table with a fault in every row is
+    refused, unless it `is_part` of a larger one.
     """
-    notes, sound = pd.Series("", rows.index, object), rows
-    while True:
-        try:
-            return score(sound), notes
-        except RowError as error:
-            notes.update(error.notes)
-            before, sound = len(sound), rows[notes == ""]
-            if len(sound) == before or not (len(sound) or is_part):
-                raise
+    faults = list(unread)
+
+    def score_some(sound: pd.DataFrame) -> pd.DataFrame:
+        if faults and not (len(sound) or is_part):
+            raise faults[-1]
+        return score(sound)
+
+    return skipping_faults(score_some, rows, faults), notes_of(faults, rows.index)
 
 
 def gaps_in(rows: pd.DataFrame) -> np.ndarray:
@@ -41,10 +45,9 @@ def gaps_in(rows: pd.DataFrame) -> np.ndarray:
 def warn_of_unscored(counts: Counter[str]) -> None:
     """`counts` has the rows with each note, and those with none under ""."""
     if unscored := counts.total() - counts[""]:
-        reasons = (f"{note} ({count:,})" for note, count in counts.most_common() if note)
         warnings.warn(
             f"{unscored:,} of {counts.total():,} rows could not be scored. The last column says "
-            f"why: {listing(reasons, most=3)}.",
+            f"why: {reasons(counts)}.",
             FitWarning,
             stacklevel=2,
         )

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.design.roles import KNOWN
+from pmlcore.errors import RowError
 from pmlcore.files import replacing
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import columns_of
@@ -76,12 +77,12 @@ def prediction_table(
     part may need it.
     """
     require_served(fit, asked)
-    rows = read_new_rows(fit, table, asked.of == "outcome", asked.groups == "own", asked.columns)
-    rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
-    found, faults = without_faulty_rows(partial(scores, fit, asked), rows, is_part)
+    needs, unread = (asked.of == "outcome", asked.groups == "own", asked.columns), list[RowError]()
+    rows = read_new_rows(fit, table, *needs, unread)
+    found, faults = without_faulty_rows(partial(scores, fit, asked), rows, is_part, unread)
     if monitor is not None:
         monitor.add(rows[faults == ""])
-    own = as_written(table.path, **fit.encoder.reading, **table.options)
+    own = as_written(table.path, keeps_ragged=True, **fit.encoder.reading, **table.options)
     if not isinstance(own.index, pd.RangeIndex):  # Row names say whose prediction each is.
         own = own.reset_index(names="")
     repeats = len(asked.time) if isinstance(asked.time, list) else 1
@@ -119,10 +120,12 @@ def read_new_rows(
     outcomes: bool = False,
     grouped: bool = True,
     numbers: Iterable[str] = (),
+    faults: list[RowError] | None = None,
 ) -> pd.DataFrame:
     """The predictors with the types that they had in the fit, so that a level 007 stays 007.
 
     An outcome may also depend on a row's trials or known sd. `numbers` are further columns.
+    A cell that cannot be read is left empty, and is added to any `faults`.
     """
     encoder = fit.encoder
     known = (x for role, x in encoder.expressions.items() if outcomes and role in KNOWN)
@@ -132,4 +135,6 @@ def read_new_rows(
         types = {name: kind for name, kind in types.items() if name in used}
     types |= {name: "number" for name in numbers if name not in types}
     options = {"case": "keep", "na": "label", **encoder.reading, **table.options}
-    return as_table(table.path, list(types), types, **options)
+    return as_table(
+        table.path, list(types), types, faults=[] if faults is None else faults, **options
+    )

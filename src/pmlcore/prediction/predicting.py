@@ -32,9 +32,11 @@ from pmlcore.prediction.predictive import OneQuantile
 from pmlcore.prediction.quantities import Quantity, Timed
 from pmlcore.prediction.rows import Given, encode, for_each_row, stacked
 from pmlcore.prediction.survival import (
+    check_follow_up,
     event_probabilities,
     median_intervals,
     timed_intervals,
+    warn_of_medians,
     warn_of_tails,
 )
 
@@ -54,6 +56,8 @@ def predict(
     quantity, groups = asked(fit, of, groups)
     ends, rows = tails(level), encode(fit, data, groups, known=of == "outcome", given=given)
     is_pooled = groups == "population" and fit.groups and is_time_to_event(fit)
+    from_curves = of == "median" and (fit.family.has_baseline or is_pooled)
+    check_follow_up(fit, rows, [of])
 
     def intervals(fit: Posterior, inputs: DesignRows) -> np.ndarray | pd.DataFrame:
         if of == "link":
@@ -62,7 +66,7 @@ def predict(
             return class_intervals(fit, inputs, ends, groups, plug_in)
         if fit.family.linear_predictors:
             return likeliest_class(fit, inputs, ends, groups, plug_in)
-        if of == "median" and (fit.family.has_baseline or is_pooled):
+        if from_curves:
             return median_intervals(fit, inputs, ends, groups, plug_in)
         if of == "outcome":
             return outcome_intervals(fit, inputs, ends, plug_in)
@@ -73,6 +77,8 @@ def predict(
         return stacked(table, pd.Index(quantity.classes, name="class"), COLUMNS)
     if fit.family.linear_predictors:
         return table
+    if from_curves:
+        warn_of_medians(table.to_numpy()[rows.complete, 0])
     if of in ("mean", "median", "outcome") and not fit.family.has_baseline:
         warn_of_tails(fit, rows.inputs, of)
     return table.set_axis(COLUMNS, axis=1)
@@ -109,6 +115,7 @@ def _at_times(
     """Several times give a row for each row and time."""
     wanted, times = asked_times(fit, of, time)
     ends, rows = tails(level), encode(fit, data, groups, given=given)
+    check_follow_up(fit, rows, wanted)
 
     def intervals(fit: Posterior, inputs: DesignRows) -> np.ndarray:
         return np.hstack([timed_intervals(fit, inputs, ends, groups, plug_in, x) for x in wanted])
@@ -142,6 +149,7 @@ def predict_proba(
         of = Timed.asked(fit.family, "survival", time)
         rows, classes = encode(fit, data, groups, given=given), fit.family.classes
         assert classes is not None
+        check_follow_up(fit, rows, [of])
         chances = for_each_row(fit, rows, partial(event_probabilities, plug_in=plug_in, of=of))
         return chances.set_axis(list(classes.labels), axis=1)
     if not (scores := fit.family.scores):
@@ -159,6 +167,7 @@ def predict_proba(
 def log_density(fit: Posterior, data: Any, plug_in: bool, given: Given = None) -> pd.Series:
     rows = encode(fit, data, "own", response=True, given=given)
     assert rows.response is not None
+    check_follow_up(fit, rows, ["outcome"])
 
     def densities(fit: Posterior, inputs: DesignRows, y: np.ndarray) -> np.ndarray:
         return PosteriorDraws.of(fit, plug_in).log_density(inputs, y)

@@ -28,7 +28,12 @@ from pmlcore.prediction.predicting import asked, asked_times
 from pmlcore.prediction.quantities import Quantity, Timed
 from pmlcore.prediction.rows import Given, apart, encode, on_all_rows, stacked
 from pmlcore.prediction.subgroups import Subgroups
-from pmlcore.prediction.survival import require_average, warn_of_tails, within_follow_up
+from pmlcore.prediction.survival import (
+    check_follow_up,
+    require_average,
+    warn_of_tails,
+    within_follow_up,
+)
 
 EFFORT = Effort(np.inf, 0.02, persists=True)
 COPIES = 3  # of the draws that are in memory as their table is made
@@ -139,6 +144,7 @@ def _of_rows(
         raise DataError("Draws for each row need the rows in memory. Give some of the table's.")
     rows = encode(fit, data, groups, known=quantities[0].of == "outcome", given=given)
     _require_room(len(rows.index) * (1 if kinds is None else len(kinds)), count)
+    check_follow_up(fit, rows, [quantity.of for quantity in quantities])
     inputs = apart(fit, rows, groups)
     parts = [_each_row(draws, inputs, quantity, groups) for quantity in quantities]
     wide = on_all_rows(pd.DataFrame(np.hstack(parts), copy=False), rows)

@@ -4,15 +4,16 @@ A Cox model has no answer there, and gives NaN. A time model goes on by its form
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmlcore.design import DesignRows
+from pmlcore.design import DesignRows, Rows
 from pmlcore.design.times import SAME_TIME
-from pmlcore.errors import DataError, ExtrapolationWarning, ModelError
+from pmlcore.errors import ExtrapolationWarning, ModelError
+from pmlcore.io.files import row_error
 from pmlcore.nonparametric import horizon
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS
@@ -64,8 +65,6 @@ def median_intervals(
 ) -> np.ndarray:
     """The estimate is the middle draw. What a Cox model's curve does not reach is NaN."""
     spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
-    if fit.family.has_baseline:
-        _follow_up(fit, rows)
 
     def draws_of(draws: PosteriorDraws, rows: DesignRows) -> np.ndarray:
         return np.sort(draws.each(rows, groups, "median"), axis=1)
@@ -79,12 +78,15 @@ def median_intervals(
         return np.column_stack([middle[:, (middle.shape[1] - 1) // 2], sd, drawn[:, places]])
 
     table = np.vstack(spread.in_pieces(rows, piece))
-    if (unreached := ~np.isfinite(table[:, 0])).any():
+    return np.where(np.isfinite(table), table, np.nan)
+
+
+def warn_of_medians(medians: np.ndarray) -> None:
+    if (unreached := np.isnan(medians)).any():
         _warn(
             f"In {_some(unreached)} the survival curve stays above a half up to the last "
             'follow-up, so the median is NaN. Ask for of="restricted_mean" with a `time`.'
         )
-    return np.where(np.isfinite(table), table, np.nan)
 
 
 def warn_of_tails(fit: Posterior, rows: DesignRows, of: str) -> None:
@@ -122,6 +124,7 @@ def require_average(fit: Posterior, of: Of, rows: DesignRows) -> None:
             'of="restricted_mean" or "survival", with a `time`.'
         )
     if isinstance(of, Timed) and fit.family.has_baseline:
+        _require_strata(fit, rows, pd.RangeIndex(len(rows)))
         if of.time > (least := _follow_up(fit, rows).min()) * (1 + SAME_TIME):
             where = " in one of the strata" * bool(fit.follow_up and fit.follow_up.strata > 1)
             raise ModelError(
@@ -134,6 +137,24 @@ def require_average(fit: Posterior, of: Of, rows: DesignRows) -> None:
         warn_of_tails(fit, fit.kept_columns(rows), str(of))
 
 
+def check_follow_up(fit: Posterior, rows: Rows, wanted: Iterable[Of]) -> None:
+    """Refuse the rows that have no baseline hazard, and warn of times past the last follow-up."""
+    for of in wanted:
+        if fit.family.has_baseline and of != "link":
+            _require_strata(fit, rows.inputs, rows.index[rows.complete])
+        if not isinstance(of, Timed):
+            continue
+        if not fit.family.has_baseline:
+            _warn_of_time(fit, of.time)
+        elif (past := of.time > (last := _follow_up(fit, rows.inputs)) * (1 + SAME_TIME)).any():
+            alike = rows.inputs.known is None
+            where = f", {last[0]:,.6g}" if alike else f" in the stratum of {_some(past)}"
+            _warn(
+                f"The time {of.time:,.6g} is past the last follow-up{where}. A cox fit knows "
+                'nothing there, so the answer is NaN. To go on by assumption, use family="weibull".'
+            )
+
+
 def within_follow_up(
     fit: Posterior,
     rows: DesignRows,
@@ -141,31 +162,28 @@ def within_follow_up(
     work: Callable[[DesignRows], np.ndarray],
     columns: int,
 ) -> np.ndarray:
+    """The `work`, with NaN where a Cox fit knows nothing."""
     if not fit.family.has_baseline:
-        _warn_of_time(fit, time)
         return work(rows)
-    last = _follow_up(fit, rows)
-    if (known := time <= last * (1 + SAME_TIME)).all():
+    if (known := time <= _follow_up(fit, rows) * (1 + SAME_TIME)).all():
         return work(rows)
-    where = f", {last[0]:,.6g}" if rows.known is None else f" in the stratum of {_some(~known)}"
-    _warn(
-        f"The time {time:,.6g} is past the last follow-up{where}. A cox fit knows nothing there, "
-        'so the answer is NaN. To go on by assumption, use family="weibull".'
-    )
     table = np.full((len(rows), columns), np.nan)
     table[known] = work(rows[known])
     return table
 
 
 def _follow_up(fit: Posterior, rows: DesignRows) -> np.ndarray:
-    """The last time in each row's stratum."""
-    last = fit.baseline.follow_up(np.zeros(len(rows), int) if rows.known is None else rows.known)
-    if (unseen := np.isnan(last)).any():
-        raise DataError(
+    """The last time in each row's stratum, or NaN."""
+    return fit.baseline.follow_up(np.zeros(len(rows), int) if rows.known is None else rows.known)
+
+
+def _require_strata(fit: Posterior, rows: DesignRows, index: pd.Index) -> None:
+    if (unseen := np.isnan(_follow_up(fit, rows))).any():
+        message = (
             f"In {_some(unseen)} the levels in strata() come in a combination that no training row "
             "had, so there is no baseline hazard for it."
         )
-    return last
+        raise row_error(message, index, unseen, "The fit has not seen this combination of strata")
 
 
 def _warn_of_time(fit: Posterior, time: float) -> None:
