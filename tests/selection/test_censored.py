@@ -259,9 +259,9 @@ def test_matched_sets_are_held_out_whole_and_paired_within(groups):
 
 def test_a_stratum_without_training_rows_gets_no_other_baseline():
     table, formula = lifetimes(200).assign(site=np.arange(200) % 4), FORMULA + " + strata(site)"
-    with pytest.raises(pml.DataError, match="4 of the 4 strata"):
+    with pytest.raises(pml.DataError, match="Each of the 4 strata"):
         validated(formula, table, groups="site")
-    with pytest.raises(pml.DataError, match="1 of the 5 strata"):
+    with pytest.warns(pml.FitWarning, match="1 of 200 held-out rows"):
         validated(formula, table.assign(site=np.append(9, table["site"][1:])), loss="concordance")
     assert validated(formula, table, groups="site", loss="concordance").within_strata
     with pytest.raises(pml.ModelError, match="slope of a stratum's own"):

@@ -10,6 +10,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 import pmlcore as pml
 from pmlcore.selection.folds import deal_in_time
+from pmlcore.selection.units import ranks_in_time
 
 
 def series(rows=120):
@@ -43,6 +44,29 @@ def test_dates_may_be_text_numbers_or_ordered_labels():
     assert validate(table.assign(day=text)).risk == risk
     for time in (text, np.arange(120) / 7, pd.Categorical(text, text, ordered=True)):
         assert validate(table, time=time).risk == risk
+
+
+@pytest.mark.parametrize(
+    ("step", "form"),
+    [("M", x) for x in ("%Y-%m", "%b %Y", "%B, %Y", "%Y %b", "%m/%Y", "%m.%Y", "%YM%m", "%b-%y")]
+    + [("Q", x) for x in ("%YQ%q", "%Y-Q%q", "Q%q %Y", "%qQ%y")],
+)
+def test_months_and_quarters_come_in_the_calendars_order(step, form):
+    written = pd.period_range("1996-07", periods=60, freq=step).strftime(form).repeat(2)
+    shuffled = pd.Series(written).sample(frac=1, random_state=0)
+    assert ranks_in_time(shuffled).tolist() == (shuffled.index // 2).tolist()
+
+
+@pytest.mark.parametrize("labels", [["Jul-12", "Jun-13"], ["2024Q1", "2024-05"], ["Jul", "Aug"]])
+def test_labels_whose_order_is_in_doubt_are_refused(labels):
+    with pytest.raises(pml.DataError, match="in which order"):
+        ranks_in_time(pd.Series(labels))
+
+
+def test_a_file_of_months_is_validated_as_their_dates_are(tmp_path):
+    table = series().assign(day=pd.date_range("1960-01-01", periods=120, freq="MS"))
+    table.assign(day=table.day.dt.strftime("%b %Y")).to_csv(tmp_path / "months.csv", index=False)
+    assert validate(tmp_path / "months.csv").risk == pytest.approx(validate(table).risk)
 
 
 def test_a_models_clusters_are_forecast_from_their_own_past():

@@ -122,15 +122,26 @@ def test_groups_with_the_rare_class_are_spread_over_the_folds():
     assert table["y"].groupby(found.fold).sum().tolist() == [5] * 4
 
 
-@pytest.mark.parametrize("term", ["g", "C(code)", "x:g", "rare", "lone"])
-def test_a_level_that_training_lacks(term):
+@pytest.mark.parametrize("term", ["g", "C(code)", "x:g", "lone"])
+def test_a_level_that_training_lacks_is_not_scored(term):
     table = simulated("gaussian", 60)
     table.loc[9, "g"] = "rare"
-    table["code"], table["rare"] = pd.factorize(table["g"])[0], table["g"] == "rare"
-    table["lone"] = np.where(table["rare"], "first", "other")
-    found = validate(f"y ~ x + {term}", table)
-    assert np.isfinite(found.pointwise).sum() == 60
-    assert list(found.unseen) == ([] if term == "rare" else [9])
+    table["code"], table["lone"] = pd.factorize(table["g"])[0], np.where(table.index == 9, "a", "b")
+    with pytest.warns(pml.FitWarning, match="1 of 60 held-out rows could not be scored.*not seen"):
+        found = validate(f"y ~ x + {term}", table.set_axis(table.index + 100))
+    assert list(found.unseen) == [109] and found.risk == pytest.approx(found.pointwise.mean())
+    folds = validate("y ~ x", table).fold
+    assert found.fold.tolist() == folds.drop(9).tolist()
+    held = table[folds == folds[9]].drop(9)
+    fit = pml.fit(f"y ~ x + {term}", table[folds != folds[9]], method="mle", draws=10)
+    np.testing.assert_allclose(found.predictions[held.index + 100], fit.predict(held)["estimate"])
+
+
+def test_a_factor_that_is_held_out_whole_can_score_nothing():
+    table = simulated("gaussian", 60).assign(site=np.arange(60) % 6)
+    with pytest.raises(pml.DataError, match=r"60 of 60 held-out rows.*\(1 \| g\)"):
+        validate("y ~ x + C(site)", table, groups="site")
+    assert validate("y ~ x + (1 | site)", table, groups="site").unseen.empty
 
 
 @pytest.mark.parametrize("model", ["y ~ x", ("y ~ x", LogisticRegression())])

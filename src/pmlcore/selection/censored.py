@@ -148,7 +148,7 @@ class Lifetimes:
 
     def judge(self, found: dict[str, Any], dealt: Deal, loss: Loss | None) -> dict[str, Any]:
         """From all folds' forecasts: what `judging.judge` gives, and the `scores` of each row."""
-        times, index = rows_of(self.times, dealt.row), found["unseen"].index
+        times, index = rows_of(self.times, dealt.row), next(iter(found.values())).index
         scores = {} if self.within_strata else {"log": found["log"].to_numpy()}
         if self.horizon is not None:
             at_horizon, weighted = self._judge_chances(found, times, dealt, loss, self.horizon)

@@ -1,6 +1,6 @@
 """Dealing rows into folds, by the seed, the response, the groups and the times alone."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,11 @@ class Deal(NamedTuple):
         own, counts = self.fold == fold, self.frequency * (self.known <= fold) * 1.0
         counts[self.row[own]] -= self.repeats[own]
         return counts.clip(0)
+
+    def only(self, places: np.ndarray) -> Self:
+        """Some of what is held out, with the folds that remain numbered from 0."""
+        fold = np.unique(self.fold[places], return_inverse=True)[1]
+        return self._replace(row=self.row[places], fold=fold, repeats=self.repeats[places])
 
 
 def deal(

@@ -1,7 +1,7 @@
 """One fold's predictions, and what they cost."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,35 +10,50 @@ import pandas as pd
 
 from pmlcore.classifiers import MultiLabel
 from pmlcore.design import Classes
-from pmlcore.errors import ExtrapolationWarning, ModelError, NewGroupWarning
+from pmlcore.errors import ExtrapolationWarning, ModelError, NewGroupWarning, RowError
+from pmlcore.formula.expressions import columns_of
+from pmlcore.io.faults import notes_of, skipping_faults
 from pmlcore.losses import Loss
 from pmlcore.selection.censored import Lifetimes
 from pmlcore.selection.recipe import Recipe
 
 
 def judge(
-    recipe: Recipe, fitted: Any, loss: Loss, rows: np.ndarray, counts: np.ndarray
+    recipe: Recipe, fitted: Any, loss: Loss, counts: np.ndarray, rows: np.ndarray
 ) -> dict[str, Any]:
-    """The `predictions`, `loss`, `unseen` and any `probabilities` of rows, in their order.
+    """The `predictions`, `loss` and any `probabilities` of rows, in their order.
 
     `fitted` was trained on `counts` observations of each of the design's rows.
     """
-    observed, unseen = recipe.held_out(rows, counts)
     with _unwarned():
-        found = _predict_and_score(recipe, fitted, loss, rows, observed, counts.sum())
-    return found | {
-        "loss": pd.Series(np.asarray(found["loss"]), name="loss"),
-        "unseen": pd.Series(unseen),
-    }
+        found = _predict_and_score(recipe, fitted, loss, rows, recipe.held_out(rows), counts.sum())
+    return found | {"loss": pd.Series(np.asarray(found["loss"]), name="loss")}
 
 
 def forecast(
-    recipe: Recipe, fitted: Any, lifetimes: Lifetimes, rows: np.ndarray, counts: np.ndarray
+    recipe: Recipe, fitted: Any, lifetimes: Lifetimes, counts: np.ndarray, rows: np.ndarray
 ) -> dict[str, Any]:
     """As `judge` for times to an event, whose scores must wait for all folds."""
-    observed, unseen = recipe.held_out(rows, counts)
+    observed = recipe.held_out(rows)
+    if lifetimes.within_strata:  # No baseline is used, so any stratum that the fit knows will do.
+        known = recipe.held_out(np.full(len(rows), counts.argmax()))
+        for name in columns_of(*fitted.encoder.parsed.strata):
+            observed[name] = known[name].array
     with _unwarned():
-        return lifetimes.forecast(fitted, observed, rows) | {"unseen": pd.Series(unseen)}
+        return lifetimes.forecast(fitted, observed, rows)
+
+
+def scorable(
+    work: Callable[[np.ndarray], dict[str, Any]], rows: np.ndarray
+) -> tuple[dict[str, Any], np.ndarray]:
+    """The tables that `work` makes of the rows that can be scored, and each row's fault if any."""
+
+    def tables(sound: pd.DataFrame) -> dict[str, Any]:
+        return work(sound.index.to_numpy()) if len(sound) else {}
+
+    index, faults = pd.Index(rows), list[RowError]()
+    found = skipping_faults(tables, pd.DataFrame(index=index), faults)
+    return found, notes_of(faults, index).to_numpy()
 
 
 @contextmanager

@@ -13,14 +13,13 @@ import pandas as pd
 from pmlcore import fitting
 from pmlcore.classifiers import MultiLabel, fit_baseline
 from pmlcore.design import Design, build_design, design_from_arrays
-from pmlcore.design.evaluation import evaluate
 from pmlcore.design.roles import ARRAY_COLUMNS, SURVEY
-from pmlcore.design.selection import Selection
 from pmlcore.errors import ModelError, PmlError, suggestion
 from pmlcore.families import FAMILIES, Family
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import columns_of
 from pmlcore.formula.parsing import parse_formula
+from pmlcore.io import without_file
 
 BY_FOLD = ("frequency", *SURVEY)  # the roles that a fold is given as arrays
 
@@ -53,20 +52,10 @@ class Recipe:
             return design.X[rows], design.response.iloc[rows]
         return design.X[rows]
 
-    def held_out(self, rows: np.ndarray, counts: np.ndarray) -> tuple[Any, np.ndarray]:
-        """The rows to predict after training on `counts`, and which have a level unseen there.
-
-        Such a level is replaced by the commonest one, which favours no model and leaks nothing.
-        """
-        data, unseen = self.data(rows), np.zeros(len(rows), dtype=bool)
-        for columns, codes in self._factors:
-            seen = np.bincount(codes, counts)
-            if (new := seen[codes[rows]] == 0).any():
-                donor = np.argmax((codes == seen.argmax()) & (counts > 0))
-                for name in columns:
-                    data[name] = self._table[name].array.take(np.where(new, donor, rows))
-                unseen |= new
-        return data, unseen
+    def held_out(self, rows: np.ndarray) -> Any:
+        """The rows to predict. A table's are labelled by their positions."""
+        data = self.data(rows)
+        return without_file(data).set_axis(rows) if self.design.encoder.parsed else data
 
     @cached_property
     def _table(self) -> pd.DataFrame:
@@ -81,19 +70,6 @@ class Recipe:
                 parse_formula(encoder.parsed.text, header, response=None, roles=others)
                 table = table[header]
         return table
-
-    @cached_property
-    def _factors(self) -> list[tuple[list[str], np.ndarray]]:
-        """The columns that each factor reads, and its level in each row."""
-        encoder = self.design.encoder
-        if encoder.parsed is None or encoder.layout is None:
-            return []
-        rows, learned = Selection.of(self.design.table), encoder.layout.learned
-        return [
-            (columns_of(variable), pd.factorize(evaluate(variable, rows, learned))[0])
-            for variable in encoder.parsed.variables
-            if variable.name in encoder.levels
-        ]
 
 
 def recipe_for(model: Any, data: Any, options: dict[str, Any]) -> Recipe:

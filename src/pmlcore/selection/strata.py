@@ -31,15 +31,12 @@ def joined(strata: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
 
 
 def require_trained(strata: np.ndarray, dealt: Deal) -> None:
-    """Each held-out row needs training rows in its stratum."""
-    lacking: set[int] = set()
+    """A held-out row can be scored only if its stratum has training rows."""
     for fold in np.unique(dealt.fold):
-        held, trained = strata[dealt.row[dealt.fold == fold]], strata[dealt.training(fold) > 0]
-        lacking.update(np.setdiff1d(held, trained))
-    if lacking:
-        raise DataError(
-            f"For {len(lacking):,} of the {strata.max() + 1:,} strata some fold leaves no "
-            "training rows for their baseline hazard. Merge small strata, or use a group term such "
-            'as (1 | g). If `groups` hold out every stratum whole, loss="concordance" pairs rows '
-            "within strata and needs no baseline."
-        )
+        if np.isin(strata[dealt.row[dealt.fold == fold]], strata[dealt.training(fold) > 0]).any():
+            return
+    raise DataError(
+        f"Each of the {strata.max() + 1:,} strata is held out whole, which leaves no training rows "
+        'for its baseline hazard. Use a group term such as (1 | g), or loss="concordance", which '
+        "pairs rows within strata and needs no baseline."
+    )

@@ -8,6 +8,7 @@ import pandas as pd
 from pmlcore.design import Design
 from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.io import as_table, kind_of, name_rows
+from pmlcore.io.periods import periods
 
 
 def group_codes(groups: Any, data: Any, design: Design) -> np.ndarray:
@@ -26,15 +27,32 @@ def time_ranks(time: Any, data: Any, design: Design) -> np.ndarray:
             "`time` names the column that puts the rows in order. For the time by which an event "
             "is forecast, give `horizon`."
         )
-    given = _in_used_rows("time", time, data, design)
+    return ranks_in_time(_in_used_rows("time", time, data, design))
+
+
+def ranks_in_time(given: pd.Series) -> np.ndarray:
+    """Number dates, numbers, periods or ordered labels from the earliest. A gap has -1."""
     times = as_table(given.to_frame("time"), ["time"])["time"]
-    is_ordered = isinstance(times.dtype, pd.CategoricalDtype) and times.cat.ordered
-    if kind_of(times) not in ("number", "date") and not is_ordered:
+    codes, distinct = pd.factorize(times, sort=True)
+    if isinstance(times.dtype, pd.CategoricalDtype) and times.cat.ordered:
+        return codes
+    if kind_of(times) == "number" and _are_dotted_months(distinct.to_numpy(float)):
+        distinct = distinct.map("{:.4f}".format)
+    elif kind_of(times) in ("number", "date"):
+        return codes
+    if (found := periods(distinct)) is None:
         raise DataError(
-            f"`time` needs dates, numbers or an ordered categorical. Nothing says in which order "
-            f"{listing(map(repr, times.unique()), most=3)} come."
+            "`time` needs dates, months such as 2024-07, quarters such as 2024Q3, numbers or an "
+            "ordered categorical. Nothing says in which order "
+            f"{listing(map(repr, times.dropna().unique()), most=3)} come."
         )
-    return pd.factorize(times, sort=True)[0]
+    return np.append(pd.factorize(pd.Series(found), sort=True)[0], -1)[codes]
+
+
+def _are_dotted_months(x: np.ndarray) -> bool:
+    """A file's 07.1970 is read as the number 7.197."""
+    years = x % 1 * 10_000
+    return bool(np.all((x > 1) & (x < 13) & (abs(years - 2000) <= 100)))
 
 
 def _in_used_rows(option: str, values: Any, data: Any, design: Design) -> pd.Series:

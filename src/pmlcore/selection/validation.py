@@ -1,21 +1,25 @@
 """K-fold cross-validation: fit without each fold in turn, and judge the predictions for it."""
 
 import math
+import warnings
+from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pmlcore.design import Response
-from pmlcore.errors import ModelError, PmlError
+from pmlcore.errors import DataError, FitWarning, ModelError, PmlError
 from pmlcore.fitting import chosen_seed
 from pmlcore.inference.result import require_whole
 from pmlcore.io import without_file
+from pmlcore.io.faults import reasons
 from pmlcore.selection.censored import CONCORDANCE, Lifetimes, resolve_loss
-from pmlcore.selection.folds import deal, deal_in_time, strata_of
-from pmlcore.selection.judging import forecast, judge
-from pmlcore.selection.recipe import recipe_for
+from pmlcore.selection.folds import Deal, deal, deal_in_time, strata_of
+from pmlcore.selection.judging import forecast, judge, scorable
+from pmlcore.selection.recipe import Recipe, recipe_for
 from pmlcore.selection.strata import joined
 from pmlcore.selection.units import group_codes, time_ranks
 
@@ -24,8 +28,9 @@ from pmlcore.selection.units import group_codes, time_ranks
 class CrossValidation:
     """The mean held-out loss, and its standard error over independent rows, groups or periods.
 
-    The tables are on the data's index, less the rows that have a missing value or only trained.
-    A row whose repeats fell into several folds appears once for each, with how many in `frequency`.
+    The tables are on the data's index, less the rows that have a missing value, only trained, or
+    are `unseen`. A row whose repeats fell into several folds appears once for each, with how many
+    in `frequency`.
 
     Attributes:
         predictions: what the loss judged. It is the best action; for "log" and "brier" the event's
@@ -35,7 +40,7 @@ class CrossValidation:
         probabilities: a column for each class, or None if the model gives none. Several labels have
             one each, for its event, and `outcomes` is 1 where that happened.
         response: as the formula transforms it, or None if the model has none.
-        unseen: the rows with a level that their training rows lacked, predicted as the commonest.
+        unseen: the rows that could not be scored, as for a level that their training rows lacked.
         groups: a number for each row's group, subject or period, if those were held out whole.
         loss: the name of the loss.
         weights: the rows' sampling weights with a mean of 1, by which `risk` averages, or None.
@@ -136,35 +141,22 @@ def cross_validate(
         strata = strata_of(design.response, len(frequency))
     if time is None:
         dealt = deal(folds, strata, frequency.astype(int), clusters, rng)
-        members = None if clusters is None else clusters[dealt.row]
-    else:  # A period's rows share whatever the model failed to foresee.
+    else:
         dealt = deal_in_time(folds, time_ranks(time, data, design), frequency.astype(int), clusters)
-        members = dealt.fold
     if lifetimes:
         lifetimes.require_baselines(dealt)
 
-    parts = []
-    for fold in np.unique(dealt.fold):
-        places, counts = np.flatnonzero(dealt.fold == fold), dealt.training(fold)
-        try:
-            fitted = recipe.fit(counts, int(rng.integers(2**48)))
-        except PmlError as error:
-            which = f"fold {fold + 1} of {folds}"
-            before = f"the {counts.sum():,.0f} rows before {which} (fewer `folds` leave more)"
-            error.args = (f"Fitting {f'without {which}' if time is None else before}: {error}",)
-            raise
-        if lifetimes:
-            judged = forecast(recipe, fitted, lifetimes, dealt.row[places], counts)
-        else:
-            assert loss is not None
-            judged = judge(recipe, fitted, loss, dealt.row[places], counts)
-        parts.append({name: table.set_axis(places) for name, table in judged.items()})
-
-    index = (design.table if design.response is None else design.response).index[dealt.row]
-    found = {
-        name: pd.concat([part[name] for part in parts]).sort_index().set_axis(index)
-        for name in parts[0]
-    }
+    work, by = (forecast, lifetimes) if lifetimes else (judge, loss)
+    found = _predict_folds(recipe, dealt, work, by, rng, in_time=time is not None)
+    labels = (design.table if design.response is None else design.response).index
+    places = next(iter(found.values())).index.to_numpy()
+    unseen = labels[np.delete(dealt.row, places)]
+    dealt = dealt.only(places)
+    index = labels[dealt.row]
+    found = {name: table.set_axis(index) for name, table in found.items()}
+    members = None if clusters is None else np.unique(clusters[dealt.row], return_inverse=True)[1]
+    if time is not None:  # A period's rows share whatever the model failed to foresee.
+        members = dealt.fold
     weights = None if survey is None or survey.weights is None else survey.weights[dealt.row]
     shares = dealt.repeats if weights is None else dealt.repeats * weights
     found = lifetimes.judge(found, dealt._replace(repeats=shares), loss) if lifetimes else found
@@ -177,7 +169,7 @@ def cross_validate(
         frequency=pd.Series(dealt.repeats, index, name="frequency"),
         probabilities=found.get("probabilities"),
         response=None if design.response is None else without_file(design.response.iloc[dealt.row]),
-        unseen=index[found["unseen"].to_numpy()],
+        unseen=unseen,
         seed=seed,
         groups=members,
         loss=loss.name if loss else CONCORDANCE,
@@ -189,6 +181,35 @@ def cross_validate(
         within_strata=bool(lifetimes and lifetimes.within_strata),
         weights=None if weights is None else pd.Series(weights, index, name="weight"),
     )
+
+
+def _predict_folds(
+    recipe: Recipe, dealt: Deal, work: Any, by: Any, rng: np.random.Generator, in_time: bool
+) -> dict[str, Any]:
+    """The tables that `work` makes `by` a loss or lifetimes, on their rows' places in the deal."""
+    parts, notes, folds = [], Counter[str](), np.unique(dealt.fold)
+    for fold in folds:
+        places, counts = np.flatnonzero(dealt.fold == fold), dealt.training(fold)
+        try:
+            fitted = recipe.fit(counts, int(rng.integers(2**48)))
+        except PmlError as error:
+            which = f"fold {fold + 1} of {len(folds)}"
+            before = f"the {counts.sum():,.0f} rows before {which} (fewer `folds` leave more)"
+            error.args = (f"Fitting {before if in_time else f'without {which}'}: {error}",)
+            raise
+        judged, faults = scorable(partial(work, recipe, fitted, by, counts), dealt.row[places])
+        notes.update(faults)
+        if judged:
+            parts.append({name: x.set_axis(places[faults == ""]) for name, x in judged.items()})
+    if unscored := notes.total() - notes[""]:
+        message = (
+            f"{unscored:,} of {notes.total():,} held-out rows could not be scored, so no risk "
+            f"counts them: {reasons(notes)}. A group term such as (1 | g) can score a new level."
+        )
+        if len(parts) < 2:
+            raise DataError(message)
+        warnings.warn(message, FitWarning, stacklevel=3)
+    return {name: pd.concat([part[name] for part in parts]).sort_index() for name in parts[0]}
 
 
 def _means(scores: pd.DataFrame, counts: np.ndarray, groups: np.ndarray | None) -> pd.DataFrame:
