@@ -2,6 +2,7 @@
 
 import html
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -18,10 +19,12 @@ OUTPUTS = {
     "fit": ["fit.nc", "summary.csv"],
     "baseline": [],
     "folds": ["folds.csv"],
+    "test": ["test.csv"],
     "predict": ["predictions.csv"],
     "memberships": ["memberships.csv"],
     "report": ["report.html"],
 }
+RECORDS = {"folds": plan.HELD_OUT, "test": plan.TESTED}
 COSTS = "costs: {no: {lend: 0, refuse: 1}, YES: {lend: 3, refuse: 0}}"
 PRICES = pd.DataFrame({"lend": [0, 3], "refuse": [1, 0]}, ["no", "yes"])
 
@@ -37,11 +40,12 @@ def run(folder, table, *settings, new=None):
     (table.head(40) if new is None else new).to_csv(folder / "new.csv", index=False)
     lines = "".join(f"    {line}\n" for line in ["data: t.csv", *settings])
     (folder / "c.yaml").write_text(f"analyses:\n  a:\n{lines}")
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The new rows look unlike")  # The report says so.
         patch.setattr(page, "as_svg", lambda panel, prefix: "")
         for job in plan.Plan(read_config(folder / "c.yaml"), folder).jobs.values():
             paths = [folder / job.name / name for name in OUTPUTS.get(job.step, [])]
-            kept = [job.receipt.with_name(steps.HELD_OUT)] * (job.step == "folds")
+            kept = [job.receipt.with_name(RECORDS[job.step])] if job.step in RECORDS else []
             if job.step in OUTPUTS:
                 steps.STEPS[job.step](job, 1, *paths, *kept)
     body = (folder / "a/report.html").read_text(encoding="utf-8").partition("<body>")[2]

@@ -10,6 +10,7 @@ from scipy import stats
 from support import simulated
 
 import pmlcore as pml
+from pmlcore.pipeline.calibration import Calibration
 from pmlcore.pipeline.config import read_config
 from pmlcore.pipeline.decisions import Decisions
 from pmlcore.pipeline.sections import decision, ranking
@@ -64,8 +65,8 @@ def test_the_cost_and_the_curves_agree_with_scikit_learn(lending):
     np.testing.assert_array_equal(decisions.confusion(), confusion_matrix(y, p > 0.25))
     assert held.roc(1)[1] == pytest.approx(roc_auc_score(y, p))
     observed, predicted = calibration_curve(y, p, n_bins=10, strategy="quantile")
-    np.testing.assert_allclose(held.calibration(1)["estimate"], observed)
-    np.testing.assert_allclose(held.calibration(1).index, predicted, atol=1e-5)
+    np.testing.assert_allclose(Calibration.of_class(held, 1).table["estimate"], observed)
+    np.testing.assert_allclose(Calibration.of_class(held, 1).table.index, predicted, atol=1e-5)
     assert f"AUC {roc_auc_score(y, p):.2f} Of two held-out cases" in lending[1]
     assert not re.search("was fitted to|flatter", lending[1])
     lost = log_loss(y, np.full(len(y), y.mean())) - log_loss(y, p)

@@ -159,8 +159,8 @@ def test_a_forecast_that_runs_off_once_and_always_loses_is_worse(periods, is_cle
     assert Standings(rivals).is_behind("wild", "steady") == is_clear
 
 
-def test_a_forecasts_r2_is_said_to_be_against_hindsight(tmp_path):
+def test_a_forecasts_r2_is_against_the_mean_of_earlier_rows(tmp_path):
     day = np.arange(120)
     table = pd.DataFrame({"day": day, "y": np.minimum(day, 40) + np.sin(day)})
     text = run(tmp_path, table, "folds: {count: 2, time: day}", *models(flat="y ~ 1, method: mle"))
-    assert "than those rows' own average, which no forecast could know" in text
+    assert "R² 0.00 In held-out rows the model comes no closer to y than the average of the" in text

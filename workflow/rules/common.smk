@@ -96,7 +96,7 @@ def fits_and_folds(wildcards):
     return [
         path
         for step, analysis, model in PLAN.jobs
-        if analysis == wildcards.analysis and step in ("fit", "baseline", "folds")
+        if analysis == wildcards.analysis and step in ("fit", "baseline", "folds", "test")
         for path in outputs_of(step, analysis, model)
     ]
 

@@ -95,6 +95,31 @@ rule folds:
         "../scripts/step.py"
 
 
+rule test:
+    input:
+        checked_table("test"),
+        fitted_model("test"),
+    output:
+        risks=update(MODEL / "test.csv"),
+        held_out=update(MODEL_NOTES / "tested.npz"),
+        receipt=MODEL_NOTES / ".test.done",
+    log:
+        MODEL_NOTES / "test.log",
+    params:
+        job=job("test"),
+        digest=job("test", "digest"),
+    threads: job("test", "threads")
+    resources:
+        mem_mb=job("test", "mem_mb"),
+        runtime=job("test", "minutes"),
+    conda:
+        ENVIRONMENT
+    message:
+        "{wildcards.analysis}/{wildcards.model}: judging on the test rows"
+    script:
+        "../scripts/step.py"
+
+
 rule memberships:
     input:
         checked_table("memberships"),

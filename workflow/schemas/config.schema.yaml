@@ -107,7 +107,7 @@ properties:
           additionalProperties:
             type: object
             minProperties: 1
-            additionalProperties: {type: number}
+            additionalProperties: {type: [number, string], description: 'such as 5 or "0.6 * amount"'}
 
         predict:
           type: [string, object]
@@ -115,9 +115,13 @@ properties:
           required: [data]
           additionalProperties: false
           properties:
-            data: *data
-            sheet: *sheet
-            encoding: *encoding
-            decimal: *decimal
-            dayfirst: *dayfirst
-            last_year: *last_year
+            <<: &file {data: *data, sheet: *sheet, encoding: *encoding, decimal: *decimal, dayfirst: *dayfirst, last_year: *last_year}
+            of: {type: string, minLength: 1, description: "mean, outcome, median, link or a parameter"}
+
+        test:
+          description: a table of later rows with their responses
+          type: [string, object]
+          minLength: 1
+          required: [data]
+          additionalProperties: false
+          properties: *file

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
+from pmlcore.cli.evaluate import evaluate
 from pmlcore.cli.fit import fit
 from pmlcore.cli.init import init
 from pmlcore.cli.predict import predict
@@ -36,9 +37,10 @@ def pmlcore(
     """Probabilistic machine learning for tables.
 
     \b
-    One model, then predictions from it:
+    One model, predictions from it, and later how they turned out:
       pmlcore fit loans.csv "default ~ log(income) + age" --out loans
       pmlcore predict loans/fit.nc applicants.csv --out predictions.csv
+      pmlcore evaluate loans/fit.nc repaid.csv
 
     \b
     Several models, refitted only when something changes:
@@ -47,5 +49,5 @@ def pmlcore(
     """
 
 
-for command in (fit, predict, init, run):
+for command in (fit, predict, evaluate, init, run):
     app.command()(command)

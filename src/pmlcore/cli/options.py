@@ -24,6 +24,7 @@ def text(metavar: str, help: str, *names: str) -> Any:
     return Option(*names, metavar=metavar, help=help, show_default=False)
 
 
+FitPath = Annotated[Path, Argument(metavar="FIT", help="A fit.nc, or the folder that holds it.")]
 TablePath = Annotated[
     Path,
     Argument(metavar="TABLE", help="A file, a folder of Parquet files, or - for standard input."),

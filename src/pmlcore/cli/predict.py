@@ -4,12 +4,13 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from pmlcore.cli.options import (
     Dayfirst,
     Decimal,
     Encoding,
+    FitPath,
     LastYear,
     Level,
     Sheet,
@@ -25,7 +26,7 @@ from pmlcore.cli.terminal import show, tell_model
 
 
 def predict(
-    saved: Annotated[Path, Argument(metavar="FIT", help="A fit.nc, or the folder that holds it.")],
+    saved: FitPath,
     table: TablePath,
     out: Annotated[Path | None, text("FILE", "Write the CSV here. Default: print it.")] = None,
     of: Annotated[

@@ -4,9 +4,11 @@ from typing import Any
 
 import pandas as pd
 
+from pmlcore.design.roles import by_label
 from pmlcore.errors import ModelError, suggestion
-from pmlcore.losses.actions import Costs, Hamming, ZeroOne
+from pmlcore.losses.actions import Hamming, ZeroOne
 from pmlcore.losses.contract import Convex, Loss, Predictive
+from pmlcore.losses.costs import Costs
 from pmlcore.losses.margins import Hinge, Logistic
 from pmlcore.losses.probabilities import Brier, Log
 from pmlcore.losses.regression import Absolute, Pinball, Squared
@@ -34,7 +36,7 @@ def resolve(loss: str | Loss | pd.DataFrame) -> Loss:
     if isinstance(loss, Loss):
         return loss
     if isinstance(loss, pd.DataFrame):
-        return Costs(loss)
+        return Costs.of(loss)
     if not isinstance(loss, str):
         raise ModelError(
             "A loss is a name, losses.Pinball(q), or a DataFrame of costs with a row for each "
@@ -55,6 +57,7 @@ def empirical_risk(
     *,
     weights: Any = None,
     event: Any = None,
+    data: Any = None,
 ) -> float:
     """Return the mean loss of the predictions: sum(weights * loss) / sum(weights).
 
@@ -63,6 +66,11 @@ def empirical_risk(
     columns are actions. pandas arguments are matched by index and by column name.
 
     `event` is the label that one column of probabilities or scores speaks for. By default it is
-    "yes" or True, else the larger number or the last level.
+    "yes" or True, else the larger number or the last level. `data` is the rows' table, for costs
+    such as "0.6 * amount".
     """
-    return resolve(loss).risk(y, prediction, weights=weights, event=event)
+    loss = resolve(loss)
+    if data is not None:
+        index = y.index if isinstance(y, pd.Series | pd.DataFrame) else None
+        loss = loss.at(by_label(data, index, "data"), needed=True)
+    return loss.risk(y, prediction, weights=weights, event=event)

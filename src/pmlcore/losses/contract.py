@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -64,6 +64,27 @@ class Loss(ABC):
     name: str
     scores: ClassVar[Prediction]
 
+    @property
+    def columns(self) -> list[str]:
+        """Those of a row that the loss depends on. Only a table of costs can have any."""
+        return []
+
+    @property
+    def defined(self) -> Any:
+        """Whether it has a value, for each row that it is `at` or else for all."""
+        return True
+
+    def at(self, data: Any, needed: Any = False, **reading: Any) -> Self:
+        """The loss for the rows of a table, in their order.
+
+        It must be defined in those that are `needed`. `reading` has options of `as_table`.
+        """
+        return self
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The loss for some of the rows that it is `at`."""
+        return self
+
     def risk(self, y: Any, prediction: Any, *, weights: Any = None, event: Any = None) -> float:
         """Return the mean loss, weighted if there are weights."""
         return self._mean(Sample.of(y, prediction, weights, event))
@@ -79,15 +100,15 @@ class Loss(ABC):
         """Return the Bayes `action` and its `expected_loss`, for each row.
 
         `belief` has a column of probabilities for each class, and its index is kept; or it is the
-        distribution of a number. A row with missing probabilities gets no action.
+        distribution of a number. A row with missing probabilities or costs gets no action.
         """
         if not isinstance(belief, pd.DataFrame):
             action, expected = self._decide_number(belief)
             return pd.DataFrame({"action": action, "expected_loss": expected})
-        known = belief.notna().all(axis=1).to_numpy()
+        known = belief.notna().all(axis=1).to_numpy() & self.defined
         p = Argument("belief", belief[known], strict=True).distributions().astype(float)
         p /= p.sum(axis=1, keepdims=True)
-        action, expected = self._decide_class(belief.columns, p, event)
+        action, expected = self.take(known)._decide_class(belief.columns, p, event)
         decisions = pd.DataFrame({"action": action, "expected_loss": expected}, known.nonzero()[0])
         if not known.all() and decisions["action"].dtype.kind in "biu":
             decisions["action"] = decisions["action"].convert_dtypes()  # so that 1 stays 1, not 1.0

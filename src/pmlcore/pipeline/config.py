@@ -9,10 +9,9 @@ from typing import Any
 import pandas as pd
 
 from pmlcore.errors import PmlError
-from pmlcore.io.files import table_name
 from pmlcore.pipeline.costs import check_costs, cost_table
 from pmlcore.pipeline.document import Document
-from pmlcore.pipeline.held_out import Folds
+from pmlcore.pipeline.folds import Folds
 from pmlcore.pipeline.kinds import check_settings, model_kind
 from pmlcore.pipeline.schema import schema, validate
 from pmlcore.pipeline.simulation import Simulation
@@ -31,9 +30,11 @@ class Analysis:
     models: dict[str, dict[str, Any]]
     predict: Table | None
     folds: Folds | None
-    costs: dict[str, dict[str, float]] | None
+    costs: dict[str, dict[str, float | str]] | None
     time: float | None = None
     focus: str | None = None
+    test: Table | None = None
+    predict_of: str = "mean"
 
     @property
     def cost_table(self) -> pd.DataFrame | None:
@@ -42,9 +43,7 @@ class Analysis:
     @property
     def source_name(self) -> str:
         """The name of the data's file, as a report gives it."""
-        if isinstance(self.source, Simulation):
-            return "simulated.csv"
-        return table_name(self.source.path, self.source.options.get("sheet"))
+        return "simulated.csv" if isinstance(self.source, Simulation) else self.source.name
 
     def seed(self, *job: str) -> int:
         """A seed for a job of this analysis, which no other job's presence or order changes."""
@@ -102,6 +101,8 @@ def _analysis(name: str, document: Document) -> Analysis:
         costs=given.get("costs"),
         time=given.get("time"),
         focus=given.get("focus"),
+        test=_table(given["test"], folder) if "test" in given else None,
+        predict_of=predict.get("of", "mean") if isinstance(predict, dict) else "mean",
     )
 
 
@@ -113,10 +114,10 @@ def _check_models(name: str, document: Document) -> None:
             check_settings(settings)
         except PmlError as error:
             raise document.fault(place, str(error)) from None
-        if kind == "mixture" and given.keys() & {"folds", "costs"}:
+        if kind == "mixture" and given.keys() & {"folds", "costs", "test"}:
             advice = "Give it an analysis of its own."
             raise document.fault(
-                place, f"A mixture has no response for `folds` or `costs`. {advice}"
+                place, f"A mixture has no response for `folds`, `costs` or `test`. {advice}"
             )
         if kind != "mixture" and "time" in given and "Surv" not in settings["formula"]:
             advice = "Give it an analysis of its own, or leave `time` out."

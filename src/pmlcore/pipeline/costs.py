@@ -10,7 +10,7 @@ from pmlcore.errors import DataError, PmlError
 from pmlcore.pipeline.document import Document
 from pmlcore.pipeline.schema import schema, validate
 
-Costs = Mapping[str, Mapping[str, float]]
+Costs = Mapping[str, Mapping[str, float | str]]
 
 
 def cost_table(costs: Costs) -> pd.DataFrame:

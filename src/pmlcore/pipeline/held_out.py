@@ -1,4 +1,4 @@
-"""What cross-validation found for one model, kept so that new costs need no new fits."""
+"""How one model did on rows that it had not seen, kept so that new costs need no new fits."""
 
 import json
 from dataclasses import dataclass, replace
@@ -9,20 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pmlcore import losses
-from pmlcore.classifiers import Discriminant, MultiLabel
-from pmlcore.criticism.replicates import LEAST_IN_GROUP, wilson
-from pmlcore.design import Classes
-from pmlcore.families import Tobit
 from pmlcore.files import replacing
-from pmlcore.fitted import Fit
-from pmlcore.formula.owners import split_formulas
-from pmlcore.information import entropy
-from pmlcore.io.labels import Label, in_words, plain
-from pmlcore.losses import Loss, Pinball
-from pmlcore.pipeline.kinds import loss_of_folds, response_of
-from pmlcore.posterior.training import has_exact_zeros, is_count, is_time_to_event
-from pmlcore.selection import CrossValidation, cross_validate
+from pmlcore.io.labels import Label, in_words
 from pmlcore.selection.censored import CONCORDANCE, SCORES
 from pmlcore.selection.validation import independent_units, mean_with_error
 
@@ -31,17 +19,7 @@ from pmlcore.selection.validation import independent_units, mean_with_error
 DENSITY, WITH_ZEROS = "density", "density with zeros"
 LOG_LOSSES = "log", DENSITY, WITH_ZEROS
 CLEAR = 2.0  # standard errors, beyond which a gap is not noise
-ROC_POINTS, CALIBRATION_GROUPS = 300, 10
-
-
-@dataclass(frozen=True)
-class Folds:
-    """A config's `folds`. `groups` and `time` name columns."""
-
-    count: int = 10
-    groups: str | None = None
-    loss: Any = None
-    time: str | None = None
+ROC_POINTS = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +40,9 @@ class HeldOut:
         explained: the R² of the predictions, if they are for the centre of a number.
         weights: the rows' sampling weights, if they differ.
         time: the column that put the folds in order, if one did.
+        base: (fold, class), the shares in the training rows of such folds.
+        rows: each entry's position in its table.
+        given_rows: how many rows were to be predicted, with those that could not be.
     """
 
     response: str
@@ -83,10 +64,20 @@ class HeldOut:
     explained: float | None = None
     weights: np.ndarray | None = None
     time: str | None = None
+    base: np.ndarray | None = None
+    rows: np.ndarray | None = None
+    given_rows: int | None = None
 
     @property
     def folds(self) -> int:
         return int(self.fold.max()) + 1
+
+    @property
+    def left_out(self) -> int:
+        """How many of the `given_rows` have no entry."""
+        if self.rows is None or self.given_rows is None:
+            return 0
+        return self.given_rows - len(np.unique(self.rows))
 
     @property
     def is_censored(self) -> bool:
@@ -116,6 +107,13 @@ class HeldOut:
         return self.shares[:, None] * self.outcomes
 
     @property
+    def base_rates(self) -> np.ndarray:
+        """(entry, class): the beliefs of someone without predictors. In time, none is hindsight."""
+        if self.base is not None:
+            return self.base[self.fold]
+        return np.broadcast_to(self.counts.sum(axis=0) / self.counts.sum(), self.beliefs.shape)
+
+    @property
     def losses(self) -> dict[str, np.ndarray]:
         """Each entry's loss, by the loss's name. Any classifier can be judged by its errors."""
         if self.scores is not None:
@@ -132,15 +130,22 @@ class HeldOut:
 
     @property
     def bits(self) -> float:
-        """The classes' entropy less the log loss: what the probabilities tell of each case."""
-        counts = self.counts
+        """The `base_rates`' log loss less the model's: what it tells of each case."""
+        counts, happened = self.counts, self.counts > 0
         with np.errstate(divide="ignore"):
-            surprise = -counts[counts > 0] @ np.log2(self.beliefs[counts > 0]) / counts.sum()
-        return entropy(counts.sum(axis=0), base=2) - surprise
+            gains = np.log2(self.beliefs[happened] / self.base_rates[happened])
+        return counts[happened] @ gains / counts.sum()
 
     def commonest(self, most: int) -> np.ndarray:
         """The positions of the classes with the most cases."""
         return np.argsort(-self.counts.sum(axis=0), kind="stable")[:most]
+
+    def events(self, most: int = 6) -> dict[int, str]:
+        """By position, the classes whose rates are shown: the event of two, or the commonest."""
+        if len(self.labels) == 2:
+            return {1: self.event}
+        common = np.sort(self.commonest(most))
+        return {k: f"{self.response} = {in_words(self.labels[k])}" for k in common}
 
     def roc(self, position: int) -> tuple[pd.Series, float]:
         """One class's cases caught by the share of false alarms, and the area under that."""
@@ -153,23 +158,6 @@ class HeldOut:
         kept = np.unique(np.searchsorted(caught + false, np.linspace(0, 2 - 1e-9, ROC_POINTS)))
         return pd.Series(caught[kept], false[kept]), float(np.trapezoid(caught, false))
 
-    def calibration(self, position: int) -> pd.DataFrame:
-        """One class's share of the cases with its interval, by a group's mean probability.
-
-        Weights add no information, so the interval is for Kish's effective size.
-        """
-        cases, probability = self.counts.sum(axis=1), self.beliefs[:, position]
-        ranks = np.unique(probability, return_inverse=True)[1]
-        tied = np.bincount(ranks, cases)
-        groups = np.clip(cases.sum() // LEAST_IN_GROUP, 1, CALIBRATION_GROUPS)
-        codes = (groups * (tied.cumsum() - tied / 2) // cases.sum()).clip(max=groups - 1)[ranks]
-        squares = cases * self.outcomes.sum(axis=1) if self.is_censored else cases
-        squares = squares if self.weights is None else squares * self.weights
-        parts = np.column_stack([cases, self.counts[:, position], cases * probability, squares])
-        sums = pd.DataFrame(parts)[cases > 0].groupby(codes[cases > 0]).sum()
-        total, events, expected, squares = sums.to_numpy().T
-        return pd.DataFrame(wilson(events / total, total**2 / squares), expected / total)
-
     def mean(self, values: np.ndarray) -> tuple[float, float]:
         """The mean over rows of a value for each entry, and its standard error."""
         return mean_with_error(values, self.shares, independent_units(self.groups, self.weights))
@@ -180,11 +168,27 @@ class HeldOut:
         mean = self.shares @ totals / (self.shares @ cases)
         return mean + (totals - mean * cases) / np.average(cases, weights=self.shares)
 
-    def of_label(self, position: int, fit: Fit) -> Self:
-        """The part of one of several labels, whose model is `fit`."""
-        p, y = (np.c_[1 - x[:, position], x[:, position]] for x in (self.beliefs, self.outcomes))
-        own = replace(self, response=response_of(fit), labels=class_labels(fit))
-        return replace(own, has_probabilities=True, beliefs=p, outcomes=y)
+    def of_label(self, position: int, response: str, labels: list[Label]) -> Self:
+        """The part of one of several labels, which has that name and those two classes."""
+        own: Any = {
+            name: np.c_[1 - x[:, position], x[:, position]]
+            for name in ("beliefs", "outcomes", "base")
+            if (x := getattr(self, name)) is not None
+        }
+        return replace(self, response=response, labels=labels, has_probabilities=True, **own)
+
+    def only(self, kept: np.ndarray) -> Self:
+        """Some of the entries, by a mask."""
+        own: Any = {
+            name: x[:, kept] if name in ("scores", "pairs") else x[kept]
+            for name, x in vars(self).items()
+            if isinstance(x, np.ndarray) and x.size and name != "base"
+        }
+        folds, own["fold"] = np.unique(own["fold"], return_inverse=True)
+        own["base"] = None if self.base is None else self.base[folds]
+        if self.groups is not None:
+            own["groups"] = np.unique(own["groups"], return_inverse=True)[1]
+        return replace(self, **own)
 
     @property
     def margin(self) -> float:
@@ -207,7 +211,8 @@ class HeldOut:
             return self
         order = list(map(self.labels.index, other.labels))
         beliefs, outcomes = self.beliefs[:, order], self.outcomes[:, order]
-        return replace(self, labels=other.labels, beliefs=beliefs, outcomes=outcomes)
+        base = None if self.base is None else self.base[:, order]
+        return replace(self, labels=other.labels, beliefs=beliefs, outcomes=outcomes, base=base)
 
     def by_fold(self) -> pd.DataFrame:
         rows = np.bincount(self.fold, self.frequency)
@@ -232,154 +237,3 @@ class HeldOut:
         with np.load(path) as saved:
             arrays = dict(saved)
         return cls(**json.loads(arrays.pop("others").item()), **arrays)
-
-
-def hold_out(
-    fitted: Any,
-    rows: pd.DataFrame,
-    folds: Folds,
-    groups: pd.Series | None,
-    times: pd.Series | None,
-    seed: int,
-    threads: int,
-    horizon: float | None = None,
-) -> HeldOut:
-    """Cross-validate a model on its own rows. `groups` and `times` are on the table's index."""
-    labels = class_labels(fitted)
-    loss = _default_loss(fitted, labels) if folds.loss is None else loss_of_folds(folds.loss)
-    quiet: Any = {"progress": False, "threads": threads} if isinstance(fitted, Fit) else {}
-    found = cross_validate(
-        fitted,
-        rows,
-        loss=loss,
-        folds=folds.count,
-        groups=groups,
-        time=times,
-        horizon=horizon if isinstance(fitted, Fit) and is_time_to_event(fitted) else None,
-        seed=seed,
-        **quiet,
-    )
-    if found.scores is not None:
-        return replace(_of_times(fitted, found), time=folds.time)
-    assert isinstance(loss, Loss)
-    if found.probabilities is None and loss.scores != "label":
-        labels = []  # It was judged by its scores, and named no class.
-    held = HeldOut(
-        response_of(fitted),
-        f"pinball {loss.q:g}" if isinstance(loss, Pinball) else loss.name,
-        labels,
-        found.probabilities is not None and bool(labels),
-        found.pointwise.to_numpy(),
-        found.fold.to_numpy(),
-        found.frequency.to_numpy(),
-        *_beliefs_and_outcomes(fitted, found, labels),
-        found.groups,
-        explained=None if labels else _explained(found, loss),
-        weights=_weights(found),
-        time=folds.time,
-    )
-    if folds.loss is not None or not _has_density(fitted):
-        return held
-    assert found.response is not None
-    errors = found.response.to_numpy(float) - found.predictions.to_numpy()
-    _, *further = split_formulas(fitted.formula).values()
-    family = " ".join([fitted.family.name, *fitted.encoder.modelled, *further])
-    held = replace(held, family=family, second="squared", second_pointwise=errors**2)
-    if is_count(fitted.family):
-        return held
-    has_zeros = has_exact_zeros(fitted.family) and (found.response == 0).any()
-    logs, second = held.pointwise, WITH_ZEROS if has_zeros else DENSITY
-    return replace(held, loss="squared", pointwise=errors**2, second=second, second_pointwise=logs)
-
-
-def _weights(found: CrossValidation) -> np.ndarray | None:
-    return None if found.weights is None else found.weights.to_numpy()
-
-
-def _explained(found: CrossValidation, loss: Loss) -> float | None:
-    """1 less the predictions' squared error over the response's variance."""
-    central = loss.name == "log" or (loss.scores == "number" and getattr(loss, "q", 0.5) == 0.5)
-    if not central or found.response is None or found.response.dtype.kind not in "iuf":
-        return None
-    y, counts = found.response.to_numpy(float), found.frequency.to_numpy()
-    counts = counts if found.weights is None else counts * found.weights.to_numpy()
-    spread = counts @ (y - np.average(y, weights=counts)) ** 2
-    error = counts @ (y - found.predictions.to_numpy(float)) ** 2
-    return float(1 - error / spread) if spread and np.isfinite(error) else None
-
-
-def _of_times(fit: Fit, found: CrossValidation) -> HeldOut:
-    """Concordance within strata is ranked only against that within the same strata."""
-    assert fit.encoder.parsed is not None and found.pointwise_scores is not None
-    labels, beliefs, outcomes = [], np.empty(0), np.empty(0)
-    if found.outcomes is not None and found.probabilities is not None:
-        labels = list(map(plain, found.outcomes))
-        beliefs, outcomes = found.probabilities.to_numpy(), found.outcomes.to_numpy()
-    strata = ", ".join(sorted(factor.name for factor in fit.encoder.parsed.strata))
-    return HeldOut(
-        str(fit.encoder.response_name) + f" within {strata}" * found.within_strata,
-        found.loss,
-        labels,
-        bool(labels),
-        found.pointwise.to_numpy(),
-        found.fold.to_numpy(),
-        found.frequency.to_numpy(),
-        beliefs,
-        outcomes,
-        found.groups,
-        horizon=found.horizon,
-        scores=found.pointwise_scores.reindex(columns=SCORES).to_numpy().T,
-        pairs=None if found.pairs is None else found.pairs.to_numpy().T,
-        weights=_weights(found),
-    )
-
-
-def _has_density(fitted: Any) -> bool:
-    """Whether a model gives every number a density, or every count a probability."""
-    if not isinstance(fitted, Fit):
-        return False
-    family = fitted.family.base
-    return not (family.scores or family.working or isinstance(family, Tobit))
-
-
-def class_labels(fitted: Any) -> list[Label]:
-    """A model's classes with the event last, or none if it predicts something else."""
-    if isinstance(fitted, Fit):
-        return list(map(plain, fitted.family.scores))
-    return list(classes.labels) if (classes := getattr(fitted, "classes", None)) else []
-
-
-def _default_loss(fitted: Any, labels: list[Label]) -> Loss | None:
-    """None leaves it to `cross_validate`."""
-    if isinstance(fitted, Fit) and fitted.encoder.has_times:
-        return None
-    if isinstance(fitted, MultiLabel):
-        return losses.resolve("hamming")
-    if labels:
-        return losses.resolve("log" if fitted.has_probabilities else "zero_one")
-    if isinstance(fitted, Discriminant):
-        return fitted.loss
-    if isinstance(fitted, Fit) and fitted.family.working:
-        return Pinball(fitted.family.working.level)
-    return losses.resolve("log" if _has_density(fitted) else "squared")
-
-
-def _beliefs_and_outcomes(
-    fitted: Any, found: CrossValidation, labels: list[Label]
-) -> tuple[np.ndarray, np.ndarray]:
-    if found.outcomes is not None and found.probabilities is not None:  # Of several labels
-        return found.probabilities.to_numpy(), found.outcomes.to_numpy()
-    if not labels:
-        return np.empty(0), np.empty(0)
-    assert found.response is not None
-    classes, sure = Classes(tuple(labels)), np.eye(len(labels))
-    if found.probabilities is not None:
-        beliefs = found.probabilities.reindex(columns=labels).to_numpy()
-    else:
-        assert isinstance(found.predictions, pd.Series)
-        beliefs = sure[classes.codes(found.predictions)]
-    design = fitted.design if isinstance(fitted, Fit) else None
-    if design is None or design.trials is None:
-        return beliefs, sure[classes.codes(found.response)]
-    trials = pd.Series(design.trials, design.table.index)[found.response.index].to_numpy()
-    return beliefs, np.column_stack([trials - found.response.to_numpy(), found.response])

@@ -26,7 +26,7 @@ from pmlcore.pipeline.kinds import model_kind
 from pmlcore.pipeline.simulation import Simulation
 from pmlcore.pipeline.tables import Table, label_columns, limiting_columns, parse_model
 
-HELD_OUT = "held_out.npz"
+HELD_OUT, TESTED = "held_out.npz", "tested.npz"
 SMALL = 1_000_000  # bytes of data, below which starting Python takes longer than fitting
 
 
@@ -165,19 +165,24 @@ def _jobs(analysis: Analysis, results: Path) -> Iterator[Job]:
             yield job.then("memberships", fit.digest, model=name)
         if analysis.folds:
             yield job.then("folds", fit.digest, analysis.folds, analysis.time, model=name)
+        if analysis.test:
+            judged = survey["test"], analysis.folds, analysis.costs, analysis.time
+            yield job.then("test", fit.digest, *judged, model=name)
         if analysis.predict:
-            asked = survey["predict"], analysis.costs, analysis.time
+            asked = survey["predict"], analysis.predict_of, analysis.costs, analysis.time
             yield job.then("predict", fit.digest, *asked, model=name)
         fits[name] = fit.digest
     shared = analysis.title, analysis.folds, analysis.costs, analysis.time, survey["predict"]
-    yield job.then("report", fits, *shared, analysis.focus, analysis.source_name)
+    yield job.then("report", fits, *shared, survey["test"], analysis.focus, analysis.source_name)
 
 
 def _survey(analysis: Analysis, results: Path) -> dict[str, Any]:
     """Look at an analysis's files, unless they and its settings are as they were last time."""
     source, predict = analysis.source, analysis.predict
     path = results / state.HIDDEN / analysis.name / ".survey.json"
-    files = (file for t in (source, predict) if isinstance(t, Table) for file in t.files())
+    files = (
+        file for t in (source, predict, analysis.test) if isinstance(t, Table) for file in t.files()
+    )
     key = _digest(analysis, [(file, _status(file)) for file in files])
     if (survey := state.read_note(path)).get("key") == key:
         return survey
@@ -205,6 +210,7 @@ def _survey(analysis: Analysis, results: Path) -> dict[str, Any]:
         factors = label_columns(analysis.models.values(), header)
         survey["limiting"] = limiting_columns(source, columns, factors)
     survey["predict"] = predict and _content(predict)
+    survey["test"] = analysis.test and _content(analysis.test)
     survey["megabytes"] = memory.megabytes(analysis, formulas)
     if (results / state.HIDDEN).is_dir():  # A dry run makes no folder of results.
         state.write_note(path, survey)

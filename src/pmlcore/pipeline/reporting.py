@@ -14,11 +14,24 @@ from pmlcore.pages.chapters import Chapter, Lead, write_chapters
 from pmlcore.pages.focus import require_focus
 from pmlcore.pipeline import leading
 from pmlcore.pipeline.config import Analysis
+from pmlcore.pipeline.evaluation import cost_rows
 from pmlcore.pipeline.held_out import HeldOut
-from pmlcore.pipeline.kinds import Fitted, is_sound
+from pmlcore.pipeline.kinds import Fitted, is_sound, response_of
 from pmlcore.pipeline.outputs import read_new_rows
-from pmlcore.pipeline.sections import decision, estimators, new_rows, ranking, tested
+from pmlcore.pipeline.pricing import priced_rows
+from pmlcore.pipeline.responses import class_labels
+from pmlcore.pipeline.sections import (
+    dates,
+    decision,
+    estimators,
+    new_rows,
+    ranking,
+    test_rows,
+    tested,
+)
 from pmlcore.pipeline.simulation import Simulation
+from pmlcore.pipeline.standings import on_shared_rows
+from pmlcore.pipeline.tables import Table
 from pmlcore.report import Facts, Section, Text
 
 
@@ -28,9 +41,15 @@ def write_analysis(
     rows: Mapping[str, pd.DataFrame],
     held: Mapping[str, HeldOut],
     path: Path,
+    table: Table,
+    tests: Mapping[str, HeldOut],
 ) -> tuple[str, dict[str, list[Chapter]]]:
-    """Write the page. Gives its answer, and each model's chapters: several labels have one each."""
+    """Write the page. Gives its answer, and each model's chapters: several labels have one each.
+
+    `table` is the data's, and `tests` has each model's record on any test rows.
+    """
     require_focus((model for model in models.values() if isinstance(model, Fit)), analysis.focus)
+    held = on_shared_rows(held)
     rankings = ranking.rankings(models, held)
     chapters = {
         name: _chapters(name, models[name], held.get(name), analysis)
@@ -39,26 +58,47 @@ def write_analysis(
     }
     every = {heading: chapter for own in chapters.values() for heading, chapter in own.items()}
     failed = [name for name, model in models.items() if not is_sound(model)]
-    advice = decision.advise(held, analysis.cost_table, failed)
+    advice = decision.advise(held, analysis.cost_table, failed, priced_rows(analysis, table))
     shift = _shift(analysis, models, rows)
 
     why = leading.why_it_decides(advice, rankings) if advice else ""
+    chosen = list(leading.choices(rankings, models, analysis.focus))
+    retests = _retests(analysis, models, held, tests, [each.model for each in chosen], advice)
     if advice and analysis.focus is None:
         lead = Lead([advice.model], why, advice.answer)
     else:
-        chosen = list(leading.choices(rankings, models, analysis.focus))
         headings = [heading for choice in chosen for heading in chapters[choice.model]]
         lead = Lead(headings, leading.why_they_answer(chosen))
-    lead = replace(lead, doubts=[*ranking.doubts(models, held), *new_rows.doubts(shift)])
+    doubts = [
+        *(x for each in retests for x in each.doubts),
+        *dates.doubts(rankings, models, rows, held),
+    ]
+    lead = replace(lead, doubts=[*doubts, *new_rows.doubts(shift)])
     extra = [
         _under_each_model(analysis.focus, models, every),
         decision.section(advice, not lead.answer, why) if analysis.costs else None,
         ranking.section(rankings),
+        test_rows.section(retests, analysis.test.name) if analysis.test else None,
         estimators.section(models),
         new_rows.section(shift),
     ]
     answer = write_chapters(every, path, analysis.title, list(filter(None, extra)), lead)
     return answer, {name: list(own.values()) for name, own in chapters.items()}
+
+
+def _retests(
+    analysis: Analysis,
+    models: Mapping[str, Fitted],
+    held: Mapping[str, HeldOut],
+    tests: Mapping[str, HeldOut],
+    chosen: list[str],
+    advice: decision.Advice | None,
+) -> list[test_rows.Retest]:
+    priced = None
+    if advice and analysis.test:
+        priced = cost_rows(models[advice.model], analysis.test, advice.models[advice.model].costs)
+    advised = advice.models if advice else {}
+    return list(test_rows.Retest.among(tests, held, chosen, advised, priced))
 
 
 def _chapters(
@@ -69,7 +109,8 @@ def _chapters(
         case MultiLabel():
             own: dict[str, Chapter] = {}
             for k, (label, fit) in enumerate(model.fits.items()):
-                own |= _chapters(f"{name}: {label}", fit, held and held.of_label(k, fit), analysis)
+                part = held and held.of_label(k, response_of(fit), class_labels(fit))
+                own |= _chapters(f"{name}: {label}", fit, part, analysis)
             return own
         case Mixture() | Learner():
             chapter = model.chapter()

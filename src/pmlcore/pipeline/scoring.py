@@ -29,8 +29,8 @@ class Asked(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        """The columns of numbers that this needs beside the model's own."""
-        return []
+        """The columns that this needs beside the model's own."""
+        return [] if self.costs is None else losses.resolve(self.costs).columns
 
 
 def scores(fit: Any, asked: Asked, rows: pd.DataFrame) -> pd.DataFrame:
@@ -136,10 +136,11 @@ def _actions(
     fit: Any, rows: pd.DataFrame, costs: pd.DataFrame, groups: str, time: Any
 ) -> pd.DataFrame:
     """A classifier without probabilities acts as if sure of its class, and expects no loss."""
+    loss = losses.resolve(costs).at(rows, needed=True)
     if isinstance(fit, Fit):
-        return fit.decide(rows, costs, groups=groups, time=time)
+        return fit.decide(rows, loss, groups=groups, time=time)
     if not isinstance(fit, Learner) or fit.has_probabilities or fit.classes is None:
-        return fit.decide(rows, costs)
+        return fit.decide(rows, loss)
     predicted, labels = fit.predict(rows)["class"].dropna(), list(fit.classes.labels)
     sure = pd.DataFrame(np.eye(len(labels))[fit.classes.codes(predicted)], predicted.index, labels)
-    return losses.resolve(costs).decide(sure).assign(expected_loss=np.nan)
+    return loss.decide(sure.reindex(rows.index)).assign(expected_loss=np.nan)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -11,6 +11,16 @@ from pmlcore.pipeline.measures import Estimate, Measure, measure
 
 KINDS = {"log": "counts", DENSITY: "densities", WITH_ZEROS: "amounts with zeros"}
 LEAST_PERIODS = 5  # By chance, a model loses in all of these once in 32 times.
+
+
+def on_shared_rows(held: Mapping[str, HeldOut]) -> dict[str, HeldOut]:
+    """Each model on the rows that all models of its response could predict, if there are any."""
+    shared, rows = {}, {name: np.asarray(each.rows) for name, each in held.items()}
+    for name, own in held.items():
+        rivals = [rows[other] for other, each in held.items() if each.response == own.response]
+        kept = np.isin(rows[name], reduce(np.intersect1d, rivals))
+        shared[name] = own.only(kept) if 1 < kept.sum() < len(kept) else own
+    return shared
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from pmlcore.errors import DataError, listing
+from pmlcore.errors import DataError
 from pmlcore.files import replacing
 from pmlcore.fitted import Fit
 from pmlcore.io import kind_of, write_csv
-from pmlcore.io.labels import find_label
 from pmlcore.loading import load
+from pmlcore.pipeline.evaluation import write_test
 from pmlcore.pipeline.folders import describe_columns
-from pmlcore.pipeline.held_out import HeldOut, hold_out
+from pmlcore.pipeline.folds import hold_out
+from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.index import leave_card
 from pmlcore.pipeline.kinds import Fitted, model_kind
 from pmlcore.pipeline.outputs import (
@@ -23,7 +24,8 @@ from pmlcore.pipeline.outputs import (
     summary_table,
     write_pieces,
 )
-from pmlcore.pipeline.plan import HELD_OUT, Job
+from pmlcore.pipeline.plan import HELD_OUT, TESTED, Job
+from pmlcore.pipeline.pricing import require_costs
 from pmlcore.pipeline.scoring import Asked
 from pmlcore.pipeline.simulation import Simulation
 from pmlcore.pipeline.tables import (
@@ -31,9 +33,9 @@ from pmlcore.pipeline.tables import (
     label_columns,
     model_columns,
     model_rows,
-    response_labels,
 )
 from pmlcore.posterior.training import is_time_to_event
+from pmlcore.prediction.quantities import TIMED
 from pmlcore.prediction.survival import usual_time
 
 
@@ -50,7 +52,7 @@ def data(job: Job, threads: int, columns: Path) -> None:
         table = job.table.read(names, label_columns(models, header))
         lines = [(name, kind_of(x), len(x), x.isna().sum()) for name, x in table.items()]
         described = pd.DataFrame(lines, columns=["column", "type", "rows", "missing"])
-    _check_costs(job)
+    require_costs(job.analysis, job.table, job.limiting)
     write_csv(described, columns)
 
 
@@ -94,21 +96,26 @@ def folds(job: Job, threads: int, risks: Path, held_out: Path) -> None:
     """Cross-validate. The seed is the analysis's, so all its models meet the same folds."""
     wanted, rows = job.analysis.folds, _rows(job)
     assert wanted is not None
-    groups = None if wanted.groups is None else job.table.labels(wanted.groups)
-    times = None if wanted.time is None else job.table.read([wanted.time]).iloc[:, 0]
     seed, horizon = job.analysis.seed("", "folds"), job.analysis.time
-    held = hold_out(_fitted(job, rows), rows, wanted, groups, times, seed, threads, horizon)
+    held = hold_out(_fitted(job, rows), job.table, rows, wanted, seed, threads, horizon)
     held.save(held_out)
     write_csv(held.by_fold(), risks)
+
+
+def test(job: Job, threads: int, risks: Path, held_out: Path) -> None:
+    write_test(_fitted(job, _rows(job)), job.analysis, risks, held_out)
 
 
 def predict(job: Job, threads: int, predictions: Path) -> None:
     table, costs = job.analysis.predict, job.analysis.cost_table
     assert table is not None
     fitted, time = _fitted(job), job.analysis.time
-    if time is None and isinstance(fitted, Fit) and is_time_to_event(fitted):
+    if job.analysis.predict_of not in ("mean", *TIMED):
+        time = None
+    elif time is None and isinstance(fitted, Fit) and is_time_to_event(fitted):
         time = _horizon(job)
-    write_pieces(prediction_csv(fitted, table, Asked(costs=costs, time=time)), predictions)
+    asked = Asked(job.analysis.predict_of, costs=costs, time=time)
+    write_pieces(prediction_csv(fitted, table, asked), predictions)
 
 
 def memberships(job: Job, threads: int, table: Path) -> None:
@@ -124,21 +131,9 @@ def report(job: Job, threads: int, page: Path) -> None:
     models = {name: _among_all_rows(own, _fitted(own, rows[name])) for name, own in jobs.items()}
     kept = {name: own.receipt.with_name(HELD_OUT) for name, own in jobs.items() if analysis.folds}
     held = {name: HeldOut.read(path) for name, path in kept.items()}
-    leave_card(job, *write_analysis(analysis, models, rows, held, page))
-
-
-def _check_costs(job: Job) -> None:
-    """Find a class without costs before anything is fitted."""
-    if not (given := list(job.analysis.costs or ())):
-        return
-    for name, model in job.analysis.models.items():
-        labels = response_labels(job.table, model, job.limiting[name])
-        if lacking := [repr(label) for label in labels if find_label(label, given) is None]:
-            raise DataError(
-                f"`costs` has no line for {listing(lacking)}, which the response takes in model "
-                f"{name!r}. It has {listing(map(repr, given))}. Give one line for each true class, "
-                "with the cost of each action."
-            )
+    kept = {name: own.receipt.with_name(TESTED) for name, own in jobs.items() if analysis.test}
+    tests = {name: HeldOut.read(path) for name, path in kept.items()}
+    leave_card(job, *write_analysis(analysis, models, rows, held, page, job.table, tests))
 
 
 def _horizon(job: Job) -> float:
@@ -185,6 +180,7 @@ def _remove_strays(job: Job) -> None:
         "figures/*.png": kind == "regression",
         "memberships.csv": kind == "mixture",
         "folds.csv": analysis.folds,
+        "test.csv": analysis.test,
         "predictions.csv": analysis.predict,
     }
     for pattern in (pattern for pattern, is_wanted in wanted.items() if not is_wanted):
@@ -194,5 +190,16 @@ def _remove_strays(job: Job) -> None:
 
 STEPS: dict[str, Callable[..., None]] = {
     step.__name__: step
-    for step in (data, simulate, fit, baseline, diagnostics, folds, predict, memberships, report)
+    for step in (
+        data,
+        simulate,
+        fit,
+        baseline,
+        diagnostics,
+        folds,
+        test,
+        predict,
+        memberships,
+        report,
+    )
 }

@@ -18,6 +18,7 @@ from pmlcore.families import FAMILIES
 from pmlcore.fitting import chosen_family, match_family
 from pmlcore.formula.parsing import Formula, parse_formula
 from pmlcore.io import as_table, column_names, match_names
+from pmlcore.io.files import table_name
 from pmlcore.io.folders import parquet_files
 from pmlcore.io.labels import Label
 from pmlcore.io.partitions import Partitions, as_partitions, is_partitioned
@@ -41,6 +42,11 @@ class Table:
     def is_folder(self) -> bool:
         return is_partitioned(self.path)
 
+    @property
+    def name(self) -> str:
+        """Its file's, as a report gives it."""
+        return table_name(self.path, self.options.get("sheet"))
+
     def partitions(self) -> Partitions:
         return as_partitions(self.path, **self.options)
 
@@ -53,12 +59,17 @@ class Table:
         return column_names(self.path, **self.options)
 
     def read(self, columns: Iterable[str] | None, factors: Iterable[str] = ()) -> pd.DataFrame:
-        return as_table(self.path, columns, factors=factors, **self.options)
+        return uniquely_labelled(as_table(self.path, columns, factors=factors, **self.options))
 
     def labels(self, column: str) -> pd.Series:
         """One column as labels, whatever it looks like."""
         name = match_names([column], self.header())[column]
         return Table(self.path, self.options | {"types": {name: "factor"}}).read([name])[name]
+
+
+def uniquely_labelled(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows are numbered if their names repeat, so that the index says which row each is."""
+    return rows if rows.index.is_unique else rows.reset_index(drop=True)
 
 
 def model_columns(model: Options, header: Sequence[str]) -> list[str]:
@@ -94,9 +105,8 @@ def model_rows(
     formula = parse_model(model, header)
     if table.is_folder:
         return folders.model_rows(table.partitions(), formula, limiting)
-    rows = read_with_ids(
-        formula, table.path, [*dict.fromkeys([*formula.columns, *limiting])], **table.options
-    )
+    names = [*dict.fromkeys([*formula.columns, *limiting])]
+    rows = uniquely_labelled(read_with_ids(formula, table.path, names, **table.options))
     missing = {name: int(count) for name, count in rows.isna().sum().items() if count}
     if limiting:
         rows = rows.dropna(subset=limiting).drop(columns=list({*limiting} - {*formula.columns}))

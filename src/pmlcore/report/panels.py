@@ -170,18 +170,21 @@ def residuals(name: str, fitted: np.ndarray, observed: np.ndarray, simulated: np
     return Panel(f"Mean residuals by predicted {name}", draw)
 
 
-def calibration(event: str, table: pd.DataFrame) -> Panel:
-    """Intervals for the observed share of events, indexed by the predicted probability."""
+def calibration(event: str, table: pd.DataFrame, share: bool = True) -> Panel:
+    """Intervals for the observed `share` of events or mean, indexed by the prediction."""
 
     def draw(axes: Axes) -> None:
-        top = min(1.0, 1.1 * max(table.index.max(), table["upper"].max()))
-        axes.plot([0, top], [0, top], color=GREY, linewidth=0.8, linestyle=(0, (4, 3)))
+        ends = [table.index.min(), table.index.max()]
+        axes.set(title=shortened(event), xlabel="Predicted mean", ylabel="Observed mean")
+        if share:
+            ends = [0, min(1.0, 1.1 * max(ends[1], table["upper"].max()))]
+            axes.set(xlabel="Predicted probability", ylabel="Observed share")
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_formatter(_percent)
+        axes.plot(ends, ends, color=GREY, linewidth=0.8, linestyle=(0, (4, 3)))
         axes.vlines(table.index, table["lower"], table["upper"], color=BLUE, linewidth=1.4)
         axes.plot(table.index, table["estimate"], "o", color=BLUE, mec="white", mew=0.7, ms=6)
         axes.grid(axis="x", color=RULE, linewidth=0.8)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(_percent)
-        axes.set(title=shortened(event), xlabel="Predicted probability", ylabel="Observed share")
 
     return Panel(f"Calibration for {event}", draw, (3.7, 3.3))
 

@@ -4,17 +4,16 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-import numpy as np
 import pandas as pd
 
 from pmlcore.errors import ModelError, listing
 from pmlcore.pipeline.decisions import Decisions
 from pmlcore.pipeline.held_out import HeldOut
+from pmlcore.pipeline.sections import actions
 from pmlcore.report import Answer, Block, Figures, Section, Table, Text, curves
-from pmlcore.report.digits import with_error, with_minus
+from pmlcore.report.digits import with_error
 
 TITLE = "Decisions"
-MOST_CONSTANT = 4  # actions in the figure
 
 
 @dataclass(frozen=True)
@@ -35,9 +34,15 @@ class Advice:
 
 
 def advise(
-    held: Mapping[str, HeldOut], costs: pd.DataFrame | None, failed: Collection[str] = ()
+    held: Mapping[str, HeldOut],
+    costs: pd.DataFrame | None,
+    failed: Collection[str] = (),
+    priced: pd.DataFrame | None = None,
 ) -> Advice | None:
-    """Act on the cheapest model that has not `failed` its checks, if costs can be judged."""
+    """Act on the cheapest model that has not `failed` its checks, if costs can be judged.
+
+    `priced` has the columns that the costs depend on.
+    """
     if costs is None or not held or any(x.is_censored and not x.labels for x in held.values()):
         return None
     if classless := [repr(name) for name, each in held.items() if not each.labels]:
@@ -46,11 +51,13 @@ def advise(
             "Read the response as a factor with `types`, and leave out any `loss` of `folds`."
         )
     first = next(iter(held.values()))  # Its event is that of the whole section.
-    models = {name: Decisions(each.ordered_like(first), costs) for name, each in held.items()}
-    order = sorted(models, key=lambda x: (x in failed, _cost(models[x], models[x].actions)[0]))
+    models = {
+        name: Decisions.of(each.ordered_like(first), costs, priced) for name, each in held.items()
+    }
+    order = sorted(models, key=lambda x: (x in failed, models[x].cost(models[x].actions)[0]))
     best = models[order[0]]
     close = [x for x in order[1:] if x not in failed and _is_as_cheap(models[x], best)]
-    passes_over, answer = 0 < len(failed) < len(models), (_answer(best), _figure(best))
+    passes_over, answer = 0 < len(failed) < len(models), (_answer(best), actions.figure(best))
     return Advice({name: models[name] for name in order}, close, passes_over, answer)
 
 
@@ -64,17 +71,13 @@ def section(advice: Advice | None, answers: bool = False, reason: str = "") -> S
         )
         return Section(TITLE, [Text(obstacle, "quiet")])
     models, best = advice.models, advice.models[advice.model]
-    prices = pd.DataFrame(best.prices, best.held.labels, best.costs.columns)
     blocks = [
         *(advice.answer if answers else ()),
         *([Text(reason)] if answers and reason else ()),
-        *_on_censoring(best.held),
-        Text("These are the costs of each action, as given:"),
-        _by_class(best, prices, "{:,.10g}"),
+        *actions.given_costs(best),
         Text("This is what acting on each model cost:"),
         _costs(models, best),
-        Text(f"This is what the rule did with the held-out cases, under model “{advice.model}”:"),
-        _by_class(best, best.confusion(), "{:,.0f}"),
+        *actions.what_it_did(best, f", under model “{advice.model}”"),
         *_curves(models),
     ]
     return Section(TITLE, blocks)
@@ -88,68 +91,30 @@ def _is_as_cheap(other: Decisions, best: Decisions) -> bool:
 
 
 def _answer(best: Decisions) -> Answer:
-    always, cost = best.costs.columns[best.constant], with_error(*_cost(best, best.actions))
-    if len(best.held.labels) == 2 and len(best.rule()) == 1:
-        headline = f"Always choose “{always}”: it costs least, whatever a model predicts."
-        return Answer(headline, f"It costs {cost} per case.")
-    if best.held.is_clear(saving := _saving(best)):
+    rule, blind, cost = actions.rule(best), actions.blind_way(best), best.cost(best.actions)
+    if len(best.held.labels) == 2 and best.has_one_rule and len(best.rule()) == 1:
+        return Answer(rule, f"It costs {with_error(*cost)} per case.")
+    if best.held.is_clear(saving := best.saving(best.blind)):
         detail = (
-            f"On held-out cases that costs {cost} per case, which is {with_error(*saving)} less "
-            f"than always choosing “{always}”."
+            f"On held-out cases that costs {with_error(*cost)} per case, which is "
+            f"{with_error(*saving)} less than {blind}."
         )
-        gains = _cost(best, best.actions)[0] < 0
-        return Answer(_rule(best), detail + " A negative cost is a gain." * gains)
-    headline = f"Acting on the model is not clearly cheaper than always choosing “{always}”."
-    constant = with_error(*_cost(best, best.constant))
-    detail = f"On held-out cases it costs {cost} per case, against {constant}. Its rule is this:"
-    return Answer(headline, f"{detail} {_rule(best)}")
-
-
-def _rule(decisions: Decisions) -> str:
-    held = decisions.held
-    if not held.has_probabilities:
-        return f"Choose the action that costs least for the predicted {held.response}."
-    if len(held.labels) > 2:
-        return f"Choose the action that costs least, given the probabilities of {held.response}."
-    (first, _, low), *middle, (last, high, _) = decisions.rule()
-    start = f"Choose “{last}” when the probability of {held.event} is above {_percent(high)}"
-    if not middle:
-        return f"{start}, and otherwise “{first}”."
-    between = "".join(f"“{x}” from {_percent(a)} to {_percent(b)}, " for x, a, b in middle[::-1])
-    return f"{start}, {between}and “{first}” below {_percent(low)}."
-
-
-def _figure(best: Decisions) -> Figures:
-    """The rule beside the ways of deciding that need less."""
-    constant = {f"Always “{x}”": _cost(best, k) for k, x in enumerate(best.costs.columns)}
-    ways = {"By the rule": _cost(best, best.actions)}
-    if (best.actions != best.for_likeliest).any():
-        ways["By the likeliest class"] = _cost(best, best.for_likeliest)
-    ways |= dict(sorted(constant.items(), key=lambda item: item[1])[:MOST_CONSTANT])
-    table, margin = pd.DataFrame(ways, ["cost", "error"]).T, best.held.margin
-    panel = curves.bars(table["cost"], "Cost per held-out case", margin * table["error"], leading=1)
-    return Figures([panel], f"± is one standard error, and the lines reach {margin:g} of them.")
-
-
-def _on_censoring(held: HeldOut) -> list[Block]:
-    if held.horizon is None:
-        return []
-    text = (
-        f"Each case is decided on its chance of the event{held.by_horizon}. Those censored before "
-        "then have no known outcome, so all costs and counts here weight the others to stand in "
-        "for them. That assumes that censoring does not depend on the predictors."
+        return Answer(rule, detail + " A negative cost is a gain." * (cost[0] < 0))
+    detail = (
+        f"On held-out cases it costs {with_error(*cost)} per case, against "
+        f"{with_error(*best.cost(best.blind))}. Its rule is this: {rule}"
     )
-    return [Text(text)]
+    return Answer(f"Acting on the model is not clearly cheaper than {blind}.", detail)
 
 
 def _costs(models: Mapping[str, Decisions], best: Decisions) -> Table:
     lines = [
-        [_cost(each, each.actions), _cost(each, each.for_likeliest), _saving(each)]
+        [each.cost(each.actions), each.cost(each.for_likeliest), each.saving(each.blind)]
         for each in models.values()
     ]
     cells = [[with_error(*pair) for pair in line] for line in lines]
-    cells.append([with_error(*_cost(best, best.constant)), "", ""])
-    names = pd.Index([*models, f"Always “{best.costs.columns[best.constant]}”"], name="Model")
+    cells.append([with_error(*best.cost(best.blind)), "", ""])
+    names = pd.Index([*models, actions.blind_label(best)], name="Model")
     caption = (
         "The held-out cost per case under the rule, ± one standard error, and its saving against "
         "the last line. Acting on the likeliest class instead ignores what each mistake costs."
@@ -174,17 +139,18 @@ def _curves(models: Mapping[str, Decisions]) -> list[Block]:
 
     models = {name: each for name, each in models.items() if each.held.labels == labels}
     panels = [_roc({name: each.held.roc(1) for name, each in models.items()})]
-    event, constant = best.held.event, _cost(best, best.constant)[0]
-    for k, ((below, _, threshold), (above, _, _)) in enumerate(pairwise(best.rule())):
+    event, blind = best.held.event, best.cost(best.blind)[0]
+    steps = best.rule() if best.has_one_rule else []
+    for k, ((below, _, threshold), (above, _, _)) in enumerate(pairwise(steps)):
         costs = {name: each.cost_curve(k) for name, each in models.items()}
-        panels.append(curves.costs(f"{below} or {above}", event, costs, threshold, constant))
+        panels.append(curves.costs(f"{below} or {above}", event, costs, threshold, blind))
     caption = (
         f"On held-out rows, the ROC curve trades cases of {event} caught against false alarms."
     )
     if len(panels) > 1:
         caption += (
             " A cost curve moves one threshold of the rule, and keeps any others. The vertical "
-            "line is where the costs put it, and the dashed one is the best constant action."
+            "line is where the costs put it, and the dashed one is the cost without predictors."
         )
     return [Figures(panels, caption)]
 
@@ -192,26 +158,3 @@ def _curves(models: Mapping[str, Decisions]) -> list[Block]:
 def _roc(curves_and_areas: Mapping[str, tuple[pd.Series, float]]) -> curves.Panel:
     named = {f"{name}, AUC {area:.2f}": curve for name, (curve, area) in curves_and_areas.items()}
     return curves.roc(named)
-
-
-def _by_class(decisions: Decisions, table: pd.DataFrame, style: str) -> Table:
-    cells = table.map(style.format).map(with_minus)
-    if (held := decisions.held).horizon is not None:
-        states = [
-            state if str(label).lower() == state.lower() else f"{state} ({label})"
-            for state, label in zip(("No", "Yes"), cells.index, strict=True)
-        ]
-        return Table(cells.set_axis(states).rename_axis(f"Event{held.by_horizon}"))
-    return Table(cells.rename_axis(f"True {held.response}"))
-
-
-def _cost(decisions: Decisions, actions: np.ndarray | int) -> tuple[float, float]:
-    return decisions.held.mean(decisions.paid(actions))
-
-
-def _saving(each: Decisions) -> tuple[float, float]:
-    return each.held.mean(each.paid(each.constant) - each.paid(each.actions))
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.{3 if share < 0.99 else 6}g}%"

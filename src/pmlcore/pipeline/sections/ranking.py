@@ -16,7 +16,7 @@ from pmlcore.pipeline.measures import Estimate, Measure
 from pmlcore.pipeline.standings import LEAST_PERIODS, Standings
 from pmlcore.posterior.training import is_time_to_event
 from pmlcore.report import Block, Figures, Folded, Section, Table, Text, Verdict, panels
-from pmlcore.report.digits import rounded, with_error
+from pmlcore.report.digits import counted, rounded, with_error
 from pmlcore.selection import compare
 
 # Under a few units of elpd, its error is itself too uncertain to go by (Sivula et al. 2020).
@@ -57,20 +57,6 @@ def section(found: Sequence[Ranking]) -> Section | None:
     blocks = [block for ranking in found for block in ranking.blocks]
     title = "Ranking" if any(len(ranking.models) > 1 for ranking in found) else "Cross-validation"
     return Section(title, blocks) if blocks else None
-
-
-def doubts(models: Mapping[str, Fitted], held: Mapping[str, HeldOut]) -> list[Verdict]:
-    """Folds that ignore a model's date test it between the days that it has seen, never after."""
-    encoders = (models[name].encoder for name, each in held.items() if not each.time)
-    dates = [*{x: None for own in encoders for x in own.predictors if own.types[x] == "date"}]
-    if not dates:
-        return []
-    headline = f"The folds ignore {listing(dates)}, so rows were predicted from later ones too."
-    detail = (
-        "The held-out scores may be far too good for a forecast. To test one, set "
-        f"folds: {{count: 5, time: {dates[0]}}}."
-    )
-    return [Verdict("warning", headline, detail)]
 
 
 def quoted(names: Iterable[str]) -> str:
@@ -145,6 +131,11 @@ def _table(standings: Standings) -> Table:
         caption = (
             f"The rows were cut by {first.time} into {first.folds + 1} periods, and each but the "
             "first was predicted from earlier rows only. Errors come from how those periods differ."
+        )
+    if first.left_out:
+        caption += (
+            f" It leaves out {counted(first.left_out, 'row')} that {'some' if used else 'the'} "
+            "model could not predict, as for a level that its training rows lacked."
         )
     if any(len(league) < len(lines) for league in standings.leagues.values()):
         caption += (

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmlcore.io.labels import in_words
 from pmlcore.pages.chapters import Chapter
 from pmlcore.pages.sections.checks import CALIBRATED, CALIBRATION
+from pmlcore.pipeline.calibration import Calibration
 from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.measures import measure
 from pmlcore.report import Figures, Finding, Section, Text, curves, panels
@@ -54,31 +54,31 @@ def _scores(held: HeldOut) -> Iterator[Finding]:
 def _accuracy(held: HeldOut) -> Finding:
     counts = held.counts
     right = counts[np.arange(len(counts)), held.beliefs.argmax(axis=1)].sum() / counts.sum()
-    shares = counts.sum(axis=0) / counts.sum()
+    guesses = held.base_rates.argmax(axis=1)
+    blind = counts[np.arange(len(counts)), guesses].sum() / counts.sum()
+    guess = (
+        "the commonest class of earlier rows" if np.ptp(guesses) else f"“{held.labels[guesses[0]]}”"
+    )
     text = (
         f"Its likeliest class is the true one in {percent(right)} of held-out cases. Always saying "
-        f"“{held.labels[shares.argmax()]}” is right in {percent(shares.max())}."
+        f"{guess} is right in {percent(blind)}."
     )
     return Finding(percent(right), text)
 
 
 def _explained(share: float, response: str, in_time: bool) -> Finding:
     figure = f"R² {score(share)}"
+    average = "the average of the earlier rows" if in_time else "its plain average"
     if share < 0.005:
-        hindsight = "those rows' own average, which no forecast could know"
-        average = hindsight if in_time else "its plain average"
         text = f"In held-out rows the model comes no closer to {response} than {average}."
         return Finding(figure, text, "warning")
-    text = f"The model explains {percent(share)} of the variance of {response} in held-out rows."
-    return Finding(figure, text)
+    text = f"The model explains {percent(share)} of the variance of {response} in held-out rows"
+    return Finding(figure, f"{text}, around {average}." if in_time else f"{text}.")
 
 
 def _calibration(held: HeldOut) -> Section:
-    names = {1: held.event}
-    if len(held.labels) > 2:
-        common = np.sort(held.commonest(len(curves.SERIES)))
-        names = {k: f"{held.response} = {in_words(held.labels[k])}" for k in common}
-    plots = [panels.calibration(name, held.calibration(k)) for k, name in names.items()]
+    events = held.events(len(curves.SERIES)).items()
+    plots = [panels.calibration(name, Calibration.of_class(held, k).table) for k, name in events]
     caption = (
         "Each dot is a group of held-out cases, with a 95% confidence interval, and should lie "
         "near the dashed line."

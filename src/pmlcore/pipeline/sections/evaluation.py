@@ -1,0 +1,234 @@
+"""What `pmlcore evaluate` says of a saved model on later rows."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.errors import listing
+from pmlcore.pages.drift import drift_table
+from pmlcore.pipeline.calibration import DECILES, Calibration
+from pmlcore.pipeline.decisions import Decisions
+from pmlcore.pipeline.evaluation import Evaluation
+from pmlcore.pipeline.kinds import is_sound
+from pmlcore.pipeline.measures import Estimate, Measure, measure
+from pmlcore.pipeline.sections import actions
+from pmlcore.report import Answer, Block, Figures, Section, Table, Text, Verdict, panels
+from pmlcore.report.digits import counted, rounded, score, with_error
+from pmlcore.shift import Shift
+
+# A miscalibration is named if it is this many errors, since several are tried, and also matters:
+# a tenth of the mean or of a typical miss, or this much of a slope of 1.
+CLEAR, LEVEL, SLOPE = 3.0, 0.1, 0.15
+FEW_ROWS = 100
+MANY_LEFT_OUT = 0.1
+
+
+def sections(found: Evaluation, shift: Shift | None) -> list[Section]:
+    findings: list[Block] = [_answer(found), _verdict(found, shift)]
+    notes = [found.realized.left_out, *found.realized.cautions]
+    every = [
+        Section("Findings", [*findings, *(Text(note, "quiet") for note in notes if note)]),
+        Section("Risk", [_risks(found)]),
+        Section("Decisions", _decisions(found.decisions) if found.decisions else []),
+        Section("Calibration", _calibration(found)),
+        Section("Drift", [_drift(shift)]),
+    ]
+    return [section for section in every if section.blocks]
+
+
+def _leading(found: Evaluation) -> Measure:
+    """A time to an event is judged at the horizon, where its baseline needs no model."""
+    losses = list(found.baselines or found.held.losses)
+    return measure(
+        losses[found.held.is_censored and losses[0] == "log" and len(losses) > 1], found.held
+    )
+
+
+def _answer(found: Evaluation) -> Answer:
+    by, held = _leading(found), found.held
+    rows = counted(int(held.frequency.sum()), "row")
+    risk = f"{by.name}{held.by_horizon.replace('by', 'at')} is {by.text(by.level(held))}"
+    if baseline := found.baselines.get(by.loss):
+        risk += f", against {by.text(by.level(baseline))} without predictors"
+    if not (own := found.decisions):
+        return Answer(f"On {rows}, the model's {risk}.", by.definition)
+    cost, blind = (with_error(*own.cost(x)) for x in (own.actions, own.blind))
+    headline = (
+        f"On {counted(int(own.held.frequency.sum()), 'row')}, acting on the model cost {cost} per "
+        f"case, against {blind} for {actions.blind_way(own)}."
+    )
+    gains = "A negative cost is a gain. " * (own.cost(own.actions)[0] < 0)
+    return Answer(headline, f"{gains}The model's {risk}.")
+
+
+def _verdict(found: Evaluation, shift: Shift | None) -> Verdict:
+    if not is_sound(found.fitted):
+        return Verdict("bad", "This fit failed its checks.", "Fit it again before relying on it.")
+    if doubts := list(_doubts(found, shift)):
+        headline = f"There are {len(doubts)} reasons for doubt."
+        return doubts[0] if len(doubts) == 1 else Verdict("warning", headline, points=doubts)
+    signs = {
+        "The model beats having no predictors.": bool(found.baselines),
+        "It shows no clear miscalibration.": bool(found.calibrations or found.coverage),
+        "The rows show no clear drift.": shift is not None,
+    }
+    detail = " ".join(text for text, was_tried in signs.items() if was_tried)
+    if found.held.frequency.sum() < FEW_ROWS:
+        return Verdict("quiet", "These rows are so few that only a large fault would show.", detail)
+    return Verdict("good", "These rows show no fault.", detail)
+
+
+def _doubts(found: Evaluation, shift: Shift | None) -> Iterator[Verdict]:
+    held, by, notes = found.held, _leading(found), found.realized.notes
+    if found.is_of_training_rows:
+        detail = "So these numbers flatter it. Give it later rows, or cross-validate."
+        yield Verdict("warning", "The model was fitted to these very rows.", detail)
+    if baseline := found.baselines.get(by.loss):
+        gain, error = by.gap(baseline, held)
+        if not held.is_clear((gain, error)):
+            how = "clearly worse than" if held.is_clear((-gain, error)) else "no clear gain on"
+            verb = "is" if how.startswith("clearly") else "shows"
+            yield Verdict("warning", f"In {by.name}, the model {verb} {how} having no predictors.")
+    if (own := found.decisions) and (own.actions != own.blind).any():
+        saving, error = own.saving(own.blind)
+        if not own.held.is_clear((saving, error)):
+            how = "clearly dearer" if own.held.is_clear((-saving, error)) else "not clearly cheaper"
+            yield Verdict(
+                "warning", f"Acting on the model was {how} than {actions.blind_way(own)}."
+            )
+    for name, each in found.calibrations.items():
+        yield from _miscalibration(name, each)
+    if (
+        (widest := found.coverage.get(0.95))
+        and _is_off(widest.excess, 0, 0.025)
+        and widest.excess[0] < 0
+    ):
+        detail = f"The 95% ones held {actions.rate(0.95 + widest.excess[0])} of the outcomes."
+        yield Verdict("warning", "The model's intervals are too narrow.", detail)
+    if shift:
+        columns = listing(shift.columns, most=10)
+        yield Verdict("warning", f"These rows look unlike the training rows in {columns}.")
+    if (share := (notes != "").mean()) > MANY_LEFT_OUT:
+        detail = "The numbers here hold for the rest, which may be unlike them."
+        yield Verdict("warning", f"{share:.0%} of the rows could not be judged.", detail)
+
+
+def _miscalibration(name: str, own: Calibration) -> Iterator[Verdict]:
+    expected, (excess, _) = own.expected, own.excess
+    miss = np.sqrt(
+        np.average((own.observed - own.cases * own.predicted) ** 2, weights=own.held.shares)
+    )
+    scale = min(expected, 1 - expected) if own.share else min(abs(expected), miss)
+    if _is_off(own.excess, 0, LEVEL * scale):
+        side = "low" if excess > 0 else "high"
+        yield Verdict("warning", f"The predictions of {name} are too {side}.", _level(own))
+    elif _is_off(own.slope, 1, SLOPE):
+        side = "extreme" if own.slope[0] < 1 else "timid"
+        yield Verdict("warning", f"The predictions of {name} are too {side}.", _slope(own))
+
+
+def _is_off(estimate: Estimate, ideal: float, matters: float) -> bool:
+    return bool(abs(estimate[0] - ideal) > max(CLEAR * estimate[1], matters))
+
+
+def _level(own: Calibration) -> str:
+    expected, (excess, error) = own.expected, own.excess
+    if own.share:
+        observed = with_error(100 * (expected + excess), 100 * error)
+        return f"The model expected a rate of {actions.rate(expected)}, and it was {observed}%."
+    mean, observed = rounded([expected], 4 * error)[0], with_error(expected + excess, error)
+    return f"The model expected a mean of {mean}, and it was {observed}."
+
+
+def _slope(own: Calibration) -> str:
+    if not np.isfinite(own.slope[1]):
+        return ""
+    return (
+        f"The slope of the observed on the predicted is {with_error(*own.slope)}, and should be 1."
+    )
+
+
+def _risks(found: Evaluation) -> Table:
+    held, lines = found.held, {}
+    measures = [measure(loss, held) for loss in held.losses]
+    for by in measures:
+        lines[by.heading] = [by.text(by.level(held)), "", ""]
+        if baseline := found.baselines.get(by.loss):
+            lines[by.heading][1:] = (
+                by.text(by.level(baseline)),
+                by.text(by.gap(baseline, held), " pts"),
+            )
+    if own := found.decisions:
+        costs = own.cost(own.actions), own.cost(own.blind), own.saving(own.blind)
+        lines["Cost per case"] = [with_error(*cost) for cost in costs]
+    for name, (record, k) in found.chances.items():
+        if not held.is_censored and 0 < record.counts[:, k].sum() < record.counts.sum():
+            label = f"AUC for {name}" if len(found.chances) > 1 else "AUC"
+            lines[label] = [score(record.roc(k)[1]), "0.50", ""]
+    columns = ["The model", "Without predictors", "Better by"]
+    cells = pd.DataFrame(lines.values(), pd.Index(lines, name="Measure"), columns)
+    caption = (
+        "± is one standard error. Without predictors, all rows get the prediction that suits them "
+        "best, which only hindsight could know."
+    )
+    return Table(cells, " ".join([caption, *(by.definition for by in measures)]))
+
+
+def _decisions(own: Decisions) -> list[Block]:
+    rule = Text(f"The rule is this: {actions.rule(own)}")
+    return [rule, actions.figure(own), *actions.given_costs(own), *actions.what_it_did(own)]
+
+
+def _calibration(found: Evaluation) -> list[Block]:
+    blocks, every = list[Block](), found.calibrations
+    for name, own in every.items():
+        blocks.append(Text(f"For {name}: {_level(own)} {_slope(own)}".strip()))
+    if varied := {name: own for name, own in every.items() if len(own.table) > 1}:
+        plots = [panels.calibration(name, own.table, own.share) for name, own in varied.items()]
+        caption = (
+            "Each dot is a group of rows, with a 95% confidence interval, and should lie near the "
+            "dashed line."
+        )
+        blocks.append(Figures(plots, caption))
+    if len(varied) == 1 and not found.decisions:  # whose table has the same deciles
+        blocks.append(_deciles(*varied.values()))
+    if found.coverage:
+        blocks.append(_coverage(found.coverage, found.held.is_censored))
+    return blocks or [Text("This model gives no probabilities to set against the rows.", "quiet")]
+
+
+def _deciles(own: Calibration) -> Table:
+    lines = []
+    for predicted, (*numbers, cases) in zip(own.table.index, own.table.to_numpy(), strict=True):
+        values = [predicted, *numbers]
+        texts = (
+            map(actions.rate, values)
+            if own.share
+            else rounded(values, np.ptp(numbers) or np.ptp(values))
+        )
+        mean, observed, lower, upper = texts
+        lines.append([f"{cases:,.0f}", mean, observed, f"{lower} to {upper}"])
+    index = pd.RangeIndex(1, len(lines) + 1, name="Decile" if len(lines) == DECILES else "Group")
+    cells = pd.DataFrame(lines, index, ["Cases", "Predicted", "Observed", "95% interval"])
+    return Table(cells, "The rows from the lowest prediction to the highest.")
+
+
+def _coverage(coverage: Mapping[float, Calibration], is_censored: bool) -> Table:
+    lines = {
+        f"{level:.0%}": with_error(100 * (level + own.excess[0]), 100 * own.excess[1]) + "%"
+        for level, own in coverage.items()
+    }
+    cells = pd.Series(lines, name="Outcomes within it").rename_axis("Interval").to_frame()
+    caption = "How often an outcome lay in the model's interval for it."
+    caption += " Censored ones are filled in by the model, which flatters it." * is_censored
+    return Table(cells, caption)
+
+
+def _drift(shift: Shift | None) -> Block:
+    if shift is None:
+        text = "This fit keeps no summary of its training rows. Fit it again to learn of drift."
+        return Text(text, "quiet")
+    if not shift:
+        return Text("These rows' predictors show no clear difference from the training rows'.")
+    return drift_table(shift, "Among these rows")
