@@ -95,7 +95,7 @@ def test_actions_and_explanations_follow_from_the_model(text, fit, rows, tmp_pat
         ("", "This is empty"),
         ("costs:\n", "costs"),
         ("no: {lend: 0}\nyes: {lend: 2, refuse: 0}", "line 1 .*'refuse' is missing"),
-        ("no: {lend: 0}\nyes: {lend: lots}", "line 2 .*Expected a number"),
+        ("no: {lend: 0}\nyes: {lend: [1]}", "line 2 .*Expected a number"),
     ],
 )
 def test_a_fault_in_a_file_of_costs_is_named(text, message, tmp_path):
