@@ -78,5 +78,15 @@ def test_a_long_table_is_written_as_its_short_pieces_are():
             "class": pd.Categorical(rng.choice(np.array(texts), 1500)),
         }
     )
-    for table in (frame, frame.assign(flag=True)):
+    rarer = frame.assign(
+        flag=frame.whole > 0,
+        day=pd.Timestamp("2024-01-01") + pd.to_timedelta(frame.whole, "D"),
+        moment=pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(frame.whole, "min"),
+        single=rng.normal(size=1500).astype("float32"),
+        nullable=frame.whole.astype("Int16"),
+        mixed=rng.choice(
+            np.array([*texts, -1, 2.5, True, "\xa0=1", "-\n", "-1\n=1"], object), 1500
+        ),
+    )
+    for table in (frame, rarer, rarer.mask(rng.random(rarer.shape) < 0.1)):
         assert csv_text(table) == csv_text(table[:750]) + csv_text(table[750:], header=False)

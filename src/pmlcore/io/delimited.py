@@ -60,6 +60,7 @@ def from_delimited(
     top = [row for _, row in top_records]
     large = len(head) == HEAD or layout.width > _WIDE
     regular = large and text.delimiter != " " and bool(top) and len(top[0]) == layout.width
+    counted: list[int] = []  # the rows that were read in bulk, which may have a line each
 
     def body() -> Iterator[Record]:
         return body_of(text.records(), layout, title, faults)
@@ -71,12 +72,15 @@ def from_delimited(
         if regular:
             typed = [position for position in positions if position not in as_text]
             frame = _read_in_bulk(text, layout, top_records, wanted, typed)
+            counted[:] = [] if frame is None else [len(frame)]
         if frame is None:
             frame = _read_by_line(body, top, wanted, title)
             frame = frame.mask(frame == "#N/A") if text.bare_na else frame
         return with_row_names(frame, layout.row_names)
 
     def lines(rows: Sequence[int]) -> list[int]:
+        if counted and text.count_lines() == (first := top_records[0][0]) + counted[0] - 1:
+            return [first + row for row in rows]
         starts = [line for line, _ in islice(body(), max(rows) + 1)]
         return [starts[row] for row in rows]
 

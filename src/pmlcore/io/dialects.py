@@ -92,6 +92,9 @@ class Text:
                 'ends. Close it, and write a quote inside a cell as "".'
             ) from error
 
+    def count_lines(self) -> int:
+        return sum(1 for _ in self.lines())
+
     def has_padded_cell(self) -> bool:
         """Whether a cell may start as 007 or 0x1F does. Of UTF-16 the bytes do not tell."""
         if self.encoding.startswith(("utf-16", "utf-32")):

@@ -12,8 +12,9 @@ from pmlcore.files import PathLike, replacing
 # A spreadsheet runs a cell that starts like a formula. A signed number is harmless, and so is a
 # dash alone.
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.,\s%$€£]*(?:[eE][-+]?\d+)?$|(?i:inf)$))|[\t\r]")
-# Text that needs neither an apostrophe nor quotes.
-_PLAIN = r'^(?:[0-9A-Za-z][^",\r\n]*|-[0-9.]+)$'
+# Text that needs neither an apostrophe nor quotes, and text that `_as_text` may change.
+_PLAIN = r'^(?:[0-9A-Za-z][^",\r\n]*|-[0-9.]+|)$'
+_SUSPECT = r"^[\x00-\x20\x{85}\pZ=@+]|^-[0-9.]*[^0-9.]|\r"
 _TEXT, _LONG = pa.large_string(), 1000  # rows
 
 
@@ -23,9 +24,8 @@ def csv_text(frame: pd.DataFrame, *, index: bool = False, header: bool = True) -
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which is how
     spreadsheets themselves mark text.
     """
-    is_long = len(frame) >= _LONG and frame.shape[1] > 1 and not index
-    if is_long and (lines := _lines(frame)) is not None:
-        return csv_text(frame[:0], header=header) + lines
+    if len(frame) >= _LONG and frame.shape[1] > 1 and not index:
+        return csv_text(frame[:0], header=header) + _lines(frame)
     return _inert(frame).to_csv(index=index, header=header, lineterminator="\n")
 
 
@@ -35,11 +35,9 @@ def write_csv(frame: pd.DataFrame, path: PathLike, *, index: bool = False) -> No
         _inert(frame).to_csv(scratch, index=index, lineterminator="\n", encoding="utf-8")
 
 
-def _lines(frame: pd.DataFrame) -> str | None:
-    """What pandas writes of the rows, made by Arrow. None if a column is of a rarer type."""
+def _lines(frame: pd.DataFrame) -> str:
+    """What pandas writes of the rows, made by Arrow."""
     cells = [_cells(column) for _, column in frame.items()]
-    if any(column is None for column in cells):
-        return None
     comma, newline, nothing = (pa.scalar(text, _TEXT) for text in (",", "\n", ""))
     cells[-1] = pc.binary_join_element_wise(cells[-1], newline, nothing, null_handling="replace")
     lines = pc.binary_join_element_wise(*cells, comma, null_handling="replace")
@@ -47,40 +45,51 @@ def _lines(frame: pd.DataFrame) -> str | None:
     return str(lines.buffers()[2][:end], "utf-8")
 
 
-def _cells(column: pd.Series) -> pa.Array | None:
+def _cells(column: pd.Series) -> pa.Array:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        labels = pd.Series(column.cat.categories)
-        texts = _cells(labels) if labels.dtype == "str" or column.notna().all() else None
         codes = column.cat.codes.to_numpy()
-        return None if texts is None else texts.take(pa.array(codes, mask=codes < 0))
-    if column.dtype == np.int64:
-        return pa.array(column).cast(_TEXT)
+        labels = pd.Series(column.cat.categories, dtype=object)
+        return _cells(labels).take(pa.array(codes, mask=codes < 0))
+    if column.dtype.kind in "iu":
+        return _array(column).cast(_TEXT)
     if column.dtype == np.float64:
         # Arrow and Python agree on the digits, but not on when to add ".0" or use an exponent.
         x = column.to_numpy()
         texts, size = pa.array(x, from_pandas=True).cast(_TEXT), np.abs(x)
         odd = (size < 1e-4) | (size >= 1e9) | (x == np.rint(x))
         return _with(texts, odd, list(map(repr, x[odd].tolist())))
+    if column.dtype.kind in "bfmM":
+        return _array(column.astype("str"), _TEXT)
     if column.dtype != "str":
-        return None
-    texts = pa.chunked_array(pa.array(column, _TEXT)).combine_chunks()
-    odd = np.asarray(pc.invert(pc.match_substring_regex(texts, _PLAIN)).fill_null(False))
-    return _with(texts, odd, [_quoted(str(_as_text(x))) for x in texts.filter(odd).to_pylist()])
+        column = column.astype(object).map(str, na_action="ignore").astype("str")
+    return _guarded(_array(column, _TEXT))
+
+
+def _array(column: pd.Series, kind: pa.DataType | None = None) -> pa.Array:
+    return pa.chunked_array(pa.array(column, kind)).combine_chunks()
+
+
+def _guarded(texts: pa.Array) -> pa.Array:
+    """With apostrophes and quotes wherever they are needed."""
+    if pc.all(pc.match_substring_regex(texts, _PLAIN), min_count=0).as_py():
+        return texts
+    odd = np.asarray(pc.match_substring_regex(texts, _SUSPECT).fill_null(False))
+    texts = _with(texts, odd, [str(_as_text(x)) for x in texts.filter(odd).to_pylist()])
+    quote, nothing = pa.scalar('"', _TEXT), pa.scalar("", _TEXT)
+    doubled = pc.replace_substring(texts, '"', '""')
+    quoted = pc.binary_join_element_wise(quote, doubled, quote, nothing)
+    return pc.if_else(pc.match_substring_regex(texts, '[",\n]'), quoted, texts)
 
 
 def _with(texts: pa.Array, places: np.ndarray, others: list[str]) -> pa.Array:
     return pc.replace_with_mask(texts, places, pa.array(others, _TEXT)) if others else texts
 
 
-def _quoted(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"' if re.search('[",\n]', text) else text
-
-
 def _inert(frame: pd.DataFrame) -> pd.DataFrame:
     safe = frame.copy(deep=False)
     for position, (_, column) in enumerate(frame.items()):
         if column.dtype.kind not in "biufmM":
-            safe.isetitem(position, column.astype(object).map(_as_text))
+            safe.isetitem(position, pd.Series([*map(_as_text, column)], column.index, object))
     return safe.set_axis(_inert_labels(frame.index)).set_axis(_inert_labels(frame.columns), axis=1)
 
 

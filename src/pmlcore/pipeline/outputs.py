@@ -22,6 +22,7 @@ from pmlcore.pipeline.tables import Table
 from pmlcore.shift import DriftMonitor, Shift
 
 MEANS = Asked()
+PIECE_ROWS = 50_000
 PAST_FOLLOW_UP = "The answer lies past the last follow-up"
 
 
@@ -45,7 +46,8 @@ def prediction_csv(
     counts, monitor = Counter[str](), DriftMonitor(fit)
     for number, rows in enumerate(_parts(table)):
         found = prediction_table(fit, rows, asked, counts, monitor, is_part=table.is_folder)
-        yield csv_text(found, header=number == 0)
+        for start in range(0, max(len(found), 1), PIECE_ROWS):
+            yield csv_text(found.iloc[start : start + PIECE_ROWS], header=number == start == 0)
     warn_of_unscored(counts)
     on_shift(monitor.shift())
 
@@ -88,6 +90,7 @@ def prediction_table(
     repeats = len(asked.time) if isinstance(asked.time, list) else 1
     sources = np.arange(len(own)).repeat(repeats)
     notes = faults.to_numpy(object)[sources]
+    found = found.astype({name: "Int64" for name in found.select_dtypes("integer")})
     found = found.set_axis(np.flatnonzero(notes == "")).reindex(range(len(sources)))
     if (empty := found.iloc[:, 0].isna().to_numpy() & (notes == "")).any():
         notes[empty] = _why_empty(fit, rows.iloc[sources[empty]], asked.groups)

@@ -24,6 +24,7 @@ from pmlcore.prediction.streaming import Stream
 
 # A smaller probability loses its digits as a difference, so it is found from its logarithm.
 LEAST_DIFFERENCE = 1e-4
+WITHOUT_DRAWS = 40  # A closed form takes so many times the rows in one piece.
 
 
 def mean_intervals(
@@ -62,7 +63,8 @@ def mean_intervals(
         table[served] = Stream(spread, some).intervals(kernel, ends, FENCE * runs_off)[:, 0]
         if optimized:
             table[served, 0] = Stream(centre, some).means(kernel)[:, 0]
-    return _completed(table, spread, rows, piece, 0.5 if runs_off and new.any() else 1)
+    scale = WITHOUT_DRAWS if wald or is_student else 0.5 if runs_off and new.any() else 1
+    return _completed(table, spread, rows, piece, scale)
 
 
 def outcome_intervals(
