@@ -251,7 +251,10 @@ class Fit(Posterior, Shown):
         With a `time`, the loss is for whether the event has happened by then.
         """
         loss = losses.resolve(loss)
-        return by_partition(predicting.decide, self, data, loss, groups, plug_in, time, given=given)
+        asked = loss, groups, plug_in, time
+        return by_partition(
+            predicting.decide, self, data, *asked, given=given, columns=loss.columns
+        )
 
     # The model and its prior. After "map", "em" or "vb", the exact posterior is sampled for these.
 

@@ -81,7 +81,7 @@ class Learner(display.Shown, ABC):
 
         A model without probabilities acts on its prediction, and its expected loss is NaN.
         """
-        loss = losses.resolve(loss)
+        loss = losses.resolve(loss).at(data, **self.encoder.reading)
         if self.has_probabilities:
             return loss.decide(self.predict_proba(data), event=self.event)
         if self.classes and loss.name in ("zero_one", "hamming"):

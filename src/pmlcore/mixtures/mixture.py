@@ -147,7 +147,7 @@ class Mixture(display.Shown):
 
     def decide(self, data: Any, loss: Any) -> pd.DataFrame:
         """The `action` with the least `expected_loss`, with the components as the classes."""
-        return losses.resolve(loss).decide(self.predict_proba(data))
+        return losses.resolve(loss).at(data).decide(self.predict_proba(data))
 
     def sample(self, size: int, seed: Any = None) -> pd.DataFrame:
         """Draw new rows. `seed` may be a NumPy Generator."""

@@ -90,7 +90,7 @@ def prediction_table(
     repeats = len(asked.time) if isinstance(asked.time, list) else 1
     sources = np.arange(len(own)).repeat(repeats)
     notes = faults.to_numpy(object)[sources]
-    found = found.astype({name: "Int64" for name in found.select_dtypes("integer")})
+    found = found.astype(dict.fromkeys(found.select_dtypes("integer"), "Int64"))
     found = found.set_axis(np.flatnonzero(notes == "")).reindex(range(len(sources)))
     if (empty := found.iloc[:, 0].isna().to_numpy() & (notes == "")).any():
         notes[empty] = _why_empty(fit, rows.iloc[sources[empty]], asked.groups)
@@ -122,12 +122,12 @@ def read_new_rows(
     table: Table,
     outcomes: bool = False,
     grouped: bool = True,
-    numbers: Iterable[str] = (),
+    further: Iterable[str] = (),
     faults: list[RowError] | None = None,
 ) -> pd.DataFrame:
     """The predictors with the types that they had in the fit, so that a level 007 stays 007.
 
-    An outcome may also depend on a row's trials or known sd. `numbers` are further columns.
+    An outcome may also depend on a row's trials or known sd. `further` columns are read too.
     A cell that cannot be read is left empty, and is added to any `faults`.
     """
     encoder = fit.encoder
@@ -136,8 +136,6 @@ def read_new_rows(
     if encoder.parsed and not grouped:
         used = columns_of(*encoder.parsed.variables, *encoder.expressions.values())
         types = {name: kind for name, kind in types.items() if name in used}
-    types |= {name: "number" for name in numbers if name not in types}
+    names = [*types, *(name for name in further if name not in types)]
     options = {"case": "keep", "na": "label", **encoder.reading, **table.options}
-    return as_table(
-        table.path, list(types), types, faults=[] if faults is None else faults, **options
-    )
+    return as_table(table.path, names, types, faults=[] if faults is None else faults, **options)

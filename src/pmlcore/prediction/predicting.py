@@ -188,7 +188,8 @@ def decide(
     family = fit.family
     by_time = fit.follow_up and (family.has_baseline or loss.scores != "number")
     if family.scores or by_time or time is not None:
-        return loss.decide(predict_proba(fit, data, groups, plug_in, time, given), event=fit.event)
+        chances = predict_proba(fit, data, groups, plug_in, time, given)
+        return loss.at(data, **fit.encoder.reading).decide(chances, event=fit.event)
     rows = encode(fit, data, groups, known=True, given=given)
 
     def piece(draws: PosteriorDraws, inputs: DesignRows) -> np.ndarray:

@@ -189,6 +189,7 @@ class Lifetimes:
         states = weights[:, None] * np.column_stack([~happened, happened])
         tables["outcomes"] = pd.DataFrame(states, survival.index, probabilities.columns)
         if loss and loss.name not in SCORES:
+            loss = loss.take(dealt.row)
             actions = loss.decide(probabilities, event=self.classes.event)["action"]
             truth = pd.Series(probabilities.columns[happened.astype(int)])
             scores[loss.name] = weights * loss.pointwise(truth, actions.reset_index(drop=True))

@@ -25,6 +25,7 @@ def judge(
 
     `fitted` was trained on `counts` observations of each of the design's rows.
     """
+    loss = loss.take(rows)
     with _unwarned():
         found = _predict_and_score(recipe, fitted, loss, rows, recipe.held_out(rows), counts.sum())
     return found | {"loss": pd.Series(np.asarray(found["loss"]), name="loss")}

@@ -89,7 +89,9 @@ def recipe_for(model: Any, data: Any, options: dict[str, Any]) -> Recipe:
             raise ModelError(f"A fitted model keeps its settings. Leave `{min(options)}` out.")
         if isinstance(model, MultiLabel):
             return Recipe(model.design(data), model.refit)
-        design = _design(model.encoder.formula, data, {}, model.encoder.types)
+        design = _design(
+            model.encoder.formula, data, {}, model.encoder.types, model.encoder.missing
+        )
         return Recipe(design, model.refit)
     raise ModelError(
         "The model must be a formula, a pair such as (formula, scikit-learn estimator), or "

@@ -123,6 +123,7 @@ def cross_validate(
     seed = chosen_seed(seed)
     recipe = recipe_for(model, data, fit_options)
     design, rng = recipe.design, np.random.default_rng(seed)
+    loss = loss and loss.at(data, needed=design.kept).take(design.kept)
     frequency = np.ones(len(design.X)) if design.frequency is None else design.frequency
     clusters = None if groups is None else group_codes(groups, data, design)
     if (survey := design.survey) and survey.clusters is not None and time is None:
