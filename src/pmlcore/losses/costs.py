@@ -20,7 +20,7 @@ from pmlcore.io.files import name_rows, row_error
 from pmlcore.losses.actions import first_least
 from pmlcore.losses.arguments import Sample
 from pmlcore.losses.contract import Compiled, Decision, Loss, Prediction
-from pmlcore.losses.labels import keyed, positions
+from pmlcore.losses.labels import Keyed, keyed, positions
 
 _ROWS = "the rows of the costs (rows are true classes, columns are actions)"
 _COLUMNS = "the columns of the costs"
@@ -102,9 +102,13 @@ class Costs(Loss):
             )
         return self.values
 
+    def _keyed(self, sample: Sample) -> tuple[Keyed, Keyed]:
+        return keyed(sample.y, self.classes, _ROWS), keyed(
+            sample.prediction, self.actions, _COLUMNS
+        )
+
     def _compile(self, sample: Sample) -> Compiled:
-        y, classes = keyed(sample.y, self.classes, _ROWS)
-        taken, actions = keyed(sample.prediction, self.actions, _COLUMNS)
+        (y, classes), (taken, actions) = self._keyed(sample)
         return kernels.Costs(self.values, classes, actions), y, taken
 
     def _mean(self, sample: Sample, out: np.ndarray | None = None) -> float:
@@ -113,7 +117,7 @@ class Costs(Loss):
         sample = sample.strictly()
         if (count := len(sample.y.data)) != len(self.values):
             raise DataError(f"y has {count:,} rows, but the costs are for {len(self.values):,}.")
-        _, y, taken = self._compile(sample)
+        (y, _), (taken, _) = self._keyed(sample)
         paid = self.values[np.arange(count), y[:, 0], taken[:, 0]]
         if out is not None:
             out[:] = paid

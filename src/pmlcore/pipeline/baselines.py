@@ -64,7 +64,7 @@ def _by_constant(realized: Realized) -> dict[str, np.ndarray]:
         best = np.average(y, weights=held.shares)
         if not name.endswith("squared"):
             best = np.quantile(y, float(level or 0.5), weights=held.shares, method="inverted_cdf")
-        found[name] = loss.pointwise(y, best)
+        found[name] = loss.pointwise(y, float(best))
     return found
 
 

@@ -17,6 +17,7 @@ from pmlcore.pipeline.schema import schema, validate
 from pmlcore.pipeline.simulation import Simulation
 from pmlcore.pipeline.studies import Study, study_names
 from pmlcore.pipeline.tables import READING_OPTIONS, Table
+from pmlcore.prediction.quantities import TIMED
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ def _analysis(name: str, document: Document) -> Analysis:
     else:
         source = _table(given, folder)
     _check_models(name, document)
+    if isinstance(given.get("predict"), dict):
+        _check_quantity(name, document)
     if "costs" in given:
         check_costs(given["costs"], document, ["analyses", name, "costs"])
     # What decisions cost is known only from held-out rows.
@@ -128,6 +131,19 @@ def _check_models(name: str, document: Document) -> None:
             raise document.fault(
                 place, "`costs` are for one response. Give each label an analysis."
             )
+
+
+def _check_quantity(name: str, document: Document) -> None:
+    given, place = document.values["analyses"][name], ["analyses", name, "predict", "of"]
+    of = given["predict"].get("of", "mean")
+    for model, settings in given["models"].items():
+        if model_kind(settings) != "regression" and of not in ("mean", "outcome"):
+            message = f"Only a regression model can predict {of!r}, and {model!r} is none."
+            raise document.fault(place, f"{message} Give it an analysis of its own.")
+        is_timed = "costs" in given and "Surv" in settings["formula"]
+        if is_timed and of not in ("mean", *TIMED):
+            message = f"`costs` are for the event by a time, and {of!r} has none. Leave `of` out."
+            raise document.fault(place, message)
 
 
 def _check_folder(name: str, document: Document) -> None:

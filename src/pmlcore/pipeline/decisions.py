@@ -14,6 +14,9 @@ from pmlcore.pipeline.held_out import HeldOut
 
 CURVE_POINTS = 201
 
+Rule = list[tuple[str, float, float]]
+"""Each action, and the event's probabilities between which it is best."""
+
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
@@ -120,11 +123,8 @@ class Decisions:
         regrets = (prices - prices.min(axis=2, keepdims=True)) / stakes[:, None, None]
         return np.allclose(regrets, regrets[:1], rtol=0, atol=1e-9)
 
-    def rule(self, entry: int | None = None) -> list[tuple[str, float, float]]:
-        """Of two classes: each action, and the event's probabilities between which it is best.
-
-        It is that of one `entry`, unless the costs have one rule for all.
-        """
+    def rule(self, entry: int | None = None) -> Rule:
+        """Of two classes. It is that of one `entry`, unless the costs have one rule for all."""
         prices = self.prices[self.stakes.argmax() if entry is None else entry]
         base, slope = prices[0], prices[1] - prices[0]
         with np.errstate(divide="ignore", invalid="ignore"):

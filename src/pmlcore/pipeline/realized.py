@@ -249,16 +249,21 @@ def _lifetimes(
     fit: Fit, design: Design, loss: Loss | None, units: np.ndarray | None, horizon: float | None
 ) -> Lifetimes:
     """By default the horizon is that of cross-validation, if these rows were followed so long."""
-    if horizon is None and is_time_to_event(fit):
-        later = Times.of(fit.family.encode(design.response))
-        if not later.happened.any():
-            raise DataError("No row has had the event yet, so there is nothing to judge.")
-        if fit.design is not None:
-            usual = nonparametric.horizon(training_times(fit, "a horizon"), fit.design.weights)
-            horizon = usual if later.upper.min() <= usual <= later.last.max() else None
+    later = Times.of(fit.family.encode(design.response))
+    if not later.happened.any():
+        raise DataError("No row has had the event yet, so there is nothing to judge.")
+    if horizon is None and is_time_to_event(fit) and fit.design is not None:
+        usual = nonparametric.horizon(training_times(fit, "a horizon"), fit.design.weights)
+        horizon = usual if later.upper.min() <= usual <= later.last.max() else None
     # The fit has every stratum's baseline, however few of these rows are in it.
     design = design if loss is None else replace(design, strata=None)
-    lifetimes = Lifetimes.of(design, fit.family, horizon, units, ranks=loss is None)
+    try:
+        lifetimes = Lifetimes.of(design, fit.family, horizon, units, ranks=loss is None)
+    except DataError:
+        raise DataError(
+            "Many rows start where others stop, so subjects seem to have several rows. Sort the "
+            "rows by subject and then by time, which shows whose they are."
+        ) from None
     lifetimes.require(loss)
     return lifetimes
 

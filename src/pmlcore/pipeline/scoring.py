@@ -1,6 +1,7 @@
 """What a fit says of new rows: predictions, actions and explanations, as columns."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from pmlcore.errors import ExtrapolationWarning, ModelError, NewGroupWarning
 from pmlcore.fitted import Fit
 from pmlcore.io.labels import Label
 from pmlcore.mixtures import Mixture
+from pmlcore.pipeline.config import Analysis
 from pmlcore.pipeline.kinds import Fitted
 from pmlcore.posterior.training import has_classes, is_binary, is_time_to_event
 from pmlcore.prediction.quantities import TIMED
@@ -31,6 +33,16 @@ class Asked(NamedTuple):
     def columns(self) -> list[str]:
         """The columns that this needs beside the model's own."""
         return [] if self.costs is None else losses.resolve(self.costs).columns
+
+
+def asked_by(analysis: Analysis, fit: Fitted, usual_time: Callable[[], float]) -> Asked:
+    """What a config asks of a model. One without a posterior gives an outcome no interval."""
+    of, time = analysis.predict_of if isinstance(fit, Fit) else "mean", analysis.time
+    if of not in ("mean", *TIMED):
+        time = None
+    elif time is None and isinstance(fit, Fit) and is_time_to_event(fit):
+        time = usual_time()
+    return Asked(of, costs=analysis.cost_table, time=time)
 
 
 def scores(fit: Any, asked: Asked, rows: pd.DataFrame) -> pd.DataFrame:

@@ -14,10 +14,11 @@ LEAST_PERIODS = 5  # By chance, a model loses in all of these once in 32 times.
 
 
 def on_shared_rows(held: Mapping[str, HeldOut]) -> dict[str, HeldOut]:
-    """Each model on the rows that all models of its response could predict, if there are any."""
+    """Each model on the rows that it and all its rivals could predict, if there are any."""
     shared, rows = {}, {name: np.asarray(each.rows) for name, each in held.items()}
+    tasks = {name: (each.response, each.given_rows) for name, each in held.items()}
     for name, own in held.items():
-        rivals = [rows[other] for other, each in held.items() if each.response == own.response]
+        rivals = [rows[other] for other in held if tasks[other] == tasks[name]]
         kept = np.isin(rows[name], reduce(np.intersect1d, rivals))
         shared[name] = own.only(kept) if 1 < kept.sum() < len(kept) else own
     return shared

@@ -26,7 +26,7 @@ from pmlcore.pipeline.outputs import (
 )
 from pmlcore.pipeline.plan import HELD_OUT, TESTED, Job
 from pmlcore.pipeline.pricing import require_costs
-from pmlcore.pipeline.scoring import Asked
+from pmlcore.pipeline.scoring import asked_by
 from pmlcore.pipeline.simulation import Simulation
 from pmlcore.pipeline.tables import (
     fit_model,
@@ -34,8 +34,6 @@ from pmlcore.pipeline.tables import (
     model_columns,
     model_rows,
 )
-from pmlcore.posterior.training import is_time_to_event
-from pmlcore.prediction.quantities import TIMED
 from pmlcore.prediction.survival import usual_time
 
 
@@ -107,14 +105,9 @@ def test(job: Job, threads: int, risks: Path, held_out: Path) -> None:
 
 
 def predict(job: Job, threads: int, predictions: Path) -> None:
-    table, costs = job.analysis.predict, job.analysis.cost_table
+    table, fitted = job.analysis.predict, _fitted(job)
     assert table is not None
-    fitted, time = _fitted(job), job.analysis.time
-    if job.analysis.predict_of not in ("mean", *TIMED):
-        time = None
-    elif time is None and isinstance(fitted, Fit) and is_time_to_event(fitted):
-        time = _horizon(job)
-    asked = Asked(job.analysis.predict_of, costs=costs, time=time)
+    asked = asked_by(job.analysis, fitted, lambda: _horizon(job))
     write_pieces(prediction_csv(fitted, table, asked), predictions)
 
 

@@ -1,11 +1,13 @@
 """One model's rule for acting, and what that did with the cases."""
 
+from numbers import Real
+
 import numpy as np
 import pandas as pd
 
 from pmlcore.errors import listing
 from pmlcore.pipeline.calibration import DECILES, Calibration
-from pmlcore.pipeline.decisions import Decisions
+from pmlcore.pipeline.decisions import Decisions, Rule
 from pmlcore.report import Block, Figures, Table, Text, curves
 from pmlcore.report.digits import counted, rounded, significant, with_error, with_minus
 
@@ -27,6 +29,15 @@ def rule(decisions: Decisions) -> str:
         given = f"the probability of {held.event}"
     own = f" and the row's {columns}" * (not decisions.has_one_rule)
     return f"Choose the action that costs least, given {given}{own}."
+
+
+def example(decisions: Decisions) -> str:
+    """A sentence that makes the `rule` concrete, if each row has thresholds of its own."""
+    if not _has_own_thresholds(decisions):
+        return ""
+    values, steps = _row_at(decisions, STAKES["Median"])
+    spans = "; ".join(f"“{action}” {_span(*ends)}" for action, *ends in steps)
+    return f"For a typical row, with {listing(f'{k} = {x}' for k, x in values.items())}: {spans}. "
 
 
 def blind_way(decisions: Decisions) -> str:
@@ -71,9 +82,9 @@ def given_costs(decisions: Decisions) -> list[Block]:
     if count := decisions.unpriced:
         text = f"The costs have no value in {counted(count, 'row')}, which this section leaves out."
         blocks.append(Text(text))
-    cells = decisions.given.map(lambda x: x if isinstance(x, str) else with_minus(f"{x:z,.10g}"))
+    cells = decisions.given.map(_value)
     blocks += [Text("These are the costs of each action, as given:"), _by_class(decisions, cells)]
-    if held.has_probabilities and len(held.labels) == 2 and not decisions.has_one_rule:
+    if _has_own_thresholds(decisions):
         blocks += [Text("So each row has its own rule, as these three do:"), _examples(decisions)]
     return blocks
 
@@ -99,7 +110,7 @@ def rate(share: float) -> str:
     return f"{significant(100 * share, 2)}%" if 0 < share < 0.01 else f"{share:.1%}"
 
 
-def _thresholds(steps: list[tuple[str, float, float]], event: str) -> str:
+def _thresholds(steps: Rule, event: str) -> str:
     (first, _, low), *middle, (last, high, _) = steps
     start = f"Choose “{last}” when the probability of {event} is above {_percent(high)}"
     if not middle:
@@ -108,24 +119,37 @@ def _thresholds(steps: list[tuple[str, float, float]], event: str) -> str:
     return f"{start}, {between}and “{first}” below {_percent(low)}."
 
 
+def _has_own_thresholds(decisions: Decisions) -> bool:
+    held = decisions.held
+    return held.has_probabilities and len(held.labels) == 2 and not decisions.has_one_rule
+
+
+def _row_at(decisions: Decisions, share: float) -> tuple[dict[str, str], Rule]:
+    """The costs' columns and the rule, in the row at a quantile of the stakes."""
+    assert decisions.rows is not None and decisions.held.rows is not None
+    entry = decisions.stakes.argsort(kind="stable")[int(share * len(decisions.stakes))]
+    row = decisions.held.rows[entry]
+    return {name: _value(x.iloc[row]) for name, x in decisions.rows.items()}, decisions.rule(entry)
+
+
 def _examples(decisions: Decisions) -> Table:
-    held, order = decisions.held, decisions.stakes.argsort(kind="stable")
-    assert decisions.rows is not None and held.rows is not None
-    entries = order[[int(share * len(order)) for share in STAKES.values()]]
-    cells = decisions.rows.iloc[held.rows[entries]].astype(object).map(_value)
-    spans = [{x: _span(a, b) for x, a, b in decisions.rule(entry)} for entry in entries]
-    own = pd.DataFrame(spans, cells.index, decisions.costs.columns).fillna("never")
-    cells = pd.concat([cells, own.rename(columns="“{}”".format)], axis=1)
+    held, lines = decisions.held, []
+    for share in STAKES.values():
+        values, steps = _row_at(decisions, share)
+        spans = {action: _span(*ends) for action, *ends in steps}
+        lines.append(values | {f"“{x}”": spans.get(x, "never") for x in decisions.costs.columns})
     caption = (
         f"The probabilities of {held.event} at which each action costs least. The rows are at the "
         "10th, 50th and 90th percentiles of what a wrong action can lose."
     )
-    return Table(cells.set_axis(pd.Index(STAKES, name="Stakes")), caption)
+    return Table(pd.DataFrame(lines, pd.Index(STAKES, name="Stakes")), caption)
 
 
 def _value(value: object) -> str:
-    if isinstance(value, float | int) and not isinstance(value, bool):
-        return "missing" if np.isnan(value) else with_minus(significant(value, 6))
+    if pd.isna(value):
+        return "missing"
+    if isinstance(value, Real) and not isinstance(value, bool):
+        return with_minus(f"{value:z,.10g}")
     return str(value).removesuffix(" 00:00:00")
 
 

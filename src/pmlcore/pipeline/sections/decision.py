@@ -95,7 +95,7 @@ def _answer(best: Decisions) -> Answer:
     if len(best.held.labels) == 2 and best.has_one_rule and len(best.rule()) == 1:
         return Answer(rule, f"It costs {with_error(*cost)} per case.")
     if best.held.is_clear(saving := best.saving(best.blind)):
-        detail = (
+        detail = actions.example(best) + (
             f"On held-out cases that costs {with_error(*cost)} per case, which is "
             f"{with_error(*saving)} less than {blind}."
         )

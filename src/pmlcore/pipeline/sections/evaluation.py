@@ -10,6 +10,7 @@ from pmlcore.pages.drift import drift_table
 from pmlcore.pipeline.calibration import DECILES, Calibration
 from pmlcore.pipeline.decisions import Decisions
 from pmlcore.pipeline.evaluation import Evaluation
+from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.kinds import is_sound
 from pmlcore.pipeline.measures import Estimate, Measure, measure
 from pmlcore.pipeline.sections import actions
@@ -18,8 +19,8 @@ from pmlcore.report.digits import counted, rounded, score, with_error
 from pmlcore.shift import Shift
 
 # A miscalibration is named if it is this many errors, since several are tried, and also matters:
-# a tenth of the mean or of a typical miss, or this much of a slope of 1.
-CLEAR, LEVEL, SLOPE = 3.0, 0.1, 0.15
+# a tenth of the mean or of a typical miss, or this much of a slope of 1 or of a 95% coverage.
+CLEAR, LEVEL, SLOPE, COVERAGE = 3.0, 0.1, 0.15, 0.025
 FEW_ROWS = 100
 MANY_LEFT_OUT = 0.1
 
@@ -38,17 +39,16 @@ def sections(found: Evaluation, shift: Shift | None) -> list[Section]:
 
 
 def _leading(found: Evaluation) -> Measure:
-    """A time to an event is judged at the horizon, where its baseline needs no model."""
-    losses = list(found.baselines or found.held.losses)
-    return measure(
-        losses[found.held.is_censored and losses[0] == "log" and len(losses) > 1], found.held
-    )
+    """For a time to an event, the log loss is the hardest to read, and so comes last."""
+    held, losses = found.held, found.baselines or found.held.losses
+    return measure(min(losses, key=lambda loss: held.is_censored and loss == "log"), held)
 
 
 def _answer(found: Evaluation) -> Answer:
     by, held = _leading(found), found.held
     rows = counted(int(held.frequency.sum()), "row")
-    risk = f"{by.name}{held.by_horizon.replace('by', 'at')} is {by.text(by.level(held))}"
+    name = by.name + f" for the event{held.by_horizon}" * (by.loss == "brier")
+    risk = f"{name} is {by.text(by.level(held))}"
     if baseline := found.baselines.get(by.loss):
         risk += f", against {by.text(by.level(baseline))} without predictors"
     if not (own := found.decisions):
@@ -80,38 +80,40 @@ def _verdict(found: Evaluation, shift: Shift | None) -> Verdict:
 
 
 def _doubts(found: Evaluation, shift: Shift | None) -> Iterator[Verdict]:
-    held, by, notes = found.held, _leading(found), found.realized.notes
     if found.is_of_training_rows:
         detail = "So these numbers flatter it. Give it later rows, or cross-validate."
         yield Verdict("warning", "The model was fitted to these very rows.", detail)
-    if baseline := found.baselines.get(by.loss):
-        gain, error = by.gap(baseline, held)
-        if not held.is_clear((gain, error)):
-            how = "clearly worse than" if held.is_clear((-gain, error)) else "no clear gain on"
-            verb = "is" if how.startswith("clearly") else "shows"
-            yield Verdict("warning", f"In {by.name}, the model {verb} {how} having no predictors.")
-    if (own := found.decisions) and (own.actions != own.blind).any():
-        saving, error = own.saving(own.blind)
-        if not own.held.is_clear((saving, error)):
-            how = "clearly dearer" if own.held.is_clear((-saving, error)) else "not clearly cheaper"
-            yield Verdict(
-                "warning", f"Acting on the model was {how} than {actions.blind_way(own)}."
-            )
+    yield from _no_gain(found)
     for name, each in found.calibrations.items():
         yield from _miscalibration(name, each)
-    if (
-        (widest := found.coverage.get(0.95))
-        and _is_off(widest.excess, 0, 0.025)
-        and widest.excess[0] < 0
-    ):
-        detail = f"The 95% ones held {actions.rate(0.95 + widest.excess[0])} of the outcomes."
-        yield Verdict("warning", "The model's intervals are too narrow.", detail)
+    if widest := found.coverage.get(0.95):
+        excess, error = widest.excess
+        if _is_off((min(excess, 0), error), 0, COVERAGE):
+            detail = f"The 95% ones held {actions.rate(0.95 + excess)} of the outcomes."
+            yield Verdict("warning", "The model's intervals are too narrow.", detail)
     if shift:
         columns = listing(shift.columns, most=10)
         yield Verdict("warning", f"These rows look unlike the training rows in {columns}.")
-    if (share := (notes != "").mean()) > MANY_LEFT_OUT:
+    if (share := (found.realized.notes != "").mean()) > MANY_LEFT_OUT:
         detail = "The numbers here hold for the rest, which may be unlike them."
         yield Verdict("warning", f"{share:.0%} of the rows could not be judged.", detail)
+
+
+def _no_gain(found: Evaluation) -> Iterator[Verdict]:
+    held, by, own = found.held, _leading(found), found.decisions
+    baseline = found.baselines.get(by.loss)
+    if how := baseline and _unless_ahead(held, by.gap(baseline, held), "better", "worse"):
+        yield Verdict("warning", f"In {by.name}, the model is {how} than having no predictors.")
+    if own is None or (own.actions == own.blind).all():
+        return
+    if how := _unless_ahead(own.held, own.saving(own.blind), "cheaper", "dearer"):
+        yield Verdict("warning", f"Acting on the model was {how} than {actions.blind_way(own)}.")
+
+
+def _unless_ahead(held: HeldOut, gain: Estimate, better: str, worse: str) -> str:
+    if held.is_clear(gain):
+        return ""
+    return f"clearly {worse}" if held.is_clear((-gain[0], gain[1])) else f"not clearly {better}"
 
 
 def _miscalibration(name: str, own: Calibration) -> Iterator[Verdict]:
@@ -121,32 +123,26 @@ def _miscalibration(name: str, own: Calibration) -> Iterator[Verdict]:
     )
     scale = min(expected, 1 - expected) if own.share else min(abs(expected), miss)
     if _is_off(own.excess, 0, LEVEL * scale):
-        side = "low" if excess > 0 else "high"
-        yield Verdict("warning", f"The predictions of {name} are too {side}.", _level(own))
+        side, (predicted, observed) = "low" if excess > 0 else "high", _means(own)
+        detail = f"Their mean is {predicted}, and the observed one {observed}."
     elif _is_off(own.slope, 1, SLOPE):
-        side = "extreme" if own.slope[0] < 1 else "timid"
-        yield Verdict("warning", f"The predictions of {name} are too {side}.", _slope(own))
+        side = "extreme" if own.slope[0] < 1 else "close to their mean"
+        detail = f"The slope of the observed on the predicted is {with_error(*own.slope)}, not 1."
+    else:
+        return
+    yield Verdict("warning", f"The predictions for {name} are too {side}.", detail)
 
 
 def _is_off(estimate: Estimate, ideal: float, matters: float) -> bool:
     return bool(abs(estimate[0] - ideal) > max(CLEAR * estimate[1], matters))
 
 
-def _level(own: Calibration) -> str:
+def _means(own: Calibration) -> tuple[str, str]:
+    """The predicted and the observed one."""
     expected, (excess, error) = own.expected, own.excess
     if own.share:
-        observed = with_error(100 * (expected + excess), 100 * error)
-        return f"The model expected a rate of {actions.rate(expected)}, and it was {observed}%."
-    mean, observed = rounded([expected], 4 * error)[0], with_error(expected + excess, error)
-    return f"The model expected a mean of {mean}, and it was {observed}."
-
-
-def _slope(own: Calibration) -> str:
-    if not np.isfinite(own.slope[1]):
-        return ""
-    return (
-        f"The slope of the observed on the predicted is {with_error(*own.slope)}, and should be 1."
-    )
+        return actions.rate(expected), with_error(100 * (expected + excess), 100 * error) + "%"
+    return rounded([expected], 4 * error)[0], with_error(expected + excess, error)
 
 
 def _risks(found: Evaluation) -> Table:
@@ -176,14 +172,13 @@ def _risks(found: Evaluation) -> Table:
 
 
 def _decisions(own: Decisions) -> list[Block]:
-    rule = Text(f"The rule is this: {actions.rule(own)}")
+    rule = Text(actions.rule(own))
     return [rule, actions.figure(own), *actions.given_costs(own), *actions.what_it_did(own)]
 
 
 def _calibration(found: Evaluation) -> list[Block]:
-    blocks, every = list[Block](), found.calibrations
-    for name, own in every.items():
-        blocks.append(Text(f"For {name}: {_level(own)} {_slope(own)}".strip()))
+    every = found.calibrations
+    blocks: list[Block] = [_on_average(every)] if every else []
     if varied := {name: own for name, own in every.items() if len(own.table) > 1}:
         plots = [panels.calibration(name, own.table, own.share) for name, own in varied.items()]
         caption = (
@@ -196,6 +191,19 @@ def _calibration(found: Evaluation) -> list[Block]:
     if found.coverage:
         blocks.append(_coverage(found.coverage, found.held.is_censored))
     return blocks or [Text("This model gives no probabilities to set against the rows.", "quiet")]
+
+
+def _on_average(every: Mapping[str, Calibration]) -> Table:
+    lines = [_means(own) for own in every.values()]
+    cells = pd.DataFrame(lines, pd.Index(every, name="On average"), ["Predicted", "Observed"])
+    caption = "± is one standard error."
+    if slopes := {k: with_error(*x.slope) for k, x in every.items() if len(x.table) > 1}:
+        cells["Slope"] = [slopes.get(name, "") for name in every]
+        caption += (
+            " The slope of the observed on the predicted should be 1. Under that, the predictions "
+            "are too extreme."
+        )
+    return Table(cells, caption)
 
 
 def _deciles(own: Calibration) -> Table:

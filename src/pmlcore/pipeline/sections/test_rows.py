@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.pipeline.decisions import Decisions
-from pmlcore.pipeline.held_out import HeldOut
+from pmlcore.pipeline.held_out import LOG_LOSSES, HeldOut
 from pmlcore.pipeline.measures import Estimate, Measure
 from pmlcore.pipeline.standings import Standings, on_shared_rows
 from pmlcore.report import Block, Section, Table, Text, Verdict
@@ -18,7 +18,7 @@ TITLE = "Test rows"
 # A forecast that runs off in a few rows has an error as large as its gap. So it also loses if the
 # gap is this many of the winner's own errors.
 RUNAWAY = 10
-# A model has got worse if it lost more than noise, and this share of its loss or of a log loss's 1.
+# A smaller share of a loss is no slip. The log loss of a number has no zero, so its unit serves.
 SLIP = 0.1
 
 
@@ -94,19 +94,17 @@ class Retest:
         by = next(by for by in self.standings.measures.values() if by.loss in own.losses)
         if (promised := self.in_folds(name, by)) is None:
             return []
-        now, before = (x.mean(x.losses[by.loss]) for x in (own, self.folds[name]))
-        gap, size = now[0] - before[0], abs(before[0])
-        size = min(size, 1) if own.labels else 1 if by.name.startswith("log") else 2 * size
-        is_clear = (
-            own.is_clear((gap, np.hypot(now[1], before[1]))) or gap > RUNAWAY * before[1] + now[1]
-        )
-        if not (is_clear and gap > SLIP * size):
+        held, found = self.folds[name], by.level(own)
+        if not own.mean(own.losses[by.loss])[0] > held.mean(held.losses[by.loss])[0]:
+            return []
+        gap, is_of_number = abs(found[0] - promised[0]), own.is_censored or not own.labels
+        size = 1 if by.loss in LOG_LOSSES and is_of_number else promised[0]
+        usual_error = promised[1] * np.sqrt(held.frequency.sum() / own.frequency.sum())
+        is_clear = own.is_clear((gap, np.hypot(found[1], promised[1])))
+        if gap < SLIP * size or not (is_clear or gap > RUNAWAY * usual_error):
             return []
         headline = f"Model “{name}” does worse on the test rows than the folds promised."
-        detail = (
-            f"Its {by.name} there is {by.text(by.level(own))}, against {by.text(promised)}. "
-            "Expect the former of rows to come."
-        )
+        detail = f"Its {by.name} there is {by.text(found)}, against {by.text(promised)}."
         return [Verdict("warning", headline, detail)]
 
     def _dearer(self) -> list[Verdict]:
@@ -132,10 +130,10 @@ def section(retests: Sequence[Retest], source: str) -> Section | None:
 
 def _blocks(retest: Retest, source: str) -> list[Block]:
     held = retest.standings.held[retest.standings.best]
-    assert held.rows is not None and held.given_rows is not None
     several = len(retest.standings.held) > 1
     text = f"{'Each' if several else 'The'} model, fitted to all of the data, predicted "
-    if (count := len(held.rows)) == held.given_rows:
+    count = len(held.fold)
+    if not held.left_out:
         text += f"the {counted(count, 'row')} of {source}."
     else:
         text += (
