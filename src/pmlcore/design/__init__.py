@@ -3,7 +3,8 @@
 from pmlcore.design.building import build_design, design_from_arrays, formula_columns
 from pmlcore.design.cells import Cells, Slopes
 from pmlcore.design.design import Design
-from pmlcore.design.encoder import Encoder, Rows
+from pmlcore.design.encoder import Encoder
+from pmlcore.design.encoding import Rows
 from pmlcore.design.groups import Grouping
 from pmlcore.design.response import Classes, count_response, numeric_response
 from pmlcore.design.rows import DesignRows
