@@ -3,15 +3,14 @@
 
 
 include: "workflow/rules/common.smk"
+include: "workflow/rules/cluster.smk"
+include: "workflow/rules/software.smk"
 include: "workflow/rules/data.smk"
 include: "workflow/rules/models.smk"
+include: "workflow/rules/predictions.smk"
 include: "workflow/rules/studies.smk"
 include: "workflow/rules/reports.smk"
-include: "workflow/rules/batches.smk"
-
-
-localrules:
-    index,
+include: "workflow/rules/handlers.smk"
 
 
 rule all:
@@ -20,12 +19,3 @@ rule all:
         rules.index.output,
         # Snakemake would not replace a deleted file while the index is up to date.
         everything,
-
-
-onstart:
-    forget_forced_batches()
-    mark_stale(PLAN)
-
-
-onerror:
-    conclude_failed_run()

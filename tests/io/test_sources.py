@@ -13,12 +13,11 @@ import pandas as pd
 import pyarrow as pa
 import pyreadstat
 import pytest
+from analyses import carry_out
 from pandas.testing import assert_frame_equal
 
 import pmlcore as pml
 from pmlcore.cli import main
-from pmlcore.pipeline import plan, steps
-from pmlcore.pipeline.config import read_config
 
 FORMULA = "y ~ x + I(dose > 0.1) + city + year + C(grade) + day + smoker"
 
@@ -221,10 +220,7 @@ def test_the_config_takes_any_format(tmp_path, table, fit):
         f"analyses:\n  a:\n    data: {data}\n    na: label\n    last_year: 2020\n"
         f"    predict: {new}\n    models: {{m: {{formula: '{FORMULA}', method: mle}}}}\n"
     )
-    outputs = {"fit": ["fit.nc", "summary.csv"], "predict": ["predictions.csv"]}
-    for job in plan.Plan(read_config(tmp_path / "c.yaml"), tmp_path / "out").jobs.values():
-        if names := outputs.get(job.step):
-            steps.STEPS[job.step](job, 1, *(job.results / job.name / name for name in names))
+    carry_out(tmp_path / "c.yaml", tmp_path / "out", reported=False)
     scored = pd.read_csv(tmp_path / "out/a/m/predictions.csv")
     np.testing.assert_allclose(scored.estimate, fit.predict(table).estimate)
 

@@ -4,13 +4,13 @@ import re
 import pytest
 
 from pmlcore.pages.regression import write_report
-from pmlcore.report import page
+from pmlcore.report import canvas
 
 
 @pytest.fixture
 def words(tmp_path, monkeypatch):
     """A report's text. Drawing takes most of the time, and is tested once."""
-    monkeypatch.setattr(page, "as_svg", lambda panel, prefix: "")
+    monkeypatch.setattr(canvas, "as_svg", lambda panel, prefix: "")
 
     def read(fits, **options):
         fits = fits if isinstance(fits, dict) else {"model": fits}

@@ -15,7 +15,7 @@ from pmlcore.design.indexed import IndexedMatrix
 from pmlcore.information import entropy
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.prediction.smooths import partial_effects
-from pmlcore.report import page
+from pmlcore.report import canvas
 
 
 def hump(rows=400):
@@ -188,7 +188,7 @@ def test_a_wide_factor_gets_no_columns_in_a_report(tmp_path, monkeypatch):
         return dense(matrix, *given, **named)
 
     monkeypatch.setattr(IndexedMatrix, "__array__", small)
-    monkeypatch.setattr(page, "as_svg", lambda panel, prefix: "")
+    monkeypatch.setattr(canvas, "as_svg", lambda panel, prefix: "")
     fit.report(tmp_path / "report.html")
     assert "follows a curve in x" in (tmp_path / "report.html").read_text(encoding="utf-8")
 

@@ -5,11 +5,12 @@ import sys
 
 import pandas as pd
 import pytest
+from analyses import carry_out
 
 import pmlcore as pml
 from pmlcore.cli import main
-from pmlcore.pipeline import plan, steps
 from pmlcore.pipeline.config import read_config
+from pmlcore.pipeline.plan import AnalysisPlan
 
 CONFIG = """
 analyses:
@@ -20,11 +21,6 @@ analyses:
       small: {{formula: "paid ~ z + C(grade)", method: mle, draws: 50}}
       large: {{formula: "paid ~ x + region", method: mle, draws: 50}}
 """
-OUTPUTS = {
-    "data": ["columns.csv"],
-    "fit": ["fit.nc", "summary.csv"],
-    "predict": ["predictions.csv"],
-}
 
 
 @pytest.fixture
@@ -38,36 +34,40 @@ def stored(table, tmp_path, monkeypatch):
     return tmp_path
 
 
-def jobs(folder, data, more=""):
+def configured(folder, data, more=""):
     (folder / "c.yaml").write_text(CONFIG.format(data=data) + more)
-    return plan.Plan(read_config(folder / "c.yaml"), folder / f"from {data}").jobs.values()
-
-
-def run(folder, data, outputs, more=""):
-    for job in jobs(folder, data, more):
-        if names := outputs.get(job.step):
-            steps.STEPS[job.step](job, 1, *(job.results / job.name / name for name in names))
-    return folder / f"from {data}" / "a"
+    return folder / "c.yaml"
 
 
 @pytest.mark.filterwarnings("ignore:.*rows could not be scored")
 def test_pipeline(stored):
     costs = "    costs: {no: {lend: 3, refuse: 0}, yes: {lend: 0, refuse: 1}}\n"
-    ours = run(stored, "parts", OUTPUTS | {"report": ["report.html"]}, costs)
-    theirs = run(stored, "whole.parquet", OUTPUTS, costs)
-    for name in ("columns.csv", "small/summary.csv", "large/predictions.csv"):
-        pd.testing.assert_frame_equal(pd.read_csv(ours / name), pd.read_csv(theirs / name))
+    ours = carry_out(configured(stored, "parts", costs), stored / "ours")
+    theirs = carry_out(
+        configured(stored, "whole.parquet", costs + "    folds: 2\n"),
+        stored / "theirs",
+        reported=False,
+    )
+    assert (ours.notes / "columns.csv").read_text() == (theirs.notes / "columns.csv").read_text()
+    ours, theirs = ours.folder, theirs.folder
+    for name in ("small/summary.csv", "large/predictions.csv"):
+        found, expected = pd.read_csv(ours / name), pd.read_csv(theirs / name)
+        pd.testing.assert_frame_equal(found, expected)
     assert pml.load(ours / "small/fit.nc").dropped == pml.load(theirs / "small/fit.nc").dropped
     page = (ours / "report.html").read_text()
     assert "region[T.west]" in page and "cost cannot be cross-validated" in page
 
 
-def test_a_changed_file_changes_the_jobs(stored):
-    before = {job.digest for job in jobs(stored, "parts")}
+def test_a_changed_file_changes_the_checksum(stored):
+    def checksum(more=""):
+        (analysis,) = read_config(configured(stored, "parts", more)).analyses
+        return AnalysisPlan(analysis, stored / "results").rows.checksum
+
+    before = checksum()
     pd.read_parquet("parts/1.parquet")[1:].to_parquet("parts/1.parquet")
-    assert not before & {job.digest for job in jobs(stored, "parts")}
+    assert checksum() != before
     with pytest.raises(pml.PmlError, match="Leave `folds` out"):
-        jobs(stored, "parts", "    folds: 5\n")
+        checksum("    folds: 5\n")
 
 
 @pytest.mark.filterwarnings("ignore:.*rows could not be scored")

@@ -1,6 +1,4 @@
-"""What each change reruns, and which rows each model gets."""
-
-import shutil
+"""Which rows, steps and memory each model gets."""
 
 import numpy as np
 import pandas as pd
@@ -9,12 +7,13 @@ import yaml
 from support import SIGMAS, simulated
 
 import pmlcore as pml
-from pmlcore.pipeline import plan, state, steps
+from pmlcore.pipeline import state, steps, survey
 from pmlcore.pipeline.bundle import ROOT
 from pmlcore.pipeline.config import read_config
 from pmlcore.pipeline.outputs import prediction_table
+from pmlcore.pipeline.plan import AnalysisPlan
 from pmlcore.pipeline.simulation import Simulation
-from pmlcore.pipeline.tables import Table, fit_model, model_rows
+from pmlcore.pipeline.tables import Table, model_rows
 
 
 @pytest.fixture
@@ -28,73 +27,11 @@ def folder(tmp_path):
     return tmp_path
 
 
-def make_plan(folder, second="y ~ z", seed=1, **settings):
+def make_plan(folder, second="y ~ z", **settings):
     models = {"a": {"formula": "y ~ x"}, "b": {"formula": second}}
     analysis = {"data": "t.csv", "predict": "new.csv", "models": models, **settings}
-    (folder / "c.yaml").write_text(yaml.safe_dump({"seed": seed, "analyses": {"t": analysis}}))
-    return plan.Plan(read_config(folder / "c.yaml"), folder / "results")
-
-
-def rerun(before, after):
-    changed = (key for key, job in after.jobs.items() if job.digest != before.jobs[key].digest)
-    return {f"{step} {model}".strip() for step, _, model in changed}
-
-
-def of(*models):
-    return {"report", *(f"{s} {m}" for s in ("fit", "diagnostics", "predict") for m in models)}
-
-
-@pytest.mark.parametrize(
-    ("change", "expected"),
-    [
-        ({}, set()),
-        ({"second": "y ~ z + x"}, of("b")),
-        ({"second": "y ~ z + g"}, {"data", *of("b")}),
-        ({"second": "y ~ z + w"}, {"data", *of("a", "b")}),
-        ({"seed": 2}, of("a", "b")),
-        ({"title": "Other"}, {"report"}),
-        ({"types": {"g": "factor"}}, {"data", *of("a", "b")}),
-    ],
-)
-def test_a_setting_reruns_what_depends_on_it(folder, change, expected):
-    assert rerun(make_plan(folder), make_plan(folder, **change)) == expected
-
-
-@pytest.mark.parametrize(
-    ("file", "expected"),
-    [("t.csv", {"data", *of("a", "b")}), ("new.csv", {"predict a", "predict b", "report"})],
-)
-def test_a_changed_file_reruns_what_depends_on_it(folder, file, expected):
-    before = make_plan(folder)
-    with (folder / file).open("a") as table:
-        table.write("1.0,1.0,1.0,a,1.0,1\n")
-    assert rerun(before, make_plan(folder)) == expected
-
-
-def test_new_costs_or_folds_refit_nothing(folder):
-    costs = {"no": {"lend": 0, "refuse": 1}, "yes": {"lend": 5, "refuse": 0}}
-    before, dearer = make_plan(folder, costs=costs), costs | {"yes": {"lend": 9, "refuse": 0}}
-    assert rerun(before, make_plan(folder, costs=dearer)) == {"predict a", "predict b", "report"}
-    assert rerun(before, make_plan(folder, costs=costs, folds=3)) == {
-        "folds a",
-        "folds b",
-        "report",
-    }
-    assert rerun(before, make_plan(folder, "y ~ z + x", costs=costs)) == {"folds b", *of("b")}
-
-
-def test_moving_the_project_reruns_nothing(folder, tmp_path_factory):
-    before = make_plan(folder)
-    moved = shutil.copytree(folder, tmp_path_factory.mktemp("other") / "place")
-    assert rerun(before, make_plan(moved)) == set()
-
-
-def test_editing_pmlcore_reruns_everything(folder, monkeypatch):
-    monkeypatch.setattr(plan, "PACKAGE", folder)
-    monkeypatch.setattr(plan, "_software", plan._software.__wrapped__)
-    before = make_plan(folder)
-    (folder / "module.py").write_text("edited = True")
-    assert rerun(before, make_plan(folder)) == {"data", *of("a", "b")}
+    (folder / "c.yaml").write_text(yaml.safe_dump({"analyses": {"t": analysis}}))
+    return AnalysisPlan(*read_config(folder / "c.yaml").analyses, folder / "results")
 
 
 @pytest.mark.parametrize(
@@ -104,38 +41,23 @@ def test_editing_pmlcore_reruns_everything(folder, monkeypatch):
         ({"data": "u.csv"}, "There is no file"),
         ({"predict": "u.csv"}, "There is no file"),
         ({"second": "y ~ flawed"}, "line 2, column 'flawed'"),
+        ({"models": {"a": {"formula": "y ~ flawed"}}}, "line 2, column 'flawed'"),
+        ({"costs": {"no": {"a": 0, "b": 1}, "yes": {"a": 1, "b": 0}}}, "`costs` are for classes"),
     ],
 )
 def test_a_faulty_analysis_gets_no_job_that_touches_a_fit(folder, change, message):
-    (job,) = make_plan(folder, **change).jobs.values()
-    assert job.step == "data"
-    assert message in job.fault
+    plan = make_plan(folder, **change)
+    assert (plan.steps, plan.models) == (["data"], {})
+    assert message in plan.fault
 
 
-def test_tidying_keeps_only_receipts_of_the_present_settings(folder):
+def test_new_rows_to_predict_leave_the_data_unread(folder, monkeypatch):
     before = make_plan(folder)
-    for job in before.jobs.values():
-        state.write_note(job.receipt, {"digest": job.digest})
-    (scratch := folder / "results" / state.HIDDEN / ".partial-0.csv").touch()
-    make_plan(folder, title="Other").tidy()
-    assert [job.step for job in before.jobs.values() if not job.receipt.exists()] == ["report"]
-    assert not scratch.exists()
-
-
-@pytest.mark.parametrize("step", ["fit", "folds"])
-def test_tidying_forgets_a_step_whose_file_is_damaged(folder, step):
-    made = make_plan(folder, folds=2)
-    job = made.jobs[step, "t", "a"]
-    path = {"fit": folder / "results/t/a/fit.nc", "folds": job.receipt.with_name(plan.HELD_OUT)}[
-        step
-    ]
-    state.write_note(path, "whole")
-    state.write_note(job.receipt, {"digest": job.digest, "product": job.fingerprint()})
-    made.tidy()
-    assert job.done
-    state.write_note(path, "wholf")
-    made.tidy()
-    assert not job.done
+    (folder / "new.csv").write_text("x,z\n1,2\n")
+    monkeypatch.setattr(survey, "_survey", lambda analysis: pytest.fail("It was read."))
+    after = make_plan(folder)
+    assert after.rows == before.rows
+    assert after.later_rows("predict") != before.later_rows("predict")
 
 
 def test_memory_follows_the_design_and_not_the_file(folder):
@@ -149,28 +71,25 @@ def test_memory_follows_the_design_and_not_the_file(folder):
         "fixed": {"formula": "y ~ s(k, k=20)"},
         "growing": {"formula": "y ~ s(k)"},
     }
-    jobs = make_plan(folder, models=models).jobs
-    narrow, indexed, dense, fixed, growing = (jobs["fit", "t", name].mem_mb for name in models)
+    plan = make_plan(folder, models=models)
+    narrow, indexed, dense, fixed, growing = (plan.models[name].mem_mb for name in models)
     assert narrow < 1200 and narrow < indexed < 1000 + 800 and 1000 + 2 * 800 < dense < 6000
     assert narrow + 2 * 16 < fixed < growing - 2 * 16  # Twenty columns take 16 MB.
-    assert jobs["report", "t", ""].mem_mb > dense
+    assert plan.mem_mb > dense
 
 
 @pytest.mark.parametrize(("first", "rows"), [("y ~ x", 60), ("y ~ w", 55)])
 def test_a_gap_that_a_model_fills_costs_no_model_its_row(folder, first, rows):
     models = {"a": {"formula": first}, "b": {"formula": "y ~ ifelse(is.na(w), 0, w)"}}
-    jobs = make_plan(folder, models=models).jobs
-    for name, model in models.items():
-        job = jobs["fit", "t", name]
-        assert fit_model(job.table, model | {"method": "mle"}, job.limiting[name]).rows == rows
+    for own in make_plan(folder, models=models).models.values():
+        assert own.rows.fit(own.model | {"method": "mle"}).rows == rows
 
 
 def test_models_share_rows_and_each_says_why_it_lost_some(folder):
-    jobs = make_plan(folder, second="y ~ . - flawed").jobs
+    plan = make_plan(folder, second="y ~ . - flawed")
     for name in "ab":
-        job = jobs["fit", "t", name]
-        model = job.analysis.models[name] | {"method": "mle"}
-        fit = fit_model(job.table, model, job.limiting[name])
+        model = plan.models[name].model | {"method": "mle"}
+        fit = plan.models[name].rows.fit(model)
         complete = pml.read_table(folder / "t.csv", columns=["y", "x", "z", "g", "w"]).iloc[5:]
         expected = pml.fit(model["formula"].replace(" - flawed", ""), complete, method="mle")
         assert (fit.rows, fit.dropped, fit.terms) == (55, {"w": 5}, expected.terms)
@@ -180,11 +99,11 @@ def test_models_share_rows_and_each_says_why_it_lost_some(folder):
 def test_group_ids_may_mix_numbers_and_words(folder):
     table = simulated("gaussian", rows=60).assign(ward=["12", "12a", "13", "14", None] * 12)
     table.to_csv(folder / "t.csv", index=False)
-    job = make_plan(folder, "y ~ x + (1 | ward)").jobs["data", "t", ""]
-    steps.data(job, 1, folder / "columns.csv")
+    plan = make_plan(folder, "y ~ x + (1 | ward)")
+    steps.data(plan.rows, plan.columns, plan.labels, plan.fault, folder / "columns.csv")
     assert "ward,factor,60,12" in (folder / "columns.csv").read_text()
-    assert job.limiting == {"a": ["ward"], "b": []}
-    assert len(model_rows(job.table, {"formula": "y ~ x"}, ["ward"])[0]) == 48
+    assert plan.survey.limiting == {"a": ["ward"], "b": []}
+    assert len(model_rows(plan.rows.table, {"formula": "y ~ x"}, ["ward"])[0]) == 48
 
 
 def test_predictions_keep_the_row_names(folder):

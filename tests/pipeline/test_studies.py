@@ -16,7 +16,6 @@ from pmlcore.errors import DataError
 from pmlcore.pipeline import studies
 from pmlcore.pipeline.bundle import PACKAGE, ROOT
 from pmlcore.pipeline.config import read_config
-from pmlcore.pipeline.plan import Plan
 
 NAMES = studies.study_names("all")
 TOY = """\
@@ -69,27 +68,20 @@ def test_a_fault_in_the_settings_is_named(configure, text, message):
         configure(text)
 
 
-def test_a_study_reruns_for_its_own_script_the_shared_one_or_a_setting(
-    configure, tmp_path, monkeypatch
-):
+def test_a_study_is_known_by_its_own_script_and_the_shared_one(tmp_path, monkeypatch):
     monkeypatch.setattr(studies, "SCRIPTS", tmp_path)
     for name in ("a", "b", "_study"):
         (tmp_path / f"{name}.py").touch()
 
-    def digests(**overrides):
-        plan = Plan(configure("studies: all", **overrides), tmp_path / "results")
-        return plan.study_digests | {"index": plan.digest}
+    def changed_by(file):
+        both = [studies.Study(name, 1, False) for name in "ab"]
+        before = [study.checksum for study in both]
+        (tmp_path / file).write_text("# edited")
+        return [x.name for x, old in zip(both, before, strict=True) if x.checksum != old]
 
-    def changed(before, after):
-        return [name for name in before if before[name] != after[name]]
-
-    first = digests()
-    assert changed(first, digests(seed=2)) == ["a", "b", "index"]
-    assert changed(first, digests(thorough=True)) == ["a", "b", "index"]
-    (tmp_path / "a.py").write_text("# edited")
-    assert changed(first, second := digests()) == ["a", "index"]
-    (tmp_path / "_study.py").write_text("# edited")
-    assert changed(second, digests()) == ["a", "b", "index"]
+    assert changed_by("a.py") == ["a"]
+    assert changed_by("_b_cases.py") == ["b"]
+    assert changed_by("_study.py") == ["a", "b"]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,17 +1,20 @@
+# The config, and the functions by which rules look up their files and settings.
 import os
 import sys
+import time
+from dataclasses import asdict, is_dataclass
+from functools import cache
 from pathlib import Path
 
 from snakemake.exceptions import WorkflowError
 
 from pmlcore.errors import PmlError
-from pmlcore.pipeline import state
-from pmlcore.pipeline.batches import Task, batches
+from pmlcore.pipeline import state, steps, survey
 from pmlcore.pipeline.config import read_config
-from pmlcore.pipeline.index import mark_stale, write_index
+from pmlcore.pipeline.index import write_index
+from pmlcore.pipeline.jobs import perform, start_workers
 from pmlcore.pipeline.launch import CONFIG_VARIABLE
-from pmlcore.pipeline.plan import Plan
-from pmlcore.pipeline.simulation import Simulation
+from pmlcore.pipeline.plan import AnalysisPlan
 
 # `pmlcore run` works inside the results folder, so that no pattern below holds a user's path.
 LAUNCHED = os.environ.get(CONFIG_VARIABLE)
@@ -22,29 +25,26 @@ STUDY = RESULTS / "studies" / "{study}"
 HIDDEN = RESULTS / state.HIDDEN
 ANALYSIS_NOTES = HIDDEN / "{analysis}"
 MODEL_NOTES = ANALYSIS_NOTES / "{model}"
-ENVIRONMENT = "../../environment.yml"
-IN_CHARGE = workflow.is_main_process and not workflow.output_settings.dryrun
 
 
-def make_plan():
-    """Read the config anew: Snakemake's reading loses line numbers, and takes `no` for false."""
+def load_config():
+    """Read it anew: Snakemake's reading loses line numbers, and takes `no` for false."""
     given = [*filter(None, [LAUNCHED]), *workflow.overwrite_configfiles]
     if len(given) > 1:
         raise PmlError("Give one config. It may name any number of analyses.")
     path = Path(given[0]) if given else Path(workflow.basedir, "config", "config.yaml")
-    wanted = read_config(path, workflow.config_settings.config)
-    if IN_CHARGE:
-        state.claim(RESULTS.resolve())
-    plan = Plan(wanted, RESULTS)
-    if IN_CHARGE:
-        plan.tidy()
-    return plan
+    return read_config(path, workflow.config_settings.config)
 
 
 try:
-    PLAN = make_plan()
+    CONFIG = load_config()
+    if workflow.is_main_process and not workflow.output_settings.dryrun:
+        state.claim(RESULTS.resolve())
 except PmlError as error:
     raise WorkflowError(str(error)) from None
+
+ANALYSES = {analysis.name: analysis for analysis in CONFIG.analyses}
+STUDIES = {study.name: study for study in CONFIG.studies}
 
 
 wildcard_constraints:
@@ -53,82 +53,107 @@ wildcard_constraints:
     study=r"\w+",
 
 
-def job(step, field=None):
-    """Look up a rule's job in the plan, or one field of it."""
+@cache
+def plan_of(analysis):
+    if not workflow.is_main_process:
+        adopt_profile()
+    return AnalysisPlan(ANALYSES[analysis], RESULTS)
+
+
+def own_plan(wildcards):
+    """That of a job's model if it has one, and else of its analysis."""
+    plan = plan_of(wildcards.analysis)
+    if "model" in wildcards.keys() and plan.fault:
+        raise WorkflowError(plan.fault)
+    return plan.models[wildcards.model] if "model" in wildcards.keys() else plan
+
+
+def planned(name):
+    return lambda wildcards: getattr(own_plan(wildcards), name)
+
+
+def setting(name):
+    """One of the analysis's, in the built-in types whose changes Snakemake notices."""
 
     def look_up(wildcards):
-        found = PLAN.jobs[step, wildcards.analysis, wildcards.get("model", "")]
-        return getattr(found, field) if field else found
+        value = getattr(ANALYSES[wildcards.analysis], name)
+        return asdict(value) if is_dataclass(value) else value
 
     return look_up
 
 
-def checked_table(step):
-    """A new column for one model reruns `data`, which must not rerun the jobs that are done.
+def seed_for(*job):
+    return lambda wildcards: ANALYSES[wildcards.analysis].seed(*job)
 
-    Snakemake does not look at the params of a job below one that reruns, so a job that is not
-    done needs the ordinary input.
+
+def later_rows(name):
+    return lambda wildcards: plan_of(wildcards.analysis).later_rows(name)
+
+
+def sealed(pattern, note):
+    """A setting that changes if the file is damaged."""
+    return lambda wildcards: state.Seal.of(
+        *(Path(str(path).format(**wildcards)) for path in (pattern, note))
+    )
+
+
+def by_content(paths):
+    """Files as inputs whose dates play no part. The rule has their checksum as a setting.
+
+    Snakemake would take braces in a path for a wildcard, and refuses an input from the future.
     """
+    found = (path for path in paths if path.exists() and "{" not in str(path))
+    return [ancient(str(path)) for path in found if path.stat().st_mtime < time.time()]
+
+
+def table_of(name):
+    """The user's table for `source`, `predict` or `test`, or what simulates one."""
 
     def look_up(wildcards):
-        found = job(step)(wildcards)
-        simulated = isinstance(found.analysis.source, Simulation)
-        pattern = rules.simulate.output.table if simulated else rules.data.output.columns
-        path = pattern.format(analysis=wildcards.analysis)
-        return ancient(path) if found.done else path
+        if name == "source" and plan_of(wildcards.analysis).is_simulated:
+            return outputs_of("simulate", wildcards.analysis)
+        return by_content([getattr(ANALYSES[wildcards.analysis], name).path])
 
     return look_up
 
 
-def outputs_of(step, analysis, model):
-    return collect(getattr(rules, step).output, analysis=analysis, model=model)
+def outputs_of(step, analysis, model=""):
+    patterns = getattr(rules, step).output
+    return [path.format(analysis=analysis, model=model) for path in map(str, patterns)]
 
 
-def fitted_model(step):
-    def look_up(wildcards):
-        fitting = job(step, "fitting_step")(wildcards)
-        return outputs_of(fitting, wildcards.analysis, wildcards.model)
-
-    return look_up
+def checked(wildcards):
+    """What reads the whole of an analysis's table, or makes it."""
+    return outputs_of(plan_of(wildcards.analysis).steps[0], wildcards.analysis)
 
 
-def fits_and_folds(wildcards):
-    return [
-        path
-        for step, analysis, model in PLAN.jobs
-        if analysis == wildcards.analysis and step in ("fit", "baseline", "folds", "test")
-        for path in outputs_of(step, analysis, model)
+def of_models(output, *among):
+    """One output of some steps, for each model of the analysis that has them."""
+    return lambda wildcards: [
+        str(getattr(rules, step).output[output]).format(**wildcards, model=name)
+        for name, model in plan_of(wildcards.analysis).models.items()
+        for step in model.steps
+        if step in among
     ]
 
 
-def study_threads(wildcards):
-    return workflow.cores if PLAN.studies[wildcards.study].thorough else 1
-
-
-def task_of(job):
-    """A job with the files that its own rule would be given."""
-    own, names = getattr(rules, job.step), {"analysis": job.analysis.name, "model": job.model}
-    outputs = {key: Path(str(path).format(**names)) for key, path in own.output.items()}
-    del outputs["receipt"]
-    return Task(job, outputs, Path(str(own.log[0]).format(**names)))
+def fitted(wildcards):
+    """What fits a job's model. A baseline has no saved file."""
+    step = own_plan(wildcards).steps[0]
+    outputs = getattr(rules, step).output
+    return {
+        name: str(pattern).format(**wildcards)
+        for name, pattern in [("saved", outputs.get("saved")), ("fitted", outputs.receipt)]
+        if pattern
+    }
 
 
 def everything(wildcards):
-    batched = {name for batch in BATCHES.values() for name in batch.names}
-    alone = (key for key, job in PLAN.jobs.items() if job.analysis.name not in batched)
-    return [
-        *collect(rules.study.output, study=list(PLAN.studies)),
-        *collect(rules.batch.output, batch=list(BATCHES)),
-        *(path for key in alone for path in outputs_of(*key)),
-    ]
-
-
-def forget_forced_batches():
-    for due in workflow.dag.needrun_jobs() if IN_CHARGE else ():
-        if due.rule.name == "batch" and workflow.dag.reason(due).forced:
-            BATCHES[due.wildcards.batch].forget()
-
-
-def conclude_failed_run():
-    write_index(PLAN)
-    print(*state.failures(RESULTS), sep="\n", file=sys.stderr)
+    """All outputs but the index's."""
+    paths = [*rules.software.output, *collect(rules.study.output, study=list(STUDIES))]
+    for analysis in ANALYSES:
+        for step in plan_of(analysis).steps:
+            paths += outputs_of(step, analysis)
+        for name, model in plan_of(analysis).models.items():
+            paths += [path for step in model.steps for path in outputs_of(step, analysis, name)]
+    return paths

@@ -1,25 +1,32 @@
 rule data:
+    input:
+        table=table_of("source"),
+        software=rules.software.output,
     output:
-        columns=update(ANALYSIS_NOTES / "columns.csv"),
+        described=update(ANALYSIS_NOTES / "columns.csv"),
         receipt=ANALYSIS_NOTES / ".data.done",
     log:
         ANALYSIS_NOTES / "data.log",
     params:
-        job=job("data"),
-        digest=job("data", "digest"),
+        rows=planned("rows"),
+        columns=planned("columns"),
+        labels=planned("labels"),
+        fault=planned("fault"),
     threads: 1
     resources:
-        mem_mb=job("data", "mem_mb"),
-        runtime=job("data", "minutes"),
-    conda:
-        ENVIRONMENT
+        mem_mb=planned("mem_mb"),
+        runtime=planned("minutes"),
+    group:
+        small
     message:
         "{wildcards.analysis}: reading the table"
-    script:
-        "../scripts/step.py"
+    run:
+        perform(steps.data, input, output, params, log, threads)
 
 
 rule simulate:
+    input:
+        software=rules.software.output,
     output:
         table=update(ANALYSIS / "simulated.csv"),
         truth=update(ANALYSIS / "truth.csv"),
@@ -27,15 +34,16 @@ rule simulate:
     log:
         ANALYSIS_NOTES / "simulate.log",
     params:
-        job=job("simulate"),
-        digest=job("simulate", "digest"),
+        simulation=setting("source"),
+        seed=seed_for(),
+        seal=sealed(ANALYSIS / "simulated.csv", ANALYSIS_NOTES / ".simulate.seal"),
     threads: 1
     resources:
-        mem_mb=job("simulate", "mem_mb"),
-        runtime=job("simulate", "minutes"),
-    conda:
-        ENVIRONMENT
+        mem_mb=planned("mem_mb"),
+        runtime=planned("minutes"),
+    group:
+        small
     message:
         "{wildcards.analysis}: simulating a table"
-    script:
-        "../scripts/step.py"
+    run:
+        perform(steps.simulate, input, output, params, log, threads)

@@ -1,6 +1,7 @@
 rule fit:
     input:
-        checked_table("fit"),
+        table=table_of("source"),
+        software=rules.software.output,
     output:
         saved=update(MODEL / "fit.nc"),
         summary=update(MODEL / "summary.csv"),
@@ -8,161 +9,111 @@ rule fit:
     log:
         MODEL_NOTES / "fit.log",
     params:
-        job=job("fit"),
-        digest=job("fit", "digest"),
-    threads: job("fit", "threads")
+        rows=planned("rows"),
+        model=planned("model"),
+        seal=sealed(MODEL / "fit.nc", MODEL_NOTES / ".fit.seal"),
+    threads: planned("threads")
     resources:
-        mem_mb=job("fit", "mem_mb"),
-        runtime=job("fit", "minutes"),
-    conda:
-        ENVIRONMENT
+        mem_mb=planned("mem_mb"),
+        runtime=planned("minutes"),
+    group:
+        small
     message:
         "{wildcards.analysis}/{wildcards.model}: fitting"
-    script:
-        "../scripts/step.py"
+    run:
+        perform(steps.fit, input, output, params, log, threads)
+        own_plan(wildcards).remove_strays()
 
 
-# It writes summary.csv too, but Snakemake lets only one rule claim that pattern.
 rule baseline:
+    """Its summary.csv is the sealed file, since only one rule may have that pattern as an output."""
     input:
-        checked_table("baseline"),
+        table=table_of("source"),
+        software=rules.software.output,
     output:
         receipt=MODEL_NOTES / ".baseline.done",
     log:
         MODEL_NOTES / "baseline.log",
     params:
-        job=job("baseline"),
-        digest=job("baseline", "digest"),
+        rows=planned("rows"),
+        model=planned("model"),
+        seal=sealed(MODEL / "summary.csv", MODEL_NOTES / ".baseline.seal"),
     threads: 1
     resources:
-        mem_mb=job("baseline", "mem_mb"),
-        runtime=job("baseline", "minutes"),
-    conda:
-        ENVIRONMENT
+        mem_mb=planned("mem_mb"),
+        runtime=planned("minutes"),
+    group:
+        small
     message:
         "{wildcards.analysis}/{wildcards.model}: fitting"
-    script:
-        "../scripts/step.py"
+    run:
+        perform(steps.baseline, input, output, params, log, threads)
+        own_plan(wildcards).remove_strays()
 
 
 rule diagnostics:
     input:
-        checked_table("diagnostics"),
-        rules.fit.output,
+        unpack(fitted),
     output:
         checks=update(MODEL / "checks.csv"),
-        figure=update(MODEL / "figures" / "coefficients.png"),
         receipt=MODEL_NOTES / ".diagnostics.done",
     log:
         MODEL_NOTES / "diagnostics.log",
-    params:
-        job=job("diagnostics"),
-        digest=job("diagnostics", "digest"),
     threads: 1
     resources:
-        mem_mb=job("diagnostics", "mem_mb"),
-        runtime=job("diagnostics", "minutes"),
-    conda:
-        ENVIRONMENT
+        mem_mb=planned("mem_mb"),
+        runtime=planned("minutes"),
+    group:
+        small
     message:
-        "{wildcards.analysis}/{wildcards.model}: listing checks and drawing figures"
-    script:
-        "../scripts/step.py"
+        "{wildcards.analysis}/{wildcards.model}: listing checks"
+    run:
+        perform(steps.diagnostics, input, output, params, log, threads)
 
 
-rule folds:
+rule figures:
     input:
-        checked_table("folds"),
-        fitted_model("folds"),
+        unpack(fitted),
+        table=table_of("source"),
     output:
-        risks=update(MODEL / "folds.csv"),
-        held_out=update(MODEL_NOTES / "held_out.npz"),
-        receipt=MODEL_NOTES / ".folds.done",
+        figure=update(MODEL / "figures" / "coefficients.png"),
+        receipt=MODEL_NOTES / ".figures.done",
     log:
-        MODEL_NOTES / "folds.log",
+        MODEL_NOTES / "figures.log",
     params:
-        job=job("folds"),
-        digest=job("folds", "digest"),
-    threads: job("folds", "threads")
+        rows=planned("rows"),
+        model=planned("model"),
+    threads: 1
     resources:
-        mem_mb=job("folds", "mem_mb"),
-        runtime=job("folds", "minutes"),
-    conda:
-        ENVIRONMENT
+        mem_mb=planned("mem_mb"),
+        runtime=planned("minutes"),
+    group:
+        small
     message:
-        "{wildcards.analysis}/{wildcards.model}: cross-validating"
-    script:
-        "../scripts/step.py"
-
-
-rule test:
-    input:
-        checked_table("test"),
-        fitted_model("test"),
-    output:
-        risks=update(MODEL / "test.csv"),
-        held_out=update(MODEL_NOTES / "tested.npz"),
-        receipt=MODEL_NOTES / ".test.done",
-    log:
-        MODEL_NOTES / "test.log",
-    params:
-        job=job("test"),
-        digest=job("test", "digest"),
-    threads: job("test", "threads")
-    resources:
-        mem_mb=job("test", "mem_mb"),
-        runtime=job("test", "minutes"),
-    conda:
-        ENVIRONMENT
-    message:
-        "{wildcards.analysis}/{wildcards.model}: judging on the test rows"
-    script:
-        "../scripts/step.py"
+        "{wildcards.analysis}/{wildcards.model}: drawing figures"
+    run:
+        perform(steps.figures, input, output, params, log, threads)
 
 
 rule memberships:
     input:
-        checked_table("memberships"),
-        rules.fit.output,
+        unpack(fitted),
+        table=table_of("source"),
     output:
-        table=update(MODEL / "memberships.csv"),
+        memberships=update(MODEL / "memberships.csv"),
         receipt=MODEL_NOTES / ".memberships.done",
     log:
         MODEL_NOTES / "memberships.log",
     params:
-        job=job("memberships"),
-        digest=job("memberships", "digest"),
+        rows=planned("rows"),
+        model=planned("model"),
     threads: 1
     resources:
-        mem_mb=job("memberships", "mem_mb"),
-        runtime=job("memberships", "minutes"),
-    conda:
-        ENVIRONMENT
+        mem_mb=planned("mem_mb"),
+        runtime=planned("minutes"),
+    group:
+        small
     message:
         "{wildcards.analysis}/{wildcards.model}: placing each row"
-    script:
-        "../scripts/step.py"
-
-
-rule predict:
-    input:
-        checked_table("predict"),
-        fitted_model("predict"),
-    output:
-        predictions=update(MODEL / "predictions.csv"),
-        receipt=MODEL_NOTES / ".predict.done",
-    log:
-        MODEL_NOTES / "predict.log",
-    params:
-        job=job("predict"),
-        digest=job("predict", "digest"),
-    threads: 1
-    resources:
-        mem_mb=job("predict", "mem_mb"),
-        runtime=job("predict", "minutes"),
-    conda:
-        ENVIRONMENT
-    message:
-        "{wildcards.analysis}/{wildcards.model}: predicting"
-    script:
-        "../scripts/step.py"
+    run:
+        perform(steps.memberships, input, output, params, log, threads)

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from pmlcore.pipeline.studies import conduct
+from pmlcore.pipeline.studies import Study, conduct
 
-given, log, threads = snakemake.params, Path(snakemake.log[0]), snakemake.threads  # noqa: F821
-conduct(given.study, Path(given.results), given.digest, log, threads)
+job = snakemake  # noqa: F821
+folder, receipt = Path(job.output.table).parent, Path(job.output.receipt)
+conduct(Study(**job.params.study), folder, receipt, Path(job.log[0]), job.threads)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from pmlcore.errors import ModelError, listing
 from pmlcore.files import PathLike
+from pmlcore.pages.drafts import VERDICT, Draft, doubted, in_doubt
 from pmlcore.report import (
     Answer,
     Block,
@@ -18,9 +19,9 @@ from pmlcore.report import (
     Table,
     Text,
     Verdict,
-    write_page,
 )
 from pmlcore.report.digits import counted, significant, with_minus
+from pmlcore.report.page import rendered
 
 OUTCOMES = {"bad": "failed", "warning": "in doubt", "quiet": "untested", "good": "passed"}
 
@@ -74,11 +75,7 @@ class Chapter:
 
     def doubted(self, *doubts: Verdict) -> Self:
         """With more reasons for doubt in its one verdict."""
-        own = self.verdict
-        if not self.passed:
-            return replace(self, verdict=replace(own, points=[*own.points, *doubts]))
-        known = (own.points or [own]) if own.tone == "warning" else []
-        return replace(self, verdict=in_doubt([*known, *doubts])) if doubts else self
+        return replace(self, verdict=doubted(self.verdict, doubts))
 
 
 @dataclass(frozen=True)
@@ -98,31 +95,26 @@ class Lead:
     doubts: Sequence[Verdict] = ()
 
 
-def in_doubt(reasons: Sequence[Verdict]) -> Verdict:
-    """One amber verdict for one or more."""
-    if len(reasons) == 1:
-        return reasons[0]
-    headline = f"The computation is sound, but there are {len(reasons)} reasons for doubt."
-    return Verdict("warning", headline, points=reasons)
-
-
 def write_chapters(
+    chapters: Mapping[str, Chapter], path: PathLike, title: str | None = None
+) -> None:
+    draft_page(chapters, title).write(path)
+
+
+def draft_page(
     chapters: Mapping[str, Chapter],
-    path: PathLike,
     title: str | None = None,
     extra: Sequence[Section] = (),
     lead: Lead | None = None,
-) -> str:
-    """Write the page, and give its answer. `extra` is on the analysis as a whole.
-
-    Without a `lead`, every chapter answers.
-    """
+) -> Draft:
+    """`extra` is on the analysis as a whole. Without a `lead`, every chapter answers."""
     if not chapters:
         raise ModelError("A report needs at least one fit.")
     lead = lead or Lead(list(chapters))
     leading = {name: chapters[name] for name in lead.chapters}
     whole = _as_one(leading, lead)
-    sections = [Section("Findings", [*whole.opening, *whole.rest]), *extra]
+    opening = [VERDICT if block is whole.verdict else block for block in whole.opening]
+    sections = [Section("Findings", [*opening, *whole.rest]), *extra]
     about = [whole.source, counted(whole.rows, "row")]
     if len(chapters) == 1:
         sections += whole.details
@@ -134,8 +126,8 @@ def write_chapters(
         about.append(best if len(leading) == 1 else counted(len(chapters), "model"))
     titles = dict.fromkeys(each.title for each in leading.values())
     subtitle = " · ".join(filter(None, about))
-    write_page(path, title or "; ".join(titles), sections, subtitle, opening=1)
-    return whole.headline
+    page = rendered(title or "; ".join(titles), sections, subtitle, opening=1)
+    return Draft(page, whole.verdict, whole.headline)
 
 
 def plain_table(summary: pd.DataFrame, caption: str = "") -> Table:

@@ -39,7 +39,7 @@ class Analysis:
 
     @property
     def cost_table(self) -> pd.DataFrame | None:
-        return None if self.costs is None else cost_table(self.costs)
+        return cost_table(self.costs)
 
     @property
     def source_name(self) -> str:

@@ -13,12 +13,12 @@ from pmlcore.pipeline.schema import schema, validate
 Costs = Mapping[str, Mapping[str, float | str]]
 
 
-def cost_table(costs: Costs) -> pd.DataFrame:
+def cost_table(costs: Costs | None) -> pd.DataFrame | None:
     """True classes by actions, as a loss."""
-    return pd.DataFrame.from_dict(dict(costs), "index")
+    return None if costs is None else pd.DataFrame.from_dict(dict(costs), "index")
 
 
-def read_costs(path: Path) -> pd.DataFrame:
+def read_costs(path: Path) -> pd.DataFrame | None:
     """From a YAML file that holds what a config has under `costs`, with or without that word."""
     if not path.exists():
         raise DataError(f"There is no file {path}.")

@@ -4,7 +4,6 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,13 +11,11 @@ import pandas as pd
 from scipy import special
 
 from pmlcore.classifiers import MultiLabel
-from pmlcore.errors import DataError, FitWarning, ModelError
+from pmlcore.errors import DataError, ModelError
 from pmlcore.fitted import Fit
-from pmlcore.io import write_csv
 from pmlcore.losses.costs import Costs
 from pmlcore.pipeline.baselines import without_predictors
 from pmlcore.pipeline.calibration import Calibration
-from pmlcore.pipeline.config import Analysis
 from pmlcore.pipeline.decisions import Decisions
 from pmlcore.pipeline.folds import Folds
 from pmlcore.pipeline.held_out import LOG_LOSSES, HeldOut
@@ -132,13 +129,3 @@ def cost_rows(fitted: Any, table: Table, costs: pd.DataFrame) -> pd.DataFrame | 
     """The columns of a test table that the costs depend on, if there are any."""
     columns = Costs.of(costs).columns
     return read_columns(fitted, table, columns, []) if columns else None
-
-
-def write_test(fitted: Any, analysis: Analysis, risks: Path, held_out: Path) -> None:
-    """Judge a model on its analysis's `test`. With its training rows it has the folds' horizon."""
-    assert analysis.test is not None
-    found = Evaluation.of(fitted, analysis.test, analysis.cost_table, analysis.time, analysis.folds)
-    for text in filter(None, [found.realized.left_out, *found.realized.cautions]):
-        warnings.warn(f"In the test table: {text}", FitWarning, stacklevel=2)
-    found.held.save(held_out)
-    write_csv(found.risks(), risks)

@@ -1,72 +1,79 @@
-"""Carry out jobs for Snakemake, and leave each one's log and its receipt or its failure."""
+"""Carry out a rule's step, and leave its log and its receipt or its failure."""
 
-import sys
+import inspect
+import signal
 import time
 import traceback
 import warnings
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from pmlcore.errors import FitWarning, NewGroupWarning, PmlError
 from pmlcore.pipeline import state
-from pmlcore.pipeline.batches import Batch, Task
-from pmlcore.pipeline.steps import STEPS
+from pmlcore.pipeline.workers import EndedError, Workers
+
+Step = Callable[..., None]
+_workers = Workers()
 
 
-def perform(snakemake: Any) -> None:
-    """Run the step of the job that Snakemake hands to a script."""
-    outputs = {key: Path(path) for key, path in snakemake.output.items() if key != "receipt"}
-    task = Task(snakemake.params.job, outputs, Path(snakemake.log[0]))
-    with state.working(task.job.results):
-        if not _attempt(task, snakemake.threads):
-            sys.exit(1)
+def start_workers(count: int, draws: bool) -> None:
+    """If a job `draws`, Matplotlib is loaded first, once for them all."""
+    if draws:
+        import_module("pmlcore.pipeline.reporting")
+    _workers.fork(count)
 
 
-def perform_batch(batch: Batch, receipt: Path, log: Path) -> None:
-    """Run what is left of a batch. A failure stops only its own model, and its report."""
-    failed: list[Path] = []
+def perform(step: Step, inputs: Any, outputs: Any, params: Any, logs: Any, threads: int) -> None:
+    """Give a step those of its rule's files, settings and threads that it has arguments for."""
+    files = {name: _paths(found) for name, found in [*inputs.items(), *outputs.items()]}
+    given = {"threads": threads, **files, **dict(params.items())}
+    arguments = {name: given[name] for name in inspect.signature(step).parameters if name in given}
+    receipt, log = files["receipt"], Path(logs[0])
+    try:
+        reason = _workers.call(attempt, step, arguments, receipt, log, given.get("seal"))
+    except EndedError as end:
+        if (code := end.args[0]) in (-signal.SIGINT, -signal.SIGTERM):
+            raise PmlError("The job was interrupted.") from None
+        reason = f"Its process ended with status {code}."
+        reason += " The machine may have run out of memory." * (code == -signal.SIGKILL)
+    if reason:
+        state.leave_failure(receipt, reason)
+        raise PmlError(reason)
+
+
+def attempt(
+    step: Step, arguments: dict[str, Any], receipt: Path, log: Path, seal: state.Seal | None
+) -> str:
+    """Gives the reason why the step failed, or nothing."""
+    subject, started = state.subject(receipt), time.perf_counter()
     with (
-        state.working(batch.tasks[0].job.results),
+        state.working(receipt),
         log.open("w", encoding="utf-8", buffering=1) as lines,
-    ):
-        for task in batch.tasks:
-            name = task.job.name
-            if task.done or any(name.is_relative_to(x) or x.is_relative_to(name) for x in failed):
-                continue
-            print(f"{task.job.step} for {name}", file=lines)
-            task.job.receipt.unlink(missing_ok=True)
-            for path in [task.log, *task.outputs.values()]:
-                path.parent.mkdir(parents=True, exist_ok=True)
-            if not _attempt(task, threads=1):
-                failed.append(name)
-        if failed:
-            sys.exit(1)
-        state.write_note(receipt, {"digest": batch.digest})
-
-
-def _attempt(task: Task, threads: int) -> bool:
-    job, started = task.job, time.perf_counter()
-    with (
-        task.log.open("w", encoding="utf-8", buffering=1) as lines,
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.simplefilter("always", FitWarning)
         warnings.simplefilter("always", NewGroupWarning)
-        print(f"{job.step} for {job.name}, with {threads} thread(s)", file=lines)
+        threads = arguments.get("threads", 1)
+        print(f"{step.__name__} for {subject}, with {threads} thread(s)", file=lines)
         try:
-            STEPS[job.step](job, threads, **task.outputs)
+            step(**arguments)
+            if seal:
+                seal.apply()
+            told = (w for w in caught if issubclass(w.category, FitWarning | NewGroupWarning))
+            state.leave_receipt(receipt, [f"{subject}: {warning.message}" for warning in told])
         except Exception as error:
             reason = str(error)
             if not isinstance(error, PmlError):
                 traceback.print_exc(file=lines)
-                reason = state.unexpected(error, task.log)
+                reason = state.unexpected(error, log)
             print(reason, file=lines)
-            state.leave_failure(job.receipt, str(job.name), reason)
-            return False
+            return reason
         lines.writelines(f"{warning.category.__name__}: {warning.message}\n" for warning in caught)
         print(f"Done in {time.perf_counter() - started:.1f} s", file=lines)
-        told = (w.message for w in caught if issubclass(w.category, FitWarning | NewGroupWarning))
-        doubts = list(dict.fromkeys(f"{job.name}: {message}" for message in told))
-        note = {"digest": job.digest, "warnings": doubts, "product": job.fingerprint()}
-        state.write_note(job.receipt, note)
-        return True
+        return ""
+
+
+def _paths(files: str | list[str]) -> Any:
+    return Path(files) if isinstance(files, str) else [Path(file) for file in files]

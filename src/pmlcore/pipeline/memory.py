@@ -5,6 +5,7 @@ The multiples are above the peaks measured on tall, wide, sparse and grouped tab
 
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -31,21 +32,30 @@ MOST_CLASSES = 100
 GROWTH = 4  # of a smooth's first basis, which is refined if the rows have finer detail
 
 
-def megabytes(analysis: Analysis, formulas: Mapping[str, Formula]) -> dict[str, int]:
-    """What each model needs beyond the libraries. One that cannot be made fails in its own job."""
-    source, predict, needs = analysis.source, analysis.predict, {}
-    if isinstance(source, Table) and source.is_folder:
+class Footprint(NamedTuple):
+    """The numbers that a model holds: `per_row`, for the `cells` of its table, and the `rest`."""
+
+    rows: int
+    per_row: int
+    cells: int
+    rest: int
+
+    def megabytes(self, rows: int, columns: int) -> int:
+        """Given the shape of the table to predict, all of whose columns are written out again."""
+        cells = PER_TABLE_CELL * max(self.cells, rows * columns)
+        return 8 * (max(self.rows, rows) * self.per_row + cells + self.rest) // 10**6
+
+
+def footprints(analysis: Analysis, formulas: Mapping[str, Formula]) -> dict[str, list[int]]:
+    """Of each model. One that cannot be made has none, and fails in its own job."""
+    if isinstance(analysis.source, Table) and analysis.source.is_folder:
         return {}
-    new = (0, 0)
-    if predict and not predict.is_folder:
-        with suppress(PmlError):
-            header = predict.header()
-            new = len(predict.labels(header[0])), len(header)
+    found = {}
     for name, formula in formulas.items():
         with suppress(PmlError):
-            numbers = _numbers(analysis.models[name], formula, _table(analysis, formula), new)
-            needs[name] = 8 * numbers // 10**6
-    return needs
+            footprint = _footprint(analysis.models[name], formula, _table(analysis, formula))
+            found[name] = list(map(int, footprint))
+    return found
 
 
 def _table(analysis: Analysis, formula: Formula) -> pd.DataFrame:
@@ -55,8 +65,7 @@ def _table(analysis: Analysis, formula: Formula) -> pd.DataFrame:
     return read_with_ids(formula, source.draw(analysis.seed()), columns)
 
 
-def _numbers(model: Options, formula: Formula, table: pd.DataFrame, new: tuple[int, int]) -> int:
-    """`new` is the shape of the table to predict, all of whose columns are written out again."""
+def _footprint(model: Options, formula: Formula, table: pd.DataFrame) -> Footprint:
     rows, columns, effects, refinable, wide = design_shape(formula, table)
     columns += max(0, min(GROWTH * refinable, MOST_COLUMNS) - refinable)
     dense = columns - wide * (wide < rows / 2 and _takes_indexed(model, formula))
@@ -69,10 +78,7 @@ def _numbers(model: Options, formula: Formula, table: pd.DataFrame, new: tuple[i
     row = PER_ROW * (linear_predictors + len(formula.further)) + PER_DESIGN_CELL * dense
     kept = draws * columns * linear_predictors + min(draws * effects, MOST_EFFECTS)
     pairs = (columns * linear_predictors) ** 2
-    cells = max(table.size, new[0] * new[1])
-    return (
-        max(rows, new[0]) * row + PER_TABLE_CELL * cells + PER_PAIR * pairs + COPIES_OF_DRAWS * kept
-    )
+    return Footprint(rows, row, table.size, PER_PAIR * pairs + COPIES_OF_DRAWS * kept)
 
 
 def _takes_indexed(model: Options, formula: Formula) -> bool:

@@ -37,9 +37,9 @@ def require_costs(analysis: Analysis, table: Table, limiting: Mapping[str, Seque
         raise type(error)(f"The `costs` depend on {listing(costs.columns)}. {error}") from None
 
 
-def priced_rows(analysis: Analysis, table: Table) -> pd.DataFrame | None:
+def priced_rows(costs: pd.DataFrame | None, table: Table) -> pd.DataFrame | None:
     """The columns of the data that the costs depend on, if there are any and they are in memory."""
-    if analysis.cost_table is None or table.is_folder:
+    if costs is None or table.is_folder:
         return None
-    columns = Costs.of(analysis.cost_table).columns
+    columns = Costs.of(costs).columns
     return table.read(columns) if columns else None

@@ -13,7 +13,6 @@ from pmlcore.errors import ExtrapolationWarning, ModelError, NewGroupWarning
 from pmlcore.fitted import Fit
 from pmlcore.io.labels import Label
 from pmlcore.mixtures import Mixture
-from pmlcore.pipeline.config import Analysis
 from pmlcore.pipeline.kinds import Fitted
 from pmlcore.posterior.training import has_classes, is_binary, is_time_to_event
 from pmlcore.prediction.quantities import TIMED
@@ -35,14 +34,14 @@ class Asked(NamedTuple):
         return [] if self.costs is None else losses.resolve(self.costs).columns
 
 
-def asked_by(analysis: Analysis, fit: Fitted, usual_time: Callable[[], float]) -> Asked:
+def asked_of(fit: Fitted, asked: Asked, usual_time: Callable[[], float]) -> Asked:
     """What a config asks of a model. One without a posterior gives an outcome no interval."""
-    of, time = analysis.predict_of if isinstance(fit, Fit) else "mean", analysis.time
+    of, time = asked.of if isinstance(fit, Fit) else "mean", asked.time
     if of not in ("mean", *TIMED):
         time = None
     elif time is None and isinstance(fit, Fit) and is_time_to_event(fit):
         time = usual_time()
-    return Asked(of, costs=analysis.cost_table, time=time)
+    return asked._replace(of=of, time=time)
 
 
 def scores(fit: Any, asked: Asked, rows: pd.DataFrame) -> pd.DataFrame:

@@ -8,16 +8,48 @@ import fcntl
 import hashlib
 import json
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple, Self
 
 from pmlcore.errors import DataError
 from pmlcore.files import replacing
 
 HIDDEN = ".pmlcore"
+
+
+class Seal(NamedTuple):
+    """A setting that changes when a `file` that later steps read is damaged or replaced.
+
+    Snakemake would take such a file for a result. The `note` has the checksum that it had when it
+    was written, and the number of `repairs` until then.
+    """
+
+    file: Path
+    note: Path
+    repairs: int
+
+    @classmethod
+    def of(cls, file: Path, note: Path) -> Self:
+        kept = read_note(note)
+        is_broken = bool(kept) and kept["checksum"] != fingerprint(file)
+        return cls(file, note, kept.get("repairs", 0) + is_broken)
+
+    def apply(self) -> None:
+        write_note(self.note, {"checksum": fingerprint(self.file), "repairs": self.repairs})
+
+
+def hidden_folder(note: Path) -> Path:
+    """The one that a note lies in."""
+    return next(folder for folder in note.parents if folder.name == HIDDEN)
+
+
+def subject(note: Path) -> str:
+    """The analysis or the model that a note is on."""
+    return note.parent.relative_to(hidden_folder(note)).as_posix()
 
 
 def read_note(path: Path) -> Any:
@@ -42,6 +74,10 @@ def fingerprint(path: Path) -> str | None:
         return None
 
 
+def checksum(parts: Iterable[object]) -> str:
+    return hashlib.sha256(repr(list(parts)).encode()).hexdigest()[:32]
+
+
 @cache
 def claim(results: Path) -> IO[str]:
     """Wait until no other run uses a folder, then hold it until this process ends.
@@ -64,16 +100,26 @@ def claim(results: Path) -> IO[str]:
 
 
 @contextmanager
-def working(results: Path) -> Iterator[None]:
+def working(receipt: Path) -> Iterator[None]:
     """Keep any new run waiting while a job writes."""
-    with (results / HIDDEN / "jobs.lock").open("a+") as jobs:
+    with (hidden_folder(receipt) / "jobs.lock").open("a+") as jobs:
         fcntl.flock(jobs, fcntl.LOCK_SH)
         yield
 
 
-def leave_failure(receipt: Path, subject: str, reason: str) -> None:
+def leave_receipt(receipt: Path, warnings: Iterable[str] = ()) -> None:
+    """With the time, since to Snakemake a small file with the same bytes is unchanged."""
+    write_note(receipt, {"time": time.time_ns(), "warnings": list(dict.fromkeys(warnings))})
+
+
+def leave_stamps(paths: Iterable[str], versions: dict[str, str]) -> None:
+    for path in paths:
+        write_note(Path(path), {"time": time.time_ns(), "versions": versions})
+
+
+def leave_failure(receipt: Path, reason: str) -> None:
     """Note why a job has no receipt, for `failures`."""
-    write_note(receipt.with_suffix(".failed"), {"subject": subject, "reason": reason})
+    write_note(receipt.with_suffix(".failed"), {"subject": subject(receipt), "reason": reason})
 
 
 def unexpected(error: Exception, log: Path) -> str:
@@ -88,6 +134,13 @@ def failures(results: Path) -> list[str]:
         if note := read_note(path):
             subjects.setdefault(note["reason"], []).append(note["subject"])
     return [f"{' and '.join(who)} failed: {why}" for why, who in subjects.items()]
+
+
+def clear_scratch(folders: Iterable[Path]) -> None:
+    """Remove what a killed run half wrote."""
+    for folder in folders:
+        for scratch in folder.rglob(".partial-*"):
+            scratch.unlink()
 
 
 def _wait_for(lock: IO[str], results: Path) -> None:

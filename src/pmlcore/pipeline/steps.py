@@ -1,198 +1,186 @@
-"""What each rule does. A step takes its job, its threads, and its rule's outputs by name."""
+"""What each rule does. A step's arguments are its rule's files and settings, by their names.
 
+`saved` is a model's fit.nc, which a baseline lacks.
+"""
+
+import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from pmlcore.errors import DataError
+from pmlcore.errors import DataError, FitWarning
 from pmlcore.files import replacing
-from pmlcore.fitted import Fit
 from pmlcore.io import kind_of, write_csv
 from pmlcore.loading import load
-from pmlcore.pipeline.evaluation import write_test
+from pmlcore.pages.drafts import Draft
+from pmlcore.pipeline import state
+from pmlcore.pipeline.brief import Brief
+from pmlcore.pipeline.costs import Costs, cost_table
+from pmlcore.pipeline.evaluation import Evaluation
 from pmlcore.pipeline.folders import describe_columns
-from pmlcore.pipeline.folds import hold_out
+from pmlcore.pipeline.folds import Folds, hold_out
 from pmlcore.pipeline.held_out import HeldOut
-from pmlcore.pipeline.index import leave_card
-from pmlcore.pipeline.kinds import Fitted, model_kind
-from pmlcore.pipeline.outputs import (
-    prediction_csv,
-    prediction_table,
-    summary_table,
-    write_pieces,
-)
-from pmlcore.pipeline.plan import HELD_OUT, TESTED, Job
-from pmlcore.pipeline.pricing import require_costs
-from pmlcore.pipeline.scoring import asked_by
+from pmlcore.pipeline.index import analysis_card
+from pmlcore.pipeline.kinds import Options
+from pmlcore.pipeline.notes import warn_of_drift
+from pmlcore.pipeline.outputs import prediction_csv, prediction_table, summary_table, write_pieces
+from pmlcore.pipeline.rows import Rows
+from pmlcore.pipeline.scoring import Asked, asked_of
+from pmlcore.pipeline.sections import new_rows
 from pmlcore.pipeline.simulation import Simulation
-from pmlcore.pipeline.tables import (
-    fit_model,
-    label_columns,
-    model_columns,
-    model_rows,
-)
 from pmlcore.prediction.survival import usual_time
+from pmlcore.shift import Shift
 
 
-def data(job: Job, threads: int, columns: Path) -> None:
-    """Read and check the used columns, and describe them. No copy of the rows is kept."""
-    if job.fault:
-        raise DataError(job.fault)
-    header, models = job.table.header(), job.analysis.models.values()
-    used = {name for model in models for name in model_columns(model, header)}
-    names = [name for name in header if name in used]
-    if job.table.is_folder:
-        described = describe_columns(job.table.partitions(), names)
+def data(rows: Rows, columns: list[str], labels: list[str], fault: str, described: Path) -> None:
+    """Describe the used columns, or report what is wrong. No copy of the rows is kept."""
+    if fault:
+        raise DataError(fault)
+    if rows.table.is_folder:
+        found = describe_columns(rows.table.partitions(), columns)
     else:
-        table = job.table.read(names, label_columns(models, header))
+        table = rows.table.read(columns, labels)
         lines = [(name, kind_of(x), len(x), x.isna().sum()) for name, x in table.items()]
-        described = pd.DataFrame(lines, columns=["column", "type", "rows", "missing"])
-    require_costs(job.analysis, job.table, job.limiting)
-    write_csv(described, columns)
+        found = pd.DataFrame(lines, columns=["column", "type", "rows", "missing"])
+    write_csv(found, described)
 
 
-def simulate(job: Job, threads: int, table: Path, truth: Path) -> None:
-    source = job.analysis.source
-    assert isinstance(source, Simulation)
-    write_csv(source.draw(job.analysis.seed()), table)
-    write_csv(pd.DataFrame(source.truth.items(), columns=["parameter", "truth"]), truth)
+def simulate(simulation: Options, seed: int, table: Path, truth: Path) -> None:
+    write_csv(Simulation(**simulation).draw(seed), table)
+    write_csv(pd.DataFrame(simulation["truth"].items(), columns=["parameter", "truth"]), truth)
 
 
-def fit(job: Job, threads: int, saved: Path, summary: Path) -> None:
-    fitted = _fit_anew(job, threads)
+def fit(rows: Rows, model: Options, threads: int, saved: Path, summary: Path) -> None:
+    fitted = rows.fit(model, threads)
     with replacing(saved) as scratch:
         fitted.save(scratch)
         write_csv(summary_table(fitted), summary)
-    _remove_strays(job)
 
 
-def baseline(job: Job, threads: int) -> None:
-    write_csv(summary_table(_fit_anew(job, threads)), job.results / job.name / "summary.csv")
-    _remove_strays(job)
+def baseline(rows: Rows, model: Options, seal: state.Seal) -> None:
+    write_csv(summary_table(rows.fit(model)), seal.file)
 
 
-def diagnostics(job: Job, threads: int, checks: Path, figure: Path) -> None:
-    """List the checks, and draw every figure that the fit has beside the one that all have."""
+def diagnostics(saved: Path, checks: Path) -> None:
+    lines = [(check.name, check.passed, check.detail) for check in load(saved).checks]
+    write_csv(pd.DataFrame(lines, columns=["check", "passed", "detail"]), checks)
+
+
+def figures(rows: Rows, model: Options, saved: Path, figure: Path) -> None:
+    """Draw every figure that the fit has, beside the one that all have."""
     from pmlcore.pages.plots import KINDS, available
     from pmlcore.report.canvas import write_png
 
-    fitted = _fitted(job, _rows(job))
+    fitted = rows.fitted(model, saved, rows.of(model))
     kinds = available(fitted)
     for kind in kinds:
         with replacing(figure.with_stem(kind)) as scratch:
             write_png(fitted.plot(kind), scratch)
     for kind in KINDS.keys() - kinds:  # An earlier fit's would pass for this one's.
         figure.with_stem(kind).unlink(missing_ok=True)
-    lines = [(check.name, check.passed, check.detail) for check in fitted.checks]
-    write_csv(pd.DataFrame(lines, columns=["check", "passed", "detail"]), checks)
 
 
-def folds(job: Job, threads: int, risks: Path, held_out: Path) -> None:
+def memberships(rows: Rows, model: Options, saved: Path, memberships: Path) -> None:
+    write_csv(prediction_table(rows.fitted(model, saved), rows.table), memberships)
+
+
+def folds(
+    rows: Rows,
+    model: Options,
+    folds: Options,
+    time: float | None,
+    seed: int,
+    threads: int,
+    risks: Path,
+    held_out: Path,
+    saved: Path | None = None,
+) -> None:
     """Cross-validate. The seed is the analysis's, so all its models meet the same folds."""
-    wanted, rows = job.analysis.folds, _rows(job)
-    assert wanted is not None
-    seed, horizon = job.analysis.seed("", "folds"), job.analysis.time
-    held = hold_out(_fitted(job, rows), job.table, rows, wanted, seed, threads, horizon)
+    data = rows.of(model)
+    fitted = rows.fitted(model, saved, data)
+    held = hold_out(fitted, rows.table, data, Folds(**folds), seed, threads, time)
     held.save(held_out)
     write_csv(held.by_fold(), risks)
 
 
-def test(job: Job, threads: int, risks: Path, held_out: Path) -> None:
-    write_test(_fitted(job, _rows(job)), job.analysis, risks, held_out)
+def test(
+    rows: Rows,
+    model: Options,
+    later: Rows,
+    folds: Options | None,
+    costs: Costs | None,
+    time: float | None,
+    risks: Path,
+    tested: Path,
+    saved: Path | None = None,
+) -> None:
+    """Judge a model on later rows. With its training rows it has the folds' horizon."""
+    fitted = rows.fitted(model, saved, rows.of(model))
+    found = Evaluation.of(fitted, later.table, cost_table(costs), time, Folds(**folds or {}))
+    for text in filter(None, [found.realized.left_out, *found.realized.cautions]):
+        warnings.warn(f"In the test table: {text}", FitWarning, stacklevel=2)
+    found.held.save(tested)
+    write_csv(found.risks(), risks)
 
 
-def predict(job: Job, threads: int, predictions: Path) -> None:
-    table, fitted = job.analysis.predict, _fitted(job)
-    assert table is not None
-    asked = asked_by(job.analysis, fitted, lambda: _horizon(job))
-    write_pieces(prediction_csv(fitted, table, asked), predictions)
+def predict(
+    rows: Rows,
+    model: Options,
+    later: Rows,
+    of: str,
+    costs: Costs | None,
+    time: float | None,
+    predictions: Path,
+    drift: Path,
+    saved: Path | None = None,
+) -> None:
+    fitted, shifts = rows.fitted(model, saved), list[Shift | None]()
+    asked = Asked(of, costs=cost_table(costs), time=time)
+    asked = asked_of(fitted, asked, lambda: _horizon(rows, model, saved))
+    write_pieces(prediction_csv(fitted, later.table, asked, shifts.append), predictions)
+    state.write_note(drift, [shift.to_plain() for shift in shifts if shift is not None])
+    warn_of_drift(*shifts)
 
 
-def memberships(job: Job, threads: int, table: Path) -> None:
-    write_csv(prediction_table(_fitted(job), job.table), table)
+def findings(
+    rows: Rows,
+    models: dict[str, tuple[Rows, Options]],
+    later: Rows | None,
+    brief: Brief,
+    saved: list[Path],
+    held_out: list[Path],
+    tested: list[Path],
+    draft: Path,
+    card: Path,
+) -> None:
+    from pmlcore.pipeline.reporting import draft_analysis
+
+    files, data, fits = _by_model(saved), {}, {}
+    for name, (own, model) in models.items():
+        data[name] = own.of(model)
+        fits[name] = own.counting_all(model, own.fitted(model, files.get(name), data[name]))
+    held, tests = (_by_model(paths, HeldOut.read) for paths in (held_out, tested))
+    test = later and later.table
+    page, chapters = draft_analysis(brief, fits, data, held, rows.table, test, tests)
+    state.write_note(draft, asdict(page))
+    state.write_note(card, analysis_card(state.subject(card), brief, page.answer, chapters))
 
 
-def report(job: Job, threads: int, page: Path) -> None:
-    from pmlcore.pipeline.reporting import write_analysis
-
-    analysis = job.analysis
-    jobs = {name: replace(job, model=name) for name in analysis.models}
-    rows = {name: _rows(own) for name, own in jobs.items()}
-    models = {name: _among_all_rows(own, _fitted(own, rows[name])) for name, own in jobs.items()}
-    kept = {name: own.receipt.with_name(HELD_OUT) for name, own in jobs.items() if analysis.folds}
-    held = {name: HeldOut.read(path) for name, path in kept.items()}
-    kept = {name: own.receipt.with_name(TESTED) for name, own in jobs.items() if analysis.test}
-    tests = {name: HeldOut.read(path) for name, path in kept.items()}
-    leave_card(job, *write_analysis(analysis, models, rows, held, page, job.table, tests))
+def report(draft: Path, drifts: list[Path], page: Path) -> None:
+    shift = new_rows.joined(Shift.from_plain(x) for path in drifts for x in state.read_note(path))
+    slots = {new_rows.SLOT: new_rows.blocks(shift)}
+    Draft.from_plain(state.read_note(draft)).write(page, new_rows.doubts(shift), slots)
 
 
-def _horizon(job: Job) -> float:
+def _by_model(files: list[Path], read: Callable[[Path], Any] = Path) -> dict[str, Any]:
+    return {path.parent.name: read(path) for path in files}
+
+
+def _horizon(rows: Rows, model: Options, saved: Path | None) -> float:
     """The time that cross-validation chooses too, unless a stratum's follow-up ends before it."""
-    if job.table.is_folder:
+    if rows.table.is_folder:
         raise DataError("`data` is a folder, so set the `time` at which to predict survival.")
-    return usual_time(_fitted(job, _rows(job)))
-
-
-def _rows(job: Job) -> pd.DataFrame | None:
-    """None for a folder, whose rows are never in memory."""
-    if job.table.is_folder:
-        return None
-    return model_rows(job.table, job.analysis.models[job.model], job.limiting[job.model])[0]
-
-
-def _fit_anew(job: Job, threads: int) -> Fitted:
-    settings = {"seed": job.analysis.seed(job.model), "threads": threads, "progress": False}
-    return fit_model(job.table, job.analysis.models[job.model] | settings, job.limiting[job.model])
-
-
-def _fitted(job: Job, rows: pd.DataFrame | None = None) -> Any:
-    """The saved model. A baseline has no file, and its seed gives it again."""
-    if job.fitting_step == "baseline":
-        return _fit_anew(job, 1)
-    return load(job.results / job.name / "fit.nc", rows)
-
-
-def _among_all_rows(job: Job, fitted: Fitted) -> Fitted:
-    """A fit that counts as left out the rows that the other models' columns cost it too."""
-    if not (job.limiting[job.model] and isinstance(fitted, Fit) and fitted.design):
-        return fitted
-    table = model_rows(job.table, job.analysis.models[job.model])[0]
-    kept = table.index.isin(fitted.design.table.index)
-    return replace(fitted, design=replace(fitted.design, kept=kept, left_out=lambda: table[~kept]))
-
-
-def _remove_strays(job: Job) -> None:
-    """Remove earlier settings' files that no job will replace. They would pass for this fit's."""
-    analysis, kind = job.analysis, model_kind(job.analysis.models[job.model])
-    wanted = {
-        "fit.nc": job.step == "fit",
-        "checks.csv": kind == "regression",
-        "figures/*.png": kind == "regression",
-        "memberships.csv": kind == "mixture",
-        "folds.csv": analysis.folds,
-        "test.csv": analysis.test,
-        "predictions.csv": analysis.predict,
-    }
-    for pattern in (pattern for pattern, is_wanted in wanted.items() if not is_wanted):
-        for path in (job.results / job.name).glob(pattern):
-            path.unlink()
-
-
-STEPS: dict[str, Callable[..., None]] = {
-    step.__name__: step
-    for step in (
-        data,
-        simulate,
-        fit,
-        baseline,
-        diagnostics,
-        folds,
-        test,
-        predict,
-        memberships,
-        report,
-    )
-}
+    return usual_time(rows.fitted(model, saved, rows.of(model)))

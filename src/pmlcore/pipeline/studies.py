@@ -29,13 +29,14 @@ class Study:
         return SCRIPTS / f"{self.name}.py"
 
     @property
-    def code(self) -> list[bytes]:
+    def code(self) -> list[Path]:
         """The script, the module that the studies share, and the study's own `_<name>_*.py`."""
         own = sorted(SCRIPTS.glob(f"_{self.name}_*.py"))
-        return [path.read_bytes() for path in (self.script, SCRIPTS / "_study.py", *own)]
+        return [self.script, SCRIPTS / "_study.py", *own]
 
-    def receipt(self, results: Path) -> Path:
-        return results / state.HIDDEN / FOLDER / f".{self.name}.done"
+    @property
+    def checksum(self) -> str:
+        return state.checksum(map(state.fingerprint, self.code))
 
 
 def study_names(wanted: str | list[str]) -> list[str]:
@@ -48,18 +49,18 @@ def study_names(wanted: str | list[str]) -> list[str]:
     return known if "all" in names else list(dict.fromkeys(names))
 
 
-def conduct(study: Study, results: Path, digest: str, log: Path, threads: int) -> None:
+def conduct(study: Study, out: Path, receipt: Path, log: Path, threads: int) -> None:
     """Run a study's script in this process, and leave its log and its receipt or its failure."""
     sys.path.insert(0, str(SCRIPTS))
     sys.argv[1:] = [
         f"--seed={study.seed}",
         f"--threads={threads}",
-        f"--out={results / FOLDER / study.name}",
+        f"--out={out}",
         *["--thorough"] * study.thorough,
     ]
-    started, receipt = time.perf_counter(), study.receipt(results)
+    started = time.perf_counter()
     with (
-        state.working(results),
+        state.working(receipt),
         log.open("w", encoding="utf-8", buffering=1) as lines,
         redirect_stdout(lines),
         redirect_stderr(lines),
@@ -73,7 +74,7 @@ def conduct(study: Study, results: Path, digest: str, log: Path, threads: int) -
             reason = state.unexpected(error, log)
         else:
             print(f"Done in {time.perf_counter() - started:.1f} s")
-            state.write_note(receipt, {"digest": digest})
+            state.leave_receipt(receipt)
             return
-        state.leave_failure(receipt, f"{FOLDER}/{study.name}", reason)
+        state.leave_failure(receipt, reason)
         sys.exit(1)

@@ -83,17 +83,20 @@ def label_columns(models: Iterable[Options], header: Sequence[str]) -> list[str]
 
 
 def limiting_columns(
-    table: Table, columns: Mapping[str, list[str]], factors: Iterable[str]
+    table: Table, required: Mapping[str, list[str]], used: Iterable[str], factors: Iterable[str]
 ) -> dict[str, list[str]]:
-    """For each model, the other models' columns whose missing values cost it rows."""
-    union = sorted({name for names in columns.values() for name in names})
-    if all(len(names) == len(union) for names in columns.values()):
-        return {model: [] for model in columns}
-    if table.is_folder:
-        flags = folders.limiting_flags(table.partitions(), columns)
+    """For each model, the columns that others require and whose missing values cost it rows.
+
+    All the `used` columns of a file are read, so that a fault in one is found before any fit.
+    """
+    union = sorted({name for names in required.values() for name in names})
+    if not table.is_folder:
+        missing = table.read(used, factors)[union].isna()
+        flags = {model: missing[~missing[own].any(axis=1)].any() for model, own in required.items()}
+    elif any(len(names) < len(union) for names in required.values()):
+        flags = folders.limiting_flags(table.partitions(), required)
     else:
-        missing = table.read(union, factors).isna()
-        flags = {model: missing[~missing[own].any(axis=1)].any() for model, own in columns.items()}
+        return {model: [] for model in required}
     return {model: list(own.index[own]) for model, own in flags.items()}
 
 

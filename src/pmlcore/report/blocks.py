@@ -7,12 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
 from pmlcore.diagnostics import Check
-from pmlcore.report.canvas import Panel
+
+if TYPE_CHECKING:
+    from pmlcore.report.canvas import Panel
 
 Tone = Literal["plain", "quiet", "good", "warning", "bad"]
 # In digits: the width of a table on a phone, of a column's padding, and of words before they wrap.
@@ -128,6 +130,13 @@ class Section:
     blocks: Sequence[Block]
 
 
+@dataclass(frozen=True)
+class Slot:
+    """A place in a section, for blocks that are known only after the page is rendered."""
+
+    name: str
+
+
 def _width(heading: object, cells: Iterable[object], wraps: bool) -> float:
     """The least that a column needs. Headings break between words, and so do cells that wrap."""
     texts = [cell.text if isinstance(cell, Link) else str(cell) for cell in cells]
@@ -149,4 +158,5 @@ Block = (
     | Figures
     | Folded
     | Section
+    | Slot
 )

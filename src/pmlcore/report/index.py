@@ -8,7 +8,6 @@ import pandas as pd
 
 from pmlcore.report.blocks import Block, Facts, Folded, Link, Section, Table, Text, Verdict
 from pmlcore.report.page import write_page
-from pmlcore.report.studies import study_section
 
 Card = Mapping[str, Any]
 
@@ -20,7 +19,11 @@ def write_contents(
 
     Any failures come first. The studies follow, each read from its folder.
     """
-    sections = [*map(_section, analyses), *(study_section(folder, path) for folder in studies)]
+    sections = list(map(_section, analyses))
+    if studies:
+        from pmlcore.report.studies import study_section  # It loads Matplotlib.
+
+        sections += [study_section(folder, path) for folder in studies]
     if failures:
         sections.insert(0, Section("The last run failed", [Verdict("bad", x) for x in failures]))
     write_page(path, "Results", sections)

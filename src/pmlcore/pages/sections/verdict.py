@@ -1,7 +1,7 @@
 """The one verdict on a fit: whether its computation is sound, and whether it describes the data."""
 
 from pmlcore.pages import wording
-from pmlcore.pages.chapters import in_doubt
+from pmlcore.pages.drafts import in_doubt
 from pmlcore.pages.sections import misfits, prior, survival, survival_checks
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.report import Verdict

@@ -1,59 +1,50 @@
-"""Whether the rows to predict look like those that the models learned from."""
+"""Whether the rows to predict look like those that the models learned from.
+
+It goes into a slot of the report's draft, so that new rows redraw nothing.
+"""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import pandas as pd
 
 from pmlcore.errors import listing
-from pmlcore.report import Section, Table, Text, Verdict
-from pmlcore.shift import Shift, detect_shift
+from pmlcore.report.blocks import Block, Section, Slot, Table, Text, Verdict
+from pmlcore.shift import Shift
 
-TITLE = "New rows"
-# A sample of this size shows any difference that is large enough to matter.
-MOST_ROWS, MOST_FINDINGS, FEW_ROWS = 100_000, 30, 30
-
-
-class Comparison(NamedTuple):
-    shift: Shift
-    new_rows: int
+SLOT = Slot("new rows")
+SECTION = Section("New rows", [SLOT])
+MOST_FINDINGS, FEW_ROWS = 30, 30
 
 
-def compare(training: Iterable[pd.DataFrame], new: Iterable[pd.DataFrame]) -> Comparison | None:
-    """Each is given as the predictors of every model."""
-    before, after = _joined(training), _joined(new)
-    if before.empty or after.empty:
+def joined(shifts: Iterable[Shift]) -> Shift | None:
+    """What was found in any model's predictors."""
+    if not (shifts := list(shifts)):
         return None
-    return Comparison(detect_shift(_sample(before), _sample(after)), len(after))
+    findings = pd.concat([shift.findings for shift in shifts if shift] or [shifts[0].findings])
+    return Shift(findings.drop_duplicates(["column", "kind"]), shifts[0].sizes)
 
 
-def doubts(found: Comparison | None) -> list[Verdict]:
+def doubts(shift: Shift | None) -> list[Verdict]:
     """What the page's verdict says of it."""
-    if found is None or not found.shift:
+    if not shift:
         return []
-    columns = listing(found.shift.columns, most=10)
+    columns = listing(shift.columns, most=10)
     headline = f"The rows to predict look unlike the training rows in {columns}."
     detail = "What is found here holds for rows like the training ones, and may not carry over."
     return [Verdict("warning", headline, detail)]
 
 
-def section(found: Comparison | None) -> Section | None:
-    if found is None:
-        return None
-    if not found.shift:
+def blocks(shift: Shift | None) -> list[Block]:
+    if shift is None:
+        return [Text("The rows to predict have no predictor to compare with the training rows.")]
+    if not shift:
         text = "The rows to predict show no clear difference from the training rows."
-        text += " They are so few that only a large one would show." * (found.new_rows < FEW_ROWS)
-        return Section(TITLE, [Text(text)])
-    findings = found.shift.findings.head(MOST_FINDINGS)
-    cells = findings.set_index("column")[["kind", "detail"]].rename_axis("Column")
-    cells = cells.set_axis(["Differs in", "Among the rows to predict"], axis=1)
-    caption = "Differences that are beyond chance, and large enough to matter."
-    return Section(TITLE, [Table(cells, caption, list(cells))])
-
-
-def _joined(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    return pd.DataFrame({name: column for table in tables for name, column in table.items()})
-
-
-def _sample(table: pd.DataFrame) -> pd.DataFrame:
-    return table.sample(min(len(table), MOST_ROWS), random_state=0)
+        text += " They are so few that only a large one would show." * (shift.sizes[1] < FEW_ROWS)
+        return [Text(text)]
+    cells = shift.findings.head(MOST_FINDINGS).set_index("column")[["kind", "detail"]]
+    cells = cells.rename_axis("Column").set_axis(
+        ["Differs in", "Among the rows to predict"], axis=1
+    )
+    return [
+        Table(cells, "Differences that are beyond chance, and large enough to matter.", list(cells))
+    ]

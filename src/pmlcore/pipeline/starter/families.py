@@ -90,7 +90,9 @@ def targets_for(family: str, y: pd.Series) -> tuple[list[Target], float]:
     rows = np.flatnonzero(x) if family.startswith("hurdle") else np.arange(len(x))
     if family.endswith(("poisson", "binomial")):
         return [Target("log", x[rows], rows)], 1.0
-    link = np.log if family.endswith(("gamma", "lognormal")) else logit if family == "beta" else None
+    link = (
+        np.log if family.endswith(("gamma", "lognormal")) else logit if family == "beta" else None
+    )
     linked = link(x[rows]) if link else x
     return [normal(linked, rows)], float(linked.std()) or 1.0
 

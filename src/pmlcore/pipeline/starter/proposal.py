@@ -15,7 +15,9 @@ from pmlcore.pipeline.starter.surrogate import Target
 from pmlcore.pipeline.tables import Table
 
 MOST_PLAIN, ROWS_PER_COEFFICIENT = 8, 10
-MOST_BOOSTED_CELLS = 5_000_000  # for one factor, which boosting takes as an indicator for each level
+MOST_BOOSTED_CELLS = (
+    5_000_000  # for one factor, which boosting takes as an indicator for each level
+)
 MOST_FURTHER = 6  # terms in the formula of another parameter
 FOLDS, FEWER_FOLDS, MANY_ROWS = 5, 3, 50_000
 LEAST_PERIOD = 30  # rows
@@ -59,7 +61,9 @@ def propose(table: Table, response: pd.Series) -> Proposal:
 
     family, rows = families.choose_family(possible, columns, sample.y), len(sample.response)
     targets, unit = families.targets_for(family, sample.y)
-    search = Search(columns, targets, rows, sample.y.nunique() - 1 if family == "multinomial" else 1)
+    search = Search(
+        columns, targets, rows, sample.y.nunique() - 1 if family == "multinomial" else 1
+    )
     search.take_all(with_interactions=not table.is_folder)
     further = {} if table.is_folder else _further(family, search, sample.y)
 
@@ -95,7 +99,9 @@ def _plain(ranked: list[Column], targets: list[Target]) -> list[Column]:
 
 def _boosted(ranked: list[Column], rows: int) -> list[Column]:
     """Also the columns that the search passed over, in which trees may find more."""
-    return [column for column in ranked if column.levels * rows <= MOST_BOOSTED_CELLS][:MOST_COLUMNS]
+    return [column for column in ranked if column.levels * rows <= MOST_BOOSTED_CELLS][
+        :MOST_COLUMNS
+    ]
 
 
 def _further(family: str, search: Search, y: pd.Series) -> dict[str, list[Column]]:

@@ -80,7 +80,9 @@ def _best(proposal: Proposal) -> Iterator[str]:
         "method: map  # quick; leave it out to draw from the posterior",
     ]
     if proposal.ridge_scale:
-        settings.append(f"prior: {{ridge: {{scale: {proposal.ridge_scale:.2g}}}}}  # shrinks slopes")
+        settings.append(
+            f"prior: {{ridge: {{scale: {proposal.ridge_scale:.2g}}}}}  # shrinks slopes"
+        )
     yield from _block("best:", settings)
 
 
