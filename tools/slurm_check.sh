@@ -6,7 +6,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
-# The large analysis has a job for each step, and the eleven small ones share four.
+# The large analysis has a job for each of its six steps, and the eleven small ones share one.
 cp "$checkout/config/engel.csv" .
 cat > config.yaml <<'CONFIG'
 analyses:
@@ -30,5 +30,5 @@ tables() { (cd "$1" && find . -name '*.csv' -print0 | sort -z | xargs -0 sha256s
 diff <(tables local) <(tables "by command")
 diff <(tables local) <(tables results)
 completed=$(squeue --noheader --states COMPLETED | wc -l)
-((completed == 16)) || { echo "Slurm completed $completed jobs, not 16." >&2; exit 1; }
+((completed == 14)) || { echo "Slurm completed $completed jobs, not 14." >&2; exit 1; }
 echo "Both runs on Slurm gave the $(tables local | wc -l) tables of the local run, byte for byte."

@@ -1,4 +1,4 @@
-"""Real runs. Each job starts Python, so one history of runs serves all the tests."""
+"""Real runs. Each takes seconds, so one history of runs serves all the tests."""
 
 import os
 import re
@@ -102,6 +102,7 @@ def history(tmp_path_factory):
     seen.unpredicted = index.read_text()
     seen.wrong = run(GOOD.replace("y ~ x + g", "g ~ x + y"))
     seen.last_index = index.read_text()
+    seen.still_wrong = python(*command, "--", target, cwd=folder)
     return seen
 
 
@@ -168,6 +169,10 @@ def test_a_wrong_response_leaves_earlier_results_intact(history):
     assert history.wrong.returncode == 2
     assert "my loans/2024 failed: The probit family needs a response" in history.wrong.stderr
     assert visible_files(history.results) | NO_INDEX == history.repaired_files | NO_INDEX
+
+
+def test_a_file_whose_job_failed_is_not_taken_for_current(history):
+    assert "my loans/2024 failed: The probit family needs a response" in history.still_wrong.stderr
 
 
 def test_the_index_shows_a_failure_and_marks_only_what_is_stale(history):

@@ -8,7 +8,7 @@ rule findings:
         held_out=of_models("held_out", "folds"),
         tested=of_models("tested", "test"),
     output:
-        draft=update(ANALYSIS_NOTES / "draft.json"),
+        draft=update(ANALYSIS_NOTES / ".draft.json"),
         card=update(ANALYSIS_NOTES / ".card.json"),
         receipt=ANALYSIS_NOTES / ".findings.done",
     log:
@@ -18,7 +18,7 @@ rule findings:
         models=planned("settings"),
         later=later_rows("test"),
         brief=planned("brief"),
-        seal=sealed(ANALYSIS_NOTES / "draft.json", ANALYSIS_NOTES / ".findings.seal"),
+        seal=sealed(ANALYSIS_NOTES / ".draft.json", ANALYSIS_NOTES / ".findings.seal"),
     threads: 1
     resources:
         mem_mb=planned("mem_mb"),
