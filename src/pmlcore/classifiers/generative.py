@@ -11,8 +11,9 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from pmlcore.classifiers.features import Features
-from pmlcore.classifiers.learner import Learner, shared_from_design, shared_from_state
+from pmlcore.classifiers.learner import Learner, shared_from_state
 from pmlcore.design import Classes, build_design
+from pmlcore.design.histograms import Histograms
 from pmlcore.errors import DataError, ModelError, listing
 from pmlcore.files import PathLike
 from pmlcore.inference.result import require_whole
@@ -125,12 +126,12 @@ class Generative(Learner):
 
     @classmethod
     def from_stored(cls, stored: storage.Stored, data: Any = None) -> Self:
-        shared = shared_from_state(stored.state)
-        assert shared[1] is not None
-        arrays, factors = stored.arrays, Features.of(shared[0]).factors
+        encoder, classes, rows, dropped, histograms = shared_from_state(stored.state)
+        assert classes is not None
+        arrays, factors = stored.arrays, Features.of(encoder).factors
         frequencies = [arrays[f"frequencies.{j}"] for j in range(len(factors))]
         found = *from_arrays(arrays), frequencies, arrays.get("priors")
-        return cls(*shared, stored.state["covariance"], *found)
+        return cls(encoder, classes, rows, dropped, histograms, stored.state["covariance"], *found)
 
     @cached_property
     def _features(self) -> Features:
@@ -210,7 +211,7 @@ def fit_generative(
         np.add.at(counts, (codes, factor.codes(design.X)), 1)
         frequencies.append(counts / counts.sum(axis=1, keepdims=True))
     found = covariance, frame, gaussians, frequencies
-    model = Generative(*shared_from_design(design, classes), *found)
+    model = Generative(design.encoder, classes, rows, design.dropped, Histograms.of(design), *found)
     return model if priors is None else model.with_priors(priors)
 
 

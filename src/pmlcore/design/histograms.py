@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -108,14 +108,15 @@ def cell_counts(points: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     return np.diff(ends.ravel(), prepend=0, append=len(ordered))
 
 
-class Weighting(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Weighting:
     """Each row's weight, and how many independent observations it holds. None stands for 1."""
 
     weights: np.ndarray | None
     repeats: np.ndarray | None
 
     def take(self, rows: np.ndarray) -> Self:
-        return self._make(None if x is None else x[rows] for x in self)
+        return type(self)(*(None if x is None else x[rows] for x in (self.weights, self.repeats)))
 
     def count(self, codes: np.ndarray, size: int) -> np.ndarray:
         """The rows with each code, scaled to Kish's effective number."""

@@ -193,7 +193,7 @@ def _unseen(before: np.ndarray, after: pd.Series) -> Difference:
     """By chance, a new row has a new level as often as a training row has its own (Good 1953)."""
     unseen = after[(before == 0) & (after > 0)]
     lone, share = np.count_nonzero(before == 1), unseen.sum() / after.sum()
-    p_value = _fisher(lone, before.sum(), unseen.sum(), after.sum())
+    p_value = _fisher(int(lone), before.sum(), unseen.sum(), after.sum())
     detail = f"{share:.1%} of the rows have a new level: {listing(map(repr, unseen.index))}"
     return Difference("new levels", p_value, share >= lone / before.sum() + SMALL_SHARE, detail)
 
