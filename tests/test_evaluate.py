@@ -14,7 +14,7 @@ from pmlcore.pipeline.evaluation import Evaluation
 from pmlcore.pipeline.sections.evaluation import sections
 from pmlcore.pipeline.simulation import Simulation
 from pmlcore.pipeline.tables import Table
-from pmlcore.report import page
+from pmlcore.report import canvas
 from pmlcore.report.terminal import as_text
 
 COSTS = pd.DataFrame({"lend": [0, "0.6 * amount"], "refuse": [3, 0]})
@@ -57,10 +57,11 @@ def test_rows_that_cannot_be_judged_are_counted_and_the_rest_keep_their_costs(le
     fit, _, later = lender
     spoilt = later.astype({"g": str, "y": float, "amount": float})
     spoilt.loc[400, "g"], spoilt.loc[401, "y"], spoilt.loc[402, "amount"] = "new", np.nan, np.nan
+    spoilt.loc[403, "y"] = 9
     risks, text = judged(fit, spoilt, costs=COSTS)
-    assert "2 of 400 rows could not be judged" in text and "no value in 1 row" in text
+    assert "3 of 400 rows could not be judged" in text and "no value in 1 row" in text
     np.testing.assert_allclose(
-        risks.loc["cost"], judged(fit, later[3:], costs=COSTS)[0].loc["cost"]
+        risks.loc["cost"], judged(fit, later[4:], costs=COSTS)[0].loc["cost"]
     )
 
 
@@ -152,7 +153,7 @@ def test_other_kinds_are_judged_by_their_own_losses():
 
 def test_the_command_prints_the_drift_and_leaves_the_fits_own_files(lender, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(page, "as_svg", lambda panel, prefix: "")
+    monkeypatch.setattr(canvas, "as_svg", lambda panel, prefix: "")
     fit, _, later = lender
     fit.save("fit.nc")
     later.assign(x=12 * later.x).to_csv("later.csv", index=False)

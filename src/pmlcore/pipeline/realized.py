@@ -17,13 +17,14 @@ from pmlcore.design.evaluation import evaluate
 from pmlcore.design.roles import role_values
 from pmlcore.design.selection import Selection
 from pmlcore.design.survey import times
-from pmlcore.errors import DataError, FitWarning, ModelError, NewGroupWarning, RowError
+from pmlcore.errors import DataError, FitWarning, ModelError, NewGroupWarning, RowError, listing
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import Column, columns_of
 from pmlcore.io import as_table, column_names, match_names
 from pmlcore.io.faults import reasons
+from pmlcore.io.files import row_error
 from pmlcore.io.folders import Folder
-from pmlcore.io.labels import Label
+from pmlcore.io.labels import Label, match_levels
 from pmlcore.losses import Loss
 from pmlcore.mixtures import Mixture
 from pmlcore.pipeline.held_out import HeldOut
@@ -37,7 +38,6 @@ from pmlcore.selection.censored import CONCORDANCE, Lifetimes
 from pmlcore.selection.folds import Deal
 
 OPTIONAL = ("frequency", "weights", "cluster", "strata")  # Later rows need not be such a sample.
-NO_CASES = "It stands for no cases"
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,11 +159,8 @@ def _notes(
     parts: Sequence[Any], rows: pd.DataFrame, roles: dict[str, Any], unread: list[RowError]
 ) -> pd.Series:
     """Why each row cannot be judged, or ""."""
-    complete, notes = without_faulty_rows(partial(_complete, parts, roles), rows, False, unread)
-    lacking = rows.loc[complete.index[~complete["complete"]]]
-    if len(lacking):
-        gaps = gaps_in(lacking)
-        notes.loc[lacking.index] = np.where(gaps == "", NO_CASES, gaps)
+    gaps, notes = without_faulty_rows(partial(_gaps, parts, roles), rows, False, unread)
+    notes.update(gaps["note"])
     if (count := (notes == "").sum()) < 2:
         others = reasons(Counter(notes))
         raise DataError(
@@ -173,14 +170,27 @@ def _notes(
     return notes
 
 
-def _complete(parts: Sequence[Any], roles: dict[str, Any], rows: pd.DataFrame) -> pd.DataFrame:
-    encoded = [part.encoder.encode(rows, response=True) for part in parts]
-    complete = np.all([each.complete for each in encoded], axis=0)
-    complete &= rows[columns_of(*roles.values())].notna().all(axis=1).to_numpy()
+def _gaps(parts: Sequence[Any], roles: dict[str, Any], rows: pd.DataFrame) -> pd.DataFrame:
+    """A `note` on each row that lacks something. Any other fault is raised."""
+    complete = rows[columns_of(*roles.values())].notna().all(axis=1).to_numpy()
+    for part in parts:
+        encoded = part.encoder.encode(rows, response=True)
+        complete = complete & encoded.complete
+        if (labels := class_labels(part)) and "trials" not in part.encoder.expressions:
+            _require_known(encoded.response, labels)
+    notes = np.full(len(rows), "", object)
+    notes[~complete] = [gap or "A value is missing" for gap in gaps_in(rows[~complete])]
     trials = {role: x for role, x in parts[0].encoder.expressions.items() if role == "trials"}
-    counts = role_values(roles | trials, Selection.of(rows[complete]), {}).values()
-    complete[complete] = np.all([x > 0 for x in counts], axis=0)
-    return pd.DataFrame({"complete": complete}, rows.index)
+    for role, counts in role_values(roles | trials, Selection.of(rows[complete]), {}).items():
+        notes[np.flatnonzero(complete)[counts == 0]] = f"`{role}` is 0"
+    return pd.DataFrame({"note": notes}, rows.index)
+
+
+def _require_known(response: pd.Series, labels: Sequence[Label]) -> None:
+    if (unknown := (match_levels(response, labels).cat.codes >= len(labels)).to_numpy()).any():
+        notes = [f"The fit has no class {response.name} = {x}" for x in response[unknown]]
+        message = f"{notes[0]}. Its classes are {listing(map(repr, labels), most=12)}."
+        raise row_error(message, response, unknown, notes)
 
 
 def _design(fitted: Any, rows: pd.DataFrame, kept: np.ndarray, frequency: Any) -> Design:
@@ -272,12 +282,12 @@ def _predict_and_score(fitted: Any, design: Design, loss: Loss) -> dict[str, Any
     rows, is_labels = design.table, isinstance(fitted, MultiLabel)
     is_probable = is_labels or fitted.has_probabilities
     found = {"probabilities": fitted.predict_proba(rows)} if is_probable else {}
+    if is_probable and not is_labels and (loss.name != "log" or design.trials is None):
+        beliefs, outcomes = found["probabilities"].to_numpy(), outcomes_in(design, fitted)
+        return found | {"loss": class_losses(loss, class_labels(fitted), beliefs, outcomes)}
     if loss.name == "log":
         means = None if is_probable else fitted.predict(rows)["estimate"]
         return found | {"predictions": means, "loss": -fitted.log_density(rows)}
-    if is_probable and not is_labels:
-        beliefs, outcomes = found["probabilities"].to_numpy(), outcomes_in(design, fitted)
-        return found | {"loss": class_losses(loss, class_labels(fitted), beliefs, outcomes)}
     actions = fitted.decide(rows, loss)["action"]
     y, event = (rows[fitted.labels], None) if is_labels else (design.response, fitted.event)
     return found | {"predictions": actions, "loss": loss.pointwise(y, actions, event=event)}

@@ -20,6 +20,7 @@ from pmlcore.priors import PRIORS, SCALE_PRIORS
 
 # What the pipeline itself writes beside the folders that users name.
 _TAKEN = {"studies", "index.html", "report.html", "columns.csv", "simulated.csv", "truth.csv"}
+_COMMA = "Put quotes around a value that holds a comma."
 _KINDS = {
     "string": "text",
     "integer": "a whole number",
@@ -86,7 +87,7 @@ def validate(document: Document) -> None:
         key = next(key for key in error.instance if key not in known)
         hint = suggestion(key, known)
         if error.instance[key] is None and re.search(r"[ ()+]", key):
-            hint = "Put quotes around a value that holds a comma."
+            hint = _COMMA
         raise document.fault([*error.path, key], f"There is no setting {key!r}. {hint}")
     raise document.fault(error.path, _explain(error))
 
@@ -116,7 +117,8 @@ def _explain(error: ValidationError) -> str:
         case "type":
             kinds = " or ".join(map(_KINDS.__getitem__, [rule] if isinstance(rule, str) else rule))
             found = "nothing" if given is None else f"{given!r:.60}"
-            return f"Expected {kinds}, but found {found}."
+            hint = f" {_COMMA}" * (given is None and "string" in rule)
+            return f"Expected {kinds}, but found {found}.{hint}"
         case "enum":
             return f"{shown(given)} is not a choice. {suggestion(given, rule)}"
         case "minimum":

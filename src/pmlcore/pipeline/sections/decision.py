@@ -102,9 +102,9 @@ def _answer(best: Decisions) -> Answer:
         return Answer(rule, detail + " A negative cost is a gain." * (cost[0] < 0))
     detail = (
         f"On held-out cases it costs {with_error(*cost)} per case, against "
-        f"{with_error(*best.cost(best.blind))}. Its rule is this: {rule}"
+        f"{with_error(*best.cost(best.blind))}. Its rule is this: {rule} {actions.example(best)}"
     )
-    return Answer(f"Acting on the model is not clearly cheaper than {blind}.", detail)
+    return Answer(f"Acting on the model is not clearly cheaper than {blind}.", detail.strip())
 
 
 def _costs(models: Mapping[str, Decisions], best: Decisions) -> Table:

@@ -101,6 +101,10 @@ def _doubts(found: Evaluation, shift: Shift | None) -> Iterator[Verdict]:
 
 def _no_gain(found: Evaluation) -> Iterator[Verdict]:
     held, by, own = found.held, _leading(found), found.decisions
+    if held.labels and np.count_nonzero(held.counts.sum(axis=0)) == 1:
+        detail = "So predictors can show no gain on hindsight here."
+        yield Verdict("warning", "All of these rows had the same outcome.", detail)
+        return
     baseline = found.baselines.get(by.loss)
     if how := baseline and _unless_ahead(held, by.gap(baseline, held), "better", "worse"):
         yield Verdict("warning", f"In {by.name}, the model is {how} than having no predictors.")

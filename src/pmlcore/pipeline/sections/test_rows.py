@@ -65,11 +65,15 @@ class Retest:
         return name != best and (standings.is_behind(name, best) or is_runaway)
 
     def in_folds(self, name: str, by: Measure) -> Estimate | None:
-        """Its cross-validated value, if that means the same as the test's."""
+        """Its cross-validated value, if that means the same as the test's.
+
+        The log loss of a time does not, since it grows with the rows' follow-up.
+        """
         held, own = self.folds.get(name), self.standings.held[name]
-        if held is None or by.loss not in held.losses or held.response != own.response:
+        if held is None or by.loss not in held.losses or (own.is_censored and by.loss == "log"):
             return None
-        return by.level(held) if by.loss == "log" or held.horizon == own.horizon else None
+        is_alike = (held.response, held.horizon) == (own.response, own.horizon)
+        return by.level(held) if is_alike and by.loss in own.losses else None
 
     @cached_property
     def doubts(self) -> list[Verdict]:
@@ -91,14 +95,15 @@ class Retest:
 
     def _slipped(self, name: str) -> list[Verdict]:
         own = self.standings.held[name]
-        by = next(by for by in self.standings.measures.values() if by.loss in own.losses)
-        if (promised := self.in_folds(name, by)) is None:
+        promises = ((by, self.in_folds(name, by)) for by in self.standings.measures.values())
+        by, promised = next((pair for pair in promises if pair[1]), (None, None))
+        if by is None or promised is None:
             return []
         held, found = self.folds[name], by.level(own)
         if not own.mean(own.losses[by.loss])[0] > held.mean(held.losses[by.loss])[0]:
             return []
-        gap, is_of_number = abs(found[0] - promised[0]), own.is_censored or not own.labels
-        size = 1 if by.loss in LOG_LOSSES and is_of_number else promised[0]
+        gap = abs(found[0] - promised[0])
+        size = 1 if by.loss in LOG_LOSSES and not own.labels else promised[0]
         usual_error = promised[1] * np.sqrt(held.frequency.sum() / own.frequency.sum())
         is_clear = own.is_clear((gap, np.hypot(found[1], promised[1])))
         if gap < SLIP * size or not (is_clear or gap > RUNAWAY * usual_error):
@@ -129,17 +134,15 @@ def section(retests: Sequence[Retest], source: str) -> Section | None:
 
 
 def _blocks(retest: Retest, source: str) -> list[Block]:
-    held = retest.standings.held[retest.standings.best]
-    several = len(retest.standings.held) > 1
-    text = f"{'Each' if several else 'The'} model, fitted to all of the data, predicted "
-    count = len(held.fold)
-    if not held.left_out:
-        text += f"the {counted(count, 'row')} of {source}."
-    else:
-        text += (
-            f"{count:,} of the {held.given_rows:,} rows of {source}. The others lack a response, "
-            f"or a value that {'some' if several else 'the'} model can use."
+    best, several = retest.standings.best, len(retest.standings.held) > 1
+    held, who = retest.standings.held[best], "Each model" if several else f"Model “{best}”"
+    rows = f"the {counted(len(held.fold), 'row')} of {source}"
+    if held.left_out:
+        rows = (
+            f"{len(held.fold):,} of the {held.given_rows:,} rows of {source}. The others lack a "
+            f"response, or a value that {'some' if several else 'the'} model can use"
         )
+    text = f"{who}, fitted to all of the data, predicted {rows}."
     blocks: list[Block] = [*(retest.doubts or _confirmation(retest)), Text(text), _risks(retest)]
     return [*blocks, _costs(retest)] if retest.decisions else blocks
 
@@ -157,7 +160,8 @@ def _confirmation(retest: Retest) -> list[Verdict]:
 def _risks(retest: Retest) -> Table:
     standings, best, lines = retest.standings, retest.standings.best, {}
     deciding = [standings.loss_between(name, best) for name in standings.order[1:]]
-    shown = [standings.measures[x] for x in dict.fromkeys(deciding or [standings.shared])]
+    losses = standings.measures if standings.held[best].is_censored else deciding
+    shown = [standings.measures[x] for x in dict.fromkeys(losses or [standings.shared])]
     for name in standings.order:
         held, line = standings.held[name], {}
         if deciding:
@@ -170,8 +174,10 @@ def _risks(retest: Retest) -> Table:
         if name != best:
             by = standings.measures[standings.loss_between(name, best)]
             line["Behind by"] = by.text(standings.gap(name, best), " pts")
+            line["Behind by"] += f" in {by.abbreviation or by.name}" * (len(shown) > 1)
         lines[name] = line
     cells = pd.DataFrame(lines.values(), pd.Index(lines, name="Model")).fillna("")
+    cells = cells[sorted(cells, key="Behind by".__eq__)]
     caption = "± is one standard error."
     caption += " The verdicts and gaps are those of the test rows." * bool(deciding)
     caption += "".join(f" {by.definition}" for by in shown)
