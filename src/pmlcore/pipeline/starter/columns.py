@@ -15,9 +15,10 @@ from pmlcore.io import kind_of
 from pmlcore.pipeline.tables import Table
 
 FEW_ROWS = 5  # A fold might hold all of them out.
-NARROW = 6  # levels
+NARROW = 8  # levels
 SKEWED = 1.5
 IDS = {"id", "uid", "uuid", "key", "code", "zip", "zipcode", "postcode", "rownames", "unnamed"}
+UNITS = {"subject", "patient", "person", "customer", "user", "store", "shop", "branch", "firm"}
 TIMES = {"year", "yr", "time", "day", "week", "month"}
 
 
@@ -29,7 +30,7 @@ class Column:
         text: how a formula writes it as a plain term.
         levels: how many labels it has, or 0 for a quantity. Any two values count as labels.
         is_grouping: whether its levels are too many, or too rare, for a coefficient each.
-        logarithm: the function that `text` applies to a skewed number, if any.
+        shift: what is added to a skewed number before its logarithm is taken. Others have None.
         gaps: the share of the rows that lack it.
     """
 
@@ -38,7 +39,7 @@ class Column:
     text: str
     levels: int = 0
     is_grouping: bool = False
-    logarithm: str = ""
+    shift: float | None = None
     gaps: float = 0.0
 
     @classmethod
@@ -50,9 +51,10 @@ class Column:
             rare = len(counts) > 2 and counts.min() < FEW_ROWS
             text = f"C({text})" if is_code else text
             return cls(name, values, text, len(counts), rare or len(counts) > NARROW, gaps=gaps)
-        logarithm = _logarithm(whole.dropna()) if kind_of(whole) == "number" else ""
-        text = f"{logarithm}({text})" if logarithm else text
-        return cls(name, values, text, logarithm=logarithm, gaps=gaps)
+        shift = _shift(whole.dropna()) if kind_of(whole) == "number" else None
+        if shift is not None:
+            text = {0: f"log({text})", 1: f"log1p({text})"}.get(shift, f"log({text} + {shift:g})")
+        return cls(name, values, text, shift=shift, gaps=gaps)
 
     @property
     def is_date(self) -> bool:
@@ -68,12 +70,18 @@ class Column:
             epoch = pd.Timestamp(0, tz=self.values.dt.tz)
             return ((self.values - epoch) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
         x = self.values.to_numpy(float, na_value=np.nan)
-        return getattr(np, self.logarithm)(x) if self.logarithm else x
+        return x if self.shift is None else np.log(x + self.shift)
 
     @cached_property
     def filled(self) -> np.ndarray:
         """With a typical value in each gap."""
         return np.nan_to_num(self.numbers, nan=0 if self.levels else np.nanmedian(self.numbers))
+
+    @cached_property
+    def direction(self) -> np.ndarray:
+        """Its centred ranks, of length 1. The product of two is Spearman's correlation."""
+        ranks = pd.Series(self.numbers).rank(na_option="bottom").to_numpy()
+        return (ranks - ranks.mean()) / (ranks.std() * len(ranks) ** 0.5)
 
 
 def read_columns(table: Table, names: Sequence[str]) -> Iterator[tuple[str, pd.Series | str]]:
@@ -115,7 +123,8 @@ def can_be_spelt(name: str) -> bool:
 def spelt(name: str) -> str:
     """A column's name as a formula writes it."""
     is_word = keyword.iskeyword(name) or name in ("TRUE", "FALSE")
-    return name if name.isidentifier() and not is_word else f"`{name}`"
+    is_plain = all(part.isidentifier() for part in name.split("."))
+    return name if is_plain and not is_word else f"`{name}`"
 
 
 def words(name: str) -> list[str]:
@@ -134,9 +143,11 @@ def _counts(column: pd.Series) -> pd.Series:
 
 
 def _holds_labels(column: pd.Series) -> bool:
+    """Whole numbers do if their name says so, as `zip`, `loan_id` and `store` do."""
     if (kind := kind_of(column)) != "number":
         return kind != "date"
-    return bool(IDS.intersection(words(str(column.name))[-1:])) and is_whole(column)
+    *first, last = words(str(column.name)) or [""]
+    return (last in IDS or (last in UNITS and not first)) and is_whole(column)
 
 
 def _is_identifier(column: pd.Series, counts: pd.Series) -> bool:
@@ -149,9 +160,11 @@ def _is_identifier(column: pd.Series, counts: pd.Series) -> bool:
     return is_dense and TIMES.isdisjoint(words(str(column.name)))
 
 
-def _logarithm(x: pd.Series) -> str:
-    """The function that removes most of a strong skew. Counts may be 0 in new rows."""
+def _shift(x: pd.Series) -> float | None:
+    """None unless a logarithm lessens a strong skew. Where new rows may well have 0, it is defined."""
     if x.min() < 0 or not x.skew() > SKEWED:
-        return ""
-    name = "log1p" if x.min() == 0 or (is_whole(x) and x.min() < 10) else "log"
-    return name if abs(getattr(np, name)(x).skew()) < 0.75 * x.skew() else ""
+        return None
+    small = x[x > 0].quantile(0.1)
+    is_far = x.min() > small / 4 and not (is_whole(x) and x.min() < 10)
+    shift = 0.0 if is_far else float(10 ** np.floor(np.log10(small)))
+    return shift if abs(np.log(x + shift).skew()) < 0.75 * x.skew() else None

@@ -12,6 +12,7 @@ from scipy.special import logit, ndtri
 from pmlcore.errors import PmlError
 from pmlcore.families.default import default_family
 from pmlcore.fitting import fit_arrays
+from pmlcore.pipeline.starter.budget import Budget
 from pmlcore.pipeline.starter.columns import Column, is_whole
 from pmlcore.pipeline.starter.search import Search
 from pmlcore.pipeline.starter.surrogate import Target
@@ -39,6 +40,7 @@ MOST_GRADES, ROWS_PER_GRADE = 10, 10
 MOST_TRIAL_ROWS, MOST_TRIAL_COLUMNS = 3000, 6
 MOST_PAIRED_CLASSES = 4
 CLEAR = 3.0  # in log likelihood, by which a family must beat one that is listed before it
+HEAVY = 0.03  # a row. Student errors gain so much from 6 degrees of freedom, and less from a rough mean.
 
 
 def possible_families(y: pd.Series, is_folder: bool) -> list[str]:
@@ -63,7 +65,8 @@ def choose_family(families: Sequence[str], columns: Sequence[Column], y: pd.Seri
     """The one with the best AIC, given a rough prediction and the leading columns."""
     if len(families) == 1:
         return families[0]
-    search = Search(columns, [normal(ndtri(y.rank().to_numpy(float) / (len(y) + 1)))], len(y))
+    normal_scores = ndtri(y.rank().to_numpy(float) / (len(y) + 1))
+    search = Search(columns, [normal(normal_scores)], Budget(len(y)))
     search.take_curves()
     rough = search.surrogate.regressions[0]
     leading = [c.filled for c in search.ranked if c.levels <= 2][:MOST_TRIAL_COLUMNS]
@@ -73,7 +76,8 @@ def choose_family(families: Sequence[str], columns: Sequence[Column], y: pd.Seri
         with suppress(PmlError), warnings.catch_warnings(action="ignore"):
             rows = slice(MOST_TRIAL_ROWS)
             fit = fit_arrays(X[rows], y.to_numpy(float)[rows], family=family, method="map", seed=1)
-            if (score := fit.log_likelihood - len(fit.summary())) > to_beat:
+            handicap = HEAVY * fit.rows * (family == "student")
+            if (score := fit.log_likelihood - len(fit.summary()) - handicap) > to_beat:
                 best, to_beat = family, score + CLEAR
     return best
 

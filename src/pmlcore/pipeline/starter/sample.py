@@ -11,6 +11,7 @@ from pmlcore.pipeline.tables import Table
 
 MOST_ROWS, LEAST_ROWS, MOST_CELLS = 15_000, 3000, 1_500_000
 BIRTHS = {"birth", "birthday", "birthdate", "born", "dob"}
+SAME = 0.9999  # a correlation
 FOLDER_GAPS, FOLDER_LEVELS = 0.02, 30
 
 
@@ -46,19 +47,23 @@ class Sample:
                 sample._add(Column.of(whole[known], rows), table.is_folder)
         return sample
 
-    def leave_out(self, reasons: dict[str, str]) -> None:
-        self.columns = [column for column in self.columns if column.name not in reasons]
-        self.left_out |= reasons
-
     def _add(self, column: Column, is_folder: bool) -> None:
         if is_folder and column.gaps > FOLDER_GAPS:
             self.left_out[column.name] = "a folder's rows that have gaps cannot be fitted."
         elif is_folder and column.levels > FOLDER_LEVELS:
             self.left_out[column.name] = "too many labels, since a folder takes no group terms."
+        elif original := next((c for c in self.columns if _is_copy(column, c)), None):
+            self.left_out[column.name] = f"it repeats {original.name!r}."
         else:
             self.columns.append(replace(column, is_grouping=False) if is_folder else column)
             is_time = column.is_date and not column.gaps and BIRTHS.isdisjoint(words(column.name))
             self.time = self.time or (column if is_time else None)
+
+
+def _is_copy(column: Column, other: Column) -> bool:
+    """Whether they put the rows in the same order, as one quantity in two units does."""
+    same_kind = column.levels == other.levels and column.is_date == other.is_date
+    return same_kind and abs(column.direction @ other.direction) > SAME
 
 
 def _too_rare(sampled: pd.Series) -> str | None:

@@ -1,57 +1,59 @@
 """Forward selection of a formula's terms, by what each adds to the surrogate's evidence."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import combinations
 from math import log
 
 import numpy as np
 
+from pmlcore.pipeline.starter.budget import Budget
 from pmlcore.pipeline.starter.columns import Column
 from pmlcore.pipeline.starter.surrogate import Surrogate, Target
 from pmlcore.pipeline.starter.terms import Term, curves, interactions, main_effect
 
 MOST_COLUMNS, MOST_PAIRED, MOST_INTERACTIONS = 40, 12, 15
-CLEAR = 4.0  # a log Bayes factor
-LENIENCE = 1.0  # A column that might matter costs little under the ridge.
-# A fit's time goes as rows x coefficients² x (sds + 5). This is some ten seconds' worth, and a
-# table with more rows is allowed as long for each so many.
-MOST_WORK, LONG_TABLE = 1e10, 40_000
-MOST_COEFFICIENTS = 600
+CLEAR, INTERACTION = 4.0, 2.5  # log Bayes factors: one beyond doubt, and what an interaction needs
+# The evidence that a line may lose. Columns that tell the same story average out each other's
+# noise under a ridge, so one that has been of `CLEAR` worth may lose more.
+LENIENCE, PROVEN_LENIENCE = 0.7, 3.0
 PASSES = 3
 
 
 class Search:
-    """`terms` are those taken so far, in that order.
-
-    The real fit will have so many `rows`, and so many `predictors` with a coefficient for each
-    column.
-    """
+    """`terms` are those taken so far, in that order."""
 
     def __init__(
-        self, columns: Sequence[Column], targets: Sequence[Target], rows: int, predictors: int = 1
+        self, columns: Sequence[Column], targets: Sequence[Target], budget: Budget
     ) -> None:
-        self.surrogate, self.rows, self.predictors = Surrogate(targets), rows, predictors
+        self.surrogate, self.budget = Surrogate(targets), budget
         self.mains = {column: main_effect(column) for column in columns}
         self.curves = [term for main in self.mains.values() for term in curves(main)]
-        self.pairs: list[Term] = []
         self.terms: list[Term] = []
-        self.worth = dict.fromkeys(columns, 0.0)  # what each column's own terms have gained
+        self.worth = dict.fromkeys(columns, -np.inf)  # the most that its own terms could gain
 
     @property
     def columns(self) -> list[Column]:
-        """Those in use, from the one that is worth most."""
-        return [column for column in self.ranked if self.mains[column] in self.terms]
+        """Those in use, in the order in which they were taken."""
+        return list(dict.fromkeys(column for term in self.terms for column in term.columns))
 
     @property
     def ranked(self) -> list[Column]:
-        """All the columns: those in use, and then those that came nearest."""
-        return sorted(self.worth, key=lambda c: (self.mains[c] not in self.terms, -self.worth[c]))
+        """All the columns: those in use, and then the others by their worth."""
+        return list(
+            dict.fromkeys(
+                [*self.columns, *sorted(self.worth, key=self.worth.__getitem__, reverse=True)]
+            )
+        )
+
+    @property
+    def kept(self) -> list[Term]:
+        """The terms that no later one has replaced."""
+        return _unreplaced(self.terms)
 
     @property
     def texts(self) -> list[str]:
         """The formula's terms: each column's own, and then the interactions."""
-        replaced = {term.replaces for term in self.terms}
-        kept = [term for term in self.terms if term not in replaced]
+        kept = self.kept
         own = [term for column in self.columns for term in kept if term.columns == (column,)]
         return [term.text for term in own + [term for term in kept if len(term.columns) > 1]]
 
@@ -68,8 +70,8 @@ class Search:
         self.take_curves()
         leading = [column for column in self.ranked if not column.is_date][:MOST_PAIRED]
         pairs = combinations(leading, 2) if with_interactions else ()
-        self.pairs = [term for pair in pairs for term in interactions(*pair)]
-        self._take([*self.mains.values(), *self.curves, *self.pairs], 0)
+        joint = [term for pair in pairs for term in interactions(*pair)]
+        self._take([*self.mains.values(), *self.curves, *joint], 0)
 
     def _take(self, candidates: Iterable[Term], margin: float) -> None:
         """Greedily. Gains mostly fall as terms are taken, so only the leader's is renewed."""
@@ -79,8 +81,10 @@ class Search:
             gains = {term: self._gain(term) for term in candidates}
             renewed = set(gains)
             while gains:
-                term = max(gains, key=lambda term: gains[term] - self._price(term))
-                if gains[term] - self._price(term) <= margin:
+                used = set(self.columns)
+                profits = {term: gain - self._price(term, used) for term, gain in gains.items()}
+                term = max(profits, key=profits.__getitem__)
+                if profits[term] <= margin:
                     break
                 if term not in renewed:
                     gains[term] = self._gain(term)
@@ -95,23 +99,28 @@ class Search:
                 return
 
     def _gain(self, term: Term) -> float:
-        """With that of the simpler terms that it would bring along."""
+        """What it would add to the log evidence, unless it is taken or would cost too much.
+
+        A fine curve waits for the coarse one.
+        """
         lacking = self._lacking(term)
-        if not lacking or not self._can_afford(lacking):
+        is_early = any(each.scales and each is term.replaces for each in lacking)
+        if not lacking or is_early or not self._can_afford(lacking):
             return -np.inf
-        gain = self.surrogate.gain(term.matrix(), term.scales > 0)[0]
+        gain = self.surrogate.gain(term.matrix(), term.scales > 0)
         if term is self.mains[term.columns[0]] or term.replaces is self.mains[term.columns[0]]:
             self.worth[term.columns[0]] = max(gain, self.worth[term.columns[0]])
         return gain
 
-    def _price(self, term: Term) -> float:
+    def _price(self, term: Term, used: Collection[Column]) -> float:
         """The prior odds against a new column fall as others prove useful (Scott, Berger 2010)."""
-        used = sum(self.mains[each.columns[0]] is each for each in self.terms)
-        odds = max(log((len(self.mains) - used + 0.5) / (used + 1)), 0) - LENIENCE
-        entries = sum(self.mains[column] not in self.terms for column in term.columns)
-        among_pairs = log(len(self.pairs)) if len(term.columns) > 1 else 0
-        is_main = term is self.mains[term.columns[0]] and not term.scales
-        return term.price + among_pairs + entries * (odds if is_main else odds + LENIENCE)
+        odds = max(log((len(self.mains) - len(used) + 0.5) / (len(used) + 1)), 0)
+        price = term.price + odds * sum(column not in used for column in term.columns)
+        if len(term.columns) > 1:
+            return price + INTERACTION
+        if term is self.mains[term.columns[0]] and not term.scales:
+            return price - (PROVEN_LENIENCE if self.worth[term.columns[0]] > CLEAR else LENIENCE)
+        return price
 
     def _lacking(self, term: Term) -> list[Term]:
         """The term after those that it needs, less those that are taken."""
@@ -120,17 +129,14 @@ class Search:
         return [each for each in dict.fromkeys(needed) if each not in self.terms]
 
     def _can_afford(self, further: list[Term]) -> bool:
-        terms = [*self.terms, *further]
-        replaced = {term.replaces for term in terms}
-        kept = [term for term in terms if term not in replaced]
-        # A fit eliminates the effects of its widest group term one level at a time.
-        widest = max((t.width for t in kept if t.columns[0].is_grouping), default=0)
-        width = self.predictors * (1 + sum(term.width for term in kept) - widest)
-        scales = sum(term.scales for term in kept)
-        work = min(self.rows, LONG_TABLE) * width**2 * (scales + 5 if scales else 1)
+        kept = _unreplaced([*self.terms, *further])
         return (
             len({column for term in kept for column in term.columns}) <= MOST_COLUMNS
             and sum(len(term.columns) > 1 for term in kept) <= MOST_INTERACTIONS
-            and width <= MOST_COEFFICIENTS
-            and work <= MOST_WORK
+            and self.budget.allows(kept)
         )
+
+
+def _unreplaced(terms: list[Term]) -> list[Term]:
+    replaced = {term.replaces for term in terms}
+    return [term for term in terms if term not in replaced]

@@ -96,22 +96,25 @@ class Surrogate:
 
     @property
     def ridge_scale(self) -> float:
-        return float(self.variances[0] ** 0.5)
+        """Less than the evidence asks for, since selection and a mode both overstate slopes."""
+        return 0.75 * float(self.variances[0] ** 0.5)
 
-    def gain(self, columns: np.ndarray, is_penalized: bool) -> tuple[float, float]:
-        """How far further columns would raise the log evidence, and their variance then."""
-        variances = VARIANCES if is_penalized else self.variances[:1]
-        gains = np.sum([each.gains(columns, variances) for each in self.regressions], axis=0)
-        return float(gains.max()), float(variances[gains.argmax()])
+    def gain(self, columns: np.ndarray, is_penalized: bool) -> float:
+        """How far further columns would raise the log evidence."""
+        return float(self._gains(columns, VARIANCES if is_penalized else self.variances[:1]).max())
 
     def add(self, columns: np.ndarray, is_penalized: bool) -> None:
         owner = len(self.variances) if is_penalized else 0
         if is_penalized:
-            self.variances = np.append(self.variances, self.gain(columns, True)[1])
+            best = VARIANCES[self._gains(columns, VARIANCES).argmax()]
+            self.variances = np.append(self.variances, best)
         self.owners = np.append(self.owners, np.full(columns.shape[1], owner))
         for each in self.regressions:
             each.add(columns)
         self._settle()
+
+    def _gains(self, columns: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        return np.sum([each.gains(columns, variances) for each in self.regressions], axis=0)
 
     def _settle(self) -> None:
         for _ in range(MOST_STEPS):

@@ -61,7 +61,7 @@ def curves(line: Term) -> Iterator[Term]:
     if values[0] == 0 and len(values) > COARSE and 0.05 < counts[0] / len(x) < 0.95:
         flag = partial(_standardized, (x > 0)[:, None])
         yield Term(f"I({spelt(column.name)} > 0)", (column,), flag, price=2)
-    for size, least, price in ((COARSE, 3, 0.7), (FINE, COARSE + 1, 4)):
+    for size, least, price in ((COARSE, 3, 0.3), (FINE, COARSE + 1, 4)):
         if _can_bend(column, least):
             text, width = f"s({column.text}, k={size})", min(size, len(values))
             line = Term(text, (column,), partial(_bends, size, x), width, 1, price, line)
@@ -74,9 +74,11 @@ def interactions(a: Column, b: Column) -> Iterator[Term]:
     pair, x, z = (a, b), a.filled, b.filled
     if a.levels:
         cells = np.unique(x * b.levels + z, return_inverse=True)[1]
+        # `missing` does not fill a column that is both a factor and a grouping.
+        can_group = all(column.is_grouping or not column.gaps for column in pair)
         if b.levels == 2:
             yield Term(f"{a.text}:{b.text}", pair, partial(_product, x, z))
-        elif (count := cells.max() + 1) <= min(MOST_CELLS, len(x) / FEW_ROWS):
+        elif can_group and (count := cells.max() + 1) <= min(MOST_CELLS, len(x) / FEW_ROWS):
             text = f"(1 | {spelt(a.name)}:{spelt(b.name)})"
             yield Term(text, pair, partial(_indicators, cells, count), count, 1)
     elif not b.levels:
