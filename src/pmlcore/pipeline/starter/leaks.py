@@ -1,6 +1,7 @@
 """Columns that give the answer away, as those do that were filled in after it was known."""
 
 from collections.abc import Sequence
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -17,20 +18,25 @@ EXACT = 1e-6  # the share of the variance that rounding leaves
 
 def find_leaks(columns: Sequence[Column], y: pd.Series, has_classes: bool) -> dict[str, str]:
     """The reason for suspecting each, by its name. The rows must be in a random order."""
+    marks = [column.name for column in columns if y.nunique() == 2 and _marks(column, y)]
+    leaks = dict.fromkeys(marks, "one class always has the same value in it, and the other seldom.")
+    sure = _sure([c for c in columns if c.name not in leaks], y, has_classes)
+    leaks |= dict.fromkeys(sure, "alone, it predicts the response almost perfectly.")
+    if has_classes:
+        return leaks
+    parts = _parts([c for c in columns if c.name not in leaks], y.to_numpy(float))
+    return leaks | dict.fromkeys(parts, "the response can be calculated from it and others.")
+
+
+def _sure(columns: Sequence[Column], y: pd.Series, has_classes: bool) -> list[str]:
+    """Those that leave almost nothing unexplained. A number may well follow a date so closely."""
     scores = pd.get_dummies(y).to_numpy(float) if has_classes else y.rank().to_numpy(float)[:, None]
     sure, suspect = CLASS_LIMITS if has_classes else NUMBER_LIMITS
     left = {c.name: _unexplained(c, scores) for c in columns if has_classes or not c.is_date}
     found = [name for name, share in left.items() if share < sure]
     rest = sorted((share, name) for name, share in left.items() if name not in found)
-    if len(rest) > 1 and rest[0][0] < min(suspect, rest[1][0] / NEAR):
-        found.append(rest[0][1])
-    leaks = dict.fromkeys(found, "alone, it predicts the response almost perfectly.")
-    others = [column for column in columns if column.name not in leaks]
-    if not has_classes:
-        parts = _parts(others, y.to_numpy(float))
-        return leaks | dict.fromkeys(parts, "the response can be calculated from these.")
-    marks = [column.name for column in others if y.nunique() == 2 and _marks(column, y)]
-    return leaks | dict.fromkeys(marks, "only rows of one class have anything unusual in it.")
+    stands_out = len(rest) > 1 and rest[0][0] < min(suspect, rest[1][0] / NEAR)
+    return [*found, rest[0][1]] if stands_out else found
 
 
 def _unexplained(column: Column, scores: np.ndarray) -> float:
@@ -46,12 +52,14 @@ def _unexplained(column: Column, scores: np.ndarray) -> float:
 
 
 def _marks(column: Column, y: pd.Series) -> bool:
-    """Whether it leaves its usual value, or gap, in much of the rarer class and nowhere else."""
-    counts = y.value_counts()
-    codes, is_rarer = pd.factorize(column.numbers)[0], (y == counts.index[1]).to_numpy()
-    usual = codes[~is_rarer]
-    marked = (codes[is_rarer] != usual[0]).sum()
-    return bool((usual == usual[0]).all() and marked >= max(LEAST_MARKED, is_rarer.sum() / 4))
+    """Whether one of two classes has a single value, or only gaps, which the other often lacks."""
+    codes, first = pd.factorize(column.numbers)[0], (y == y.iloc[0]).to_numpy()
+    return any(
+        len(own) >= LEAST_MARKED
+        and (own == own[0]).all()
+        and (other != own[0]).sum() >= max(LEAST_MARKED, len(other) / 2)
+        for own, other in permutations([codes[first], codes[~first]])
+    )
 
 
 def _parts(columns: Sequence[Column], y: np.ndarray) -> list[str]:

@@ -1,12 +1,13 @@
 """The models and the folds that suit a table."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from pmlcore.parallel import serial_blas
 from pmlcore.pipeline.starter import families
+from pmlcore.pipeline.starter.budget import Budget
 from pmlcore.pipeline.starter.columns import FEW_ROWS, Column
 from pmlcore.pipeline.starter.leaks import find_leaks
 from pmlcore.pipeline.starter.sample import Sample
@@ -18,6 +19,7 @@ MOST_PLAIN, ROWS_PER_COEFFICIENT = 8, 10
 MOST_BOOSTED_CELLS = (
     5_000_000  # for one factor, which boosting takes as an indicator for each level
 )
+WITH_SPREAD = ("gaussian", "student", "lognormal", "gamma")
 MOST_FURTHER = 6  # terms in the formula of another parameter
 FOLDS, FEWER_FOLDS, MANY_ROWS = 5, 3, 50_000
 LEAST_PERIOD = 30  # rows
@@ -47,7 +49,7 @@ class Proposal:
     folds: dict[str, int | str]
     leaks: dict[str, str]
     left_out: dict[str, str]
-    further: dict[str, list[str]] = field(default_factory=dict)
+    further: dict[str, list[str]]
 
 
 @serial_blas()
@@ -61,9 +63,8 @@ def propose(table: Table, response: pd.Series) -> Proposal:
 
     family, rows = families.choose_family(possible, columns, sample.y), len(sample.response)
     targets, unit = families.targets_for(family, sample.y)
-    search = Search(
-        columns, targets, rows, sample.y.nunique() - 1 if family == "multinomial" else 1
-    )
+    predictors = sample.y.nunique() - 1 if family == "multinomial" else 1
+    search = Search(columns, targets, Budget(rows, predictors, family != "student"))
     search.take_all(with_interactions=not table.is_folder)
     further = {} if table.is_folder else _further(family, search, sample.y)
 
@@ -108,14 +109,14 @@ def _further(family: str, search: Search, y: pd.Series) -> dict[str, list[Column
     """The columns on which the chance of a zero, or the spread, clearly depends."""
     if family.startswith("hurdle"):
         name, target, columns = "zero", families.binary((y == 0).to_numpy()), search.ranked
-    elif family in ("gaussian", "student", "lognormal", "gamma"):
+    elif family in WITH_SPREAD and replace(search.budget, is_log_concave=False).allows(search.kept):
         mean = search.surrogate.regressions[0]
         sizes = np.abs(mean.target.y - mean.X @ mean.beta)
         target = families.normal(np.log(sizes + sizes.mean() / 4))
         name, columns = "shape" if family == "gamma" else "sigma", search.columns
     else:
         return {}
-    own = Search([c for c in columns if not (c.is_grouping or c.is_date)], [target], len(y))
+    own = Search([c for c in columns if not (c.is_grouping or c.is_date)], [target], search.budget)
     own.take_lines()
     return {name: own.columns[:MOST_FURTHER]}
 
