@@ -85,6 +85,7 @@ def test_costs_that_all_grow_with_one_amount_have_one_rule(lending):
     ("cost", "message"),
     [
         ("amont", "depend on amont. .*Did you mean 'amount'"),
+        ("2 * Y", "is of the response"),
         ("2 * g", "holds labels"),
         ("'(g == \"d\") * 2'", "no such label"),
         ("log(-amount)", "no value in any row"),

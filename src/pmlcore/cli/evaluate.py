@@ -70,7 +70,7 @@ def evaluate(
         )
     if costs is not None and time is None and found.held.is_censored:
         raise ModelError("`--costs` are for the event by some time. Say when, as in `--time 365`.")
-    parts = sections(found, drift(fitted, found.realized.rows))
+    parts = sections(found, drift(fitted, found.realized.later.rows))
     tell_model(fitted, "Model", "Family", "Event", "Events", "Values")
     show(as_text(parts))
     if out:

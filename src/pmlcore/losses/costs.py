@@ -85,6 +85,15 @@ class Costs(Loss):
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, values=self.values[rows]) if self.values.ndim == 3 else self
 
+    def refuse_response(self, response: Expression | None) -> None:
+        """A cost that reads the response would tell the decision how each row turned out."""
+        known = {name.strip().casefold() for name in columns_of(response)}
+        if told := [name for name in self.columns if name.strip().casefold() in known]:
+            raise ModelError(
+                f"A cost cannot use {listing(told)}, which is of the response, and so is not known "
+                "when the decision is made. Each true class has a line of its own."
+            )
+
     def order(self, labels: Any) -> np.ndarray:
         """Where each of a model's classes stands among these."""
         return positions(labels, self.classes, "The model", _ROWS)

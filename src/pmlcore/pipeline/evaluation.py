@@ -13,14 +13,14 @@ from scipy import special
 from pmlcore.classifiers import MultiLabel
 from pmlcore.errors import DataError, ModelError
 from pmlcore.fitted import Fit
-from pmlcore.losses.costs import Costs
 from pmlcore.pipeline.baselines import without_predictors
 from pmlcore.pipeline.calibration import Calibration
 from pmlcore.pipeline.decisions import Decisions
 from pmlcore.pipeline.folds import Folds
 from pmlcore.pipeline.held_out import LOG_LOSSES, HeldOut
 from pmlcore.pipeline.kinds import response_of
-from pmlcore.pipeline.realized import Realized, read_columns, realize
+from pmlcore.pipeline.later_rows import cost_rows
+from pmlcore.pipeline.realized import Realized, realize
 from pmlcore.pipeline.responses import class_labels
 from pmlcore.pipeline.tables import Table
 
@@ -123,9 +123,3 @@ class Evaluation:
             if self.fitted.rows in (len(rows), self.held.frequency.sum()):
                 return bool(self.fitted.provenance.rebuild_design(self.fitted.encoder, rows))
         return False
-
-
-def cost_rows(fitted: Any, table: Table, costs: pd.DataFrame) -> pd.DataFrame | None:
-    """The columns of a test table that the costs depend on, if there are any."""
-    columns = Costs.of(costs).columns
-    return read_columns(fitted, table, columns, []) if columns else None

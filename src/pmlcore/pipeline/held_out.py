@@ -202,8 +202,10 @@ class HeldOut:
         return bool(gap[0] > self.margin * gap[1] or gap[0] == np.inf)
 
     def pairs_with(self, other: Self) -> bool:
-        same_rows = np.array_equal([self.fold, self.shares], [other.fold, other.shares])
-        return same_rows and self.response == other.response
+        """Whether the two have the same entries. The scale of their weights plays no part."""
+        if self.response != other.response or not np.array_equal(self.fold, other.fold):
+            return False
+        return np.allclose(*(x.shares / x.shares.mean() for x in (self, other)))
 
     def ordered_like(self, other: Self) -> Self:
         """With its classes in the order of another model's, if they are the same classes."""

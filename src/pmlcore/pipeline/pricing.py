@@ -10,7 +10,7 @@ from pmlcore.io import match_names
 from pmlcore.io.labels import find_label
 from pmlcore.losses.costs import Costs
 from pmlcore.pipeline.config import Analysis
-from pmlcore.pipeline.tables import Table, response_labels
+from pmlcore.pipeline.tables import Table, parse_model, response_labels
 
 
 def require_costs(analysis: Analysis, table: Table, limiting: Mapping[str, Sequence[str]]) -> None:
@@ -20,6 +20,7 @@ def require_costs(analysis: Analysis, table: Table, limiting: Mapping[str, Seque
     costs = Costs.of(analysis.cost_table)
     given = list(costs.classes)
     for name, model in analysis.models.items():
+        costs.refuse_response(parse_model(model, table.header()).response)
         labels = response_labels(table, model, limiting[name])
         if lacking := [repr(label) for label in labels if find_label(label, given) is None]:
             raise DataError(

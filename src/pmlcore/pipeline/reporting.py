@@ -14,9 +14,9 @@ from pmlcore.pages.drafts import Draft
 from pmlcore.pages.focus import require_focus
 from pmlcore.pipeline import leading
 from pmlcore.pipeline.brief import Brief
-from pmlcore.pipeline.evaluation import cost_rows
 from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.kinds import Fitted, is_sound, response_of
+from pmlcore.pipeline.later_rows import cost_rows
 from pmlcore.pipeline.pricing import priced_rows
 from pmlcore.pipeline.responses import class_labels
 from pmlcore.pipeline.sections import (

@@ -32,12 +32,12 @@ def rule(decisions: Decisions) -> str:
 
 
 def example(decisions: Decisions) -> str:
-    """A sentence that makes the `rule` concrete, if each row has thresholds of its own."""
+    """A further sentence that makes the `rule` concrete, if each row has thresholds of its own."""
     if not _has_own_thresholds(decisions):
         return ""
     values, steps = _row_at(decisions, STAKES["Median"])
     spans = "; ".join(f"“{action}” {_span(*ends)}" for action, *ends in steps)
-    return f"For a typical row, with {listing(f'{k} = {x}' for k, x in values.items())}: {spans}. "
+    return f" For a typical row, with {listing(f'{k} = {x}' for k, x in values.items())}: {spans}."
 
 
 def blind_way(decisions: Decisions) -> str:

@@ -92,19 +92,20 @@ def _is_as_cheap(other: Decisions, best: Decisions) -> bool:
 
 def _answer(best: Decisions) -> Answer:
     rule, blind, cost = actions.rule(best), actions.blind_way(best), best.cost(best.actions)
+    example = actions.example(best)
     if len(best.held.labels) == 2 and best.has_one_rule and len(best.rule()) == 1:
         return Answer(rule, f"It costs {with_error(*cost)} per case.")
     if best.held.is_clear(saving := best.saving(best.blind)):
-        detail = actions.example(best) + (
+        detail = (
             f"On held-out cases that costs {with_error(*cost)} per case, which is "
             f"{with_error(*saving)} less than {blind}."
         )
-        return Answer(rule, detail + " A negative cost is a gain." * (cost[0] < 0))
+        return Answer(rule, detail + " A negative cost is a gain." * (cost[0] < 0) + example)
     detail = (
         f"On held-out cases it costs {with_error(*cost)} per case, against "
-        f"{with_error(*best.cost(best.blind))}. Its rule is this: {rule} {actions.example(best)}"
+        f"{with_error(*best.cost(best.blind))}. Its rule is this: {rule}{example}"
     )
-    return Answer(f"Acting on the model is not clearly cheaper than {blind}.", detail.strip())
+    return Answer(f"Acting on the model is not clearly cheaper than {blind}.", detail)
 
 
 def _costs(models: Mapping[str, Decisions], best: Decisions) -> Table:

@@ -94,7 +94,7 @@ def _doubts(found: Evaluation, shift: Shift | None) -> Iterator[Verdict]:
     if shift:
         columns = listing(shift.columns, most=10)
         yield Verdict("warning", f"These rows look unlike the training rows in {columns}.")
-    if (share := (found.realized.notes != "").mean()) > MANY_LEFT_OUT:
+    if (share := (found.realized.later.notes != "").mean()) > MANY_LEFT_OUT:
         detail = "The numbers here hold for the rest, which may be unlike them."
         yield Verdict("warning", f"{share:.0%} of the rows could not be judged.", detail)
 

@@ -1,0 +1,164 @@
+"""A table of rows that came with their responses, read as a model's own rows were."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pmlcore.classifiers import MultiLabel
+from pmlcore.design import Design, Encoder
+from pmlcore.design.evaluation import evaluate
+from pmlcore.design.roles import role_values
+from pmlcore.design.selection import Selection
+from pmlcore.errors import DataError, RowError, listing
+from pmlcore.formula.expressions import Column, columns_of
+from pmlcore.io import as_table, column_names, match_names
+from pmlcore.io.faults import reasons
+from pmlcore.io.files import row_error
+from pmlcore.io.folders import Folder
+from pmlcore.io.labels import Label, match_levels
+from pmlcore.losses.costs import Costs
+from pmlcore.pipeline.notes import gaps_in, without_faulty_rows
+from pmlcore.pipeline.responses import class_labels
+from pmlcore.pipeline.tables import Table
+
+OPTIONAL = ("frequency", "weights", "cluster", "strata")  # Later rows need not be such a sample.
+
+
+@dataclass(frozen=True, eq=False)
+class LaterRows:
+    """The `design` has those of the `rows` whose `notes` give no reason against judging them.
+
+    It is a sample with `weights` or in `clusters` if the fit's was, and the table has the columns.
+    """
+
+    rows: pd.DataFrame
+    notes: pd.Series
+    design: Design
+    weights: np.ndarray | None
+    clusters: np.ndarray | None
+
+    @classmethod
+    def read(cls, fitted: Any, table: Table, groups: str | None = None) -> Self:
+        """`groups` names a column of clusters, which the table need not have."""
+        header = column_names(_source(table), keeps_ragged=True, **_options(fitted, table))
+        roles = {role: x for role, x in fitted.encoder.expressions.items() if role in OPTIONAL}
+        roles |= {"cluster": Column(groups)} if groups else {}
+        roles = {k: x for k, x in roles.items() if k != "strata" and _has(header, columns_of(x))}
+        parts, unread = _parts(fitted), list[RowError]()
+        names = [name for part in parts for name in _needed(part.encoder)]
+        rows = _read(fitted, table, [*names, *columns_of(*roles.values())], unread)
+
+        notes = _notes(parts, rows, roles, unread)
+        kept = (notes == "").to_numpy()
+        used = Selection.of(rows[kept])
+        values = role_values(roles, used, {})
+        return cls(
+            rows,
+            notes,
+            _design(parts[0], rows[kept], kept, values.get("frequency")),
+            values["weights"] / values["weights"].mean() if "weights" in values else None,
+            pd.factorize(evaluate(roles["cluster"], used, {}))[0] if "cluster" in roles else None,
+        )
+
+
+def cost_rows(fitted: Any, table: Table, costs: pd.DataFrame) -> pd.DataFrame | None:
+    """The columns of such a table that the costs depend on, if there are any."""
+    loss = Costs.of(costs)
+    loss.refuse_response(fitted.encoder.parsed.response)
+    return _read(fitted, table, loss.columns, []) if loss.columns else None
+
+
+def _parts(fitted: Any) -> list[Any]:
+    return list(fitted.fits.values()) if isinstance(fitted, MultiLabel) else [fitted]
+
+
+def _read(fitted: Any, table: Table, names: Iterable[str], faults: list[RowError]) -> pd.DataFrame:
+    """With any types that they had in the fit. An unreadable cell is empty, and among `faults`."""
+    known = {name: kind for part in _parts(fitted) for name, kind in part.encoder.types.items()}
+    names = list(dict.fromkeys(names))
+    types = {name: known[name] for name in names if name in known}
+    return as_table(_source(table), names, types, faults=faults, **_options(fitted, table))
+
+
+def _source(table: Table) -> Any:
+    return Folder.open(table.path).source() if table.is_folder else table.path
+
+
+def _options(fitted: Any, table: Table) -> dict[str, Any]:
+    return {"case": "keep", "na": "label", **fitted.encoder.reading, **table.options}
+
+
+def _has(header: Sequence[str], names: Iterable[str]) -> bool:
+    try:
+        match_names(names, header)
+    except DataError:
+        return False
+    return True
+
+
+def _needed(encoder: Encoder) -> list[str]:
+    assert encoder.parsed is not None
+    roles = (x for role, x in encoder.expressions.items() if role not in OPTIONAL)
+    return [*columns_of(encoder.parsed.response), *encoder.predictors, *columns_of(*roles)]
+
+
+def _notes(
+    parts: Sequence[Any], rows: pd.DataFrame, roles: dict[str, Any], unread: list[RowError]
+) -> pd.Series:
+    """Why each row cannot be judged, or ""."""
+    gaps, notes = without_faulty_rows(partial(_gaps, parts, roles), rows, False, unread)
+    notes.update(gaps["note"])
+    if (count := (notes == "").sum()) < 2:
+        others = reasons(Counter(notes))
+        raise DataError(
+            "Judging a model takes at least 2 rows with their responses, and the table has "
+            f"{count}." + f" Of the others: {others}." * bool(others)
+        )
+    return notes
+
+
+def _gaps(parts: Sequence[Any], roles: dict[str, Any], rows: pd.DataFrame) -> pd.DataFrame:
+    """A `note` on each row that lacks something. Any other fault is raised."""
+    complete = rows[columns_of(*roles.values())].notna().all(axis=1).to_numpy()
+    for part in parts:
+        encoded = part.encoder.encode(rows, response=True)
+        complete = complete & encoded.complete
+        if (labels := class_labels(part)) and "trials" not in part.encoder.expressions:
+            _require_known(encoded.response, labels)
+    notes = np.full(len(rows), "", object)
+    notes[~complete] = [gap or "A value is missing" for gap in gaps_in(rows[~complete])]
+    trials = {role: x for role, x in parts[0].encoder.expressions.items() if role == "trials"}
+    for role, counts in role_values(roles | trials, Selection.of(rows[complete]), {}).items():
+        notes[np.flatnonzero(complete)[counts == 0]] = f"`{role}` is 0"
+    return pd.DataFrame({"note": notes}, rows.index)
+
+
+def _require_known(response: pd.Series, labels: Sequence[Label]) -> None:
+    if (unknown := (match_levels(response, labels).cat.codes >= len(labels)).to_numpy()).any():
+        notes = [f"The fit has no class {response.name} = {x}" for x in response[unknown]]
+        message = f"{notes[0]}. Its classes are {listing(map(repr, labels), most=12)}."
+        raise row_error(message, response, unknown, notes)
+
+
+def _design(fitted: Any, rows: pd.DataFrame, kept: np.ndarray, frequency: Any) -> Design:
+    encoder = fitted.encoder
+    encoded = encoder.encode(rows, response=True)
+    known = encoded.inputs.known
+    return Design(
+        encoded.X,
+        encoded.response,
+        kept,
+        {},
+        encoder,
+        (),
+        lambda: rows,
+        frequency=frequency,
+        trials=known if "trials" in encoder.expressions else None,
+        offset=encoded.inputs.offset,
+        strata=known if encoder.parsed.strata else None,
+    )
