@@ -71,7 +71,7 @@ def _by_constant(realized: Realized) -> dict[str, np.ndarray]:
 def _by_null_model(fit: Fit, realized: Realized) -> dict[str, np.ndarray]:
     """The family with an intercept alone, and any offset. Without one, it gives only a log loss."""
     design, held = realized.design, realized.held
-    given = {"weights": held.shares, "trials": design.trials}
+    given = {"frequency": design.frequency, "weights": held.weights, "trials": design.trials}
     if design.offset is not None:
         given["offset"] = design.inputs.offsets[:, 0]
     columns: Any = {f"null {role}": x for role, x in given.items() if x is not None}
