@@ -16,5 +16,6 @@ def adopt_profile():
     """
     workflow.group_settings.group_components = {"small": sys.maxsize}
     workflow.execution_settings.use_threads = workflow.execution_settings.keep_going = True
+    workflow.scheduling_settings.max_jobs_per_timespan = None
     if workflow.local_exec:
         start_workers(min(workflow.cores, usable_cores()), draws=True)

@@ -16,6 +16,8 @@ onstart:
         write_index_so_far()
     state.clear_scratch([HIDDEN, *(RESULTS / name for name in ANALYSES)])
     if workflow.local_exec:
+        # The limit is for a cluster's queue. It sets a timer for each job, which never ends.
+        workflow.scheduler.job_rate_limiter = None
         names = [job.rule.name for job in due if hasattr(steps, job.rule.name)]
         start_workers(min(workflow.cores, len(names)), "figures" in names or "findings" in names)
 
