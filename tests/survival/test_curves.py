@@ -113,7 +113,7 @@ def test_nothing_is_extrapolated_in_silence(cox, weibull, lifetimes):
 
 
 def test_a_decision_weighs_the_event_by_a_time(cox, weibull):
-    costs = pml.losses.Costs(pd.DataFrame({"wait": [0, 4], "treat": [1, 1]}))
+    costs = pml.losses.resolve(pd.DataFrame({"wait": [0, 4], "treat": [1, 1]}))
     for fit in cox, weibull:
         risk = 1 - fit.predict(NEW, time=0.5)["estimate"]
         assert_allclose(fit.predict_proba(NEW, time=0.5)[1], risk)

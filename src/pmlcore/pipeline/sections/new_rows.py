@@ -8,12 +8,13 @@ from collections.abc import Iterable
 import pandas as pd
 
 from pmlcore.errors import listing
-from pmlcore.report.blocks import Block, Section, Slot, Table, Text, Verdict
+from pmlcore.pages.drift import drift_table
+from pmlcore.report.blocks import Block, Section, Slot, Text, Verdict
 from pmlcore.shift import Shift
 
 SLOT = Slot("new rows")
 SECTION = Section("New rows", [SLOT])
-MOST_FINDINGS, FEW_ROWS = 30, 30
+FEW_ROWS = 30
 
 
 def joined(shifts: Iterable[Shift]) -> Shift | None:
@@ -41,10 +42,4 @@ def blocks(shift: Shift | None) -> list[Block]:
         text = "The rows to predict show no clear difference from the training rows."
         text += " They are so few that only a large one would show." * (shift.sizes[1] < FEW_ROWS)
         return [Text(text)]
-    cells = shift.findings.head(MOST_FINDINGS).set_index("column")[["kind", "detail"]]
-    cells = cells.rename_axis("Column").set_axis(
-        ["Differs in", "Among the rows to predict"], axis=1
-    )
-    return [
-        Table(cells, "Differences that are beyond chance, and large enough to matter.", list(cells))
-    ]
+    return [drift_table(shift, "Among the rows to predict")]
