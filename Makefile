@@ -11,7 +11,7 @@ KERNELS := $(shell find src/pmlcore/_native -name '*.pyx' -o -name '*.pxd' -o -n
 INSTALL := "$(BIN)/python" -m pip install --quiet --constraint constraints.txt
 PYTEST := OPENBLAS_NUM_THREADS=1 pytest --quiet --numprocesses auto --dist loadfile
 
-.PHONY: all setup test test-slow lint docs gallery wheel sanitize slurm sweep bench clean
+.PHONY: all setup test test-slow lint docs guides gallery wheel sanitize slurm sweep bench clean
 
 all: setup
 	snakemake --cores all
@@ -45,6 +45,9 @@ lint: setup
 
 docs: setup
 	mkdocs build --quiet --strict --site-dir build/site
+
+guides: setup
+	OPENBLAS_NUM_THREADS=1 python tools/guides.py $(ONLY)
 
 gallery: all
 	python tools/gallery.py

@@ -10,40 +10,48 @@ theme:
 
 nav:
   - Home: index.md
-  - Start:
-      - Tutorial: tutorial.md
-      - Family, prior and method: choosing.md
+  - Tutorial: tutorial.md
+  - Guides:
+      - A treatment's effect: guides/treatment.md
+      - Repeated measures: guides/repeated.md
+      - A curve: guides/curve.md
+      - Counts with zeros: guides/counts.md
+      - Time to an event: guides/time-to-event.md
+      - A survey: guides/survey.md
+      - Scoring with costs: guides/scoring.md
       - Coming from other tools: migrating.md
-  - Models:
-      - Tables: tables.md
-      - Formulas: formulas.md
-      - Families: families.md
-      - Group effects: groups.md
-      - Smooths: smooths.md
-      - Time to an event: survival.md
-      - Surveys, weights and clusters: surveys.md
-      - Missing values: missing.md
-      - Shrinkage priors: shrinkage.md
-      - Classifiers: classifiers.md
-      - Mixtures: mixtures.md
-      - Partitioned tables: partitioned.md
-  - Results:
-      - Questions to a fit: questions.md
-      - The report: report.md
-      - Model choice: model-choice.md
-      - Losses and risk: risk.md
-      - Papers, ArviZ, scikit-learn: ecosystem.md
-      - Saved files: files.md
-  - Running:
-      - The command: command.md
-      - The pipeline: pipeline.md
-      - On a cluster: cluster.md
   - Reference:
-      - API: api.md
+      - Models:
+          - Family, prior and method: choosing.md
+          - Tables: tables.md
+          - Formulas: formulas.md
+          - Families: families.md
+          - Group effects: groups.md
+          - Smooths: smooths.md
+          - Survival models: survival.md
+          - Surveys, weights and clusters: surveys.md
+          - Missing values: missing.md
+          - Shrinkage priors: shrinkage.md
+          - Classifiers: classifiers.md
+          - Mixtures: mixtures.md
+          - Partitioned tables: partitioned.md
+      - Results:
+          - Questions to a fit: questions.md
+          - The report: report.md
+          - Model choice: model-choice.md
+          - Losses and risk: risk.md
+          - Papers, ArviZ, scikit-learn: ecosystem.md
+          - Saved files: files.md
+      - Running:
+          - The command: command.md
+          - The pipeline: pipeline.md
+          - On a cluster: cluster.md
+      - Methods and evidence:
+          - Algorithms: algorithms.md
+          - Speed: speed.md
+          - Studies: studies.md
       - Limits: limits.md
-      - Algorithms: algorithms.md
-      - Speed: speed.md
-      - Studies: studies.md
+      - API: api.md
       - Contributing: contributing.md
 
 validation:

@@ -1,51 +1,102 @@
-"""The examples in the README and the manual run as they are written."""
+"""The examples in the README and the manual run as they are written, and print what they show."""
 
 import re
-import shutil
+import sys
 import tempfile
+from decimal import Decimal
+from itertools import zip_longest
 from pathlib import Path
-from textwrap import dedent
 
 import pytest
 
 import pmlcore as pml
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^ *```(?:python|py)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+sys.path.append(str(ROOT / "tools"))  # the tools are not installed
+
+import guides  # noqa: E402
+
+TUTORIAL, SCORING = ROOT / "docs" / "tutorial.md", ROOT / "docs" / "guides" / "scoring.md"
+PAGES = [
+    pytest.param(page, id=page.name, marks=[pytest.mark.slow] if page == SCORING else [])
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
+    if page != TUTORIAL and re.search("```py|" + guides.OUTPUT, page.read_text(encoding="utf-8"))
+]
+NUMBER = re.compile(r"(-?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?(?:e[-+]\d+)?)")
+DIAGNOSTICS = {"mcse", "ess_bulk", "ess_tail", "r_hat"}
 
 
-def examples(page):
-    """Each block, padded so that a traceback gives its line in the page."""
-    text = page.read_text(encoding="utf-8")
-    return ["\n" * text.count("\n", 0, m.start(1)) + dedent(m[1]) for m in BLOCK.finditer(text)]
+def agree(shown, fresh, sd=0.0):
+    """Whether two words differ only as another processor's draws would make them.
+
+    Two runs' 2.5% quantiles of 3,000 effective draws are within a third of an sd, which is 4.5
+    Monte Carlo errors. A number with no sd beside it may move by 2%, and any by its last digit.
+    """
+    old, new = NUMBER.split(shown), NUMBER.split(fresh)
+    if old[::2] != new[::2]:
+        return False
+    for texts in zip(old[1::2], new[1::2], strict=True):
+        a, b = (Decimal(text.replace(",", "")) for text in texts)
+        digit = Decimal(10) ** max(a.as_tuple().exponent, b.as_tuple().exponent)
+        if abs(a - b) - digit > (sd / 3 or abs(float(a)) / 50):
+            return False
+    return True
 
 
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if examples(page)]
+def stale_lines(shown, fresh):
+    """The pairs of lines that disagree, apart from the figures of the convergence checks."""
+    shown, fresh = (re.sub(r"(?m)^(passed .*?):.*", r"\1", text) for text in (shown, fresh))
+    header = []
+    for lines in zip_longest(shown.splitlines(), fresh.splitlines(), fillvalue="(nothing)"):
+        old, new = (line.split()[::-1] for line in lines)  # a table's columns align on the right
+        if not old or old[-2:] == ["sd", "estimate"]:
+            header = old
+        row = dict(zip(header, old, strict=False))
+        sd = float(row["sd"]) if NUMBER.fullmatch(row.get("sd", "")) else 0.0
+        cells = zip_longest(header, old, new, fillvalue="")
+        if not all(column in DIAGNOSTICS or agree(a, b, sd) for column, a, b in cells):
+            yield lines
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    """Run a page in a scratch folder that has the checkout's tables, and give its variables."""
-    shutil.copytree(ROOT / "config", tmp_path / "config")
-    monkeypatch.chdir(tmp_path)
+    """Run a page, check any output and figures that it shows, and give its variables."""
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
 
     def run_page(page):
-        names = {"__name__": "__main__"}
-        for code in examples(page):
-            exec(compile(code, page, "exec"), names)
+        fresh, names = guides.run(page, tmp_path)
+        stale = list(stale_lines(page.read_text(encoding="utf-8"), fresh))
+        assert not stale, f"run `make guides ONLY={page.stem}`, and read the page again"
+        if guides.OUTPUT in fresh:
+            assert all(drawn.is_file() for drawn in guides.figures(page, tmp_path).values())
         return names
 
     return run_page
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if p.stem != "tutorial"], ids=lambda p: p.name)
-def test_the_examples_run(page, run):
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_run_and_print_what_they_show(page, run):
     run(page)
 
 
+@pytest.mark.parametrize(
+    ("row", "stale"),
+    [
+        ("dose   3.31  0.441  2.30   2,900", False),
+        ("dose   3.50  0.43   2.41   3,402", True),
+        ("dose   3.25  0.43  -2.41   3,402", True),
+        ("age    3.25  0.43   2.41   3,402", True),
+        ("dose   3.25  0.43   2.41   3,402\nA new line", True),
+        ("", True),
+    ],
+)
+def test_output_is_stale_only_beyond_monte_carlo_error(row, stale):
+    header = "   estimate    sd  lower ess_bulk\n"
+    assert any(stale_lines(header + "dose   3.25  0.43   2.41   3,402", header + row)) == stale
+
+
 def test_the_tutorial_runs_and_finds_what_it_says(run):
-    found = run(ROOT / "docs" / "tutorial.md")
+    found = run(TUTORIAL)
     fit, voters, costs = found["politics"], found["voters"], found["costs"]
     assert (fit.rows, fit.event, fit.family.name) == (944, "Dole", "logit")
 

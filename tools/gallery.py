@@ -9,6 +9,13 @@ from PIL import Image
 ROOT = Path(__file__).parents[1]
 
 
+def copy_figure(source: Path, target: Path) -> None:
+    """Copy a PNG with a palette, which makes it a third as large and spares the repository."""
+    with Image.open(source) as figure:
+        small = figure.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
+    small.save(target, optimize=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", nargs="?", type=Path, default=ROOT / "results")
@@ -18,10 +25,7 @@ def main() -> None:
     for name in re.findall(r"\(gallery/(\w+)\.png\)", page):
         if not (source := studies / name / "figure.png").is_file():
             parser.error(f"there is no {source}. Run `snakemake --cores 2` first.")
-        with Image.open(source) as figure:
-            # A palette makes the file about a third as large, which spares the repository.
-            small = figure.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
-        small.save(gallery / f"{name}.png", optimize=True)
+        copy_figure(source, gallery / f"{name}.png")
 
 
 if __name__ == "__main__":
