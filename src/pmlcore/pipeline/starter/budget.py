@@ -8,7 +8,7 @@ from pmlcore.pipeline.starter.terms import MOST_LEVELS, Term
 # A fit's time goes as rows x coefficients² x (sds + 5). This is some ten seconds' worth, and a long
 # table is allowed as much for each `LONG_TABLE` rows.
 MOST_WORK, LONG_TABLE = 6e9, 40_000
-MOST_COEFFICIENTS = 600
+MOST_COEFFICIENTS = 1000
 MOST_SCALES, FEW_SCALES = 20, 6
 
 

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.errors import DataError
-from pmlcore.io import kind_of
+from pmlcore.io import kind_of, read_table
 from pmlcore.pipeline.tables import Table
 
 FEW_ROWS = 5  # A fold might hold all of them out.
 NARROW = 8  # levels
 SKEWED = 1.5
+NEARLY_CONSTANT = "nearly constant, or nearly empty."
 IDS = {"id", "uid", "uuid", "key", "code", "zip", "zipcode", "postcode", "rownames", "unnamed"}
 UNITS = {"subject", "patient", "person", "customer", "user", "store", "shop", "branch", "firm"}
 TIMES = {"year", "yr", "time", "day", "week", "month"}
@@ -32,6 +33,7 @@ class Column:
         is_grouping: whether its levels are too many, or too rare, for a coefficient each.
         shift: what is added to a skewed number before its logarithm is taken. Others have None.
         gaps: the share of the rows that lack it.
+        stays_plain: whether it must do without curves and interactions.
     """
 
     name: str
@@ -41,6 +43,7 @@ class Column:
     is_grouping: bool = False
     shift: float | None = None
     gaps: float = 0.0
+    stays_plain: bool = False
 
     @classmethod
     def of(cls, whole: pd.Series, sample: np.ndarray) -> Self:
@@ -84,11 +87,16 @@ class Column:
         return (ranks - ranks.mean()) / (ranks.std() * len(ranks) ** 0.5)
 
 
+def read(table: Table, names: Sequence[str] | None) -> pd.DataFrame:
+    """Some columns in memory, a folder's too."""
+    return read_table(table.path, columns=names, **table.options)
+
+
 def read_columns(table: Table, names: Sequence[str]) -> Iterator[tuple[str, pd.Series | str]]:
     """Each column, or why it cannot be read. A folder has only one in memory at a time."""
     if len(names) == 1 or not table.is_folder:
         try:
-            whole = table.read(names)
+            whole = read(table, names)
         except DataError as error:
             if len(names) == 1:
                 yield names[0], str(error).removeprefix(str(table.path)).lstrip(",: ")
@@ -110,7 +118,7 @@ def objection(column: pd.Series) -> str | None:
     if _is_identifier(column, counts):
         return "an identifier or free text, which new rows would not share."
     if counts.iloc[1:].sum() < min(FEW_ROWS, len(column) / 10):
-        return "nearly constant, or nearly empty."
+        return NEARLY_CONSTANT
     if column.isin([np.inf, -np.inf]).any():
         return "some values are infinite."
     return None
@@ -161,7 +169,7 @@ def _is_identifier(column: pd.Series, counts: pd.Series) -> bool:
 
 
 def _shift(x: pd.Series) -> float | None:
-    """None unless a logarithm lessens a strong skew. Where new rows may well have 0, it is defined."""
+    """None unless a logarithm lessens a strong skew. It is above 0 if new rows may well have 0."""
     if x.min() < 0 or not x.skew() > SKEWED:
         return None
     small = x[x > 0].quantile(0.1)

@@ -15,7 +15,7 @@ from pmlcore.fitting import fit_arrays
 from pmlcore.pipeline.starter.budget import Budget
 from pmlcore.pipeline.starter.columns import Column, is_whole
 from pmlcore.pipeline.starter.search import Search
-from pmlcore.pipeline.starter.surrogate import Target
+from pmlcore.pipeline.starter.surrogate import Target, binary, normal
 
 BOUNDED = "{tobit: {lower: 0, upper: 1}}"
 MEANINGS = {
@@ -40,7 +40,8 @@ MOST_GRADES, ROWS_PER_GRADE = 10, 10
 MOST_TRIAL_ROWS, MOST_TRIAL_COLUMNS = 3000, 6
 MOST_PAIRED_CLASSES = 4
 CLEAR = 3.0  # in log likelihood, by which a family must beat one that is listed before it
-HEAVY = 0.03  # a row. Student errors gain so much from 6 degrees of freedom, and less from a rough mean.
+# Student errors must gain so much more for each row, since a rough mean alone gives heavy tails.
+HEAVY = 0.03
 
 
 def possible_families(y: pd.Series, is_folder: bool) -> list[str]:
@@ -99,15 +100,6 @@ def targets_for(family: str, y: pd.Series) -> tuple[list[Target], float]:
     )
     linked = link(x[rows]) if link else x
     return [normal(linked, rows)], float(linked.std()) or 1.0
-
-
-def normal(y: np.ndarray, rows: np.ndarray | None = None) -> Target:
-    standardized = (y - y.mean()) / (y.std() or 1)
-    return Target("identity", standardized, np.arange(len(y)) if rows is None else rows)
-
-
-def binary(happened: np.ndarray) -> Target:
-    return Target("logit", happened.astype(float), np.arange(len(happened)))
 
 
 def _pairs_of_classes(y: pd.Series) -> list[Target]:

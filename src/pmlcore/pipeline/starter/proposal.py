@@ -8,22 +8,19 @@ import pandas as pd
 from pmlcore.parallel import serial_blas
 from pmlcore.pipeline.starter import families
 from pmlcore.pipeline.starter.budget import Budget
-from pmlcore.pipeline.starter.columns import FEW_ROWS, Column
+from pmlcore.pipeline.starter.columns import Column
+from pmlcore.pipeline.starter.folds import Folds, choose_folds, suit_first_period
 from pmlcore.pipeline.starter.leaks import find_leaks
 from pmlcore.pipeline.starter.sample import Sample
 from pmlcore.pipeline.starter.search import MOST_COLUMNS, Search
-from pmlcore.pipeline.starter.surrogate import Target
+from pmlcore.pipeline.starter.surrogate import Target, binary, normal
 from pmlcore.pipeline.tables import Table
 
 MOST_PLAIN, ROWS_PER_COEFFICIENT = 8, 10
-MOST_BOOSTED_CELLS = (
-    5_000_000  # for one factor, which boosting takes as an indicator for each level
-)
+# Boosting takes an indicator for each level, so a factor must keep within one of these.
+BOOSTED_LEVELS, BOOSTED_CELLS = 30, 1_000_000
 WITH_SPREAD = ("gaussian", "student", "lognormal", "gamma")
 MOST_FURTHER = 6  # terms in the formula of another parameter
-FOLDS, FEWER_FOLDS, MANY_ROWS = 5, 3, 50_000
-LEAST_PERIOD = 30  # rows
-LEAST_GROUPS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +32,6 @@ class Proposal:
         plain, boosted, best: each model's terms. `further` has the best one's by other parameter.
         ridge_scale: that of the best model's prior, unless it keeps the default.
         has_gaps: whether the models should keep the rows that lack a predictor.
-        folds: as a config gives them. It is empty if the rows cannot be cross-validated.
         leaks, left_out: the reason for each column that is not in the best model.
     """
 
@@ -46,7 +42,7 @@ class Proposal:
     best: list[str]
     ridge_scale: float | None
     has_gaps: bool
-    folds: dict[str, int | str]
+    folds: Folds
     leaks: dict[str, str]
     left_out: dict[str, str]
     further: dict[str, list[str]]
@@ -58,7 +54,10 @@ def propose(table: Table, response: pd.Series) -> Proposal:
     has_classes = possible[0] in families.FOR_CLASSES
     sample = Sample.of(table, response, has_classes)
     leaks = find_leaks(sample.columns, sample.y, has_classes)
-    subjects = [c for c in sample.columns if c.name in leaks and c.levels >= LEAST_GROUPS]
+    leaking = [column for column in sample.columns if column.name in leaks]
+    folds = {} if table.is_folder else choose_folds(sample, leaking)
+    if "time" in folds:
+        suit_first_period(sample)
     columns = [column for column in sample.columns if column.name not in leaks]
 
     family, rows = families.choose_family(possible, columns, sample.y), len(sample.response)
@@ -75,24 +74,22 @@ def propose(table: Table, response: pd.Series) -> Proposal:
     return Proposal(
         response=sample.response,
         family=family,
-        plain=[column.text for column in _plain(search.columns, targets)],
+        plain=[column.text for column in _plain(search.columns, targets[0])],
         boosted=[column.text for column in boosted],
         best=search.texts,
         further={name: [column.text for column in own] for name, own in further.items() if own},
         ridge_scale=unit * search.surrogate.ridge_scale if not table.is_folder else None,
         has_gaps=not table.is_folder and any(column.gaps for column in [*used, *boosted]),
-        folds={} if table.is_folder else _folds(sample, [*used, *boosted], subjects, has_classes),
+        folds=folds,
         leaks=leaks,
         left_out=sample.left_out | idle,
     )
 
 
-def _plain(ranked: list[Column], targets: list[Target]) -> list[Column]:
+def _plain(ranked: list[Column], target: Target) -> list[Column]:
     """The leading columns, as many as the rows, or the rarer class, support without a ridge."""
-    rows = min(
-        min(each.y.sum(), (1 - each.y).sum()) if each.link == "logit" else len(each.y)
-        for each in targets[:1]
-    )
+    events = target.y.sum()
+    rows = min(events, len(target.y) - events) if target.link == "logit" else len(target.y)
     narrow = [column for column in ranked if not column.is_grouping][:MOST_PLAIN]
     widths = np.cumsum([max(column.levels - 1, 1) for column in narrow])
     return narrow[: max(1, np.sum(widths <= rows / ROWS_PER_COEFFICIENT))]
@@ -100,42 +97,22 @@ def _plain(ranked: list[Column], targets: list[Target]) -> list[Column]:
 
 def _boosted(ranked: list[Column], rows: int) -> list[Column]:
     """Also the columns that the search passed over, in which trees may find more."""
-    return [column for column in ranked if column.levels * rows <= MOST_BOOSTED_CELLS][
-        :MOST_COLUMNS
-    ]
+    widest = max(BOOSTED_LEVELS, BOOSTED_CELLS / rows)
+    return [column for column in ranked if column.levels <= widest][:MOST_COLUMNS]
 
 
 def _further(family: str, search: Search, y: pd.Series) -> dict[str, list[Column]]:
     """The columns on which the chance of a zero, or the spread, clearly depends."""
+    is_small = replace(search.budget, is_log_concave=False).allows(search.kept)
     if family.startswith("hurdle"):
-        name, target, columns = "zero", families.binary((y == 0).to_numpy()), search.ranked
-    elif family in WITH_SPREAD and replace(search.budget, is_log_concave=False).allows(search.kept):
+        name, target, columns = "zero", binary((y == 0).to_numpy()), search.ranked
+    elif family in WITH_SPREAD and is_small:
         mean = search.surrogate.regressions[0]
         sizes = np.abs(mean.target.y - mean.X @ mean.beta)
-        target = families.normal(np.log(sizes + sizes.mean() / 4))
+        target = normal(np.log(sizes + sizes.mean() / 4))
         name, columns = "shape" if family == "gamma" else "sigma", search.columns
     else:
         return {}
     own = Search([c for c in columns if not (c.is_grouping or c.is_date)], [target], search.budget)
     own.take_lines()
     return {name: own.columns[:MOST_FURTHER]}
-
-
-def _folds(
-    sample: Sample, used: list[Column], subjects: list[Column], has_classes: bool
-) -> dict[str, int | str]:
-    """In time if the earliest rows can be fitted. A subject with one answer is held out whole."""
-    y, count = sample.y, FOLDS if len(sample.response) < MANY_ROWS else FEWER_FOLDS
-    if len(y) - y.value_counts().max() < 2 or len(y) < 2 * count:
-        return {}
-    if sample.time and sample.time.values.nunique() > 2 * count:
-        early = sample.time.numbers < np.quantile(sample.time.numbers, 1 / (count + 1))
-        values = [y.to_numpy(), *(column.numbers for column in used)]
-        if early.sum() >= LEAST_PERIOD and all(_varies(x[early]) for x in values):
-            return {"count": count, "time": sample.time.name}
-    whole = [column.name for column in subjects if not column.gaps]
-    return {"count": count, "groups": whole[0]} if whole else {"count": count}
-
-
-def _varies(values: np.ndarray) -> bool:
-    return pd.Series(values).value_counts().iloc[1:].sum() >= FEW_ROWS / 2

@@ -6,7 +6,7 @@ import pandas as pd
 
 from pmlcore.errors import DataError
 from pmlcore.io import kind_of, match_names
-from pmlcore.pipeline.starter.columns import can_be_spelt, objection, read_columns, words
+from pmlcore.pipeline.starter.columns import can_be_spelt, objection, read, read_columns, words
 from pmlcore.pipeline.tables import Table
 
 Ask = Callable[[list[str]], str]
@@ -28,7 +28,7 @@ def choose_response(table: Table, wanted: str | None, ask: Ask) -> pd.Series:
         sizes = _candidates(table)
         wanted = _obvious(sizes, table.header()) or ask(_likeliest(sizes))
     name = match_names([wanted], table.header())[wanted]
-    response = table.read([name])[name]
+    response = read(table, [name])[name]
     if flaw := _flaw(response):
         raise DataError(f"{name!r} cannot be the response: {flaw}")
     return response
@@ -57,7 +57,7 @@ def _candidates(table: Table) -> dict[str, int]:
         if isinstance(column, pd.Series) and not (objection(column) or _flaw(column))
     }
     if not sizes:
-        table.read(None)  # A flaw of the whole file is the better message.
+        read(table, None)  # A flaw of the whole file is the better message.
         raise DataError(f"{table.path} has no column of numbers or of classes. Give --response.")
     return sizes
 

@@ -1,12 +1,13 @@
 """The rows and columns from which a first model is chosen."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from pmlcore.pipeline.starter.columns import Column, objection, read_columns, words
+from pmlcore.pipeline.starter.columns import NEARLY_CONSTANT, Column, objection, read_columns, words
 from pmlcore.pipeline.tables import Table
 
 MOST_ROWS, LEAST_ROWS, MOST_CELLS = 15_000, 3000, 1_500_000
@@ -20,54 +21,57 @@ class Sample:
     """Some of the rows that have a response, in a random order that is always the same.
 
     Attributes:
-        response: in all the rows that have one. `y` is that of the sample.
+        response: in all the rows that have one. `rows` are the sample's positions among those.
         left_out: the reason for each column that is not among the `columns`.
-        time: the first column of dates that every row has, other than those of birth.
+        times: like `response`, the first dates that every row has, other than those of birth.
     """
 
     response: pd.Series
-    y: pd.Series
+    rows: np.ndarray
     columns: list[Column] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
-    time: Column | None = None
+    times: pd.Series | None = None
 
     @classmethod
     def of(cls, table: Table, response: pd.Series, has_classes: bool) -> Self:
         names = [name for name in table.header() if name != response.name]
         known = response.notna().to_numpy()
         size = np.clip(MOST_CELLS // max(len(names), 1), LEAST_ROWS, MOST_ROWS)
-        rows = _drawn(response[known], size, has_classes)
-        sample = cls(response[known], response[known].iloc[rows].reset_index(drop=True))
+        sample = cls(response[known], _drawn(response[known], size, has_classes))
         for name, whole in read_columns(table, names) if names else ():
-            if isinstance(whole, str):
-                sample.left_out[name] = whole
-            elif reason := objection(whole[known]) or _too_rare(whole[known].iloc[rows]):
+            reason = whole if isinstance(whole, str) else sample._add(whole[known], table.is_folder)
+            if reason:
                 sample.left_out[name] = reason
-            else:
-                sample._add(Column.of(whole[known], rows), table.is_folder)
         return sample
 
-    def _add(self, column: Column, is_folder: bool) -> None:
+    @cached_property
+    def y(self) -> pd.Series:
+        return self.response.iloc[self.rows].reset_index(drop=True)
+
+    def _add(self, whole: pd.Series, is_folder: bool) -> str | None:
+        """Take a column in, or say why not."""
+        if reason := objection(whole):
+            return reason
+        column = Column.of(whole, self.rows)
+        if column.values.nunique() < 2:
+            return NEARLY_CONSTANT
         if is_folder and column.gaps > FOLDER_GAPS:
-            self.left_out[column.name] = "a folder's rows that have gaps cannot be fitted."
-        elif is_folder and column.levels > FOLDER_LEVELS:
-            self.left_out[column.name] = "too many labels, since a folder takes no group terms."
-        elif original := next((c for c in self.columns if _is_copy(column, c)), None):
-            self.left_out[column.name] = f"it repeats {original.name!r}."
-        else:
-            self.columns.append(replace(column, is_grouping=False) if is_folder else column)
-            is_time = column.is_date and not column.gaps and BIRTHS.isdisjoint(words(column.name))
-            self.time = self.time or (column if is_time else None)
+            return "a folder's rows that have gaps cannot be fitted."
+        if is_folder and column.levels > FOLDER_LEVELS:
+            return "too many labels, since a folder takes no group terms."
+        if original := next((other for other in self.columns if _is_copy(column, other)), None):
+            return f"it repeats {original.name!r}."
+        self.columns.append(replace(column, is_grouping=False) if is_folder else column)
+        is_time = column.is_date and not column.gaps and BIRTHS.isdisjoint(words(column.name))
+        if is_time and self.times is None:
+            self.times = whole
+        return None
 
 
 def _is_copy(column: Column, other: Column) -> bool:
     """Whether they put the rows in the same order, as one quantity in two units does."""
-    same_kind = column.levels == other.levels and column.is_date == other.is_date
+    same_kind = column.levels == other.levels and not (column.is_date or other.is_date)
     return same_kind and abs(column.direction @ other.direction) > SAME
-
-
-def _too_rare(sampled: pd.Series) -> str | None:
-    return "nearly constant, or nearly empty." if sampled.nunique() < 2 else None
 
 
 def _drawn(response: pd.Series, size: int, has_classes: bool) -> np.ndarray:

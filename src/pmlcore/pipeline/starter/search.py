@@ -1,6 +1,6 @@
 """Forward selection of a formula's terms, by what each adds to the surrogate's evidence."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations
 from math import log
 
@@ -17,6 +17,7 @@ CLEAR, INTERACTION = 4.0, 2.5  # log Bayes factors: one beyond doubt, and what a
 # noise under a ridge, so one that has been of `CLEAR` worth may lose more.
 LENIENCE, PROVEN_LENIENCE = 0.7, 3.0
 PASSES = 3
+WIDE = 25  # columns, beyond which a term counts as no larger
 
 
 class Search:
@@ -59,7 +60,7 @@ class Search:
 
     def take_lines(self) -> None:
         """Take the main effects that clearly pay."""
-        self._take(self.mains.values(), CLEAR)
+        self._take([*self.mains.values()], CLEAR)
 
     def take_curves(self) -> None:
         """Take the main effects and curves that clearly pay."""
@@ -68,35 +69,34 @@ class Search:
     def take_all(self, with_interactions: bool) -> None:
         """Take whatever earns its price. Interactions are sought among the leading columns."""
         self.take_curves()
-        leading = [column for column in self.ranked if not column.is_date][:MOST_PAIRED]
+        leading = [c for c in self.ranked if not (c.is_date or c.stays_plain)][:MOST_PAIRED]
         pairs = combinations(leading, 2) if with_interactions else ()
         joint = [term for pair in pairs for term in interactions(*pair)]
         self._take([*self.mains.values(), *self.curves, *joint], 0)
 
-    def _take(self, candidates: Iterable[Term], margin: float) -> None:
+    def _take(self, candidates: Sequence[Term], margin: float) -> None:
         """Greedily. Gains mostly fall as terms are taken, so only the leader's is renewed."""
-        candidates = list(candidates)
         for _ in range(PASSES):
             count = len(self.terms)
             gains = {term: self._gain(term) for term in candidates}
             renewed = set(gains)
-            while gains:
-                used = set(self.columns)
-                profits = {term: gain - self._price(term, used) for term, gain in gains.items()}
-                term = max(profits, key=profits.__getitem__)
-                if profits[term] <= margin:
-                    break
-                if term not in renewed:
-                    gains[term] = self._gain(term)
-                    renewed.add(term)
-                    continue
-                for part in self._lacking(term):
-                    self.surrogate.add(part.matrix(), part.scales > 0)
-                    self.terms.append(part)
-                del gains[term]
-                renewed.clear()
+            while term := self._leader(gains, margin):
+                if term in renewed:
+                    for part in self._lacking(term):
+                        self.surrogate.add(part.matrix(), part.scales > 0)
+                        self.terms.append(part)
+                    renewed.clear()
+                gains[term] = self._gain(term)
+                renewed.add(term)
             if len(self.terms) == count:
                 return
+
+    def _leader(self, gains: dict[Term, float], margin: float) -> Term | None:
+        """Of the terms that earn their price and a `margin`, the best for its size."""
+        used = set(self.columns)
+        profits = {term: gain - self._price(term, used) for term, gain in gains.items()}
+        paying = (term for term in gains if profits[term] > margin)
+        return max(paying, key=lambda t: profits[t] / min(t.width, WIDE) ** 0.5, default=None)
 
     def _gain(self, term: Term) -> float:
         """What it would add to the log evidence, unless it is taken or would cost too much.

@@ -41,6 +41,15 @@ class Target:
         return residuals / variance, np.full(len(eta), 1 / variance)
 
 
+def normal(y: np.ndarray, rows: np.ndarray | None = None) -> Target:
+    standardized = (y - y.mean()) / (y.std() or 1)
+    return Target("identity", standardized, np.arange(len(y)) if rows is None else rows)
+
+
+def binary(happened: np.ndarray) -> Target:
+    return Target("logit", happened.astype(float), np.arange(len(happened)))
+
+
 def _squares(mean: np.ndarray) -> float:
     return float(np.sum((mean / (1 + mean)) ** 2))
 
@@ -73,7 +82,7 @@ class Regression:
         return float(whitened @ whitened / 2)
 
     def gains(self, columns: np.ndarray, variances: np.ndarray) -> np.ndarray:
-        """The log Bayes factor of further columns, for each prior variance of their coefficients."""
+        """The log Bayes factor of further columns, for each variance of their prior."""
         own = columns[self.target.rows]
         weighted = self.roots * own
         shared = self.whitener @ (self.weighted.T @ weighted)

@@ -49,7 +49,7 @@ def main_effect(column: Column) -> Term:
 def curves(line: Term) -> Iterator[Term]:
     """The ways in which a number's effect may leave its line. A date's trend stays straight."""
     (column,), x = line.columns, line.columns[0].filled
-    if column.levels:
+    if column.levels or column.stays_plain:
         return
     if column.is_date:
         for period in PERIODS:

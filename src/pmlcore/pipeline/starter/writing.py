@@ -14,6 +14,7 @@ import yaml
 from pmlcore.io.labels import plain
 from pmlcore.pipeline.starter.columns import spelt
 from pmlcore.pipeline.starter.families import FOR_CLASSES, MEANINGS
+from pmlcore.pipeline.starter.folds import Folds
 from pmlcore.pipeline.starter.proposal import Proposal
 from pmlcore.pipeline.tables import Table
 
@@ -37,7 +38,7 @@ def config_text(proposal: Proposal, table: Table, path: Path) -> str:
     ]
     title = _quoted("my_studies" if name.casefold() == "studies" else name)
     lines = [
-        "# Build the results with `pmlcore run` and this file. A rerun redoes only what has changed.",
+        "# Build the results with `pmlcore run` and this file. A rerun redoes only what changed.",
         "seed: 1",
         *_block("analyses:", _block(f"{title}:", analysis)),
     ]
@@ -50,6 +51,7 @@ def _plain(proposal: Proposal) -> Iterator[str]:
         *_formula(spelt(str(proposal.response.name)), proposal.plain),
         f"family: {proposal.family}  # {MEANINGS[proposal.family]}",
         *["missing: indicate  # keeps the rows that lack a predictor"] * proposal.has_gaps,
+        *(_shrunk(proposal) if proposal.family == "multinomial" else ()),
     ]
     yield from _block("plain:", settings)
 
@@ -77,13 +79,16 @@ def _best(proposal: Proposal) -> Iterator[str]:
         *_formula(spelt(str(proposal.response.name)), proposal.best, **proposal.further),
         f"family: {proposal.family}",
         *_missing(proposal),
-        "method: map  # quick; leave it out to draw from the posterior",
+        *_shrunk(proposal),
     ]
-    if proposal.ridge_scale:
-        settings.append(
-            f"prior: {{ridge: {{scale: {proposal.ridge_scale:.2g}}}}}  # shrinks slopes"
-        )
     yield from _block("best:", settings)
+
+
+def _shrunk(proposal: Proposal) -> Iterator[str]:
+    """Curves, groups and several classes are slow to sample."""
+    yield "method: map  # leave it out to draw from the posterior, which takes longer"
+    if proposal.ridge_scale:
+        yield f"prior: {{ridge: {{scale: {proposal.ridge_scale:.2g}}}}}  # shrinks the slopes"
 
 
 def _missing(proposal: Proposal) -> list[str]:
@@ -102,7 +107,7 @@ def _formula(response: str, terms: list[str], **further: list[str]) -> Iterator[
     return _block("formula: >-", lines)
 
 
-def _folds(folds: dict[str, int | str]) -> Iterator[str]:
+def _folds(folds: Folds) -> Iterator[str]:
     if "time" in folds:
         yield "# The models are ranked by predicting each period from the earlier ones."
     else:
