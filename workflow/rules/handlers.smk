@@ -19,7 +19,8 @@ onstart:
         # The limit is for a cluster's queue. It sets a timer for each job, which never ends.
         workflow.scheduler.job_rate_limiter = None
         names = [job.rule.name for job in due if hasattr(steps, job.rule.name)]
-        start_workers(min(workflow.cores, len(names)), "figures" in names or "findings" in names)
+        at_once = max(len(names) - names.count("report"), bool(names))  # A report comes last.
+        start_workers(min(workflow.cores, at_once), "figures" in names or "findings" in names)
 
 
 onerror:
