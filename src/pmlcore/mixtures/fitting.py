@@ -1,6 +1,5 @@
 """From a table or an array to a checked mixture."""
 
-import secrets
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
@@ -15,7 +14,7 @@ from pmlcore.design.arrays import as_matrix
 from pmlcore.design.histograms import Histograms
 from pmlcore.diagnostics import Check
 from pmlcore.errors import DataError, ModelError, listing
-from pmlcore.fitting import enforce_checks
+from pmlcore.fitting import chosen_seed, enforce_checks
 from pmlcore.formula.parsing import PinnedFormula
 from pmlcore.inference import Settings
 from pmlcore.inference.result import require_whole
@@ -75,7 +74,7 @@ def fit_mixture(
     require_choice("covariance", covariance, ("auto", *STRUCTURES))
     require_whole("starts", starts, 1)
     require_whole("threads", threads := usable_cores() if threads is None else threads, 1)
-    settings = Settings(secrets.randbits(48) if seed is None else seed, draws, chains)
+    settings = Settings(chosen_seed(seed), draws, chains)
     candidates, design = _candidates(components), _design(data, columns)
     options = {
         "components": candidates,
