@@ -26,7 +26,7 @@ from pmlcore.formula.expressions import Call, Column, Expression, columns_of
 from pmlcore.formula.owners import MEAN, Owner
 from pmlcore.formula.parsing import term_name
 from pmlcore.formula.terms import Term
-from pmlcore.formula.transforms import BASES, PenalizedSpline, Transform
+from pmlcore.formula.transforms import BASES, SmoothBasis, Transform
 from pmlcore.io.labels import Label
 from pmlcore.memory import memory_bytes
 
@@ -154,7 +154,7 @@ class ColumnPlan:
         if self.indexed or is_small or len(places) > MOST_STORED * len(self.names):
             return self.fill(rows)
         _require_memory(self.terms, len(rows))
-        lines = {k: v.lines() for k, v in self.learned.items() if isinstance(v, PenalizedSpline)}
+        lines = {k: v.lines() for k, v in self.learned.items() if isinstance(v, SmoothBasis)}
         filled = replace(self, terms=stored, learned=self.learned | lines).fill(rows)
         columns = dict(zip(places, filled.T, strict=True))
         for term in filter(self._is_direct, self.terms):

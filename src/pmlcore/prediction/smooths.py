@@ -11,7 +11,7 @@ from scipy import special
 from pmlcore.design.smooths import Curve, curve_labels, curves_of
 from pmlcore.formula.expressions import Expression
 from pmlcore.formula.smooths import Smooth
-from pmlcore.formula.transforms import PenalizedSpline, SmoothBasis
+from pmlcore.formula.transforms import SmoothBasis
 from pmlcore.io.labels import Label
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.summary import COLUMNS, tails
@@ -105,8 +105,8 @@ def _effect(fit: Posterior, curve: Curve, level: Label | None) -> PartialEffect:
     columns, X = _columns(fit, curve, grid)
     if not is_slope and design is not None and weights is not None:
         X -= (weights @ design.X)[columns] / weights.sum()
-    elif not is_slope and not isinstance(curve.basis, PenalizedSpline):
-        X -= X.mean(axis=0)  # A spline comes centred over the rows, and a process does not.
+    elif not is_slope and not curve.basis.is_centred:
+        X -= X.mean(axis=0)
 
     axes = [_named(fit, *pair) for pair in zip(smooth.call.arguments, axes, strict=True)]
     index = axes[0] if len(axes) == 1 else pd.MultiIndex.from_product(axes)
@@ -121,14 +121,8 @@ def _effect(fit: Posterior, curve: Curve, level: Label | None) -> PartialEffect:
 
 def _folded(fit: Posterior, curve: Curve) -> tuple[np.ndarray, float | None]:
     """The inputs (row, input), or without rows their bounds, and the period that folds them."""
-    basis = curve.basis
-    if fit.design is not None:
-        x = fit.design.smooth_inputs(curve).copy()
-    elif isinstance(basis, PenalizedSpline):
-        x = np.array([[knots[0], knots[-1]] for knots in basis.knots]).T
-    else:
-        x = np.array(basis.bounds).T
-    period = basis.period if isinstance(basis, PenalizedSpline) else None
+    x = curve.basis.extent if fit.design is None else fit.design.smooth_inputs(curve).copy()
+    period = curve.basis.cycle
     if period is None or np.ptp(x[:, 0]) <= period:
         return x, None
     start = _edges(x[:, 0].min() + np.array([0, period]), BINS[x.shape[1] - 1])[0]

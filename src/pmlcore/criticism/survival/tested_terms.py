@@ -10,6 +10,7 @@ from pmlcore.criticism.survival.risk_sets import PURPOSE
 from pmlcore.formula.expressions import Call, columns_of
 from pmlcore.formula.parsing import term_name
 from pmlcore.formula.terms import Term
+from pmlcore.formula.transforms import SMOOTHS
 from pmlcore.posterior import Posterior
 from pmlcore.prediction import contrasts
 from pmlcore.prediction.smooths import smooths_of
@@ -51,7 +52,7 @@ def tested_terms(fit: Posterior, steps: Mapping[str, float]) -> list[Tested]:
 
 def name_of(term: Term) -> str:
     """A smooth's own name has its `by`."""
-    is_smooth = isinstance(term[0], Call) and term[0].function in ("s", "gp")
+    is_smooth = isinstance(term[0], Call) and term[0].function in SMOOTHS
     return term[0].name if is_smooth else term_name(term)
 
 

@@ -8,6 +8,7 @@ where. Records also come from files, so each checks itself when made.
 from pmlcore.formula.transforms.labels import Intervals, Positions
 from pmlcore.formula.transforms.moments import Center, Polynomial, Scale
 from pmlcore.formula.transforms.processes import FourierProcess
+from pmlcore.formula.transforms.smooth_basis import SmoothBasis
 from pmlcore.formula.transforms.smooths import PenalizedSpline
 from pmlcore.formula.transforms.splines import BSpline, NaturalBSpline, NaturalSpline
 from pmlcore.formula.transforms.typical import Typical
@@ -30,7 +31,6 @@ __all__ = [
 ]
 
 Basis = Polynomial | BSpline | NaturalSpline | NaturalBSpline
-SmoothBasis = PenalizedSpline | FourierProcess
 Transform = Center | Scale | Basis | SmoothBasis | Intervals | Positions | Typical
 TRANSFORMS: dict[str, type[Transform]] = {
     "center": Center,
@@ -44,5 +44,5 @@ TRANSFORMS: dict[str, type[Transform]] = {
     "cut": Intervals,
     "as.numeric": Positions,
 }
-SMOOTHS = ("s", "gp")  # which take a matrix of their inputs, and have penalized columns
+SMOOTHS = tuple(name for name, kind in TRANSFORMS.items() if issubclass(kind, SmoothBasis))
 BASES = ("poly", "bs", "cr", "ns", *SMOOTHS)  # which give several columns

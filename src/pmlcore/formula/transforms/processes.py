@@ -13,6 +13,7 @@ import numpy as np
 
 from pmlcore.formula.transforms.checks import are_numbers, is_whole, require
 from pmlcore.formula.transforms.resolution import Resolution
+from pmlcore.formula.transforms.smooth_basis import SmoothBasis
 
 
 class Kernel(NamedTuple):
@@ -43,7 +44,7 @@ UNEVEN = (
 
 
 @dataclass(frozen=True)
-class FourierProcess:
+class FourierProcess(SmoothBasis):
     """For each input: its `bounds` in the rows, the `period`, and the most waves in a period.
 
     An input is held to the half period on either side of the rows' middle. There the process has
@@ -54,8 +55,6 @@ class FourierProcess:
     bounds: list[list[float]]
     periods: list[float]
     orders: list[int]
-
-    unpenalized = 0
 
     def __post_init__(self) -> None:
         require(self.kernel in KERNELS, f"kernel must be one of {', '.join(map(repr, KERNELS))}")
@@ -80,16 +79,13 @@ class FourierProcess:
         ones = np.full((1, len(x)), 0.5**0.5)
         return np.sqrt(2) * np.vstack([ones, np.cos(angles), np.sin(angles)]).T
 
-    def sums(self, x: np.ndarray) -> np.ndarray:
-        """None are needed, since the process has a mean of its own and is not centred."""
-        return np.zeros(0)
-
-    def centred(self, means: np.ndarray) -> Self:
-        return self
-
     @property
     def size(self) -> int:
         return 1 + 2 * len(self._waves)
+
+    @property
+    def extent(self) -> np.ndarray:
+        return np.array(self.bounds).T
 
     @property
     def ranges(self) -> np.ndarray:
@@ -104,9 +100,6 @@ class FourierProcess:
         """Angular ones, as (input, column)."""
         waves = np.vstack([0 * self._waves[:1], self._waves, self._waves])
         return np.ascontiguousarray((2 * np.pi * waves / self.periods).T)
-
-    def column_names(self, inputs: list[str]) -> list[str]:
-        return list(map(str, range(1, self.size + 1)))
 
     def refined(self, x: np.ndarray, found: Resolution) -> Self | None:
         """A series that suits the length scales that were found, or None if this one does."""

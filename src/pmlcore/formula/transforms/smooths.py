@@ -17,6 +17,7 @@ from pmlcore._native.bases import cubics
 from pmlcore.formula.limits import BLOCK_ROWS, MAX_KNOTS
 from pmlcore.formula.transforms.checks import are_numbers, require
 from pmlcore.formula.transforms.resolution import Resolution
+from pmlcore.formula.transforms.smooth_basis import SmoothBasis
 
 # The knots of each input, at first and at most, for a curve and for a surface.
 FIRST_KNOTS, MOST_KNOTS = (20, 8), (320, 24)
@@ -27,7 +28,7 @@ SPARSE = 4.0  # times the median gap between knots. A wider gap allows no more b
 
 
 @dataclass(frozen=True)
-class PenalizedSpline:
+class PenalizedSpline(SmoothBasis):
     """For each input: `knots`, its functions' `heights` there, and their `penalties`.
 
     The first function is constant, and the second is the input divided by its entry in `units`,
@@ -41,6 +42,8 @@ class PenalizedSpline:
     units: list[float]
     period: float | None
     means: list[float]
+
+    is_centred = True
 
     def __post_init__(self) -> None:
         inputs = zip(self.knots, self.heights, self.penalties, self.units, strict=True)
@@ -71,7 +74,6 @@ class PenalizedSpline:
         return uncentred.centred(uncentred.sums(x) / len(x))
 
     def sums(self, x: np.ndarray) -> np.ndarray:
-        """Those of the columns before they are centred."""
         total = 0
         for start in range(0, len(x), BLOCK_ROWS):
             block = x[start : start + BLOCK_ROWS]
@@ -108,6 +110,14 @@ class PenalizedSpline:
     @property
     def size(self) -> int:
         return len(self._order)
+
+    @property
+    def extent(self) -> np.ndarray:
+        return np.array([[knots[0], knots[-1]] for knots in self.knots]).T
+
+    @property
+    def cycle(self) -> float | None:
+        return self.period
 
     @cached_property
     def unpenalized(self) -> int:

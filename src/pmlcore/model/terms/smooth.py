@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from pmlcore._native.densities import terms as compiled
 from pmlcore._native.densities.density import Density
 from pmlcore.design import Design
 from pmlcore.design.smooths import Curve
-from pmlcore.formula.transforms import FourierProcess, PenalizedSpline
+from pmlcore.formula.transforms import FourierProcess, PenalizedSpline, SmoothBasis
 from pmlcore.model.index import Index
 from pmlcore.model.layout import Parameter
 from pmlcore.model.terms.contract import Dense, Term, TermPrior
@@ -27,12 +28,21 @@ LENGTH_SHARE, LENGTH_SD = 0.2, 1.0
 
 @dataclass(frozen=True, eq=False)
 class Diagonal(TermPrior):
-    """Each sd has the prior `spread`. It is the usual one, divided by the `size` of any `by`."""
+    """The prior of one curve: coefficient j is N(0, v_j(scales)), independently of the others.
+
+    `spread` is the prior of each sd among the scales. `size` is the root mean square of the number
+    that multiplies the curve in s(x, by=z), and otherwise 1.
+    """
 
     curve: Curve
     spread: ScalePrior
     size: float
     description: str
+
+    @classmethod
+    @abstractmethod
+    def of(cls, curve: Curve, width: float, size: float) -> Self:
+        """The default prior, under which an sd of `width` is a large one."""
 
     @property
     def sd_prior(self) -> ScalePrior:
@@ -67,6 +77,13 @@ class Roughness(Diagonal):
 
     basis: PenalizedSpline
 
+    @classmethod
+    def of(cls, curve: Curve, width: float, size: float) -> Self:
+        """The sd has a half-t's tail, and more mass near zero, so that a line stays a line."""
+        assert isinstance(curve.basis, PenalizedSpline)
+        spread = BetaPrime(0.25, 1.5, 2 * width)
+        return cls(curve, spread, size, f"smooths' sds: {spread}", curve.basis)
+
     @cached_property
     def scales(self) -> tuple[Parameter, ...]:
         scales = zip(self._by_input("sd"), self.basis.roughness, strict=True)
@@ -88,6 +105,13 @@ class Spectrum(Diagonal):
     """A Gaussian process, with an amplitude and a length scale for each input."""
 
     basis: FourierProcess
+
+    @classmethod
+    def of(cls, curve: Curve, width: float, size: float) -> Self:
+        assert isinstance(curve.basis, FourierProcess)
+        spread = HalfStudentT(3, width)
+        lengths = f"length scales: log-normal about {LENGTH_SHARE:g} of the range"
+        return cls(curve, spread, size, f"amplitudes: {spread}; {lengths}", curve.basis)
 
     @cached_property
     def scales(self) -> tuple[Parameter, ...]:
@@ -131,6 +155,10 @@ class Spectrum(Diagonal):
 
 
 SmoothTerm = Term[Dense, Diagonal]
+CURVE_PRIORS: dict[type[SmoothBasis], type[Diagonal]] = {
+    PenalizedSpline: Roughness,
+    FourierProcess: Spectrum,
+}
 
 
 def curve_spread(term: SmoothTerm, state: np.ndarray) -> float:
@@ -152,14 +180,8 @@ def smooth_terms(design: Design, columns: np.ndarray, units: Sequence[float]) ->
 
 
 def _prior(curve: Curve, unit: float, size: float) -> Diagonal:
-    """A spline's sd has a half-t's tail, and more mass near zero, so that a line stays a line."""
-    spread: ScalePrior = HalfStudentT(3, width := WIDTH * unit / size)
-    named = curve.smooth.owner.named
-    if isinstance(curve.basis, PenalizedSpline):
-        spread = BetaPrime(0.25, 1.5, 2 * width)
-        return Roughness(curve, spread, size, named(f"smooths' sds: {spread}"), curve.basis)
-    lengths = f"length scales: log-normal about {LENGTH_SHARE:g} of the range"
-    return Spectrum(curve, spread, size, named(f"amplitudes: {spread}; {lengths}"), curve.basis)
+    prior = CURVE_PRIORS[type(curve.basis)].of(curve, WIDTH * unit / size, size)
+    return replace(prior, description=curve.smooth.owner.named(prior.description))
 
 
 def _root_mean_square(values: np.ndarray) -> float:
