@@ -26,6 +26,8 @@ ROWS_PER_COLUMN = 10
 # The bias is estimated to first order. This share of it counts as the error of that.
 BIAS_ERROR = 0.5
 BLUR = 0.25  # the least variance that is added to a residual's error, as a share of its own
+# The states that calibrate the draws: at most so many, and so many states x rows, or the least.
+MOST_STATES, CELLS, LEAST_STATES = 500, 5_000_000, 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,8 +136,24 @@ def pilot_of(model: Model) -> Pilot:
     )
 
 
-def calibrate(draws: Draws, residuals: Residuals, rates: np.ndarray) -> None:
-    """Change in place the draws that were made with the rows weighted by `rates`."""
+def calibrate(
+    draws: Draws, model: Model, family: WorkingLoss, rates: np.ndarray, far_loss: float
+) -> None:
+    """Change in place the draws that were made with the model's rows weighted by `rates`.
+
+    `far_loss` is the mean loss that was taken away by pulling outliers in.
+    """
+    count = min(MOST_STATES, max(LEAST_STATES, CELLS // model.likelihood.count))
+    residuals = Residuals(model, family, draws.spread_states(model, count))
+    _calibrate_coefficients(draws, residuals, rates)
+    # Sigma is reported as the mean loss of equal rows, before any was pulled in.
+    losses, counts = residuals.losses().mean(axis=0), residuals.counts
+    ratio = np.average(losses, weights=counts) / np.average(losses, weights=counts * rates)
+    log_sigmas = draws.points[..., model.index.sigma]
+    log_sigmas += np.log(ratio + far_loss / np.exp(log_sigmas.mean()))
+
+
+def _calibrate_coefficients(draws: Draws, residuals: Residuals, rates: np.ndarray) -> None:
     model = residuals.model
     X, prior = model.likelihood.dense(), np.diag(prior_precisions(model, residuals.states))
     curvatures = rates * residuals.counts * residuals.curvatures(pooled=False)

@@ -1,4 +1,4 @@
-"""The one stage after every method, which gives a working likelihood's draws their true spread."""
+"""The stage after every method, which corrects the spread of quantile and survey draws."""
 
 from pmlcore.errors import ModelError
 from pmlcore.inference.calibration.regression import quantile_calibrated

@@ -9,11 +9,13 @@ from pmlcore.inference.draws import Draws
 from pmlcore.inference.gaussian.arrow import ArrowGaussian
 from pmlcore.inference.sweeps import Sweeps
 
-# The states that calibrate the draws: at most so many, and so many states x rows, or the least.
-MOST_STATES, CELLS, LEAST_STATES = 500, 5_000_000, 50
-
 
 class WeightedSweeps(Sweeps):
+    """The row weights, or learning `rates`, depend on the residuals, so warm-up must find them.
+
+    That is why a multilevel model is calibrated here, and not after the method in `stage.py`.
+    """
+
     def __init__(
         self,
         gaussian: ArrowGaussian,
@@ -26,15 +28,8 @@ class WeightedSweeps(Sweeps):
         self.unweighted, self.family, self.rates = gaussian.model, family, np.ones(1)
 
     def draw(self, draws: int, thin: int) -> Draws:
-        drawn, model = super().draw(draws, thin), self.unweighted
-        count = min(MOST_STATES, max(LEAST_STATES, CELLS // model.likelihood.count))
-        residuals = Residuals(model, self.family, drawn.spread_states(model, count))
-        calibrate(drawn, residuals, self.rates)
-        # Sigma is reported as the mean loss of equal rows, before any was pulled in.
-        losses, counts = residuals.losses().mean(axis=0), residuals.counts
-        ratio = np.average(losses, weights=counts) / np.average(losses, weights=counts * self.rates)
-        log_sigmas = drawn.points[..., model.index.sigma]
-        log_sigmas += np.log(ratio + self.far_loss / np.exp(log_sigmas.mean()))
+        drawn = super().draw(draws, thin)
+        calibrate(drawn, self.unweighted, self.family, self.rates, self.far_loss)
         return drawn
 
     def adapt(self, states: np.ndarray) -> bool:
