@@ -6,7 +6,7 @@ use_directory_urls: false  # so that the pages open from a folder, without a ser
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  features: [content.code.copy, navigation.footer, navigation.sections, toc.integrate]
 
 nav:
   - Home: index.md

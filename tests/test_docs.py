@@ -30,7 +30,8 @@ def agree(shown, fresh, sd=0.0):
     """Whether two words differ only as another processor's draws would make them.
 
     Two runs' 2.5% quantiles of 3,000 effective draws are within a third of an sd, which is 4.5
-    Monte Carlo errors. A number with no sd beside it may move by 2%, and any by its last digit.
+    Monte Carlo errors. A number may also move by its last digit, and by 2% of itself, which
+    serves a ratio's long upper tail and numbers that have no sd beside them.
     """
     old, new = NUMBER.split(shown), NUMBER.split(fresh)
     if old[::2] != new[::2]:
@@ -38,7 +39,7 @@ def agree(shown, fresh, sd=0.0):
     for texts in zip(old[1::2], new[1::2], strict=True):
         a, b = (Decimal(text.replace(",", "")) for text in texts)
         digit = Decimal(10) ** max(a.as_tuple().exponent, b.as_tuple().exponent)
-        if abs(a - b) - digit > (sd / 3 or abs(float(a)) / 50):
+        if abs(a - b) - digit > sd / 3 + abs(float(a)) / 50:
             return False
     return True
 
@@ -49,10 +50,11 @@ def stale_lines(shown, fresh):
     header = []
     for lines in zip_longest(shown.splitlines(), fresh.splitlines(), fillvalue="(nothing)"):
         old, new = (line.split()[::-1] for line in lines)  # a table's columns align on the right
-        if not old or old[-2:] == ["sd", "estimate"]:
+        if not old or old[-1] in ("estimate", "elpd_diff"):
             header = old
         row = dict(zip(header, old, strict=False))
-        sd = float(row["sd"]) if NUMBER.fullmatch(row.get("sd", "")) else 0.0
+        spread = row.get("sd") or row.get("se_diff", "")
+        sd = float(spread) if NUMBER.fullmatch(spread) else 0.0
         cells = zip_longest(header, old, new, fillvalue="")
         if not all(column in DIAGNOSTICS or agree(a, b, sd) for column, a, b in cells):
             yield lines
