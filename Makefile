@@ -44,7 +44,7 @@ lint: setup
 	lint-imports
 
 docs: setup
-	mkdocs build --quiet --strict --site-dir build/site
+	NO_MKDOCS_2_WARNING=1 mkdocs build --strict --site-dir build/site
 
 guides: setup
 	OPENBLAS_NUM_THREADS=1 python tools/guides.py $(ONLY)

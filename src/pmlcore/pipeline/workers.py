@@ -7,6 +7,7 @@ the interpreter's lock, Matplotlib's settings and the record of warnings.
 import atexit
 import gc
 import multiprocessing
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -70,6 +71,8 @@ def _serve(pipe: Connection, inherited: list[Connection]) -> None:
         other.close()
     for interruption in (signal.SIGINT, signal.SIGTERM):
         signal.signal(interruption, signal.SIG_DFL)
+    # scikit-learn loads later, and would take every core whatever its job was given.
+    os.environ["OMP_NUM_THREADS"] = "1"
     try:
         while True:
             function, arguments = pipe.recv()
