@@ -56,6 +56,6 @@ def evidence_to_save(fit: Posterior) -> dict[str, float]:
 
 
 def _reported(result: Result) -> Evidence | None:
-    """That of a closed form, or of a partitioned table."""
+    """The evidence that a method gave with its result: for a closed form or a partitioned table."""
     known = result.statistics.get("log_evidence")
     return None if known is None else Evidence(known, result.statistics.get("log_evidence_se", 0.0))

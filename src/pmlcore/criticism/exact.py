@@ -79,7 +79,7 @@ def require_simple_sample(fit: Posterior, purpose: str) -> None:
 
 
 def posterior_draws(fit: Posterior, model: Model) -> Draws:
-    """In the model's own coordinates."""
+    """Draws of the exact posterior, in the model's own coordinates."""
     return Draws.of(model, posterior_result(fit, model))
 
 

@@ -69,7 +69,7 @@ def icc(fit: Posterior, level: float) -> pd.DataFrame:
 
 
 def _table(fit: Posterior, shares: Mapping[str, np.ndarray], ends: np.ndarray) -> pd.DataFrame:
-    """From shares at the estimate and then at the draws."""
+    """A table of estimates and intervals, from shares at the estimate and then at the draws."""
     values = np.array([*shares.values()])
     estimate, draws = values[:, 0], values[:, 1:]
     lower, upper = np.quantile(draws, ends, axis=1)
@@ -83,7 +83,7 @@ def _table(fit: Posterior, shares: Mapping[str, np.ndarray], ends: np.ndarray) -
 
 @dataclass(frozen=True, eq=False)
 class Variances:
-    """Each is a vector: its value at the estimate, and then at the draws."""
+    """A fit's variance components. Each is a vector: at the estimate, and then at the draws."""
 
     fit: Posterior
     name: str  # of what was asked for
@@ -115,7 +115,7 @@ class Variances:
         return found
 
     def latent(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the coefficients' part of the linear predictor, and of the noise about it."""
+        """The variances of the coefficients' part of the linear predictor, and of the noise."""
         fixed, noise = self.over_rows(self._on_latent_scale)
         if np.isinf(noise[0]):
             raise ModelError(
@@ -277,7 +277,7 @@ class Variances:
 
 
 def _on_response_scale(at: ParameterPoints, rows: DesignRows) -> tuple[np.ndarray, np.ndarray]:
-    """Trials count one by one, and classes add up their indicators' variances."""
+    """The rows' means and noise variances. Trials count singly, and classes' variances add up."""
     family, eta, parameters = at.fit.family, at.eta(rows), at.coefficients[1]
     means, noise = family.mean(eta, parameters), family.variance(eta, parameters)
     if family.linear_predictors:

@@ -108,7 +108,7 @@ class Contrast:
                 )
 
     def judged(self, ends: np.ndarray) -> tuple[dict[str, float], str]:
-        """Its row of the table, and any reason for doubt."""
+        """The contrast's row of the table, and any reason for doubt."""
         estimate, draws = self.at(self.points.fit.centre[None])[:, 0], self.at(self.points.draws)
         combinations, blamed = self._determined(estimate, draws)
         if not len(combinations):

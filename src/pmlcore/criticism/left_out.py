@@ -83,7 +83,7 @@ def _gap(label: Label | None, left_out: Sample, used: Sample) -> Gap | None:
 
 
 def _left_out(fit: Posterior) -> Sample | None:
-    """Those with a response. It is None if there are none, or the family cannot take theirs."""
+    """The dropped rows that have a response, or None if there are none that the family can take."""
     parsed, layout = fit.encoder.parsed, fit.encoder.layout
     make_table = fit.design.left_out if fit.design is not None and fit.dropped else None
     if not (make_table and parsed and parsed.response and layout):

@@ -26,7 +26,7 @@ def is_meta_analysis(fit: Posterior) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Studies:
-    """Each result is an array of an estimate and the ends of its 95% interval.
+    """A fit as a meta-analysis. Each result is an estimate and the ends of its 95% interval.
 
     With moderators, the pooled estimate is for their mean, and the spread is what they leave.
     """
@@ -106,7 +106,7 @@ class Studies:
 
     @property
     def _labels(self) -> list[str]:
-        """Those of the grouping with the most levels, or else the table's own index."""
+        """The studies' labels, from the grouping with the most levels or else the table's index."""
         design = self.fit.training_rows("a forest plot")
         pairs = zip(self.fit.encoder.groups, design.groups, strict=True)
         if finest := max(pairs, key=lambda pair: len(pair[0].levels), default=None):
@@ -125,7 +125,7 @@ class Studies:
 
     @property
     def _pooled_error(self) -> float:
-        """Of a closed form, in which the pooled estimate is linear."""
+        """The pooled estimate's standard error under a closed form, in which it is linear."""
         form = self.fit.result.closed_form
         assert form is not None
         moved = self.fit.layout.constrain(form.location + form.root.T)

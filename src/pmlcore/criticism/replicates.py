@@ -129,7 +129,7 @@ class Replicates:
 
     @cached_property
     def stretch(self) -> float:
-        """How much more a mean of the real rows varies than a simulated one, for their clusters."""
+        """The sd of a mean of the real rows over that of simulated ones, as clusters raise it."""
         if self.units is None:
             return 1.0
         real, *simulated = (design_effect(x - x.mean(), self.units) for x in self.residuals[:20])

@@ -22,7 +22,7 @@ LEAST_EVENTS = 10  # in a stratum, on average
 
 
 def residuals(fit: Posterior, data: Any, given: Mapping[str, Any] | None = None) -> pd.Series:
-    """Those of `data`, or with None of the training rows."""
+    """The quantile residuals of `data`, or with None of the training rows."""
     _require_baseline(fit)
     if data is not None:
         rows = encode(fit, data, "own", response=True, given=given)

@@ -78,7 +78,7 @@ def _are_names(labels: Sequence[str]) -> bool:
 
 
 def _paired(values: Any, labels: pd.Index | None, name: str) -> Any:
-    """As `by_label`. But 0, 1, 2 beside a shuffle of them may be the same rows, numbered anew."""
+    """Match values to rows `by_label`. Refuse a shuffle of 0, 1, 2, ..., which is ambiguous."""
     paired, own = by_label(values, labels, name), row_labels(values)
     if paired is not values and own is not None and labels is not None:
         counted = pd.RangeIndex(len(own))
@@ -110,7 +110,7 @@ def as_response(
 def complete_array_rows(
     X: np.ndarray, y: pd.Series | None, arrays: dict[str, Any], labels: pd.Index | None
 ) -> tuple[Selection, np.ndarray, dict[str, int]]:
-    """As `Selection.complete` of the `arrays`, where a row needs X and y too."""
+    """`Selection.complete` for the `arrays`, where a row needs X and y too."""
     kept, missing = _complete_rows(X, y)
     index = pd.RangeIndex(len(X))
     matched = {name: _paired(values, labels, name.strip("()")) for name, values in arrays.items()}

@@ -184,7 +184,7 @@ class Shape(NamedTuple):
 
 
 def design_shape(formula: Formula, table: pd.DataFrame) -> Shape:
-    """That of a typed table's design, which is not allocated."""
+    """The size of a typed table's design, without allocating it."""
     learned, levels, logicals = dict[str, Transform](), dict[str, tuple[Label, ...]](), list[str]()
     rows, kept, dropped = usable_rows(table, formula.needs, learned, True, formula.spared)
     require_rows(len(kept), len(rows), dropped)

@@ -84,7 +84,7 @@ class ColumnPlan:
 
     @property
     def places(self) -> np.ndarray:
-        """Those of its terms' columns in the design."""
+        """The positions of the terms' columns in the design."""
         return np.array([j for term in self.terms for j in term.columns], dtype=int)
 
     @property
@@ -109,7 +109,7 @@ class ColumnPlan:
         return defined
 
     def wide_factors(self, rows: int) -> tuple[str, ...]:
-        """Those that stand by themselves as indicators, and have many levels for so many rows."""
+        """The factors that are terms by themselves, and have too many levels for dense columns."""
         return tuple(
             term.term[0].name
             for term in self.terms
@@ -144,9 +144,10 @@ class ColumnPlan:
         return IndexedMatrix(X, places, np.column_stack(ones), len(self.names))
 
     def matrix(self, rows: Selection) -> Any:
-        """As `fill` gives it, or a `ColumnMatrix` if it is large and few columns need storing.
+        """The design as `fill` gives it or, if it is large and few columns need storing, lazily.
 
-        Those are the interactions' and the transforms'. The others are read from the table.
+        A `ColumnMatrix` stores the interactions and the transforms, and reads the rest from the
+        table.
         """
         stored = tuple(term for term in self.terms if not self._is_direct(term))
         places = [j for term in stored for j in term.columns]

@@ -23,7 +23,7 @@ class Filling(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CompletedDesign(Design):
-    """Its `table` has the imputed values, and its `given_table` the gaps.
+    """A design whose `table` has imputed values where its `given_table` has gaps.
 
     The `fillings` that a fit pooled are kept if it has a baseline hazard, which depends on them.
     `draw_others` gives more `imputed` values, for the averages over its rows.

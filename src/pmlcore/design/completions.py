@@ -16,7 +16,7 @@ from pmlcore.formula.parsing import Formula
 
 @dataclass(frozen=True, eq=False)
 class Completions:
-    """Some rows, with the cells (row, margin) that are `absent` and have no indicator.
+    """Rows to be completed, with the cells (row, margin) that are `absent` and have no indicator.
 
     Their design has typical values there. The completions are made when they are needed, so that
     memory holds those of a few rows only. Rows that are alike take them in the same order, unless
@@ -32,7 +32,7 @@ class Completions:
 
     @classmethod
     def of(cls, joint: Joint, formula: Formula, layout: ColumnPlan, rows: Selection) -> Self | None:
-        """None if no row needs any."""
+        """The rows' completions, or None if no row has a gap to fill."""
         names = [margin.name for margin in joint.margins]
         absent = np.column_stack([pd.isna(rows.column(name)) for name in names])
         absent &= ~np.isin(names, formula.indicated)
@@ -40,7 +40,7 @@ class Completions:
         return cls(joint, formula, layout, rows, absent, shifts) if absent.any() else None
 
     def apart(self) -> Self:
-        """The same, with gaps that are independent even in rows that are alike."""
+        """A copy whose gaps are filled independently, even in rows that are alike."""
         own, shifts = np.flatnonzero(self.lacking), self.shifts.copy()
         known = np.column_stack([x.read(self.table.take(own)) for x in self.joint.margins])
         repeats = own[pd.DataFrame(known).duplicated()]

@@ -29,7 +29,7 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """The rows of a fit.
+    """The rows of a fit as numbers: the design matrix, the response, and their encoder.
 
     `matrix` has a row for each kept row, and a column for each of `encoder.terms` and then for each
     penalized function of a smooth. With a wide factor it is an `IndexedMatrix`, and if it is large

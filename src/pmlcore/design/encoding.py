@@ -63,7 +63,7 @@ def encode(
     given: Mapping[str, Any],
     read_options: dict[str, Any],
 ) -> Rows:
-    """As `Encoder.encode` describes."""
+    """Turn new rows into rows of the design. `Encoder.encode` describes the arguments."""
     offsets = encoder.parsed.offsets if encoder.parsed else ["offset"]
     needed = (*offsets, *(KNOWN if response or known else ()))
     roles, arrays = _roles(encoder, needed, given, data)

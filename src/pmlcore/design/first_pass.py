@@ -130,7 +130,7 @@ class Quadrature:
 
 
 def quadratures(formula: Formula, rows: Selection) -> dict[Call, Quadrature]:
-    """One for each transform that learns from moments. Splines learn only their bounds."""
+    """A quadrature for each transform that learns from moments. Splines learn only their bounds."""
     found = {}
     for call in formula.parts:
         if isinstance(call, Call) and call.function in ("center", "scale", "poly"):

@@ -116,7 +116,7 @@ def learn_groups(formula: Formula, rows: Selection) -> GroupLevels:
 def group_encoders(
     formula: Formula, groups: GroupLevels, fixed: ColumnPlan
 ) -> tuple[GroupEncoder, ...]:
-    """One for each group term, or with || for each of its columns."""
+    """An encoder for each group term, or with || for each of its columns."""
     encoders = []
     for bar in formula.bars:
         layout = lay_out(

@@ -48,7 +48,7 @@ class Histogram:
 
 @dataclass(frozen=True, repr=False)
 class Histograms:
-    """Each predictor's. `given_rows` counts those that were left out too.
+    """A histogram for each predictor. `given_rows` counts the rows that were left out too.
 
     So that fitting need not wait, a number is held as a sample until the `columns` are first read.
     """
@@ -58,7 +58,7 @@ class Histograms:
 
     @classmethod
     def of(cls, design: Design) -> Self | None:
-        """None for arrays, whose columns have no names by which to find them in new rows."""
+        """Count a design's predictors. Arrays give None, having no names to match in new rows."""
         if (formula := design.encoder.parsed) is None:
             return None
         rows, weightings = Selection.of(design.given_table), _weightings(design)

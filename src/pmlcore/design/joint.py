@@ -25,7 +25,7 @@ LEAST_CHANCE = 0.05  # of a class, as a share of its chance among all rows
 
 @dataclass(frozen=True, eq=False)
 class Joint:
-    """`mean` and `covariance` are those of the margins' features, side by side."""
+    """A normal distribution of the margins' features side by side, by `mean` and `covariance`."""
 
     margins: tuple[Margin, ...]
     mean: np.ndarray
@@ -114,7 +114,7 @@ class Joint:
 
 
 def _features(margins: tuple[Margin, ...], values: list[np.ndarray], rows: int) -> np.ndarray:
-    """They are NaN in the gaps."""
+    """The margins' features side by side, with NaN in the gaps."""
     pairs = zip(margins, values, strict=True)
     parts = (np.where(np.isnan(x)[:, None], np.nan, margin.features(x)) for margin, x in pairs)
     return np.hstack([np.empty((rows, 0)), *parts])

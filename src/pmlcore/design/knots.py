@@ -53,7 +53,7 @@ def _within(call: Call, lower: float, upper: float, rows: Selection) -> np.ndarr
 def _quantiles(
     scan: Scan, values: Callable[[Selection], np.ndarray], shares: np.ndarray
 ) -> list[float]:
-    """As NumPy's: between the order statistics on either side of each share."""
+    """Exact quantiles, interpolated between the order statistics as NumPy does."""
     counts = scan(partial(_count, values, 64 - BITS, [0]))
     places = shares * (counts[0].sum() - 1)
     ranks = np.concatenate([np.floor(places), np.ceil(places)]).astype(int).tolist()

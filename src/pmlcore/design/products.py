@@ -25,14 +25,14 @@ class Product(NamedTuple):
     term: TermColumns | None = None
 
     def subsets(self) -> Iterator[tuple[str, ...]]:
-        """All but the empty one."""
+        """The subsets of the variables, except the empty one."""
         for size in range(len(self.variables)):
             yield from combinations(self.variables, size + 1)
 
     def factors(
         self, subset: tuple[str, ...], encoder: Encoder, X: Any, table: Selection | None
     ) -> Any:
-        """Its columns in some rows, with 1 for the factors of the variables outside the subset."""
+        """The product's columns in some rows, with 1 for the factors outside the subset."""
         if subset == self.variables:
             return X[:, self.columns]
         assert self.term is not None and encoder.layout is not None and table is not None

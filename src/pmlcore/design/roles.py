@@ -97,7 +97,10 @@ def occurring(
 def role_values(
     roles: Mapping[str, Expression], rows: Selection, learned: dict[str, Transform]
 ) -> dict[str, np.ndarray]:
-    """If several linear predictors have offsets, "offset" has a column for each."""
+    """Each role's values.
+
+    With offsets in several linear predictors, "offset" has a column for each.
+    """
     found = {
         role: _values(role, x, rows, learned) for role, x in roles.items() if role not in LABELS
     }

@@ -26,7 +26,7 @@ class Curve:
 
     @property
     def lines(self) -> int:
-        """Its unpenalized columns. A curve is centred, but a slope that varies has a constant."""
+        """The number of unpenalized columns. Only a slope that varies keeps the constant."""
         is_slope = self.smooth.by is not None and self.level is None
         return max(self.basis.unpenalized - (not is_slope), 0)
 
@@ -40,7 +40,7 @@ def curve_labels(
 
 
 def curves_of(smooth: Smooth, basis: SmoothBasis, labels: tuple[Label, ...]) -> list[Curve]:
-    """One for each of the `curve_labels`, or else just one. They have no columns yet."""
+    """A curve for each of the `curve_labels`, or else a single one. They have no columns yet."""
     one = Curve(smooth.name, smooth, basis, None, range(0))
     return [replace(one, name=f"{one.name}: {x}", level=k) for k, x in enumerate(labels)] or [one]
 

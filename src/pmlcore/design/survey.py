@@ -18,7 +18,7 @@ UNEVEN = 0.25  # the effective share of the rows below which a fit says so
 
 
 class Weights(NamedTuple):
-    """Those of a likelihood's `rows`, and of each group term's `levels`. None stands for ones."""
+    """The weights of a likelihood's `rows` and of each group term's `levels`, or None for 1."""
 
     rows: np.ndarray | None
     levels: Sequence[np.ndarray | None]
@@ -55,7 +55,7 @@ class Survey:
 
     @property
     def effective_units(self) -> float:
-        """As `effective_rows`, from the clusters' total weights."""
+        """Kish's effective number of clusters, (sum w)^2 / sum w^2, from their total weights."""
         if self.clusters is None:
             return self.effective_rows
         totals = np.bincount(self.clusters, self.weights)
@@ -66,7 +66,7 @@ class Survey:
         return np.arange(self.units) if self.clusters is None else self.clusters
 
     def covariance(self, totals: np.ndarray) -> np.ndarray:
-        """That of the sum of the units' `totals` (unit, column), over samples with replacement."""
+        """The covariance of the sum of the `totals` (unit, column), sampled with replacement."""
         scaled = (self.scales * totals.T).T
         return self.centred(scaled.T @ scaled, sum_by(self.strata, scaled))
 
@@ -158,7 +158,7 @@ class Survey:
 
 
 def times(*factors: np.ndarray | None) -> np.ndarray | None:
-    """The product of some columns, among which None stands for ones."""
+    """The product of some columns, in which None counts as 1."""
     given = [factor for factor in factors if factor is not None]
     return reduce(np.multiply, given) if given else None
 

@@ -43,7 +43,7 @@ class Times(NamedTuple):
 
     @classmethod
     def of(cls, y: np.ndarray) -> Self:
-        """From the array (row, 3) in which a family encodes them."""
+        """Unpack the array (row, 3) in which a family encodes times."""
         return cls(*y.T)
 
     @property

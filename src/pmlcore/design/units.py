@@ -24,7 +24,7 @@ def read_survey(
     counts: np.ndarray | None,
     groups: Sequence[Grouping] = (),
 ) -> Survey | None:
-    """That of the used `rows`, which have these `weights` and occurred `counts` times.
+    """The sampling design of the used `rows`, which have `weights` and occurred `counts` times.
 
     The table's other rows still show which units were sampled, as a subpopulation's errors need.
     """
@@ -87,7 +87,7 @@ def _codes(role: str, expression: Expression, rows: Selection) -> tuple[np.ndarr
 
 
 def _require_uncrossed(role: str, expression: Expression) -> None:
-    """In R, firm + year names two kinds of unit. As arithmetic it would make up a third."""
+    """Refuse firm + year, which in R names two kinds of unit and here would add their labels."""
     crosses = isinstance(expression, Call) and expression.function in ("Add", "Mult", "Div")
     if crosses and not any(isinstance(part, Constant) for part in walk(expression)):
         raise FormulaError(

@@ -37,7 +37,7 @@ LEAST_BIAS, LEAST_SKEW_SCORE = 1.1, 3.5
 
 
 def concentration_prior(without_predictors: float) -> LinkNormal:
-    """For a shape or a precision, which predictors can only raise. It is like that of sigma^-2."""
+    """The prior of a shape or a precision, which predictors can only raise, like 1 / sigma^2."""
     return LinkNormal(3 * without_predictors, 2.5)
 
 
@@ -263,5 +263,5 @@ class Lognormal(Amount):
 
 
 def capped_exp(logs: np.ndarray) -> np.ndarray:
-    """It stops where squares are still finite."""
+    """exp(logs), capped so that its square is finite."""
     return np.exp(np.minimum(logs, LARGEST_LOG))

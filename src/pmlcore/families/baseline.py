@@ -30,7 +30,7 @@ FINE_PANEL, PANEL, SLIGHT = 0.001, 0.15, 0.02
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """At each of the `times`, which are in order within their `strata`: the estimate's `jumps`.
+    """A Cox baseline hazard, by its estimated `jumps` at `times` that are sorted within `strata`.
 
     Those have `variances`, and `units` is the jump that one more event would make. `ratios`
     (piece, draw) give what each draw's coefficients multiply the jumps of the times' `pieces` by.
@@ -51,7 +51,7 @@ class Baseline:
     seed: int
 
     def span(self, stratum: int) -> slice:
-        """Its places among the times. It has none if no training row was in it."""
+        """A stratum's slice of the times, which is empty if it had no training row."""
         return slice(*np.searchsorted(self.strata, [stratum, stratum + 1]))
 
     def follow_up(self, strata: np.ndarray) -> np.ndarray:
@@ -67,7 +67,7 @@ class Baseline:
         return [(stratum, strata.ravel() == stratum) for stratum in known.tolist()]
 
     def ratios_at(self, pieces: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
-        """Some pieces' at the draws that `Hazards` would take."""
+        """The `ratios` of these pieces, at the draws that `positions` picks as in `Hazards`."""
         ratios = self.ratios[pieces]
         return ratios if positions is None else np.where(positions < 0, 1, ratios[:, positions])
 
@@ -197,7 +197,7 @@ class Curve:
         return found
 
     def log_hazard_variance(self, time: float, eta: np.ndarray) -> np.ndarray:
-        """That of log H(time) + eta to first order, as a column. It is 0 before the first event."""
+        """The first-order variance of log H(time) + eta, as a column: 0 before any event."""
         if not (passed := self._passed([time])[0]):
             return np.zeros((len(eta), 1))
         own = self.variances[self.estimate <= passed].sum() / passed**2
@@ -216,7 +216,7 @@ class Curve:
         return self._bridged(self._passed([time])[0]) + extra
 
     def _bridged(self, estimate: float) -> np.ndarray:
-        """As `_at` for one value, with the noise within its run. Close times need that."""
+        """`_at` for one value, with the noise within its run, which close times need."""
         run, part = divmod(float(np.interp(estimate, self.knots, np.arange(len(self.knots)))), 1)
         if not part or self._table().shape[0] == 1:
             return self._at([estimate])

@@ -88,7 +88,7 @@ class Beta(Continuous):
         return tuple(Moments.of(values, frequency) for values in (y[:, 0], logits, offset))
 
     def null_model(self, statistics: Statistics) -> NullModel:
-        """It matches the shares' mean and variance, but keeps to the logits less their offsets."""
+        """Match the shares' mean and variance, with the centre near the logits less offsets."""
         seen, logits, offset = statistics
         if is_constant(logits):
             only_value = float(special.expit(logits.mean))
@@ -118,7 +118,7 @@ class Beta(Continuous):
         return np.array([special.betainc(a, b, y), special.betainc(b, a, 1 - y)])
 
     def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
-        """That of logit y."""
+        """The variance of logit y."""
         return special.polygamma(1, beta_shapes(eta, parameters[0])).sum(axis=0)
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:

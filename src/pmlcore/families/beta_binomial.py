@@ -131,7 +131,7 @@ class BetaBinomial(Family):
         return between(next(ends), next(ends), split)
 
     def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
-        """That of one trial, and that of the logit of a row's chance."""
+        """The logistic variance of one trial, plus the variance of the logit of a row's chance."""
         return LOGIT.noise + Beta().latent_variance(eta, parameters)
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:

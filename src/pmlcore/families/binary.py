@@ -49,7 +49,7 @@ class Binary(Family):
 
     @abstractmethod
     def trial_bounds(self, eta: Segment) -> tuple[np.ndarray | float, np.ndarray | float]:
-        """Those on the third derivative in eta, for an event and for a failure."""
+        """Bounds on the third derivative in eta of an event's and a failure's log likelihood."""
 
     @property
     def scores(self) -> dict[Label, float]:

@@ -77,7 +77,7 @@ class Segment:
 
     @property
     def nearest(self) -> Any:
-        """Its least distance from zero."""
+        """The segment's least distance from zero."""
         return np.maximum(np.abs(self.start) - self.reach, 0)
 
     @property
@@ -99,7 +99,7 @@ def softplus(x: Segment) -> Bounds:
 
 
 def softplus_over(x: Segment) -> Bounds:
-    """The same as a function of x, over all the values of the segment."""
+    """Bounds on log(1 + exp(x)) and its derivatives in x, over the values of the segment."""
     odds, tail = np.exp(np.minimum(x.highest, 0)), np.exp(-x.nearest)
     return Bounds(
         np.maximum(x.highest, 0) + odds,

@@ -39,12 +39,12 @@ class Continuous(Family):
 
     @abstractmethod
     def restricted_mean(self, time: float, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        """E min(y, time), likewise."""
+        """E min(y, time), for a time inside the `support`."""
 
     def tail_third_derivative(
         self, y: np.ndarray, side: np.ndarray, eta: Segment, logs: Sequence[Segment]
     ) -> np.ndarray:
-        """As `third_derivative`, of the tail above y at a `side` of 1, and below it at -1."""
+        """`third_derivative` of log P(Y > y) where `side` is 1, and log P(Y < y) where it is -1."""
         return np.where(side == 0, self.third_derivative(y, eta, logs), np.inf)
 
     @property

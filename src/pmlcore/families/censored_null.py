@@ -62,7 +62,7 @@ class Sample:
 
 
 def fit_null(kernel: Likelihood, sample: Sample, rough: NullModel) -> NullModel:
-    """`rough`, with the centre and first parameter that fit best, by Newton's steps on differences.
+    """Refine the centre and first parameter of a `rough` null model, by Newton's method.
 
     A point is the change in the centre, in units of the noise, and that in the log parameter.
     """

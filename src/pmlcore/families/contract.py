@@ -36,7 +36,7 @@ class Caution(NamedTuple):
 
 
 class FittedRows(NamedTuple):
-    """Some training rows at the estimate. `y` is the family's `columns`."""
+    """Training rows with their fitted eta and parameters. `y` is the family's `columns`."""
 
     X: np.ndarray
     y: np.ndarray
@@ -47,7 +47,7 @@ class FittedRows(NamedTuple):
 
 @dataclass(frozen=True)
 class NullModel:
-    """The model without predictors, on which priors centre and from which searches start."""
+    """The intercept-only model, on which priors centre and from which searches start."""
 
     centre: Any  # the linear predictor, or an array of one for each equation
     unit: float  # the size of a large change in it
@@ -60,7 +60,7 @@ class NullModel:
 
 
 class Resistance(Protocol):
-    """A family that outliers cannot drag."""
+    """What a family that resists outliers tells the model."""
 
     @property
     def level(self) -> float:
@@ -73,6 +73,11 @@ class Resistance(Protocol):
 @dataclass(frozen=True)
 class Family(ABC):
     """The distribution of one row's response, given its linear predictor eta.
+
+    The log likelihood, its derivatives and the latent variables' draws are in the `kernel`.
+
+    A subclass gives its `name`, the abstract methods, and either `tails` or `as_katz`. The other
+    members have defaults, which suit a numeric response without further parameters.
 
     The log likelihood, its derivatives and the latent variables' draws are in the `kernel`.
     """
@@ -109,11 +114,12 @@ class Family(ABC):
 
     @property
     def declared(self) -> tuple[DistributionalParameter, ...]:
-        """Its parameters beside the coefficients. Any sigma is first, and takes `scale_prior`."""
+        """The parameters beside the mean. Any sigma is first, and takes `scale_prior`."""
         return ()
 
     @property
     def parameters(self) -> tuple[str, ...]:
+        """The names of the `declared` parameters."""
         return tuple(parameter.name for parameter in self.declared)
 
     @property
@@ -123,12 +129,12 @@ class Family(ABC):
 
     @property
     def mean_parameters(self) -> tuple[str, ...]:
-        """Those that have a part in `mean`."""
+        """The parameters on which `mean` depends."""
         return () if self.mean_of_eta_alone else self.parameters
 
     @property
     def base(self) -> "Family":
-        """The family in which none is `modelled`."""
+        """This family without formulas for its parameters."""
         return self
 
     def of_rows(self, eta: np.ndarray, parameters: Parameters) -> tuple[np.ndarray, Parameters]:
@@ -136,7 +142,7 @@ class Family(ABC):
         return eta, parameters
 
     def compiled(self, kernel: Mean) -> Mean:
-        """A kernel of the `base`, as one that takes this family's linear predictors."""
+        """Wrap a prediction kernel of the `base`, so that it takes all the linear predictors."""
         return kernel
 
     @property
@@ -146,7 +152,7 @@ class Family(ABC):
 
     @property
     def cutpoints(self) -> tuple[str, ...]:
-        """Their names, if they are reported in place of the intercept.
+        """The names of an ordinal model's cutpoints, which are reported in place of the intercept.
 
         The first is minus the intercept, and the family's parameters are the gaps between them.
         """
@@ -170,12 +176,12 @@ class Family(ABC):
 
     @property
     def resistant(self) -> "Resistance | None":
-        """What it tells a model that must keep outliers from setting its scales."""
+        """The family as a `Resistance`, if outliers must not set the model's scales."""
         return None
 
     @property
     def working(self) -> "WorkingLoss | None":
-        """Its loss, if it is only a working likelihood, whose intervals must be calibrated."""
+        """The loss behind a working likelihood, whose intervals must be calibrated, or None."""
         return None
 
     def describe(self, response: str | None) -> str:
@@ -198,7 +204,7 @@ class Family(ABC):
 
     @property
     def uncensored(self) -> "Family":
-        """The family as it is named, from which `with_times` makes this one."""
+        """This family without censoring: the inverse of `with_times`."""
         return self
 
     def learn(self, response: pd.Series, event: object = None) -> Self:
@@ -217,14 +223,15 @@ class Family(ABC):
         return numeric_response(response)
 
     def columns(self, y: np.ndarray, known: np.ndarray | None) -> np.ndarray:
-        """The encoded response as the kernel reads it, and as the methods that take y do.
+        """The encoded response as the kernel reads it, and as `statistics` and the bounds take it.
 
         It may be (row, column), to hold the trials, or constants that are dear to compute.
         """
         return y
 
     @abstractmethod
-    def kernel(self) -> Likelihood: ...
+    def kernel(self) -> Likelihood:
+        """The compiled log likelihood of one row, with its derivatives."""
 
     def contrasts(self, symmetric: bool) -> tuple[np.ndarray, Likelihood]:
         """A kernel, and the matrix that turns its linear predictors into the reported ones.
@@ -240,7 +247,7 @@ class Family(ABC):
     def resample(
         self, y: np.ndarray, frequency: np.ndarray | None, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows' columns and weights, once every observation has an exponential weight."""
+        """The rows' columns and weights in one replicate of the Bayesian bootstrap."""
         if frequency is None:
             return y, rng.standard_exponential(len(y))
         return y, rng.standard_gamma(frequency)
@@ -249,10 +256,11 @@ class Family(ABC):
     def statistics(
         self, y: np.ndarray, frequency: np.ndarray | None, offset: np.ndarray | None
     ) -> Statistics:
-        """Summarize some rows for `null_model`, which takes the sum over all sets of rows."""
+        """Sufficient summaries of some rows, which add over partitions to feed `null_model`."""
 
     @abstractmethod
-    def null_model(self, statistics: Statistics) -> NullModel: ...
+    def null_model(self, statistics: Statistics) -> NullModel:
+        """A rough fit without predictors, from the `statistics` of all the rows."""
 
     @abstractmethod
     def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
@@ -270,18 +278,19 @@ class Family(ABC):
         return self.mean(np.minimum(eta + variance / 2, LARGEST_LOG), parameters)
 
     def mean_kernel(self) -> Mean | None:
-        """`mean` compiled, if it is, which makes the predictions of many rows faster."""
+        """A compiled `mean`, if there is one, for faster predictions of many rows."""
         return None
 
     def probability_kernel(self) -> Mean | None:
-        """Likewise the probabilities of the classes in `scores`. It may leave out the first."""
+        """The compiled probabilities of the classes in `scores`. It may leave out the first."""
         return None
 
     @abstractmethod
-    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray: ...
+    def variance(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
+        """Var y, given eta and the parameters."""
 
     def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
-        """That of the noise on eta's scale. Under a log link it is a like lognormal's."""
+        """The variance of the noise on eta's scale: log(1 + variance / mean^2) under a log link."""
         variance = self.variance(eta, parameters)
         return np.log1p(variance / self.mean(eta, parameters) ** 2) if self.log_link else variance
 
@@ -292,7 +301,7 @@ class Family(ABC):
     def tails(
         self, y: np.ndarray, split: np.ndarray, eta: np.ndarray, parameters: Parameters
     ) -> np.ndarray:
-        """The chances below and above encoded responses y (row, column), on a first axis of two.
+        """P(Y < y) and P(Y > y) on a first axis, for encoded responses y (row, column).
 
         The lower tail takes the share `split` of any chance of y itself, and the upper the rest.
         """
@@ -322,7 +331,7 @@ class Family(ABC):
 
     @property
     def has_bounds(self) -> bool:
-        """Whether `third_derivative` is worth asking."""
+        """Whether the family bounds its `third_derivative`, so that its rows can be subsampled."""
         return type(self).third_derivative is not Family.third_derivative
 
     @property
@@ -341,7 +350,7 @@ class Family(ABC):
         return f"this {self.name} model"
 
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
-        """A bound on its size in each row's log likelihood, along any of these segments at once.
+        """For each row, a bound on the log likelihood's third derivative along these segments.
 
         `logs` are the `parameters`, on their links' scales.
         Rows with finite bounds can be subsampled.
@@ -360,7 +369,7 @@ class Family(ABC):
 
     @property
     def has_cautions(self) -> bool:
-        """Whether `diagnostics` is worth a pass over the rows."""
+        """Whether the family has `cautions`, for which `diagnostics` takes a pass over the rows."""
         return type(self).cautions is not Family.cautions
 
     def diagnostics(self, rows: FittedRows) -> Statistics:
@@ -370,7 +379,7 @@ class Family(ABC):
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
     ) -> list[Caution]:
-        """Where the rows contradict the family. `terms` names the columns of X."""
+        """The ways in which the rows contradict the family. `terms` names the columns of X."""
         return []
 
 

@@ -96,11 +96,11 @@ class Cox(Survival):
         return found
 
     def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
-        """That of the logarithm of the cumulative hazard at the event."""
+        """The variance of the log cumulative hazard at the event, pi^2 / 6."""
         return GUMBEL_VARIANCE
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Any) -> np.ndarray:
-        """It is infinite if it lies past the last follow-up."""
+        """The time's quantiles, which are infinite past the last follow-up."""
         (hazards, *strata), shift = parameters, np.log(np.log(2) / -np.log1p(-u))
         return hazards.by_stratum(lambda curve, own: curve.median(own), eta + shift, *strata)
 

@@ -221,7 +221,7 @@ def with_formulas(family: Family, names: tuple[str, ...]) -> Family:
 
 
 def _with_formula(family: Family) -> tuple[str, ...]:
-    """The parameters that can take one."""
+    """The parameters that can take a formula."""
     return () if family.working or family.cutpoints else family.parameters
 
 

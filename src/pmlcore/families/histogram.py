@@ -16,7 +16,7 @@ from pmlcore.families.parameters import LARGEST_LOG
 
 
 class Histogram(NamedTuple):
-    """The `starts` of one stratum's bins. By bin and draw: the rate, and the hazard before it."""
+    """A piecewise constant hazard: its bins' `starts`, `rates`, and the `totals` before each."""
 
     starts: np.ndarray
     rates: np.ndarray
@@ -24,7 +24,7 @@ class Histogram(NamedTuple):
 
     @classmethod
     def of(cls, baseline: Baseline, stratum: int, positions: np.ndarray | None) -> Self:
-        """Its bins hold equally many events, and grow in number with the cube root of those."""
+        """One stratum's histogram: about n^(1/3) bins, which share its n events equally."""
         own = baseline.span(stratum)
         times, events, entry = baseline.times[own], baseline.events[own], baseline.entries[own][0]
         count = max(int(np.ceil(events.sum() ** (1 / 3))), 1)

@@ -112,7 +112,7 @@ def student_quantile(u: np.ndarray, df: np.ndarray) -> np.ndarray:
 
 
 def gamma_quantile(u: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    """That of a gamma whose mean is 1."""
+    """The quantile function of a gamma whose mean is 1."""
     return EXPONENTIAL(_GAMMA(u, np.log(shape), np.zeros(())))[0]
 
 
@@ -158,7 +158,7 @@ def _added_up(k: np.ndarray, n: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.
 
 
 def _chance_below(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> np.ndarray:
-    """That a Beta(a, b) lies below a Beta(c, d), by quadrature over the narrower one's logit."""
+    """P(Beta(a, b) < Beta(c, d)), by quadrature over the logit of the narrower."""
     swap = 1 / a + 1 / b < 1 / c + 1 / d
     a, b, c, d = np.where(swap, [d, c, b, a], [a, b, c, d])[..., None]
     nodes, weights = special.roots_hermitenorm(10)

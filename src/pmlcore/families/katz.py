@@ -38,7 +38,7 @@ class Katz:
         return type(self)(self.mean[which], self.dispersion[which], self.weight[which])
 
     def broadcast(self, *others: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Some other arrays and then its own, all of one shape."""
+        """The `others`, the mean, the dispersion and the weight, broadcast to one shape."""
         arrays = [np.asarray(x, float) for x in (*others, self.mean, self.dispersion, self.weight)]
         shape = np.broadcast_shapes(*(x.shape for x in arrays))
         return tuple(np.broadcast_to(x, shape) for x in arrays)
@@ -179,5 +179,5 @@ class CountMixture:
 
 
 def _between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Their geometric mean or, with no upper bound, far above `low`."""
+    """The bounds' geometric mean or, with no upper bound, a point far above `low`."""
     return np.where(np.isinf(high), 4 * low**1.1, np.sqrt(low) * np.sqrt(high))

@@ -48,7 +48,7 @@ class Multinomial(Family):
         return contrasts[1:] - contrasts[0], classes.Multinomial(np.ascontiguousarray(contrasts))
 
     def third_derivative(self, y: np.ndarray, eta: Segment, logs: Sequence[Segment]) -> np.ndarray:
-        """It is the third cumulant of the classes' steps, which their range bounds."""
+        """The third cumulant of the steps in the classes' eta, bounded through their range."""
         return LOGISTIC_THIRD * np.sort(np.atleast_2d(eta.reach), axis=0)[-2:].sum(axis=0) ** 3
 
     def statistics(
@@ -85,11 +85,11 @@ class Multinomial(Family):
         return class_tails(self.mean(eta, parameters), np.arange(len(self.scores)), y, split)
 
     def latent_variance(self, eta: np.ndarray, parameters: Parameters) -> Any:
-        """That of the log odds of any two classes."""
+        """The variance of the latent log odds of any two classes, pi^2 / 3."""
         return 2 * GUMBEL_VARIANCE
 
     def quantile(self, u: np.ndarray, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        """Of the classes' codes."""
+        """The quantiles of the classes' codes."""
         below = accumulate(self.mean(eta, parameters)[:-1])
         return np.sum([u > share for share in below], axis=0, dtype=float)
 

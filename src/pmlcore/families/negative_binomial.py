@@ -44,7 +44,7 @@ class NegativeBinomial(Count):
         return rising + ((Bounds(count, 0.0) + shape) * softplus(eta - logs[0])).third
 
     def hazard(self, eta: Segment, logs: Sequence[Segment]) -> tuple[np.ndarray, Bounds]:
-        """It is r log(1 + exp(eta) / r), which rises with both eta and the shape r."""
+        """-log P(0) = r log(1 + exp(eta) / r), which rises with both eta and the shape r."""
         shape = logs[0]
         least, most = (
             np.exp(log) * np.logaddexp(0, x - log)
@@ -75,7 +75,7 @@ class NegativeBinomial(Count):
     def cautions(
         self, diagnostics: Statistics, fitted_parameters: int, terms: Sequence[str]
     ) -> list[Caution]:
-        """Unlike Poisson's, this likelihood hardly minds a mean that is far too large."""
+        """Warn of fitted means far above the counts, which this likelihood hardly penalizes."""
         fitted, observed = diagnostics
         if not fitted > OVERSHOOT * observed > 0:
             return []

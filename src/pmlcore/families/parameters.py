@@ -11,7 +11,7 @@ LARGEST_LOG = 300  # Squares of its exponential are still finite.
 
 
 class Link(NamedTuple):
-    """From between two bounds to the whole line: the logit, or the logarithm if one is infinite."""
+    """A map from (low, high) to the whole line: the logit, or the logarithm if high is infinite."""
 
     low: float = 0.0
     high: float = np.inf
@@ -57,7 +57,9 @@ class Boundary(NamedTuple):
 
 @dataclass(frozen=True)
 class DistributionalParameter:
-    """Kernels and methods see it on its `link`'s scale, where a formula can give it terms too.
+    """A family's parameter beside its mean, such as sigma or a shape.
+
+    Kernels and methods see it on its `link`'s scale, where a formula can give it terms too.
 
     Attributes:
         unit: the size of a large change on that scale.

@@ -13,7 +13,10 @@ from pmlcore.families.statistics import Moments, Ranks, Statistics, less_offset
 
 @dataclass(frozen=True)
 class Resistant(Family):
-    """Outliers must not set its priors' unit either, so a model tells it the `widest` to take."""
+    """A family that resists outliers.
+
+    They must not set its priors' unit either, so the model tells it the `widest` to take.
+    """
 
     additive = True
     separable = False

@@ -14,7 +14,10 @@ MOST_RANKS = 2**16
 
 @dataclass(frozen=True)
 class Moments:
-    """They add by the update of Chan, Golub and LeVeque (1979), in which no digits cancel."""
+    """A count, a mean and a sum of squared deviations.
+
+    They add by the update of Chan, Golub and LeVeque (1979), in which no digits cancel.
+    """
 
     count: float
     mean: float
@@ -76,7 +79,7 @@ class Ranks:
         return type(self)(kept, np.full(MOST_RANKS, counts.sum() / MOST_RANKS))
 
     def quantiles(self, q: Any) -> Any:
-        """As the rows would have them, were each written out as often as it counts."""
+        """The quantiles of the values, each repeated as often as it counts."""
         return np.quantile(self.values, q, weights=self.counts, method="inverted_cdf")
 
 

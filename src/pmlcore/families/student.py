@@ -78,7 +78,7 @@ class Student(Resistant, Continuous):
         return special.stdtr(df, (eta - time) / sigma)
 
     def restricted_mean(self, time: float, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        """It is minus infinity unless df is above 1."""
+        """E min(y, time), which is minus infinity unless df is above 1."""
         sigma, df = parameters
         z = np.abs(time - eta) / sigma
         logs = (1 - df) / 2 * np.log1p(z * z / df) + np.log(df) / 2 - special.betaln(df / 2, 0.5)

@@ -17,7 +17,7 @@ from pmlcore.io.labels import Label
 
 @dataclass(frozen=True)
 class Survival(Family):
-    """Its `classes` are the labels of a censored row and of the event.
+    """A family for censored times. Its `classes` are the labels of censoring and of the event.
 
     `encode` gives an array (row, 3) that `Times.of` reads.
     """

@@ -100,7 +100,7 @@ class Tobit(Family):
         return NullModel(seen.mean - sigma * shift, sigma, share / sigma**2, (sigma,))
 
     def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:
-        """That of the recorded response, which stays within the limits."""
+        """The mean of the recorded response, which stays within the limits."""
         return self.mean_kernel()(eta, parameters)[0]
 
     def mean_kernel(self) -> CensoredNormal:

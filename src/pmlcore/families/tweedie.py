@@ -56,7 +56,7 @@ class Tweedie(Family):
         return f"{self.name}, for amounts with zeros: the terms add up to the logarithm of the mean"
 
     def learn(self, response: pd.Series, event: object = None) -> Self:
-        """As the power nears 1, the density at the multiples of any one amount has no bound.
+        """Refuse discrete amounts: as the power nears 1, the density on a lattice has no bound.
 
         That spike is out of reach where the amounts are far larger than their rounding.
         """

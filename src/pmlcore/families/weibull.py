@@ -44,7 +44,7 @@ class Weibull(Amount):
     def tail_third_derivative(
         self, y: np.ndarray, side: np.ndarray, eta: Segment, logs: Sequence[Segment]
     ) -> np.ndarray:
-        """In z = (log y - eta) / sigma, the upper tail is -exp(z), and the density has z more."""
+        """With z = (log y - eta) / sigma, log P(Y > y) is -exp(z), and the log density adds z."""
         residual, scale = Segment(y) - eta, -1 * logs[0]
         z, highest = residual.bounds() * scale.exp(), residual.highest
         top = np.exp(highest * np.exp(np.where(highest > 0, scale.highest, scale.lowest)))
@@ -54,7 +54,7 @@ class Weibull(Amount):
         return third
 
     def null_model(self, statistics: Statistics) -> NullModel:
-        """It matches the mean and the sd of log y."""
+        """Match the mean and the sd of log y."""
         if is_constant(logs := statistics[0]):
             return NullModel(logs.mean, 1.0, 1.0, (1.0,), only_value=float(np.exp(logs.mean)))
         sigma = logs.sd * 6**0.5 / np.pi

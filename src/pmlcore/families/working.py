@@ -9,7 +9,7 @@ from pmlcore._native.likelihoods.likelihood import Likelihood
 
 
 class WorkingLoss(Protocol):
-    """It locates one quantile of the response, and makes no claim about the rest.
+    """A loss that locates one quantile of the response, and makes no claim about the rest.
 
     The loss has a kink, so it has no curvature of its own, and its spread is not the estimate's.
     These methods give what is needed to find the mode and to correct the spread.

@@ -45,7 +45,7 @@ LOG_SERIES = Boundary(-1, 1e-5, "The counts above 0 are more skewed than a negat
 
 @dataclass(frozen=True)
 class WithZeros(Family):
-    """0 with the chance `zero`, and otherwise a value of the `inner` family.
+    """A mixture: 0 with the chance `zero`, and otherwise a value of the `inner` family.
 
     The `columns` are that family's, and then a 1 for each zero.
     """
@@ -118,7 +118,7 @@ class WithZeros(Family):
         return self.inner.name
 
     def _counts(self, eta: np.ndarray, parameters: Parameters) -> Katz:
-        """The inner family's, if it is one of counts."""
+        """The distribution of the inner family's counts."""
         counts = self.inner.as_katz(eta, parameters)
         assert counts is not None
         return counts
@@ -153,7 +153,7 @@ class WithZeros(Family):
 
 @dataclass(frozen=True)
 class ZeroInflated(WithZeros):
-    """`zero` is the chance of a structural zero. The other rows' counts may be 0 too."""
+    """A structural zero with the chance `zero`, and otherwise a count, which may be 0 too."""
 
     inner: ClassVar[Count]
 
@@ -198,7 +198,7 @@ class ZeroInflated(WithZeros):
 
 @dataclass(frozen=True)
 class Hurdle(WithZeros):
-    """`zero` is the chance of a zero, and the terms are for the rows that have none."""
+    """0 with the chance `zero`, and otherwise a positive value, which the terms describe."""
 
     no_zeros = "The response is never 0"
 
@@ -207,7 +207,7 @@ class Hurdle(WithZeros):
         return f"{self.name}: in rows above zero, {terms}"
 
     def columns(self, y: np.ndarray, known: np.ndarray | None) -> np.ndarray:
-        """A 1 stands in for each zero in the inner family's."""
+        """The inner family's columns, with 1 in place of each zero, and then a 1 for each zero."""
         return np.column_stack([self.inner.columns(np.where(y == 0, 1, y), known), y == 0])
 
     def statistics(
@@ -225,7 +225,7 @@ class Hurdle(WithZeros):
 
 @dataclass(frozen=True)
 class AmountHurdle(Hurdle):
-    """The rows above zero have a family of amounts."""
+    """A hurdle whose positive values are amounts, such as a gamma's."""
 
     def encode(self, response: pd.Series) -> np.ndarray:
         y = numeric_response(response)
@@ -251,7 +251,7 @@ class AmountHurdle(Hurdle):
 
 @dataclass(frozen=True)
 class CountHurdle(Hurdle):
-    """The rows above zero have a count's distribution, cut off at zero."""
+    """A hurdle whose positive values are counts, truncated at zero."""
 
     inner: ClassVar[Count]
 
@@ -346,7 +346,7 @@ class HurdleLognormal(AmountHurdle):
 
 
 def _within(kind: str, parameter: DistributionalParameter) -> DistributionalParameter:
-    """The inner family's parameter, whose limits are families of the same `kind`."""
+    """The inner family's parameter, with its limiting families renamed to the same `kind`."""
     limits = (b._replace(limit=b.limit and kind + b.limit) for b in parameter.boundaries)
     return replace(parameter, boundaries=tuple(limits))
 
@@ -356,10 +356,10 @@ def _inner_columns(y: np.ndarray) -> np.ndarray:
 
 
 def _tally(y: np.ndarray, frequency: np.ndarray | None) -> np.ndarray:
-    """The rows above zero, and the zeros."""
+    """The numbers of rows above zero and at zero."""
     return np.bincount(y[:, -1].astype(int), frequency, minlength=2)
 
 
 def _share(tally: np.ndarray) -> float:
-    """That of the zeros, as if half a row were added to each side."""
+    """The share of zeros, with half a row added to each side."""
     return (tally[1] + 0.5) / (tally.sum() + 1)

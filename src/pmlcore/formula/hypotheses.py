@@ -54,7 +54,7 @@ def evaluate(expression: Expression, values: Mapping[str, np.ndarray]) -> Any:
 
 
 class Reader:
-    """It reads the longest of its `names` at each place, however that is spaced."""
+    """A tokenizer that matches the longest of its `names` at each place, however it is spaced."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = list(names)

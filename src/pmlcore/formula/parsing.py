@@ -157,7 +157,7 @@ class Formula:
 
     @cached_property
     def spared(self) -> tuple[str, ...]:
-        """Those of a training row. A group's label cannot be imputed."""
+        """The columns that a training row may lack. A group's label cannot be imputed."""
         return self.sparing(self.response, *self.roles.values(), labels=self.missing == "indicate")
 
     def indicating(self, names: Collection[str]) -> Self:
@@ -183,7 +183,7 @@ def _unguarded_columns(variables: Sequence[Expression]) -> list[str]:
 
 
 def indicator(name: str) -> Call:
-    """Whether a column is missing."""
+    """The expression for whether a column is missing."""
     return Call(f"is.na({name})", "is.na", (Column(name),))
 
 

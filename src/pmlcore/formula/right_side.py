@@ -46,7 +46,10 @@ def parse_right_side(
     elsewhere: list[Expression],
     spelling: dict[frozenset[str], tuple[str, ...]],
 ) -> RightSide:
-    """`others` are the columns that a dot stands for. No smooth or offset may be `elsewhere`."""
+    """Parse a right side, in which a dot stands for the `others`.
+
+    No smooth or offset may be `elsewhere`.
+    """
     parser, *slopes = (
         TermParser(part, others) for part in [fixed, *(b.varying for b in bar_tokens)]
     )

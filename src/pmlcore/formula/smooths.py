@@ -19,7 +19,7 @@ class Smooth:
 
     @property
     def name(self) -> str:
-        """That of its basis too, which it shares with any like it in another linear predictor."""
+        """The call as written. Smooths of one name share a basis across linear predictors."""
         return self.call.name
 
     @property

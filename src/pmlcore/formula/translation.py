@@ -182,7 +182,7 @@ def _translate(node: ast.expr) -> Expression:
 
 
 def _compares_negation(node: ast.Compare) -> bool:
-    """In `~x > 3` Python negates first, and a reader may well compare first."""
+    """Whether this is like `~x > 3`, where Python negates first and a reader may compare first."""
     return isinstance(getattr(node.left, "op", None), ast.Invert) and (
         node.left.col_offset == node.col_offset
     )

@@ -112,7 +112,7 @@ class _Changes:
 
 
 class _GroupChanges(_Changes):
-    """Those of a trait of groups. A group's intercept moves against it, or neither could move far.
+    """Changes to a trait of groups. A group's intercept moves against it, or neither moves far.
 
     It takes up the `share` of the change that the group's own rows, and not its prior, determine.
     """

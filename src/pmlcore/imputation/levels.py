@@ -16,7 +16,7 @@ CELLS = 2**18  # of an array that is made a piece at a time
 
 @dataclass(eq=False)
 class LevelModel:
-    """The coefficients are drawn from a Laplace approximation.
+    """A multinomial regression whose coefficients are drawn from a Laplace approximation.
 
     Few rows change between sweeps, so each starts from the last one's `mode` and curvature `root`.
     """

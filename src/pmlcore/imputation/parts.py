@@ -29,7 +29,7 @@ class Part:
 
     @cached_property
     def columns(self) -> np.ndarray:
-        """Their places in the design. With a wide factor, a matrix has every column."""
+        """The part's column positions in the design. With a wide factor, that is every column."""
         is_whole = any(map(self.plan.is_indexed, self.plan.terms))
         own = np.arange(len(self.plan.names)) if is_whole else self.plan.places
         return own + self.encoder.adds_intercept

@@ -49,7 +49,7 @@ class Imputation(NamedTuple):
     def of(
         cls, fit: Posterior, pooled: tuple[int, int], run: int, rng: np.random.Generator
     ) -> Self:
-        """It keeps its share of the `pooled` (chains, draws), should half of a `run` be kept."""
+        """Keep a fit's share of the `pooled` (chains, draws), supposing half of a `run` is kept."""
         result, shape = fit.result, paired_values(fit).shape[:2]
         total = shape[0] * shape[1]
         fewest = min(max(run // 2, LEAST), MOST) * result.effects_every
@@ -138,7 +138,7 @@ class Pool:
         return rng.permutation(shape[0] * draws).reshape(shape[0], draws)
 
     def fillings(self, dealt: np.ndarray) -> tuple[Filling, ...]:
-        """Those of the imputations that kept theirs, and that have draws."""
+        """The imputed values of each imputation that kept them and that was dealt draws."""
         owners = dealt.ravel() % len(self)
         each = ((self.imputations[k].gaps, np.flatnonzero(owners == k)) for k in np.unique(owners))
         return tuple(Filling(gaps, draws) for gaps, draws in each if gaps)
@@ -211,7 +211,7 @@ class Pool:
         return ClosedForm(location, root, own_df=df, design_df=forms[0].tail_df)
 
     def _diagnostics(self, draws: int) -> dict[str, np.ndarray]:
-        """A sampler's are the worst of any imputation, but the `mcse` is the pooled estimate's."""
+        """The worst ESS and R-hat of any imputation, and the `mcse` of the pooled estimate."""
         own, found = [each.result.diagnostics for each in self.imputations], {}
         if all(own):
             worst = {"ess_bulk": np.min, "ess_tail": np.min, "r_hat": np.max}
@@ -229,7 +229,7 @@ class Pool:
         return found | {"imputations": len(self), "fmi": self.share.tolist()}
 
     def _checks(self) -> list[Check]:
-        """Those of the first imputation that fails, or else of the last."""
+        """The checks of the first imputation that fails, or else of the last."""
         failed = (k for k, each in enumerate(self.imputations, 1) if each.result.failures)
         number = next(failed, len(self))
         checks = self.imputations[number - 1].result.checks
@@ -254,5 +254,5 @@ def _slopes(layout: Layout, free: np.ndarray) -> np.ndarray:
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """It is 0 where the `bottom` is."""
+    """top / bottom, and 0 where `bottom` is 0."""
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)

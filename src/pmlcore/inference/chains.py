@@ -52,7 +52,7 @@ class Chains:
         """Hand the tuning to the chains."""
 
     def as_states(self, drawn: np.ndarray) -> np.ndarray:
-        """From the chains' own coordinates."""
+        """Turn draws in the chains' own coordinates into states."""
         return drawn
 
     def draw(self, draws: int, thin: int) -> Draws:
@@ -130,7 +130,7 @@ class Paths:
 
 
 def divergence_check(*kinds: Paths) -> Check:
-    """A path diverges where the step is too long for the posterior, which then goes unexplored."""
+    """The check that few paths diverge, as they do where the step is too long for the posterior."""
     count, paths = sum(each.divergences for each in kinds), sum(each.count for each in kinds)
     detail = f"{count:,} in {paths:,} paths (should be at most {MAX_DIVERGENT:.0%})"
     return Check("Divergences", count <= MAX_DIVERGENT * paths, detail)

@@ -35,7 +35,7 @@ class SigmaProfile:
 
     @classmethod
     def of(cls, model: Model) -> Self | None:
-        """None where the prior cannot conflict in this way, or is not normal."""
+        """A model's profile, or None if its prior is not normal or cannot conflict in this way."""
         linear, prior, sigma = model.linear, model.prior, model.parameter_prior.sigma
         if not (linear and sigma) or prior.hierarchical or prior.noise_scaled or prior.flat:
             return None
@@ -59,7 +59,7 @@ class SigmaProfile:
         return np.arange(modes[0] - 0.1 - 40 * sd, modes[-1] + 0.1 + 40 * sd, sd / 3)
 
     def log_density(self, logs: np.ndarray, integrated: bool = True) -> np.ndarray:
-        """That of log sigma, up to a constant, with theta integrated out or else at its best."""
+        """Log sigma's log density, up to a constant, with theta integrated out or maximized."""
         values = ScaleDensity(0, *self.sigma_prior.scale_form()).values(logs[:, None].copy())
         values -= self.linear.rows * logs + self.linear.squares * np.exp(-2 * logs) / 2
         for part in pieces(len(logs), 1000 * len(self.prior.root)):

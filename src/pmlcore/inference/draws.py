@@ -11,7 +11,7 @@ MOST_EFFECTS = 40_000_000  # draws x effects that are kept; beyond that, every s
 
 
 class Draws(NamedTuple):
-    """`points` is (chain, draw, position). `effects` are each group term's, as they are reported.
+    """A run's `points` (chain, draw, position), and each group term's `effects` as reported.
 
     Those are (chain, draw, level, component), at the draws points[:, ::every]. Each effect's
     draws lie side by side in memory, as prediction reads them.
@@ -30,7 +30,7 @@ class Draws(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, result: Result) -> Self:
-        """From draws as they are reported."""
+        """Turn a result's reported draws back into the model's coordinates."""
         points = model.unconstrain(result.values, result.roots)
         return cls(points, result.effects, result.effects_every)
 
@@ -53,13 +53,13 @@ class Draws(NamedTuple):
                 kept[chain, first : first + len(some)] *= term.prior.level_scales
 
     def states(self, model: Model, numbers: np.ndarray) -> np.ndarray:
-        """Those with these numbers among the `kept` draws."""
+        """The states with these numbers among the `kept` draws."""
         chain, draw = np.divmod(numbers, self.kept.shape[1])
         effects = [each[chain, draw] for each in self.effects]
         return _states(model, self.points[chain, draw * self.every], effects)
 
     def spread_states(self, model: Model, most: int) -> np.ndarray:
-        """At most so many states, evenly spaced."""
+        """At most `most` states, evenly spaced among the draws."""
         return self.states(model, self.kept.ravel()[:: -(-self.kept.size // most)])
 
     def mean(self, model: Model) -> np.ndarray:

@@ -78,7 +78,7 @@ def integrate(model: Model, draws: Draws, rng: np.random.Generator) -> Evidence:
 
 
 def _proposals(model: Model, draws: Draws, numbers: np.ndarray) -> list[Proposal]:
-    """Those that might serve, fitted to some of the draws."""
+    """Candidate proposals for the bridge, fitted to some of the draws."""
     if model.is_regression:
         enough = len(numbers) >= 2 * model.size
         return (
@@ -121,7 +121,7 @@ def bridge(upper: np.ndarray, lower: np.ndarray) -> Evidence:
 
 
 def _relative_variance(logs: np.ndarray) -> float:
-    """That of the mean of exp(logs), for chains (chain, draw)."""
+    """The squared relative error of the mean of exp(logs), for chains (chain, draw)."""
     terms = np.exp(logs - logs.max())
     if np.ptp(terms) < 1e-9:
         return 0.0
@@ -130,7 +130,7 @@ def _relative_variance(logs: np.ndarray) -> float:
 
 
 def _gaussians(model: Model, points: np.ndarray) -> list[DenseGaussian]:
-    """One with the points' moments, and one that also matches the gradients there.
+    """A Gaussian with the points' moments, and one that also matches the gradients there.
 
     The second's precision is the geometric mean of the points' precision and the gradients'
     covariance. For a Gaussian posterior that is exact, where moments alone lose size^2 / 4n nats.

@@ -18,7 +18,10 @@ from pmlcore.parallel import map_threads
 
 @dataclass
 class Independence:
-    """`proposed` has the points of the last batch, and `log_weights` the whole last run's."""
+    """Metropolis-Hastings chains whose proposals do not depend on their states.
+
+    `proposed` has the last batch's points, and `log_weights` the weights of the whole last run.
+    """
 
     model: Model
     proposal: Proposal
@@ -75,7 +78,7 @@ class Independence:
 
 
 def weights_check(log_weights: np.ndarray) -> Check:
-    """A chain that has not met a heavy tail looks converged, but its weights give it away.
+    """The check of the importance weights, which reveal a heavy tail that a chain has not met.
 
     Pareto k ignores scale, so it says nothing while the largest weight is near the mean.
     """

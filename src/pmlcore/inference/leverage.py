@@ -29,7 +29,7 @@ def has_leverages(model: Model) -> bool:
 
 
 def affordable_points(model: Model, points: np.ndarray) -> np.ndarray:
-    """Those of the points (chain, draw, position) at which to take the leverages."""
+    """The points (chain, draw, position), thinned until their leverages are affordable."""
     if model.is_regression:
         return points
     count = int(np.clip(EFFORT / _cost(model), *POINTS))
@@ -64,7 +64,7 @@ def held_out_given_scales(model: Model, points: np.ndarray) -> Callable[[np.ndar
 
 
 def _diagonal(model: Model, observed: RowBlocks, points: np.ndarray) -> Moments:
-    """In a regression, one basis makes the precision diagonal at every point."""
+    """The moments in a regression, where one basis makes the precision diagonal at every point."""
     prior, size = model.prior, model.coefficients
     assert model.linear is not None
     basis, data, root, target = np.eye(size), model.linear.data, prior.root, prior.target

@@ -45,7 +45,10 @@ class Peak(NamedTuple):
 
 
 class LaplaceMarginal:
-    """`outer` are the positions of psi. Without a `hyperprior`, the terms' scales have no prior."""
+    """The marginal likelihood L(psi).
+
+    `outer` are the positions of psi, and without a `hyperprior` the terms' scales have no prior.
+    """
 
     def __init__(self, model: Model, integrated: Sequence[Term], hyperprior: bool) -> None:
         self.model, self.block = model, joint_block(model, integrated)
@@ -81,7 +84,10 @@ class LaplaceMarginal:
         raise ConvergenceError(UNSETTLED)
 
     def gradient(self, peak: Peak) -> np.ndarray:
-        """That of L in psi. Through the mode, psi moves H as x - v / 2 moves f, for some v."""
+        """The gradient of L in psi.
+
+        Through the mode, psi moves H as x - v / 2 moves f, for some v.
+        """
         model, block, state = self.model, self.block, peak.state
         covariance = peak.conditional.matrix.invert()
         units = [unexplained(model, state)] * len(model.mixing)
@@ -106,7 +112,7 @@ class LaplaceMarginal:
         return np.transpose(np.linalg.qr(peak.conditional.divide(self._units(at), False).T, "r"))
 
     def covariances(self, peak: Peak, at: np.ndarray) -> np.ndarray:
-        """Those of the whole state with the positions `at`, given psi."""
+        """The covariances of the whole state with the positions `at`, given psi."""
         found = np.zeros((len(peak.state), len(at)))
         found[self.block.members] = peak.conditional.divide(self._units(at), True).T
         return found

@@ -49,7 +49,10 @@ def marginal_obstacle(model: Model) -> str | None:
 
 
 def marginal_estimate(method: str, model: Model, settings: Settings) -> Result:
-    """REML integrates unpenalized coefficients out too, and "map" keeps the priors."""
+    """Maximize the marginal likelihood.
+
+    REML integrates the unpenalized coefficients out too, and "map" keeps the priors.
+    """
     joint, columns = (
         LaplaceMarginal(model, model.terms, method == "map"),
         _integrated(method, model),

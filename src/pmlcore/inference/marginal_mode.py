@@ -28,7 +28,7 @@ TOLERANCE = 1e-3  # the gain in log likelihood that a Newton step may still prom
 
 @dataclass(frozen=True, eq=False)
 class MarginalMode:
-    """In the outer positions: `covariance`, and the `jacobian` of the whole state at the mode.
+    """The maximum, with the outer positions' `covariance` and the whole state's `jacobian` in them.
 
     `open_ended` marks the scales that the data bound on one side at most. Each has the variance
     that puts the end of its 95% interval where the likelihood ratio would.

@@ -24,7 +24,10 @@ Run = Callable[[Model, Settings], Result]
 
 @dataclass(frozen=True)
 class Method:
-    """`obstacle` says why the method cannot serve a model, or None if it can."""
+    """An algorithm and its abilities.
+
+    `obstacle` says why it cannot serve a model, or gives None.
+    """
 
     run: Run
     obstacle: Callable[[Model], str | None] = lambda model: None

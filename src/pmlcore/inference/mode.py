@@ -65,7 +65,7 @@ _ROUGH_MODES: WeakKeyDictionary[Model, Mode] = WeakKeyDictionary()
 
 
 def rough_mode(model: Model) -> Mode:
-    """One that is near enough for a sampler's start. It is found once for each model."""
+    """A mode that is near enough for a sampler's start. It is found once for each model."""
     if model not in _ROUGH_MODES:
         _ROUGH_MODES[model] = find_mode(model, ROUGH, expand=restricted_expansion)
     return _ROUGH_MODES[model]
@@ -145,7 +145,7 @@ def _sample(model: Model) -> Model | None:
 
 
 def starting_point(model: Model) -> np.ndarray:
-    """One from which Newton's steps reach the mode that matters, where there may be several.
+    """A point from which Newton's steps reach the mode that matters, where there may be several.
 
     One far row gives Jeffreys' prior a spike near a slope of zero, which may be high but has next
     to no mass. So the search starts from the likelihood's maximum, if there is one.
@@ -225,7 +225,10 @@ def _give_up(model: Model, path: np.ndarray, here: Expansion, bounded: bool) -> 
 
 
 def with_penalty(model: Model, point: np.ndarray, here: Expansion) -> Expansion:
-    """An expansion leaves a penalty's curvature out, and steps would overshoot without it."""
+    """Add a penalty's curvature, which an expansion leaves out.
+
+    Steps would overshoot without it.
+    """
     if not (penalty := model.prior.penalty):
         return here
     return here._replace(curvature=here.curvature + penalty.curvature(point))

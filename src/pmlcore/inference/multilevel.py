@@ -60,7 +60,7 @@ def with_statistics(gaussian: ArrowGaussian, result: Result) -> Result:
 
 
 def blocked_approximation(model: Model, rng: np.random.Generator) -> ArrowGaussian:
-    """Crossed terms are cheapest in blocks of their own, unless those hold each other back."""
+    """Approximate crossed terms in cheap blocks of their own, unless those hold each other back."""
     if is_tall(model):
         return approximate_tall(model, rng)
     scales = sum(len(term.scales) for term in model.terms)  # Each takes more factorizations.

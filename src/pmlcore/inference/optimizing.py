@@ -24,7 +24,7 @@ def mode_obstacle(model: Model) -> str | None:
 
 
 def maximum_likelihood(model: Model, settings: Settings) -> Result:
-    """The linear model reports the unbiased sigma^2, and its intervals are Student's."""
+    """The MLE. A linear model reports the unbiased sigma^2, and Student's intervals."""
     if model.linear:
         if model.rows.observations == model.coefficients:
             return _interpolation(model, settings)
@@ -39,7 +39,10 @@ def maximum_likelihood(model: Model, settings: Settings) -> Result:
 
 
 def criteria(model: Model, log_likelihood: float) -> dict[str, Any]:
-    """Every listed parameter counts. As in R, a partial likelihood's sample is its events."""
+    """AIC and BIC.
+
+    Every listed parameter counts, and as in R a partial likelihood's sample is its events.
+    """
     count, rows = len(model.layout.names), model.likelihood
     observations = rows.events if isinstance(rows, RiskBlocks) else model.rows.observations
     return {
@@ -56,7 +59,7 @@ def closed_form(model: Model, gaussian: DenseGaussian) -> ClosedForm:
 
 
 def _least_squares(model: Model) -> tuple[ClosedForm, float]:
-    """That of a linear model with wide factors. A second Newton step mends the first's rounding."""
+    """Fit a linear model with wide factors. A second Newton step mends the first's rounding."""
     point, theta, sigma = model.start.copy(), model.index.coefficients, model.index.sigma
     for _ in range(2):
         value, gradient, curvature = model.expansion(point)
@@ -87,7 +90,7 @@ def _interpolation(model: Model, settings: Settings) -> Result:
 
 
 def posterior_mode(model: Model, settings: Settings) -> Result:
-    """The mode is that of the coefficients and the logarithms of positive parameters."""
+    """The posterior mode in the coefficients and the logarithms of positive parameters."""
     return laplace_result("map", find_mode(model), model, settings, {})
 
 

@@ -52,7 +52,7 @@ class Envelope:
 
     @classmethod
     def of(cls, model: Model, around: DenseGaussian, states: np.ndarray) -> Self:
-        """One that holds nearly all states that are drawn as these were."""
+        """An envelope that holds nearly all states that are drawn as these were."""
         distances = np.linalg.norm(around.whiten(states[:, : around.size]), axis=1)
         radius = min(WIDER * distances.max(), WIDEST * np.quantile(distances, 0.9))
         usual = np.cbrt(np.mean(distances[distances <= radius] ** 3))
@@ -77,7 +77,10 @@ class Envelope:
         return float(np.mean(np.where(rates > 0, DRAW_COST * rates, 1)))
 
     def keeping(self, share: float, rows: RowBlocks) -> Self:
-        """The one that evaluates this share of the rows exactly, of which `rows` are a sample."""
+        """The envelope that evaluates this share of the rows exactly.
+
+        `rows` are a sample of them.
+        """
         rates = np.nan_to_num(self._rates(rows), nan=np.inf)
         return replace(self, most=np.quantile(rates, 1 - share, method="lower"))
 
@@ -94,7 +97,7 @@ class Envelope:
 
     @cached_property
     def _segments(self) -> tuple[list[Segment], list[Segment]]:
-        """Those of each reported predictor's coefficients, and of the family's parameters.
+        """The segments of each reported predictor's coefficients, and of the family's parameters.
 
         The reach of coefficients is a lower triangle, which gives a row's reach as a length.
         """
@@ -174,9 +177,10 @@ class Expanded:
 
 @dataclass(eq=False)
 class PoissonEstimator:
-    """That of a model whose terms are all dense. A partitioned table is scanned once a call.
+    """The estimator, for a model whose terms are all dense.
 
-    `excess` is the largest remainder that it has ever met, over its bound.
+    Each call scans a partitioned table once. `excess` is the largest remainder that it has ever
+    met, over its bound.
     """
 
     model: Model

@@ -61,7 +61,7 @@ class Proposal:
 
     @classmethod
     def of(cls, gaussian: ArrowGaussian, heavy: bool = False) -> Self:
-        """For a model with one block."""
+        """The proposal for an approximation that has one block."""
         (block,) = gaussian.blocks
         if not len(block.scales):
             return cls(gaussian, heavy)
@@ -100,7 +100,7 @@ class Proposal:
         return efficiency(self.log_weights(model, rng, PILOT)[1])
 
     def matched(self, points: np.ndarray, weights: np.ndarray) -> Self:
-        """The proposal whose scales are moved towards these weighted points' ones."""
+        """The proposal with its scales moved towards those of these weighted points."""
         if not self.scales:
             return self
         return replace(self, scales=self.scales.matched(points[:, self.positions], weights))

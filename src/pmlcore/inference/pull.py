@@ -76,7 +76,7 @@ class Pull:
         variance: float,
         least_share: float,
     ) -> float:
-        """That which keeps the pull along every principal axis of the span within bounds.
+        """The least prior variance that bounds the pull along every principal axis of the span.
 
         An estimate z standard errors from the centre is pulled back by z / (1 + variance / se^2)
         of them. Among many axes some z is large by chance, so z^2 counts 2 less for each other one.
@@ -124,5 +124,5 @@ def is_negligible(model: Model, mode: Mode) -> bool:
 
 
 def _allowed_pull(z: np.ndarray) -> np.ndarray:
-    """All of it up to z = 2, and falling to `MOST_PULL` by z = 4.3."""
+    """The pull allowed on an estimate z standard errors out: 16 / z^3, and at least `MOST_PULL`."""
     return np.maximum(16 / np.maximum(z, 0.1) ** 3, MOST_PULL)

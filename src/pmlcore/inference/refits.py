@@ -27,7 +27,7 @@ FITTING_DRAWS = 10  # the least effective number behind a row's mean likelihood
 
 
 def affordable_refits(rows: RowBlocks, cost: float) -> float:
-    """Given the cost of a draw, which is counted and not timed, so that a seed repeats."""
+    """How many refits can be afforded. Cost is counted and not timed, so that a seed repeats."""
     return min((REFIT_EFFORT + 10 * rows.cost) / cost, MOST_REFITS)
 
 
@@ -78,7 +78,7 @@ def in_folds(
 
 
 def row_log_likelihood(rows: RowBlocks, row: int, points: np.ndarray) -> np.ndarray:
-    """That of one row, at points along the last axis."""
+    """The log likelihood of one row, at points along the last axis."""
     block, place = divmod(row, BLOCK_ROWS)
     up_to_row = rows.density(slice(block * BLOCK_ROWS, row + 1))
     logs = up_to_row.pointwise(points.reshape(-1, points.shape[-1]))

@@ -31,7 +31,10 @@ class Trial(NamedTuple):
 
 
 def try_bases(model: Model, design: Design) -> Trial:
-    """The random numbers are fixed, so that the bases do not depend on the seed."""
+    """Make a trial fit, and refine the bases that it finds too coarse.
+
+    Its random numbers are fixed, so that the bases do not depend on the seed.
+    """
     rng = np.random.default_rng(0)
     gaussian, finer, coarse = first_approximation(model, rng), {}, []
     state, rows = gaussian.centre.copy(), model.rows.source.blocks

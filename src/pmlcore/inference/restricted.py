@@ -27,7 +27,7 @@ def leverage_tilt(model: Model, leverages: np.ndarray) -> np.ndarray:
 
 
 def restricted_expansion(model: Model, point: np.ndarray) -> Expansion:
-    """A regression's, less half the log determinant of the precision of the mean's coefficients.
+    """A regression's expansion, less half the log determinant of the mean's precision matrix.
 
     That takes the rows' weights to depend on their spreads alone.
     """

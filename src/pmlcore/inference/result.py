@@ -21,7 +21,10 @@ RAREST_SCALE = 0.005  # The scales of a t are held at this quantile, or exp(t) w
 
 @dataclass(frozen=True)
 class Settings:
-    """`draws` is per chain. None asks for the default number, and more if the checks need them."""
+    """The seed, chains and `draws` per chain.
+
+    None asks for the default, and more if checks fail.
+    """
 
     seed: int
     draws: int | None = None
@@ -57,7 +60,7 @@ class Settings:
 
 @dataclass(frozen=True)
 class ShortSettings(Settings):
-    """Those of one fit among many, whose `first` run is shorter than the default."""
+    """The settings of one fit among many, whose `first` run is shorter than the default."""
 
     first: int = DEFAULT_DRAWS
 
@@ -114,7 +117,7 @@ def student_tails(steps: np.ndarray, df: float, rng: np.random.Generator) -> np.
 
 
 def draws_mean(values: np.ndarray) -> np.ndarray:
-    """That over all axes but the last. NumPy's own is slow if the last is short."""
+    """The mean over all axes but the last. NumPy's own is slow if the last is short."""
     rows = values.reshape(-1, values.shape[-1])
     return np.full(len(rows), 1 / len(rows)) @ rows
 
@@ -134,7 +137,7 @@ def _standardized(z: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """Every method gives `values` (chain, draw, parameter), in the order of the model's layout.
+    """A method's answer. `values` is (chain, draw, parameter), in the order of the model's layout.
 
     Where the answer is a `closed_form`, they are draws from it, in no order. A method that
     optimizes gives its `estimate` too. `advice` says what to change if a check failed.
@@ -160,7 +163,7 @@ class Result:
         return [check for check in self.checks if not check.passed]
 
     def stretched(self, values: np.ndarray, listed: slice) -> Self:
-        """With `values` that are a map of its own, so that they are as well mixed."""
+        """The result with `values` that are a map of its own, and so are as well mixed."""
         diagnostics = dict(self.diagnostics)
         if diagnostics:
             old, new = (draws_mean((x - draws_mean(x)) ** 2)[listed] for x in (self.values, values))

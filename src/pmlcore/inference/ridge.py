@@ -23,7 +23,7 @@ LINEAR_SIZE = 40  # A smaller linear model's Gibbs steps are cheaper.
 
 
 def sample_tall_ridge(model: Model, settings: Settings) -> Result | None:
-    """None if the model is of another kind, or if the draws fail their checks."""
+    """Sample a tall ridge regression. Give None for another model, or if the checks fail."""
     shrinkage, rows = model.prior.shrinkage, model.rows.observations
     if not (shrinkage and shrinkage.normal) or model.family.working:
         return None

@@ -133,7 +133,7 @@ def _length(settings: Settings, growth: int, size: int) -> tuple[int, int]:
 def _next_growth(
     growth: int, diagnostics: dict[str, np.ndarray], sampler: Sampler, settings: Settings
 ) -> int:
-    """How long a run should pass, or 0 if the sampler cannot afford one."""
+    """The length of a run that should pass, over the first's, or 0 if that would cost too much."""
     ess = np.nan_to_num([diagnostics["ess_bulk"], diagnostics["ess_tail"]], nan=1).min()
     affordable = max(4, int(sampler.effort / (sampler.cost * settings.chains * DEFAULT_DRAWS)))
     if growth * max(MIN_ESS / ess, 1.5) > affordable:

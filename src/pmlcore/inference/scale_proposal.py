@@ -45,7 +45,7 @@ class ScaleProposal:
         return Warp(SCORES, self.knots, self.copula.mean, np.ascontiguousarray(self.copula.root))
 
     def scales(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Those with the standard scores w, and the log of the scores' Jacobian."""
+        """The scales with the standard scores w, and the log of the scores' Jacobian."""
         scales, stretch = self.warp.apply(w, False)
         return scales, -stretch - self.copula.log_determinant
 
@@ -78,7 +78,7 @@ class ScaleProposal:
 
 
 def axis_quantiles(log_density: LogDensity, start: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Each scale's at symmetric normal `scores`, given the earlier scales at their medians."""
+    """Each scale's quantiles at normal `scores`, given the earlier scales at their medians."""
     centre, found = start.copy(), np.empty((len(start), len(scores)))
     for k in range(len(start)):
         found[k] = _quantiles(log_density, centre, k, scores)

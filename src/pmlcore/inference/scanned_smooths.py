@@ -17,7 +17,7 @@ SCANS = 4
 
 
 def first_approximation(model: Model, rng: np.random.Generator) -> ArrowGaussian:
-    """One that guides a search, whether the rows are in memory or not."""
+    """An approximation to guide a search, whether the rows are in memory or not."""
     if model.rows.scanned and not model.rows.source.is_whole:
         return approximate_by_scans(model, rng)
     if is_tall(model):
@@ -26,7 +26,7 @@ def first_approximation(model: Model, rng: np.random.Generator) -> ArrowGaussian
 
 
 def approximate_by_scans(model: Model, rng: np.random.Generator) -> ArrowGaussian:
-    """From the sample's approximation, each scan fits a new one to the last one's draws."""
+    """Start from the sample's approximation, and refit it to its own draws in each scan."""
     gaussian = replace(approximate(_sample_alone(model), rng), model=model)
     progress.stage("Refining the proposals")
     is_concave = model.family.quadratic or not model.family.base.parameters

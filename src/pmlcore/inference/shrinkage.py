@@ -41,7 +41,7 @@ OPEN_SIGMA = (
 
 
 class MixtureChains(Chains):
-    """Each draw takes `steps` steps, and each step goes `passes` times over the rows.
+    """Chains under a scale mixture. A draw takes `steps` steps, each of `passes` over the rows.
 
     Many local scales pin the global one, which then needs more steps than 1,000 draws give.
     """
@@ -70,7 +70,7 @@ class MixtureChains(Chains):
 
 
 class MixturePaths(MixtureChains):
-    """The linear model that shapes the paths follows the draws, until the last window."""
+    """Hamiltonian chains, shaped by a linear model that follows the draws until the last window."""
 
     name = "hmc"
     chains: Sequence[MixtureHamiltonian]
@@ -92,7 +92,7 @@ class MixturePaths(MixtureChains):
 
 
 def mixture_gibbs(model: Model, settings: Settings) -> Result:
-    """For the linear model, and by data augmentation for families with a latent form."""
+    """Gibbs sampling for the linear model, and by data augmentation for a latent form."""
     chains = [gibbs_chain(model, rng) for rng in settings.generator().spawn(settings.chains)]
     sampler = MixtureChains(model, chains, 0 if model.linear else 1 + model.size / 10)
     advice = ADVICE if model.linear else 'Data augmentation mixes slowly here. Use method="auto".'
@@ -103,7 +103,7 @@ def mixture_gibbs(model: Model, settings: Settings) -> Result:
 
 
 def mixture_hamiltonian(model: Model, settings: Settings) -> Result:
-    """For any family."""
+    """Hamiltonian Monte Carlo under a scale mixture, for any family."""
     generators, near = settings.generator().spawn(settings.chains), _barely_shrunk(model)
     starts = [_drawn(model, near, rng) if near else _dispersed(model, rng) for rng in generators]
     first = as_linear_model(model, np.array(starts) if near else model.start[None])

@@ -43,7 +43,7 @@ class Slices(Chains):
         return self.around.points(drawn @ self.axes.T)
 
     def adapt(self, states: np.ndarray) -> bool:
-        """It has settled once no direction's spread has grown much."""
+        """Turn the axes to the states. Return whether no direction's spread has grown much."""
         before, around = self.around, self.around.matched(states)
         gradients = self.model.density().gradients(np.concatenate(states)) @ around.root
         self._start(around, np.linalg.eigh(gradients.T @ gradients).eigenvectors, states[:, -1])

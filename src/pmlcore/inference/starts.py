@@ -9,7 +9,7 @@ from pmlcore.model.building import embedded
 
 
 def first_state(model: Model) -> np.ndarray:
-    """The other terms' coefficients are zero, and their scales could explain all that is left."""
+    """The regression's fit, with the other terms at zero and scales that could explain the rest."""
     if model.near_mode:
         return model.start.copy()
     point = _regression_point(model.regression)

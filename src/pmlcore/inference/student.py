@@ -41,7 +41,7 @@ def has_student_sweeps(model: Model) -> bool:
 
 
 def student_modes(model: Model) -> list[Mode]:
-    """Those that hold some of the mass by Laplace's approximation, if the rows suffice for any.
+    """The modes that hold some of the mass by Laplace's approximation, if the rows suffice.
 
     A search from the model without predictors follows rows of high leverage, though they may be
     outliers. So a second one starts from the fit to the other rows.
@@ -95,7 +95,7 @@ def _floor(model: Model) -> float:
 def student_sweeps(
     model: Model, modes: list[Mode], generators: list[np.random.Generator]
 ) -> StudentChains:
-    """The chains take turns to start from the `modes`, so the checks fail if they cannot cross."""
+    """Gibbs chains that start from the `modes` in turn, so the checks fail if they cannot cross."""
     rows, prior = model.likelihood, model.prior
     X = rows.dense()
     inverse = np.linalg.pinv(replace(rows, weights=None).gram(), hermitian=True)

@@ -29,7 +29,7 @@ SAMPLE_ROWS, SAMPLE_ROWS_PER_PARAMETER = 1024, 24
 def cheap_estimator(
     model: Model, proposal: Proposal, rng: np.random.Generator
 ) -> PoissonEstimator | None:
-    """One for states like the proposal's, if the rows' bounds show that it saves much."""
+    """An estimator for states like the proposal's, if the rows' bounds show that it saves much."""
     is_small = model.rows.count < max(LEAST_ROWS, ROWS_PER_PARAMETER * model.size)
     if is_small or model.indexed or not model.family.has_bounds:
         return None
@@ -38,7 +38,7 @@ def cheap_estimator(
 
 
 def small_surrogate(model: Model, proposal: Proposal, rng: np.random.Generator) -> Model:
-    """One that keeps only the rows with the largest bounds, however large the others' are."""
+    """A cheap model of only the rows with the largest bounds, however large the rest are."""
     envelope, rows = _envelope(model, proposal, rng)
     return PoissonEstimator(model, envelope.keeping(KEPT_SHARE, rows), rng).surrogate()
 
@@ -96,7 +96,7 @@ class Reweighted:
 def _envelope(
     model: Model, proposal: Proposal, rng: np.random.Generator
 ) -> tuple[Envelope, RowBlocks]:
-    """That of states like the proposal's, and a sample of the rows."""
+    """The envelope of states like the proposal's, and a sample of the rows."""
     rows = model.rows.typical(max(SAMPLE_ROWS, SAMPLE_ROWS_PER_PARAMETER * model.size))
     around = _ellipsoid(model, proposal, rows, rng)
     return Envelope.of(model, around, proposal.draw(rng, PILOT)[0]), rows

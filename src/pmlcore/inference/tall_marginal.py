@@ -22,7 +22,7 @@ SETTLED = 1e-6  # the gain in log likelihood that the corrected search still fin
 def tall_maximum(
     marginal: LaplaceMarginal, joint: LaplaceMarginal, start: np.ndarray
 ) -> MarginalMode | None:
-    """None if the rounds do not settle."""
+    """Maximize by rounds on a quadratic expansion of the rows. Give None if they do not settle."""
     peak: Peak | None = None
     for _ in range(ROUNDS):
         surrogate = _expanded(marginal.model, peak.state if peak else start)
@@ -40,7 +40,7 @@ def tall_maximum(
 
 
 def _expanded(model: Model, state: np.ndarray) -> Model:
-    """It keeps one block of rows, since the sums over them need some."""
+    """The model with a quadratic in place of its rows, except for one block that the sums need."""
     point, few = state[: model.index.parameters.stop].copy(), model.rows.typical(BLOCK_ROWS)
     whole, own = (Expansion(*likelihood_expansion(rows, point)) for rows in (model.likelihood, few))
     return model.on(few).plus(point, whole.less(own))

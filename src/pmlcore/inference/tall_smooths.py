@@ -41,7 +41,7 @@ def is_tall(model: Model) -> bool:
 def approximate_tall(
     model: Model, rng: np.random.Generator, tolerance: float = NEAR
 ) -> ArrowGaussian:
-    """Where the steps do not close in at once, the general search takes over."""
+    """Approximate by a few Newton steps, or by the general search if those do not close in."""
     state = model.start if model.near_mode else approximate(_sample(model), rng).centre
     progress.stage("Finding the terms' coefficients")
     (block,), size, last = partition(model), model.index.parameters.stop, np.inf
@@ -84,7 +84,7 @@ class Sketch(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, count: int) -> Self:
-        """That of the model's start, for a basis of so many columns."""
+        """A sketch of the model's start, for a basis of `count` columns."""
         rows = model.rows.typical(SAMPLE_ROWS_PER_COLUMN * count)
         coefficients = np.where(rows.positions >= 0, model.start[rows.positions], 0)
         return cls(rows.dense() @ coefficients.T, model.start[model.index.parameters.start :])

@@ -25,7 +25,7 @@ class Unbounded(ModelError):
 
 
 class Separated(Unbounded):
-    """Some rows gain for ever as the coefficients run off.
+    """The error for separation: some rows gain for ever as the coefficients run off.
 
     `cause` names the terms, and `subject` what has no bound.
     """
@@ -72,7 +72,7 @@ class Limit(NamedTuple):
 
 
 def least_sigma(model: Model) -> float:
-    """The least that is more than rounding, or 0 if the model needs no such floor."""
+    """The least sigma that is more than rounding, or 0 if the model needs no such floor."""
     if model.family.linear or model.index.sigma is None:
         return 0.0
     return _rounding(model.likelihood.y[:, 0])
@@ -171,7 +171,7 @@ def _runs_off(parameter: DistributionalParameter) -> str:
 
 
 def vanishing_sigma(crowded: bool = False) -> Unbounded:
-    """If the coefficients are `crowded`, they can fit enough rows of any response exactly."""
+    """The error for a sigma of zero. `crowded` coefficients can fit enough of any rows exactly."""
     cause = (
         "With so few rows for each coefficient that needs no more than chance, and only "
         'method="auto" can weigh it. Otherwise, check'
@@ -237,7 +237,7 @@ def _where(model: Model, step: np.ndarray, predictor: int, moves: np.ndarray) ->
 
 
 def _culprits(model: Model, step: np.ndarray, predictor: int) -> np.ndarray:
-    """Those among a linear predictor's unpenalized terms that the step moves most."""
+    """The unpenalized terms of a linear predictor that the step moves most."""
     terms = np.array(model.layout.design_terms)
     beta = model.directions(step)[np.atleast_2d(model.layout.coefficients)]
     shares = np.abs(beta).max(axis=0)[: len(terms)] * model.spreads

@@ -19,7 +19,7 @@ from pmlcore.inference.tall_smooths import is_tall
 def weighted_samplers(
     gaussian: ArrowGaussian, generators: list[np.random.Generator], rng: np.random.Generator
 ) -> Iterator[Sampler]:
-    """Where independent proposals fail, a tall table gets sweeps over a few of its rows."""
+    """The samplers to try in turn: independent proposals, then sweeps over few of many rows."""
     model, estimator = gaussian.model, None
     if tall := is_tall(model):  # Its posterior may be too near to Gaussian to need a refit.
         estimator = cheap_estimator(model, first := Proposal.of(gaussian), rng)

@@ -34,7 +34,7 @@ class Widening(NamedTuple):
 
 
 def find_widening(model: Model) -> Widening:
-    """For a model under the default prior.
+    """The widths that a model under the default prior needs, and its mode under them.
 
     The factors and the mode are found in turn, so a likelihood that keeps rising is followed
     however far it leads, with or without a maximum.

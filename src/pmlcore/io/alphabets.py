@@ -19,7 +19,7 @@ def _latin(*accents: str) -> list[str]:
 
 
 def _consonants(letters: str) -> str:
-    """Beside a vowel, or beside an r or an l that serves as one."""
+    """A pattern for these letters beside a vowel, or beside an r or an l that serves as one."""
     return f"(?:(?<={_VOWEL})|(?<=[^aeiou][rl])|(?=.{_VOWEL}|.[rl]))[{letters}]"
 
 

@@ -173,7 +173,7 @@ def _number_labels(column: pd.Series) -> pd.Categorical:
 
 
 def _from_categorical(column: pd.Series, conventions: Conventions) -> Values:
-    """The user has chosen the levels and their order, but Yes and yes are still one."""
+    """Keep a categorical's levels and their order, except that Yes and yes become one."""
     levels = column.cat.categories
     if are_yes_no(levels) and len(levels) > len({is_yes(level) for level in levels}):
         return parse_labels(column, conventions.case, conventions.means_missing)

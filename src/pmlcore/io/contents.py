@@ -66,7 +66,7 @@ class Content:
             return pa.BufferReader(stream.read_buffer())
 
     def seekable(self) -> BinaryIO:
-        """The same as a file of Python's."""
+        """The content as a seekable Python file."""
         return io.BufferedReader(self.native())
 
     def start(self) -> bytes:

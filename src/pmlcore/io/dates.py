@@ -53,7 +53,10 @@ def dayfirst_shown(texts: Texts) -> bool | None:
 
 
 def refuse_half_converted(cells: pd.Series, texts: Texts) -> None:
-    """A spreadsheet that expects the month first swaps 01/02/2024 and leaves 13/02/2024 as text."""
+    """Refuse dates whose day and month a spreadsheet has swapped.
+
+    One that expects the month first swaps 01/02/2024, and leaves 13/02/2024 as text.
+    """
     stored = {(cell.day, cell.month) for cell in cells.dropna() if isinstance(cell, date)}
     if len(stored) < 3 or max(stored)[0] > 12:
         return

@@ -169,7 +169,10 @@ def _survey(content: Content, encoding: str | None, expected: Expected) -> Text:
 
 
 def _count_titles(lines: list[str]) -> int:
-    """In "Loans, by branch" above "x,y", the space shows that the comma separates nothing."""
+    """The number of title lines above the header.
+
+    In "Loans, by branch" above "x,y", the space shows that the comma separates nothing.
+    """
     cut = [i for i, line in enumerate(lines) if re.search(r"[\t;|]|,(?! )", line)]
     if not cut or not any(", " in line for line in lines[: cut[0]]):
         return 0

@@ -104,7 +104,7 @@ def name_rows(rows: Labelled | pd.Index, faulty: np.ndarray) -> str:
 
 
 def row_error(message: str, rows: Labelled | pd.Index, faulty: np.ndarray, notes: Any) -> RowError:
-    """`notes` is one text for all the `faulty` rows, or one for each."""
+    """An error that names the `faulty` rows. `notes` is one text for all, or one for each."""
     labels = rows if isinstance(rows, pd.Index) else rows.index
     return RowError(message, pd.Series(notes, labels[faulty], object))
 

@@ -88,7 +88,7 @@ def is_folder(data: Any) -> bool:
 
 
 def parquet_files(folder: Path) -> list[Path]:
-    """Those in a folder and below it, each once, apart from a writer's hidden and unfinished ones.
+    """The Parquet files in and below a folder, each once, without hidden and unfinished ones.
 
     Arrow's own listing would pass over a broken link in silence, and count a linked file twice.
     """

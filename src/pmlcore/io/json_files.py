@@ -12,7 +12,7 @@ _FILLED = re.compile(r"\S")
 
 
 def from_json(content: Content, encoding: str | None) -> Source:
-    """A field may be a number in one row and "n/a" in the next, which Arrow's reader refuses."""
+    """Read a JSON table. Arrow's reader would refuse a field that is 3 here and "n/a" there."""
     with reading(content.title, "JSON"), content.stream() as stream:
         raw = stream.read()
         values = _values(raw.decode(encoding or json.detect_encoding(raw)).lstrip("\ufeff"))

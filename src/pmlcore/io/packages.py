@@ -85,7 +85,7 @@ def _source(
 
 
 def _whole(column: pd.Series) -> pd.Series:
-    """These packages hold whole numbers as floats."""
+    """Turn whole numbers, which these packages hold as floats, into integers."""
     whole = column.dtype.kind == "f" and ((column.abs() < 2**53) & (column.round() == column)).all()
     return column.astype("int64") if whole else column
 

@@ -34,7 +34,7 @@ class Markup:
 
 
 def read_markup(archive: ZipFile, sheet: str) -> Markup:
-    """Of an xlsx or ods file. Nothing is known of the binary formats."""
+    """Read a sheet's markup from an xlsx or ods file. The binary formats give none."""
     if "content.xml" in archive.namelist():
         return _of_ods(archive, sheet)
     return Markup(_uncomputed(archive, sheet) if "xl/workbook.xml" in archive.namelist() else [])

@@ -45,7 +45,7 @@ def is_blank(row: Row) -> bool:
 
 
 def is_value(cell: str) -> bool:
-    """Whether a cell looks like a number, a date or a missing one, and so not like a name."""
+    """Whether a cell looks like a number, a date or a missing value, and so not like a name."""
     return bool(cell) and (bool(_VALUE.fullmatch(cell)) or cell in VOID or cell.lower() in MARKERS)
 
 

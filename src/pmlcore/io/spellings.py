@@ -156,7 +156,7 @@ def _merged(labels: pa.Array, keys: pa.Array, codes: np.ndarray, case: str | Non
 
 
 def _sorted(levels: pa.Array) -> pa.Array:
-    """In alphabetical order, except that 2 comes before 10."""
+    """The levels in alphabetical order, or in numerical order if they are numbers."""
     levels = levels.sort()
     if pc.all(matches(levels[:100], r"-?\d+(\.\d+)?")).as_py():
         with_numbers = pd.to_numeric(levels.to_pandas(), errors="coerce").to_numpy()

@@ -87,7 +87,7 @@ def count_summaries(records: Iterable[Record], foot: Sequence[Record], title: st
 
 
 def refuse_top_total(top: Sequence[Row], body: Callable[[], Iterator[Record]], title: str) -> None:
-    """Statistical offices put a total above its parts."""
+    """Refuse a first row that totals the rows below it, as statistical offices write them."""
     if not top or not _TOTAL.fullmatch(label := _label(top[0])):
         return
     records = body()

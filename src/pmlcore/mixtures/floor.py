@@ -45,7 +45,10 @@ class Floors:
         return cls(plain, [np.unique(X[:, j]) for j in next(iter(plain.values())).kept])
 
     def frames(self, components: int, clusters: Sequence[np.ndarray] = ()) -> dict[str, Frame]:
-        """Those in which the floor is the identity matrix. The rows of `clusters` may lower it."""
+        """The frames in which the floor is the identity matrix.
+
+        The rows of `clusters` may lower it.
+        """
         kept, share = next(iter(self.plain.values())).kept, min(0.1, 0.25 / components)
         widths = [
             min([_narrowest(values, share), *(_own_width(rows[:, j]) for rows in clusters)])
@@ -79,7 +82,7 @@ def on_the_floor(X: np.ndarray, frame: Frame, found: Gaussians) -> list[np.ndarr
 
 
 def _own_width(column: np.ndarray) -> float:
-    """It is infinite for a few rows or for many equal ones, onto which a component may collapse."""
+    """A cluster's width in a column: infinite for few or tied rows, which invite collapse."""
     values, counts = np.unique(column, return_counts=True)
     varied = len(counts) >= OWN_VALUES and counts.max() <= OWN_SHARE * len(column)
     return _narrowest(values, OWN_SHARE) if varied else np.inf

@@ -31,7 +31,7 @@ class Parameters:
         ]
 
     def values(self, found: Gaussians) -> np.ndarray:
-        """In the order of `names`, along the last axis."""
+        """The reported values in the order of `names`, along the last axis."""
         kept, (i, j) = self.frame.kept, self._pairs
         distinct = found.covariances[..., : 1 if self.structure.shared else None, :, :]
         covariances = self.frame.leave_covariances(distinct)

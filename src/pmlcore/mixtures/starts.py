@@ -16,7 +16,7 @@ PURSUED, STEPS, PURSUIT_ROWS = 16, 12, 2000
 
 
 class Views:
-    """Of rows with `standardized` columns, which are `floored` in the floor's units."""
+    """Several views of the rows, from their `standardized` columns and their `floored` ones."""
 
     def __init__(self, standardized: np.ndarray, floored: np.ndarray) -> None:
         self.rows, views = len(standardized), [standardized, floored]

@@ -32,7 +32,7 @@ from pmlcore.priors import Default, Prior, ScalePrior
 
 @dataclass(frozen=True, eq=False)
 class Blueprint:
-    """All that makes a model. Wide factors get columns unless the method `takes_indexed` ones."""
+    """The makings of a model. Wide factors get columns unless the method `takes_indexed` ones."""
 
     design: Design
     family: Family
@@ -44,7 +44,7 @@ class Blueprint:
 
     @cached_property
     def priors(self) -> list[Prior]:
-        """One for each linear predictor."""
+        """The prior of each linear predictor's unpenalized coefficients."""
         encoder = self.design.encoder
         prior = self.prior.for_slopes() if self.family.has_baseline else self.prior
         return prior.by_predictor([encoder.terms[span] for span in encoder.spans], Default())
@@ -106,7 +106,7 @@ class Blueprint:
 
     @property
     def _unit(self) -> float:
-        """That of the response as it is. What a regression takes for outliers may be far groups."""
+        """The null model's unit with no outliers pulled in, since those may be far groups."""
         if not self.design.groups:
             return 1.0
         return self.family.null_model(Observations.of(self.design, self.family).statistics()).unit
@@ -158,7 +158,7 @@ def projected(states: np.ndarray, model: Model) -> np.ndarray:
 
 
 def _rows(model: Model) -> Rows:
-    """Those of the regression with the other terms' bases. A linear model's may be compressed."""
+    """The regression's rows with the other terms' bases, compressed if the model is linear."""
     rows, slots = model.regression.rows, _slots(model.indexed, model.index)
     source = replace(rows.source, pack=partial(_pack, rows.source.pack, slots))
     columns = model.index.dense.stop
@@ -198,7 +198,7 @@ def _slots(terms: Sequence[Term], index: Index) -> Slots | None:
 
 
 def _coordinates(model: Model, split: Split | None, kept: np.ndarray) -> Coordinates:
-    """The regression's, with the smooths' and the wide factors' coefficients beside its own."""
+    """The regression's coordinates, extended to the smooths' and the wide factors' coefficients."""
     own, mixing = model.regression.coordinates, model.mixing
     wide = (term.coefficients.T for term in model.indexed if not term.basis.grouped)
     if not (others := [*(term.coefficients for term in model.smooths), *wide]):

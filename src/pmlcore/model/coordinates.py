@@ -26,7 +26,7 @@ class Coordinates:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Those of several sets of coefficients in turn."""
+        """The block-diagonal coordinates of several sets of coefficients in turn."""
         is_sparse = any(sparse.issparse(part.basis) for part in parts)
         join = partial(sparse.block_diag, format="csr") if is_sparse else lambda x: block_diag(*x)
         basis, inverse = join([p.basis for p in parts]), join([p.inverse for p in parts])

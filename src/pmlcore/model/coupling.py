@@ -1,4 +1,4 @@
-"""What rows that share a baseline hazard take from the curvature of independent rows.
+"""The curvature of Cox's partial likelihood, as a correction to that of independent rows.
 
 Among the levels of a block-arrow matrix's forest it would fill every entry, so there it is left
 out. That only raises the curvature, and by little unless a level holds much of a set at risk.
@@ -14,7 +14,10 @@ from pmlcore.model.risk_blocks import RiskBlocks, RiskMeans
 
 
 class Coupling(NamedTuple):
-    """The design's columns for a matrix: those of its `tail`, and (row, node) for its `forest`."""
+    """The risk sets' correction to a block-arrow matrix of curvatures.
+
+    `tail` has the design's columns for its dense border, and `forest` (row, node) for its levels.
+    """
 
     rows: RiskBlocks
     tail: np.ndarray
@@ -22,7 +25,7 @@ class Coupling(NamedTuple):
 
     @classmethod
     def of(cls, rows: RiskBlocks, matrix: BlockArrow, places: np.ndarray) -> Self:
-        """`places` gives each position of a state its row in the matrix, or -1."""
+        """Sort the design's columns. `places` gives each position's row in the matrix, or -1."""
         members = np.argsort(places)[np.sum(places < 0) :]
         nodes, others = np.split(members, [matrix.nodes])
         Z, is_dense = rows.slot_matrix(0, len(places)), others < rows.dense_count
@@ -40,7 +43,7 @@ class Coupling(NamedTuple):
         return np.hstack([means.spread(centred).T @ self.forest, own])
 
     def subtract(self, matrix: BlockArrow, states: np.ndarray, vector: np.ndarray) -> np.ndarray:
-        """Take its mean over the states from the matrix, and return that times a vector."""
+        """Subtract the correction's mean over the states, and return that mean times a vector."""
         entries, nodes = np.mean([*map(self.entries, states)], axis=0), matrix.nodes
         matrix.arrays[1][:, :nodes] -= entries[:, :nodes]
         matrix.arrays[2][:] -= entries[:, nodes:]
@@ -49,7 +52,7 @@ class Coupling(NamedTuple):
     def trace_gradient(
         self, state: np.ndarray, covariance: BlockArrow, variances: np.ndarray
     ) -> np.ndarray:
-        """What it takes from the gradient of tr(covariance x curvature) in each row's eta.
+        """The correction to the gradient of tr(covariance x curvature) in each row's eta.
 
         `variances` are those of the rows' eta. With X the tail, its own trace is the sum of the
         products of the means of X and of Y, where Y is the design times the covariance with X.

@@ -78,7 +78,7 @@ class RowCurvature(NamedTuple):
 
     @classmethod
     def of(cls, rows: RowBlocks, curvatures: np.ndarray, own: np.ndarray | None = None) -> Self:
-        """From unweighted ones, as (predictor, predictor or parameter of the family, row)."""
+        """Pack and weight the rows' curvatures (predictor, predictor or parameter, row)."""
         weights = as_blocks(curvatures.reshape(-1, rows.count).T)
         if rows.weights is not None:
             weights *= rows.weights
@@ -87,7 +87,7 @@ class RowCurvature(NamedTuple):
 
     @classmethod
     def of_whole(cls, rows: RowBlocks, curvatures: np.ndarray) -> Self:
-        """From those `with_parameters`."""
+        """Pack curvatures that cover the family's parameters, as `with_parameters` gives them."""
         count = rows.kernel.predictors
         return cls.of(rows, curvatures[:count], curvatures[count:, count:] @ rows.frequencies())
 
@@ -95,7 +95,7 @@ class RowCurvature(NamedTuple):
         return Curvature(self.rows.density(), self.weights, self.own)
 
     def add_to(self, matrix: BlockArrow, places: np.ndarray) -> None:
-        """`places` gives each position of a state its row in the matrix, or -1."""
+        """Add the sum over rows to a matrix. `places` gives each position's row in it, or -1."""
         self.compiled().add_slots(matrix, places)
         x, count, tail = self.rows.x, self.rows.kernel.predictors, matrix.arrays[2]
         dense, first = _dense_places(self.rows, matrix, places), self.rows.coefficients
@@ -125,7 +125,7 @@ class RowCurvature(NamedTuple):
 
 
 def coefficient_curvature(rows: RowBlocks, state: np.ndarray) -> np.ndarray:
-    """The whole of it among the reported coefficients, as a dense matrix."""
+    """Minus the log likelihood's Hessian in the reported coefficients, as a dense matrix."""
     step = max(8, CURVATURES // rows.kernel.predictors**2 // BLOCK_ROWS) * BLOCK_ROWS
     if rows.count > step and not (rows.slots or rows.coupled):
         runs = [slice(k, min(k + step, rows.count)) for k in range(0, rows.count, step)]
@@ -154,7 +154,7 @@ def likelihood_expansion(rows: RowBlocks, point: np.ndarray) -> tuple[float, Any
 
 
 def row_covariances(rows: RowBlocks, covariance: BlockArrow, places: np.ndarray) -> np.ndarray:
-    """Those of each row's linear predictors (predictor, predictor, row), from the coefficients'."""
+    """The covariance of each row's linear predictors, as (predictor, predictor, row)."""
     result, count = slot_covariances(rows.density(), covariance, places), rows.kernel.predictors
     dense = _dense_places(rows, covariance, places)
     for (k, (used, at)), (m, (other, there)) in product(dense.items(), repeat=2):

@@ -53,7 +53,7 @@ class Factor:
 
     @property
     def squares(self) -> float:
-        """What X leaves of y's sum of squares."""
+        """The residual sum of squares of y on X."""
         return float(np.sum(self.triangle[-2:, -1] ** 2))
 
     @property
@@ -62,7 +62,7 @@ class Factor:
         return float(np.finfo(float).eps / 4 * np.linalg.norm(self.triangle[:, -1]))
 
     def residual_sd(self) -> float | None:
-        """That of least squares, if there are more rows than columns."""
+        """The residual sd of least squares, if there are more rows than columns."""
         spare = self.rows - len(self.root)
         return max(self.squares, self.rounding**2) ** 0.5 / spare**0.5 if spare > 0 else None
 

@@ -30,7 +30,7 @@ from pmlcore.priors.contract import Geometry
 
 
 class _Columns(NamedTuple):
-    """One predictor's, as the sums over the rows describe them."""
+    """One linear predictor's columns, as the sums over the rows describe them."""
 
     factor: Factor
     redundancy: Redundancy
@@ -38,7 +38,7 @@ class _Columns(NamedTuple):
 
 
 def with_further_predictors(mean: Model, design: Design, priors: Sequence[Prior]) -> Model:
-    """Their effects are on a log or logit scale, so the default prior is that of a logit's."""
+    """Add the predictors of the family's parameters. Their default prior is as for a logit."""
     source, described = mean.rows.source, []
     sums = (source.partitions or source.at_hand).total(_sums)
     for k, (prior, null_model) in enumerate(zip(priors, mean.null_model.further, strict=True), 1):

@@ -29,7 +29,10 @@ def describe_geometry(
     null_model: NullModel,
     separable: bool,
 ) -> Geometry:
-    """`block` has the rows at hand, and `factor` is that of the kept columns in all rows."""
+    """Summarize columns for a prior.
+
+    `block` has the rows at hand, and `factor` is the QR factor of the kept columns in all rows.
+    """
     rows, indicators, weights = factor.rows, _indicators(design), design.row_weights(block.counts)
     terms = (*design.cells, *design.slopes)
     sources = {column: term.sources for term in terms for column in term.columns}
@@ -52,9 +55,9 @@ def describe_geometry(
 
 
 def diagonalized(factor: Factor, geometry: Geometry, form: GaussianForm) -> Diagonalized:
-    """Weigh the rows roughly as the posterior will, so that theta's sds are near 1.
+    """Diagonalize with the rows weighted roughly as the posterior will, so theta's sds are near 1.
 
-    The solution is the least-squares compromise between the prior and y, or else the baseline.
+    The solution is the least-squares compromise between the prior and y, or else the null model.
     """
     null_model = geometry.null_model
     if geometry.family.linear:

@@ -7,7 +7,9 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Index:
-    """Slices of a state, in their order. A point is a state without its `effects`.
+    """The slices of a state, which is one vector of all the unknowns.
+
+    A point is a state without its `effects`.
 
     Attributes:
         dense: the coefficients of the dense columns, for one linear predictor after another.
@@ -27,7 +29,7 @@ class Index:
 
     @property
     def coefficients(self) -> slice:
-        """Those that are reported: the dense ones and the levels'."""
+        """The reported coefficients: those of the dense columns and of the wide factors."""
         return slice(0, self.levels.stop)
 
     @property

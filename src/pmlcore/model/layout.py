@@ -129,7 +129,7 @@ class Layout:
 
     @cached_property
     def links(self) -> dict[int, Link]:
-        """Those of the values that have bounds, by position."""
+        """The link of each value that has bounds, by position."""
         return {place.start: Link(*p.bounds) for p, place in self._places() if p.bounds}
 
     @cached_property
@@ -145,7 +145,7 @@ class Layout:
 
     @cached_property
     def coefficients(self) -> np.ndarray:
-        """Where those of the design's kept columns are among the natural values.
+        """The positions of the kept columns' coefficients among the natural values.
 
         It is (column), or (linear predictor, column) if the family has several.
         """
@@ -160,7 +160,7 @@ class Layout:
         return next((place.start for p, place in self._places() if p.key == "sigma"), None)
 
     def family_parameters(self, family: Family) -> slice:
-        """Where they are among the natural values."""
+        """The positions of the family's parameters among the natural values."""
         start = math.prod(self.beta.shape[:-1]) * len(self.design_terms)
         return slice(start, start + len(family.parameters))
 

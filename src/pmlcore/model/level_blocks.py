@@ -22,7 +22,7 @@ SlotArrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # positions, multipliers
 
 @dataclass(frozen=True, eq=False)
 class LevelBlocks:
-    """As `LevelRows` takes them. The `steady` slots are the same in all the rows of a run."""
+    """Rows in runs by level, for `LevelRows`. The `steady` slots are constant within a run."""
 
     rows: RowBlocks
     starts: np.ndarray
@@ -56,7 +56,7 @@ class LevelBlocks:
         return cls(moved, starts, counts, codes, slots(starts[:-1], is_steady))
 
     def compiled(self) -> LevelRows:
-        """For one thread."""
+        """The compiled rows, for one thread."""
         return LevelRows(self.rows.density(), self.starts, self.counts, self.codes, self.steady)
 
 

@@ -33,7 +33,10 @@ DEAR = 1e5  # multiply-adds: a likelihood whose gradient is not differenced in e
 
 
 class Expansion(NamedTuple):
-    """The log posterior near a point. `curvature` is minus its Hessian."""
+    """The second-order expansion of the log posterior at a point.
+
+    `curvature` is minus the Hessian.
+    """
 
     value: float
     gradient: np.ndarray
@@ -46,7 +49,9 @@ class Expansion(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A posterior over states, whose parts `index` names.
+    """A family, its linear predictors and their terms: the log posterior of all the unknowns.
+
+    A state is a vector of those, whose parts `index` names. A point is one without group effects.
 
     Functions of `states` take an array with one in each row, and keep every constant.
     `coordinates` turn a state's coefficients into those of `layout`.
@@ -93,7 +98,7 @@ class Model:
 
     @property
     def prior(self) -> Fixed:
-        """That of the unpenalized term."""
+        """The prior of the unpenalized term."""
         return self.unpenalized.prior
 
     @cached_property
@@ -138,12 +143,12 @@ class Model:
 
     @property
     def size(self) -> int:
-        """That of a point."""
+        """The length of a point."""
         return self.index.point.stop
 
     @property
     def coefficients(self) -> int:
-        """How many are reported."""
+        """The number of reported coefficients."""
         return self.index.coefficients.stop
 
     @property
@@ -156,7 +161,7 @@ class Model:
         return self.index.sigma if self.family.quadratic else None
 
     def position(self, parameter: str) -> int:
-        """That of one of the family's parameters."""
+        """The position in a state of one of the family's parameters."""
         return self.index.parameters.start + self.family.parameters.index(parameter)
 
     # Its prior
@@ -196,7 +201,7 @@ class Model:
         return np.concatenate([term.prior.precision(self.index, point) for term in self.terms])
 
     def top_log_prior(self, points: np.ndarray) -> np.ndarray:
-        """That of the top of each hierarchy."""
+        """The log prior of the top level of each hierarchy, which a sensitivity analysis scales."""
         each = (term.prior.top_density(term, self.index, points) for term in self.terms)
         return sum(each, self.parameter_prior.density(self.index).values(points))
 
@@ -215,6 +220,7 @@ class Model:
         return self.rows.total(methodcaller("values", states))
 
     def reported_log_likelihood(self, state: np.ndarray) -> float:
+        """The log likelihood as a fit states it, which for Cox's model is the partial one."""
         return self.rows.total(methodcaller("profile", state))
 
     def log_prior(self, states: np.ndarray) -> np.ndarray:
@@ -230,7 +236,10 @@ class Model:
         return scores + self._prior_density.gradients(states)
 
     def expansion(self, point: np.ndarray) -> Expansion:
-        """For a model that is not `multilevel`. What no kernel gives differences the gradient."""
+        """The log posterior's value, gradient and curvature, in a model that is not `multilevel`.
+
+        The part of the curvature that no kernel gives comes from differences of the gradient.
+        """
         prior, rows = self._prior_density, self.likelihood
         exact = rows.coefficients if rows.slots or rows.cost > DEAR else rows.first_width
         steps = 1e-5 * np.eye(self.size - exact, self.size, exact)
@@ -253,11 +262,11 @@ class Model:
         )
 
     def linear_predictors(self, state: np.ndarray) -> np.ndarray:
-        """(linear predictor, row), for each row of the likelihood."""
+        """The linear predictors at a state, as (predictor, row of the likelihood)."""
         return self.likelihood.density().derivatives(state)[0]
 
     def linear_predictor(self, state: np.ndarray) -> np.ndarray:
-        """The first of them."""
+        """The first linear predictor at a state."""
         return self.linear_predictors(state)[0]
 
     def density(self, terms: Sequence[Density] | None = None) -> Density:
@@ -356,7 +365,7 @@ class Model:
         return points[..., self.index.coefficients]
 
     def _apart(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients among some free values, and the others."""
+        """Split the layout's free values into the coefficients and the others."""
         return np.delete(free, self._others, axis=-1), free[..., self._others]
 
     def _in_layout_order(self, beta: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -24,12 +24,13 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """X has the mean's unpenalized columns, and `counts` gives the observations in each row.
+    """Rows as a family reads them.
 
-    `further` has the X and the `cells` of each other linear predictor, and `owners` gives that of
-    each `penalized` column. Any of these matrices may be a `ColumnMatrix`.
-    A linear model's y has its offset taken off. A row's `frequency` is its `repeats` times the
-    `weights` that a `survey` gives it, and `counts` has those too.
+    X has the mean's unpenalized columns, and `counts` gives the observations in each row. `further`
+    has the X and the `cells` of each other linear predictor, and `owners` gives that of each
+    `penalized` column. Any of these matrices may be a `ColumnMatrix`. A linear model's y has its
+    offset taken off. A row's `frequency` is its `repeats` times the `weights` that a `survey` gives
+    it, and `counts` has those too.
     """
 
     family: Family
@@ -81,7 +82,10 @@ class Observations:
 
 @dataclass(frozen=True, eq=False)
 class PartitionedObservations:
-    """Those of a partitioned design. `work` goes to other processes, so it must pickle."""
+    """The observations of a partitioned design.
+
+    `work` goes to other processes, so it must pickle.
+    """
 
     design: PartitionedDesign
     family: Family

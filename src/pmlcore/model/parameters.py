@@ -16,7 +16,7 @@ from pmlcore.priors.contract import GaussianForm
 
 @dataclass(frozen=True)
 class ParameterPrior:
-    """`others` has each parameter's normal (mean, sd) on its link's scale, but for sigma.
+    """The prior on sigma, and for the `others` a normal (mean, sd) on each one's link scale.
 
     It is empty if they have no prior.
     """
@@ -32,7 +32,7 @@ class ParameterPrior:
         null_model: NullModel,
         form: GaussianForm | None = None,
     ) -> Self:
-        """Sigma's is the user's, or the one that the coefficients' prior brings, or the default."""
+        """Sigma's prior is the user's, or else a conjugate prior's, or else the default."""
         links = (own.link for own in family.declared if own.name != "sigma")
         pairs = zip(links, null_model.parameter_priors, strict=True)
         others = tuple((link.unconstrain(median), sd) for link, (median, sd) in pairs)
@@ -63,7 +63,7 @@ class ParameterPrior:
         return ScaleDensity(index.sigma, *self.sigma.scale_form())
 
     def normal(self, index: Index) -> Normal:
-        """The density of the others."""
+        """The density of the parameters other than sigma."""
         mean, sd = np.reshape(self.others, (-1, 2)).T
         constant = -np.log(2 * np.pi * sd**2).sum() / 2
         return Normal(self._positions(index), 1 / sd, mean / sd, constant)

@@ -23,12 +23,12 @@ class Pilot:
 
     @classmethod
     def of(cls, rows: RowBlocks) -> Self:
-        """That of the rows' own response, less their offset."""
+        """A pilot for the rows' response, less their offset."""
         offset = rows.linear_predictor(np.zeros(rows.x.shape[1]))
         return cls(replace(rows, offset=None), rows.response() - offset)
 
     def rough_quantile(self, level: float) -> np.ndarray:
-        """By iteratively reweighted least squares, which stalls where the loss is nearly level."""
+        """A quantile fit by reweighted least squares. It stalls where the loss is nearly level."""
         theta = _least_squares(self.rows, self.y)
         eta = self.rows.linear_predictor(theta)
         for _ in range(MAX_STEPS):
@@ -42,7 +42,7 @@ class Pilot:
         return eta
 
     def quantile(self, level: float) -> np.ndarray:
-        """By a primal-dual interior-point method (Portnoy and Koenker 1997).
+        """A quantile fit by a primal-dual interior-point method (Portnoy and Koenker 1997).
 
         A residual is the difference of two `parts`, and each has a dual `share`. The shares of a
         row add up to 1, and the products of parts and shares are driven to zero together.
@@ -65,7 +65,7 @@ class Pilot:
         return eta
 
     def coefficients(self, eta: np.ndarray) -> np.ndarray:
-        """Those that give this linear predictor."""
+        """The least-squares coefficients that give this linear predictor."""
         return _least_squares(self.rows, eta)
 
     def spreads(self, residuals: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ CLEAR = 1e-3  # With this share of it left, a column is surely not.
 
 @dataclass(frozen=True, eq=False)
 class Redundancy:
-    """Positions in the design. In the training rows, X[:, dropped] = X[:, kept] @ recipes."""
+    """The kept and dropped columns. In the training rows, X[:, dropped] = X[:, kept] @ recipes."""
 
     kept: np.ndarray
     dropped: np.ndarray
@@ -28,7 +28,7 @@ class Redundancy:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """That of several sets of columns in turn, each of which is judged by itself."""
+        """The redundancy of several sets of columns in turn, each judged by itself."""
         starts = np.cumsum([0, *(len(part.kept) + len(part.dropped) for part in parts)])
         placed = [(p.kept + at, p.dropped + at) for p, at in zip(parts, starts, strict=False)]
         kept, dropped = map(np.concatenate, zip(*placed, strict=True))
@@ -36,7 +36,7 @@ class Redundancy:
         return cls(kept, dropped, recipes, np.concatenate([part.sizes for part in parts]))
 
     def after(self, columns: int) -> Self:
-        """That of the columns past so many, which no recipe links with those before."""
+        """The redundancy past the first `columns`, to which no recipe may link the rest."""
         kept, dropped = self.kept >= columns, self.dropped >= columns
         rest = self.recipes[np.ix_(kept, dropped)], self.sizes[dropped]
         return type(self)(self.kept[kept] - columns, self.dropped[dropped] - columns, *rest)

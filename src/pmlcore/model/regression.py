@@ -47,7 +47,10 @@ def build_regression(
     scale_prior: ScalePrior | None,
     threads: int,
 ) -> Model:
-    """`family` has learned from the design's response. Each linear predictor has a prior."""
+    """The model of the unpenalized columns, with a prior for each linear predictor.
+
+    `family` has already learned from the design's response.
+    """
     multilevel = bool(design.groups or design.encoder.curves)
     at_hand, partitions = resist_outliers(Observations.of(design, family), multilevel), None
     if isinstance(design, PartitionedDesign):

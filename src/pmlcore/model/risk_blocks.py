@@ -39,16 +39,16 @@ class Steps(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RiskBlocks(RowBlocks):
-    """y has the cox family's `columns`, and then how many tied rows each stands for.
+    """Rows under Cox's partial likelihood. A selection has the partial likelihood of itself alone.
 
-    Some of the rows have the partial likelihood of those alone.
+    y has the cox family's `columns`, and then how many tied rows each stands for.
     """
 
     coupled = True
 
     @classmethod
     def of(cls, rows: RowBlocks, repeats: np.ndarray | None = None) -> Self:
-        """From rows that each occurred once, or so many times."""
+        """Tie rows together in risk sets. Each occurred once, or `repeats` times."""
         ties = np.ones(rows.count) if repeats is None else repeats
         y = np.concatenate([rows.y, as_blocks(ties)], axis=1)
         return replace(cls(**vars(rows)), y=y)
@@ -59,7 +59,7 @@ class RiskBlocks(RowBlocks):
 
     @property
     def strata(self) -> np.ndarray:
-        """A number for each row's."""
+        """A number that identifies each row's stratum."""
         return self.response()[:, 3]
 
     @property
@@ -193,7 +193,7 @@ class RiskMeans(NamedTuple):
         return cls(rows.walk, gathers, picks, np.exp(min(level, FAR)) * steps.shares[used])
 
     def centred(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The means (denominator, column) less their own mean, and that."""
+        """The means (denominator, column) less their overall mean, and that overall mean."""
         self.walk.running_sums(sums := self.gathers @ columns, False)
         means = self.picks @ sums
         means -= (overall := self.shares @ means / self.shares.sum())

@@ -86,22 +86,22 @@ class RowBlocks:
 
     @property
     def positions(self) -> np.ndarray:
-        """(linear predictor, column): where a state has that coefficient, or -1 if it has none."""
+        """Each coefficient's position in a state (linear predictor, column), or -1 for none."""
         return _dense_layout(self.kernel.predictors, self.x.shape[1], self.owners)[0]
 
     @property
     def runs(self) -> np.ndarray:
-        """The same, as `RowSum` takes it."""
+        """The `positions` as runs of columns, which is how `RowSum` takes them."""
         return _dense_layout(self.kernel.predictors, self.x.shape[1], self.owners)[1]
 
     @property
     def first_width(self) -> int:
-        """That of the first of the `runs`."""
+        """The number of columns in the first of the `runs`."""
         return int(self.runs[0, 2])
 
     @property
     def dense_count(self) -> int:
-        """That of the dense coefficients."""
+        """The number of dense coefficients."""
         return len(self.owners) or self.kernel.predictors * self.x.shape[1]
 
     @property
@@ -112,7 +112,7 @@ class RowBlocks:
 
     @property
     def coefficients(self) -> int:
-        """How many come before the family's parameters in a state."""
+        """The number of coefficients that come before the family's parameters in a state."""
         return self.slots.where.coefficients.stop if self.slots else self.dense_count
 
     def beside(self, columns: np.ndarray, owners: tuple[int, ...] = ()) -> Self:

@@ -46,7 +46,7 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`observations` counts every repeat and every trial.
+    """The rows that a likelihood sums over. `observations` counts every repeat and every trial.
 
     Any `substitute` takes the place of the source's rows in the likelihood: a few rows that are
     sufficient for a linear model, or the same rows with other weights.
@@ -60,7 +60,7 @@ class Rows:
 
     @property
     def likelihood(self) -> RowBlocks:
-        """If the rows are `scanned`, these are only a sample, which may guide a search."""
+        """The rows packed for the kernels. If `scanned`, only a sample, to guide a search."""
         return self.substitute or self.source.blocks
 
     @property
@@ -70,7 +70,7 @@ class Rows:
 
     @property
     def count(self) -> int:
-        """How many the likelihood is a sum over."""
+        """The number of rows that the likelihood sums over."""
         partitions = self.source.partitions
         return partitions.design.rows if partitions and self.scanned else self.likelihood.count
 

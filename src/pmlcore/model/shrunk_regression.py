@@ -30,7 +30,7 @@ def shrunk_regression(
     scale_prior: ScalePrior | None,
     threads: int,
 ) -> Model:
-    """Its coefficients multiply standardized columns, as a scale mixture needs."""
+    """A regression on standardized columns, as a scale mixture needs."""
     family, X, counts = observed.family, observed.X, observed.counts
     columns, (mixing, _) = Standardized.of(X, counts), family.contrasts(symmetric=True)
     count = len(X) if counts is None else int(counts.sum())

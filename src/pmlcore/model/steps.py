@@ -46,7 +46,7 @@ class _Skew(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class NumericTerms:
-    """The rows at hand, each standing for `weights` rows, and the factor of the kept columns."""
+    """The numeric terms' scales, from rows that stand for `weights` rows each, and a QR factor."""
 
     X: np.ndarray
     weights: np.ndarray | None
@@ -112,7 +112,7 @@ class NumericTerms:
 
     @cached_property
     def _departures(self) -> dict[Slopes, _Departures]:
-        """Those of each term that has one variable: in a sample, or in all rows if many tie."""
+        """The departures of each term of one variable: in a sample, or in all rows if many tie."""
         everywhere = sample = np.arange(len(self.X))
         if len(sample) > SAMPLE and self._weights.max() < HEAVY * self._weights.sum():
             sample = np.sort(np.random.default_rng(0).choice(len(sample), SAMPLE, replace=False))
@@ -170,7 +170,7 @@ class NumericTerms:
 
 
 def _median(values: np.ndarray, weights: np.ndarray) -> float:
-    """Midway between the lower and the upper one, so that a change of sign changes no more."""
+    """The weighted median, midway between the lower and the upper, to treat both signs alike."""
     order = np.argsort(values)
     below = np.cumsum(weights[order])
     ends = np.searchsorted(below, below[-1] * np.array([0.5 - 1e-12, 0.5 + 1e-12]))

@@ -14,7 +14,7 @@ HALF = 0.5 + np.array([1e-9, -1e-9])  # A product that should be a half misses i
 
 @dataclass(frozen=True, eq=False)
 class SurvivalCurve:
-    """It falls to `survival` at each of `times`, and is known up to `end`.
+    """A step function that falls to `survival` at each of `times`, and is known up to `end`.
 
     `greenwood` has what each step adds to the variance of log survival. It is NaN for Turnbull's
     estimate, which has no such formula.

@@ -25,7 +25,10 @@ class Subjects(NamedTuple):
 
 
 def subjects(times: Times, groups: np.ndarray | None) -> Subjects:
-    """Without `groups`, a row that starts where the one above it stopped is the same subject's."""
+    """Find the rows' subjects.
+
+    Without `groups`, a row that starts where the one above it stopped is the same subject's.
+    """
     if not np.isfinite(times.entry).all():
         return Subjects(groups, False)
     unit = 10 ** (np.ceil(np.log10(np.abs([times.entry, times.last]).max())) - DIGITS)

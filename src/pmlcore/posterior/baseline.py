@@ -50,7 +50,7 @@ def draw_baseline(
     seed: int,
     imputations: Iterable[tuple[Model, np.ndarray]] = (),
 ) -> Baseline:
-    """It has a draw for each of those that have their group effects. `centre` is the estimate.
+    """The baseline hazard at the estimate `centre`, and at each draw that kept its group effects.
 
     Any `imputations` give each one's model and the numbers of its draws. A draw then meets the
     table that it came from, and the estimate has the tables' mean hazard in each piece.
@@ -87,7 +87,7 @@ def draw_baseline(
 def _rises(
     model: Model, numbers: np.ndarray | None, result: Result, centre: np.ndarray, pieces: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The estimate's hazard in each piece, the `numbers` of some draws or of all, and theirs."""
+    """The estimate's hazard in each piece, the draws' `numbers`, and those draws' hazards."""
     rows, drawn = model.likelihood, Draws.of(model, result)
     assert isinstance(rows, RiskBlocks)
     estimate, weights = _estimated_rises(rows, estimated_state(model, result, centre), pieces)
@@ -107,12 +107,12 @@ def _estimated_rises(
 
 
 def _inverses(denominators: np.ndarray) -> np.ndarray:
-    """They are 0 where no row is at risk."""
+    """1 / denominators, and 0 where no row is at risk."""
     return np.where(denominators > 1e-200, 1 / denominators, 0)
 
 
 def _design_effect(survey: Survey, rows: RiskBlocks, state: np.ndarray) -> float:
-    """That of the martingale residuals' total, and at least 1. It allows for Student's tails."""
+    """The design effect of the martingale residuals' total, at least 1, widened for Student's t."""
     residuals = rows.density().derivatives(state)[1][0] * rows.frequencies()
     variance = survey.covariance(np.bincount(survey.unit_of_row, residuals)[:, None]).item()
     return max(variance / rows.events, 1) * survey.widening**2

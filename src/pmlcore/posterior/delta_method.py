@@ -13,7 +13,7 @@ STEP = 1e-3  # of a standard error, to take a derivative
 
 @dataclass(frozen=True, eq=False)
 class DeltaMethod:
-    """Evaluate the functions at the `points`, and give the values to `errors`."""
+    """The delta method: evaluate the functions at the `points`, and give the values to `errors`."""
 
     form: ClosedForm
     layout: Layout
@@ -33,7 +33,7 @@ class DeltaMethod:
         return (ahead - behind) / (2 * STEP)
 
     def degrees_of_freedom(self, errors: np.ndarray) -> np.ndarray:
-        """Satterthwaite's, for each function.
+        """Satterthwaite's degrees of freedom for each function.
 
         If only the parameters' own are known, each counts by its part in the function's variance.
         """

@@ -39,7 +39,7 @@ class GroupDraws:
 
     @classmethod
     def of(cls, term: GroupEncoder, effects: np.ndarray, predictors: tuple[str, ...]) -> GroupDraws:
-        """From an array (chain, draw, level, component), which is not copied if `by_level`."""
+        """Wrap effects (chain, draw, level, component), without a copy if they are `by_level`."""
         table = np.ascontiguousarray(effects.transpose(2, 3, 0, 1))
         return cls(term, table.reshape(table.shape[0] * table.shape[1], -1), predictors)
 

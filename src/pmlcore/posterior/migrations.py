@@ -35,7 +35,7 @@ def _respelt(tokens: list[Token]) -> str:
 
 
 def _add_ranges(kind: str, state: State) -> None:
-    """Of the training ranges, format 1 holds only those that are the outer knots of a `bs`."""
+    """Add the training ranges that format 1 can tell: the outer knots of each `bs`."""
     if kind == "regression":
         types, state["ranges"] = state["encoder"]["types"], {}
         for name, learned in state["encoder"]["transforms"].items():

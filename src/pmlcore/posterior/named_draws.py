@@ -10,7 +10,7 @@ from pmlcore.model import Layout
 
 
 class NamedDraws(dict[str, np.ndarray]):
-    """It lists the layout's keys, and also answers to the name of a term or of a summary's row.
+    """The draws by the layout's keys, and also by the name of a term or of a summary's row.
 
     A term with several coefficients has them on a last axis. A key comes first, so a column that
     is called beta is reached in backticks.

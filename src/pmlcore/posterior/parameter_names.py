@@ -15,7 +15,7 @@ MOST_REORDERED = 3  # variables of an interaction whose name may be written in a
 
 @dataclass(frozen=True, eq=False)
 class ParameterNames:
-    """Its positions are among the reported values, and then the redundant terms' coefficients."""
+    """A fit's names, as positions among the reported values and then the redundant coefficients."""
 
     fit: Posterior
 
@@ -33,7 +33,7 @@ class ParameterNames:
 
     @cached_property
     def edf(self) -> dict[str, float]:
-        """Those of each smooth, over all its curves."""
+        """Each smooth's effective degrees of freedom, summed over its curves."""
         found: dict[str, float] = defaultdict(float)
         for curve in self.fit.encoder.curves:
             found[curve.smooth.owner.named(curve.smooth.name)] += self.fit.edf[curve.title]

@@ -296,7 +296,7 @@ class Posterior:
 
     @cached_property
     def histograms(self) -> Histograms | None:
-        """Those of the predictors, counted when they are first needed. Older files have none."""
+        """The predictors' histograms, counted when first needed. Older files have none."""
         if self.saved_histograms or self.design is None:
             return self.saved_histograms
         return Histograms.of(self.design)

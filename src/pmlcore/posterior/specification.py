@@ -23,7 +23,10 @@ from pmlcore.priors.widened import Widened
 
 @dataclass(frozen=True)
 class Specification:
-    """Given the same design, it gives the same fit again. `threads` changes no result."""
+    """The family, priors, method and settings of a fit.
+
+    Given the same design they give the same fit, whatever `threads` is.
+    """
 
     family: Family
     prior: Prior
@@ -70,7 +73,7 @@ class Specification:
         return widened, blueprint.model(regression)
 
     def widened_by_draws(self, model: Model, result: Result) -> Self | None:
-        """The one with wider `widths`, if the draws of a model with several terms call for them."""
+        """A copy with wider `widths`, if the draws of a multilevel model call for them."""
         adapts = self._adapts and self.prior == Default() and model.regression.under
         if not (model.multilevel and adapts):
             return None

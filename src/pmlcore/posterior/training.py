@@ -36,13 +36,13 @@ def checked_rows(fit: Posterior, most: int) -> np.ndarray:
 
 
 def sampling_units(fit: Posterior, rows: np.ndarray) -> np.ndarray | None:
-    """Those of some training rows, numbered from 0, or None if the fit has no survey's design."""
+    """These training rows' sampling units, numbered from 0, or None without a survey's design."""
     survey = fit.training_rows("a check of the model").survey
     return None if survey is None else np.unique(survey.unit_of_row[rows], return_inverse=True)[1]
 
 
 def design_effect(residuals: np.ndarray, units: np.ndarray | None) -> float:
-    """How much more their total varies than that of independent rows would, and at least 1."""
+    """The variance of the residuals' total over that for independent rows, and at least 1."""
     if units is None or not (squares := residuals @ residuals) > 0:
         return 1.0
     return max(float(np.sum(np.bincount(units, residuals) ** 2) / squares), 1.0)
@@ -89,13 +89,13 @@ def is_binary(fit: Posterior) -> bool:
 
 
 def is_count(family: Family) -> bool:
-    """Whether it is one of counts, with or without zeros of its own."""
+    """Whether the family is for counts, with or without zeros of its own."""
     base = family.base
     return isinstance(base.inner if isinstance(base, WithZeros) else base, Count)
 
 
 def has_exact_zeros(family: Family) -> bool:
-    """Whether it gives zero a probability, and amounts above that a density."""
+    """Whether the family gives zero a probability, and amounts above that a density."""
     return isinstance(family.base, AmountHurdle | Tweedie)
 
 

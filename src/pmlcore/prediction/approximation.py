@@ -43,7 +43,7 @@ class Effort(NamedTuple):
 
 
 def least_rows(at: ExpandedPoints) -> int:
-    """So many are always all predicted."""
+    """The number of rows up to which every row is predicted."""
     terms = at.fit.encoder.groups if at.groups == "own" else ()
     return max([LEAST_ROWS, *(ROWS_PER_LEVEL * len(term.levels) for term in terms)])
 
@@ -105,7 +105,7 @@ class Approximation:
         return [centre + sampled - sampled[..., :1] for centre, sampled in pairs]
 
     def _sample(self, count: float) -> WeightedRows:
-        """About so many rows, one from each stretch of the `_frame`, and always the same ones.
+        """A seeded sample of about `count` rows, one from each stretch of the `_frame`.
 
         Half are chosen by their weight, and half by their likely remainder. They have Horvitz and
         Thompson's weights.
@@ -145,7 +145,7 @@ class Approximation:
 
     @property
     def _cost(self) -> float:
-        """Of one row at all the points."""
+        """The cost of predicting one row at all the points."""
         return cost(self.at, self.measurement.wanted) * len(self.at.points)
 
     @property

@@ -34,11 +34,11 @@ class AveragedRows:
     first_order: bool = False
 
     def mean(self) -> np.ndarray:
-        """That of the rows as they are, on a first axis of its own."""
+        """The mean prediction of the rows as they are, on a first axis of its own."""
         return self._means(self.inputs, [NOTHING])
 
     def means(self, variable: Variable, settings: Iterable[Any]) -> np.ndarray:
-        """Those if the variable had other values: in each setting, one for each row or for all."""
+        """The mean prediction at each setting of a variable: one value, or one for each row."""
         at = self.positions
         parts = [
             Part.of(variable, variable.design(at, x), variable.varying(at, x)) for x in settings
@@ -90,7 +90,10 @@ class AveragedRows:
 
 
 def _parts_at(variable: Variable, rows: np.ndarray, grid: Any) -> Iterator[Part]:
-    """Its part in the rows at each value. Few rows are encoded for many values in one go."""
+    """The variable's part in the rows at each value of the grid.
+
+    Few rows are encoded for many values in one go.
+    """
     together = max(1, CELLS // (len(rows) * max(1, len(variable.columns))))
     for some in np.split(np.arange(len(grid)), range(together, len(grid), together)):
         at = np.tile(rows, len(some)), grid.take(np.repeat(some, len(rows)))

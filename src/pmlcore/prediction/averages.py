@@ -123,7 +123,7 @@ class Averages:
 
     @property
     def names(self) -> list[str]:
-        """Those of one subgroup's quantities."""
+        """The names of one subgroup's quantities."""
         classes = len(self.at.quantity.classes) or 1
         return classes * [name for each in self.wanted for name in each.names]
 
@@ -148,7 +148,7 @@ class Averages:
     def summary(
         self, values: np.ndarray, level: float, ratios: bool = False, checked: bool = False
     ) -> pd.DataFrame:
-        """That of some `values`, or of what is made from them."""
+        """The estimates and intervals of some `values`, or of functions of them."""
         fit, centre, around, ends = self.at.fit, values[0], values[1:], tails(level)
         form = fit.result.closed_form
         with np.errstate(all="ignore"):

@@ -60,7 +60,10 @@ class Change:
 
     @property
     def clarity(self) -> float:
-        """Its sds from zero. A probability's bound shrinks the sd, but not the side nearer zero."""
+        """The estimate's distance from zero, in sds.
+
+        A probability's bound shrinks the sd, so the interval's side nearer zero counts too.
+        """
         nearer = self.estimate - self.lower if self.estimate > 0 else self.upper - self.estimate
         return abs(self.estimate) / max(self.sd, nearer / 1.96) if self.sd > 0 else 0.0
 
@@ -142,7 +145,7 @@ class Clearest(NamedTuple):
 def clearest_variables(
     fit: Posterior, most: int, of: Of = "mean", focus: str | None = None
 ) -> Clearest:
-    """The one named `focus` is among them, however unclear."""
+    """The `most` variables whose terms lie the most sds from zero, always with any `focus`."""
     errors, variables = fit.result.values.std(axis=(0, 1)), variables_of(fit, of)
     errors[fit.layout.listed] = fit.summary()["sd"]
     with np.errstate(invalid="ignore", divide="ignore"):

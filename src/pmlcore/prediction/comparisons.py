@@ -47,7 +47,7 @@ def predictions(variable: Variable, grid: np.ndarray) -> Quantities:
 
 
 def slopes(variables: Sequence[Variable], scale: Scale = DIFFERENCE) -> Quantities:
-    """Of smooth variables, which share the work."""
+    """The average slopes of variables in which the formula is smooth, computed together."""
     names, derivative = [variable.name for variable in variables], scale.derivative
     if derivative is None:
         return Quantities(names, lambda rows: rows.slopes(variables), 0.1 * len(names))

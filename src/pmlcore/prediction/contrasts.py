@@ -50,7 +50,7 @@ def of_step(variable: Variable, step: float) -> Contrast:
 
 
 def of_bend(variable: Variable) -> Contrast | None:
-    """What takes the place of a step in a number, or None if the terms are straight in it."""
+    """The contrast to state for a number in which the terms bend, or None if they are straight."""
     x = variable.values
     if variable.levels is not None or _is_straight(variable, np.asarray):
         return None
@@ -65,19 +65,19 @@ def of_bend(variable: Variable) -> Contrast | None:
 
 
 def along(variable: Variable) -> list[Contrast]:
-    """Between each two of some round values of a number."""
+    """A contrast for each pair among a number's rounded median and outer deciles."""
     marks = np.unique(round_quantiles(variable, [0.1, 0.5, 0.9]))
     pairs = combinations(marks if len(marks) > 1 else variable.bounds, 2)
     return [_between(variable, low, high) for low, high in pairs]
 
 
 def across(variable: Variable) -> Contrast:
-    """The widest of those `along` it."""
+    """The widest of the contrasts `along` a number."""
     return max(along(variable), key=lambda each: each.after[0] - each.before[0])
 
 
 def round_quantiles(variable: Variable, shares: Sequence[float]) -> np.ndarray:
-    """Each has the fewest digits that keep it within the `LEEWAY`. Dates favour 1 January."""
+    """A variable's quantiles, rounded as far as the `LEEWAY` allows. Dates favour 1 January."""
     near = np.add.outer(shares, [-LEEWAY, 0, LEEWAY]).clip(0, 1)
     roundest = _roundest_date if variable.kind == "date" else _roundest
     ranges = np.quantile(variable.seen, near, method="nearest").tolist()
@@ -97,7 +97,7 @@ def _roundest_date(low: float, middle: float, high: float) -> float:
 
 
 def number_in_words(variable: Variable, x: float) -> str:
-    """It has no comma if the variable may be a year."""
+    """A variable's value as text, with no comma if it may be a year."""
     if variable.kind == "date":
         return variable.written(float(x))
     if 1e9 <= abs(x) < 1e15:
@@ -123,7 +123,7 @@ def _is_straight(variable: Variable, scale: Callable[[np.ndarray], np.ndarray]) 
 
 
 def _designs(variable: Variable, grid: np.ndarray) -> np.ndarray:
-    """Its columns and its group slopes in some rows, as (value, row, column)."""
+    """The variable's columns and group slopes in some rows, as (value, row, column)."""
     count = PROBED_ROWS if variable.interacts or variable.slopes else 1
     rows = np.linspace(0, len(variable.values) - 1, count).astype(int)
     at = np.tile(rows, len(grid)), np.repeat(grid, count)

@@ -24,7 +24,7 @@ WIDEST = 0.3  # a stratum's squared coefficient of variation. Past it, no gamma 
 
 
 def count_mixture(counts: Katz) -> CountMixture:
-    """From counts whose arrays broadcast to (row, draw)."""
+    """Reduce counts whose arrays broadcast to (row, draw) to a small mixture for each row."""
     means, dispersions, weights = counts.broadcast()
     rows, draws = means.shape
     cuts = _strata(BY_MEAN, draws), _strata(BY_DISPERSION, draws)

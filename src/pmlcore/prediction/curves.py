@@ -27,7 +27,7 @@ Curves = dict[Label | None, pd.DataFrame]  # by outcome
 
 
 def curve_groups(fit: Posterior, of: Of = "mean") -> str:
-    """As in `predict`. A typical group's curve has the ratios of the population."""
+    """The `groups` option for a curve. A typical group's curve has the population's ratios."""
     groups = default_groups(fit)
     return "typical" if groups == "population" and in_ratios(fit, of) else groups
 
@@ -68,7 +68,7 @@ def cycle_of(fit: Posterior, variable: Variable) -> float | None:
 
 
 def _period(part: Expression, variable: Variable) -> float | None:
-    """That of a call whose first argument is the variable itself."""
+    """The period of a call whose first argument is the variable itself."""
     if isinstance(part, Call) and part.arguments[0] == Column(variable.name):
         return part.options.get("period")
     return None

@@ -47,7 +47,7 @@ class PosteriorDraws:
 
     @classmethod
     def of(cls, fit: Posterior, plug_in: bool) -> PosteriorDraws:
-        """The one behind a prediction's `estimate`. A fit that optimizes always plugs in."""
+        """The draws behind a prediction's `estimate`. A fit that optimizes always plugs in."""
         return cls(fit, plug_in or fit.result.estimate is not None)
 
     @cached_property
@@ -234,7 +234,7 @@ class PosteriorDraws:
 
     @cached_property
     def _hazard_likelihood(self) -> HazardLikelihood:
-        """That of no rows, whose histograms all others share."""
+        """A likelihood without rows, whose histograms are shared by all that are made from it."""
         return HazardLikelihood(self.fit.baseline, self.positions)
 
     def in_pieces(
@@ -319,5 +319,5 @@ def _by_turns(X: np.ndarray, beta: np.ndarray) -> np.ndarray:
 
 
 def _root_of_mean(roots: np.ndarray) -> np.ndarray:
-    """That of the draws' mean covariance, which unlike mean sds and correlations has no origin."""
+    """A root of the draws' mean covariance, which does not depend on a predictor's origin."""
     return np.linalg.qr(np.concatenate(roots.mT)).R.T / np.sqrt(len(roots))

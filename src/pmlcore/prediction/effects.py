@@ -95,7 +95,10 @@ def _groups(fit: Posterior, columns: list[Any]) -> str:
 
 
 def _quantities(fit: Posterior, question: Question) -> list[Quantity]:
-    """One for each time. A rating has its score, which has no ratios, and then its classes."""
+    """A quantity for each time.
+
+    A rating has its score, which has no ratios, and then its classes.
+    """
     of, time = question.of, question.time
     if time is None and of == "mean" and fit.family.has_baseline:
         time = usual_time(fit)

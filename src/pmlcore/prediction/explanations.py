@@ -53,7 +53,7 @@ def explain(fit: Posterior, data: Any, groups: str, given: Given = None) -> pd.D
 
 
 def _parts(fit: Posterior, rows: Rows, classes: Sequence[Any]) -> tuple[list[str], np.ndarray]:
-    """Their names, and their values in each row with any classes side by side."""
+    """The contributions' names, and their values in each row with any classes side by side."""
     profile = fit.profile
     beta = np.atleast_2d(fit.unpack(fit.centre)[0])[: len(classes) or 1]
     beta, count = fit.redundancy.expand(beta.T), len(rows.inputs)

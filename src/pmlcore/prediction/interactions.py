@@ -31,7 +31,7 @@ PROBED_ROWS, PROBED_DRAWS, PROBED_SHARES = 500, 1000, (0.05, 0.275, 0.5, 0.725, 
 
 
 def moderators(fit: Posterior, variable: Variable, of: Of = "mean") -> list[Variable]:
-    """The other variables that share a term with it."""
+    """The other variables that share a term with this variable."""
     layout, used = fit.encoder.layout, Quantity(fit.family, of).predictors
     terms = (
         columns_of(*x.term) for x in (layout.terms if layout else ()) if x.owner.position in used
@@ -61,7 +61,7 @@ class Interaction:
         }
 
     def spans(self, found: Mapping[str, Curves], of: Of = "mean") -> dict[str, list[Change]]:
-        """Those of its `curves`."""
+        """The spans of the interaction's `curves`, by label."""
         return {
             label: self._as_x(spans(self.fit, {x: found[label]}, of, over))
             for label, x, over in self._variables(of, self._settings)

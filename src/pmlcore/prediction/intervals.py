@@ -88,7 +88,7 @@ def outcome_intervals(
 
 
 def outcome_scale(family: Family) -> float:
-    """Of the pieces. A search among counts or for Student's quantiles is shared by their rows."""
+    """How much larger a piece of rows may be, where they share a search for their quantiles."""
     return 4 if family.log_link or family.scores or family.heavy_tailed else 1
 
 

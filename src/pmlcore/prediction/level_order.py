@@ -28,7 +28,10 @@ _RANGE = re.compile(
 
 
 def reading_order(variable: Variable) -> list[int]:
-    """The positions of its levels. Categories keep any order of their own but the alphabet's."""
+    """The order in which to show a variable's levels.
+
+    Categories keep their own order, unless it is the alphabet's.
+    """
     levels = variable.levels
     order = np.argsort(levels.codes if isinstance(levels, pd.Categorical) else levels).tolist()
     labels = [levels[k] for k in order]
@@ -38,7 +41,7 @@ def reading_order(variable: Variable) -> list[int]:
 
 
 def natural_order(labels: Sequence[str]) -> list[int]:
-    """Their positions, by a known scale, by the ranges they name, or with "F2" before "F10"."""
+    """The labels' order: by a known scale, by the ranges they name, or with "F2" before "F10"."""
     words = [label.casefold().replace("_", " ") for label in labels]
     keys: list = [
         [int(x) if k % 2 else x for k, x in enumerate(re.split(r"(\d{1,18})", word))]

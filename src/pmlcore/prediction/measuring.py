@@ -35,7 +35,7 @@ class WeightedRows(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Quantities:
-    """`measure` stacks some means over rows, and `compare` makes of those an array for each name.
+    """Named quantities: `measure` stacks means over rows, and `compare` turns those into results.
 
     `cost` counts the predictions for each row. They `are_predictions` if nothing is compared.
     They do not depend on the rows' own values in the `replaced` columns of the design.

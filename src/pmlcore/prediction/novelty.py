@@ -51,7 +51,7 @@ def _is_power(part: Expression) -> bool:
 def novelties(
     fit: Posterior, rows: Rows, own_groups: bool = True, averaged: bool = False
 ) -> list[Warning]:
-    """A warning for each way. Groups do not count unless the rows are to have their own.
+    """A warning for each kind of novelty. New groups count only if rows are to have their own.
 
     Nor does a mix that no training row had, if the rows are `averaged`: that average is NaN.
     """

@@ -15,12 +15,12 @@ from pmlcore.prediction.subgroups import Subgroups
 
 
 def each_outcome(fit: Posterior, rows: DesignRows, groups: str) -> np.ndarray:
-    """(row, draw)."""
+    """Simulated outcomes, as (row, draw)."""
     return _sums(fit, rows, groups, sparse.eye_array(len(rows), format="csc"))
 
 
 def mean_outcomes(fit: Posterior, over: Subgroups, groups: str) -> np.ndarray:
-    """(subgroup, draw)."""
+    """The weighted means of simulated outcomes, as (subgroup, draw)."""
     sizes, rows = [*map(len, over.members)], np.concatenate(over.members)
     shape = len(sizes), len(over.weights)
     weights = sparse.csr_array((over.weights[rows], rows, np.cumsum([0, *sizes])), shape)

@@ -45,7 +45,7 @@ class Nudge(NamedTuple):
 
     @classmethod
     def of(cls, variable: Variable, positions: np.ndarray) -> Self:
-        """It stays among the values seen, where the design exists."""
+        """A central difference in the variable, within the values seen, where the design exists."""
         x, (least, most) = variable.values[positions], variable.bounds
         scale = np.minimum(variable.spread, x) if least > 0 else variable.spread
         nudge = np.maximum(NUDGE * scale, np.spacing(np.abs(x)))

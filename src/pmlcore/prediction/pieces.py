@@ -97,16 +97,16 @@ class Piece:
     weights: np.ndarray
 
     def mean(self, part: Part) -> np.ndarray:
-        """That of the prediction with `part` added, whose Z takes the place of the rows' own."""
+        """The weighted sum of the predictions with `part` added. Its Z replaces the rows' own."""
         expected = partial(Piece._expected, varying=part.Z)
         return self._sums(expected, self._shares[None], part)[..., 0, :]
 
     def steepness_times(self, rates: np.ndarray) -> np.ndarray:
-        """That of d mean / d eta times each rate, as (linear predictor, ..., rate, point)."""
+        """The weighted sums of rate x d mean / d eta, as (linear predictor, ..., rate, point)."""
         return self._sums(Piece._steepness, self._shares * self._pooled(rates).T, NOTHING)
 
     def slope_in_groups(self, nudge: Nudge) -> np.ndarray:
-        """That of what a variable adds to the slope through the group terms."""
+        """The weighted sum of what the group terms add to a variable's slope."""
         eta, total = self._predictive.eta, np.zeros(())
         if self.at.groups == "own":
             rate = sum(self._shift(term, Z) for term, Z in nudge.rate.Z.items())
@@ -133,7 +133,7 @@ class Piece:
 
     @cached_property
     def _predictive(self) -> OverDraws:
-        """In the rows' own groups, or else in a typical one."""
+        """The predictive distribution in the rows' own groups, or else in a typical group."""
         rows = self.inputs if self.at.groups == "own" else regrouped(self.inputs, "typical")
         offset = None if rows.offset is None else self._pooled(rows.offset)
         pooled = replace(rows, X=self._pooled(rows.X), offset=offset)
@@ -185,7 +185,7 @@ class Piece:
 
 @dataclass(frozen=True, eq=False)
 class Tangent(Piece):
-    """The same sums, to first order in the linear predictors and the family's parameters.
+    """A `Piece`'s sums, to first order in the linear predictors and the family's parameters.
 
     Only the estimate meets each row. The other points meet a weighted sum of the rows.
     """

@@ -44,7 +44,7 @@ def require_choice(groups: object) -> None:
 
 
 def default_groups(fit: Posterior) -> str:
-    """Where a slope varies, the groups at hand are only a sample of the effects that it has."""
+    """ "population" if a slope varies, since the groups at hand only sample it, or else "own"."""
     varies = any(term.components != ("Intercept",) for term in fit.encoder.groups)
     return "population" if varies else "own"
 
@@ -128,7 +128,7 @@ class Population:
         return every
 
     def variance(self, groups: Sequence[Grouping], predictor: int = 0) -> np.ndarray:
-        """That of what new levels add to a linear predictor (row, draw), over all its terms.
+        """The variance (row, draw) that all terms' new levels add to a linear predictor.
 
         Every class's has the same. Rows that are all alike get one row.
         """

@@ -74,7 +74,7 @@ class OverDraws:
         return (q - 0.5) * residual.mean(axis=1) + np.abs(residual, out=residual).mean(axis=1) / 2
 
     def expected(self, ends: np.ndarray) -> np.ndarray:
-        """Of the expected response."""
+        """The interval of the expected response."""
         table = describe_draws(self.means, ends)
         if self._fenced_means is not self.means:
             table[:, 1] = self._fenced_means.std(axis=1)
@@ -82,7 +82,7 @@ class OverDraws:
         return table
 
     def outcome(self, ends: np.ndarray) -> np.ndarray:
-        """Of a new observation."""
+        """The interval of a new observation."""
         return np.column_stack([self.mean(), np.sqrt(self.variance()), self._quantiles(ends)])
 
     def _quantiles(self, shares: Sequence[float] | np.ndarray) -> np.ndarray:
@@ -117,7 +117,7 @@ class OverDraws:
 
     @cached_property
     def _within_fences(self) -> "OverDraws | None":
-        """The same with each mean, or else each modelled sigma, put within its fence.
+        """A copy with each mean, or else each modelled sigma, put within its fence.
 
         It is None if no draw is beyond one.
         """
@@ -180,7 +180,7 @@ class InNewGroups(OverDraws):
         return self.eta - reduce(np.add, map(self.source.shift, count(), self.groups))
 
     def population(self, ends: np.ndarray) -> np.ndarray:
-        """Of the expected response, averaged over the population of groups."""
+        """The interval of the expected response, averaged over the population of groups."""
         table = describe_draws(means := self.population_means, ends)
         if self.quantity.is_exponential:
             table[:, 0] = np.maximum(self._population_count(), table[:, 2])

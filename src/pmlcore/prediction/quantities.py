@@ -64,7 +64,7 @@ class Quantity:
     def asked(
         cls, family: Family, of: object, others: tuple[str, ...] = (), time: object = None
     ) -> Self:
-        """The one that a user names, if it is one at all or among the `others`."""
+        """The quantity that a user names. `others` are further names that the caller accepts."""
         base = family.base
         if time is not None:
             return cls(family, Timed.asked(base, of, time))
@@ -99,7 +99,7 @@ class Quantity:
         return np.log(np.maximum(self.family.mean(eta, parameters), np.finfo(float).tiny))
 
     def kernel(self) -> Mean | None:
-        """The same, compiled."""
+        """The quantity as a compiled function, if there is one."""
         if self.is_parameter:
             return self.family.compiled(Parameter(self._position))
         return self.family.mean_kernel() if self.of == "mean" or self.is_first_predictor else None
@@ -116,7 +116,7 @@ class Quantity:
 
     @property
     def classes(self) -> list[Label]:
-        """Those along its first axis, if it has a value for each. A reference class has no link."""
+        """The classes along the first axis, if each has a value. A reference class has no link."""
         if not (self.family.linear_predictors or self.of == "probability"):
             return []
         return [*self.family.scores][self.of == "link" :]

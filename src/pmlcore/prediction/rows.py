@@ -71,7 +71,7 @@ def for_each_row(fit: Posterior, rows: Rows, work: Work, *more: np.ndarray) -> p
 
 
 def encode(fit: Posterior, data: Any, groups: str, **needs: Any) -> Rows:
-    """The same with only the kept columns, and with the effects that `groups` asks for."""
+    """`encode_whole` with only the kept columns, and with the effects that `groups` asks for."""
     rows = encode_whole(fit, data, groups, **needs)
     return replace(rows, inputs=regrouped(fit.kept_columns(rows.inputs), groups))
 
@@ -101,7 +101,7 @@ def on_all_rows(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
 
 
 def ordered_index(keys: Sequence[pd.Index]) -> pd.MultiIndex:
-    """With its labels in order of appearance, which lets pandas slice it without a warning."""
+    """A MultiIndex with levels in order of appearance, which pandas slices without a warning."""
     codes, labels = zip(*(key.factorize() for key in keys), strict=True)
     return pd.MultiIndex(labels, codes, names=[key.name for key in keys])
 

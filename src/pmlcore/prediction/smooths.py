@@ -70,7 +70,7 @@ class PartialEffect:
 
 
 def smooths_of(fit: Posterior, of: Of | None = None) -> tuple[Smooth, ...]:
-    """All of them, or those that have a part in a `Quantity`."""
+    """The fit's smooths, or only those on which the quantity `of` depends."""
     smooths = fit.encoder.parsed.smooths if fit.encoder.parsed else ()
     if of is None:
         return smooths
@@ -78,7 +78,7 @@ def smooths_of(fit: Posterior, of: Of | None = None) -> tuple[Smooth, ...]:
 
 
 def partial_effects(fit: Posterior) -> Iterator[PartialEffect]:
-    """One for each smooth, or for each level of its `by`. Each is computed when it is asked for."""
+    """The partial effect of each smooth, or of each level of its `by`, computed lazily."""
     layout = fit.encoder.layout
     for smooth in smooths_of(fit):
         assert layout is not None

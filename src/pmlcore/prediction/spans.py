@@ -67,7 +67,7 @@ def spans(
     of: Of = "mean",
     over: Subgroups | None = None,
 ) -> list[Span]:
-    """One for each outcome of each variable. They are scaled as `changes` are."""
+    """A span for each outcome of each variable, scaled as `changes` are."""
     pairs = list(product(curves, outcomes(fit)))
     if not pairs:
         return []
@@ -92,7 +92,7 @@ def spans(
 
 
 def bends(curves: Curves) -> bool:
-    """Whether that of some outcome strays from a line."""
+    """Whether the curve of some outcome strays from a line."""
     return any(_bends(curve["estimate"]) for curve in curves.values())
 
 

@@ -117,7 +117,7 @@ def _ready(fit: Posterior, quantity: Quantity, over: Subgroups) -> Subgroups:
 def _by_subgroup(
     fit: Posterior, parts: list[np.ndarray], over: Subgroups, kinds: pd.Index | None, columns: Any
 ) -> pd.DataFrame:
-    """From an array (subgroup and class, column) for each time."""
+    """A table by subgroup, from an array (subgroup and class, column) for each time."""
     index = pd.Index(["all"]) if over.index is None else over.index
     wide = pd.DataFrame(np.hstack([part.reshape(len(index), -1) for part in parts]), index)
     unknown = wide.isna().all(axis=1) & np.array([len(own) > 0 for own in over.members])

@@ -115,7 +115,7 @@ class Stream:
 
     @cached_property
     def _coefficients(self) -> np.ndarray:
-        """Those of the columns of `_predictors`, in blocks of draws."""
+        """The coefficients of the columns of `_predictors`, in blocks of draws."""
         predictors, _, count = self._beta.shape
         parts = [self._beta[:, self._dense]]
         parts.append(np.eye(predictors, self.rows.offsets.shape[1])[..., None].repeat(count, -1))

@@ -189,7 +189,7 @@ def _weights(column: pd.Series) -> np.ndarray:
 
 
 def _own_weights(fit: Posterior, data: Any, rows: Rows, roles: Collection[str]) -> np.ndarray:
-    """New rows count by these roles of the fit's, if they have the columns for that."""
+    """New rows' weights by these roles of the fit, if they have the columns for that."""
     shares = pd.Series(1.0, rows.index[rows.complete])
     for role, expression in fit.encoder.expressions.items() if fit.formula else ():
         needed = columns_of(expression)

@@ -29,7 +29,7 @@ MOST_UNSEEN = 0.1  # of a row's distribution past the last follow-up, before its
 def timed_intervals(
     fit: Posterior, rows: DesignRows, ends: np.ndarray, groups: str, plug_in: bool, of: Timed
 ) -> np.ndarray:
-    """(estimate, sd, lower, upper) for each row."""
+    """(estimate, sd, lower, upper) of each row's survival or restricted mean at a time."""
 
     def intervals(rows: DesignRows) -> np.ndarray:
         table = mean_intervals(fit, rows, ends, groups, plug_in, of)
@@ -63,7 +63,10 @@ def event_probabilities(fit: Posterior, rows: DesignRows, plug_in: bool, of: Tim
 def median_intervals(
     fit: Posterior, rows: DesignRows, ends: np.ndarray, groups: str, plug_in: bool
 ) -> np.ndarray:
-    """The estimate is the middle draw. What a Cox model's curve does not reach is NaN."""
+    """The interval of each row's median time.
+
+    The estimate is the middle draw, and what a Cox model's curve does not reach is NaN.
+    """
     spread, centre = PosteriorDraws(fit, plug_in), PosteriorDraws.of(fit, plug_in)
 
     def draws_of(draws: PosteriorDraws, rows: DesignRows) -> np.ndarray:

@@ -122,7 +122,7 @@ class Prior(ABC):
 
     @property
     def mixture(self) -> Any:
-        """Itself if it is a `ScaleMixture`, which needs standardized columns, and else None."""
+        """This prior if it is a `ScaleMixture`, which needs standardized columns, or else None."""
         return None
 
     def needs_rows(self, linear: bool) -> bool:
@@ -130,14 +130,14 @@ class Prior(ABC):
         return False
 
     def level_sds(self, shares: np.ndarray, family: Family, unit: float) -> np.ndarray | None:
-        """Those of a factor's levels, which have these shares of the rows, if it has one for each.
+        """The prior sd of each level of a wide factor, given the levels' `shares` of the rows.
 
         They are infinite if it is flat. A prior that gives None needs the factor's own columns.
         """
         return None
 
     def by_predictor(self, terms: Sequence[tuple[str, ...]], default: "Prior") -> list["Prior"]:
-        """One for each linear predictor with these terms. The mean's units suit no other."""
+        """A prior for each linear predictor. One in the mean's units serves only the mean."""
         return [self] + [self if self.suits_any_scale else default] * (len(terms) - 1)
 
     def for_slopes(self) -> "Prior":
@@ -157,7 +157,7 @@ class Prior(ABC):
         return False
 
     def with_default(self, default: "Prior") -> "Prior":
-        """This prior, with another in the place of the default."""
+        """This prior, with `default` wherever it would use the default prior."""
         return default
 
     @abstractmethod

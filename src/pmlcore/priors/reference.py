@@ -84,14 +84,17 @@ class LogDeterminant(Penalty):
         return (self._variances(theta) * rise / (4 * step)) @ self.design
 
     def curvature(self, theta: np.ndarray) -> np.ndarray:
-        """Each row adds -leverage (log w)'' / 2. That is exact if each has its own coefficient."""
+        """Minus the Hessian, roughly: each row adds -leverage (log w)'' / 2.
+
+        That is exact if each row has its own coefficient.
+        """
         step = 1e-2
         below, here, above = (np.maximum(self._weights(theta, s), 1e-300) for s in (-step, 0, step))
         bend = np.maximum(np.log((here / below) * (here / above)), 0) / step**2
         return (self.design.T * (self._variances(theta) * here * bend / 2)) @ self.design
 
     def _variances(self, theta: np.ndarray) -> np.ndarray:
-        """Those of the rows' linear predictors."""
+        """The variance x' I^-1 x of each row's linear predictor, where I is the information."""
         try:
             factor = np.linalg.cholesky(self._information(theta))
         except np.linalg.LinAlgError:  # So far out that the weights underflow.

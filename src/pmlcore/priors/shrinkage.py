@@ -62,7 +62,7 @@ class ScaleMixture(Prior):
         raise TypeError(f"{self} needs only the columns' means and sds, not their geometry.")
 
     def slab_width(self, unit: float) -> float | None:
-        """That of its slab, if it has one, in a family with this unit."""
+        """The slab's scale in a family with this `unit`, or None if there is no slab."""
         return None
 
     def sample_slopes(

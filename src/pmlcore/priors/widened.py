@@ -23,7 +23,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Widened(Prior):
-    """`factors` has one for each of a design's `spans`, and the data chose them.
+    """The default prior, wider by one of the `factors` in each of a design's `spans`.
 
     A factor has the Cauchy-like prior tail P(factor > f) = 1 / f, which the evidence pays.
     """

@@ -29,7 +29,7 @@ NOT_TIMES = "This family takes Surv(...) as numbers with limits, and not as time
 
 
 def resolve_loss(loss: Any) -> Loss | None:
-    """None stands for concordance, which is no loss of one row."""
+    """The named loss, or None for concordance, which is no loss of one row."""
     return None if isinstance(loss, str) and loss == CONCORDANCE else losses.resolve(loss)
 
 
@@ -135,7 +135,7 @@ class Lifetimes:
     def _chances(
         self, fit: Fit, data: pd.DataFrame, rows: np.ndarray, horizon: float
     ) -> dict[str, np.ndarray]:
-        """Those of surviving the horizon: outright, and from the entry."""
+        """The chances of surviving the horizon: outright, and given the entry."""
         survival = fit.predict_proba(data, time=horizon).iloc[:, 0].to_numpy(copy=True)
         # A Cox curve ends with its stratum's training rows. Its density goes on at the last rate.
         if (beyond := np.isnan(survival)).any():

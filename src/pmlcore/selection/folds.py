@@ -33,7 +33,7 @@ class Deal(NamedTuple):
         return counts.clip(0)
 
     def only(self, places: np.ndarray) -> Self:
-        """Some of what is held out, with the folds that remain numbered from 0."""
+        """The deal of the held-out rows at these places, with its folds renumbered from 0."""
         fold = np.unique(self.fold[places], return_inverse=True)[1]
         return self._replace(row=self.row[places], fold=fold, repeats=self.repeats[places])
 

@@ -34,7 +34,7 @@ def judge(
 def forecast(
     recipe: Recipe, fitted: Any, lifetimes: Lifetimes, counts: np.ndarray, rows: np.ndarray
 ) -> dict[str, Any]:
-    """As `judge` for times to an event, whose scores must wait for all folds."""
+    """`judge` for times to an event: only predictions, since the scores need all folds."""
     observed = recipe.held_out(rows)
     if lifetimes.within_strata:  # No baseline is used, so any stratum that the fit knows will do.
         known = recipe.held_out(np.full(len(rows), counts.argmax()))
@@ -59,7 +59,7 @@ def scorable(
 
 @contextmanager
 def _unwarned() -> Iterator[None]:
-    """Some held-out rows always go beyond the others, and what that costs is part of the risk."""
+    """Silence warnings of extrapolation and new groups, whose cost is part of the risk."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ExtrapolationWarning)
         warnings.simplefilter("ignore", NewGroupWarning)

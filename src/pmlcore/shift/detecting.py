@@ -59,7 +59,7 @@ def _findings(
 
 
 def shared_columns(names: Iterable[str], table: Any, **options: Any) -> list[str]:
-    """Those of the `names` that a table has."""
+    """The `names` that are columns of the table."""
     header = column_names(table, **options)
     shared: list[str] = []
     for name in names:

@@ -18,7 +18,7 @@ __all__ = ["SPREADS", "Misfit", "find_misfit"]
 
 
 def find_misfit(fit: Posterior, replicates: Replicates, suspected: Collection[str] = ()) -> Misfit:
-    """`suspected` are the faults that the family's cautions have found to be high."""
+    """Search a fit for misfits. `suspected` are the faults that the family's cautions found."""
     with np.errstate(all="ignore"):
         misfit = _search(fit, replicates, replicates.differences | dict.fromkeys(suspected, True))
     explained = {"pattern": misfit.mean, "unevenness": misfit.has_remedy, "zeros": misfit.zero}

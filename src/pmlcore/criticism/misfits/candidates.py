@@ -63,7 +63,7 @@ class Predictor:
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """The `predictors` come in order of the clarity of their effects."""
+    """The terms that a fit could gain. The `predictors` with the clearest effects come first."""
 
     fit: Posterior
     predictors: list[Predictor]
@@ -120,7 +120,7 @@ def uniform_scores(x: np.ndarray) -> np.ndarray:
 
 
 def bends(x: np.ndarray) -> np.ndarray:
-    """The square, for the tails, and cosines of the ranks, for where the rows are."""
+    """Columns that test for a curve: the square for the tails, and cosines of the ranks."""
     waves = np.cos(np.pi * np.outer(uniform_scores(x), 1 + np.arange(WAVES)))
     return np.column_stack([standardized(standardized(x) ** 2), waves])
 

@@ -75,7 +75,7 @@ class NumberSearch(Search):
 
     @property
     def _may_change_link(self) -> bool:
-        """An offset is in the response's units, and a logarithm needs no second one."""
+        """Whether a log link may be suggested: not with an offset, or a response that is a log."""
         response = self.fit.encoder.parsed and self.fit.encoder.parsed.response
         is_log = isinstance(response, Call) and response.function.startswith("log")
         return not is_log and "offset" not in self.fit.encoder.expressions

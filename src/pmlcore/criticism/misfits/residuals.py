@@ -13,7 +13,7 @@ LEAST_TAIL = 0.002
 
 
 def quantile_residuals(family: Family, found: Replicates, rng: np.random.Generator) -> np.ndarray:
-    """Those of `Fit.residuals`, from 0 to 1, and held back from the ends so that none dominates.
+    """Randomized quantile residuals from 0 to 1, held back from the ends so that none dominates.
 
     If zeros have a parameter of their own, they are among the other values, and NaN for a zero.
     """
@@ -26,7 +26,7 @@ def quantile_residuals(family: Family, found: Replicates, rng: np.random.Generat
 
 
 def mean_scores(family: Family, found: Replicates, ranks: np.ndarray) -> Scores:
-    """Those of quasi-likelihood, unless long tails or extra zeros make `ranks` tell more."""
+    """The quasi-likelihood scores of the mean or, with long tails or extra zeros, normal scores."""
     if family.heavy_tailed or isinstance(family, Lognormal) or "zero" in family.parameters:
         return Scores(np.nan_to_num(special.ndtri(ranks)), 1.0 * ~np.isnan(ranks))
     if found.focus is not None:

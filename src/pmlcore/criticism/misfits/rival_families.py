@@ -18,7 +18,7 @@ def normal(residuals: np.ndarray) -> float:
 
 
 def student(residuals: np.ndarray) -> float:
-    """The best of a few degrees of freedom, each with its scale by EM."""
+    """Student's log likelihood at the best of a few degrees of freedom, with the scale by EM."""
     squares, found = (residuals - np.median(residuals)) ** 2, []
     for df in (1.5, 3, 6, 12):
         variance = np.median(squares) or squares.mean()
@@ -30,7 +30,7 @@ def student(residuals: np.ndarray) -> float:
 
 
 def log_gamma(residuals: np.ndarray) -> float:
-    """That of residuals which are the logarithms of gamma noise."""
+    """The maximized log likelihood of residuals that are the logarithms of gamma noise."""
     gap = max(special.logsumexp(residuals) - np.log(len(residuals)) - residuals.mean(), 1e-8)
     shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
     return len(residuals) * (shape * (np.log(shape) - gap - 1) - special.gammaln(shape))
@@ -55,7 +55,7 @@ class Counts:
 
     @property
     def excess_zeros(self) -> float:
-        """In standard deviations."""
+        """The observed less the expected number of zeros, in standard deviations."""
         chance = self.chance_of_zero
         return np.sum((self.y == 0) - chance) / np.sqrt(chance @ (1 - chance) + 1)
 

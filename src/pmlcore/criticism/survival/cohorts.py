@@ -69,7 +69,7 @@ def by_strata(fit: Posterior) -> Cohorts | None:
 
 
 def by_factors(variables: Iterable[Variable]) -> list[Cohorts]:
-    """One for each variable that has few levels."""
+    """Cohorts by level, for each variable that has few levels."""
     found = []
     for variable in (v for v in variables if v.levels is not None):
         if (count := len(variable.levels)) <= MOST_COHORTS:

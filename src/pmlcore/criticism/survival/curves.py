@@ -93,7 +93,7 @@ class Comparison:
         return cls(cohorts, curves, start, is_late and start > origin, by_hazard, vague)
 
     def widest_gap(self) -> Gap:
-        """It is sought at the times of events, while enough rows are at risk."""
+        """The largest `Gap` at the times of events, while enough rows are at risk."""
         gaps = [Gap(0.0, "", np.nan, np.nan, np.nan)]
         fall = max(1 - curve.observed.survival.min(initial=1) for curve in self.curves)
         for label, fitted, observed, _ in self.curves:

@@ -23,14 +23,17 @@ TINY = 1e-300
 
 
 class Events(NamedTuple):
-    """Those of one observation in each row, as (row) or (row, period)."""
+    """The observed and expected events per observation, as (row) or (row, period)."""
 
     observed: np.ndarray
     expected: np.ndarray
 
 
 def martingales(fit: Posterior, rows: np.ndarray) -> Events:
-    """At the estimate. Estimated group effects follow their own rows, so those need a draw."""
+    """The rows' observed and expected events at the estimate.
+
+    Estimated group effects follow their own rows, so with groups a draw is used.
+    """
     if fit.family.has_baseline:
         sets = RiskSets.of(fit, drawn=bool(fit.groups))
         counts = frequencies(sets.rows, fit.training_rows(PURPOSE).fitted_counts)
@@ -43,7 +46,7 @@ def martingales(fit: Posterior, rows: np.ndarray) -> Events:
 
 
 def by_period(at: PosteriorDraws, rows: np.ndarray, cuts: np.ndarray) -> Iterator[Events]:
-    """Those of a censored family at each draw, in the periods that end at the `cuts` and after."""
+    """A censored family's events at each draw, in the periods that end at the `cuts` and after."""
     fit, family = at.fit, at.fit.family.base
     assert isinstance(family, Censored)
     times, rng = rows_of(training_times(fit, PURPOSE), rows), own_stream(fit, "events")
@@ -66,7 +69,7 @@ def by_period(at: PosteriorDraws, rows: np.ndarray, cuts: np.ndarray) -> Iterato
 def _survival(
     family: Continuous, eta: np.ndarray, parameters: Parameters, times: np.ndarray
 ) -> np.ndarray:
-    """(row, time), at the rows' own times or at common ones, even outside the support."""
+    """Survival (row, time), at the rows' own times or at common ones, even outside the support."""
     low, high = family.support
     if not (inside := (low < times) & (times < high)).any():
         return np.broadcast_to(1.0 * (times <= low), (len(eta), times.shape[1]))

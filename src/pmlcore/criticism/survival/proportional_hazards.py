@@ -60,7 +60,7 @@ class Drift:
 
     @property
     def columns_read(self) -> list[str]:
-        """Those of the table."""
+        """The table's columns that the term reads."""
         return [*columns_of(*self.term)]
 
     @property
@@ -119,7 +119,7 @@ class ProportionalHazards:
 
     @cached_property
     def ranked(self) -> list[Drift]:
-        """Those that could be tested, from the worst."""
+        """The drifts that could be tested, the worst first."""
         tested = (drift for drift in self.drifts if drift.df)
         return sorted(tested, key=lambda d: (not self.fails(d), d.p_value, -d.statistic))
 
@@ -266,7 +266,7 @@ class _Scores:
         return Drift(term.term, *test, words, *ratios, self.columns, recipe, size)
 
     def _inverse(self, information: np.ndarray) -> tuple[np.ndarray, int]:
-        """That within the directions that the events inform, and how many those are."""
+        """The pseudo-inverse of the information, and its rank."""
         sizes, axes = np.linalg.eigh(information)
         kept = sizes > self.least
         return (axes[:, kept] / sizes[kept]) @ axes[:, kept].T, int(kept.sum())

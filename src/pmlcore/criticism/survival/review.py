@@ -112,7 +112,7 @@ class Review:
 
     @cached_property
     def concordance(self) -> float:
-        """Harrell's, within any strata and without any group effects."""
+        """Harrell's concordance, within any strata and without any group effects."""
         design, times = self.fit.training_rows(PURPOSE), training_times(self.fit, PURPOSE)
         if not np.ptp(self._risk):
             return np.nan
@@ -132,7 +132,7 @@ class Review:
 
     @cached_property
     def _factors(self) -> list[Cohorts]:
-        """From the focus and the clearest, among those of every formula that a curve depends on."""
+        """Cohorts by the factors that a curve depends on: the focus, and then the clearest."""
         of = Timed("survival", 0)
         clarity = clearest_variables(self.fit, MOST_VARIABLES, of, self.focus).clarity
         ranked = sorted(clarity, key=lambda v: (v.name != self.focus, -clarity[v]))

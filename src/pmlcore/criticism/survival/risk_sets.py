@@ -59,7 +59,7 @@ class RiskSets:
         return np.add(*self.averages.centred(columns))
 
     def residuals(self, columns: np.ndarray, means: np.ndarray) -> np.ndarray:
-        """Schoenfeld's, for the rows that had events, from the columns and their `means`."""
+        """The Schoenfeld residuals of the rows with events, from the columns and their `means`."""
         happened = self.rows.happened
         return columns[happened] - (self.ties @ means)[self.places[happened]]
 

@@ -35,7 +35,10 @@ class Tested(NamedTuple):
 
 
 def tested_terms(fit: Posterior, steps: Mapping[str, float]) -> list[Tested]:
-    """A number that has no step among the `steps` takes its usual one."""
+    """The fit's terms with their contrasts.
+
+    A number that is not in `steps` takes its usual step.
+    """
     layout, dropped = fit.encoder.layout, set(fit.redundancy.dropped.tolist())
     assert layout is not None
     names: dict[Term, dict[int, str]] = defaultdict(dict)
@@ -51,7 +54,7 @@ def tested_terms(fit: Posterior, steps: Mapping[str, float]) -> list[Tested]:
 
 
 def name_of(term: Term) -> str:
-    """A smooth's own name has its `by`."""
+    """A term's name. That of a smooth already holds its `by`."""
     is_smooth = isinstance(term[0], Call) and term[0].function in SMOOTHS
     return term[0].name if is_smooth else term_name(term)
 

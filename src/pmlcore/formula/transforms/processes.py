@@ -17,7 +17,7 @@ from pmlcore.formula.transforms.smooth_basis import SmoothBasis
 
 
 class Kernel(NamedTuple):
-    """In length scales: the `reach` of its correlation, and the `frequency` that ends it."""
+    """A covariance's Matern `smoothness`, and its `reach` and top `frequency` at length scale 1."""
 
     smoothness: float
     reach: float
@@ -45,7 +45,7 @@ UNEVEN = (
 
 @dataclass(frozen=True)
 class FourierProcess(SmoothBasis):
-    """For each input: its `bounds` in the rows, the `period`, and the most waves in a period.
+    """A Fourier basis, with each input's `bounds`, its period, and its most waves in a period.
 
     An input is held to the half period on either side of the rows' middle. There the process has
     forgotten the rows, so that far predictions have its prior's mean and variance.
@@ -97,7 +97,7 @@ class FourierProcess(SmoothBasis):
 
     @property
     def frequencies(self) -> np.ndarray:
-        """Angular ones, as (input, column)."""
+        """The angular frequencies, as (input, column)."""
         waves = np.vstack([0 * self._waves[:1], self._waves, self._waves])
         return np.ascontiguousarray((2 * np.pi * waves / self.periods).T)
 

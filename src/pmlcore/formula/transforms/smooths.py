@@ -29,7 +29,7 @@ SPARSE = 4.0  # times the median gap between knots. A wider gap allows no more b
 
 @dataclass(frozen=True)
 class PenalizedSpline(SmoothBasis):
-    """For each input: `knots`, its functions' `heights` there, and their `penalties`.
+    """A spline basis. Each input has `knots`, its functions' `heights` there, and `penalties`.
 
     The first function is constant, and the second is the input divided by its entry in `units`,
     unless it is the first input and has a `period`. The columns are the functions' products less
@@ -184,7 +184,7 @@ class PenalizedSpline(SmoothBasis):
 
     @cached_property
     def _pieces(self) -> list[np.ndarray]:
-        """Each input's, as `cubics` takes them. The functions are straight past the knots."""
+        """Each input's cubic pieces, as `cubics` takes them. They are straight past the knots."""
         from scipy.interpolate import CubicSpline
 
         found = []

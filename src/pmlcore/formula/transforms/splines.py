@@ -45,7 +45,7 @@ class BSpline:
         intercept: bool = False,
         boundary_knots: list[float] | None = None,
     ) -> Self:
-        """The last two options are R's names for earlier ones."""
+        """Learn the knots. `intercept` and `boundary_knots` are R's names for earlier options."""
         require_degree(degree, 0)
         include_intercept = include_intercept or intercept
         if boundary_knots is not None:

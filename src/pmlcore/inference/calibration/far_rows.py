@@ -19,7 +19,10 @@ LOSS_SLACK = 3.0
 def pull_in_far_rows(
     gaussian: ArrowGaussian, family: WorkingLoss, rng: np.random.Generator
 ) -> tuple[ArrowGaussian, float]:
-    """The rows' weights make up for a sigma that outliers inflate tenfold, not a thousandfold."""
+    """Refit with extreme responses pulled in, and give the mean loss that this took away.
+
+    The rows' weights make up for a sigma that outliers inflate tenfold, not a thousandfold.
+    """
     model = gaussian.model
     pilot, counts = pilot_of(model), model.likelihood.frequencies()
     offset = model.likelihood.linear_predictor(np.zeros(model.likelihood.x.shape[1]))

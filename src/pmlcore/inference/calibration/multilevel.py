@@ -32,7 +32,7 @@ MOST_STATES, CELLS, LEAST_STATES = 500, 5_000_000, 50
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """The rows of an unweighted model, at some states."""
+    """The residuals of an unweighted model's rows, at some states."""
 
     model: Model
     family: WorkingLoss
@@ -62,7 +62,7 @@ class Residuals:
         return group_spreads(self.model.groups, self.values.mean(axis=0), self.counts)
 
     def curvatures(self, pooled: bool) -> np.ndarray:
-        """Each row's, by a kernel whose bandwidth follows the row's spread.
+        """Each row's expected curvature, by a kernel whose bandwidth follows the row's spread.
 
         If the states are `pooled` the bandwidth is narrower, which suits the mean of all rows.
         """
@@ -89,7 +89,7 @@ class Residuals:
         return self.values * (self.family.level - (self.values < 0))
 
     def score_variances(self) -> np.ndarray:
-        """They differ between rows where the formula misses a curve."""
+        """The variance of each row's score. Rows differ where the formula misses a curve."""
         q = self.family.level
         return (self.below * (1 - q) ** 2 + (1 - self.below) * q**2) / self.sigma**2
 
@@ -128,7 +128,10 @@ class Residuals:
 
 
 def pilot_of(model: Model) -> Pilot:
-    """It fits the smooths' columns without a penalty, so it has them only if the rows are many."""
+    """A model's pilot.
+
+    It has no penalty, so it takes the smooths' columns only if rows are many.
+    """
     rows = model.likelihood
     enough = rows.count >= ROWS_PER_COLUMN * rows.x.shape[1]
     return Pilot.of(
@@ -182,7 +185,10 @@ def _calibrate_coefficients(draws: Draws, residuals: Residuals, rates: np.ndarra
 
 
 def prior_precisions(model: Model, states: np.ndarray) -> np.ndarray:
-    """The coefficients', at their mean variances. A learned one is never above the draws' own."""
+    """The coefficients' prior precisions, at their mean variances.
+
+    A learned precision is never above that of the draws.
+    """
     found = np.zeros(model.coefficients)
     for term in (term for term in model.terms if term not in model.groups):
         own, roots = term.coefficients.ravel(), term.prior.gaussian(term, model.index).roots(states)
@@ -218,7 +224,7 @@ def _effects_design(model: Model, states: np.ndarray) -> tuple[sparse.csr_array,
 
 
 def solve_sparse(matrix: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
-    """By conjugate gradients, since crossed terms would fill a factorization."""
+    """Solve by conjugate gradients, since crossed terms would fill a factorization."""
     from scipy.sparse.linalg import cg
 
     jacobi = sparse.diags_array(1 / matrix.diagonal())

@@ -31,7 +31,7 @@ class Whitening(NamedTuple):
         return cls((axes / sds).T / units, units[:, None] * axes * sds)
 
     def __call__(self, variance: np.ndarray) -> np.ndarray:
-        """That of a score, in these coordinates."""
+        """A score's variance in these coordinates."""
         return self.scores @ variance @ self.scores.T
 
     def steps(self, matrix: np.ndarray) -> np.ndarray:
@@ -40,7 +40,7 @@ class Whitening(NamedTuple):
 
 
 def matrix_power(matrix: np.ndarray, power: float, most: float = np.inf) -> np.ndarray:
-    """Of a symmetric matrix, whose eigenvalues are held above 0 and at `most`."""
+    """A power of a symmetric matrix, whose eigenvalues are held above 0 and at most `most`."""
     sizes, axes = np.linalg.eigh(matrix)
     return (axes * sizes.clip(1e-14, most) ** power) @ axes.T
 

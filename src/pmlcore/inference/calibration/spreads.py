@@ -13,7 +13,7 @@ NARROWEST = 0.2  # of the usual spread
 def group_spreads(
     terms: Sequence[GroupTerm], residuals: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
-    """For each row, relative to the usual. It is 1 unless the groups differ by more than chance.
+    """The spread of each row's group, relative to the usual: 1 unless groups differ beyond chance.
 
     Distances are taken from the median row of the finest level, so an effect's error is no spread.
     """

@@ -11,7 +11,7 @@ MOST_UNKNOWNS, MOST_CELLS = 2500, 4e8  # with a wide factor, whose columns the s
 
 
 def calibrated(model: Model, result: Result, settings: Settings) -> Result:
-    """The result itself, if the rows are independent and the family is their distribution."""
+    """Correct a quantile regression's or a survey's draws. Any other result stays as it is."""
     if model.family.working and not model.multilevel and result.method != "bootstrap":
         result = quantile_calibrated(model, result, settings)
     return design_based(model, model.survey, result, settings) if model.survey else result

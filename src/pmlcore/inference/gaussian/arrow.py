@@ -88,7 +88,7 @@ class ArrowGaussian:
         return Conditional(state, part, terms, noise)
 
     def states(self, scales: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Those with these scales and standard scores, and the log of the scores' Jacobian."""
+        """The states with these scales and standard scores, and the log of the scores' Jacobian."""
         return self.conditional().carry(scales, z)
 
     def scores(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -123,7 +123,7 @@ class ArrowGaussian:
         return float(gaps[-1] / (gaps[-2] + 1e-6 * gaps[0]))  # The rest may be rounding.
 
     def _updates(self, state: np.ndarray, rng: np.random.Generator) -> list[tuple[Collapsed, int]]:
-        """Each block's, which works on `state`, and the size of its z."""
+        """Each block's update, which works on `state`, and the size of its z."""
         priors, found = compiled_priors(self.model), []
         for k, block in enumerate(self.blocks):
             moves = ScaleMoves(self.conditional(k, state, priors), rng, np.ones(len(block.scales)))

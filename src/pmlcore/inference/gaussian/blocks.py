@@ -24,7 +24,10 @@ COUPLING_COST = 3e8  # and that the curvature among all levels may cost, where t
 
 @dataclass(frozen=True, eq=False)
 class GibbsBlock:
-    """Positions are those of a state, unless they are `places` or `parent`, within `members`."""
+    """Terms that are updated together.
+
+    Positions are those of a state, except that `places` and `parent` count within `members`.
+    """
 
     terms: list[Term]
     forest: list[Term]  # the first of those, from the innermost

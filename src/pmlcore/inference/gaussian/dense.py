@@ -27,13 +27,13 @@ class DenseGaussian:
 
     @classmethod
     def from_points(cls, points: np.ndarray) -> Self:
-        """The one with their mean and covariance."""
+        """The Gaussian with the points' mean and covariance."""
         precision = np.linalg.inv(np.atleast_2d(np.cov(points.T)))
         return cls.from_precision(points.mean(axis=0), precision)
 
     @classmethod
     def from_gaps(cls, mean: np.ndarray, gaps: np.ndarray) -> Self:
-        """The one with the covariance gaps' gaps."""
+        """The Gaussian with the covariance gaps.T @ gaps."""
         root = np.asarray(np.linalg.qr(gaps[:, ::-1], mode="r")).T[::-1, ::-1]
         return cls(mean, np.ascontiguousarray(root * np.copysign(1, np.diag(root))))
 
@@ -62,20 +62,20 @@ class DenseGaussian:
         return type(self)(self.points(shift), self.root @ inner.root)
 
     def matched(self, points: np.ndarray) -> Self:
-        """The one with about the points' mean and covariance. The fewer they are, the less so."""
+        """Move towards the points' mean and covariance, the further the more points there are."""
         z = self.whiten(points.reshape(-1, size := len(self.mean)))
         trust = len(z) / (len(z) + 10 * size)
         covariance = trust * np.atleast_2d(np.cov(z.T)) + (1 - trust) * np.eye(size)
         return self.refined(z.mean(axis=0), np.linalg.inv(covariance))
 
     def reweighted(self, z: np.ndarray, weights: np.ndarray) -> Self:
-        """The one with about the moments of weighted draws of z. The fewer they count, the less."""
+        """Move towards the moments of weighted draws of z, by their effective number."""
         trust, mean = 1 / (1 + 2 * self.size * (weights @ weights)), weights @ z
         covariance = trust * (weights * (z - mean).T) @ (z - mean) + (1 - trust) * np.eye(self.size)
         return self.refined(trust * mean, np.linalg.inv(covariance))
 
     def states(self, scales: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, float]:
-        """As `ArrowGaussian.states`. It has no scales."""
+        """`ArrowGaussian.states` for a Gaussian that has no scales."""
         return self.points(z), -self.log_determinant
 
     def scores(self, states: np.ndarray) -> tuple[np.ndarray, float]:

@@ -148,7 +148,7 @@ class Averaging(NamedTuple):
         return cls(unit, index.sigma, parameters, model.family.quadratic, is_censored)
 
     def curvatures(self, rows: RowBlocks, states: np.ndarray) -> np.ndarray:
-        """Each row's, unweighted and never indefinite, as (predictor, predictor, row)."""
+        """The rows' curvatures (predictor, predictor, row), unweighted and never indefinite."""
         states = _few(states)
         if self.is_constant or rows.kernel.predictors > 1:
             mean = np.mean([row_curvatures(rows, state) for state in states], axis=0)

@@ -24,7 +24,10 @@ LARGEST_COUNTED = 3  # times the rows needed, so that a few large levels cannot 
 
 
 def require_identified(model: Model) -> None:
-    """The variance of a count, or a known sd, tells the noise from the effects by itself."""
+    """Refuse group effects that the rows cannot tell from the noise.
+
+    The variance of a count, or a known sd, tells them apart by itself.
+    """
     family, repeats = model.family, model.rows.source.at_hand.repeats
     frequency = np.ones(model.likelihood.count) if repeats is None else repeats
     has_noise = any(parameter.spike for parameter in family.base.declared)

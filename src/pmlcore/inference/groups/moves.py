@@ -18,7 +18,7 @@ RARELY = 0.2  # the share of sweeps that try jumps, where no level is seen to ne
 
 
 def extra_moves(model: Model, state: np.ndarray, priors: Priors, rearrange: ByLevel) -> list[Move]:
-    """For the chain with these `priors`, given a state that is typical of the posterior."""
+    """One chain's further moves, chosen at a state that is typical of the posterior."""
     family, rows, moves = model.family, model.likelihood, list[Move]()
     for term in () if family.linear_predictors or rows.coupled else model.groups:
         wide = np.interp(model.rows.observations / term.basis.levels, SIZES, WIDE)
@@ -35,7 +35,7 @@ def extra_moves(model: Model, state: np.ndarray, priors: Priors, rearrange: ByLe
 
 
 def roomy_directions(gaussian: ArrowGaussian, states: np.ndarray) -> np.ndarray:
-    """Those in which the states spread far wider than the approximation, each as long as an sd.
+    """The directions, each an sd long, in which states spread far wider than the approximation.
 
     The curvature at a wall hides the room beside it, which paths then cross only by diffusion.
     """

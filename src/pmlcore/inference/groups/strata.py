@@ -108,7 +108,7 @@ class _Chart:
 
 
 def _log_ratio(first: Sweeps, second: Sweeps) -> Evidence:
-    """The log of the second's mass over the first's."""
+    """The log of the second region's posterior mass over the first's."""
     moved = [np.abs(first.centre - second.centre)[block.scales].max() for block in first.blocks]
     one, other = (_Chart(sweeps, int(np.argmax(moved))) for sweeps in (first, second))
     lower, upper = one.log_ratios(other), -other.log_ratios(one)

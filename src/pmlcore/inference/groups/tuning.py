@@ -28,7 +28,7 @@ AMPLE, AMPLE_WORST = 0.85, 0.65  # Above these, a step is taken only in every ot
 
 
 class Acceptance(NamedTuple):
-    """That of `LevelMetropolis`, for its worst level, its usual one and its border."""
+    """The acceptance of `LevelMetropolis`: at its worst level, its usual level and its border."""
 
     worst: float
     usual: float
@@ -52,9 +52,10 @@ class Acceptance(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """The cheap moves are leaps of the scales and steps `by_level`. Each is kept while it works.
+    """One block's moves.
 
-    `row_cost` is that of a pass over the rows, or 0 if the approximation is exact and needs none.
+    The cheap ones, leaps of the scales and steps `by_level`, are kept while they work. `row_cost`
+    is that of a pass over the rows, or 0 if the approximation is exact and needs none.
     """
 
     block: GibbsBlock
@@ -127,7 +128,10 @@ class Tuning:
 
     @property
     def _rounds(self) -> int:
-        """Those of slices in a thorough move. More would only fail the test that follows them."""
+        """The rounds of slice steps in a thorough move.
+
+        More would only fail the test that follows.
+        """
         if self.sturdy:
             return len(self.block.scales)
         return math.ceil(len(self.block.scales) / SCALES_IN_ROUND[bool(self.row_cost)])

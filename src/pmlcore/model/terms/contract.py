@@ -19,7 +19,10 @@ from pmlcore.priors import ScalePrior
 
 @dataclass(frozen=True, eq=False)
 class Dense:
-    """So many columns of the rows' dense matrix. Convergence is checked at the rows `probes`."""
+    """A basis of `width` columns in the dense matrix.
+
+    Convergence is checked at the rows `probes`.
+    """
 
     width: int
     probes: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
@@ -32,7 +35,10 @@ class Dense:
 
 @dataclass(frozen=True, eq=False)
 class Indexed:
-    """Row i gains values[i] @ coefficients[codes[i]]. If `grouped`, those are group effects."""
+    """A basis by level: row i gains values[i] @ coefficients[codes[i]].
+
+    If `grouped` the coefficients are group effects, and otherwise a wide factor's.
+    """
 
     codes: np.ndarray
     values: np.ndarray
@@ -55,12 +61,12 @@ class TermPrior(ABC):
 
     @property
     def scales(self) -> tuple[Parameter, ...]:
-        """As they are reported."""
+        """The term's hyperparameters, as they are reported."""
         return ()
 
     @property
     def sd_count(self) -> int:
-        """How many of the scales, from the first, are log sds in the linear predictor's units."""
+        """The number of leading scales that are log sds in the linear predictor's units."""
         return 0
 
     @property
@@ -120,7 +126,7 @@ P = TypeVar("P", bound=TermPrior)
 
 @dataclass(frozen=True, eq=False)
 class Term(Generic[B, P]):
-    """`coefficients` and `scales` are positions in a state, which `place` fills in.
+    """A basis and a prior. `place` fills in `coefficients` and `scales`, as positions in a state.
 
     It adds to the linear predictor of its `owner`, or has a copy for each class's. A dense term's
     coefficients are (copy, column), and an indexed one's are (level, copy x component). The copies

@@ -28,12 +28,12 @@ class Fixed(TermPrior):
 
     @property
     def mean(self) -> np.ndarray:
-        """That of theta, if it is not flat."""
+        """The prior mean of theta, if the prior is not flat."""
         return self.target / self.root
 
     @property
     def shrinkage(self) -> Any:
-        """Itself if it is a `LocalScales`, whose samplers are their own, and else None."""
+        """This prior if it is a `LocalScales`, which has its own samplers, or else None."""
         return None
 
     @property
@@ -75,7 +75,7 @@ class Fixed(TermPrior):
         return self.density(term, index).values(points)
 
     def precision(self, index: Index, point: np.ndarray) -> np.ndarray:
-        """The diagonal one. As in Firth's method, a penalty's is left out."""
+        """The diagonal of the precision. As in Firth's method, a penalty adds nothing to it."""
         return self.root**2 * (np.exp(-2 * point[index.sigma]) if self.noise_scaled else 1)
 
     def sample(

@@ -21,7 +21,9 @@ MAX_TERMS, MAX_CORRELATED = 32, 12
 
 @dataclass(frozen=True, eq=False)
 class Correlated(TermPrior):
-    """The model's effects u multiply Z @ standardize, so the reported ones are standardize @ u.
+    """The prior of a group term: each level's effects are N(0, Sigma), with Sigma unknown.
+
+    The model's effects u multiply Z @ standardize, so the reported ones are standardize @ u.
 
     Several linear predictors have independent effects, which `mixing` turns into the reported
     predictors'. `is_given` says whether `spread` is a proper prior of the user's own.
@@ -133,7 +135,10 @@ def group_terms(
     units: Sequence[float],
     flat: bool,
 ) -> list[GroupTerm]:
-    """A `given` prior is on each sd as reported. The default is in its linear predictor's unit."""
+    """The design's group terms.
+
+    A `given` prior is on each sd as reported, and the default is in its linear predictor's unit.
+    """
     if len(design.groups) > MAX_TERMS:
         raise ModelError(f"The formula is past the limit of {MAX_TERMS} group terms.")
     terms, is_given = [], given is not None and given.scale_form().proper

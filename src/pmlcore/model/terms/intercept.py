@@ -14,7 +14,10 @@ DF = 3.0
 
 @dataclass(frozen=True, eq=False)
 class HeavyIntercept:
-    """It is multivariate t, with one entry for each linear predictor. A gap is from its centre."""
+    """A multivariate t over the linear predictors' intercepts.
+
+    A `gap` is measured from its centre.
+    """
 
     scale: float
 

@@ -95,7 +95,7 @@ class LocalScales(Fixed):
         return Slab(ScaleDensity(0, *local), self.slab_width) if local and self.slab_width else None
 
     def joined(self, other: Fixed) -> Self:
-        """The others keep their normal prior, and so the intercept has one too."""
+        """Append coefficients that keep their normal prior. The intercept's is then normal too."""
         shrunk = np.pad(self.shrunk, (0, len(other.root)))
         return replace(Fixed.joined(self, other), shrunk=shrunk, intercept=None)
 
@@ -139,7 +139,7 @@ class LocalScales(Fixed):
         return self._intercept_density(term, index) + Callback(value, gradient, index.point.stop)
 
     def top_density(self, term: Term, index: Index, points: np.ndarray) -> np.ndarray:
-        """The slopes' prior counts as the model's, if it has a learned scale."""
+        """The top level's log prior. It leaves the slopes out if their scale is learned."""
         top = self._intercept_density if self.scale_prior else self.density
         return top(term, index).values(points)
 

@@ -73,7 +73,7 @@ class Diagonal(TermPrior):
 
 @dataclass(frozen=True, eq=False)
 class Roughness(Diagonal):
-    """A spline. An input's sd is how far the curve is expected to lie from a line in that input."""
+    """A spline's prior. An input's sd is how far the curve is expected to lie from a line in it."""
 
     basis: PenalizedSpline
 
@@ -102,7 +102,7 @@ class Roughness(Diagonal):
 
 @dataclass(frozen=True, eq=False)
 class Spectrum(Diagonal):
-    """A Gaussian process, with an amplitude and a length scale for each input."""
+    """A Gaussian process's prior, with an amplitude and a length scale for each input."""
 
     basis: FourierProcess
 
@@ -167,7 +167,7 @@ def curve_spread(term: SmoothTerm, state: np.ndarray) -> float:
 
 
 def smooth_terms(design: Design, columns: np.ndarray, units: Sequence[float]) -> list[SmoothTerm]:
-    """One for each curve. `columns` are the penalized ones, in the rows at hand."""
+    """A term for each curve. `columns` are the penalized columns, in the rows at hand."""
     terms, start = [], 0
     for curve in design.encoder.curves:
         own = columns[:, start : (start := start + len(curve.columns))]

@@ -37,14 +37,17 @@ class WideFactor:
         return cls(name, np.searchsorted(columns, ones), columns)
 
     def members(self) -> sparse.csr_array:
-        """(level, row)."""
+        """The indicator matrix (level, row)."""
         rows = len(self.codes)
         return sparse.csc_array((np.ones(rows), self.codes, np.arange(rows + 1))).tocsr()
 
     def term(
         self, prior: Prior, family: Family, null_model: NullModel, copies: int
     ) -> Term[Indexed, Fixed]:
-        """Under a flat prior the first level's is proper, which changes no contrast."""
+        """The factor as a term.
+
+        Under a flat prior the first level still has a proper one, which changes no contrast.
+        """
         sizes = np.bincount(self.codes)
         sds = prior.level_sds(sizes / sizes.sum(), family, null_model.unit)
         assert sds is not None
@@ -72,7 +75,10 @@ class Split:
 
     @classmethod
     def of(cls, design: Design) -> Self | None:
-        """None if no factor can do without its columns. Columns that the levels absorb are lost."""
+        """Set the wide factors apart, or give None if there are none.
+
+        Columns that their levels absorb are dropped.
+        """
         X, terms = design.matrix, design.of_predictor(0).encoder.terms
         if not isinstance(X, IndexedMatrix) or len(X) < 2 * len(terms):
             return None

@@ -24,18 +24,18 @@ STEP = 1e-3  # of a linear predictor or a parameter, for a third derivative
 
 @dataclass(frozen=True, eq=False)
 class Effects:
-    """Each array has an entry, or a row, for every standardized effect."""
+    """The standardized group effects. Each array has an entry, or a row, for every one."""
 
     rows: RowScores
     survey: Survey
 
     def of_term(self, term: GroupTerm) -> np.ndarray:
-        """Its effects' places, as (level, component)."""
+        """The places of a term's effects, as (level, component)."""
         return term.coefficients - self.rows.model.index.effects.start
 
     @cached_property
     def root(self) -> sparse.csr_array:
-        """The matrix that turns them into a state's."""
+        """The matrix that turns the standardized effects into those of a state."""
         blocks = (sparse.kron(sparse.eye_array(t.basis.levels), L) for t, L in self._factors)
         return sparse.csr_array(sparse.block_diag([*blocks]))
 
@@ -50,7 +50,7 @@ class Effects:
 
     @cached_property
     def units(self) -> np.ndarray:
-        """Its cluster, or -1 if its group was not sampled."""
+        """Each effect's cluster, or -1 if its group was not sampled."""
         survey, each = self.survey, (term.basis.codes for term in self.rows.model.groups)
         held = (by_level(x, survey.unit_of_row)[:, None] if survey.holds(x) else -1 for x in each)
         return self._by_level([*held])
@@ -85,7 +85,7 @@ class Effects:
 
     @cached_property
     def precisions(self) -> np.ndarray:
-        """Each one's, given the others."""
+        """Each effect's precision, given the others."""
         return 1 + self._squared_sums(self.rows.information)
 
     def unfitted_scores(self) -> np.ndarray:

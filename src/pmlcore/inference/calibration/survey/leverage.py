@@ -59,7 +59,7 @@ class Channel(NamedTuple):
         return self.between < self.within / 2
 
     def shared_variance(self, left: float) -> float:
-        """That of an effect on all of a cluster's rows, if fitting has `left` this share of it."""
+        """The variance of an effect on all of a cluster's rows, of which fitting `left` a share."""
         is_known = self.pairs > 1e-9 * self.curvatures @ self.curvatures
         return max(self.between / left - self.within, 0) / self.pairs if is_known else 0.0
 
@@ -84,7 +84,7 @@ class Correction(NamedTuple):
 
 
 class Directions(NamedTuple):
-    """One channel's. Scores are `axes` times coordinates, and `inverse` gives those.
+    """A channel's principal directions. Scores are `axes` @ coordinates, and `inverse` undoes that.
 
     Along each the working model gives the scores the variance `working`. Fitting leaves the share
     `left` of a variance, with `df` degrees of freedom.
@@ -129,7 +129,10 @@ class Directions(NamedTuple):
 def correction(
     channels: Iterable[Channel], survey: Survey, variance: np.ndarray, as_published: bool
 ) -> Correction:
-    """For the scores' `variance`. If `as_published`, only where a single unit leaves it zero."""
+    """The small-sample correction of the scores' `variance`.
+
+    If `as_published`, it acts only where a single unit leaves that zero.
+    """
     scaling, borrowed = np.eye(len(variance)), np.zeros_like(variance)
     for channel in channels:
         found = Directions.of(channel)

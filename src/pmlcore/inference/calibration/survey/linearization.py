@@ -22,7 +22,7 @@ STEP = 1e-4  # of a parameter, for its prior's curvature
 
 @dataclass(frozen=True, eq=False)
 class Linearization:
-    """Each matrix is over the unknowns. `as_published` asks for the errors of R's svyglm."""
+    """The matrices of the sandwich. `as_published` asks for the errors of R's svyglm."""
 
     rows: RowScores
     survey: Survey
@@ -45,7 +45,7 @@ class Linearization:
 
     @cached_property
     def curvature(self) -> np.ndarray:
-        """The log posterior's. A generalized linear model's is published as Fisher's."""
+        """The log posterior's curvature. For a GLM, the published one is Fisher's information."""
         rows, X = self.rows, self._columns[0]
         if rows.model.family.working:
             return self._sum(lambda k, m: rows.curvatures[k, m]) + self._priors
@@ -68,7 +68,7 @@ class Linearization:
         return found
 
     def variance(self) -> np.ndarray:
-        """That of the score, over samples like this one."""
+        """The variance of the score, over samples like this one."""
         survey, scores = self.survey, self._scores
         if survey.clusters is None and not self._is_cox:  # The units' totals would be too many.
             scores = scores * survey.scales
@@ -121,7 +121,7 @@ class Linearization:
         return max(shares)
 
     def channels(self) -> Iterator[Channel]:
-        """Each linear predictor's and, if the units are few, each parameter's."""
+        """A channel for each linear predictor and, if the units are few, for each parameter."""
         rows, scales = self.rows, 1 / np.abs(np.diag(self.assumed)).clip(1e-300)
         for k, (X, own) in enumerate(zip(self._columns, rows.columns, strict=True)):
             curvatures, positions = rows.information[k], np.flatnonzero(own.places.any(axis=0))
@@ -152,7 +152,7 @@ class Linearization:
         factors: np.ndarray,
         columns: np.ndarray,
     ) -> Channel:
-        """That of the scores `k`, from `some` rows that each stand for so many."""
+        """The channel of the scores `k`, from `some` rows that stand for `factors` rows each."""
         scores, weights, clusters = self._scores[k], self.rows.weights, self.survey.clusters
         dispersion = (squares := scores @ scores) / max(curvatures @ weights, 1e-300)
         pairs = 0.0, 0.0, 0.0

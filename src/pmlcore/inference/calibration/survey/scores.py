@@ -29,7 +29,7 @@ class Columns(NamedTuple):
 
     @classmethod
     def of(cls, X: np.ndarray) -> Self:
-        """From an array (row, unknown)."""
+        """Pack an array (row, unknown)."""
         used = X.any(axis=0)
         return cls(as_blocks(X[:, used]), np.eye(X.shape[1])[used], len(X))
 
@@ -66,7 +66,7 @@ class Columns(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RowScores:
-    """At the `state`, which `states` spread around. Every array has the rows' weights in it."""
+    """The rows' weighted scores and curvatures at the `state`, around which `states` spread."""
 
     model: Model
     state: np.ndarray
@@ -83,13 +83,13 @@ class RowScores:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Those of one repeat of each row."""
+        """The sampling weight of one repeat of each row."""
         weights = self.model.rows.source.at_hand.weights
         return np.ones(self.rows.count) if weights is None else weights
 
     @cached_property
     def columns(self) -> list[Columns]:
-        """Each linear predictor's."""
+        """The columns of each linear predictor."""
         rows, size = self.rows, self.model.index.size
         places = 1.0 * np.equal.outer(rows.positions, np.arange(self.size))
         found = [Columns(rows.x, own, rows.count) for own in places]
@@ -116,7 +116,10 @@ class RowScores:
 
     @cached_property
     def variances(self) -> np.ndarray:
-        """Those of the scores, as the draws assume. A likelihood's are its `curvatures`."""
+        """The scores' variances, as the draws assume.
+
+        For a likelihood they are its `curvatures`.
+        """
         return self.rows.frequencies() * self._of_loss[2] if self._of_loss else self.curvatures
 
     @cached_property
