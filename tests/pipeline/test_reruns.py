@@ -14,7 +14,7 @@ import yaml
 from support import simulated
 
 from pmlcore.errors import PmlError
-from pmlcore.pipeline import launch, steps, survey  # noqa: F401
+from pmlcore.pipeline import launch, state, steps, survey  # noqa: F401
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*use of fork")]
 
@@ -147,3 +147,13 @@ def test_slurm_refuses_a_folder_that_its_shell_would_misread(tmp_path, name):
     with pytest.raises(PmlError, match="Give another --out"):
         launch.run(tmp_path / "c.yaml", tmp_path / name, None, slurm=True)
     assert not (tmp_path / name).exists()
+
+
+def test_only_the_steps_of_the_present_config_repeat_their_warnings(folder, capsys, monkeypatch):
+    monkeypatch.setattr(launch, "_snakemake", lambda *_: True)
+    monkeypatch.setenv(launch.CONFIG_VARIABLE, "")
+    for model, step in ("a", "folds"), ("a", "predict"), ("b", "fit"), ("gone", "fit"):
+        state.leave_receipt(folder / f"results/.pmlcore/x/{model}/.{step}.done", [step])
+    configure(folder, predict=None)
+    launch.run(folder / "c.yaml", folder / "results", 1)
+    assert capsys.readouterr().err == "Warning: folds\n"

@@ -15,7 +15,8 @@ from pmlcore.errors import PmlError
 from pmlcore.parallel import usable_cores
 from pmlcore.pipeline import state
 from pmlcore.pipeline.bundle import ROOT
-from pmlcore.pipeline.config import read_config
+from pmlcore.pipeline.config import Analysis, read_config
+from pmlcore.pipeline.plan import model_steps
 from pmlcore.report.display import printable
 
 # Names the config to the Snakefile, and says that the working directory is the results folder.
@@ -27,7 +28,7 @@ def run(
 ) -> list[Path]:
     """Build what a config names, and give the pages to open."""
     place = _on_slurm(results.resolve(), cores) if slurm else ["--cores", cores or usable_cores()]
-    names = [analysis.name for analysis in read_config(config).analyses]
+    analyses = read_config(config).analyses
     folder = results.resolve()
     state.claim(folder)
     os.environ[CONFIG_VARIABLE] = str(config.absolute())
@@ -37,17 +38,25 @@ def run(
         narrator = _Narrator(terminal)
         succeeded = _snakemake([*map(str, arguments), *further], narrator)
 
-    for name in names:
-        for receipt in sorted((folder / state.HIDDEN / name).rglob(".*.done")):
+    for analysis in analyses:
+        for receipt in _receipts(analysis, folder):
             for doubt in state.read_note(receipt).get("warnings", []):
                 print(f"Warning: {printable(doubt)}", file=sys.stderr)
     if not succeeded:
         last = "\n".join(log.read_text(errors="replace").strip().splitlines()[-3:])
         stopped = f"Snakemake stopped. {log} ends:\n{last}"
         raise PmlError("\n".join(state.failures(folder)) or stopped)
-    pages = [results / "index.html", *(results / name / "report.html" for name in names)]
+    pages = [results / "index.html", *(results / x.name / "report.html" for x in analyses)]
     # An argument such as --dag has its own output, and builds nothing.
     return [page for page in pages if narrator.spoke and page.exists()]
+
+
+def _receipts(analysis: Analysis, results: Path) -> Iterator[Path]:
+    """Not those of a model or a step that has left the config, whose warnings no longer hold."""
+    notes = results / state.HIDDEN / analysis.name
+    yield from sorted(notes.glob(".*.done"))
+    for model in analysis.models:
+        yield from (notes / model / f".{step}.done" for step in model_steps(analysis, model))
 
 
 def _on_slurm(results: Path, cores: int | None) -> list[object]:

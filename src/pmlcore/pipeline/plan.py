@@ -32,6 +32,21 @@ FILES = {
 UNREAD = Survey("", 0, [], [], {}, {})
 
 
+def model_steps(analysis: Analysis, model: str) -> list[str]:
+    """The first fits it. A baseline cannot be saved, so it has a rule without fit.nc."""
+    kind = model_kind(analysis.models[model])
+    wanted = {
+        "baseline" if kind in BASELINES else "fit": True,
+        "diagnostics": kind == "regression",
+        "figures": kind == "regression",
+        "memberships": kind == "mixture",
+        "folds": analysis.folds,
+        "test": analysis.test,
+        "predict": analysis.predict,
+    }
+    return [step for step, is_wanted in wanted.items() if is_wanted]
+
+
 class AnalysisPlan:
     """`fault` is what is wrong with its tables. The only step is then `data`, which reports it."""
 
@@ -132,18 +147,7 @@ class ModelPlan:
 
     @property
     def steps(self) -> list[str]:
-        """The first fits it. A baseline cannot be saved, so it has a rule without fit.nc."""
-        analysis, kind = self.within.analysis, model_kind(self.model)
-        wanted = {
-            "baseline" if kind in BASELINES else "fit": True,
-            "diagnostics": kind == "regression",
-            "figures": kind == "regression",
-            "memberships": kind == "mixture",
-            "folds": analysis.folds,
-            "test": analysis.test,
-            "predict": analysis.predict,
-        }
-        return [step for step, is_wanted in wanted.items() if is_wanted]
+        return model_steps(self.within.analysis, self.name)
 
     @property
     def threads(self) -> int:

@@ -46,9 +46,9 @@ def _section(analysis: Card) -> Section:
     if analysis["current"]:
         blocks[:0] = [Text(analysis["answer"]), Text(f"Data: {analysis['source']}", "quiet")]
     if not (analysis["current"] and all(all(model["files"].values()) for model in models)):
-        detail = (
-            "The last run did not finish this analysis. What is marked out of date comes from an "
-            "earlier run, whose data or settings may differ."
+        detail = "The last run did not finish this analysis. " * (not analysis["current"]) + (
+            "What is marked out of date comes from an earlier run, whose data or settings may "
+            "differ."
         )
         blocks.insert(0, Verdict("warning", "Not all of this is up to date.", detail))
     return Section(analysis["title"], blocks)
