@@ -75,6 +75,23 @@ def test_each_fault_is_named(change, note, size, at, fit, rows, tmp_path):
     assert note_of(fit, tmp_path, rows[:size], at, change).endswith(note)
 
 
+@pytest.mark.parametrize("of", ["mean", "outcome"])
+@pytest.mark.parametrize("method", ["mle", "map"])
+def test_a_prediction_that_overflows_gets_a_note(method, of, rows, tmp_path):
+    table = rows.assign(count=np.random.default_rng(1).poisson(np.exp(rows.x)))
+    fit = pml.fit("count ~ x", table, family="poisson", method=method, seed=1)
+    found = scored(fit, tmp_path, "x\n1\n99999\n", of=of)
+    assert found["note"].tolist() == ["", "The prediction is too large to compute"]
+    assert found["estimate"][0] == pytest.approx(fit.predict({"x": [1]})["estimate"][0], rel=0.01)
+    assert found.iloc[1, 1:-1].isna().all()
+
+
+def test_a_tree_takes_a_value_past_single_precision_as_any_large_one(rows, tmp_path):
+    fit = pml.fit_baseline("y ~ x", rows, "tree", seed=1)
+    found = scored(fit, tmp_path, "x\n100\n1e39\n-100\n-1e39\n")["estimate"]
+    assert found[0] == found[1] and found[2] == found[3]
+
+
 def test_a_date_that_is_none_says_nothing_of_the_others_order(fit, tmp_path):
     with pytest.raises(pml.DataError):
         scored(fit, tmp_path, "x,day,owns\n1,01/02/2020,True\n1,31/31/2020,True\n")

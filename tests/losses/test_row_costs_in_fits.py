@@ -55,7 +55,10 @@ def test_a_file_to_predict_may_give_the_costs_labels_and_a_stray_word(rows, tmp_
     new.assign(amount=["unknown", *new.amount[1:]]).to_csv(tmp_path / "new.csv", index=False)
     costs = COSTS.replace("0.6 * amount", 'ifelse(grade == "A", 0.6 * amount, 0)')
     fit = pml.fit("y ~ x", rows, method="mle")
-    with pytest.warns(pml.FitWarning, match="1 of 195 rows could not be scored"):
+    with pytest.warns(pml.FitWarning, match="1 of 195 rows got no action"):
         text = "".join(prediction_csv(fit, Table(tmp_path / "new.csv"), Asked(costs=costs)))
+    first = pd.read_csv(io.StringIO(text)).iloc[0]
+    assert first["estimate"] == pytest.approx(fit.predict(new)["estimate"].iloc[0])
+    assert pd.isna(first["action"]) and "'unknown' of amount is not a number" in first["note"]
     found, amount = pd.read_csv(io.StringIO(text))[1:], new.amount.where(new.grade == "A", 0)[1:]
     assert list(found["action"] == "refuse") == list(refuses(found["estimate"], amount.to_numpy()))

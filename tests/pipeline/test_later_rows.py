@@ -38,7 +38,7 @@ def lending(tmp_path_factory):
     whole.loc[[2, 310], "x"], whole.loc[5, "z"], whole.loc[[9, 320], "amount"] = [np.nan] * 3
     models = "models: {m: {formula: y ~ x, method: mle}, n: {formula: y ~ z, method: mle}}"
     settings = "folds: 2", BY_AMOUNT, "test: new.csv", "predict: new.csv", models
-    with pytest.warns(pml.FitWarning, match="of 200 rows could not be (scored|judged)"):
+    with pytest.warns(pml.FitWarning, match="of 200 rows (got no action|could not be judged)"):
         return folder, whole, run(folder, whole[:300], *settings, new=whole[300:])
 
 
@@ -63,12 +63,24 @@ def test_new_rows_and_test_rows_meet_their_own_costs(lending):
     folder, whole, text = lending
     rows, found = whole[300:].dropna(), pd.read_csv(folder / "a/m/predictions.csv")
     assert found["note"][20] == "The cost -0.2 * amount has no value"
-    chosen, paid = by_hand(found["estimate"].dropna(), rows)
+    assert found["estimate"].notna()[20] and found["action"].isna()[20]
+    chosen, paid = by_hand(found["estimate"].drop(20).dropna(), rows)
     assert list(found["action"].dropna()) == list(np.take(["lend", "review", "refuse"], chosen))
     written = pd.read_csv(folder / "a/m/test.csv", index_col="loss")
     assert list(written.loc["cost", ["rows", "risk"]]) == pytest.approx([198, paid.mean()])
     assert "predicted 199 of the 200 rows of new.csv" in text
     assert "Log loss in the folds Log loss in the test" in text and "Cost in the test" in text
+
+
+def test_the_examples_of_a_rule_are_medians_and_nobodys_row(lending):
+    held, rng = held_out(lending[0], "m"), np.random.default_rng(0)
+    rows = pd.DataFrame({"amount": rng.permutation(300) + 10, "fee": rng.random(300)})
+    costs = pd.DataFrame({"lend": [0, "amount"], "refuse": ["fee", 0]}, ["no", "yes"])
+    decisions, used = Decisions.of(held, costs, rows), rows.iloc[held.rows].sort_values("amount")
+    typical = decisions.typical_row(2)
+    amount, fee = used[119:179].quantile(0.5, interpolation="higher")
+    assert typical.loc[0].to_dict() == {"amount": amount, "fee": fee} and rows.merge(typical).empty
+    assert decisions.rule(typical)[0] == ("lend", 0, pytest.approx(fee / (amount + fee)))
 
 
 def test_costs_that_all_grow_with_one_amount_have_one_rule(lending):

@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pmlcore.errors import ModelError, shown
@@ -72,11 +72,19 @@ def _with_lone_rows_twice(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.
     return X[rows], y[rows]
 
 
+def _within_single_precision(X: np.ndarray) -> np.ndarray:
+    """A value that is cut short is still past every split."""
+    largest = float(np.finfo(np.float32).max)
+    return X.clip(-largest, largest)
+
+
 def _named(name: str, classifies: bool, rows: int) -> Any:
     """A tree's inputs are standardized too, since it rounds them to single precision."""
     if name == "tree":
         tree = SmoothedTree if classifies else DecisionTreeRegressor
-        return make_pipeline(StandardScaler(), tree(min_samples_leaf=max(2, round(rows**0.5))))
+        leaf = max(2, round(rows**0.5))
+        bounded = FunctionTransformer(_within_single_precision)
+        return make_pipeline(StandardScaler(), bounded, tree(min_samples_leaf=leaf))
     if name == "boosting":
         boosting = HistGradientBoostingClassifier if classifies else HistGradientBoostingRegressor
         trees = FIXED_TREES if rows < FEW_ROWS else STOPPING

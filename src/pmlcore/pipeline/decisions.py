@@ -123,9 +123,22 @@ class Decisions:
         regrets = (prices - prices.min(axis=2, keepdims=True)) / stakes[:, None, None]
         return np.allclose(regrets, regrets[:1], rtol=0, atol=1e-9)
 
-    def rule(self, entry: int | None = None) -> Rule:
-        """Of two classes. It is that of one `entry`, unless the costs have one rule for all."""
-        prices = self.prices[self.stakes.argmax() if entry is None else entry]
+    def typical_row(self, fifth: int) -> pd.DataFrame:
+        """Each column's median in a fifth of the entries, by their stakes. It is nobody's row."""
+        assert self.rows is not None and self.held.rows is not None
+        order = self.held.rows[self.stakes.argsort(kind="stable")]
+        some = self.rows.iloc[order[fifth * len(order) // 5 : (fifth + 1) * len(order) // 5 + 1]]
+        return pd.DataFrame(
+            {name: x.sort_values().array[[x.count() // 2]] for name, x in some.items()}
+        )
+
+    def rule(self, row: pd.DataFrame | None = None) -> Rule:
+        """Of two classes. It is that of one `row`, unless the costs have one rule for all."""
+        prices = self.prices[self.stakes.argmax()]
+        if row is not None:
+            prices = Costs.of(self.costs).at(row).of_classes(self.held.labels)[0]
+        if not np.isfinite(prices).all():
+            return []
         base, slope = prices[0], prices[1] - prices[0]
         with np.errstate(divide="ignore", invalid="ignore"):
             crossings = (base - base[:, None]) / (slope[:, None] - slope)

@@ -1,5 +1,6 @@
 """A table of rows that came with their responses, read as a model's own rows were."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from pmlcore.io.files import row_error
 from pmlcore.io.folders import Folder
 from pmlcore.io.labels import Label, match_levels
 from pmlcore.losses.costs import Costs
-from pmlcore.pipeline.notes import gaps_in, without_faulty_rows
+from pmlcore.pipeline.notes import gaps_in, require_in_range, without_faulty_rows
 from pmlcore.pipeline.responses import class_labels
 from pmlcore.pipeline.tables import Table
 
@@ -130,6 +131,9 @@ def _gaps(parts: Sequence[Any], roles: dict[str, Any], rows: pd.DataFrame) -> pd
         complete = complete & encoded.complete
         if (labels := class_labels(part)) and "trials" not in part.encoder.expressions:
             _require_known(encoded.response, labels)
+        elif not (labels or part.encoder.has_times):
+            with warnings.catch_warnings(action="ignore"):  # Judging the rows will give these.
+                require_in_range(part.predict(rows), rows)
     notes = np.full(len(rows), "", object)
     notes[~complete] = [gap or "A value is missing" for gap in gaps_in(rows[~complete])]
     trials = {role: x for role, x in parts[0].encoder.expressions.items() if role == "trials"}

@@ -15,6 +15,7 @@ from pmlcore.files import replacing
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import columns_of
 from pmlcore.io import as_table, as_written, csv_text
+from pmlcore.losses.costs import Costs
 from pmlcore.pipeline.kinds import Fitted
 from pmlcore.pipeline.notes import gaps_in, warn_of_drift, warn_of_unscored, without_faulty_rows
 from pmlcore.pipeline.scoring import Asked, require_served, scores
@@ -48,7 +49,7 @@ def prediction_csv(
         found = prediction_table(fit, rows, asked, counts, monitor, is_part=table.is_folder)
         for start in range(0, max(len(found), 1), PIECE_ROWS):
             yield csv_text(found.iloc[start : start + PIECE_ROWS], header=number == start == 0)
-    warn_of_unscored(counts)
+    warn_of_unscored(counts, bool(asked.columns))
     on_shift(monitor.shift())
 
 
@@ -79,9 +80,10 @@ def prediction_table(
     part may need it.
     """
     require_served(fit, asked)
-    needs, unread = (asked.of == "outcome", asked.groups == "own", asked.columns), list[RowError]()
-    rows = read_new_rows(fit, table, *needs, unread)
-    found, faults = without_faulty_rows(partial(scores, fit, asked), rows, is_part, unread)
+    unread = list[RowError]()
+    rows = _read(fit, table, _needed(fit, asked), unread)
+    priced, unpriced = _with_costs(fit, table, asked, rows, is_part)
+    found, faults = without_faulty_rows(partial(scores, fit, asked), priced, is_part, unread)
     if monitor is not None:
         monitor.add(rows[faults == ""])
     own = as_written(table.path, keeps_ragged=True, **fit.encoder.reading, **table.options)
@@ -94,6 +96,9 @@ def prediction_table(
     found = found.set_axis(np.flatnonzero(notes == "")).reindex(range(len(sources)))
     if (empty := found.iloc[:, 0].isna().to_numpy() & (notes == "")).any():
         notes[empty] = _why_empty(fit, rows.iloc[sources[empty]], asked.groups)
+    if unpriced.any():
+        notes = np.where(notes == "", unpriced, notes)
+        found.loc[unpriced != "", ["action", "expected_loss"]] = np.nan
     if counts is not None:  # A row that is scored at any of the times counts as scored.
         counts.update(notes.reshape(-1, repeats).min(axis=1))
     if isinstance(asked.time, list):
@@ -117,25 +122,38 @@ def _apart_from(own: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
     return added
 
 
-def read_new_rows(
-    fit: Fitted,
-    table: Table,
-    outcomes: bool = False,
-    grouped: bool = True,
-    further: Iterable[str] = (),
-    faults: list[RowError] | None = None,
-) -> pd.DataFrame:
-    """The predictors with the types that they had in the fit, so that a level 007 stays 007.
-
-    An outcome may also depend on a row's trials or known sd. `further` columns are read too.
-    A cell that cannot be read is left empty, and is added to any `faults`.
-    """
+def _needed(fit: Fitted, asked: Asked) -> list[str]:
+    """The model's columns. An outcome may also depend on a row's trials or known sd."""
     encoder = fit.encoder
-    known = (x for role, x in encoder.expressions.items() if outcomes and role in KNOWN)
-    types = {name: encoder.types[name] for name in [*encoder.predictors, *columns_of(*known)]}
-    if encoder.parsed and not grouped:
+    known = (x for role, x in encoder.expressions.items() if role in KNOWN)
+    names = [*encoder.predictors, *(columns_of(*known) if asked.of == "outcome" else ())]
+    if encoder.parsed and asked.groups != "own":
         used = columns_of(*encoder.parsed.variables, *encoder.expressions.values())
-        types = {name: kind for name, kind in types.items() if name in used}
-    names = [*types, *(name for name in further if name not in types)]
-    options = {"case": "keep", "na": "label", **encoder.reading, **table.options}
-    return as_table(table.path, names, types, faults=[] if faults is None else faults, **options)
+        return [name for name in names if name in used]
+    return names
+
+
+def _with_costs(
+    fit: Fitted, table: Table, asked: Asked, rows: pd.DataFrame, is_part: bool
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The rows with the costs' columns, and why each row's costs have no value, or "".
+
+    Those are read apart, since a fault in them costs a row its action and not its estimate.
+    """
+    if asked.costs is None or not asked.columns:
+        return rows, np.full(len(rows), "", object)
+    costs, unread = Costs.of(asked.costs), list[RowError]()
+    own = _read(fit, table, costs.columns, unread)
+    _, notes = without_faulty_rows(partial(costs.at, needed=True), own, is_part, unread)
+    return rows.assign(**{name: own[name] for name in own}), notes.to_numpy()
+
+
+def _read(fit: Fitted, table: Table, names: Iterable[str], faults: list[RowError]) -> pd.DataFrame:
+    """With any types that they had in the fit, so that a level 007 stays 007.
+
+    A cell that cannot be read is left empty, and is added to the `faults`.
+    """
+    names, known = list(dict.fromkeys(names)), fit.encoder.types
+    types = {name: known[name] for name in names if name in known}
+    options = {"case": "keep", "na": "label", **fit.encoder.reading, **table.options}
+    return as_table(table.path, names, types, faults=faults, **options)

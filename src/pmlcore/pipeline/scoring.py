@@ -14,6 +14,7 @@ from pmlcore.fitted import Fit
 from pmlcore.io.labels import Label
 from pmlcore.mixtures import Mixture
 from pmlcore.pipeline.kinds import Fitted
+from pmlcore.pipeline.notes import require_in_range
 from pmlcore.posterior.training import has_classes, is_binary, is_time_to_event
 from pmlcore.prediction.quantities import TIMED
 
@@ -83,9 +84,12 @@ def _predictions(
             if fit.event is not None:
                 return _naming_event(found, "P" if fit.has_probabilities else "score", fit.event)
             return _shares(fit, rows).join(found["class"]) if fit.has_probabilities else found
-    found = fit.predict(rows, of, level, groups=groups)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "overflow encountered")  # Such a row gets a note.
+        found = fit.predict(rows, of, level, groups=groups)
     if of == "link" and fit.family.linear_predictors:
         return _side_by_side(fit, found, rows.index)
+    require_in_range(found, rows)
     if of not in ("mean", "outcome") or not has_classes(fit):
         return found
     if is_binary(fit):
@@ -146,8 +150,11 @@ def _shares(fit: Fitted, rows: pd.DataFrame, **options: Any) -> pd.DataFrame:
 def _actions(
     fit: Any, rows: pd.DataFrame, costs: pd.DataFrame, groups: str, time: Any
 ) -> pd.DataFrame:
-    """A classifier without probabilities acts as if sure of its class, and expects no loss."""
-    loss = losses.resolve(costs).at(rows, needed=True)
+    """A row whose costs have no value gets none.
+
+    A classifier without probabilities acts as if sure of its class, and expects no loss.
+    """
+    loss = losses.resolve(costs).at(rows)
     if isinstance(fit, Fit):
         return fit.decide(rows, loss, groups=groups, time=time)
     if not isinstance(fit, Learner) or fit.has_probabilities or fit.classes is None:

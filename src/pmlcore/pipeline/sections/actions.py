@@ -12,11 +12,11 @@ from pmlcore.report import Block, Figures, Table, Text, curves
 from pmlcore.report.digits import counted, rounded, significant, with_error, with_minus
 
 MOST_CONSTANT = 4  # actions in the figure
-STAKES = {"Small": 0.1, "Median": 0.5, "Large": 0.9}  # quantiles
+STAKES = {"Small": 0, "Median": 2, "Large": 4}  # fifths of the cases
 
 
 def rule(decisions: Decisions) -> str:
-    held, columns = decisions.held, listing(decisions.columns)
+    held, columns = decisions.held, " and ".join(decisions.columns)
     if len(held.labels) == 2 and decisions.has_one_rule:
         if len(steps := decisions.rule()) == 1:
             return f"Always choose “{steps[0][0]}”: it costs least, whatever a model predicts."
@@ -27,7 +27,7 @@ def rule(decisions: Decisions) -> str:
         given = f"the predicted {held.response}"
     elif len(held.labels) == 2:
         given = f"the probability of {held.event}"
-    own = f" and the row's {columns}" * (not decisions.has_one_rule)
+    own = f", and the row's {columns}" * (not decisions.has_one_rule)
     return f"Choose the action that costs least, given {given}{own}."
 
 
@@ -35,9 +35,10 @@ def example(decisions: Decisions) -> str:
     """A further sentence that makes the `rule` concrete, if each row has thresholds of its own."""
     if not _has_own_thresholds(decisions):
         return ""
-    values, steps = _row_at(decisions, STAKES["Median"])
+    values, steps = _typical(decisions, STAKES["Median"])
     spans = "; ".join(f"“{action}” {_span(*ends)}" for action, *ends in steps)
-    return f" For a typical row, with {listing(f'{k} = {x}' for k, x in values.items())}: {spans}."
+    row = listing(f"{name} = {x}" for name, x in values.items())
+    return f" For a typical row, with {row}: {spans}." if steps else ""
 
 
 def blind_way(decisions: Decisions) -> str:
@@ -85,7 +86,10 @@ def given_costs(decisions: Decisions) -> list[Block]:
     cells = decisions.given.map(_value)
     blocks += [Text("These are the costs of each action, as given:"), _by_class(decisions, cells)]
     if _has_own_thresholds(decisions):
-        blocks += [Text("So each row has its own rule, as these three do:"), _examples(decisions)]
+        blocks += [
+            Text("So each row has its own rule, as in these examples:"),
+            _examples(decisions),
+        ]
     return blocks
 
 
@@ -124,23 +128,21 @@ def _has_own_thresholds(decisions: Decisions) -> bool:
     return held.has_probabilities and len(held.labels) == 2 and not decisions.has_one_rule
 
 
-def _row_at(decisions: Decisions, share: float) -> tuple[dict[str, str], Rule]:
-    """The costs' columns and the rule, in the row at a quantile of the stakes."""
-    assert decisions.rows is not None and decisions.held.rows is not None
-    entry = decisions.stakes.argsort(kind="stable")[int(share * len(decisions.stakes))]
-    row = decisions.held.rows[entry]
-    return {name: _value(x.iloc[row]) for name, x in decisions.rows.items()}, decisions.rule(entry)
+def _typical(decisions: Decisions, fifth: int) -> tuple[dict[str, str], Rule]:
+    """The costs' columns and the rule, in a typical row."""
+    row = decisions.typical_row(fifth)
+    return {name: _value(x.iloc[0]) for name, x in row.items()}, decisions.rule(row)
 
 
 def _examples(decisions: Decisions) -> Table:
     held, lines = decisions.held, []
-    for share in STAKES.values():
-        values, steps = _row_at(decisions, share)
+    for fifth in STAKES.values():
+        values, steps = _typical(decisions, fifth)
         spans = {action: _span(*ends) for action, *ends in steps}
         lines.append(values | {f"“{x}”": spans.get(x, "never") for x in decisions.costs.columns})
     caption = (
-        f"The probabilities of {held.event} at which each action costs least. The rows are at the "
-        "10th, 50th and 90th percentiles of what a wrong action can lose."
+        f"The probabilities of {held.event} at which each action costs least. Each line has the "
+        "medians of a fifth of the cases, in order of what a wrong action can lose."
     )
     return Table(pd.DataFrame(lines, pd.Index(STAKES, name="Stakes")), caption)
 
