@@ -65,6 +65,17 @@ def test_rows_that_cannot_be_judged_are_counted_and_the_rest_keep_their_costs(le
     )
 
 
+def test_a_word_among_numbers_or_an_overflow_costs_only_its_own_row(tmp_path):
+    earlier, later = halves("poisson")
+    fit = pml.fit("y ~ x", earlier, family="poisson", method="mle")
+    huge = 1e5 * np.sign(fit.summary()["estimate"]["x"])
+    spoilt = later.assign(x=["n.k.", huge, *later.x[2:]], y=[*later.y[:2], "lost", *later.y[3:]])
+    spoilt.to_csv(tmp_path / "later.csv", index=False)
+    risks, text = judged(fit, tmp_path / "later.csv")
+    assert "3 of 400 rows could not be judged" in text and "too large to compute (1)" in text
+    np.testing.assert_allclose(risks, judged(fit, later[3:])[0])
+
+
 def test_a_changed_rate_a_changed_slope_and_the_training_rows_are_named(lender):
     fit, earlier, later = lender
     worse = later.assign(y=later.y.where(later.index % 3 > 0, 1))
@@ -92,7 +103,7 @@ def test_numbers_have_their_error_their_density_and_their_coverage():
             stats.norm(0, later.y.std(ddof=0)).entropy(),
         ],
     ]
-    np.testing.assert_allclose(risks[["risk", "baseline"]], expected, rtol=1e-5)
+    np.testing.assert_allclose(risks[["risk", "hindsight"]], expected, rtol=1e-5)
     assert f"95% {100 * np.mean(abs(later.y - mean) < 1.959964 * sigma):.1f} ±" in text
     assert "intervals are too narrow" in judged(fit, later.assign(y=2 * later.y - mean))[1]
 
@@ -102,7 +113,7 @@ def test_the_baseline_of_counts_knows_their_exposure():
     fit = pml.fit("y ~ x + offset(log(t))", earlier, family="poisson", method="mle")
     expected = later.t * later.y.sum() / later.t.sum()
     baselines = -stats.poisson(expected).logpmf(later.y).mean(), np.mean((later.y - expected) ** 2)
-    np.testing.assert_allclose(judged(fit, later)[0]["baseline"], baselines, rtol=1e-5)
+    np.testing.assert_allclose(judged(fit, later)[0]["hindsight"], baselines, rtol=1e-5)
 
 
 def test_trials_and_frequencies_count_as_their_rows_written_out():
@@ -117,9 +128,9 @@ def test_trials_and_frequencies_count_as_their_rows_written_out():
     costs = COSTS.replace("0.6 * amount", "1 + x")
     by_trials, by_frequency, written = (judged(*pair, costs=costs)[0] for pair in fits)
     np.testing.assert_allclose(by_frequency, written, rtol=1e-5)
-    means = ["risk", "baseline"]
+    means = ["risk", "hindsight"]
     np.testing.assert_allclose(by_trials[means][1:], written[means][1:])
-    assert by_trials["baseline"]["log"] == pytest.approx(
+    assert by_trials["hindsight"]["log"] == pytest.approx(
         -stats.binom(10, 28 / 60).logpmf(cells.k).mean()
     )
 
@@ -130,10 +141,10 @@ def test_without_censoring_a_time_is_judged_as_the_event_by_the_horizon():
     risks, text = judged(fit.without_rows(), later, horizon=12)
     happened, chance = later["time"] <= 12, 1 - fit.predict(later, time=12)["estimate"]
     expected = metrics.brier_score_loss(happened, chance), happened.var(ddof=0)
-    np.testing.assert_allclose(risks.loc["brier", ["risk", "baseline"]], expected)
+    np.testing.assert_allclose(risks.loc["brier", ["risk", "hindsight"]], expected)
     tau = stats.kendalltau(later["time"], later.x).statistic
     assert risks["risk"]["concordance"] == pytest.approx((1 - tau) / 2)
-    assert "Brier score for the event by time 12" in text and risks["baseline"].notna().all()
+    assert "Brier score for the event by time 12" in text and risks["hindsight"].notna().all()
 
 
 def test_other_kinds_are_judged_by_their_own_losses():
@@ -145,7 +156,7 @@ def test_other_kinds_are_judged_by_their_own_losses():
     line = pml.minimize_risk("x ~ z", earlier, loss=pml.losses.Pinball(0.8))
     guesses = line.predict(later)["estimate"], np.full(400, np.sort(later.x)[319])
     expected = [metrics.mean_pinball_loss(later.x, each, alpha=0.8) for each in guesses]
-    np.testing.assert_allclose(judged(line, later)[0][["risk", "baseline"]], [expected])
+    np.testing.assert_allclose(judged(line, later)[0][["risk", "hindsight"]], [expected])
     labels = pml.fit_labels("y + b ~ x", earlier, method="mle")
     wrong = ((labels.predict_proba(later) > 0.5) != later[["y", "b"]].astype(bool)).sum(axis=1)
     assert judged(labels, later)[0]["risk"]["hamming"] == pytest.approx(wrong.mean())

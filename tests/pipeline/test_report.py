@@ -159,6 +159,16 @@ def test_a_forecast_that_runs_off_once_and_always_loses_is_worse(periods, is_cle
     assert Standings(rivals).is_behind("wild", "steady") == is_clear
 
 
+@pytest.mark.parametrize(("worst", "is_clear"), [(3.0, False), (1e5, True)])
+def test_a_gap_that_dwarfs_the_winners_error_is_no_noise(worst, is_clear):
+    fold = np.arange(400) % 3
+    each = {"steady": 1 + fold / 2, "wild": np.where(fold, 1.5, worst)}
+    rivals = {
+        k: replace(held(squared=x), fold=fold, groups=fold, time="day") for k, x in each.items()
+    }
+    assert Standings(rivals).is_behind("wild", "steady") == is_clear
+
+
 def test_a_forecasts_r2_is_against_the_mean_of_earlier_rows(tmp_path):
     day = np.arange(120)
     table = pd.DataFrame({"day": day, "y": np.minimum(day, 40) + np.sin(day)})

@@ -64,7 +64,10 @@ class Evaluation:
         return {loss: replace(bare, loss=loss, pointwise=x) for loss, x in found.items()}
 
     def risks(self) -> pd.DataFrame:
-        """Each mean loss and any cost per case, with its error and its value without predictors."""
+        """Each mean loss and any cost per case, with its error.
+
+        `hindsight` is the least that these rows allow without predictors.
+        """
         held, lines = self.held, []
         for loss, values in held.losses.items():
             other = self.baselines.get(loss)
@@ -74,7 +77,7 @@ class Evaluation:
         if own := self.decisions:
             count = int(own.held.frequency.sum())
             lines.append(("cost", count, *own.cost(own.actions), own.cost(own.blind)[0]))
-        return pd.DataFrame(lines, columns=["loss", "rows", "risk", "se", "baseline"])
+        return pd.DataFrame(lines, columns=["loss", "rows", "risk", "se", "hindsight"])
 
     @cached_property
     def chances(self) -> dict[str, tuple[HeldOut, int]]:

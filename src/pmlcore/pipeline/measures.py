@@ -13,6 +13,8 @@ from pmlcore.selection.censored import CONCORDANCE
 Estimate = tuple[float, float]
 """A value and its standard error."""
 
+RUNAWAY = 10  # of the better model's own standard errors
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -55,6 +57,15 @@ class Measure:
             gap, error = best.mean(own - other)
         slope = self._slope(best.mean(other)[0], best.mean(own)[0])
         return slope * gap, slope * error
+
+    def is_worse(self, held: HeldOut, best: HeldOut) -> bool:
+        """Whether the `gap` is more than noise.
+
+        A forecast that runs off in a few rows has an error as large as its gap. So a gap also
+        counts if it dwarfs the other model's error.
+        """
+        gap = self.gap(held, best)
+        return best.is_clear(gap) or bool(gap[0] > RUNAWAY * self.level(best)[1] > 0)
 
     def text(self, estimate: Estimate, unit: str = "%") -> str:
         if not self.percent:

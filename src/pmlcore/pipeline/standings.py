@@ -98,14 +98,11 @@ class Standings:
         return next(meeting, self.shared)
 
     def is_behind(self, name: str, ahead: str, loss: str | None = None) -> bool:
-        """Whether its `gap` is more than noise, or it loses in every one of enough periods.
-
-        A forecast that runs off in one period has an error as large as its gap.
-        """
+        """Whether its `gap` is more than noise, or it loses in every one of enough periods."""
         own, other, loss = self.held[name], self.held[ahead], loss or self.loss_between(name, ahead)
         by_fold = np.bincount(own.fold, own.shares * (own.losses[loss] - other.losses[loss]))
         always = own.time and own.folds >= LEAST_PERIODS and (by_fold > 0).all()
-        return bool(always) or other.is_clear(self.gap(name, ahead, loss))
+        return bool(always) or self.measures[loss].is_worse(own, other)
 
     def gap(self, name: str, ahead: str, loss: str | None = None) -> Estimate:
         """How far one model is behind another, by default in the loss by which they meet."""

@@ -10,7 +10,6 @@ from pmlcore.pages.drift import drift_table
 from pmlcore.pipeline.calibration import DECILES, Calibration
 from pmlcore.pipeline.decisions import Decisions
 from pmlcore.pipeline.evaluation import Evaluation
-from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.kinds import is_sound
 from pmlcore.pipeline.measures import Estimate, Measure, measure
 from pmlcore.pipeline.sections import actions
@@ -23,6 +22,7 @@ from pmlcore.shift import Shift
 CLEAR, LEVEL, SLOPE, COVERAGE = 3.0, 0.1, 0.15, 0.025
 FEW_ROWS = 100
 MANY_LEFT_OUT = 0.1
+HINDSIGHT = "That rival was chosen with hindsight, on these same rows."
 
 
 def sections(found: Evaluation, shift: Shift | None) -> list[Section]:
@@ -50,7 +50,7 @@ def _answer(found: Evaluation) -> Answer:
     name = by.name + f" for the event{held.by_horizon}" * (by.loss == "brier")
     risk = f"{name} is {by.text(by.level(held))}"
     if baseline := found.baselines.get(by.loss):
-        risk += f", against {by.text(by.level(baseline))} without predictors"
+        risk += f", against {by.text(by.level(baseline))} with hindsight but no predictors"
     if not (own := found.decisions):
         return Answer(f"On {rows}, the model's {risk}.", by.definition)
     cost, blind = (with_error(*own.cost(x)) for x in (own.actions, own.blind))
@@ -58,8 +58,9 @@ def _answer(found: Evaluation) -> Answer:
         f"On {counted(int(own.held.frequency.sum()), 'row')}, acting on the model cost {cost} per "
         f"case, against {blind} for {actions.blind_way(own)}."
     )
-    gains = "A negative cost is a gain. " * (own.cost(own.actions)[0] < 0)
-    return Answer(headline, f"{gains}The model's {risk}.")
+    rival = "That is the best way without predictors, as only hindsight could tell."
+    gains = " A negative cost is a gain." * (own.cost(own.actions)[0] < 0)
+    return Answer(headline, f"{rival}{gains} The model's {risk}.")
 
 
 def _verdict(found: Evaluation, shift: Shift | None) -> Verdict:
@@ -106,18 +107,17 @@ def _no_gain(found: Evaluation) -> Iterator[Verdict]:
         yield Verdict("warning", "All of these rows had the same outcome.", detail)
         return
     baseline = found.baselines.get(by.loss)
-    if how := baseline and _unless_ahead(held, by.gap(baseline, held), "better", "worse"):
-        yield Verdict("warning", f"In {by.name}, the model is {how} than having no predictors.")
+    if baseline and not by.is_worse(baseline, held):
+        how = "clearly worse" if by.is_worse(held, baseline) else "not clearly better"
+        headline = f"In {by.name}, the model is {how} than having no predictors."
+        yield Verdict("warning", headline, HINDSIGHT)
     if own is None or (own.actions == own.blind).all():
         return
-    if how := _unless_ahead(own.held, own.saving(own.blind), "cheaper", "dearer"):
-        yield Verdict("warning", f"Acting on the model was {how} than {actions.blind_way(own)}.")
-
-
-def _unless_ahead(held: HeldOut, gain: Estimate, better: str, worse: str) -> str:
-    if held.is_clear(gain):
-        return ""
-    return f"clearly {worse}" if held.is_clear((-gain[0], gain[1])) else f"not clearly {better}"
+    saving, error = own.saving(own.blind)
+    if not own.held.is_clear((saving, error)):
+        how = "clearly dearer" if own.held.is_clear((-saving, error)) else "not clearly cheaper"
+        headline = f"Acting on the model was {how} than {actions.blind_way(own)}."
+        yield Verdict("warning", headline, HINDSIGHT)
 
 
 def _miscalibration(name: str, own: Calibration) -> Iterator[Verdict]:
@@ -166,11 +166,11 @@ def _risks(found: Evaluation) -> Table:
         if not held.is_censored and 0 < record.counts[:, k].sum() < record.counts.sum():
             label = f"AUC for {name}" if len(found.chances) > 1 else "AUC"
             lines[label] = [score(record.roc(k)[1]), "0.50", ""]
-    columns = ["The model", "Without predictors", "Better by"]
+    columns = ["The model", "Hindsight, no predictors", "Better by"]
     cells = pd.DataFrame(lines.values(), pd.Index(lines, name="Measure"), columns)
     caption = (
-        "± is one standard error. Without predictors, all rows get the prediction that suits them "
-        "best, which only hindsight could know."
+        "± is one standard error. With no predictors, all rows get the one prediction that suits "
+        "these rows best, which nobody could have known in advance."
     )
     return Table(cells, " ".join([caption, *(by.definition for by in measures)]))
 

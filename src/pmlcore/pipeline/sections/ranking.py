@@ -12,7 +12,7 @@ from pmlcore.mixtures import Mixture
 from pmlcore.pages.sections.subject import is_dear_to_sample
 from pmlcore.pipeline.held_out import CLEAR, HeldOut
 from pmlcore.pipeline.kinds import Fitted, response_of
-from pmlcore.pipeline.measures import Estimate, Measure
+from pmlcore.pipeline.measures import RUNAWAY, Estimate, Measure
 from pmlcore.pipeline.standings import LEAST_PERIODS, Standings
 from pmlcore.posterior.training import is_time_to_event
 from pmlcore.report import Block, Figures, Folded, Section, Table, Text, Verdict, panels
@@ -145,8 +145,10 @@ def _table(standings: Standings) -> Table:
     elif deciding:
         caption += f" The {deciding[0]} sets the order."
     caption += f" {NOISE.format(first.margin)}" if used else " ± is one standard error."
-    if used and first.time and first.folds >= LEAST_PERIODS:
-        caption += " But a model that is behind in every period is worse."
+    worse = (name for name in used if standings.is_behind(name, best))
+    if not all(first.is_clear(standings.gap(name, best)) for name in worse):
+        periods = ", or in every period," * bool(first.time and first.folds >= LEAST_PERIODS)
+        caption += f" But a model behind by {RUNAWAY} of the best one's errors{periods} is worse."
     caption += "".join(f" {by.definition}" for by in measures.values())
     if "Bits learned" in cells:
         caption += " Bits learned are the uncertainty about a row's class that the model removes."

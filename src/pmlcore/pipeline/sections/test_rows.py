@@ -9,15 +9,12 @@ import pandas as pd
 
 from pmlcore.pipeline.decisions import Decisions
 from pmlcore.pipeline.held_out import LOG_LOSSES, HeldOut
-from pmlcore.pipeline.measures import Estimate, Measure
+from pmlcore.pipeline.measures import RUNAWAY, Estimate, Measure
 from pmlcore.pipeline.standings import Standings, on_shared_rows
 from pmlcore.report import Block, Section, Table, Text, Verdict
 from pmlcore.report.digits import counted, with_error
 
 TITLE = "Test rows"
-# A forecast that runs off in a few rows has an error as large as its gap. So it also loses if the
-# gap is this many of the winner's own errors.
-RUNAWAY = 10
 # A smaller share of a loss is no slip. The log loss of a number has no zero, so its unit serves.
 SLIP = 0.1
 
@@ -59,10 +56,8 @@ class Retest:
 
     def is_behind(self, name: str) -> bool:
         """Whether it clearly loses to the model that is best on the test rows."""
-        standings, best = self.standings, self.standings.best
-        by = standings.measures[standings.loss_between(name, best)]
-        is_runaway = standings.gap(name, best)[0] > RUNAWAY * by.level(standings.held[best])[1] > 0
-        return name != best and (standings.is_behind(name, best) or is_runaway)
+        best = self.standings.best
+        return name != best and self.standings.is_behind(name, best)
 
     def in_folds(self, name: str, by: Measure) -> Estimate | None:
         """Its cross-validated value, if that means the same as the test's.
