@@ -61,6 +61,11 @@ class TermColumns:
     def columns(self) -> range:
         return range(self.start, self.start + len(self.picks))
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether the term is the intercept, or one column of the table as it is."""
+        return len(self.term) < 2 and all(isinstance(each, Column) for each in self.term)
+
 
 @dataclass(frozen=True)
 class ColumnPlan:
@@ -163,8 +168,7 @@ class ColumnPlan:
         return ColumnMatrix(tuple(columns[j] for j in range(len(self.names))), len(rows))
 
     def _is_direct(self, term: TermColumns) -> bool:
-        is_bare = len(term.term) < 2 and all(isinstance(each, Column) for each in term.term)
-        return is_bare or term.start >= self.unpenalized
+        return term.is_bare or term.start >= self.unpenalized
 
     def _direct_columns(self, term: TermColumns, rows: Selection) -> list[np.ndarray | Computed]:
         if not term.term:

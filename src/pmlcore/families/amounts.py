@@ -41,6 +41,11 @@ def concentration_prior(without_predictors: float) -> LinkNormal:
     return LinkNormal(3 * without_predictors, 2.5)
 
 
+def gamma_shape(gap: float) -> float:
+    """A gamma's maximum likelihood shape to within 1.5%, from gap = log(mean y) - mean(log y)."""
+    return (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+
+
 def is_constant(logs: Moments) -> bool:
     """Whether logarithms or logits differ by no more than rounding."""
     return not logs.sd > 1e-15 * max(abs(logs.mean), 1)
@@ -107,14 +112,13 @@ class Gamma(Amount):
         return (shape.exp() * excess).third + stirling_remainder(shape.lowest).third * shape.cube
 
     def null_model(self, statistics: Statistics) -> NullModel:
-        """The shape is within 1.5% of its maximum likelihood estimate."""
         logs, total = statistics
         if is_constant(logs):
             only_value = float(np.exp(logs.mean))
             return NullModel(logs.mean, 1.0, 1.0, (1.0,), (concentration_prior(1),), only_value)
         # From the mean of the logarithms up to the logarithm of the mean.
         gap = total.value - np.log(logs.count) - logs.mean if logs.sd > 1e-4 else logs.sd**2 / 2
-        shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+        shape = gamma_shape(gap)
         return NullModel(logs.mean + gap, logs.sd, shape, (shape,), (concentration_prior(shape),))
 
     def mean(self, eta: np.ndarray, parameters: Parameters) -> np.ndarray:

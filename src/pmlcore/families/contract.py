@@ -49,7 +49,7 @@ class FittedRows(NamedTuple):
 class NullModel:
     """The intercept-only model, on which priors centre and from which searches start."""
 
-    centre: Any  # the linear predictor, or an array of one for each equation
+    centre: Any  # the linear predictor, or an array if each class has one
     unit: float  # the size of a large change in it
     information: float  # in one row, about the linear predictor
     parameters: tuple[float, ...] = ()

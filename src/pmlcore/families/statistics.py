@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 Statistics = tuple[Any, ...]
-"""What a family's baseline needs of the rows. Each entry adds."""
+"""What a family's null model needs of the rows. Each entry adds."""
 
 MOST_RANKS = 2**16
 

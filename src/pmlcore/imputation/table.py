@@ -11,7 +11,7 @@ from pmlcore.design.selection import Selection
 from pmlcore.design.survey import sum_by
 from pmlcore.errors import ModelError
 from pmlcore.families import Family
-from pmlcore.formula.expressions import Column, columns_of
+from pmlcore.formula.expressions import columns_of
 from pmlcore.imputation.columns import Incomplete
 from pmlcore.imputation.outcome import Outcome
 from pmlcore.imputation.parts import Part
@@ -100,8 +100,7 @@ def _term_features(design: Design) -> list[np.ndarray]:
     assert layout is not None
     found = [] if design.offset is None else [design.offset.reshape(design.rows, -1)]
     for term in layout.terms:
-        is_plain = len(term.term) < 2 and all(isinstance(each, Column) for each in term.term)
-        if is_plain or design.encoder.gaps.keys() & columns_of(*term.term):
+        if term.is_bare or design.encoder.gaps.keys() & columns_of(*term.term):
             continue
         X = np.asarray(design.matrix[:, first + np.array(term.columns, dtype=int)])
         most = MOST_FEATURES if term.start < layout.unpenalized else BENDS

@@ -292,6 +292,18 @@ class ParameterPoints(PosteriorDraws):
         return False
 
 
+class AcrossStrata(ParameterPoints):
+    """Points for an average over a Cox model's strata.
+
+    A prediction adds half an event to its stratum. Here all share one half, or a mean is biased.
+    """
+
+    @cached_property
+    def hazards(self) -> Hazards:
+        assert self.fit.follow_up is not None
+        return Hazards(self.fit.baseline, self.positions, 0.5 / self.fit.follow_up.strata)
+
+
 def paired_values(fit: Posterior) -> np.ndarray:
     """The draws (chain, draw, parameter) whose group effects were kept too."""
     return fit.result.values[:, :: fit.result.effects_every if fit.groups else 1]

@@ -8,8 +8,7 @@ from typing import Self
 import numpy as np
 
 from pmlcore.design import DesignRows
-from pmlcore.families.baseline import Hazards
-from pmlcore.prediction.draws import ParameterPoints
+from pmlcore.prediction.draws import AcrossStrata
 from pmlcore.prediction.parts import NOTHING, NUDGE, Nudge, Part
 from pmlcore.prediction.population import regrouped
 from pmlcore.prediction.predictive import OverDraws
@@ -23,7 +22,7 @@ OfRows = Callable[["Piece", np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class ExpandedPoints(ParameterPoints):
+class ExpandedPoints(AcrossStrata):
     """Parameter values with a coefficient for every design column, which is 0 if it is redundant.
 
     The first point is the estimate. `groups` is as in `predict`, and the predictions are of the
@@ -68,12 +67,6 @@ class ExpandedPoints(ParameterPoints):
     def is_linear(self) -> bool:
         """Whether the mean of some rows' predictions is the prediction for their mean row."""
         return self.quantity.is_first_predictor
-
-    @cached_property
-    def hazards(self) -> Hazards:
-        """The strata share one half event. With one each, an average over many would be biased."""
-        assert self.fit.follow_up is not None
-        return Hazards(self.fit.baseline, self.positions, 0.5 / self.fit.follow_up.strata)
 
     @cached_property
     def coefficients(self) -> tuple[np.ndarray, list[np.ndarray]]:

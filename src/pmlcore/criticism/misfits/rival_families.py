@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from pmlcore.families import NegativeBinomial
+from pmlcore.families.amounts import gamma_shape
 
 GAIN = 6.0  # in log likelihood, for a parameter to be worth adding: 3.5 standard errors
 POISSON = 1e-7  # a dispersion that counts as none
@@ -32,7 +33,7 @@ def student(residuals: np.ndarray) -> float:
 def log_gamma(residuals: np.ndarray) -> float:
     """The maximized log likelihood of residuals that are the logarithms of gamma noise."""
     gap = max(special.logsumexp(residuals) - np.log(len(residuals)) - residuals.mean(), 1e-8)
-    shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+    shape = gamma_shape(gap)
     return len(residuals) * (shape * (np.log(shape) - gap - 1) - special.gammaln(shape))
 
 

@@ -6,7 +6,6 @@ risk instead, as Kaplan and Meier's curve does.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -16,13 +15,12 @@ from scipy import special
 
 from pmlcore.criticism.survival.cohorts import PURPOSE, Cohorts
 from pmlcore.design import Times
-from pmlcore.families.baseline import Hazards
 from pmlcore.nonparametric import SurvivalCurve, survival_curve
 from pmlcore.nonparametric.risk_sets import Counts, RiskSet, frequencies, has_intervals, rows_of
 from pmlcore.parallel import map_threads, serial_blas
 from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import is_time_to_event, training_times
-from pmlcore.prediction.draws import ParameterPoints, PosteriorDraws
+from pmlcore.prediction.draws import AcrossStrata, ParameterPoints, PosteriorDraws
 from pmlcore.prediction.quantities import Quantity, Timed
 
 POINTS = 25  # So many times are evenly spaced, and as many follow the events.
@@ -107,15 +105,6 @@ class Comparison:
         return max(gaps)
 
 
-class _AcrossStrata(ParameterPoints):
-    """The strata share the half event that each has in a prediction, lest a mean be biased."""
-
-    @cached_property
-    def hazards(self) -> Hazards:
-        assert self.fit.follow_up is not None
-        return Hazards(self.fit.baseline, self.positions, 0.5 / self.fit.follow_up.strata)
-
-
 @dataclass(frozen=True, eq=False)
 class _Fitted:
     """A cohort's training `rows` in order of risk, with their `times` and `counts`."""
@@ -128,7 +117,7 @@ class _Fitted:
 
     def table(self, grid: np.ndarray, mixes_strata: bool) -> pd.DataFrame:
         """A Cox fit's estimates and intervals are formed as `predict` forms them."""
-        fit, points = self.fit, _AcrossStrata if mixes_strata else ParameterPoints
+        fit, points = self.fit, AcrossStrata if mixes_strata else ParameterPoints
         count = min(DRAWS * max(1, ROWS // len(self.rows)), MOST_DRAWS)
         drawn = self._curves(points.spread_over(PosteriorDraws(fit, False), count), grid)
         ends = np.quantile(drawn, [0.5, 0.025, 0.975], axis=1)
