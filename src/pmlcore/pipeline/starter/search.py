@@ -115,12 +115,10 @@ class Search:
     def _price(self, term: Term, used: Collection[Column]) -> float:
         """The prior odds against a new column fall as others prove useful (Scott, Berger 2010)."""
         odds = max(log((len(self.mains) - len(used) + 0.5) / (len(used) + 1)), 0)
-        price = term.price + odds * sum(column not in used for column in term.columns)
-        if len(term.columns) > 1:
-            return price + INTERACTION
+        entries = sum(column not in used for column in term.columns)
         if term is self.mains[term.columns[0]] and not term.scales:
-            return price - (PROVEN_LENIENCE if self.worth[term.columns[0]] > CLEAR else LENIENCE)
-        return price
+            return odds - (PROVEN_LENIENCE if self.worth[term.columns[0]] > CLEAR else LENIENCE)
+        return term.price + INTERACTION * (len(term.columns) - 1) + (odds + 1) * entries
 
     def _lacking(self, term: Term) -> list[Term]:
         """The term after those that it needs, less those that are taken."""

@@ -105,8 +105,12 @@ class Surrogate:
 
     @property
     def ridge_scale(self) -> float:
-        """Less than the evidence asks for, since selection and a mode both overstate slopes."""
-        return 0.75 * float(self.variances[0] ** 0.5)
+        """Less than the evidence asks for, since selection and a mode both overstate slopes.
+
+        But it is wide enough not to conflict with the largest of them.
+        """
+        slopes = [each.beta[1:][self.owners == 0] for each in self.regressions]
+        return float(max(0.75 * self.variances[0] ** 0.5, np.abs(slopes).max(initial=0) / 2.25))
 
     def gain(self, columns: np.ndarray, is_penalized: bool) -> float:
         """How far further columns would raise the log evidence."""

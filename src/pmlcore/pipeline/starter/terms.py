@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from pmlcore.formula.transforms.smooths import PenalizedSpline
-from pmlcore.pipeline.starter.columns import FEW_ROWS, Column, spelt
+from pmlcore.pipeline.starter.columns import FEW_ROWS, NARROW, Column, is_whole, spelt
 
 COARSE, FINE, SURFACE, BY_LEVEL = 8, 20, 25, 6  # the sizes of bases
 PERIODS = (1, 7, 365.25)  # days
@@ -42,7 +42,7 @@ def main_effect(column: Column) -> Term:
     """A line, a factor or a group term, with the indicator of any gaps."""
     matrix, width = partial(_main_columns, column), max(column.levels - 1, 1)
     if column.is_grouping:
-        return Term(f"(1 | {spelt(column.name)})", (column,), matrix, column.levels, 1, 1.5)
+        return Term(f"(1 | {spelt(column.name)})", (column,), matrix, column.levels, 1, 0.5)
     return Term(column.text, (column,), matrix, width)
 
 
@@ -61,6 +61,11 @@ def curves(line: Term) -> Iterator[Term]:
     if values[0] == 0 and len(values) > COARSE and 0.05 < counts[0] / len(x) < 0.95:
         flag = partial(_standardized, (x > 0)[:, None])
         yield Term(f"I({spelt(column.name)} > 0)", (column,), flag, price=2)
+    if not column.gaps and is_whole(column.values) and NARROW < len(values) < len(x) / FEW_ROWS:
+        # The numbers may be codes, whose order says little.
+        codes = np.argsort(np.argsort(-counts, kind="stable"))[np.searchsorted(values, x)]
+        text = f"(1 | {spelt(column.name)})"
+        yield Term(text, (column,), partial(_indicators, codes), len(values), 1, 8)
     for size, least, price in ((COARSE, 3, 0.3), (FINE, COARSE + 1, 4)):
         if _can_bend(column, least):
             text, width = f"s({column.text}, k={size})", min(size, len(values))
