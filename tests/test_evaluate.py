@@ -76,6 +76,21 @@ def test_a_word_among_numbers_or_an_overflow_costs_only_its_own_row(tmp_path):
     np.testing.assert_allclose(risks, judged(fit, later[3:])[0])
 
 
+@pytest.mark.parametrize(
+    ("value", "options", "note"),
+    [
+        (2.5, {"family": "poisson"}, "whole numbers from 0 up (1)"),
+        (999, {"family": "logit", "trials": "n"}, "The successes exceed the trials (1)"),
+    ],
+)
+def test_a_response_that_the_family_cannot_give_costs_only_its_own_row(value, options, note):
+    earlier, later = (half.assign(n=500) for half in halves("poisson"))
+    fit = pml.fit("y ~ x", earlier, method="mle", **options)
+    risks, text = judged(fit, later.assign(y=[value, *later.y[1:]]))
+    assert note in text
+    np.testing.assert_allclose(risks, judged(fit, later[1:])[0])
+
+
 def test_a_changed_rate_a_changed_slope_and_the_training_rows_are_named(lender):
     fit, earlier, later = lender
     worse = later.assign(y=later.y.where(later.index % 3 > 0, 1))

@@ -11,15 +11,16 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.classifiers import MultiLabel
-from pmlcore.design import Design, Encoder
+from pmlcore.design import Design, Encoder, Rows
 from pmlcore.design.evaluation import evaluate
 from pmlcore.design.roles import role_values
 from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, RowError, listing
+from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import Column, columns_of
 from pmlcore.io import as_table, column_names, match_names
 from pmlcore.io.faults import reasons
-from pmlcore.io.files import row_error
+from pmlcore.io.files import name_rows, row_error
 from pmlcore.io.folders import Folder
 from pmlcore.io.labels import Label, match_levels
 from pmlcore.losses.costs import Costs
@@ -129,9 +130,8 @@ def _gaps(parts: Sequence[Any], roles: dict[str, Any], rows: pd.DataFrame) -> pd
     for part in parts:
         encoded = part.encoder.encode(rows, response=True)
         complete = complete & encoded.complete
-        if (labels := class_labels(part)) and "trials" not in part.encoder.expressions:
-            _require_known(encoded.response, labels)
-        elif not (labels or part.encoder.has_times):
+        _require_possible(part, encoded)
+        if not (class_labels(part) or part.encoder.has_times):
             with warnings.catch_warnings(action="ignore"):  # Judging the rows will give these.
                 require_in_range(part.predict(rows), rows)
     notes = np.full(len(rows), "", object)
@@ -140,6 +140,19 @@ def _gaps(parts: Sequence[Any], roles: dict[str, Any], rows: pd.DataFrame) -> pd
     for role, counts in role_values(roles | trials, Selection.of(rows[complete]), {}).items():
         notes[np.flatnonzero(complete)[counts == 0]] = f"`{role}` is 0"
     return pd.DataFrame({"note": notes}, rows.index)
+
+
+def _require_possible(fitted: Any, encoded: Rows) -> None:
+    """Refuse the rows whose response the model could never give."""
+    response: Any = encoded.response
+    if "trials" in fitted.encoder.expressions:
+        if (faulty := fitted.family.encode(response) > encoded.inputs.known).any():
+            note = "The successes exceed the trials"
+            raise row_error(f"{note} in {name_rows(response, faulty)}.", response, faulty, note)
+    elif labels := class_labels(fitted):
+        _require_known(response, labels)
+    elif isinstance(fitted, Fit):
+        fitted.family.encode(response)
 
 
 def _require_known(response: pd.Series, labels: Sequence[Label]) -> None:
