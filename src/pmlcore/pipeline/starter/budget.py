@@ -16,12 +16,12 @@ MOST_SCALES, FEW_SCALES = 20, 6
 class Budget:
     """For a fit to so many `rows`, with a coefficient for each column in each of its `predictors`.
 
-    Unless its likelihood `is_log_concave`, the search for the mode can take only a few sds.
+    A likelihood that is not log-concave settles only if the terms have few `scales`.
     """
 
     rows: int
     predictors: int = 1
-    is_log_concave: bool = True
+    scales: int = MOST_SCALES
 
     def allows(self, terms: Sequence[Term]) -> bool:
         # The effects of one wide group term are eliminated level by level, at little cost.
@@ -29,6 +29,4 @@ class Budget:
         width = self.predictors * (1 + sum(term.width for term in terms) - widest)
         scales = sum(term.scales for term in terms)
         work = min(self.rows, LONG_TABLE) * width**2 * (scales + 5 if scales else 1)
-        if self.is_log_concave:
-            return width <= MOST_COEFFICIENTS and scales <= MOST_SCALES and work <= MOST_WORK
-        return scales <= FEW_SCALES and work <= MOST_WORK / 5
+        return width <= MOST_COEFFICIENTS and scales <= self.scales and work <= MOST_WORK

@@ -56,7 +56,8 @@ class Column:
             return cls(name, values, text, len(counts), rare or len(counts) > NARROW, gaps=gaps)
         shift = _shift(whole.dropna()) if kind_of(whole) == "number" else None
         if shift is not None:
-            text = {0: f"log({text})", 1: f"log1p({text})"}.get(shift, f"log({text} + {shift:g})")
+            short = {0.0: f"log({text})", 1.0: f"log1p({text})"}
+            text = short.get(shift, f"log({text} + {shift:g})")
         return cls(name, values, text, shift=shift, gaps=gaps)
 
     @property

@@ -39,6 +39,7 @@ FOR_FOLDERS = (*FOR_CLASSES, "poisson", "negative_binomial", "gaussian", "studen
 MOST_GRADES, ROWS_PER_GRADE = 10, 10
 MOST_TRIAL_ROWS, MOST_TRIAL_COLUMNS = 3000, 6
 MOST_PAIRED_CLASSES = 4
+MOST_TIED, LEAST_FOR_TAILS = 0.2, 100  # a share of the rows, and a number of them
 CLEAR = 3.0  # in log likelihood, by which a family must beat one that is listed before it
 # Student errors must gain so much more for each row, since a rough mean alone gives heavy tails.
 HEAVY = 0.03
@@ -59,6 +60,9 @@ def possible_families(y: pd.Series, is_folder: bool) -> list[str]:
         found = ["hurdle_gamma", "hurdle_lognormal"]
     else:
         found = ["gaussian", *["gamma", "lognormal"] * bool(y.min() > 0), "student"]
+    # Student's sigma goes to zero on rows that are tied, or so few that curves pass through them.
+    if y.value_counts().max() > MOST_TIED * len(y) or len(y) < LEAST_FOR_TAILS:
+        found = [name for name in found if name != "student"]
     return [name for name in found if name in FOR_FOLDERS or not is_folder] or ["gaussian"]
 
 
@@ -95,10 +99,8 @@ def targets_for(family: str, y: pd.Series) -> tuple[list[Target], float]:
     rows = np.flatnonzero(x) if family.startswith("hurdle") else np.arange(len(x))
     if family.endswith(("poisson", "binomial")):
         return [Target("log", x[rows], rows)], 1.0
-    link = (
-        np.log if family.endswith(("gamma", "lognormal")) else logit if family == "beta" else None
-    )
-    linked = link(x[rows]) if link else x
+    links = {"gamma": np.log, "lognormal": np.log, "beta": logit}
+    linked = links.get(family.removeprefix("hurdle_"), np.asarray)(x[rows])
     return [normal(linked, rows)], float(linked.std()) or 1.0
 
 

@@ -14,6 +14,7 @@ CLASS_LIMITS, NUMBER_LIMITS = (0.02, 0.12), (0.001, 0.003)
 NEAR = 4
 LEAST_PAIRS, LEAST_MARKED = 10, 30
 EXACT = 1e-6  # the share of the variance that rounding leaves
+TRIMMINGS = 4  # of the rows that fit worst
 
 
 def find_leaks(columns: Sequence[Column], y: pd.Series, has_classes: bool) -> dict[str, str]:
@@ -44,8 +45,9 @@ def _unexplained(column: Column, scores: np.ndarray) -> float:
     x = np.nan_to_num(column.numbers, nan=np.finfo(float).max)
     order = np.argsort(x, kind="stable")
     squares = (np.diff(scores[order], axis=0) ** 2).sum(axis=1)
-    if column.levels:
-        squares = squares[x[order][1:] == x[order][:-1]]
+    tied = x[order][1:] == x[order][:-1]
+    if column.levels or tied.mean() > 0.5:
+        squares = squares[tied]
     if len(squares) < LEAST_PAIRS:
         return 1.0
     return float(squares.mean() / (2 * scores.var(axis=0).sum()))
@@ -63,7 +65,7 @@ def _marks(column: Column, y: pd.Series) -> bool:
 
 
 def _parts(columns: Sequence[Column], y: np.ndarray) -> list[str]:
-    """The numbers of which the response is a weighted sum, or a product of powers."""
+    """The numbers of which the response is a weighted sum, or a product of powers, in most rows."""
     numbers = [c for c in columns if not (c.levels or c.is_date) and c.gaps < 0.1]
     table = pd.DataFrame({c.name: c.values.to_numpy(float, na_value=np.nan) for c in numbers})
     forms = [(table, y)]
@@ -73,8 +75,12 @@ def _parts(columns: Sequence[Column], y: np.ndarray) -> list[str]:
         X = X.dropna()
         if X.empty or len(X) < 2 * X.shape[1] + LEAST_PAIRS:
             continue
-        Z, total = ((X - X.mean()) / X.std()).fillna(0), total[X.index] - total[X.index].mean()
-        slopes = np.linalg.lstsq(Z, total)[0]
-        if np.var(total - Z.to_numpy() @ slopes) < EXACT * total.var():
-            return list(X.columns[slopes**2 > 100 * EXACT * total.var()])
+        Z = ((X - X.mean()) / X.std()).fillna(0).assign(**{"": 1}).to_numpy()
+        kept = np.ones(len(Z), dtype=bool)
+        for _ in range(TRIMMINGS):
+            slopes = np.linalg.lstsq(Z[kept], total[X.index][kept])[0]
+            squares = (total[X.index] - Z @ slopes) ** 2
+            kept = squares <= np.quantile(squares, 0.9)
+        if squares[kept].mean() < (limit := EXACT * total[X.index][kept].var()):
+            return list(X.columns[slopes[:-1] ** 2 > 100 * limit])
     return []

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pmlcore.parallel import serial_blas
 from pmlcore.pipeline.starter import families
-from pmlcore.pipeline.starter.budget import Budget
+from pmlcore.pipeline.starter.budget import FEW_SCALES, MOST_SCALES, Budget
 from pmlcore.pipeline.starter.columns import Column
 from pmlcore.pipeline.starter.folds import Folds, choose_folds, suit_first_period
 from pmlcore.pipeline.starter.leaks import find_leaks
@@ -19,7 +19,7 @@ from pmlcore.pipeline.tables import Table
 MOST_PLAIN, ROWS_PER_COEFFICIENT = 8, 10
 # Boosting takes an indicator for each level, so a factor must keep within one of these.
 BOOSTED_LEVELS, BOOSTED_CELLS = 30, 1_000_000
-WITH_SPREAD = ("gaussian", "student", "lognormal", "gamma")
+WITH_SPREAD = ("gaussian", "lognormal", "gamma")
 MOST_FURTHER = 6  # terms in the formula of another parameter
 
 
@@ -30,7 +30,7 @@ class Proposal:
     Attributes:
         response: in the rows that have one.
         plain, boosted, best: each model's terms. `further` has the best one's by other parameter.
-        ridge_scale: that of the best model's prior, unless it keeps the default.
+        ridge_scale: that of the best model's prior, or None for the default prior and method.
         has_gaps: whether the models should keep the rows that lack a predictor.
         leaks, left_out: the reason for each column that is not in the best model.
     """
@@ -63,14 +63,16 @@ def propose(table: Table, response: pd.Series) -> Proposal:
     family, rows = families.choose_family(possible, columns, sample.y), len(sample.response)
     targets, unit = families.targets_for(family, sample.y)
     predictors = sample.y.nunique() - 1 if family == "multinomial" else 1
-    search = Search(columns, targets, Budget(rows, predictors, family != "student"))
+    scales = FEW_SCALES if family == "student" else MOST_SCALES
+    search = Search(columns, targets, Budget(rows, predictors, scales))
     search.take_all(with_interactions=not table.is_folder)
     further = {} if table.is_folder else _further(family, search, sample.y)
 
+    # The mode takes too many scans of a folder, and under Student errors it may not exist.
+    is_optimized = not table.is_folder and family != "student"
     used = {*search.columns, *(column for each in further.values() for column in each)}
     boosted = [] if table.is_folder else _boosted(search.ranked, rows)
-    reason = "too little to add to the other columns."
-    idle = {column.name: reason for column in columns if column not in used}
+    idle = {column.name: search.objection(column) for column in columns if column not in used}
     return Proposal(
         response=sample.response,
         family=family,
@@ -78,7 +80,7 @@ def propose(table: Table, response: pd.Series) -> Proposal:
         boosted=[column.text for column in boosted],
         best=search.texts,
         further={name: [column.text for column in own] for name, own in further.items() if own},
-        ridge_scale=unit * search.surrogate.ridge_scale if not table.is_folder else None,
+        ridge_scale=unit * search.surrogate.ridge_scale if is_optimized else None,
         has_gaps=not table.is_folder and any(column.gaps for column in [*used, *boosted]),
         folds=folds,
         leaks=leaks,
@@ -92,7 +94,7 @@ def _plain(ranked: list[Column], target: Target) -> list[Column]:
     rows = min(events, len(target.y) - events) if target.link == "logit" else len(target.y)
     narrow = [column for column in ranked if not column.is_grouping][:MOST_PLAIN]
     widths = np.cumsum([max(column.levels - 1, 1) for column in narrow])
-    return narrow[: max(1, np.sum(widths <= rows / ROWS_PER_COEFFICIENT))]
+    return narrow[: max(1, int(np.sum(widths <= rows / ROWS_PER_COEFFICIENT)))]
 
 
 def _boosted(ranked: list[Column], rows: int) -> list[Column]:
@@ -103,7 +105,7 @@ def _boosted(ranked: list[Column], rows: int) -> list[Column]:
 
 def _further(family: str, search: Search, y: pd.Series) -> dict[str, list[Column]]:
     """The columns on which the chance of a zero, or the spread, clearly depends."""
-    is_small = replace(search.budget, is_log_concave=False).allows(search.kept)
+    is_small = replace(search.budget, predictors=2, scales=FEW_SCALES).allows(search.kept)
     if family.startswith("hurdle"):
         name, target, columns = "zero", binary((y == 0).to_numpy()), search.ranked
     elif family in WITH_SPREAD and is_small:

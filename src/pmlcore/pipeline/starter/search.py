@@ -40,11 +40,8 @@ class Search:
     @property
     def ranked(self) -> list[Column]:
         """All the columns: those in use, and then the others by their worth."""
-        return list(
-            dict.fromkeys(
-                [*self.columns, *sorted(self.worth, key=self.worth.__getitem__, reverse=True)]
-            )
-        )
+        by_worth = sorted(self.worth, key=self.worth.__getitem__, reverse=True)
+        return list(dict.fromkeys([*self.columns, *by_worth]))
 
     @property
     def kept(self) -> list[Term]:
@@ -57,6 +54,12 @@ class Search:
         kept = self.kept
         own = [term for column in self.columns for term in kept if term.columns == (column,)]
         return [term.text for term in own + [term for term in kept if len(term.columns) > 1]]
+
+    def objection(self, column: Column) -> str:
+        """Why a column is not in use."""
+        if self._can_afford([self.mains[column]]):
+            return "too little to add to the other columns."
+        return "a first model has no room for more."
 
     def take_lines(self) -> None:
         """Take the main effects that clearly pay."""

@@ -85,7 +85,7 @@ def _best(proposal: Proposal) -> Iterator[str]:
 
 
 def _shrunk(proposal: Proposal) -> Iterator[str]:
-    """Curves, groups and several classes are slow to sample, and a folder slow to optimize."""
+    """Curves, groups and several classes are slow to sample."""
     if proposal.ridge_scale:
         yield "method: map  # leave it out to draw from the posterior, which takes longer"
         yield f"prior: {{ridge: {{scale: {proposal.ridge_scale:.2g}}}}}  # shrinks the slopes"
