@@ -65,6 +65,12 @@ def test_rows_that_cannot_be_judged_are_counted_and_the_rest_keep_their_costs(le
     )
 
 
+def test_costs_that_many_rows_lack_are_a_reason_for_doubt(lender):
+    fit, _, later = lender
+    some = later.assign(amount=later.amount.where(later.index % 4 > 0))
+    assert "25% of the rows have no costs" in judged(fit, some, costs=COSTS)[1]
+
+
 def test_a_word_among_numbers_or_an_overflow_costs_only_its_own_row(tmp_path):
     earlier, later = halves("poisson")
     fit = pml.fit("y ~ x", earlier, family="poisson", method="mle")

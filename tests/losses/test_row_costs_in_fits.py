@@ -50,6 +50,12 @@ def test_cross_validation_charges_each_row_its_own_costs(rows, response):
     np.testing.assert_allclose(found.pointwise, paid)
 
 
+def test_no_action_is_chosen_by_a_cost_that_reads_the_response(rows):
+    fit, costs = pml.fit("y ~ x", rows, method="mle"), COSTS.replace("0.6 * amount", "9 * y")
+    with pytest.raises(pml.ModelError, match="is of the response"):
+        next(prediction_csv(fit, Table(rows), Asked(costs=costs)))
+
+
 def test_a_file_to_predict_may_give_the_costs_labels_and_a_stray_word(rows, tmp_path):
     new = rows.dropna().assign(grade=lambda t: np.where(t.amount > 8, "A", "B"))
     new.assign(amount=["unknown", *new.amount[1:]]).to_csv(tmp_path / "new.csv", index=False)

@@ -126,6 +126,11 @@ def test_a_model_that_random_folds_crown_is_challenged_by_the_test_rows(tmp_path
     assert "The folds ignore t" in opening and "“wild” predicts y best" in text
 
 
+def test_a_test_on_the_training_rows_is_named(tmp_path):
+    with pytest.warns(pml.FitWarning, match="In the test table: The model was fitted to these"):
+        run(tmp_path, loans(60), "test: new.csv", MODEL, new=loans(60))
+
+
 def test_in_time_the_baseline_knows_only_the_shares_of_earlier_rows(tmp_path):
     table = loans().assign(day=np.arange(300) // 100, y=["no"] * 90 + ["yes"] * 200 + ["no"] * 10)
     costs = "costs: {no: {lend: 0, refuse: 1}, yes: {lend: 3, refuse: 0}}"

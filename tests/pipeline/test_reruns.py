@@ -151,9 +151,10 @@ def test_slurm_refuses_a_folder_that_its_shell_would_misread(tmp_path, name):
 
 def test_only_the_steps_of_the_present_config_repeat_their_warnings(folder, capsys, monkeypatch):
     monkeypatch.setattr(launch, "_snakemake", lambda *_: True)
+    monkeypatch.setattr(state, "claim", lambda _: None)
     monkeypatch.setenv(launch.CONFIG_VARIABLE, "")
     for model, step in ("a", "folds"), ("a", "predict"), ("b", "fit"), ("gone", "fit"):
         state.leave_receipt(folder / f"results/.pmlcore/x/{model}/.{step}.done", [step])
-    configure(folder, predict=None)
+    configure(folder, predict=None, test=None)
     launch.run(folder / "c.yaml", folder / "results", 1)
     assert capsys.readouterr().err == "Warning: folds\n"

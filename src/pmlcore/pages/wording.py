@@ -231,10 +231,9 @@ def smooth_names(fit: Posterior) -> list[str]:
 
 def in_turn(items: Iterable[str], most: int = 6) -> str:
     """As a sentence lists them: "a, b and c"."""
-    *others, last = words = list(items)
-    if len(words) > most:
-        return listing(words, most - 1)
-    return f"{', '.join(others)} and {last}" if others else last
+    if 1 < len(words := list(items)) <= most:
+        return f"{', '.join(words[:-1])} and {words[-1]}"
+    return listing(words, most - 1)
 
 
 def clearest(summary: pd.DataFrame, most: int) -> pd.DataFrame:

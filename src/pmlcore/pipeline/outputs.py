@@ -143,6 +143,8 @@ def _with_costs(
     if asked.costs is None or not asked.columns:
         return rows, np.full(len(rows), "", object)
     costs, unread = Costs.of(asked.costs), list[RowError]()
+    if fit.encoder.parsed:
+        costs.refuse_response(fit.encoder.parsed.response)
     own = _read(fit, table, costs.columns, unread)
     _, notes = without_faulty_rows(partial(costs.at, needed=True), own, is_part, unread)
     return rows.assign(**{name: own[name] for name in own}), notes.to_numpy()

@@ -120,7 +120,10 @@ def test(
     """Judge a model on later rows. With its training rows it has the folds' horizon."""
     fitted = rows.fitted(model, saved, rows.of(model))
     found = Evaluation.of(fitted, later.table, cost_table(costs), time, Folds(**folds or {}))
-    for text in filter(None, [found.realized.left_out, *found.realized.cautions]):
+    seen = (
+        "The model was fitted to these very rows, so they flatter it." * found.is_of_training_rows
+    )
+    for text in filter(None, [seen, found.realized.left_out, *found.realized.cautions]):
         warnings.warn(f"In the test table: {text}", FitWarning, stacklevel=2)
     found.held.save(tested)
     write_csv(found.risks(), risks)

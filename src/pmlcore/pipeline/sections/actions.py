@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.errors import listing
+from pmlcore.pages.wording import in_turn
 from pmlcore.pipeline.calibration import DECILES, Calibration
 from pmlcore.pipeline.decisions import Decisions, Rule
 from pmlcore.report import Block, Figures, Table, Text, curves
@@ -16,7 +17,7 @@ STAKES = {"Small": 0, "Median": 2, "Large": 4}  # fifths of the cases
 
 
 def rule(decisions: Decisions) -> str:
-    held, columns = decisions.held, " and ".join(decisions.columns)
+    held, columns = decisions.held, in_turn(decisions.columns)
     if len(held.labels) == 2 and decisions.has_one_rule:
         if len(steps := decisions.rule()) == 1:
             return f"Always choose “{steps[0][0]}”: it costs least, whatever a model predicts."

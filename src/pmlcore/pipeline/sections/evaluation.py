@@ -95,9 +95,11 @@ def _doubts(found: Evaluation, shift: Shift | None) -> Iterator[Verdict]:
     if shift:
         columns = listing(shift.columns, most=10)
         yield Verdict("warning", f"These rows look unlike the training rows in {columns}.")
-    if (share := (found.realized.later.notes != "").mean()) > MANY_LEFT_OUT:
-        detail = "The numbers here hold for the rest, which may be unlike them."
-        yield Verdict("warning", f"{share:.0%} of the rows could not be judged.", detail)
+    notes, unpriced = found.realized.later.notes, found.decisions.unpriced if found.decisions else 0
+    for count, fate in ((notes != "").sum(), "could not be judged"), (unpriced, "have no costs"):
+        if (share := count / len(notes)) > MANY_LEFT_OUT:
+            detail = "The numbers here hold for the rest, which may be unlike them."
+            yield Verdict("warning", f"{share:.0%} of the rows {fate}.", detail)
 
 
 def _no_gain(found: Evaluation) -> Iterator[Verdict]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from pmlcore.errors import PmlError, listing
+from pmlcore.errors import PmlError
 from pmlcore.fitted import Fit
 from pmlcore.mixtures import Mixture
 from pmlcore.pages.sections.subject import is_dear_to_sample
+from pmlcore.pages.wording import in_turn
 from pmlcore.pipeline.held_out import CLEAR, HeldOut
 from pmlcore.pipeline.kinds import Fitted, response_of
 from pmlcore.pipeline.measures import RUNAWAY, Estimate, Measure
@@ -60,8 +61,7 @@ def section(found: Sequence[Ranking]) -> Section | None:
 
 
 def quoted(names: Iterable[str]) -> str:
-    every = [f"“{name}”" for name in names]
-    return f"{', '.join(every[:-1])} and {every[-1]}" if 1 < len(every) <= 5 else listing(every)
+    return in_turn(f"“{name}”" for name in names)
 
 
 def _cross_validated(standings: Standings, models: Mapping[str, Fitted]) -> Ranking:
