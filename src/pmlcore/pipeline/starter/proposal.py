@@ -20,6 +20,7 @@ MOST_PLAIN, ROWS_PER_COEFFICIENT = 8, 10
 # Boosting takes an indicator for each level, so a factor must keep within one of these.
 BOOSTED_LEVELS, BOOSTED_CELLS = 30, 1_000_000
 WITH_SPREAD = ("gaussian", "lognormal", "gamma")
+ROWS_PER_SCALE = 200  # under Student errors, whose posterior otherwise has many modes
 MOST_FURTHER = 6  # terms in the formula of another parameter
 
 
@@ -63,7 +64,7 @@ def propose(table: Table, response: pd.Series) -> Proposal:
     family, rows = families.choose_family(possible, columns, sample.y), len(sample.response)
     targets, unit = families.targets_for(family, sample.y)
     predictors = sample.y.nunique() - 1 if family == "multinomial" else 1
-    scales = FEW_SCALES if family == "student" else MOST_SCALES
+    scales = min(FEW_SCALES, rows // ROWS_PER_SCALE) if family == "student" else MOST_SCALES
     search = Search(columns, targets, Budget(rows, predictors, scales))
     search.take_all(with_interactions=not table.is_folder)
     further = {} if table.is_folder else _further(family, search, sample.y)
