@@ -97,6 +97,15 @@ def test_a_response_that_the_family_cannot_give_costs_only_its_own_row(value, op
     np.testing.assert_allclose(risks, judged(fit, later[1:])[0])
 
 
+@pytest.mark.parametrize(("left", "family"), [("t", "gamma"), ("Surv(t, y)", "weibull")])
+def test_a_negative_amount_or_time_costs_only_its_own_row(left, family):
+    earlier, later = (half.assign(t=np.exp(half.z)) for half in halves("logit"))
+    fit = pml.fit(f"{left} ~ x", earlier, family=family, method="mle")
+    risks, text = judged(fit, later.assign(t=[-1, *later.t[1:]]))
+    assert "1 of 400 rows could not be judged" in text and "negative" in text
+    np.testing.assert_allclose(risks, judged(fit, later[1:])[0])
+
+
 def test_a_changed_rate_a_changed_slope_and_the_training_rows_are_named(lender):
     fit, earlier, later = lender
     worse = later.assign(y=later.y.where(later.index % 3 > 0, 1))

@@ -14,7 +14,7 @@ from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FormulaError, ModelError, listing, shown, suggestion
 from pmlcore.formula.expressions import Call, Column, Expression, calls_to
 from pmlcore.formula.transforms import Transform
-from pmlcore.io.files import name_rows
+from pmlcore.io.files import name_rows, row_error
 from pmlcore.io.labels import Label, find_label, match_levels, present_labels
 from pmlcore.io.spellings import are_yes_no
 
@@ -93,7 +93,8 @@ def count_response(series: pd.Series, advice: str) -> np.ndarray:
 def refuse_values(series: pd.Series, faulty: np.ndarray, fault: str, advice: str) -> None:
     """Name the rows, if any, in which a response is outside its family's range."""
     if faulty.any():
-        raise DataError(f"{_name(series)} is {fault} in {name_rows(series, faulty)}. {advice}")
+        note = f"{_name(series)} is {fault}"
+        raise row_error(f"{note} in {name_rows(series, faulty)}. {advice}", series, faulty, note)
 
 
 @dataclass(frozen=True)
@@ -140,11 +141,13 @@ class Classes:
         """Each row's position in `labels`."""
         codes = match_levels(series, self.labels).cat.codes.to_numpy(dtype=np.intp)
         if (unknown := (codes < 0) | (codes >= len(self.labels))).any():
-            raise DataError(
+            message = (
                 f"{_name(series)} is {listing(map(repr, series[unknown].unique().tolist()))} in "
                 f"{name_rows(series, unknown)}, "
                 f"but the classes are {listing(map(repr, self.labels), most=12)}."
             )
+            notes = [f"The fit has no class {series.name} = {x}" for x in series[unknown]]
+            raise row_error(message, series, unknown, notes)
         return codes
 
     def position(self, label: object) -> int:

@@ -141,11 +141,12 @@ def _values(
         raise FormulaError(f"{subject} must be one column.")
     if role in COUNTS:
         return whole_numbers(values, rows, subject, _ADVICE[role])
-    if role == "weights" and (values < 0).any():
-        raise DataError(
-            f"{subject} cannot be negative, but is in {name_rows(rows, values < 0)}. A weight says "
+    if role == "weights" and (faulty := values < 0).any():
+        message = (
+            f"{subject} cannot be negative, but is in {name_rows(rows, faulty)}. A weight says "
             "how many of the population a row stands for, and 0 leaves the row out."
         )
+        raise row_error(message, rows, faulty, f"{subject} is negative")
     if role == "known_sd" and (faulty := values <= 0).any():
         note = f"{subject} must be above 0"
         raise row_error(f"{note}, and is not in {name_rows(rows, faulty)}.", rows, faulty, note)

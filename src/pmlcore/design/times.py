@@ -19,7 +19,7 @@ from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, FormulaError, listing
 from pmlcore.formula.expressions import Column, Expression
 from pmlcore.formula.parsing import Formula
-from pmlcore.io.files import name_rows
+from pmlcore.io.files import name_rows, row_error
 from pmlcore.io.labels import Label, find_label, match_levels, present_labels
 from pmlcore.io.spellings import are_yes_no
 
@@ -196,4 +196,4 @@ def _tied(times: np.ndarray) -> np.ndarray:
 
 def _refuse(rows: Selection, faulty: np.ndarray, fault: str, advice: str) -> None:
     if faulty.any():
-        raise DataError(f"{fault} in {name_rows(rows, faulty)}. {advice}")
+        raise row_error(f"{fault} in {name_rows(rows, faulty)}. {advice}", rows, faulty, fault)

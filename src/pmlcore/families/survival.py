@@ -11,7 +11,7 @@ from pmlcore.design import Times
 from pmlcore.design.times import events_of, had_event, learn_event
 from pmlcore.errors import DataError
 from pmlcore.families.contract import Family, Parameters
-from pmlcore.io.files import name_rows
+from pmlcore.io.files import name_rows, row_error
 from pmlcore.io.labels import Label
 
 
@@ -66,5 +66,5 @@ class Survival(Family):
 def refuse_times(response: pd.DataFrame, faulty: np.ndarray, fault: str, advice: str) -> None:
     """Name the rows, if any, whose times a family cannot take."""
     if faulty.any():
-        where = name_rows(events_of(response), faulty)
-        raise DataError(f"{response.columns.name} has {fault} in {where}. {advice}")
+        rows, note = events_of(response), f"{response.columns.name} has {fault}"
+        raise row_error(f"{note} in {name_rows(rows, faulty)}. {advice}", rows, faulty, note)

@@ -11,18 +11,17 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.classifiers import MultiLabel
-from pmlcore.design import Design, Encoder, Rows
+from pmlcore.design import Classes, Design, Encoder, Rows
 from pmlcore.design.evaluation import evaluate
 from pmlcore.design.roles import role_values
 from pmlcore.design.selection import Selection
-from pmlcore.errors import DataError, RowError, listing
+from pmlcore.errors import DataError, RowError
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import Column, columns_of
 from pmlcore.io import as_table, column_names, match_names
 from pmlcore.io.faults import reasons
 from pmlcore.io.files import name_rows, row_error
 from pmlcore.io.folders import Folder
-from pmlcore.io.labels import Label, match_levels
 from pmlcore.losses.costs import Costs
 from pmlcore.pipeline.notes import gaps_in, require_in_range, without_faulty_rows
 from pmlcore.pipeline.responses import class_labels
@@ -150,16 +149,9 @@ def _require_possible(fitted: Any, encoded: Rows) -> None:
             note = "The successes exceed the trials"
             raise row_error(f"{note} in {name_rows(response, faulty)}.", response, faulty, note)
     elif labels := class_labels(fitted):
-        _require_known(response, labels)
+        Classes(tuple(labels)).codes(response)
     elif isinstance(fitted, Fit):
         fitted.family.encode(response)
-
-
-def _require_known(response: pd.Series, labels: Sequence[Label]) -> None:
-    if (unknown := (match_levels(response, labels).cat.codes >= len(labels)).to_numpy()).any():
-        notes = [f"The fit has no class {response.name} = {x}" for x in response[unknown]]
-        message = f"{notes[0]}. Its classes are {listing(map(repr, labels), most=12)}."
-        raise row_error(message, response, unknown, notes)
 
 
 def _design(fitted: Any, rows: pd.DataFrame, kept: np.ndarray, frequency: Any) -> Design:
