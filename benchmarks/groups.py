@@ -15,7 +15,7 @@ from pmlcore.files import replacing
 GROUPS = (
     *("variates", "sweeps", "risk", "mixtures", "mle", "model_choice", "reading", "start_up"),
     *("point_estimates", "mixed_models", "operations", "averages", "weights", "imputation"),
-    *("samplers", "scaling", "families", "grouped", "horseshoe", "partitioned"),
+    *("samplers", "scaling", "families", "grouped", "horseshoe", "partitioned", "first_model"),
 )
 # The others are pinned to one core, and so are their peers.
 THREADED = ("scaling", "reading", "partitioned")

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 ROOT = Path(__file__).parents[1]
 RATE = "ESS/s"  # The one unit in which more is better.
+LOSS = "nats"  # that of a log loss
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from statistics import mode
 
 from benchmarks import plots
-from benchmarks.measuring import RATE, Row, digits
+from benchmarks.measuring import LOSS, RATE, Row, digits
 
 # <!-- names --> ... <!-- end -->, where the names are groups, "plot" and groups, or "machine".
 MARKED = re.compile(r"(<!-- ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -24,6 +25,8 @@ def lead(row: Row) -> str:
         return "answers differ"
     if math.isnan(row.ratio):
         return ""
+    if row.unit == LOSS:
+        return f"{abs(1 / row.ratio - 1):.1%} {'lower' if row.ratio > 1 else 'higher'}"
     better, worse = ("faster", "slower") if row.unit in (RATE, *TIMES) else ("less", "more")
     times = digits(max(row.ratio, 1 / row.ratio), 2)
     return "level" if times == "1" else f"{times}x {better if row.ratio > 1 else worse}"
@@ -53,20 +56,22 @@ def markdown(records: list[dict[str, str]]) -> str:
 
 
 def tables(rows: list[Row]) -> list[str]:
-    """One table of samplers' rates and one of all else, and then the targets that were missed."""
+    """One table of samplers' rates, and one of all else."""
     kinds = ([cells(row) for row in rows if (row.unit == RATE) == rate] for rate in (True, False))
-    misses = [f"{row.work} ({amount(row.goal, row.unit)})" for row in rows if row.missed]
-    notes = [f"**Targets missed**, with what each allows: {'; '.join(misses)}.\n"] if misses else []
-    return [*(markdown(records) for records in kinds if records), *notes]
+    return [markdown(records) for records in kinds if records]
 
 
 def machines(groups: dict[str, dict]) -> list[str]:
-    """If the groups differ in machine or in versions, all but the commonest are named."""
-    found: dict[str, list[str]] = {}
-    for name, group in groups.items():
-        found.setdefault(group["machine"], []).append(name)
-    usual, *others = sorted(found, key=lambda machine: -len(found[machine]))
-    return [f"{usual}\n", *(f"For `{' '.join(found[other])}`: {other}\n" for other in others)]
+    """The commonest machine and version of each package, and then where any group differs."""
+    facts = {name: _facts(group["machine"]) for name, group in groups.items()}
+    subjects = dict.fromkeys(subject for known in facts.values() for subject in known)
+    usual = [mode(known[s] for known in facts.values() if s in known) for s in subjects]
+    exceptions: dict[str, list[str]] = {}
+    for name, known in facts.items():
+        if unusual := [fact for fact in known.values() if fact not in usual]:
+            exceptions.setdefault(", ".join(unusual), []).append(name)
+    notes = [f"For `{' '.join(names)}`: {unusual}.\n" for unusual, names in exceptions.items()]
+    return [f"{', '.join(usual)}.\n", *notes]
 
 
 def render(text: str, groups: dict[str, dict]) -> str:
@@ -101,6 +106,13 @@ def publish(folder: Path, record: Path, page: Path) -> None:
 
 def _against(row: Row) -> str:
     return f"{row.peer_name}: {amount(row.peer, row.unit)}"
+
+
+def _facts(machine: str) -> dict[str, str]:
+    """The parts of "hardware; package version, package version.", by what each is about."""
+    hardware, _, versions = machine.removesuffix(".").partition("; ")
+    packages = {fact.rpartition(" ")[0]: fact for fact in versions.split(", ") if fact}
+    return {"hardware": hardware, **packages}
 
 
 def _rows(names: Iterable[str], groups: dict[str, dict]) -> list[Row]:

@@ -165,7 +165,7 @@ def test_without_scikit_learn_the_baseline_is_a_comment(start, rng, monkeypatch)
     monkeypatch.setattr(writing, "find_spec", lambda name: None)
     analysis, comments = start(numbers(rng, "xzy", 30))
     assert list(analysis.models) == ["plain", "best"]
-    assert "pip install 'pmlcore[sklearn]'" in comments and "kind: boosting" in comments
+    assert "pip install scikit-learn" in comments and "kind: boosting" in comments
 
 
 def test_a_folder_gets_only_what_a_folder_can_fit(command, rng):

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import page
 from benchmarks.groups import GROUPS
-from benchmarks.measuring import RATE, ROOT, Row
+from benchmarks.measuring import LOSS, RATE, ROOT, Row
 
 PAGE = (ROOT / "docs/speed.md").read_text("utf-8")
 
@@ -35,6 +35,7 @@ def test_every_group_has_its_table():
         (Row("", 4, 1, "", "s"), "4x slower"),
         (Row("", 4, 1, "", RATE), "4x faster"),
         (Row("", 5, 2, "", "MB"), "2.5x more"),
+        (Row("", 0.49, 0.5, "", LOSS), "2.0% lower"),
         (Row("", 1, 1.01, "", "s"), "level"),
         (Row("", 1, 4, "", "s", agrees=False), "answers differ"),
     ],
@@ -43,17 +44,23 @@ def test_a_ratio_says_who_won(row, words):
     assert page.lead(row) == words
 
 
-def test_missed_targets_and_failures_are_named():
-    rows = [
-        Row("in time", 9, 1, "glum", "s", 0.1),
-        Row("late", 3, 4, "lme4", "s", 2),
-        Row("no target", 3, 0.1, "GPBoost", "s"),
-        Row("broken", np.nan, 5, "lme4", "s", 1),
-        Row("few draws", 50, 10, "NumPyro", RATE, 10),
+def test_the_page_shows_failures_and_only_the_terminal_shows_targets():
+    late, broken = Row("late", 3, 4, "lme4", "s", 2), Row("broken", np.nan, 5, "lme4", "s", 1)
+    [table] = page.tables([late, broken])
+    assert table.endswith("|late|3 s|lme4: 4 s|1.3x faster|\n|broken|failed|lme4: 5 s||\n")
+    assert page.line(late).endswith("missed its target of 2 s")
+
+
+def test_each_version_is_stated_once():
+    groups = {
+        "mle": group(machine="EPYC, 2 cores; numpy 2.4, glum 3.4."),
+        "risk": group(machine="EPYC, 2 cores; numpy 2.4, lme4 1.1-31."),
+        "mixtures": group(machine="EPYC, 2 cores; numpy 2.3, glum 3.4."),
+    }
+    assert page.machines(groups) == [
+        "EPYC, 2 cores, numpy 2.4, glum 3.4, lme4 1.1-31.\n",
+        "For `mixtures`: numpy 2.3.\n",
     ]
-    *_, table, note = page.tables(rows)
-    assert "|broken|failed|lme4: 5 s|" in table
-    assert note.endswith(": late (2 s); broken (5 s); few draws (100 ESS/s).\n")
 
 
 def test_groups_that_were_not_run_keep_their_rows_and_their_machine(tmp_path):

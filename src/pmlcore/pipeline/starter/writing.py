@@ -67,7 +67,7 @@ def _boosting(proposal: Proposal) -> Iterator[str]:
     if find_spec("sklearn"):
         yield from _block("boosting:", settings)
     else:
-        yield "# To run them, pip install 'pmlcore[sklearn]' and uncomment these lines."
+        yield "# To run them, pip install scikit-learn and uncomment these lines."
         yield from (f"# {line}" for line in _block("boosting:", settings))
 
 
