@@ -90,3 +90,13 @@ def test_samples_follow_the_model():
 def test_bad_input_is_named(formula, options, message):
     with pytest.raises(pml.PmlError, match=message):
         pml.fit_generative(formula, simulated("logit"), **options)
+
+
+@pytest.mark.parametrize("covariance", PEERS)
+def test_a_far_row_keeps_the_class_of_its_direction(covariance):
+    table = simulated("gaussian")
+    model = pml.fit_generative("g ~ .", table, covariance=covariance)
+    expected = PEERS[covariance]().fit(table[NUMBERS], table.g)
+    found = model.predict_proba(table.head(2).assign(x=[1e20, -1e50]))
+    near = table[NUMBERS].head(2).assign(x=[1e6, -1e6])
+    np.testing.assert_allclose(found, expected.predict_proba(near), atol=1e-8)

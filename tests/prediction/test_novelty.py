@@ -20,7 +20,7 @@ def table():
 def test_rows_beyond_a_polynomial_s_range_are_named(table, term, tmp_path):
     pml.fit(f"y ~ {term}", table, method="mle").save(tmp_path / "fit.nc")
     new = pd.DataFrame({"x": [5, None, 15, 20.01, 30]}, list("abcde"))
-    with pytest.warns(pml.FitWarning, match=r"2 of 4 rows \(a, e\): x .* range, 10 to 20,"):
+    with pytest.warns(pml.FitWarning, match=r"2 rows \(index a, e\): x .* range, 10 to 20,"):
         pml.load(tmp_path / "fit.nc").predict(new)
 
 

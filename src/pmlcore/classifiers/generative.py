@@ -28,6 +28,8 @@ COVARIANCES = ("shared", "class", "diagonal")
 MAX_CLASSES = 1000
 # A variance this small beside that of all rows is rounding.
 SINGULAR = 1e-13
+# A row beyond so many sds is drawn in to them, or its distances to all classes would round alike.
+FARTHEST = 1e8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,7 +163,9 @@ class Generative(Learner):
         return pd.Series(shares, dtype=float, name="Share of its variance between the classes")
 
     def _log_probabilities(self, X: np.ndarray) -> np.ndarray:
-        logs = self.gaussians.log_joint(self.frame.enter(X[:, self._features.numbers]))
+        points = self.frame.enter(X[:, self._features.numbers])
+        reach = np.abs(points).max(axis=1, keepdims=True, initial=FARTHEST)
+        logs = self.gaussians.log_joint(points * (FARTHEST / reach))
         with np.errstate(divide="ignore"):
             logs += np.log(self.priors.to_numpy() / self.gaussians.weights)
         for factor, shares in zip(self._features.factors, self.frequencies, strict=True):

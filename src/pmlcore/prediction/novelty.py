@@ -15,6 +15,7 @@ from pmlcore.design.groups import NEW
 from pmlcore.design.selection import Selection
 from pmlcore.errors import ExtrapolationWarning, NewGroupWarning, listing
 from pmlcore.formula.expressions import Call, Column, Constant, Expression, columns_of, walk
+from pmlcore.io.files import name_rows
 from pmlcore.posterior import Posterior
 from pmlcore.prediction.days import as_dates
 
@@ -75,13 +76,18 @@ def _beyond_ranges(fit: Posterior, rows: Rows) -> Iterator[Warning]:
         x, margin = evaluate(Column(name), rows.table, {}), MARGIN * (high - low)
         if (beyond := (x < low - margin) | (x > high + margin)).any():
             dated = fit.encoder.types[name] == "date"
-            ends = (f"{as_dates(end):%Y-%m-%d}" if dated else f"{end:,.6g}" for end in (low, high))
+            ends = (f"{as_dates(end):%Y-%m-%d}" if dated else _number(end) for end in (low, high))
             yield ExtrapolationWarning(
-                f"The fit extrapolates in {beyond.sum():,} of {len(x):,} rows "
-                f"({listing(rows.table.index[beyond])}): {name} lies outside its training range, "
+                f"The fit extrapolates in {name_rows(rows.table, beyond)}: "
+                f"{name} lies outside its training range, "
                 f"{' to '.join(ends)}, where a polynomial curve soon runs off. "
                 f"cr({name}, df=4) would continue in a straight line."
             )
+
+
+def _number(x: float) -> str:
+    """A year has no comma."""
+    return f"{x:,.6g}" if abs(x) >= 10_000 else f"{x:.6g}"
 
 
 def _new_groups(fit: Posterior, rows: Rows) -> Iterator[Warning]:
