@@ -44,6 +44,7 @@ nav:
           - Saved files: files.md
       - Running:
           - The command: command.md
+          - A first model: first-model.md
           - The pipeline: pipeline.md
           - On a cluster: cluster.md
       - Methods and evidence:

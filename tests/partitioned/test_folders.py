@@ -1,6 +1,7 @@
 """The command and the pipeline on a folder of Parquet files, against one file of its rows."""
 
 import io
+import subprocess
 import sys
 
 import pandas as pd
@@ -84,3 +85,11 @@ def test_command(stored, monkeypatch, capsys):
     pml.fit("paid ~ x", "parts", method="mle", draws=50).save("fit.nc")
     ours, theirs = (printed("predict", "fit.nc", data) for data in ("parts", "whole.parquet"))
     pd.testing.assert_frame_equal(ours, theirs)
+
+
+@pytest.mark.slow
+def test_a_real_run_fits_a_folder_that_planning_has_scanned(stored):
+    """Its workers must not inherit the threads that scanned it."""
+    command = [sys.executable, "-m", "pmlcore", "run", configured(stored, "parts"), "--cores", "2"]
+    subprocess.run([*command, "--", "a/small/fit.nc"], check=True, timeout=300)
+    assert pml.load("results/a/small/fit.nc").rows == len(pd.read_parquet("whole.parquet").dropna())

@@ -28,11 +28,12 @@ class Workers:
         atexit.register(self._close)
 
     def fork(self, count: int) -> None:
-        """Start some that have this process's libraries, which only on Linux all survive a fork.
+        """Start some that have this process's libraries, if those survive a fork.
 
-        Call it before any job starts, or the workers would hold that job's locks and pipes.
+        They do on Linux, except Dask, which would wait for ever on its pools' lost threads.
+        Call this before any job starts, or the workers would hold that job's locks and pipes.
         """
-        if sys.platform == "linux":
+        if sys.platform == "linux" and "dask" not in sys.modules:
             gc.freeze()  # A search for cycles would copy every page that the processes share.
             self._idle += [self._start("fork") for _ in range(count)]
 
