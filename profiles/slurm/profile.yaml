@@ -12,5 +12,7 @@ slurm-pass-command-as-script: true
 # Three Snakemakes watch each job, and only the first to see it fail has a copy of its earlier
 # results. The others would delete them. Each file is written whole or not at all.
 keep-incomplete: true
-# So many small analyses share one job.
+# So many small analyses share one job, which takes their steps one at a time.
 group-components: [small=16]
+resources: [lanes=1]
+set-resource-scopes: [lanes=local]

@@ -1,11 +1,20 @@
-# On a cluster the jobs of small analyses form groups, since starting Snakemake and the libraries
-# on a node takes longer than their work. The profile says how many analyses a group holds.
-from pmlcore.parallel import usable_cores
+# What jobs ask a cluster for. Where analyses are many, the jobs of small ones form groups, since
+# starting Snakemake and the libraries on a node takes longer than their work.
+FEW = 10
 
 
 def small(wildcards):
     plan = plan_of(wildcards.analysis)
-    return "small" if plan.is_small and not plan.fault else None
+    return "small" if len(ANALYSES) > FEW and plan.is_small and not plan.fault else None
+
+
+RESOURCES = {
+    "mem_mb": planned("mem_mb"),
+    # A group asks for the sum of its jobs' minutes.
+    "runtime": lambda wildcards: 5 if small(wildcards) else plan_of(wildcards.analysis).minutes,
+    # The profile gives a group one lane, so that it needs one core.
+    "lanes": 1,
+}
 
 
 @cache
@@ -18,4 +27,4 @@ def adopt_profile():
     workflow.execution_settings.use_threads = workflow.execution_settings.keep_going = True
     workflow.scheduling_settings.max_jobs_per_timespan = None
     if workflow.local_exec:
-        start_workers(min(workflow.cores, usable_cores()), draws=True)
+        start_workers(1, draws=True)

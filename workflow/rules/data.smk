@@ -14,8 +14,7 @@ rule data:
         fault=planned("fault"),
     threads: 1
     resources:
-        mem_mb=planned("mem_mb"),
-        runtime=planned("minutes"),
+        **RESOURCES,
     group:
         small
     message:
@@ -39,8 +38,7 @@ rule simulate:
         seal=sealed(ANALYSIS / "simulated.csv", ANALYSIS_NOTES / ".simulate.seal"),
     threads: 1
     resources:
-        mem_mb=planned("mem_mb"),
-        runtime=planned("minutes"),
+        **RESOURCES,
     group:
         small
     message:

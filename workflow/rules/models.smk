@@ -14,8 +14,7 @@ rule fit:
         seal=sealed(MODEL / "fit.nc", MODEL_NOTES / ".fit.seal"),
     threads: planned("threads")
     resources:
-        mem_mb=planned("mem_mb"),
-        runtime=planned("minutes"),
+        **RESOURCES,
     group:
         small
     message:
@@ -40,8 +39,7 @@ rule baseline:
         seal=sealed(MODEL / "summary.csv", MODEL_NOTES / ".baseline.seal"),
     threads: 1
     resources:
-        mem_mb=planned("mem_mb"),
-        runtime=planned("minutes"),
+        **RESOURCES,
     group:
         small
     message:
@@ -61,8 +59,7 @@ rule diagnostics:
         MODEL_NOTES / "diagnostics.log",
     threads: 1
     resources:
-        mem_mb=planned("mem_mb"),
-        runtime=planned("minutes"),
+        **RESOURCES,
     group:
         small
     message:
@@ -85,8 +82,7 @@ rule figures:
         model=planned("model"),
     threads: 1
     resources:
-        mem_mb=planned("mem_mb"),
-        runtime=planned("minutes"),
+        **RESOURCES,
     group:
         small
     message:
@@ -109,8 +105,7 @@ rule memberships:
         model=planned("model"),
     threads: 1
     resources:
-        mem_mb=planned("mem_mb"),
-        runtime=planned("minutes"),
+        **RESOURCES,
     group:
         small
     message:

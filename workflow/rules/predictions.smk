@@ -17,8 +17,7 @@ rule folds:
         seal=sealed(MODEL_NOTES / "held_out.npz", MODEL_NOTES / ".folds.seal"),
     threads: planned("threads")
     resources:
-        mem_mb=planned("mem_mb"),
-        runtime=planned("minutes"),
+        **RESOURCES,
     group:
         small
     message:
@@ -48,8 +47,7 @@ rule test:
         seal=sealed(MODEL_NOTES / "tested.npz", MODEL_NOTES / ".test.seal"),
     threads: 1
     resources:
-        mem_mb=planned("mem_mb"),
-        runtime=planned("minutes"),
+        **RESOURCES,
     group:
         small
     message:
@@ -78,8 +76,7 @@ rule predict:
         time=setting("time"),
     threads: 1
     resources:
-        mem_mb=planned("mem_mb"),
-        runtime=planned("minutes"),
+        **RESOURCES,
     group:
         small
     message:

@@ -21,8 +21,7 @@ rule findings:
         seal=sealed(ANALYSIS_NOTES / ".draft.json", ANALYSIS_NOTES / ".findings.seal"),
     threads: 1
     resources:
-        mem_mb=planned("mem_mb"),
-        runtime=planned("minutes"),
+        **RESOURCES,
     group:
         small
     message:
@@ -43,8 +42,7 @@ rule report:
         ANALYSIS_NOTES / "report.log",
     threads: 1
     resources:
-        mem_mb=planned("mem_mb"),
-        runtime=planned("minutes"),
+        **RESOURCES,
     group:
         small
     message:

@@ -126,8 +126,7 @@ class AnalysisPlan:
 
     @property
     def minutes(self) -> int:
-        """Those of small analyses' jobs are added up, as they share an allocation."""
-        return 10 if self.is_small else 30 + self.survey.size // SMALL
+        return 30 + self.survey.size // SMALL
 
 
 @dataclass(frozen=True)
@@ -156,10 +155,6 @@ class ModelPlan:
     @property
     def mem_mb(self) -> int:
         return self.within.memory_for(self.name)
-
-    @property
-    def minutes(self) -> int:
-        return self.within.minutes
 
     def remove_strays(self) -> None:
         """Remove an earlier fit's files that no step will replace. They would pass for new."""
