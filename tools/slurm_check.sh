@@ -20,7 +20,7 @@ for n in {1..11}; do
 done >> config.yaml
 
 # This Slurm keeps no accounts, so sacct cannot say how a job is doing.
-here=(--slurm-status-command squeue --slurm-no-account --cores 2 --config seed=2)
+here=(--slurm-status-command squeue --slurm-no-account --config seed=2)
 pmlcore run config.yaml --out local -- --config seed=2
 pmlcore run config.yaml --out "by command" --slurm -- "${here[@]}"
 snakemake --snakefile "$checkout/Snakefile" --profile "$checkout/profiles/slurm" \

@@ -21,9 +21,11 @@ RESOURCES = {
 def adopt_profile():
     """A node reads no profile and has no `onstart`. Its settings exist only once jobs are made.
 
-    Left alone it would part a group again, start a Snakemake for each job, and stop at a failure.
+    Left alone it would part a group again, ask for more cores than it has, start a Snakemake for
+    each job, and stop at a failure.
     """
     workflow.group_settings.group_components = {"small": sys.maxsize}
+    workflow.register_resource("lanes", 1)
     workflow.execution_settings.use_threads = workflow.execution_settings.keep_going = True
     workflow.scheduling_settings.max_jobs_per_timespan = None
     if workflow.local_exec:
