@@ -66,6 +66,32 @@ def test_the_best_model_finds_what_matters_wherever_it_stands(start, rng):
     assert losses.mean() < stats.norm.entropy() + 60 / 2000 + 3 * losses.sem()
 
 
+def test_a_jump_in_one_corner_gets_a_rule(start, rng):
+    labels = rng.choice(['it\'s "a"; \\', "b", "c"], 2000)
+    table = numbers(rng, "x", 2000).assign(calls=rng.integers(0, 9, 2000), plan=labels)
+    table["y"] = rng.normal(table.x + 4 * ((table.calls > 3) & table.plan.str.startswith("it")))
+    analysis, _ = start(table[:1000])
+    assert "calls > 3" in analysis.models["best"]["formula"]
+    losses = -fitted(analysis).log_density(table[1000:])
+    assert losses.mean() < stats.norm.entropy() + 3 * losses.sem()
+
+
+@pytest.mark.parametrize(
+    ("common", "rare", "event"),
+    [
+        ("bad", "good", "bad"),
+        ("default", "no default", "default"),
+        ("Fully Paid", "Charged Off", "Charged Off"),
+        ("yes", "no", "yes"),
+    ],
+)
+def test_the_event_is_the_class_that_people_watch_for(start, rng, common, rare, event):
+    table = numbers(rng, "x", 100)
+    analysis, _ = start(table.assign(y=np.where(rng.logistic(table.x) > 1, rare, common)))
+    assert fitted(analysis).family.classes.event == event
+    assert len({model.get("event") for model in analysis.models.values()}) == 1
+
+
 def test_awkward_names_and_labels_are_written_so_that_every_model_fits(start, rng):
     table = numbers(rng, ["net  income", 'say "a"; b', "class", "x: #1", "收入", "gaps"])
     labels = np.where(rng.random(ROWS) < expit(table.sum(axis=1) - 2), "007", 'it\'s "no": \x7f')

@@ -37,8 +37,9 @@ def suit_first_period(sample: Sample) -> None:
     """The first fold learns from the earliest rows alone, where some columns may not yet vary."""
     early, columns, sample.columns = _earliest(sample), sample.columns, []
     for column in columns:
-        if _varies(column.numbers[early]):
-            sample.columns.append(column)
+        if _varies(seen := column.numbers[early]):
+            lacks_labels = not column.is_grouping and pd.Series(seen).nunique() < column.levels
+            sample.columns.append(replace(column, stays_plain=True) if lacks_labels else column)
         elif column.is_grouping or np.isnan(column.numbers[early]).all():
             sample.left_out[column.name] = "the earliest rows say too little of it for a fold."
         else:

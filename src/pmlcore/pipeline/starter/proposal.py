@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from pmlcore.io.labels import Label
 from pmlcore.parallel import serial_blas
 from pmlcore.pipeline.starter import families
 from pmlcore.pipeline.starter.budget import FEW_SCALES, MOST_SCALES, Budget
 from pmlcore.pipeline.starter.columns import Column
 from pmlcore.pipeline.starter.folds import Folds, choose_folds, suit_first_period
 from pmlcore.pipeline.starter.leaks import find_leaks
+from pmlcore.pipeline.starter.response import choose_event
 from pmlcore.pipeline.starter.sample import Sample
 from pmlcore.pipeline.starter.search import MOST_COLUMNS, Search
 from pmlcore.pipeline.starter.surrogate import Target, binary, normal
@@ -30,6 +32,7 @@ class Proposal:
 
     Attributes:
         response: in the rows that have one.
+        event: the class whose probability is given, if that must be said.
         plain, boosted, best: each model's terms. `further` has the best one's by other parameter.
         ridge_scale: that of the best model's prior, or None for the default prior and method.
         has_gaps: whether the models should keep the rows that lack a predictor.
@@ -38,6 +41,7 @@ class Proposal:
 
     response: pd.Series
     family: str
+    event: Label | None
     plain: list[str]
     boosted: list[str]
     best: list[str]
@@ -77,6 +81,7 @@ def propose(table: Table, response: pd.Series) -> Proposal:
     return Proposal(
         response=sample.response,
         family=family,
+        event=choose_event(sample.response) if family == "logit" else None,
         plain=[column.text for column in _plain(search.columns, targets[0])],
         boosted=[column.text for column in boosted],
         best=search.texts,

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from pmlcore.design.response import Classes
 from pmlcore.errors import DataError
 from pmlcore.io import kind_of, match_names
+from pmlcore.io.labels import Label
 from pmlcore.pipeline.starter.columns import can_be_spelt, objection, read, read_columns, words
 from pmlcore.pipeline.tables import Table
 
@@ -20,6 +22,8 @@ EVENTS = {
 }
 HINTS = RESPONSES | EVENTS | {"price", "sales", "revenue", "cost", "claims", "status", "species"}
 TRAITS = {"sex", "gender", "male", "female"}
+ALARMS = EVENTS | {"bad", "dead", "failed", "late", "left", "malignant", "positive", "y", "yes"}
+DENIALS = {"no", "non", "not", "never"}
 
 
 def choose_response(table: Table, wanted: str | None, ask: Ask) -> pd.Series:
@@ -32,6 +36,23 @@ def choose_response(table: Table, wanted: str | None, ask: Ask) -> pd.Series:
     if flaw := _flaw(response):
         raise DataError(f"{name!r} cannot be the response: {flaw}")
     return response
+
+
+def choose_event(response: pd.Series) -> Label | None:
+    """The one of two labels that people watch for, unless a model would take that by itself.
+
+    It has a word such as `bad` or `default`, or else it is the rarer.
+    """
+    classes = Classes.learn(response)
+    if kind_of(response) in ("number", "yes/no"):
+        return None
+
+    def interest(label: Label) -> tuple[bool, int]:
+        own = words(str(label))
+        return DENIALS.isdisjoint(own) and not ALARMS.isdisjoint(own), -(response == label).sum()
+
+    event = max(reversed(classes.labels), key=interest)
+    return None if event == classes.event else event
 
 
 def _flaw(response: pd.Series) -> str | None:

@@ -8,15 +8,18 @@ import numpy as np
 
 from pmlcore.pipeline.starter.budget import Budget
 from pmlcore.pipeline.starter.columns import Column
+from pmlcore.pipeline.starter.rules import Rules
 from pmlcore.pipeline.starter.surrogate import Surrogate, Target
 from pmlcore.pipeline.starter.terms import Term, curves, interactions, main_effect
 
 MOST_COLUMNS, MOST_PAIRED, MOST_INTERACTIONS = 40, 12, 15
+MOST_RULED, MOST_RULES = 16, 20  # columns, and terms
 CLEAR, INTERACTION = 4.0, 2.5  # log Bayes factors: one beyond doubt, and what an interaction needs
 # The evidence that a line may lose. Columns that tell the same story average out each other's
 # noise under a ridge, so one that has been of `CLEAR` worth may lose more.
 LENIENCE, PROVEN_LENIENCE = 0.7, 3.0
-PASSES = 3
+EARLY_RULE, LATE_RULE = 6.0, 3.0  # what a rule needs before the interactions, and after them
+PASSES, ROUNDS = 3, 6
 WIDE = 25  # columns, beyond which a term counts as no larger
 
 
@@ -72,10 +75,21 @@ class Search:
     def take_all(self, with_interactions: bool) -> None:
         """Take whatever earns its price. Interactions are sought among the leading columns."""
         self.take_curves()
-        leading = [c for c in self.ranked if not (c.is_date or c.stays_plain)][:MOST_PAIRED]
-        pairs = combinations(leading, 2) if with_interactions else ()
-        joint = [term for pair in pairs for term in interactions(*pair)]
+        free = [c for c in self.ranked if with_interactions and not (c.is_date or c.stays_plain)]
+        joint = [t for pair in combinations(free[:MOST_PAIRED], 2) for t in interactions(*pair)]
+        rules = Rules([column for column in free if not column.is_grouping][:MOST_RULED])
+        self._take_rules(rules, EARLY_RULE)
         self._take([*self.mains.values(), *self.curves, *joint], 0)
+        self._take_rules(rules, LATE_RULE)
+
+    def _take_rules(self, rules: Rules, margin: float) -> None:
+        """The best of many cuts gains something by chance, and more so with several targets."""
+        regressions = self.surrogate.regressions
+        for _ in range(ROUNDS):
+            count = len(self.terms)
+            self._take(rules.promising(regressions, self.terms), margin * len(regressions) ** 0.5)
+            if len(self.terms) == count:
+                return
 
     def _take(self, candidates: Sequence[Term], margin: float) -> None:
         """Greedily. Gains mostly fall as terms are taken, so only the leader's is renewed."""
@@ -133,7 +147,8 @@ class Search:
         kept = _unreplaced([*self.terms, *further])
         return (
             len({column for term in kept for column in term.columns}) <= MOST_COLUMNS
-            and sum(len(term.columns) > 1 for term in kept) <= MOST_INTERACTIONS
+            and sum(len(t.columns) > 1 and not t.is_rule for t in kept) <= MOST_INTERACTIONS
+            and sum(term.is_rule for term in kept) <= MOST_RULES
             and self.budget.allows(kept)
         )
 

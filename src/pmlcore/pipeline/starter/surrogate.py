@@ -69,7 +69,7 @@ class Regression:
     def step(self, precisions: np.ndarray) -> float:
         """Take a Newton step, and give the rise in the log posterior that it promised."""
         score, weights = self.target.derivatives(self.X @ self.beta, self.determined.sum())
-        self.roots = np.sqrt(weights)[:, None]
+        self.weights, self.roots = weights, np.sqrt(weights)[:, None]
         self.weighted = self.roots * self.X
         factor = np.linalg.cholesky(self.weighted.T @ self.weighted + np.diag(precisions))
         self.whitener = solve_triangular(factor, np.eye(len(factor)), lower=True)

@@ -14,6 +14,7 @@ PERIODS = (1, 7, 365.25)  # days
 MOST_LEVELS = 100  # A wider factor is judged by so many of its commonest levels.
 MOST_CELLS, MOST_CURVES = 150, 4
 FAR = 6.0  # sds
+TAME = 0.9  # the share of a product's variance that must be left if it is cut off at `FAR`
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Term:
         scales: how many sds of its own it has. With none, it falls under the ridge.
         price: the log Bayes factor that it must earn, besides that for being one of many.
         replaces: a simpler term that it contains.
+        is_rule: whether it tests its columns against cuts that were sought.
     """
 
     text: str
@@ -36,6 +38,7 @@ class Term:
     scales: int = 0
     price: float = 0.0
     replaces: "Term | None" = None
+    is_rule: bool = False
 
 
 def main_effect(column: Column) -> Term:
@@ -59,7 +62,7 @@ def curves(line: Term) -> Iterator[Term]:
         return
     values, counts = np.unique(x, return_counts=True)
     if values[0] == 0 and len(values) > COARSE and 0.05 < counts[0] / len(x) < 0.95:
-        flag = partial(_standardized, (x > 0)[:, None])
+        flag = partial(standardized, (x > 0)[:, None])
         yield Term(f"I({spelt(column.name)} > 0)", (column,), flag, price=2)
     if not column.gaps and is_whole(column.values) and NARROW < len(values) < len(x) / FEW_ROWS:
         # The numbers may be codes, whose order says little.
@@ -87,6 +90,8 @@ def interactions(a: Column, b: Column) -> Iterator[Term]:
             text = f"(1 | {spelt(a.name)}:{spelt(b.name)})"
             yield Term(text, pair, partial(_indicators, cells, count), count, 1)
     elif not b.levels:
+        if _product(x, z).var() < TAME:  # A few rows would set its slope, and new ones run off.
+            return
         product = Term(f"center({a.text}):center({b.text})", pair, partial(_product, x, z))
         yield product
         if _can_bend(a, 4) and _can_bend(b, 4):
@@ -116,10 +121,10 @@ def _main_columns(column: Column) -> np.ndarray:
     if column.is_grouping:
         return _indicators(np.nan_to_num(column.numbers + 1), MOST_LEVELS)
     own = _indicators(column.filled)[:, 1:] if column.levels else column.filled[:, None]
-    return _standardized(np.hstack([own, gaps]) if gaps.any() else own)
+    return standardized(np.hstack([own, gaps]) if gaps.any() else own)
 
 
-def _standardized(X: np.ndarray) -> np.ndarray:
+def standardized(X: np.ndarray) -> np.ndarray:
     sds = X.std(axis=0)
     return ((X - X.mean(axis=0)) / np.where(sds > 0, sds, 1)).clip(-FAR, FAR)
 
@@ -129,11 +134,11 @@ def _indicators(codes: np.ndarray, most: int = MOST_LEVELS) -> np.ndarray:
 
 
 def _product(x: np.ndarray, z: np.ndarray) -> np.ndarray:
-    return _standardized(((x - x.mean()) * (z - z.mean()))[:, None])
+    return standardized(((x - x.mean()) * (z - z.mean()))[:, None])
 
 
 def _slopes(x: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return _standardized(x[:, None]) * _indicators(codes)
+    return standardized(x[:, None]) * _indicators(codes)
 
 
 def _bends(size: int, *inputs: np.ndarray, period: float | None = None) -> np.ndarray:

@@ -50,6 +50,7 @@ def _plain(proposal: Proposal) -> Iterator[str]:
     settings = [
         *_formula(spelt(str(proposal.response.name)), proposal.plain),
         f"family: {proposal.family}  # {MEANINGS[proposal.family]}",
+        *(f"{line}  # the class whose probability is given" for line in _event(proposal)),
         *["missing: indicate  # keeps the rows that lack a predictor"] * proposal.has_gaps,
         *(_shrunk(proposal) if proposal.family == "multinomial" else ()),
     ]
@@ -62,7 +63,8 @@ def _boosting(proposal: Proposal) -> Iterator[str]:
     response = spelt(str(proposal.response.name))
     if proposal.family in ("ordinal", "multinomial") and proposal.response.dtype.kind in "iuf":
         response = f"C({response})"
-    settings = ["kind: boosting", *_formula(response, proposal.boosted), *_missing(proposal)]
+    formula = _formula(response, proposal.boosted)
+    settings = ["kind: boosting", *formula, *_event(proposal), *_missing(proposal)]
     yield "# Boosted trees, as a baseline to beat. They may also use columns that add little."
     if find_spec("sklearn"):
         yield from _block("boosting:", settings)
@@ -72,12 +74,14 @@ def _boosting(proposal: Proposal) -> Iterator[str]:
 
 
 def _best(proposal: Proposal) -> Iterator[str]:
-    yield "# s(x) is a curve, (1 | g) an effect for each label of g, and a:b an interaction."
+    yield "# s(x) is a curve, (1 | g) an effect for each label of g, a:b an interaction,"
+    yield "# and I(...) an effect in the rows that pass its test."
     if proposal.folds:
         yield "# The terms were chosen on these rows, so the folds flatter this model a little."
     settings = [
         *_formula(spelt(str(proposal.response.name)), proposal.best, **proposal.further),
         f"family: {proposal.family}",
+        *_event(proposal),
         *_missing(proposal),
         *_shrunk(proposal),
     ]
@@ -89,6 +93,10 @@ def _shrunk(proposal: Proposal) -> Iterator[str]:
     if proposal.ridge_scale:
         yield "method: map  # leave it out to draw from the posterior, which takes longer"
         yield f"prior: {{ridge: {{scale: {proposal.ridge_scale:.2g}}}}}  # shrinks the slopes"
+
+
+def _event(proposal: Proposal) -> list[str]:
+    return [] if proposal.event is None else [f"event: {_quoted(proposal.event)}"]
 
 
 def _missing(proposal: Proposal) -> list[str]:
