@@ -74,7 +74,7 @@ def _interaction(effects: StatedEffects, dependence: Dependence) -> Statement:
         detail += f" The model lets it vary with {wording.in_turn(dependence.others)} too."
     least, most = (pick(stated, key=lambda c: c.estimate) for pick in (min, max))
     sizes = f"{figure(effects, least).removesuffix(' pts')} to {figure(effects, most)}"
-    return Statement(f"by {by}" if dependence.is_curved else sizes, headline, detail)
+    return Statement("varies" if dependence.is_curved else sizes, headline, detail)
 
 
 def _at_each(effects: StatedEffects, dependence: Dependence, headline: str) -> str:

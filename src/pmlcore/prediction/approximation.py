@@ -7,7 +7,7 @@ draws, the probes, which are computed on far more rows, show that the error is s
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -69,10 +69,13 @@ class Approximation:
     def _refined(self) -> np.ndarray:
         points, rows = np.arange(len(self.at.points)), 0.0
         probes, wider = np.append(0, thinned(points[1:], PROBES)), max(len(points) / PROBES / 2, 4)
+        at_probes = cache(partial(self._with_remainder, probes))
         while rows < self._count / 2:
             values = self._with_remainder(points, rows)
             probed = max(wider * rows, min(PROBED_ROWS, wider * self._most_rows))
-            errors = (self._with_remainder(probes, probed) - values[..., probes])[..., 1:]
+            # A remainder takes two passes over its rows, so past half of them all cost less.
+            probed = self._count if probed >= self._count / 2 else probed
+            errors = (at_probes(probed) - values[..., probes])[..., 1:]
             with np.errstate(all="ignore"):
                 excess = np.nanmax(errors.std(axis=-1) / _spread(values), initial=0)
                 excess /= self.effort.tolerance

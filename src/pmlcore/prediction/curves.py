@@ -75,9 +75,13 @@ def _period(part: Expression, variable: Variable) -> float | None:
 
 
 def _points(fit: Posterior, variable: Variable) -> int:
-    """Enough to follow the variable's smooths through all their bends and cycles."""
+    """Enough to follow the variable's smooths through all their bends and cycles.
+
+    A surface's bends multiply those of its two inputs.
+    """
     bends = [
-        fit.edf.get(curve.title, 0) * max(1, np.ptp(variable.bounds) / period)
+        fit.edf.get(curve.title, 0) ** (1 / len(curve.smooth.inputs))
+        * max(1, np.ptp(variable.bounds) / period)
         for curve in fit.encoder.curves
         if variable.name in columns_of(curve.smooth.call)
         for period in [_period(curve.smooth.call, variable) or np.inf]
@@ -95,7 +99,7 @@ def _grid(fit: Posterior, variable: Variable) -> np.ndarray:
         start = np.floor(variable.bounds[0] / (step := round_number(period / 20))) * step
         return np.linspace(start, start + period, points)
     if not variable.smooth:
-        shares = np.linspace(0.02, 0.98, 2 * points)
+        shares = np.linspace(0.02, 0.98, max(points, 2 * CURVE_POINTS))
         return np.unique(np.quantile(variable.seen, shares, method="nearest"))
     # Half are spread evenly, and half go where the rows are, which is where log(x) bends.
     dense = np.quantile(variable.seen, np.linspace(0.02, 0.98, points // 2))
