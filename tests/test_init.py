@@ -158,7 +158,7 @@ def test_columns_that_give_the_answer_away_are_in_no_model(start, rng):
     bad = rng.logistic(2 * table.x) > 1
     leaks = {
         "status": np.where(bad, "written off", rng.choice(["paid", "open"], ROWS)),
-        "recovered": np.where(bad & (rng.random(ROWS) < 0.7), rng.lognormal(size=ROWS), 0),
+        "recovered": np.where(bad & (rng.random(ROWS) < 0.3), rng.lognormal(size=ROWS), 0),
         "closed": np.where(bad, rng.random(ROWS), np.nan),
     }
     sums = table.assign(w=rng.normal(table.x), y=table.x - 2 * table.z)

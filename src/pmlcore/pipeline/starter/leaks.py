@@ -13,6 +13,7 @@ from pmlcore.pipeline.starter.columns import Column
 CLASS_LIMITS, NUMBER_LIMITS = (0.02, 0.12), (0.001, 0.003)
 NEAR = 4
 LEAST_PAIRS, LEAST_MARKED = 10, 30
+MARKED = 0.1, 0.5  # the share of the rarer class, or of the commoner, that a leak marks
 EXACT = 1e-6  # the share of the variance that rounding leaves
 TRIMMINGS = 4  # of the rows that fit worst
 
@@ -20,7 +21,9 @@ TRIMMINGS = 4  # of the rows that fit worst
 def find_leaks(columns: Sequence[Column], y: pd.Series, has_classes: bool) -> dict[str, str]:
     """The reason for suspecting each, by its name. The rows must be in a random order."""
     marks = [column.name for column in columns if y.nunique() == 2 and _marks(column, y)]
-    leaks = dict.fromkeys(marks, "one class always has the same value in it, and the other seldom.")
+    leaks = dict.fromkeys(
+        marks, "one class always has the same value in it, but the other does not."
+    )
     sure = _sure([c for c in columns if c.name not in leaks], y, has_classes)
     leaks |= dict.fromkeys(sure, "alone, it predicts the response almost perfectly.")
     if has_classes:
@@ -54,12 +57,15 @@ def _unexplained(column: Column, scores: np.ndarray) -> float:
 
 
 def _marks(column: Column, y: pd.Series) -> bool:
-    """Whether one of two classes has a single value, or only gaps, which the other often lacks."""
+    """Whether one of two classes has a single value, or only gaps, which the other often lacks.
+
+    A rare class may honestly keep to one value, so more of the other must then lack it.
+    """
     codes, first = pd.factorize(column.numbers)[0], (y == y.iloc[0]).to_numpy()
     return any(
         len(own) >= LEAST_MARKED
         and (own == own[0]).all()
-        and (other != own[0]).sum() >= max(LEAST_MARKED, len(other) / 2)
+        and (other != own[0]).sum() >= max(LEAST_MARKED, MARKED[len(own) < len(other)] * len(other))
         for own, other in permutations([codes[first], codes[~first]])
     )
 
