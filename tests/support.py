@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -102,3 +103,8 @@ def binary_log_posterior(family, X, y, sd):
     """The log joint density under independent N(0, sd^2) priors, written with SciPy alone."""
     rows, counts = np.unique(X * (2 * np.asarray(y)[:, None] - 1), axis=0, return_counts=True)
     return lambda b: LOG_CDF[family](b @ rows.T) @ counts + stats.norm.logpdf(b, 0, sd).sum(-1)
+
+
+def killed(number):
+    """A step that ends its process by a signal. It is here so that a new Python can import it."""
+    signal.raise_signal(number)

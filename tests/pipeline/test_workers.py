@@ -4,16 +4,13 @@ import os
 import signal
 
 import pytest
+from support import killed
 
 from pmlcore.errors import PmlError
 from pmlcore.pipeline import jobs, state
 from pmlcore.pipeline.workers import EndedError, Workers
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork")
-
-
-def killed(number):
-    os.kill(os.getpid(), number)
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*use of fork")]
 
 
 def test_a_worker_serves_job_after_job_and_a_dead_one_is_replaced():
