@@ -77,7 +77,8 @@ def _cross_validated(standings: Standings, models: Mapping[str, Fitted]) -> Rank
     figures = _figures(alike, best, f"Behind in {deciding.name}", held.margin)
     blocks = [verdict, _table(standings), *figures]
     if not held.time:  # Leave-one-out would predict each row from later ones.
-        blocks += _second_opinion(_left_out({name: models[name] for name in standings.held}), best)
+        sampled = {name: models[name] for name in standings.held if _is_sampled(models[name])}
+        blocks += _second_opinion(_left_out(sampled), best)
     return Ranking(standings.order, close, blocks=blocks)
 
 
@@ -161,6 +162,11 @@ def _scores(held: HeldOut) -> dict[str, str]:
         scores = {"AUC": held.roc(1)[1] if len(held.labels) == 2 else None}
         scores["Bits learned"] = held.bits
     return {name: rounded([x], 0.2)[0] for name, x in scores.items() if x is not None}
+
+
+def _is_sampled(model: Fitted) -> bool:
+    """Leave-one-out would first sample an optimized one, which can take longer than its folds."""
+    return isinstance(model, Fit) and model.result.estimate is None
 
 
 def _second_opinion(left_out: Ranking, best: str) -> list[Block]:
