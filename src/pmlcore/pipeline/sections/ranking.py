@@ -77,8 +77,8 @@ def _cross_validated(standings: Standings, models: Mapping[str, Fitted]) -> Rank
     figures = _figures(alike, best, f"Behind in {deciding.name}", held.margin)
     blocks = [verdict, _table(standings), *figures]
     if not held.time:  # Leave-one-out would predict each row from later ones.
-        sampled = {name: models[name] for name in standings.held if _is_sampled(models[name])}
-        blocks += _second_opinion(_left_out(sampled), best)
+        prompt = {name: models[name] for name in standings.held if not _needs_mcmc(models[name])}
+        blocks += _second_opinion(_left_out(prompt), best)
     return Ranking(standings.order, close, blocks=blocks)
 
 
@@ -164,9 +164,11 @@ def _scores(held: HeldOut) -> dict[str, str]:
     return {name: rounded([x], 0.2)[0] for name, x in scores.items() if x is not None}
 
 
-def _is_sampled(model: Fitted) -> bool:
-    """Leave-one-out would first sample an optimized one, which can take longer than its folds."""
-    return isinstance(model, Fit) and model.result.estimate is None
+def _needs_mcmc(model: Fitted) -> bool:
+    """Whether leave-one-out would first sample its smooths or groups, for longer than its folds."""
+    if not isinstance(model, Fit) or model.specification.is_exact:
+        return False
+    return bool(model.encoder.groups) or model.encoder.width > len(model.encoder.terms)
 
 
 def _second_opinion(left_out: Ranking, best: str) -> list[Block]:
@@ -174,7 +176,7 @@ def _second_opinion(left_out: Ranking, best: str) -> list[Block]:
     if not shown:
         return []
     if best not in left_out.ranked:
-        text = f"Leave-one-out compares only distinct Bayesian fits, so “{best}” is not here."
+        text = f"Leave-one-out compares only distinct posteriors, so “{best}” is not here."
     elif (first := left_out.ranked[0]) == best:
         text = f"Leave-one-out also puts “{best}” first."
     elif best in left_out.close:
