@@ -29,6 +29,7 @@ def labelled(classes):
     return X, np.array(["yes", "Yes", "NA", "no"])[scores.argmax(axis=1)]
 
 
+@pytest.mark.slow
 @parametrize_with_checks([BayesianRegressor(), BayesianClassifier()])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
@@ -128,6 +129,7 @@ def test_settings_that_do_not_suit_the_labels_are_named():
         BayesianRegressor(family="ordinal").fit(X, np.arange(200) % 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("signal", [0, 1])
 def test_a_tall_ridge_is_sampled_by_proposals_that_agree_with_data_augmentation(signal):
     rng = np.random.default_rng(1)

@@ -49,6 +49,7 @@ def log_beta(a, b):
     return mpmath.loggamma(a) + mpmath.loggamma(b) - mpmath.loggamma(a + b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [1e-12, 0.02, 3, 1e5, 1e14])
 @pytest.mark.parametrize(
     ("y", "eta"), [(2.0, 0.1), (1.009, 0), (1 + 1e-7, 0), (1e-200, 3), (1e50, 115), (7.0, -300)]
@@ -73,6 +74,7 @@ def test_the_beta_keeps_its_digits(precision, y, eta):
     assert_digits(Beta(), y, None, eta, precision, exact)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", [1e-12, 0.02, 3, 1e5, 1e14])
 @pytest.mark.parametrize(
     ("y", "n", "eta"),

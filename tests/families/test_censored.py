@@ -170,6 +170,7 @@ def test_as_few_events_as_coefficients_are_refused():
         fit(f"{RIGHT} ~ x", table)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("right", "options"),
     [

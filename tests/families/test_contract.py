@@ -485,6 +485,7 @@ def parameters_with_formulas():
             yield name, *chosen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "position"), list(parameters_with_formulas()))
 def test_any_parameter_takes_a_formula(name, position, tmp_path):
     case, rows, family = CASES[name], table(name), fitted(name, method="mle").family

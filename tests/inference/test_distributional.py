@@ -224,6 +224,7 @@ def test_the_rows_win_where_a_skewed_column_separates_the_zeros():
     assert low < 0.02 and high > 0.98
 
 
+@pytest.mark.slow
 def test_the_rows_win_where_they_bound_a_slope_of_the_zeros_on_one_side():
     rng, covered = np.random.default_rng(0), 0
     for seed in range(10):

@@ -145,6 +145,7 @@ def test_bootstrap_gives_the_sandwich_errors(family):
     assert_allclose(summary["sd"], peer.bse, rtol=SIGMAS / np.sqrt(2 * 1000))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["gaussian", "logit", "negative_binomial", "student"])
 @pytest.mark.parametrize("rows", [60, 2000])
 def test_bootstrap_replicates_are_the_modes_that_newton_finds(family, rows, monkeypatch):

@@ -108,6 +108,7 @@ def test_a_surface_adds_the_two_inputs_penalties():
     assert_exact(fits, table, covariance, priors, noise=NOISE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_a_process_has_its_kernel_within_and_beyond_the_rows(wave, kernel):
     term, table = f"gp(x, kernel='{kernel}')", pd.concat([wave, pd.DataFrame({"x": [-0.2, 3.5]})])
@@ -120,6 +121,7 @@ def test_a_process_has_its_kernel_within_and_beyond_the_rows(wave, kernel):
     )
 
 
+@pytest.mark.slow
 def test_a_process_of_two_inputs_has_a_length_scale_for_each():
     x, z = np.random.default_rng(1).uniform(0, 1, (2, 50)) * [[1], [10]]
     table = noisy(3 * np.sin(5 * x) * np.cos(z / 3), x=x, z=z)

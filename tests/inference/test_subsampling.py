@@ -104,6 +104,7 @@ def test_a_state_outside_the_ellipsoid_takes_all_rows():
     assert gaps[0] > 1e-6 > gaps[1:].max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_family_agrees_with_the_sampler_on_all_rows(name):
     y, options = FAMILIES[name]

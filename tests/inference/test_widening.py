@@ -178,6 +178,7 @@ def test_a_skewed_columns_interaction_is_as_free_as_its_slope():
     assert found.sd.to_numpy() == pytest.approx(mle.sd, rel=0.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_far_row_under_a_doubly_exponential_tail_is_fitted(seed):
     data = table(np.append(1e5, NORMAL[:200]), 0, seed=seed).assign(z=NORMAL[200:401])

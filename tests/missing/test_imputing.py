@@ -64,6 +64,7 @@ def simulated(case, rng, rows=6000):
     return formula, table, truth | ({} if case in ("logit", "cox") else {"Intercept": 0})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["interaction", "square", "log", "factor", "logit", "cox"])
 def test_the_truth_is_found_where_dropping_misses_it(case):
     formula, table, truth = simulated(case, np.random.default_rng(1))
@@ -86,6 +87,7 @@ def test_weights_and_clusters_combine_with_it():
     assert fit.design_df == 39
 
 
+@pytest.mark.slow
 def test_imputed_values_are_like_the_observed_ones():
     rng, rows = np.random.default_rng(3), 1000
     g = np.arange(rows) // 10

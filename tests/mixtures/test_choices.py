@@ -25,6 +25,7 @@ def test_two_small_clusters_are_two():
     assert chosen(noise + np.outer(np.arange(60) < 30, [5, 0, 0, 0, 0])).count(2) >= 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "columns", "correlation"), [(30, 2, 0), (30, 5, 0.7), (60, 20, 0.5), (30, 50, 0.3)]
 )

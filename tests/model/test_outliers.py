@@ -54,6 +54,7 @@ def test_a_quantile_may_lie_among_far_rows(rows, far, q):
     assert fit.estimate == pytest.approx([*beta, loss / 200], rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("far", [1e4, 1e7, 1e30])
 @pytest.mark.parametrize("apart", [0, 1000])
 def test_how_far_outliers_lie_changes_no_quantile_with_groups(apart, far):

@@ -178,6 +178,7 @@ def uneven(rng, table):
     return table.x + np.exp(table.z / 2) * noise(rng, table)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("written", "options", "response", "expected"),
     [

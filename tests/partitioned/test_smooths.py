@@ -30,6 +30,7 @@ def curved():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "options"),
     [

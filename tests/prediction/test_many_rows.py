@@ -86,6 +86,7 @@ def expected_responses(name, each):
     return each.args[1] if name == "student" else each.mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "grouped"), CASES)
 def test_predictions_are_the_arithmetic_on_all_draws(name, grouped):
     fit, table, each = arithmetic(name, grouped)
@@ -101,6 +102,7 @@ def test_predictions_are_the_arithmetic_on_all_draws(name, grouped):
         assert_allclose(fit.predict_proba(table), each.mean(axis=2).T, rtol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "grouped"), CASES)
 def test_few_draws_reweight_a_row_to_within_monte_carlo_error(name, grouped):
     fit, table, each = arithmetic(name, grouped)

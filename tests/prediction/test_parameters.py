@@ -294,6 +294,7 @@ def test_a_new_group_matches_simulation(name, grouped):
             assert_quantiles(cdf, found[end], q, each.is_count and of == "outcome")
 
 
+@pytest.mark.slow
 @with_groups
 def test_the_density_in_a_new_group_matches_quadrature(name, grouped):
     """In the rows with the least, the middle and the largest responses."""

@@ -112,6 +112,7 @@ def delinquent(family):
     return pd.DataFrame({"late": late, "x": rng.normal(size=len(late)), "y": y})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["logit", "probit", "poisson", "ordinal"])
 @pytest.mark.parametrize("terms", ["{}", "I(1 - 100 * {})", "log1p({}) + x", "{} * x"])
 def test_a_rare_count_is_as_moderate_as_its_flag(family, terms):
