@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import pandas as pd
 
@@ -72,10 +71,6 @@ class Chapter:
     def rest(self) -> list[Block]:
         """What follows the opening."""
         return [*self.findings, Findings(self.scores)] if self.scores else list(self.findings)
-
-    def doubted(self, *doubts: Verdict) -> Self:
-        """With more reasons for doubt in its one verdict."""
-        return replace(self, verdict=doubted(self.verdict, doubts))
 
 
 @dataclass(frozen=True)
@@ -147,9 +142,8 @@ def _as_one(leading: Mapping[str, Chapter], lead: Lead) -> Chapter:
     ]
     if lead.reason:
         findings.insert(0, Text(lead.reason))
-    verdict = _joint_verdict(leading) if others else first.verdict
-    whole = replace(first, answer=answer, verdict=verdict, findings=findings, scores=())
-    return whole.doubted(*lead.doubts)
+    verdict = doubted(_joint_verdict(leading) if others else first.verdict, lead.doubts)
+    return replace(first, answer=answer, verdict=verdict, findings=findings, scores=())
 
 
 def _joint_verdict(chapters: Mapping[str, Chapter]) -> Verdict:

@@ -72,11 +72,6 @@ def uniquely_labelled(rows: pd.DataFrame) -> pd.DataFrame:
     return rows if rows.index.is_unique else rows.reset_index(drop=True)
 
 
-def model_columns(model: Options, header: Sequence[str]) -> list[str]:
-    """The columns that a model reads."""
-    return list(parse_model(model, header).columns)
-
-
 def label_columns(models: Iterable[Options], header: Sequence[str]) -> list[str]:
     """The columns that any of the models makes into levels or groups."""
     return [name for model in models for name in parse_model(model, header).label_columns]
