@@ -1,5 +1,7 @@
 """The size of a change as text, and what it is a change in."""
 
+from math import log
+
 from pmlcore.pages import wording
 from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.prediction.changes import Change
@@ -7,6 +9,7 @@ from pmlcore.prediction.quantities import Timed
 from pmlcore.report.digits import effect_interval, ratios
 
 NEGLIGIBLE = 0.01  # points of a share without the event
+VAST, VAGUE = log(1000), log(10)  # the far end of a log ratio's interval, and its width
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 
@@ -27,8 +30,21 @@ def numbers(effects: StatedEffects, change: Change, sign: float = 1) -> list[str
     return effect_interval(scale * change.estimate, *ends, finest=effects.finest)
 
 
-def as_ratio(log: Change) -> str:
-    return "{} ({} to {})".format(*ratios([log.estimate, log.lower, log.upper]))
+def as_ratio(change: Change) -> str:
+    """A change in a logarithm as in "2.1 (1.4 to 3.2)", or "190 or more" if it `is_open_ended`."""
+    if not is_open_ended(change):
+        return "{} ({} to {})".format(*ratios([change.estimate, change.lower, change.upper]))
+    _, lower, upper = ratios([change.estimate, change.lower, change.upper])
+    return f"{lower} or more" if change.lower > 0 else f"{upper} or less"
+
+
+def is_open_ended(change: Change) -> bool:
+    """Whether a log ratio is vast and vague, as where a term all but separates the classes.
+
+    The rows then bound it on the side of no effect. The prior or a row or two set the rest.
+    """
+    near, far = (change.lower, change.upper) if change.lower > 0 else (-change.upper, -change.lower)
+    return bool(near > 0 and far > VAST and far - near > VAGUE)
 
 
 def is_negligible(effects: StatedEffects, change: Change) -> bool:

@@ -1,6 +1,6 @@
 """The effects that a report states, and their order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -170,16 +170,19 @@ class StatedEffects:
         """The clearest interaction of the focus, or of each of the clearest variables."""
         clarity, of = self.variables.clarity, "link" if self.of == "mean" else self.of
         clearest = sorted(clarity, key=lambda v: -clarity[v])[:MOST_INTERACTING]
-        found, p_values = {}, dict[frozenset[str], float]()
+        found, p_values = {}, dict[Collection[str], float]()
         for x in [self.focused] if self.focused else clearest:
             if not (others := moderators(self.fit, x, of)) or self.is_centred(x):
                 continue
             shared = (np.intersect1d(x.columns, other.columns) for other in others)
             by = others.pop(np.argmax([self.variables.by_column[j].max(initial=0) for j in shared]))
-            pair, key = Interaction(self.fit, x, by), frozenset([x.name, by.name])
+            # A pair shares one test, unless a jump may show in one direction alone.
+            pair, names = Interaction(self.fit, x, by), (x.name, by.name)
+            key = names if _jumps(x) or _jumps(by) else frozenset(names)
             if key not in p_values:
                 p_values[key] = pair.p_value(of)
-            if np.isnan(p_values[key]):
+            misses_the_jump = _jumps(by) and p_values[key] == 1
+            if misses_the_jump or np.isnan(p_values[key]):
                 continue
             found[x] = Dependence(
                 pair,
@@ -325,3 +328,8 @@ class StatedEffects:
         numbers = [v for v in variables if v.levels is None and v not in known]
         factors = curves(self.fit, [v for v in variables if v.levels is not None], self.quantity)
         return known | self._curves_along(numbers) | factors
+
+
+def _jumps(variable: Variable) -> bool:
+    """Whether it is a number with a threshold. Its usual values may all lie on one side."""
+    return variable.levels is None and not variable.smooth

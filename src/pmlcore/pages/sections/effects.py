@@ -7,7 +7,6 @@ import pandas as pd
 from pmlcore.pages import effect_plots, sizes, wording
 from pmlcore.pages.ratios import varies_by_row
 from pmlcore.pages.sections.subject import NEEDS_ROWS, Subject
-from pmlcore.pages.sizes import is_negligible
 from pmlcore.pages.stated_effects import StatedEffects
 from pmlcore.prediction.changes import Change
 from pmlcore.prediction.curves import curve_groups
@@ -46,7 +45,7 @@ def target(effects: StatedEffects) -> str:
 
 def _figures(effects: StatedEffects, drawn: Variable | None) -> list[Figures]:
     """The plots of the leading variables, but for one that is `drawn` already."""
-    if all(is_negligible(effects, c) for c in effects.changes):
+    if all(sizes.is_negligible(effects, c) for c in effects.changes):
         return []
     shown = {_pair(effects, drawn)} if drawn else set()
     variables = []
@@ -137,6 +136,8 @@ def _table(effects: StatedEffects, changes: Sequence[Change]) -> Table:
     with_ratios = changes if of == "link" else logs
     if any(varies_by_row(change.variable) for change in with_ratios):
         caption += " A ratio that differs between rows is given as its geometric mean."
+    if any(map(sizes.is_open_ended, logs)):
+        caption += " Where a ratio is too extreme for the rows to measure, only its bound is given."
     if any(isinstance(change, Span) for _, change, _ in lines):
         caption += " A curve goes from its lowest point to its highest, outermost rows aside."
     if total > len(variables) and changes[0].variable is not effects.focused:

@@ -108,7 +108,7 @@ def _from_terms(subject: Subject) -> list[Finding]:
         ratio = sizes.as_ratio(row)
         if row.Index in as_ratios:
             text = f"The {wording.ratio(subject.fit)} of {row.Index} is {ratio}."
-            estimate = sizes.TIMES + ratio.partition(" ")[0]
+            estimate = sizes.TIMES + ratio.partition(" (")[0]
         elif _is_log_ratio(subject.fit, str(row.Index)):
             text += f" Its {wording.ratio_in_full(subject.fit)} is {ratio}."
         clear = row.lower > 0 or row.upper < 0
