@@ -52,7 +52,7 @@ class Discriminant(Learner):
 
     @property
     def has_probabilities(self) -> bool:
-        """Only the logistic loss has a minimizer that is a function of them: the log odds."""
+        """Only under the logistic loss, whose scores are log odds."""
         return self.loss.name == "logistic"
 
     def summary(self) -> pd.DataFrame:

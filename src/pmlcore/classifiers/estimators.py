@@ -73,13 +73,13 @@ def _with_lone_rows_twice(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _within_single_precision(X: np.ndarray) -> np.ndarray:
-    """A value that is cut short is still past every split."""
+    """Clip values that would overflow in a tree. They still lie past every split."""
     largest = float(np.finfo(np.float32).max)
     return X.clip(-largest, largest)
 
 
 def _named(name: str, classifies: bool, rows: int) -> Any:
-    """A tree's inputs are standardized too, since it rounds them to single precision."""
+    """The estimator that a name stands for. A tree rounds its inputs, so they are standardized."""
     if name == "tree":
         tree = SmoothedTree if classifies else DecisionTreeRegressor
         leaf = max(2, round(rows**0.5))

@@ -62,12 +62,12 @@ class Generative(Learner):
 
     @property
     def means(self) -> np.ndarray:
-        """(class, column)."""
+        """The means of the numeric terms, as (class, column)."""
         return self.frame.leave(self.gaussians.means)
 
     @property
     def covariances(self) -> np.ndarray:
-        """(class, column, column), whatever their form."""
+        """The full matrices, as (class, column, column), even if they are shared or diagonal."""
         return self.frame.leave_covariances(self.gaussians.covariances)
 
     @property
@@ -147,7 +147,7 @@ class Generative(Learner):
         return {"Redundant": f"{listing(self.redundant, 30)} (dropped)"} if self.redundant else {}
 
     def _influence(self) -> pd.Series:
-        """A factor's variance is the sum of those of its levels' indicators."""
+        """Each variable's share of variance between the classes. A factor sums over its levels."""
         priors, shares = self.priors.to_numpy(), {}
         variances = np.diagonal(self.covariances, axis1=1, axis2=2)
         moments = {

@@ -40,7 +40,7 @@ class MultiLabel(display.Shown):
 
     @property
     def encoder(self) -> Encoder:
-        """The first label's. All have the same predictors."""
+        """The first label's encoder. All the labels have the same predictors."""
         return self.fits[self.labels[0]].encoder
 
     @property
@@ -53,11 +53,8 @@ class MultiLabel(display.Shown):
 
     def design(self, data: Any) -> Design:
         """The rows that a refit would use, with the labels among the table's columns."""
-        formula, roles, missing = (
-            one_sided(self.formula, data),
-            self.encoder.roles,
-            self.encoder.missing,
-        )
+        formula = one_sided(self.formula, data)
+        roles, missing = self.encoder.roles, self.encoder.missing
         data = data if missing == "drop" else _labelled_rows(self.formula, data, roles)[0]
         return build_design(formula, data, response=False, roles=roles, missing=missing)
 

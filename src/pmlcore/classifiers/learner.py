@@ -150,7 +150,7 @@ class Learner(display.Shown, ABC):
 
     @abstractmethod
     def _log_probabilities(self, X: np.ndarray) -> np.ndarray:
-        """(row, class)."""
+        """The log probabilities, as (row, class)."""
 
     def _details(self) -> dict[str, str]:
         """Further labelled lines to print."""
@@ -161,7 +161,7 @@ class Learner(display.Shown, ABC):
         return None
 
     def _estimates_for(self, loss: Loss) -> bool:
-        """Whether the estimate can serve as the action. A centre is no stand-in for a quantile."""
+        """Whether the estimate can serve as the action, as it cannot for an off-centre quantile."""
         return self.classes is None and loss.scores == "number" and getattr(loss, "q", 0.5) == 0.5
 
     def _encode(self, data: Any, response: bool = False) -> Rows:
@@ -173,7 +173,7 @@ class Learner(display.Shown, ABC):
         estimate = np.exp(logs[:, 1]) if logs.shape[1] == 2 else likeliest
         return {"estimate": estimate, "class": likeliest}
 
-    # What it may call
+    # Helpers for the kinds of model
 
     def _labelled(self, codes: np.ndarray) -> pd.Index:
         assert self.classes is not None
@@ -198,7 +198,7 @@ class Learner(display.Shown, ABC):
 
 
 Shared = tuple[Encoder, Classes | None, int, dict[str, int], Histograms | None]
-"""A learner's first fields."""
+"""The fields of `Learner`, with which each subclass's constructor begins."""
 
 
 def shared_from_design(design: Design, classes: Classes | None) -> Shared:

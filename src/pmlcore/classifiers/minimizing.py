@@ -10,6 +10,7 @@ from pmlcore.model import Redundancy
 from pmlcore.model.factor import Factor
 
 MAX_STEPS = 200
+NOT_REACHED = "The minimum of the risk was not reached. Use a larger penalty."
 
 
 class Separated(Exception):
@@ -45,7 +46,7 @@ def minimize(
 
 
 def _newton(Z: np.ndarray, y: np.ndarray, loss: Convex, P: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The minimum of a smooth loss, or else the direction in which the steps never shrink."""
+    """The minimum of a smooth loss and True, or a direction that separates and False."""
     theta = np.zeros(Z.shape[1])
     here = loss.derivatives(y, Z @ theta, 1)
     value = here.value.sum()
@@ -63,7 +64,7 @@ def _newton(Z: np.ndarray, y: np.ndarray, loss: Convex, P: np.ndarray) -> tuple[
             if reached <= value * (1 + 1e-13) + 1e-4 * length * gradient @ step:
                 break
         theta, value = moved, reached
-    raise ConvergenceError("The minimum of the risk was not reached. Use a larger penalty.")
+    raise ConvergenceError(NOT_REACHED)
 
 
 def _barrier_method(
@@ -101,13 +102,16 @@ def _barrier_method(
                 break
         # Updating the residuals keeps the digits of the tiny ones, which decide the optimum.
         theta, residual = theta + length * step, residual - length * change
-    raise ConvergenceError("The minimum of the risk was not reached. Use a larger penalty.")
+    raise ConvergenceError(NOT_REACHED)
 
 
 def _rounded(
     residual: np.ndarray, low: np.ndarray, high: np.ndarray, mu: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Two derivatives in r of the least high u - low v - mu log(u v) for which u - v = r."""
+    """The slope and the curvature in r of the loss whose kink the barrier has rounded.
+
+    That loss is the least of high u - low v - mu log(u v), over positive u and v with u - v = r.
+    """
     width = mu / (high - low)
     half = np.abs(residual) / 2
     far = half + np.sqrt(half**2 + width**2)

@@ -66,12 +66,12 @@ class Loss(ABC):
 
     @property
     def columns(self) -> list[str]:
-        """Those of a row that the loss depends on. Only a table of costs can have any."""
+        """The table's columns that the loss depends on. Only a table of costs can have any."""
         return []
 
     @property
     def defined(self) -> Any:
-        """Whether it has a value, for each row that it is `at` or else for all."""
+        """Whether the loss has a value: a flag for each row after `at`, or else one for all."""
         return True
 
     def at(self, data: Any, needed: Any = False, **reading: Any) -> Self:
@@ -82,7 +82,7 @@ class Loss(ABC):
         return self
 
     def take(self, rows: np.ndarray) -> Self:
-        """The loss for some of the rows that it is `at`."""
+        """The loss for some of the rows that were given to `at`."""
         return self
 
     def risk(self, y: Any, prediction: Any, *, weights: Any = None, event: Any = None) -> float:

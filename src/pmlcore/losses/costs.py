@@ -30,8 +30,8 @@ _COLUMNS = "the columns of the costs"
 class Costs(Loss):
     """What each action costs in each true class.
 
-    `values` is (class, action), and NaN in the cells that have `expressions`. Costs that are `at`
-    some rows have none of those left, and their values are (row, class, action).
+    `values` is (class, action), and NaN in the cells that have `expressions`. The method `at`
+    evaluates those in a table's rows, which leaves no expressions and (row, class, action) values.
     """
 
     name = "cost"
@@ -112,9 +112,8 @@ class Costs(Loss):
         return self.values
 
     def _keyed(self, sample: Sample) -> tuple[Keyed, Keyed]:
-        return keyed(sample.y, self.classes, _ROWS), keyed(
-            sample.prediction, self.actions, _COLUMNS
-        )
+        truth = keyed(sample.y, self.classes, _ROWS)
+        return truth, keyed(sample.prediction, self.actions, _COLUMNS)
 
     def _compile(self, sample: Sample) -> Compiled:
         (y, classes), (taken, actions) = self._keyed(sample)

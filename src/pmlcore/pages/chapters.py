@@ -48,7 +48,7 @@ class Chapter:
 
     @property
     def passed(self) -> bool:
-        """Whether its computation did."""
+        """Whether the model's computation passed its checks."""
         return self.verdict.tone != "bad"
 
     @property
@@ -132,7 +132,7 @@ def plain_table(summary: pd.DataFrame, caption: str = "") -> Table:
 
 
 def _as_one(leading: Mapping[str, Chapter], lead: Lead) -> Chapter:
-    """The first's answer, one verdict on them all, and then the rest of what each found."""
+    """Several chapters as one: the first's answer, a joint verdict, and what each found."""
     (_, first), *others = leading.items()
     answer, findings = first.answer, first.rest
     if lead.answer:

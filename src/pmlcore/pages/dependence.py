@@ -18,7 +18,7 @@ FALSE_ALARMS = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
-    """Results are keyed by the value of the other variable.
+    """The effect of `pair.x` at some values of `pair.by`, whose labels key the results.
 
     Attributes:
         others: the names of any further variables that share a term with it.
@@ -66,7 +66,7 @@ class Dependence:
 
     @cached_property
     def log_ratios(self) -> dict[tuple[str, str], Change]:
-        """By the value and the change's words."""
+        """The log ratios of `changes`, keyed by the value's label and the change's words."""
         found = (
             self.pair.changes("link", self.contrast)
             if self.has_ratio and not self.is_curved

@@ -15,13 +15,13 @@ from pmlcore.prediction.interactions import Interaction
 from pmlcore.prediction.quantities import Of, Timed
 from pmlcore.prediction.variables import Variable, variables_of
 from pmlcore.report import Panel
-from pmlcore.report.panels import effect, interaction
+from pmlcore.report.effects import effect, interaction
 
 MOST_PANELS = 16
 
 
 def panels(fit: Posterior) -> list[Panel]:
-    """Those on the mean, and then on each parameter that has a formula."""
+    """The panels for the mean, and then for each parameter that has a formula."""
     found = []
     for of in (quantities := _quantities(fit)):
         variables = clearest_variables(fit, MOST_PANELS // len(quantities), of).clarity

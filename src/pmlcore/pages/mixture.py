@@ -74,7 +74,7 @@ class MixtureRecord:
 
     @property
     def sds(self) -> np.ndarray:
-        """(component, column)."""
+        """The standard deviations, as (component, column)."""
         return np.sqrt(np.diagonal(self.covariances, axis1=1, axis2=2))
 
 
@@ -153,7 +153,7 @@ def _means(mixture: MixtureRecord) -> Table:
 
 
 def _figures(mixture: MixtureRecord) -> list[Figures]:
-    """The first has one panel, in the columns that separate the clusters best."""
+    """The clusters in pairs of columns, the most telling pair first, and then along each one."""
     means, covariances, names = mixture.means, mixture.covariances, mixture.columns
     drawn = [j for j in _telling(mixture) if names[j] not in mixture.redundant][:MOST_DRAWN]
     planes = [
@@ -213,7 +213,7 @@ def _overall(mixture: MixtureRecord) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _standard_scores(mixture: MixtureRecord) -> np.ndarray:
-    """(component, column). A constant column scores 0."""
+    """Each mean's sds from the overall mean, as (component, column). A constant column has 0."""
     centre, sd = _overall(mixture)
     return (mixture.means - centre) / np.where(mixture.varies & (sd > 0), sd, np.inf)
 

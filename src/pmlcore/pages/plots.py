@@ -78,7 +78,7 @@ def coefficients(fit: Posterior, truth: Mapping[str, float] | None = None) -> li
 
 
 def trace(fit: Posterior, most: int = MOST_TRACES) -> list[Panel]:
-    """Of many parameters, those that mixed worst."""
+    """The chains of the `most` parameters that mixed worst."""
     r_hat = np.nan_to_num(fit.result.diagnostics["r_hat"], nan=np.inf)
     worst, names = np.sort(np.argsort(-r_hat, kind="stable")[:most]), fit.layout.names
     values = fit.result.values[..., fit.layout.listed]

@@ -72,7 +72,7 @@ def describe(fit: Posterior) -> dict[str, str]:
 
 
 def describe_design(fit: Posterior) -> str:
-    """That of a fit with weights, clusters or strata."""
+    """The sampling design of a fit with weights, clusters or strata."""
     survey = fit.result.statistics["survey"]
     text = f"{survey['clusters']:,} clusters" if survey["clusters"] else "rows sampled singly"
     text += f" in {survey['strata']:,} strata" * (survey["strata"] > 1)

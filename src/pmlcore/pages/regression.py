@@ -16,6 +16,7 @@ from pmlcore.pages.sections import (
     findings,
     gaps,
     groups,
+    hazards,
     meta_analysis,
     model,
     prior,
@@ -44,7 +45,7 @@ SECTIONS: tuple[Callable[[Subject], Section | None], ...] = (
     prior.section,
     checks.computation,
     checks.predictive,
-    survival_checks.hazards,
+    hazards.section,
     checks.calibration,
     reproduction.section,
 )

@@ -47,7 +47,7 @@ def joined(*sentences: str) -> str:
 
 
 def statement(effects: StatedEffects, change: Change) -> Statement:
-    """On the variable that `change` leads."""
+    """What to say of a variable, given its leading `change`."""
     if not (dependence := effects.dependences.get(change.variable)):
         return _on_average(effects, change)
     if dependence.is_clear:
@@ -224,7 +224,7 @@ def _other_levels(effects: StatedEffects, change: Change) -> str:
 
 
 def _other_class(effects: StatedEffects, change: Change) -> str:
-    """The one that moves most the other way."""
+    """A sentence on the class whose probability moves most the other way."""
     own = (c for c in effects.changes if c.words == change.words and c.is_clear)
     rivals = [c for c in own if c.estimate * change.estimate < 0]
     if not (change.is_clear and rivals):

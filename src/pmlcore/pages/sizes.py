@@ -54,7 +54,7 @@ def is_negligible(effects: StatedEffects, change: Change) -> bool:
 
 
 def changed(effects: StatedEffects, change: Change) -> str:
-    """What it is a change in."""
+    """The quantity that changes, in words."""
     fit, of = effects.fit, effects.quantity
     if isinstance(of, Timed):
         return f"share without the event at {wording.moment(fit, of.time)}"

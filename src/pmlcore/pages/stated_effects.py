@@ -36,7 +36,7 @@ FINEST_POINTS = 0.001  # of a share without the event
 
 @dataclass(frozen=True, eq=False)
 class StatedEffects:
-    """Those on the mean, or on the parameter that `of` names. Each is computed when first needed.
+    """The effects on the mean, or on the parameter that `of` names, computed when first needed.
 
     For times to an event, survival at a `time` takes the place of the mean.
     """
@@ -67,7 +67,7 @@ class StatedEffects:
 
     @cached_property
     def variables(self) -> Clearest:
-        """Those that the report has room for. The focus is always among them."""
+        """The variables that the report has room for. The focus is always among them."""
         return clearest_variables(self.fit, MOST_VARIABLES, self.quantity, self.focus)
 
     @cached_property
@@ -112,7 +112,7 @@ class StatedEffects:
 
     @cached_property
     def steps(self) -> dict[Variable, float]:
-        """Of the numbers whose change is a step around each row's value."""
+        """The step of each number that is changed by a step around each row's value."""
         straight = [v for v in self._uncurved if v not in self._bent]
         return round_steps(self.fit, straight, self.quantity)
 
@@ -153,7 +153,7 @@ class StatedEffects:
 
     @cached_property
     def _spans(self) -> list[Span]:
-        """Those of the clear curves. A curve's far ends can be unsure where its middle is not."""
+        """The changes from lowest to highest point of the curves that are clearly not flat."""
         clear = {span.variable for span in self._all_spans if span.is_clear}
         return [span for span in self._all_spans if span.variable in clear]
 
@@ -197,7 +197,7 @@ class StatedEffects:
         return found
 
     def split(self, variable: Variable) -> Dependence | None:
-        """Its interaction, if that is shown in full, as a clear one or the focus's is."""
+        """A variable's interaction, if it is shown in full: one that is clear, or the focus's."""
         found = self.dependences.get(variable)
         return found if found and (found.is_clear or (self.focused and found.stated)) else None
 
@@ -254,7 +254,7 @@ class StatedEffects:
 
     @cached_property
     def _across(self) -> dict[Variable, Contrast]:
-        """A jump keeps its own contrast, which is sure to cross it."""
+        """Each number's contrast over its usual range. A jump keeps the one that crosses it."""
         return {v: across(v) if v.smooth else each for v, each in self.contrasts.items()}
 
     def spans_one_step(self, variable: Variable) -> bool:
@@ -313,7 +313,7 @@ class StatedEffects:
 
     @cached_property
     def _widest_change(self) -> float:
-        """A probability or a score has bounds of its own, and offsets can hide a wide range."""
+        """The response's range, or no limit if predictions are bounded, ratios or have offsets."""
         fit = self.fit
         has_offset = "offset" in fit.encoder.expressions
         if fit.family.scores or fit.follow_up or has_offset or self.in_ratios or self.of != "mean":
@@ -322,7 +322,7 @@ class StatedEffects:
 
     @cached_property
     def curves(self) -> dict[Variable, Curves]:
-        """Of the leading variables, but for those that a clear interaction stands in for."""
+        """The curves of the leading variables, unless a clear interaction takes their place."""
         plain = (c.variable for c in self.leading if self.focused or not self.split(c.variable))
         variables, known = [*plain], self._bending
         numbers = [v for v in variables if v.levels is None and v not in known]

@@ -166,25 +166,26 @@ def _labelled(name: str, labels: Labels) -> str:
 def _facts(fits: list[Posterior], labels: Labels) -> list[Row]:
     """A fact that no fit has is left out."""
     groupings = dict.fromkeys(term.name for fit in fits for term in fit.encoder.groups)
-    columns = [
-        {
-            "Response": _response(fit, labels),
-            "Family": fit.family.name,
-            "Method": "posterior" if fit.result.diagnostics else fit.method,
-            "Rows": f"{fit.rows:,}",
-            **{f"Groups: {labels.get(name, name)}": _levels(fit, name) for name in groupings},
-            **_design(fit),
-            "Events": f"{seen.events:,}" if seen and is_time_to_event(fit) else "",
-            "Exact values": f"{seen.exact:,}" if seen and not is_time_to_event(fit) else "",
-            "AIC": "" if fit.family.has_baseline else _aic(fit),
-            "Partial AIC": _aic(fit) if fit.family.has_baseline else "",
-            "FAILED checks": ", ".join(check.name for check in fit.result.failures),
-        }
-        for fit in fits
-        for seen in [fit.follow_up]
-    ]
+    columns = [_facts_of(fit, groupings, labels) for fit in fits]
     rows = ([label, *(column[label] for column in columns)] for label in columns[0])
     return [row for row in rows if any(row[1:])]
+
+
+def _facts_of(fit: Posterior, groupings: Iterable[str], labels: Labels) -> dict[str, str]:
+    seen = fit.follow_up
+    return {
+        "Response": _response(fit, labels),
+        "Family": fit.family.name,
+        "Method": "posterior" if fit.result.diagnostics else fit.method,
+        "Rows": f"{fit.rows:,}",
+        **{f"Groups: {labels.get(name, name)}": _levels(fit, name) for name in groupings},
+        **_design(fit),
+        "Events": f"{seen.events:,}" if seen and is_time_to_event(fit) else "",
+        "Exact values": f"{seen.exact:,}" if seen and not is_time_to_event(fit) else "",
+        "AIC": "" if fit.family.has_baseline else _aic(fit),
+        "Partial AIC": _aic(fit) if fit.family.has_baseline else "",
+        "FAILED checks": ", ".join(check.name for check in fit.result.failures),
+    }
 
 
 def _design(fit: Posterior) -> dict[str, str]:

@@ -59,7 +59,7 @@ def _is_lognormal(fit: Posterior) -> bool:
 
 
 def response_name(fit: Posterior) -> str:
-    """For a Surv(...), it is the column that has the times, if one column does."""
+    """The response's name. That of a Surv(...) is the column with the times, if there is one."""
     if not (call := fit.encoder.parsed and fit.encoder.parsed.survival):
         return str(fit.encoder.response_name)
     if call.options["type"] == "interval2":
@@ -78,7 +78,7 @@ def event_condition(fit: Posterior) -> str | None:
 
 
 def the_event(fit: Posterior) -> str:
-    """That of a Surv(...), by name."""
+    """The event of a Surv(...) in words, as in "the event (status is 2)"."""
     return f"the event ({condition})" if (condition := event_condition(fit)) else "the event"
 
 
@@ -96,7 +96,7 @@ def event_name(fit: Posterior, label: Label | None = None) -> str:
 
 
 def predicts_probability(fit: Posterior, of: Of = "mean") -> bool:
-    """An ordinal fit has probabilities too, but what it predicts is a score."""
+    """Whether the quantity is a probability. An ordinal fit's mean is a score, and so is none."""
     if of != "mean":
         return of == "zero" or isinstance(of, Timed)
     return is_binary(fit) or bool(fit.family.linear_predictors)
@@ -138,7 +138,7 @@ def intervals(fit: Posterior) -> str:
 
 
 def averaged_rows(fit: Posterior) -> str:
-    """Those that an effect is averaged over."""
+    """The rows that an effect is averaged over, in words."""
     is_split = fit.follow_up and first_rows(training_times(fit, "a report")) is not None
     return "the subjects' first rows" if is_split else "the rows"
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import matplotlib.style
 import numpy as np
@@ -29,6 +29,7 @@ from matplotlib.transforms import Bbox
 INK, GREY, RULE = "#1c2733", "#5d6b7a", "#e3e8ee"
 BLUE, PALE, ORANGE = "#1f62a8", "#cfe0f2", "#c8551b"
 SERIES = (BLUE, "#e08a1e", "#1c9678", "#a04d9c", "#5aa9dd", "#8a8f2a")
+DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (4, 3))}
 
 FONT = "DejaVu Sans"  # Matplotlib ships it, so labels are measured alike on every machine.
 STYLE = {
@@ -138,6 +139,11 @@ def shortened(label: object, most: int = 34) -> str:
     text = "".join(c if c.isprintable() else " " for c in str(label))
     half = (most - 1) // 2
     return text if len(text) <= most else f"{text[:half]}…{text[-half:]}"
+
+
+def as_percent(share: float, _position: float) -> str:
+    """The label of a tick on an axis of shares."""
+    return f"{100 * share:z.6g}%"
 
 
 def date_ticks(axis: Axis) -> None:

@@ -9,11 +9,20 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pmlcore.report.canvas import BLUE, GREY, INK, ORANGE, PALE, RULE, SERIES, Panel, shortened
+from pmlcore.report.canvas import (
+    BLUE,
+    DASHED,
+    INK,
+    ORANGE,
+    PALE,
+    RULE,
+    SERIES,
+    Panel,
+    shortened,
+)
 from pmlcore.report.digits import rounded, significant, with_minus
 from pmlcore.report.panels import label_rows
 
-DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (4, 3))}
 SIZE = (3.7, 3.3)
 
 

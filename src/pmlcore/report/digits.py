@@ -82,7 +82,7 @@ def rounded(values: list[float], width: float, finest: float = 0.0) -> list[str]
 
 
 def interval(estimate: float, lower: float, upper: float, *, finest: float = 0.0) -> list[str]:
-    """The three `rounded`. If the interval is lopsided, its shorter side sets the digits."""
+    """An estimate and its interval, `rounded`. A lopsided one's shorter side sets the digits."""
     width = min(upper - lower, 4 * abs(estimate - lower), 4 * abs(upper - estimate))
     return rounded([estimate, lower, upper], width, finest)
 
@@ -119,7 +119,7 @@ def with_error(value: float, error: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Only the whole is called 100%."""
+    """A share in whole percent. Only exactly 1 is called 100%."""
     return "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 

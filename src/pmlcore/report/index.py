@@ -55,7 +55,7 @@ def _section(analysis: Card) -> Section:
 
 
 def _checks(model: Card) -> str:
-    """The card of an earlier version says only whether the computation passed."""
+    """How a model's checks came out. A card of an earlier version has only `passed`."""
     return model.get("checks") or ("passed" if model["passed"] else "failed")
 
 

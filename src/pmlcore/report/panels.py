@@ -1,8 +1,7 @@
-"""The plots. A table of intervals has the columns `estimate`, `lower` and `upper`."""
+"""The plots of estimates and of checks. A table of intervals has the columns in `ENDS`."""
 
 from collections.abc import Mapping
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from matplotlib.axes import Axes
 
 from pmlcore.report.canvas import (
     BLUE,
+    DASHED,
     GREY,
     INK,
     ORANGE,
@@ -17,7 +17,7 @@ from pmlcore.report.canvas import (
     RULE,
     SERIES,
     Panel,
-    date_ticks,
+    as_percent,
     shortened,
 )
 from pmlcore.report.digits import significant
@@ -25,7 +25,6 @@ from pmlcore.report.digits import significant
 # Past this ratio between the longest and shortest reach from zero, one axis hides most rows.
 SHARED_SCALE = 100
 TRACE_POINTS = 250
-MOST_ABREAST = 30  # characters of levels' labels that fit along an axis
 ENDS = ["estimate", "lower", "upper"]
 UNCLEAR = "#8b98a6"  # the colour of an interval that holds zero
 
@@ -99,7 +98,7 @@ def distribution(
         axes.stairs(middle, edges, baseline=None, color=BLUE, linewidth=0.7)
         centres = (edges[1:] + edges[:-1]) / 2
         axes.plot(centres, observed, "o", color=INK, markersize=3.2, label="observed")
-        axes.yaxis.set_major_formatter(_percent)
+        axes.yaxis.set_major_formatter(as_percent)
         axes.set(title=title, xlabel=shortened(name), ylabel="Share of rows")
         axes.set_ylim(0, 1.25 * max(upper.max(), observed.max()))
         axes.legend(loc="upper right", ncols=2, borderaxespad=0, columnspacing=1)
@@ -114,7 +113,7 @@ def statistic(title: str, name: str, observed: float, simulated: np.ndarray) -> 
         counts, edges = np.histogram(simulated, bins=min(15, len(np.unique(simulated))))
         axes.stairs(counts, edges, fill=True, color=PALE, label="simulated")
         axes.vlines(observed, 0, 1.05 * counts.max(), color=INK, linewidth=1.8, label="observed")
-        axes.xaxis.set_major_formatter(_percent)
+        axes.xaxis.set_major_formatter(as_percent)
         axes.set(title=title, xlabel=shortened(name, 44), ylabel="Simulated tables")
         axes.set_ylim(0, 1.3 * counts.max())
         axes.legend(loc="upper right", ncols=2, borderaxespad=0, columnspacing=1)
@@ -130,7 +129,7 @@ def classes(title: str, table: pd.DataFrame) -> Panel:
         axes.hlines(places, table["lower"], table["upper"], color=PALE, lw=8, label="simulated")
         axes.plot(table["observed"], places, "o", color=INK, markersize=3.6, label="observed")
         label_rows(axes, table.index, most=16)
-        axes.xaxis.set_major_formatter(_percent)
+        axes.xaxis.set_major_formatter(as_percent)
         axes.set(title=title, xlabel="Share of rows", ylim=(len(table) - 0.4, -1.4))
         axes.legend(loc="upper right", ncols=2, borderaxespad=0, columnspacing=1)
 
@@ -148,7 +147,7 @@ def simulations(name: str, observed: np.ndarray, simulated: np.ndarray) -> Panel
         # A heavy-tailed prior throws a few tables far enough to squash all the others.
         low, high = np.quantile(simulated[:, 0], 0.1), np.quantile(simulated[:, -1], 0.9)
         axes.set_xlim(min(low, observed[0]), max(high, observed[-1]))
-        axes.yaxis.set_major_formatter(_percent)
+        axes.yaxis.set_major_formatter(as_percent)
         axes.set(title="Simulated from the prior", xlabel=shortened(name))
         axes.set_ylabel("Share of rows at or below")
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
@@ -180,97 +179,13 @@ def calibration(event: str, table: pd.DataFrame, share: bool = True) -> Panel:
             ends = [0, min(1.0, 1.1 * max(ends[1], table["upper"].max()))]
             axes.set(xlabel="Predicted probability", ylabel="Observed share")
             for axis in (axes.xaxis, axes.yaxis):
-                axis.set_major_formatter(_percent)
-        axes.plot(ends, ends, color=GREY, linewidth=0.8, linestyle=(0, (4, 3)))
+                axis.set_major_formatter(as_percent)
+        axes.plot(ends, ends, **DASHED)
         axes.vlines(table.index, table["lower"], table["upper"], color=BLUE, linewidth=1.4)
         axes.plot(table.index, table["estimate"], "o", color=BLUE, mec="white", mew=0.7, ms=6)
         axes.grid(axis="x", color=RULE, linewidth=0.8)
 
     return Panel(f"Calibration for {event}", draw, (3.7, 3.3))
-
-
-def effect(
-    variable: str, response: str, tables: Mapping[Any, pd.DataFrame], levels: bool, share: bool
-) -> Panel:
-    """Intervals for the average prediction, indexed by a variable's values or its `levels`.
-
-    There is just one table, or one for each class, of which the likeliest are drawn. A `share` is
-    drawn as a percentage.
-    """
-    likeliest = sorted(tables, key=lambda label: -tables[label]["estimate"].mean())[: len(SERIES)]
-    tables = {label: table for label, table in tables.items() if label in likeliest}
-
-    def draw(axes: Axes) -> None:
-        lines = []
-        for k, (table, colour) in enumerate(zip(tables.values(), SERIES, strict=False)):
-            estimate, *ends = table.clip(0, 1)[ENDS].T.values if share else table[ENDS].T.values
-            if levels:
-                places = np.arange(len(table)) + 0.6 * ((k + 0.5) / len(tables) - 0.5)
-                axes.hlines(places, *ends, color=colour, linewidth=2, capstyle="round")
-                lines += axes.plot(estimate, places, "o", color=colour, mec="white", ms=6.5)
-                label_rows(axes, table.index, most=16)
-            else:
-                axes.fill_between(table.index, *ends, color=colour, alpha=0.2, linewidth=0)
-                lines += axes.plot(table.index, estimate, color=colour, linewidth=1.8)
-                axes.set(xlabel=shortened(variable), xmargin=0)
-        if all(table["estimate"].isna().all() for table in tables.values()):
-            note = "The rows do not determine this."
-            axes.text(0.5, 0.5, note, color=GREY, ha="center", transform=axes.transAxes)
-            axes.set(xticks=[], yticks=[])
-        if len(tables) > 1:
-            names = [shortened(label, 10) for label in tables]
-            axes.legend(lines, names, loc="center left", bbox_to_anchor=(1, 0.5), borderpad=0)
-        if isinstance(table.index, pd.DatetimeIndex):
-            date_ticks(axes.xaxis)
-        axis = axes.xaxis if levels else axes.yaxis
-        axis.set_label_text(shortened(response, 28))
-        if share:
-            axis.set_major_formatter(_percent)
-        axes.set_title(shortened(variable, 26))
-
-    height = min(2.4, 1.0 + 0.4 * sum(map(len, tables.values()))) if levels else 2.4
-    return Panel(f"{response} by {variable}", draw, (3.7, height))
-
-
-def interaction(
-    names: tuple[str, str, str], tables: Mapping[str, pd.DataFrame], levels: bool, share: bool
-) -> Panel:
-    """Like `effect`, with a line for each value of another variable.
-
-    `names` are those of the variable, of the other one and of the response.
-    """
-    variable, by, response = names
-
-    def draw(axes: Axes) -> None:
-        lines = []
-        for k, (table, colour) in enumerate(zip(tables.values(), SERIES, strict=False)):
-            estimate, *ends = table.clip(0, 1)[ENDS].T.values if share else table[ENDS].T.values
-            if levels:
-                places = np.arange(len(table)) + 0.3 * ((k + 0.5) / len(tables) - 0.5)
-                axes.vlines(places, *ends, color=colour, linewidth=2, capstyle="round")
-                lines += axes.plot(places, estimate, "o-", color=colour, lw=1, mec="white", ms=6.5)
-            else:
-                axes.fill_between(table.index, *ends, color=colour, alpha=0.16, linewidth=0)
-                lines += axes.plot(table.index, estimate, color=colour, linewidth=1.8)
-        if levels:
-            texts = [shortened(label, 14) for label in table.index]
-            axes.set_xticks(range(len(texts)), texts, parse_math=False)
-            axes.set_xlim(-0.4, len(texts) - 0.6)
-            if len(texts) * max(map(len, texts)) > MOST_ABREAST:
-                axes.tick_params(axis="x", labelrotation=90 if len(texts) > 6 else 30)
-        elif isinstance(table.index, pd.DatetimeIndex):
-            date_ticks(axes.xaxis)
-        labels, title = [shortened(label, 12) for label in tables], shortened(by, 14)
-        axes.legend(lines, labels, title=title, loc="center left", bbox_to_anchor=(1, 0.5))
-        axes.set(xlabel=shortened(variable), ylabel=shortened(response, 30), xmargin=0)
-        if share:
-            axes.yaxis.set_major_formatter(_percent)
-
-    return Panel(f"{response} by {variable} and {by}", draw, (3.7, 2.6))
-
-
-def _percent(share: float, _position: float) -> str:
-    return f"{100 * share:z.6g}%"
 
 
 def label_rows(axes: Axes, labels: pd.Index, most: int = 30) -> None:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from pmlcore.report.canvas import BLUE, GREY, INK, PALE, SERIES, Panel, shortened
+from pmlcore.report.canvas import BLUE, GREY, INK, PALE, SERIES, Panel, as_percent, shortened
 
 WIDTH = 4.5  # inches. Any wider, and a phone shrinks the labels past reading.
 LINE = 12  # points between the rows of the table of numbers at risk
@@ -55,7 +55,7 @@ def curves(cohorts: Sequence[Cohort], labels: Labels) -> Panel:
             if len(cohorts) > 1 and not labels.table:
                 keys[f" {shortened(label, 16)}"] = steps
         axes.legend(keys.values(), keys, loc="best", handlelength=2.2)
-        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:z.6g}%")
+        axes.yaxis.set_major_formatter(as_percent)
         axes.set_xticks(ticks, [f"{tick:z,.12g}" for tick in ticks])
         axes.set(title=shortened(labels.title, 40), xlabel=shortened(labels.x, 44), xmargin=0.03)
         bottom = 0 if least < 0.4 else 1 - 1.1 * (1 - least)
@@ -72,7 +72,7 @@ def curves(cohorts: Sequence[Cohort], labels: Labels) -> Panel:
 def _numbers_at_risk(
     axes: Axes, cohorts: Sequence[Cohort], ticks: np.ndarray, heading: str
 ) -> None:
-    """Its rows' colours are the key to the curves."""
+    """Write the table below the axes. Its rows' colours are the key to the curves."""
 
     def write(text: str, x: float | None, line: int, **style: Any) -> None:
         """Without an x, it stands to the left of the axes."""

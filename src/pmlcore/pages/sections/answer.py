@@ -23,7 +23,7 @@ GROWTH = 1.1  # of the height of a panel that opens a page
 
 
 def blocks(subject: Subject) -> list[Block]:
-    """Sentences that would push the figure off a phone's first screen follow it."""
+    """The answer and its figure. Sentences that would push that off a phone's screen follow it."""
     answer, figures = _answer(subject)
     if subject.focus and not subject.is_focused:
         lack = f"This model estimates no effect of {subject.focus}."
@@ -64,7 +64,7 @@ def _from_effects(effects: StatedEffects) -> tuple[Answer, list[Figures]]:
 
 
 def _standing(effects: StatedEffects, first: Change) -> str:
-    """Why it comes first."""
+    """A sentence on why the `first` change opens the page, or on what it is adjusted for."""
     total = effects.variables.total
     split = effects.split(first.variable)
     named = {first.variable.name}

@@ -16,7 +16,7 @@ from pmlcore.pages.sections.subject import Subject
 from pmlcore.posterior.training import is_time_to_event, observations, training_times
 from pmlcore.prediction.days import as_dates
 from pmlcore.report import Section, Table, Text
-from pmlcore.report.digits import counted, format_number, rounded
+from pmlcore.report.digits import counted, format_number, rounded, significant
 
 MOST_COLUMNS = 30
 
@@ -51,7 +51,7 @@ def _rows(subject: Subject) -> str:
         left = int((~fit.design.kept).sum())
         if fit.design.left_out and fit.design.survey:  # The others have a weight of 0.
             left = int(fit.design.left_out().isna().any(axis=1).sum())
-        text += f", and {left:,} ({100 * left / len(fit.design.kept):.2g}%) left out"
+        text += f", and {left:,} ({significant(100 * left / len(fit.design.kept), 2)}%) left out"
     else:
         text += ", and others left out"
     return (
@@ -106,9 +106,9 @@ def _in_role(design: Design, name: str, column: pd.Series) -> str:
 
 
 def _contents(column: pd.Series, frequency: np.ndarray | None) -> str:
-    """A row that is used lacks a value only if the formula allows for it, or `missing` does.
+    """A summary of a column's values, and a count of the rows that have none.
 
-    So does an open end of an interval, which may be written as infinite.
+    An infinite value is the open end of an interval, and counts as none.
     """
     known = (np.isfinite(column) if column.dtype.kind == "f" else column.notna()).to_numpy()
     if known.all():

@@ -17,6 +17,8 @@ from pmlcore.report import Block, Figures, Folded, Panel, Section, Table
 
 UNKNOWN = ["not determined", "", ""]
 
+Line = tuple[str, Change, Change | None]  # of the table: a change's words, itself and its log ratio
+
 
 def section(subject: Subject) -> Section | None:
     if not subject.has_rows:
@@ -68,7 +70,7 @@ def _is_worth_a_plot(effects: StatedEffects, change: Change) -> bool:
 
 
 def _pair(effects: StatedEffects, variable: Variable) -> frozenset[str]:
-    """The names in its plot. Two variables that interact have one plot between them."""
+    """The names in a variable's plot. Two variables that interact have one plot between them."""
     split = effects.split(variable)
     return frozenset([variable.name, split.pair.by.name if split else variable.name])
 
@@ -101,8 +103,8 @@ def _panel(effects: StatedEffects, variable: Variable) -> Panel:
     return effect_plots.of_interaction(pair, found, of, outcome)
 
 
-def _lines(effects: StatedEffects, change: Change) -> Iterator[tuple[str, Change, Change | None]]:
-    """A change's words, itself and its log ratio, and then the same at each value of another."""
+def _lines(effects: StatedEffects, change: Change) -> Iterator[Line]:
+    """A line for a change, and one for each value of any variable that it depends on."""
     outcome = "" if change.outcome is None else f"{change.outcome}: "
     if not (split := effects.split(change.variable)):
         yield outcome + change.words, change, effects.log_ratios.get(change.words)
@@ -119,19 +121,23 @@ def _lines(effects: StatedEffects, change: Change) -> Iterator[tuple[str, Change
 
 
 def _table(effects: StatedEffects, changes: Sequence[Change]) -> Table:
-    fit, of, (variables, total, _) = effects.fit, effects.quantity, effects.variables
     lines = [line for change in changes for line in _lines(effects, change)]
     rows = [sizes.numbers(effects, c) if c.is_determined else UNKNOWN for _, c, _ in lines]
     names = pd.Index([words for words, _, _ in lines], name="Change")
     cells = pd.DataFrame(rows, names, ["Effect", "2.5%", "97.5%"])
-    if logs := [log for _, _, log in lines if log]:
+    if any(log for _, _, log in lines):
         beside = [sizes.as_ratio(log) if log else "" for _, _, log in lines]
-        cells[wording.ratio_in_full(fit).capitalize()] = beside
+        cells[wording.ratio_in_full(effects.fit).capitalize()] = beside
+    return Table(cells, _caption(effects, changes, lines), words=[*cells.columns[3:]])
+
+
+def _caption(effects: StatedEffects, changes: Sequence[Change], lines: Sequence[Line]) -> str:
+    fit, of, (variables, total, _) = effects.fit, effects.quantity, effects.variables
+    logs = [log for _, _, log in lines if log]
     unit = ", in percentage points" * effects.in_points
     caption = f"The average change in the predicted {wording.target(fit, of)}{unit}."
     if effects.in_ratios:
-        what = f"{wording.multiplied(fit)} of {fit.encoder.response_name}"
-        what = wording.target(fit, of) if of == "link" else what
+        what = wording.target(fit, of) if of == "link" else sizes.changed(effects, changes[0])
         caption = f"The factor by which the {what} is multiplied."
     with_ratios = changes if of == "link" else logs
     if any(varies_by_row(change.variable) for change in with_ratios):
@@ -145,4 +151,4 @@ def _table(effects: StatedEffects, changes: Sequence[Change]) -> Table:
     factors = {change.variable for change in changes if change.variable.is_factor}
     if any(len(v.levels) < len(pd.unique(v.values)) for v in factors):
         caption += " Of a factor's many levels, the commonest are shown."
-    return Table(cells, caption, words=[*cells.columns[3:]])
+    return caption

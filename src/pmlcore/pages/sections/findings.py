@@ -5,7 +5,7 @@ import pandas as pd
 from pmlcore.formula.expressions import columns_of
 from pmlcore.pages import sentences, sizes, wording
 from pmlcore.pages.focus import terms_of
-from pmlcore.pages.sections import groups, left_out, meta_analysis, prior, scores, smooths, survival
+from pmlcore.pages.sections import groups, left_out, meta_analysis, prior, smooths, survival, truth
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.pages.stated_effects import MOST_FINDINGS, StatedEffects
 from pmlcore.posterior import Posterior
@@ -19,14 +19,14 @@ MANY = 20  # variables, among which some stand out by chance
 
 
 def blocks(subject: Subject) -> list[Block]:
-    """What the answer has said is not repeated."""
+    """The findings that the answer has not given, and then the notes on how to read them."""
     found: list[Block] = [Findings(gap)] if (gap := left_out.findings(subject.fit)) else []
     for effects in subject.stated:
         others = [change for change in effects.leading if change is not subject.stated[0].first]
         if own := [sentences.statement(effects, change).finding for change in others]:
             found += [Text(_lead(effects, effects is subject.stated[0])), Findings(own)]
     items = without_effects(subject)[not (subject.stated or subject.studies) :]
-    if items := [*items, *scores.findings(subject)]:
+    if items := [*items, *truth.findings(subject)]:
         found.append(Findings(items))
     notes = [*survival.notices(subject), *prior.notices(subject), Text(_caveat(subject), "quiet")]
     return [*found, *notes]
@@ -122,7 +122,7 @@ def _is_log_ratio(fit: Posterior, name: str) -> bool:
 
 
 def leading_smooths(subject: Subject) -> list[PartialEffect]:
-    """Those of the focus, or else the first few."""
+    """The smooths of the focus, or else the first few."""
     effects = subject.partial_effects
     if subject.is_focused:
         effects = [e for e in effects if subject.focus in columns_of(*e.smooth.term)]

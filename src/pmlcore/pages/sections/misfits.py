@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pmlcore.criticism.misfits import Misfit
 from pmlcore.criticism.misfits.score_tests import Candidate
-from pmlcore.errors import listing
+from pmlcore.pages import wording
 from pmlcore.pages.rewriting import suggest
 from pmlcore.pages.sections.subject import Subject
 from pmlcore.posterior import Posterior
@@ -50,7 +50,10 @@ NO_REMEDY = (
 
 
 def concerns(subject: Subject) -> list[Verdict]:
-    """A caution that the misfit repeats lends it its first sentence, and has no banner."""
+    """A banner for the fit's cautions, and one for its misfit.
+
+    Where both report one fault, the caution's first sentence moves to the misfit's banner.
+    """
     misfit, found = subject.misfit, []
     merged = subject.fit.suspicions if misfit.has_remedy else {}
     if cautions := [text for text in subject.fit.cautions if text not in merged.values()]:
@@ -92,5 +95,4 @@ def _sentences(misfit: Misfit, said: dict[str, str]) -> Iterator[str]:
 
 
 def _columns(terms: Sequence[Candidate]) -> str:
-    *others, last = dict.fromkeys(term.names[0] for term in terms)
-    return f"{listing(others)} and {last}" if others else last
+    return wording.in_turn(dict.fromkeys(term.names[0] for term in terms))

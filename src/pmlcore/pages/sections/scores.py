@@ -1,10 +1,9 @@
-"""How well a model predicts, and whether it found a simulated table's parameters."""
+"""How well a model predicts the rows that it was fitted to."""
 
 import numpy as np
 import pandas as pd
 
 from pmlcore.criticism.replicates import ROWS, TABLES
-from pmlcore.errors import listing
 from pmlcore.information import entropy
 from pmlcore.pages import wording
 from pmlcore.pages.sections import survival
@@ -13,7 +12,7 @@ from pmlcore.posterior import Posterior
 from pmlcore.posterior.training import has_classes, is_binary, responses
 from pmlcore.prediction.draws import ParameterPoints, PosteriorDraws
 from pmlcore.report import Finding
-from pmlcore.report.digits import counted, percent, score
+from pmlcore.report.digits import percent, score
 
 WORSE_THAN_AVERAGE = -0.05  # an R² that no prior's pull or sampling error explains
 
@@ -90,20 +89,9 @@ def _information(subject: Subject) -> list[Finding]:
 
 
 def _fitted_log_likelihood(fit: Posterior) -> float:
-    """That at the estimates of every term. A marginal one has integrated some terms out."""
+    """The log likelihood at every term's estimate. A fit's own may integrate some terms out."""
     if not fit.result.statistics.get("likelihood") and fit.design_df is None:
         return fit.log_likelihood
     design, at = fit.training_rows("a report"), ParameterPoints.at_estimate(fit)
     logs = at.log_density(fit.kept_columns(design.inputs), responses(fit, "a report"))
     return float(logs.sum() if design.weights is None else logs @ design.weights)
-
-
-def findings(subject: Subject) -> list[Finding]:
-    held = subject.holds_truth
-    if held.empty:
-        return []
-    text = f"The table was simulated, and {held.sum():,} of {counted(len(held), 'interval')} "
-    text += f"{'holds' if held.sum() == 1 else 'hold'} the true value."
-    if not held.all():
-        text += f" Missed: {listing(held.index[~held])}. About 1 in 20 should miss by chance."
-    return [Finding(f"{held.sum():,} of {len(held):,}", text, "good" if held.all() else "plain")]

@@ -59,19 +59,19 @@ class Subject:
 
     @cached_property
     def effects(self) -> StatedEffects:
-        """They need the rows."""
+        """The effects on the mean, which need the rows."""
         return StatedEffects(self.fit, "mean", self.time, self.focus)
 
     @cached_property
     def further(self) -> list[StatedEffects]:
-        """Those on each parameter whose formula has a variable."""
+        """The effects on each parameter whose formula has a variable."""
         names = self.fit.encoder.modelled if self.has_rows else ()
         each = (replace(self.effects, of=name) for name in names)
         return [effects for effects in each if effects.variables.total]
 
     @cached_property
     def stated(self) -> list[StatedEffects]:
-        """Those that have findings: the ones with the focus, or else all that have a variable."""
+        """The effects that get findings: those with the focus, or else all with a variable."""
         every = [self.effects, *self.further] if self.has_rows else []
         return [x for x in every if x.focused] or [x for x in every if x.variables.total]
 
@@ -138,7 +138,7 @@ class Subject:
 
     @cached_property
     def sensitivity(self) -> pd.DataFrame | str:
-        """The table, or why there is none."""
+        """The table of the prior's influence, or why there is none."""
         fit = self.fit
         if fit.design_df is not None:
             return "With weights, clusters or strata it is not measured. Try another prior to see."

@@ -15,7 +15,7 @@ from pmlcore.report.digits import counted, percent, rounded, score
 
 
 def concerns(subject: Subject) -> list[Verdict]:
-    """That the findings go past the last follow-up."""
+    """A warning if the findings go past the last follow-up."""
     fit, of, seen = subject.fit, subject.effects.quantity, subject.fit.follow_up
     if not (seen and isinstance(of, Timed) and of.time > seen.last):
         return []
