@@ -5,7 +5,7 @@ cdef class BlockArrow:
     cdef int dense
 
     cdef inline double* entry(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
-        """Of two nodes, one must be the other's ancestor."""
+        """Where an entry is stored. Of two nodes, one must be the other's ancestor."""
         a, b = min(a, b), max(a, b)
         if b < self.nodes:
             return &self.tree[self.heights[a] - self.heights[b], a]

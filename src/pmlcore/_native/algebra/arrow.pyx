@@ -207,7 +207,7 @@ cdef inline void add_ancestors(
 
 
 cdef inline double log_product(const double* x, Py_ssize_t count, double* work) noexcept nogil:
-    """NaN unless every x is positive and finite."""
+    """The sum of the logarithms, or NaN unless every x is positive and finite."""
     cdef Py_ssize_t j
     for j in range(count):
         work[j] = log(x[j]) if (x[j] > 0) & (x[j] < 1e300) else NAN

@@ -48,7 +48,7 @@ def evaluate(const double[::1] knots, const double[:, :, ::1] pieces, const doub
 
 
 def sums(const double[::1] knots, const double[:, :, ::1] pieces, const double[:] x):
-    """Those of the columns that `evaluate` gives, from the powers' sums in each piece."""
+    """The sums of the columns that `evaluate` gives, from the powers' sums in each piece."""
     moments = np.zeros((pieces.shape[0], 4))
     cdef double[:, ::1] out = moments
     cdef Py_ssize_t i, k
@@ -65,7 +65,7 @@ def sums(const double[::1] knots, const double[:, :, ::1] pieces, const double[:
 
 
 cdef inline Py_ssize_t knots_below(const double* knots, Py_ssize_t count, double x) noexcept nogil:
-    """How many are at most x, by a search without branches."""
+    """How many knots are at most x, by a search without branches."""
     cdef Py_ssize_t first = 0, half
     while count > 1:
         half = count // 2

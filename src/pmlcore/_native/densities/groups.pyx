@@ -116,7 +116,7 @@ cdef class Correlated(TermPrior):
 cdef inline double strided_dot(
     const double* x, const double* y, Py_ssize_t count, Py_ssize_t stride
 ) noexcept nogil:
-    """In four sums, so that no addition waits for the last."""
+    """A dot product in four sums, so that no addition waits for the last."""
     cdef double sums[4]
     cdef Py_ssize_t i, k
     sums[:] = [0, 0, 0, 0]

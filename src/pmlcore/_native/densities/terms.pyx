@@ -39,7 +39,7 @@ cdef class TermPrior(Density):
         return 0
 
     cdef double trace(self, BlockArrow covariance, const Py_ssize_t* places) noexcept nogil:
-        """That of the precision times a covariance."""
+        """The trace of the precision times a covariance."""
         return 0
 
     cdef double given_coefficients(self, const double* point) noexcept nogil:

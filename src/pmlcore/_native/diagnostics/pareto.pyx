@@ -21,7 +21,7 @@ cpdef Py_ssize_t tail_size(Py_ssize_t draws, double efficiency) noexcept nogil:
 cdef double mean_log1p(
     double rate, const double* excess, Py_ssize_t size, double* work
 ) noexcept nogil:
-    """That of -rate * excess."""
+    """The mean of log(1 - rate * excess)."""
     cdef Py_ssize_t i
     for i in range(size):
         work[i] = log1p(-rate * excess[i])
@@ -134,7 +134,7 @@ cdef void sort_lowest(
 cdef double log_mean_ratio(
     const double* smooth, const double* raw, Py_ssize_t size, Py_ssize_t draws, double* work
 ) noexcept nogil:
-    """That of each smoothed weight to its raw one. Only `size` logarithms differ."""
+    """The log mean ratio of smoothed to raw weights. Only `size` of the `draws` differ."""
     cdef double top = 0
     cdef Py_ssize_t i
     for i in range(size):

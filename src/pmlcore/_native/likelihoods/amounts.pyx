@@ -79,7 +79,7 @@ cdef class Gamma(Continuous):
 cdef inline Tail gamma_tail(
     RowBlock rows, Py_ssize_t i, double side, double k, double log_density
 ) noexcept nogil:
-    """Given the density of y. The hazard is that of log y."""
+    """Row i's tail on one side, given the log density of y. The hazard is that of log y."""
     cdef double t = min(rows.y[i] - rows.eta[i], 600.0), x = k * exp(t)
     log_density += rows.y[i]
     if x > k + 1:

@@ -103,7 +103,7 @@ cdef class Student(Continuous):
 
 
 cdef inline Tail student_tail(double z, double df, double log_density) noexcept nogil:
-    """That above z. Beyond |z| it is I_x(df / 2, 1 / 2) / 2, at x = df / (df + z^2)."""
+    """The tail above z. Beyond |z| it is I_x(df / 2, 1 / 2) / 2, at x = df / (df + z^2)."""
     df = min(df, 1e8)  # More would round x, and hardly change a tail over its density.
     cdef double ratio, x = df / (df + z * z), rest = z * z / (df + z * z)
     if rest * (df + 5) > 3:

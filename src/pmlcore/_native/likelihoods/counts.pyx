@@ -9,7 +9,7 @@ from pmlcore._native.special cimport complement, exp, log, log1p
 
 
 cdef class Count(Likelihood):
-    """Its log chance of a 0 comes free with its values."""
+    """A count's likelihood, which finds each row's log chance of a 0 along with its value."""
 
     cdef void values_and_zero(self, RowBlock rows, double* value, double* zero) noexcept nogil:
         pass

@@ -255,7 +255,7 @@ cdef inline double log_later_factors(double count, double a) noexcept nogil:
 
 
 cdef inline void rising_scores(Side* side, Py_ssize_t i, double count, double a) noexcept nogil:
-    """Those of log (a)_count. `stretch` leaves out the count itself, which the others cancel.
+    """The scores of log (a)_count. `stretch` leaves out the count, which the others cancel.
 
     That leaves minus the sum of j / (a + j) over j < count, which has a series where a is huge.
     """

@@ -239,7 +239,7 @@ cdef class Subsample:
             self.logs[self.step[entries[h]]] += ratio[h]
 
     cdef void remainders(self, Py_ssize_t j, Py_ssize_t count, double* out) noexcept nogil:
-        """Those of the block, unweighted, where the family's parameters take step j."""
+        """The block's unweighted remainders, where the family's parameters take step j."""
         cdef double value[BLOCK]
         cdef double curvature[BLOCK]
         cdef Py_ssize_t h

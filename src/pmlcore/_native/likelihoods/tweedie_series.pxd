@@ -51,7 +51,7 @@ cdef inline double stirling_error(double x) noexcept nogil:
 
 
 cdef inline double stirling_error_score(double x) noexcept nogil:
-    """Its derivative in log x."""
+    """The derivative of `stirling_error` in log x."""
     cdef double low = min(x, <double> SHIFT)
     cdef double shifted = low * (polygamma(low).first + log(1 + SHIFT / low)) - 0.5
     return shifted if x < SHIFT else x * stirling_score(x) + 0.5
@@ -64,7 +64,7 @@ cdef inline double poisson_deviance(double j, double log_mean) noexcept nogil:
 
 
 cdef inline double last_term(double peak, double a) noexcept nogil:
-    """Beyond it, the terms are under 1e-14 of the largest. Their sd is about sqrt(peak a)."""
+    """The term past which all are under 1e-14 of the largest. Their sd is about sqrt(peak a)."""
     return floor(peak + 8 * sqrt(peak * a) + 8 * a + 2)
 
 
@@ -266,7 +266,7 @@ cdef inline void sum_series(
 
 
 cdef inline double greatest(const double* x, Py_ssize_t count) noexcept nogil:
-    """Of numbers from zero up. Their bits are in the same order, and that maximum vectorizes."""
+    """The largest of numbers from zero up, by their bits, which sort alike and vectorize."""
     cdef uint64_t most = 0
     cdef Py_ssize_t i
     for i in range(count):

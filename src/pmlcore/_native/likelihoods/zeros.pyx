@@ -42,7 +42,7 @@ cdef class WithZeros(Factored):
 
 
 cdef inline double logistic(double z, double odds) noexcept nogil:
-    """Given exp(-|z|)."""
+    """1 / (1 + exp(-z)), given that `odds` is exp(-|z|)."""
     return (1 if z > 0 else odds) / (1 + odds)
 
 

@@ -92,7 +92,7 @@ cdef inline void horner(
     const double* x, double middle, double scale, const double* powers, int terms, double* out,
     Py_ssize_t count,
 ) noexcept nogil:
-    """In two chains, for a constant and even number of terms."""
+    """A polynomial by Horner's rule in two chains. `terms` is a constant, and even."""
     cdef double c[NODES]
     cdef double t, square, even, odd
     cdef Py_ssize_t i

@@ -21,7 +21,7 @@ cdef class WithZeros(Mean):
 
 
 cdef class PositiveCount(Mean):
-    """That of a count which is not 0. It is Poisson or, with a parameter, negative binomial."""
+    """The mean of a count above 0: Poisson or, with a parameter, negative binomial."""
 
     def __init__(self, Py_ssize_t parameters):
         self.parameters = parameters

@@ -115,7 +115,7 @@ cdef class LevelMetropolis(Collapsed):
                 ratios[k] = 1.5 * log((2 + trial[k] * trial[k]) / (2 + z[k] * z[k]))
 
     cdef void find_prior_gains(self) noexcept nogil:
-        """A Gaussian's are its gradient at the midpoint times the step, position by position."""
+        """A Gaussian prior gains its gradient at the midpoint times the step, in each position."""
         cdef const double* point = &self.gaussian.point[0]
         cdef const double* before = &self.before[0]
         cdef double* middle = &self.middle[0]

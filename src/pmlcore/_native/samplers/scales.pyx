@@ -35,7 +35,7 @@ cdef class ScaleMoves:
         self.saved, self.scales, self.scores, self.axis, self.trial = np.zeros((5, self.count))
 
     cdef bint is_thorough(self) noexcept nogil:
-        """Whether the next proposal is."""
+        """Whether the next proposal is a thorough one."""
         return self.count > 0 and self.done % self.period == 0
 
     cdef double propose(self) noexcept nogil:

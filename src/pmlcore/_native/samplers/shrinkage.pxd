@@ -62,6 +62,6 @@ cdef inline Guide guide_for(double scale, double curvature, double pull) noexcep
 
 
 cdef inline double guided_density(double local, Guide guide) noexcept nogil:
-    """That of a fresh local scale's logarithm."""
+    """The proposal density of a fresh local scale's logarithm."""
     cdef double signal = guide.share * guide.signal / (guide.signal + local) ** 2
     return local * (signal + (1 - guide.share) / (1 + local) ** 2)

@@ -35,7 +35,7 @@ cdef inline void fill_normal(bitgen_t* rng, double* out, Py_ssize_t count) noexc
 
 
 cdef inline void fill_student(bitgen_t* rng, double* out, Py_ssize_t count) noexcept nogil:
-    """With two degrees of freedom, so that the density is (2 + x^2)^-1.5."""
+    """Student t draws with two degrees of freedom, of density (2 + x^2)^-1.5."""
     cdef uint64_t seed = random_bits(rng)
     cdef double u
     cdef Py_ssize_t i
