@@ -40,6 +40,15 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise DataError(f"Cannot write {name}: {error.strerror or error}.") from error
 
 
+def clear_abandoned(folder: Path, recursive: bool = False) -> None:
+    """Remove the scratch files of killed processes. One that is being written is locked."""
+    for scratch in folder.glob("**/.partial-*" if recursive else ".partial-*"):
+        if _SCRATCH.fullmatch(scratch.name) and scratch.is_file():
+            with suppress(OSError), scratch.open("r+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                scratch.unlink()
+
+
 def _scratch_for(target: Path) -> AbstractContextManager[Path]:
     if target in _destinations:
         return nullcontext(target)
@@ -70,7 +79,7 @@ def _renaming(target: Path) -> Iterator[Path]:
 @contextmanager
 def _held(folder: Path, suffix: str, mode: int) -> Iterator[Path]:
     """A new scratch file, locked until the block ends. A killed process loses its locks."""
-    _clear_abandoned(folder)
+    clear_abandoned(folder)
     while True:
         scratch = folder / f".partial-{secrets.token_hex(6)}{suffix}"
         descriptor = os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
@@ -83,11 +92,3 @@ def _held(folder: Path, suffix: str, mode: int) -> Iterator[Path]:
         finally:
             scratch.unlink(missing_ok=True)
             os.close(descriptor)
-
-
-def _clear_abandoned(folder: Path) -> None:
-    for scratch in folder.glob(".partial-*"):
-        if _SCRATCH.fullmatch(scratch.name) and scratch.is_file():
-            with suppress(OSError), scratch.open("r+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                scratch.unlink()

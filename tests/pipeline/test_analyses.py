@@ -196,6 +196,17 @@ def test_leave_one_out_ranks_only_models_of_one_response(tmp_path, monkeypatch):
     assert "Set `folds`" in ranking.section(ranking.rankings(fits, {})).blocks[0].text
 
 
+def test_several_labels_can_be_judged_by_log_loss(tmp_path):
+    table = loans().assign(late=lambda t: t.g == "b")
+    model = "models: {m: {formula: y + late ~ x, kind: labels, method: mle}}"
+    text = run(tmp_path, table, "folds: {count: 2, loss: log}", model)
+    assert "Of two held-out cases, one with y = yes" in text
+    held = held_out(tmp_path, "m")
+    happened = np.column_stack([table.y == "yes", table.late])
+    logs = np.log(np.where(happened, held.beliefs, 1 - held.beliefs))
+    np.testing.assert_allclose(held.pointwise, -logs.sum(axis=1))
+
+
 def test_several_labels_are_judged_by_hamming_loss(tmp_path):
     table = loans().assign(late=lambda t: t.g == "b")
     model = "models: {m: {formula: y + late ~ x, kind: labels, method: mle}}"

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from pmlcore import PmlError, priors
+from pmlcore.pipeline import launch
 from pmlcore.pipeline.bundle import ROOT
 from pmlcore.pipeline.config import read_config
 from pmlcore.priors import PRIORS
@@ -139,3 +140,15 @@ def test_the_examples_name_files_that_ship():
     analyses = read_config(ROOT / "config" / "config.yaml").analyses
     tables = [table for each in analyses for table in (each.source, each.predict)]
     assert all(table.path.is_file() for table in tables if hasattr(table, "path"))
+
+
+def test_the_rules_get_the_config_that_was_launched_unless_it_is_overridden(tmp_path, monkeypatch):
+    (path := tmp_path / "c.yaml").write_text("studies: conjugacy")
+    monkeypatch.setattr(launch, "_snakemake", lambda *_: True)
+    monkeypatch.setenv(launch.CONFIG_VARIABLE, "")
+    monkeypatch.setattr(launch.state, "claim", lambda _: None)
+    (tmp_path / launch.state.HIDDEN).mkdir()
+    launch.run(path, tmp_path, 1)
+    path.write_text("studies: bandit")
+    assert launch.workflow_config(path, {}).studies[0].name == "conjugacy"
+    assert launch.workflow_config(path, {"seed": 5}).studies[0].seed == 5

@@ -7,7 +7,7 @@ import yaml
 from support import SIGMAS, simulated
 
 import pmlcore as pml
-from pmlcore.pipeline import state, steps, survey
+from pmlcore.pipeline import inspection, state, steps
 from pmlcore.pipeline.bundle import ROOT
 from pmlcore.pipeline.config import read_config
 from pmlcore.pipeline.outputs import prediction_table
@@ -54,7 +54,7 @@ def test_a_faulty_analysis_gets_no_job_that_touches_a_fit(folder, change, messag
 def test_new_rows_to_predict_leave_the_data_unread(folder, monkeypatch):
     before = make_plan(folder)
     (folder / "new.csv").write_text("x,z\n1,2\n")
-    monkeypatch.setattr(survey, "_survey", lambda analysis: pytest.fail("It was read."))
+    monkeypatch.setattr(inspection, "_inspect", lambda analysis: pytest.fail("It was read."))
     after = make_plan(folder)
     assert after.rows == before.rows
     assert after.later_rows("predict") != before.later_rows("predict")
@@ -102,7 +102,7 @@ def test_group_ids_may_mix_numbers_and_words(folder):
     plan = make_plan(folder, "y ~ x + (1 | ward)")
     steps.data(plan.rows, plan.columns, plan.labels, plan.fault, folder / "columns.csv")
     assert "ward,factor,60,12" in (folder / "columns.csv").read_text()
-    assert plan.survey.limiting == {"a": ["ward"], "b": []}
+    assert plan.inspection.limiting == {"a": ["ward"], "b": []}
     assert len(model_rows(plan.rows.table, {"formula": "y ~ x"}, ["ward"])[0]) == 48
 
 

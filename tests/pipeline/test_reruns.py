@@ -14,7 +14,7 @@ import yaml
 from support import simulated
 
 from pmlcore.errors import PmlError
-from pmlcore.pipeline import launch, state, steps, survey  # noqa: F401
+from pmlcore.pipeline import bundle, launch, state, steps  # noqa: F401
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*use of fork")]
 
@@ -128,7 +128,7 @@ def test_a_changed_file_reruns_what_depends_on_it_whatever_its_date(folder, file
 def test_other_software_or_lost_records_rerun_everything(folder, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(np, "__version__", "0.1")
-        patch.setattr(survey, "software", survey.software.__wrapped__)
+        patch.setattr(bundle, "software", bundle.software.__wrapped__)
         assert stale(folder) == {"data", *A, *B}
     shutil.rmtree(folder / "results/.snakemake")
     assert stale(folder) == {"data", *A, *B}

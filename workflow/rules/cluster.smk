@@ -4,6 +4,7 @@ FEW = 10
 
 
 def small(wildcards):
+    """A job's group, or None if it is submitted by itself."""
     plan = plan_of(wildcards.analysis)
     return "small" if len(ANALYSES) > FEW and plan.is_small and not plan.fault else None
 
@@ -19,10 +20,10 @@ RESOURCES = {
 
 @cache
 def adopt_profile():
-    """A node reads no profile and has no `onstart`. Its settings exist only once jobs are made.
+    """Give the Snakemake on a node the profile's settings and a worker, once its jobs are made.
 
-    Left alone it would part a group again, ask for more cores than it has, start a Snakemake for
-    each job, and stop at a failure.
+    It reads no profile and has no `onstart`. Left alone it would split a group again, ask for more
+    cores than it has, start a Snakemake for each job, and stop at a failure.
     """
     workflow.group_settings.group_components = {"small": sys.maxsize}
     workflow.register_resource("lanes", 1)

@@ -9,11 +9,12 @@ from pathlib import Path
 from snakemake.exceptions import WorkflowError
 
 from pmlcore.errors import PmlError
-from pmlcore.pipeline import state, steps, survey
-from pmlcore.pipeline.config import read_config
+from pmlcore.files import clear_abandoned
+from pmlcore.pipeline import state, steps
+from pmlcore.pipeline.bundle import software
 from pmlcore.pipeline.index import write_index
 from pmlcore.pipeline.jobs import perform, start_workers
-from pmlcore.pipeline.launch import CONFIG_VARIABLE
+from pmlcore.pipeline.launch import CONFIG_VARIABLE, workflow_config
 from pmlcore.pipeline.plan import AnalysisPlan
 
 # `pmlcore run` works inside the results folder, so that no pattern below holds a user's path.
@@ -28,12 +29,12 @@ MODEL_NOTES = ANALYSIS_NOTES / "{model}"
 
 
 def load_config():
-    """Read it anew: Snakemake's reading loses line numbers, and takes `no` for false."""
+    """Not Snakemake's own `config`, which loses line numbers, and takes `no` for false."""
     given = [*filter(None, [LAUNCHED]), *workflow.overwrite_configfiles]
     if len(given) > 1:
         raise PmlError("Give one config. It may name any number of analyses.")
     path = Path(given[0]) if given else Path(workflow.basedir, "config", "config.yaml")
-    return read_config(path, workflow.config_settings.config)
+    return workflow_config(path, workflow.config_settings.config)
 
 
 try:
@@ -61,7 +62,7 @@ def plan_of(analysis):
 
 
 def own_plan(wildcards):
-    """That of a job's model if it has one, and else of its analysis."""
+    """The plan of a job's model if it has one, and else of its analysis."""
     plan = plan_of(wildcards.analysis)
     if "model" in wildcards.keys() and plan.fault:
         raise WorkflowError(plan.fault)
@@ -69,11 +70,12 @@ def own_plan(wildcards):
 
 
 def planned(name):
+    """An attribute of the job's own plan."""
     return lambda wildcards: getattr(own_plan(wildcards), name)
 
 
 def setting(name):
-    """One of the analysis's, in the built-in types whose changes Snakemake notices."""
+    """A setting of the analysis, in the built-in types whose changes Snakemake notices."""
 
     def look_up(wildcards):
         value = getattr(ANALYSES[wildcards.analysis], name)
@@ -123,7 +125,7 @@ def outputs_of(step, analysis, model=""):
 
 
 def checked(wildcards):
-    """What reads the whole of an analysis's table, or makes it."""
+    """The outputs of the step that reads an analysis's whole table, or simulates it."""
     return outputs_of(plan_of(wildcards.analysis).steps[0], wildcards.analysis)
 
 
@@ -138,7 +140,7 @@ def of_models(output, *among):
 
 
 def fitted(wildcards):
-    """What fits a job's model. A baseline has no saved file."""
+    """The receipt of the step that fits a job's model, and its fit.nc unless it is a baseline."""
     step = own_plan(wildcards).steps[0]
     outputs = getattr(rules, step).output
     return {

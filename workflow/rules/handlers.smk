@@ -14,7 +14,8 @@ onstart:
     if (RESULTS / "index.html").exists():
         Path(rules.index.output.receipt).unlink(missing_ok=True)
         write_index_so_far()
-    state.clear_scratch([HIDDEN, *(RESULTS / name for name in ANALYSES)])
+    for folder in [HIDDEN, *(RESULTS / name for name in ANALYSES)]:
+        clear_abandoned(folder, recursive=True)
     if workflow.local_exec:
         # The limit is for a cluster's queue. It sets a timer for each job, which never ends.
         workflow.scheduler.job_rate_limiter = None

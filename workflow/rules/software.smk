@@ -12,7 +12,7 @@ rule software:
     log:
         HIDDEN / ".software.log",
     params:
-        versions=survey.software(),
+        versions=software(),
     localrule: True
     message:
         "noting the software's versions"

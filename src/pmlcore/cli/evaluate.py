@@ -17,7 +17,7 @@ from pmlcore.cli.options import (
     table_at,
     text,
 )
-from pmlcore.cli.terminal import show, tell, tell_model
+from pmlcore.cli.terminal import WHAT_IT_PREDICTS, show, tell, tell_model
 from pmlcore.errors import ModelError
 
 
@@ -51,6 +51,7 @@ def evaluate(
     from pmlcore.loading import load
     from pmlcore.pipeline.costs import read_costs
     from pmlcore.pipeline.evaluation import Evaluation
+    from pmlcore.pipeline.scoring import COSTS_NEED_TIME
     from pmlcore.pipeline.sections.evaluation import sections
     from pmlcore.report import write_page
     from pmlcore.report.terminal import as_text
@@ -69,9 +70,9 @@ def evaluate(
             "right-censored rows. Leave it out."
         )
     if costs is not None and time is None and found.held.is_censored:
-        raise ModelError("`--costs` are for the event by some time. Say when, as in `--time 365`.")
+        raise ModelError(COSTS_NEED_TIME)
     parts = sections(found, drift(fitted, found.realized.later.rows))
-    tell_model(fitted, "Model", "Family", "Event", "Events", "Values")
+    tell_model(fitted, WHAT_IT_PREDICTS)
     show(as_text(parts))
     if out:
         name = "standard input" if str(table) == "-" else source.name

@@ -22,7 +22,7 @@ from pmlcore.cli.options import (
     text,
     times,
 )
-from pmlcore.cli.terminal import show, tell_model
+from pmlcore.cli.terminal import WHAT_IT_PREDICTS, show, tell_model
 
 
 def predict(
@@ -80,7 +80,7 @@ def predict(
     asked = Asked(of, level, loss, groups, times(time), explain)
     pieces = prediction_csv(fitted, source, asked)
     first = next(pieces)  # A mistake shows before anything else is said.
-    tell_model(fitted, "Model", "Family", "Event", "Events", "Values")
+    tell_model(fitted, WHAT_IT_PREDICTS)
     if out:
         write_pieces(chain([first], pieces), out)
     else:

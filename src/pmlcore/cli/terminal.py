@@ -1,7 +1,11 @@
 """Results for standard output, and remarks for standard error."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
+
+# The lines of a fit's description that bear on its predictions.
+WHAT_IT_PREDICTS = "Model", "Family", "Event", "Events", "Values"
 
 
 def show(result: str) -> None:
@@ -16,7 +20,7 @@ def tell(*lines: str) -> None:
     print(*map(printable, lines), sep="\n", file=sys.stderr)
 
 
-def tell_model(fit: Any, *labels: str) -> None:
+def tell_model(fit: Any, labels: Sequence[str] = ()) -> None:
     """Say what a bare table leaves out, such as the event, the dropped rows and the seed."""
     lines = fit.describe()
     tell(*(f"{label}: {lines[label]}" for label in labels or lines if label in lines))

@@ -1,6 +1,6 @@
 """From a config to a folder of results.
 
-`config` reads and checks the file, and `plan` gives the rules in workflow/ their files and
-settings. Snakemake decides which are stale. Each rule is one function of `steps`, which `jobs`
-runs in one of the `workers`. `state` is what a run leaves for the next.
+`launch` starts Snakemake. `config` reads and checks the file, and `plan` gives the rules in
+workflow/ their files and settings. Snakemake decides which are stale. Each rule is one function of
+`steps`, which `jobs` runs in one of the `workers`. `state` is what a run leaves for the next.
 """

@@ -5,6 +5,7 @@ Hindsight makes it a little harder to beat.
 """
 
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,9 +17,10 @@ from pmlcore import fitting, losses
 from pmlcore.classifiers import MultiLabel
 from pmlcore.errors import PmlError
 from pmlcore.fitted import Fit
-from pmlcore.losses import Pinball
+from pmlcore.io.labels import Label
+from pmlcore.losses import Loss, Pinball
 from pmlcore.pipeline.held_out import LOG_LOSSES
-from pmlcore.pipeline.realized import Realized, class_losses, realize
+from pmlcore.pipeline.realized import Realized, realize
 from pmlcore.pipeline.tables import Table
 from pmlcore.selection.censored import CONCORDANCE
 
@@ -45,7 +47,7 @@ def _by_shares(realized: Realized) -> dict[str, np.ndarray]:
     held = realized.held
     names = held.losses.keys() & ({"brier"} if held.is_censored else {"log", "brier", "zero_one"})
     found = {
-        name: class_losses(losses.resolve(name), held.labels, held.base_rates, held.outcomes)
+        name: _class_losses(losses.resolve(name), held.labels, held.base_rates, held.outcomes)
         for name in names
     }
     if "zero_one" in found and held.loss != "zero_one":
@@ -54,6 +56,19 @@ def _by_shares(realized: Realized) -> dict[str, np.ndarray]:
         orders = special.gammaln(1 + held.outcomes.sum(axis=1))
         found["log"] -= orders - special.gammaln(1 + held.outcomes).sum(axis=1)
     return found
+
+
+def _class_losses(
+    loss: Loss, labels: Sequence[Label], beliefs: np.ndarray, outcomes: np.ndarray
+) -> np.ndarray:
+    """Each entry's loss over all its `outcomes`, for which one prediction or action serves."""
+    predictions: Any = pd.DataFrame(beliefs, columns=labels)
+    if loss.scores != "probability":
+        predictions = loss.decide(predictions, event=labels[-1])["action"]
+    entry, code = np.nonzero(outcomes)
+    happened = pd.Series(pd.Index(labels)[code], entry)
+    values = loss.pointwise(happened, predictions.iloc[entry], event=labels[-1])
+    return np.bincount(entry, outcomes[entry, code] * values, len(outcomes))
 
 
 def _by_constant(realized: Realized) -> dict[str, np.ndarray]:
@@ -69,7 +84,7 @@ def _by_constant(realized: Realized) -> dict[str, np.ndarray]:
 
 
 def _by_null_model(fit: Fit, realized: Realized) -> dict[str, np.ndarray]:
-    """The family with an intercept alone, and any offset. Without one, it gives only a log loss."""
+    """The log loss of the family with an intercept alone, and with an offset its squared error."""
     design, held = realized.design, realized.held
     given = {"frequency": design.frequency, "weights": held.weights, "trials": design.trials}
     if design.offset is not None:

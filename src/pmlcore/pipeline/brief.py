@@ -5,20 +5,23 @@ from typing import NamedTuple, Self
 import pandas as pd
 
 from pmlcore.pipeline.config import Analysis
-from pmlcore.pipeline.costs import Costs, cost_table
+from pmlcore.pipeline.costs import CostLines, cost_table
 from pmlcore.pipeline.folds import Folds
 from pmlcore.pipeline.simulation import Simulation
 
 
 class Brief(NamedTuple):
-    """An analysis's settings that its findings depend on. `truth` is a simulation's."""
+    """An analysis's settings that its findings depend on. A change to any of them redoes those.
+
+    `truth` is a simulation's parameters, and the two names are of the files that the page mentions.
+    """
 
     title: str
     focus: str | None
     source_name: str
     truth: dict[str, float] | None
     folds: Folds | None
-    costs: Costs | None
+    costs: CostLines | None
     time: float | None
     test_name: str | None
     predicts: bool

@@ -37,7 +37,7 @@ class Calibration:
 
     @classmethod
     def of_chance(cls, held: HeldOut, chance: float, happened: np.ndarray) -> Self:
-        """Of an event that every row is given the same chance of, such as lying in its interval."""
+        """For an event with the same chance in every row, such as lying in a 95% interval."""
         p = np.full(len(happened), chance)
         return cls(held, p, 1.0 * happened, np.ones(len(p)), p * (1 - p), share=True)
 
@@ -57,7 +57,7 @@ class Calibration:
 
     @property
     def slope(self) -> Estimate:
-        """Of the observed on the predicted. Under 1, the predictions are too extreme."""
+        """The slope of the observed on the predicted. Under 1, predictions are too extreme."""
         if len(self.table) < 2:
             return 1.0, np.inf
         rise, error = self._trend(self.predicted - self.expected)

@@ -10,10 +10,11 @@ from pmlcore.errors import DataError, PmlError
 from pmlcore.pipeline.document import Document
 from pmlcore.pipeline.schema import schema, validate
 
-Costs = Mapping[str, Mapping[str, float | str]]
+CostLines = Mapping[str, Mapping[str, float | str]]
+"""For each true class, each action's cost: a number, or an expression in the row's columns."""
 
 
-def cost_table(costs: Costs | None) -> pd.DataFrame | None:
+def cost_table(costs: CostLines | None) -> pd.DataFrame | None:
     """True classes by actions, as a loss."""
     return None if costs is None else pd.DataFrame.from_dict(dict(costs), "index")
 
@@ -33,8 +34,8 @@ def read_costs(path: Path) -> pd.DataFrame | None:
     return cost_table(costs)
 
 
-def check_costs(costs: Costs, document: Document, place: Sequence[str]) -> None:
-    """`place` is theirs in the `document`."""
+def check_costs(costs: CostLines, document: Document, place: Sequence[str]) -> None:
+    """Every class must price every action. `place` is where the costs stand in the `document`."""
     actions = dict.fromkeys(action for row in costs.values() for action in row)
     for label, row in costs.items():
         if lacking := [action for action in actions if action not in row]:

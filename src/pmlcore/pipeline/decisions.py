@@ -20,8 +20,9 @@ Rule = list[tuple[str, float, float]]
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
-    """An action is a position among the columns of `costs`. A case is one trial of one row.
+    """The actions that held-out probabilities lead to, and what those cost.
 
+    An action is a position among the columns of `costs`. A case is one trial of one row.
     Costs that depend on the row find its columns in `rows`, at the positions that `held` keeps.
     `unpriced` counts the rows that were left out because their costs have no value.
     """
@@ -33,7 +34,7 @@ class Decisions:
 
     @classmethod
     def of(cls, held: HeldOut, costs: pd.DataFrame, rows: pd.DataFrame | None) -> Self:
-        """For those of the entries whose costs are defined."""
+        """The decisions for the entries whose costs are defined."""
         every = cls(held, costs, rows)
         if (defined := np.isfinite(every.prices).all(axis=(1, 2))).all():
             return every
@@ -44,7 +45,7 @@ class Decisions:
 
     @cached_property
     def columns(self) -> list[str]:
-        """Those that the costs depend on."""
+        """The table's columns that the costs depend on."""
         return Costs.of(self.costs).columns
 
     @property
@@ -65,7 +66,7 @@ class Decisions:
 
     @cached_property
     def actions(self) -> np.ndarray:
-        """For each entry, that with the least expected cost."""
+        """For each entry, the action with the least expected cost."""
         return cheapest(self.held.beliefs, self.prices)[0]
 
     @cached_property
@@ -95,11 +96,11 @@ class Decisions:
         return np.sum(self.held.outcomes * self.prices[np.arange(len(self.prices)), :, actions], 1)
 
     def paid(self, actions: np.ndarray | int) -> np.ndarray:
-        """The same, scaled so that `held.mean` gives the cost per case."""
+        """What is `spent`, scaled so that `held.mean` gives the cost per case."""
         return self.held.per_case(self.spent(actions))
 
     def cost(self, actions: np.ndarray | int) -> tuple[float, float]:
-        """Per case, with its standard error."""
+        """The mean cost per case, with its standard error."""
         return self.held.mean(self.paid(actions))
 
     def saving(self, against: np.ndarray | int) -> tuple[float, float]:
@@ -124,7 +125,7 @@ class Decisions:
         return np.allclose(regrets, regrets[:1], rtol=0, atol=1e-9)
 
     def typical_row(self, fifth: int) -> pd.DataFrame:
-        """Each column's median in a fifth of the entries, by their stakes. It is nobody's row."""
+        """A made-up row of medians, for one fifth of the entries in order of their stakes."""
         assert self.rows is not None and self.held.rows is not None
         order = self.held.rows[self.stakes.argsort(kind="stable")]
         some = self.rows.iloc[order[fifth * len(order) // 5 : (fifth + 1) * len(order) // 5 + 1]]
@@ -133,7 +134,7 @@ class Decisions:
         )
 
     def rule(self, row: pd.DataFrame | None = None) -> Rule:
-        """Of two classes. It is that of one `row`, unless the costs have one rule for all."""
+        """The thresholds for two classes. Give a `row` unless the costs have one rule for all."""
         prices = self.prices[self.stakes.argmax()]
         if row is not None:
             prices = Costs.of(self.costs).at(row).of_classes(self.held.labels)[0]
@@ -149,9 +150,9 @@ class Decisions:
         return [(self.costs.columns[best[a]], edges[a], edges[b]) for a, b in pairwise(changes)]
 
     def cost_curve(self, threshold: int = 0) -> pd.Series:
-        """Of two classes and one rule: the cost per case as one of its thresholds moves.
+        """For two classes and one rule: the cost per case as one of its thresholds moves.
 
-        The others stay, and bound it. So where the rule has it, the cost is that of `actions`.
+        It moves between its neighbours, which stay. At its own place the cost is the rule's.
         """
         (below, low, own), (above, _, high) = self.rule()[threshold : threshold + 2]
         below, above = self.costs.columns.get_indexer([below, above])

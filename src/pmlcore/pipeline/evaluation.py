@@ -29,7 +29,7 @@ INTERVALS = (0.5, 0.8, 0.95)
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """It has `decisions` if there are costs, and the rows' classes are known."""
+    """A model judged on later rows. It has `decisions` if there are costs for its classes."""
 
     fitted: Any
     realized: Realized
@@ -108,7 +108,7 @@ class Evaluation:
 
     @cached_property
     def coverage(self) -> dict[float, Calibration]:
-        """How often a number lay in each of the `INTERVALS`. Steps are split at random."""
+        """How often a number lay in each of the `INTERVALS`, by randomized quantile residuals."""
         if self.held.labels or not isinstance(self.fitted, Fit) or self.fitted.family.working:
             return {}
         with suppress(ModelError), warnings.catch_warnings(action="ignore"):

@@ -13,7 +13,7 @@ from pmlcore.parallel import usable_cores
 
 
 def describe_columns(table: Partitions, columns: Sequence[str]) -> pd.DataFrame:
-    """Each one's `type`, `rows` and `missing`."""
+    """Each column's `type`, `rows` and `missing`."""
     schema = Schema.learn(table, columns, usable_cores())
     rows, missing = _scan(table, schema, {"all": []})["all"]
     lines = [(name, schema.types[name], rows, missing[name]) for name in columns]

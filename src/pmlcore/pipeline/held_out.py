@@ -108,7 +108,7 @@ class HeldOut:
 
     @property
     def base_rates(self) -> np.ndarray:
-        """(entry, class): the beliefs of someone without predictors. In time, none is hindsight."""
+        """(entry, class): the shares of the classes, in earlier rows if the folds follow time."""
         if self.base is not None:
             return self.base[self.fold]
         return np.broadcast_to(self.counts.sum(axis=0) / self.counts.sum(), self.beliefs.shape)
@@ -163,7 +163,7 @@ class HeldOut:
         return mean_with_error(values, self.shares, independent_units(self.groups, self.weights))
 
     def per_case(self, totals: np.ndarray) -> np.ndarray:
-        """Each entry's total over its cases, so linearized that `mean` gives the mean per case."""
+        """Linearize each entry's total, so that `mean` gives the ratio to cases and its error."""
         cases = self.outcomes.sum(axis=1)
         mean = self.shares @ totals / (self.shares @ cases)
         return mean + (totals - mean * cases) / np.average(cases, weights=self.shares)

@@ -20,7 +20,7 @@ Done = Collection[tuple[str, str]]
 def analysis_card(
     name: str, brief: Brief, answer: str, chapters: Mapping[str, Sequence["Chapter"]]
 ) -> dict[str, Any]:
-    """What a report holds, so that the index need not load its fits."""
+    """An analysis's entry in the index, kept so that the index need not load its fits."""
     models = [
         {
             "name": model,

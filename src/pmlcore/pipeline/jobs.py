@@ -4,14 +4,14 @@ import inspect
 import signal
 import time
 import traceback
-import warnings
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from pmlcore.errors import FitWarning, NewGroupWarning, PmlError
+from pmlcore.errors import PmlError
 from pmlcore.pipeline import state
+from pmlcore.pipeline.cautions import catching_warnings, cautions_among
 from pmlcore.pipeline.workers import EndedError, Workers
 
 Step = Callable[..., None]
@@ -46,23 +46,20 @@ def perform(step: Step, inputs: Any, outputs: Any, params: Any, logs: Any, threa
 def attempt(
     step: Step, arguments: dict[str, Any], receipt: Path, log: Path, seal: state.Seal | None
 ) -> str:
-    """Gives the reason why the step failed, or nothing."""
+    """Run a step in a worker. Give the reason why it failed, or "" if it did not."""
     subject, started = state.subject(receipt), time.perf_counter()
     with (
         state.working(receipt),
         log.open("w", encoding="utf-8", buffering=1) as lines,
-        warnings.catch_warnings(record=True) as caught,
+        catching_warnings() as caught,
     ):
-        warnings.simplefilter("always", FitWarning)
-        warnings.simplefilter("always", NewGroupWarning)
         threads = arguments.get("threads", 1)
         print(f"{step.__name__} for {subject}, with {threads} thread(s)", file=lines)
         try:
             step(**arguments)
             if seal:
                 seal.apply()
-            told = (w for w in caught if issubclass(w.category, FitWarning | NewGroupWarning))
-            state.leave_receipt(receipt, [f"{subject}: {warning.message}" for warning in told])
+            state.leave_receipt(receipt, [f"{subject}: {text}" for text in cautions_among(caught)])
         except Exception as error:
             reason = str(error)
             if not isinstance(error, PmlError):

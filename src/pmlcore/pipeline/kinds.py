@@ -47,15 +47,20 @@ def response_of(model: Fitted) -> str:
     return str(model.encoder.response_name)
 
 
+def parts_of(model: Fitted) -> list[Any]:
+    """The fit of each of several labels, or else the model itself."""
+    return list(model.fits.values()) if isinstance(model, MultiLabel) else [model]
+
+
 def is_sound(model: Fitted) -> bool:
     """Whether its computation passed its checks."""
-    if isinstance(model, MultiLabel):
-        return all(map(is_sound, model.fits.values()))
-    return isinstance(model, Learner) or all(check.passed for check in model.checks)
+    return isinstance(model, Learner) or all(
+        check.passed for part in parts_of(model) for check in part.checks
+    )
 
 
 def fit_kind(model: Options, rows: pd.DataFrame) -> Any:
-    """A kind that draws nothing, or has no threads, is not given the job's seed or threads."""
+    """Fit a model by its kind's function, which gets a seed or threads only if it takes them."""
     kind = model_kind(model)
     options = {name: value for name, value in model.items() if name in _parameters(kind)}
     if "loss" in options:
@@ -99,5 +104,5 @@ _EXAMPLES = {
 
 
 def _parameters(kind: str) -> Mapping[str, inspect.Parameter]:
-    """Labels take the options of `fit`."""
+    """The arguments of a kind's function. `fit_labels` passes its own on to `fit`."""
     return inspect.signature(fit if kind == "labels" else KINDS[kind]).parameters

@@ -10,7 +10,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pmlcore.classifiers import MultiLabel
 from pmlcore.design import Classes, Design, Encoder, Rows
 from pmlcore.design.evaluation import evaluate
 from pmlcore.design.roles import role_values
@@ -18,23 +17,24 @@ from pmlcore.design.selection import Selection
 from pmlcore.errors import DataError, RowError
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import Column, columns_of
-from pmlcore.io import as_table, column_names, match_names
+from pmlcore.io import match_names
 from pmlcore.io.faults import reasons
 from pmlcore.io.files import name_rows, row_error
-from pmlcore.io.folders import Folder
 from pmlcore.losses.costs import Costs
-from pmlcore.pipeline.notes import gaps_in, require_in_range, without_faulty_rows
+from pmlcore.pipeline.kinds import parts_of
 from pmlcore.pipeline.responses import class_labels
 from pmlcore.pipeline.tables import Table
+from pmlcore.pipeline.unscored import gaps_in, require_in_range, without_faulty_rows
 
-OPTIONAL = ("frequency", "weights", "cluster", "strata")  # Later rows need not be such a sample.
+# The roles whose columns later rows may lack.
+OPTIONAL = ("frequency", "weights", "cluster", "strata")
 
 
 @dataclass(frozen=True, eq=False)
 class LaterRows:
-    """The `design` has those of the `rows` whose `notes` give no reason against judging them.
+    """All the `rows`, `notes` on why any cannot be judged, and the `design` of the others.
 
-    It is a sample with `weights` or in `clusters` if the fit's was, and the table has the columns.
+    They have `weights` or `clusters` if the fit had, and the table has those columns too.
     """
 
     rows: pd.DataFrame
@@ -46,13 +46,13 @@ class LaterRows:
     @classmethod
     def read(cls, fitted: Any, table: Table, groups: str | None = None) -> Self:
         """`groups` names a column of clusters, which the table need not have."""
-        header = column_names(_source(table), keeps_ragged=True, **_options(fitted, table))
+        header = table.header_for(fitted)
         roles = {role: x for role, x in fitted.encoder.expressions.items() if role in OPTIONAL}
         roles |= {"cluster": Column(groups)} if groups else {}
         roles = {k: x for k, x in roles.items() if k != "strata" and _has(header, columns_of(x))}
-        parts, unread = _parts(fitted), list[RowError]()
+        parts, unread = parts_of(fitted), list[RowError]()
         names = [name for part in parts for name in _needed(part.encoder)]
-        rows = _read(fitted, table, [*names, *columns_of(*roles.values())], unread)
+        rows = table.read_for(fitted, [*names, *columns_of(*roles.values())], unread)
 
         notes = _notes(parts, rows, roles, unread)
         kept = (notes == "").to_numpy()
@@ -68,30 +68,10 @@ class LaterRows:
 
 
 def cost_rows(fitted: Any, table: Table, costs: pd.DataFrame) -> pd.DataFrame | None:
-    """The columns of such a table that the costs depend on, if there are any."""
+    """The columns of later rows that the costs depend on, if there are any."""
     loss = Costs.of(costs)
     loss.refuse_response(fitted.encoder.parsed.response)
-    return _read(fitted, table, loss.columns, []) if loss.columns else None
-
-
-def _parts(fitted: Any) -> list[Any]:
-    return list(fitted.fits.values()) if isinstance(fitted, MultiLabel) else [fitted]
-
-
-def _read(fitted: Any, table: Table, names: Iterable[str], faults: list[RowError]) -> pd.DataFrame:
-    """With any types that they had in the fit. An unreadable cell is empty, and among `faults`."""
-    known = {name: kind for part in _parts(fitted) for name, kind in part.encoder.types.items()}
-    names = list(dict.fromkeys(names))
-    types = {name: known[name] for name in names if name in known}
-    return as_table(_source(table), names, types, faults=faults, **_options(fitted, table))
-
-
-def _source(table: Table) -> Any:
-    return Folder.open(table.path).source() if table.is_folder else table.path
-
-
-def _options(fitted: Any, table: Table) -> dict[str, Any]:
-    return {"case": "keep", "na": "label", **fitted.encoder.reading, **table.options}
+    return table.read_for(fitted, loss.columns, []) if loss.columns else None
 
 
 def _has(header: Sequence[str], names: Iterable[str]) -> bool:

@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -15,12 +15,14 @@ from pmlcore.errors import PmlError
 from pmlcore.parallel import usable_cores
 from pmlcore.pipeline import state
 from pmlcore.pipeline.bundle import ROOT
-from pmlcore.pipeline.config import Analysis, read_config
+from pmlcore.pipeline.config import Analysis, Config, read_config
 from pmlcore.pipeline.plan import model_steps
 from pmlcore.report.display import printable
 
 # Names the config to the Snakefile, and says that the working directory is the results folder.
 CONFIG_VARIABLE = "PMLCORE_CONFIG"
+# What `run` has read, by its path. Snakemake loads the rules in the same process.
+_launched: dict[Path, Config] = {}
 
 
 def run(
@@ -28,7 +30,8 @@ def run(
 ) -> list[Path]:
     """Build what a config names, and give the pages to open."""
     place = _on_slurm(results.resolve(), cores) if slurm else ["--cores", cores or usable_cores()]
-    analyses = read_config(config).analyses
+    _launched[config.absolute()] = parsed = read_config(config)
+    analyses = parsed.analyses
     folder = results.resolve()
     state.claim(folder)
     os.environ[CONFIG_VARIABLE] = str(config.absolute())
@@ -51,8 +54,13 @@ def run(
     return [page for page in pages if narrator.spoke and page.exists()]
 
 
+def workflow_config(path: Path, overrides: Mapping[str, Any] | None) -> Config:
+    """The config for the rules. `overrides` are those of Snakemake's `--config`."""
+    return _launched[path] if path in _launched and not overrides else read_config(path, overrides)
+
+
 def _receipts(analysis: Analysis, results: Path) -> Iterator[Path]:
-    """Not those of a model or a step that has left the config, whose warnings no longer hold."""
+    """Those of the steps that the config still has. The warnings of others no longer hold."""
     notes = results / state.HIDDEN / analysis.name
     yield from sorted(notes.glob(".*.done"))
     for model in analysis.models:
@@ -85,7 +93,7 @@ class _Narrator:
             self.total = stats["total"] - stats.get("all", 0)
         elif message := getattr(record, "rule_msg", None):
             if record.event == "job_error":
-                # The cluster's word. A job that it ends for its memory or time leaves no other.
+                # A job that the cluster ends for its memory or time leaves no other message.
                 self._say(f"{message.partition('. ')[0]}. See {record.log[-1]}")
             else:
                 self.started += 1

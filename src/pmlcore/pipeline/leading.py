@@ -42,7 +42,7 @@ def why_they_answer(chosen: Sequence[Choice]) -> str:
 
 
 def why_it_decides(advice: Advice, rankings: Sequence[Ranking]) -> str:
-    """Costs judge a model only near their thresholds, so the ranking may put another first."""
+    """Why the rule uses its model, which need not be the one that ranks first in prediction."""
     if len(advice.models) == 1:
         return ""
     text = f"The rule uses model “{advice.model}”, whose decisions cost least"

@@ -46,7 +46,7 @@ class Measure:
         return f"The {self.name}{short} {self.meaning}."
 
     def level(self, held: HeldOut) -> Estimate:
-        """Its error is by the delta method."""
+        """A model's value of the measure, with its error by the delta method."""
         mean, error = held.mean(held.losses[self.loss])
         return self.transform(mean), self._slope(mean, mean + error / 100) * error
 

@@ -41,13 +41,13 @@ class Footprint(NamedTuple):
     rest: int
 
     def megabytes(self, rows: int, columns: int) -> int:
-        """Given the shape of the table to predict, all of whose columns are written out again."""
+        """The peak, given the shape of the table to predict, which is written out again whole."""
         cells = PER_TABLE_CELL * max(self.cells, rows * columns)
         return 8 * (max(self.rows, rows) * self.per_row + cells + self.rest) // 10**6
 
 
 def footprints(analysis: Analysis, formulas: Mapping[str, Formula]) -> dict[str, list[int]]:
-    """Of each model. One that cannot be made has none, and fails in its own job."""
+    """Each model's `Footprint`. One whose design cannot be built has none, and fails in its job."""
     if isinstance(analysis.source, Table) and analysis.source.is_folder:
         return {}
     found = {}

@@ -1,5 +1,6 @@
 """The tables that both the command and the pipeline write."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -10,20 +11,21 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.design.roles import KNOWN
-from pmlcore.errors import RowError
+from pmlcore.errors import FitWarning, RowError, listing
 from pmlcore.files import replacing
 from pmlcore.fitted import Fit
 from pmlcore.formula.expressions import columns_of
-from pmlcore.io import as_table, as_written, csv_text
+from pmlcore.io import as_written, csv_text
 from pmlcore.losses.costs import Costs
 from pmlcore.pipeline.kinds import Fitted
-from pmlcore.pipeline.notes import gaps_in, warn_of_drift, warn_of_unscored, without_faulty_rows
 from pmlcore.pipeline.scoring import Asked, require_served, scores
 from pmlcore.pipeline.tables import Table
+from pmlcore.pipeline.unscored import gaps_in, warn_of_unscored, without_faulty_rows
 from pmlcore.shift import DriftMonitor, Shift
 
 MEANS = Asked()
 PIECE_ROWS = 50_000
+MOST_COLUMNS = 5  # whose drift a warning describes
 PAST_FOLLOW_UP = "The answer lies past the last follow-up"
 
 
@@ -32,6 +34,22 @@ def summary_table(fit: Fitted) -> pd.DataFrame:
     summary = fit.summary()
     summary = summary.rename_axis([*summary.index.names[:-1], "parameter"])
     return summary.reset_index(allow_duplicates=True)
+
+
+def warn_of_drift(shift: Shift | None) -> None:
+    """One warning, with the first finding in each of the columns that differ most clearly."""
+    if shift:
+        clearest = shift.findings.sort_values("p_value", kind="stable")["column"].unique()
+        details = shift.findings.groupby("column")["detail"].first()[clearest]
+        sentences = [f"In {name}, {detail}." for name, detail in details[:MOST_COLUMNS].items()]
+        if len(others := clearest[MOST_COLUMNS:]):
+            sentences.append(f"They also differ in {listing(others)}.")
+        warnings.warn(
+            "The new rows look unlike the training rows, so these predictions may not hold. "
+            + " ".join(sentences),
+            FitWarning,
+            stacklevel=2,
+        )
 
 
 def prediction_csv(
@@ -54,7 +72,7 @@ def prediction_csv(
 
 
 def _parts(table: Table) -> Iterable[Table]:
-    """The readers take a partition's rows wherever they take a path."""
+    """The table itself, or each partition of a folder, whose rows stand in place of a path."""
     if not table.is_folder:
         return [table]
     return (replace(table, path=part) for part in table.partitions().each())
@@ -81,7 +99,7 @@ def prediction_table(
     """
     require_served(fit, asked)
     unread = list[RowError]()
-    rows = _read(fit, table, _needed(fit, asked), unread)
+    rows = table.read_for(fit, _needed(fit, asked), unread)
     priced, unpriced = _with_costs(fit, table, asked, rows, is_part)
     found, faults = without_faulty_rows(partial(scores, fit, asked), priced, is_part, unread)
     if monitor is not None:
@@ -117,6 +135,7 @@ def _why_empty(fit: Fitted, rows: pd.DataFrame, groups: str) -> np.ndarray:
 
 
 def _apart_from(own: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    """The added columns, under names that none of the user's `own` has."""
     while added.columns.isin(own.columns).any():
         added = added.add_prefix("predicted_")
     return added
@@ -145,17 +164,6 @@ def _with_costs(
     costs, unread = Costs.of(asked.costs), list[RowError]()
     if fit.encoder.parsed:
         costs.refuse_response(fit.encoder.parsed.response)
-    own = _read(fit, table, costs.columns, unread)
+    own = table.read_for(fit, costs.columns, unread)
     _, notes = without_faulty_rows(partial(costs.at, needed=True), own, is_part, unread)
     return rows.assign(**{name: own[name] for name in own}), notes.to_numpy()
-
-
-def _read(fit: Fitted, table: Table, names: Iterable[str], faults: list[RowError]) -> pd.DataFrame:
-    """With any types that they had in the fit, so that a level 007 stays 007.
-
-    A cell that cannot be read is left empty, and is added to the `faults`.
-    """
-    names, known = list(dict.fromkeys(names)), fit.encoder.types
-    types = {name: known[name] for name in names if name in known}
-    options = {"case": "keep", "na": "label", **fit.encoder.reading, **table.options}
-    return as_table(table.path, names, types, faults=faults, **options)

@@ -10,10 +10,10 @@ from pmlcore.errors import PmlError
 from pmlcore.pipeline import memory, state
 from pmlcore.pipeline.brief import Brief
 from pmlcore.pipeline.config import Analysis
+from pmlcore.pipeline.inspection import Inspection, Outline, inspect_data, outline
 from pmlcore.pipeline.kinds import model_kind
-from pmlcore.pipeline.rows import Rows
+from pmlcore.pipeline.rows import TableRows
 from pmlcore.pipeline.simulation import Simulation
-from pmlcore.pipeline.survey import Outline, Survey, outline, survey
 from pmlcore.pipeline.tables import Table
 
 SMALL = 1_000_000  # bytes of data, below which starting Python takes longer than fitting
@@ -29,11 +29,11 @@ FILES = {
     "fit.nc": ("fit",),
     "figures/*.png": ("figures",),
 }
-UNREAD = Survey("", 0, [], [], {}, {})
+UNREAD = Inspection("", 0, [], [], {}, {})
 
 
 def model_steps(analysis: Analysis, model: str) -> list[str]:
-    """The first fits it. A baseline cannot be saved, so it has a rule without fit.nc."""
+    """A model's steps. The first is `fit`, or `baseline` for a kind that cannot be saved."""
     kind = model_kind(analysis.models[model])
     wanted = {
         "baseline" if kind in BASELINES else "fit": True,
@@ -48,26 +48,30 @@ def model_steps(analysis: Analysis, model: str) -> list[str]:
 
 
 class AnalysisPlan:
-    """`fault` is what is wrong with its tables. The only step is then `data`, which reports it."""
+    """An analysis as its rules see it.
+
+    `fault` is anything that is wrong with its tables. Its only step is then `data`, which fails.
+    """
 
     def __init__(self, analysis: Analysis, results: Path) -> None:
         self.analysis, self.folder = analysis, results / analysis.name
         self.notes = results / state.HIDDEN / analysis.name
         later = {"predict": analysis.predict, "test": analysis.test}
-        self.survey, self.outlines, self.fault = UNREAD, {}, ""
+        self.inspection, self.outlines, self.fault = UNREAD, {}, ""
         try:
             outlines = {
                 name: outline(table, self.notes / f".{name}.json")
                 for name, table in later.items()
                 if table
             }
-            self.survey, self.outlines = survey(analysis, self.notes / ".data.json"), outlines
+            self.inspection = inspect_data(analysis, self.notes / ".data.json")
+            self.outlines = outlines
         except PmlError as error:
             self.fault = str(error)
 
     @cached_property
     def models(self) -> dict[str, "ModelPlan"]:
-        return {name: ModelPlan(self, name) for name in self.survey.limiting}
+        return {name: ModelPlan(self, name) for name in self.inspection.limiting}
 
     @property
     def is_simulated(self) -> bool:
@@ -80,36 +84,36 @@ class AnalysisPlan:
         return ["simulate" if self.is_simulated else "data", "findings", "report"]
 
     @property
-    def rows(self) -> Rows:
+    def rows(self) -> TableRows:
         source = self.analysis.source
         table = source if isinstance(source, Table) else Table(self.folder / "simulated.csv")
-        return Rows(table, self.survey.checksum)
+        return TableRows(table, self.inspection.checksum)
 
     @property
     def columns(self) -> list[str]:
-        return self.survey.columns
+        return self.inspection.columns
 
     @property
     def labels(self) -> list[str]:
-        return self.survey.labels
+        return self.inspection.labels
 
     @property
-    def settings(self) -> dict[str, tuple[Rows, dict[str, Any]]]:
-        """Each model's."""
+    def settings(self) -> dict[str, tuple[TableRows, dict[str, Any]]]:
+        """Each model's rows and settings."""
         return {name: (own.rows, own.model) for name, own in self.models.items()}
 
     @property
     def brief(self) -> Brief:
         return Brief.of(self.analysis)
 
-    def later_rows(self, name: str) -> Rows | None:
-        """Those of `predict` or `test`."""
+    def later_rows(self, name: str) -> TableRows | None:
+        """The table of `predict` or `test`, if the analysis has one."""
         table = getattr(self.analysis, name)
-        return table and Rows(table, self.outlines[name].checksum)
+        return table and TableRows(table, self.outlines[name].checksum)
 
     @property
     def is_small(self) -> bool:
-        return self.survey.size < SMALL
+        return self.inspection.size < SMALL
 
     @property
     def mem_mb(self) -> int:
@@ -120,29 +124,31 @@ class AnalysisPlan:
         if not self.fault and self.rows.table.is_folder:
             return memory.FOLDER_MB
         later = max(self.outlines.values(), key=lambda x: x.rows * x.columns, default=Outline())
-        known = filter(None, map(self.survey.footprints.get, models))
+        known = filter(None, map(self.inspection.footprints.get, models))
         needs = sum(memory.Footprint(*x).megabytes(later.rows, later.columns) for x in known)
-        return memory.LIBRARIES_MB + memory.PER_FILE_BYTE * self.survey.size // 10**6 + needs
+        return memory.LIBRARIES_MB + memory.PER_FILE_BYTE * self.inspection.size // 10**6 + needs
 
     @property
     def minutes(self) -> int:
-        return 30 + self.survey.size // SMALL
+        return 30 + self.inspection.size // SMALL
 
 
 @dataclass(frozen=True)
 class ModelPlan:
+    """One model of an analysis, as its rules see it."""
+
     within: AnalysisPlan
     name: str
 
     @property
     def model(self) -> dict[str, Any]:
-        """Its settings with its seed, in an order that is not the config's to change."""
+        """Its settings and its seed. They are sorted, so that reordering them reruns nothing."""
         analysis = self.within.analysis
         return dict(sorted(analysis.models[self.name].items()), seed=analysis.seed(self.name))
 
     @property
-    def rows(self) -> Rows:
-        return self.within.rows._replace(limiting=self.within.survey.limiting[self.name])
+    def rows(self) -> TableRows:
+        return self.within.rows._replace(limiting=self.within.inspection.limiting[self.name])
 
     @property
     def steps(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""An analysis's costs against its table."""
+"""Check an analysis's costs against its table, and read the columns that they depend on."""
 
 from collections.abc import Mapping, Sequence
 

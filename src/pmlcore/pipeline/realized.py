@@ -1,6 +1,5 @@
 """A fitted model's predictions for later rows, judged against those rows' responses."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,29 +9,30 @@ import numpy as np
 import pandas as pd
 
 from pmlcore import nonparametric
-from pmlcore.classifiers import MultiLabel
 from pmlcore.design import Design, Times
 from pmlcore.design.survey import times
-from pmlcore.errors import DataError, FitWarning, ModelError, NewGroupWarning
+from pmlcore.errors import DataError, ModelError
 from pmlcore.fitted import Fit
 from pmlcore.io.faults import reasons
-from pmlcore.io.labels import Label
 from pmlcore.losses import Loss
 from pmlcore.mixtures import Mixture
+from pmlcore.pipeline.cautions import catching_warnings, cautions_among
 from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.later_rows import LaterRows
 from pmlcore.pipeline.recording import record
-from pmlcore.pipeline.responses import class_labels, loss_for, outcomes_in
+from pmlcore.pipeline.responses import loss_for
+from pmlcore.pipeline.scoring import TIME_NEEDS_SURV
 from pmlcore.pipeline.tables import Table
 from pmlcore.posterior.training import is_time_to_event, training_times
 from pmlcore.selection import CrossValidation
 from pmlcore.selection.censored import CONCORDANCE, Lifetimes
 from pmlcore.selection.folds import Deal
+from pmlcore.selection.judging import probabilities_of, score
 
 
 @dataclass(frozen=True, eq=False)
 class Realized:
-    """`held` is for the `later` rows that could be judged, and `cautions` are their warnings."""
+    """How a model did on `later` rows: their `held` record, and the warnings that they raised."""
 
     held: HeldOut
     later: LaterRows
@@ -61,27 +61,11 @@ def realize(
     """`loss` and `groups` are as in a config's `folds`. The table need not have the groups."""
     _require_response(fitted, horizon)
     later = LaterRows.read(fitted, table, groups)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", FitWarning)
-        warnings.simplefilter("always", NewGroupWarning)
+    with catching_warnings() as caught:
         found = _judge(fitted, later, loss_for(fitted, loss), horizon)
     held = record(fitted, later.design, found, loss)
     held = replace(held, rows=np.flatnonzero(later.design.kept), given_rows=len(later.rows))
-    told = (x.message for x in caught if issubclass(x.category, FitWarning | NewGroupWarning))
-    return Realized(held, later, list(dict.fromkeys(map(str, told))))
-
-
-def class_losses(
-    loss: Loss, labels: Sequence[Label], beliefs: np.ndarray, outcomes: np.ndarray
-) -> np.ndarray:
-    """Each entry's loss over all its `outcomes`, for which one prediction or action serves."""
-    predictions: Any = pd.DataFrame(beliefs, columns=labels)
-    if loss.scores != "probability":
-        predictions = loss.decide(predictions, event=labels[-1])["action"]
-    entry, code = np.nonzero(outcomes)
-    happened = pd.Series(pd.Index(labels)[code], entry)
-    values = loss.pointwise(happened, predictions.iloc[entry], event=labels[-1])
-    return np.bincount(entry, outcomes[entry, code] * values, len(outcomes))
+    return Realized(held, later, cautions_among(caught))
 
 
 def _require_response(fitted: Any, horizon: float | None) -> None:
@@ -92,13 +76,13 @@ def _require_response(fitted: Any, horizon: float | None) -> None:
             "This fit was made on arrays. Judge its predictions by pml.empirical_risk."
         )
     if horizon is not None and not (isinstance(fitted, Fit) and is_time_to_event(fitted)):
-        raise ModelError("`--time` is for a response such as Surv(time, event). Leave it out.")
+        raise ModelError(TIME_NEEDS_SURV)
 
 
 def _judge(
     fitted: Any, later: LaterRows, loss: Loss | str, horizon: float | None
 ) -> CrossValidation:
-    """The rows as the one fold of a cross-validation, which takes no mean of them."""
+    """The rows as a cross-validation of one fold. Its `risk` is left for `HeldOut` to work out."""
     design, weights, units = later.design, later.weights, later.clusters
     index, fields = design.table.index, dict[str, Any]()
     frequency = np.ones(len(index)) if design.frequency is None else design.frequency
@@ -113,7 +97,8 @@ def _judge(
         fields |= {name: found.get(name) for name in ("scores", "outcomes", "pairs")}
         fields["pointwise_scores"] = found["scores"]
     elif isinstance(loss, Loss):
-        found = _predict_and_score(fitted, design, loss)
+        probabilities = probabilities_of(fitted, design.table)
+        found = score(fitted, loss, design.table, design.response, design.trials, probabilities)
     else:
         raise ModelError("Concordance is for a response such as Surv(time, event).")
     return CrossValidation(
@@ -155,18 +140,3 @@ def _lifetimes(
         ) from None
     lifetimes.require(loss)
     return lifetimes
-
-
-def _predict_and_score(fitted: Any, design: Design, loss: Loss) -> dict[str, Any]:
-    rows, is_labels = design.table, isinstance(fitted, MultiLabel)
-    is_probable = is_labels or fitted.has_probabilities
-    found = {"probabilities": fitted.predict_proba(rows)} if is_probable else {}
-    if is_probable and not is_labels and (loss.name != "log" or design.trials is None):
-        beliefs, outcomes = found["probabilities"].to_numpy(), outcomes_in(design, fitted)
-        return found | {"loss": class_losses(loss, class_labels(fitted), beliefs, outcomes)}
-    if loss.name == "log":
-        means = None if is_probable else fitted.predict(rows)["estimate"]
-        return found | {"predictions": means, "loss": -fitted.log_density(rows)}
-    actions = fitted.decide(rows, loss)["action"]
-    y, event = (rows[fitted.labels], None) if is_labels else (design.response, fitted.event)
-    return found | {"predictions": actions, "loss": loss.pointwise(y, actions, event=event)}

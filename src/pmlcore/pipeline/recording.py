@@ -23,7 +23,7 @@ from pmlcore.selection.censored import SCORES
 def record(
     fitted: Any, design: Design, found: CrossValidation, given: Any, means: Any = None
 ) -> HeldOut:
-    """`found` is for rows of the design, by the loss that was `given` or by default.
+    """Keep what was `found` for rows of the design. `given` is the config's loss, or None.
 
     `means` has for each entry the mean of a number in its training rows, if those came before it.
     """
@@ -71,7 +71,7 @@ def _explained(held: HeldOut, found: CrossValidation, loss: Loss, means: Any) ->
 
 
 def _of_densities(held: HeldOut, fit: Fit, found: CrossValidation) -> HeldOut:
-    """The squared error comes second for counts, and else first."""
+    """Add the squared error to the log loss. It leads, unless the response is a count."""
     assert found.response is not None
     squares = (found.response.to_numpy(float) - found.predictions.to_numpy()) ** 2
     _, *further = split_formulas(str(fit.formula)).values()
@@ -84,7 +84,7 @@ def _of_densities(held: HeldOut, fit: Fit, found: CrossValidation) -> HeldOut:
 
 
 def _of_times(held: HeldOut, fit: Fit, found: CrossValidation) -> HeldOut:
-    """Concordance within strata is ranked only against that within the same strata."""
+    """Add the scores of a time to an event. Any strata join its name, so that like meets like."""
     assert fit.encoder.parsed is not None and found.pointwise_scores is not None
     if found.outcomes is not None and found.probabilities is not None:
         beliefs, outcomes = found.probabilities.to_numpy(), found.outcomes.to_numpy()

@@ -25,8 +25,8 @@ from pmlcore.pipeline.sections import (
     estimators,
     new_rows,
     ranking,
+    scores,
     test_rows,
-    tested,
 )
 from pmlcore.pipeline.standings import on_shared_rows
 from pmlcore.pipeline.tables import Table
@@ -99,7 +99,7 @@ def _retests(
 
 
 def _chapters(name: str, model: Fitted, held: HeldOut | None, brief: Brief) -> dict[str, Chapter]:
-    """They name the data's file as it is now, since renaming it refits nothing."""
+    """A model's chapters by heading. They give the data file's present name, not the fit's."""
     match model:
         case MultiLabel():
             own: dict[str, Chapter] = {}
@@ -114,7 +114,7 @@ def _chapters(name: str, model: Fitted, held: HeldOut | None, brief: Brief) -> d
             truth = None if model.family.has_baseline else brief.truth
             chapter = regression.chapter(model, truth, brief.time, brief.focus)
     chapter = replace(chapter, source=brief.source_name)
-    return {name: chapter if held is None else tested.completed(chapter, held)}
+    return {name: chapter if held is None else scores.completed(chapter, held)}
 
 
 def _under_each_model(

@@ -13,7 +13,7 @@ from pmlcore.pipeline.kinds import Fitted, Options
 from pmlcore.pipeline.tables import Table, fit_model, model_rows
 
 
-class Rows(NamedTuple):
+class TableRows(NamedTuple):
     """The rows of a table that have a value in each `limiting` column.
 
     Snakemake knows a setting by its `repr`, and only if it is of a built-in type such as tuple.
@@ -26,7 +26,7 @@ class Rows(NamedTuple):
 
     def __repr__(self) -> str:
         reading = dict(sorted(self.table.options.items()))
-        return f"Rows(checksum={self.checksum}, {reading=}, limiting={list(self.limiting)})"
+        return f"TableRows(checksum={self.checksum}, {reading=}, limiting={list(self.limiting)})"
 
     def of(self, model: Options) -> pd.DataFrame | None:
         """The columns that a model uses. None for a folder, whose rows are never in memory."""
@@ -41,7 +41,7 @@ class Rows(NamedTuple):
         return self.fit(model) if saved is None else load(saved, data)
 
     def counting_all(self, model: Options, fitted: Fitted) -> Fitted:
-        """A fit that counts as left out the rows that the limiting columns cost it too."""
+        """The fit, with the rows that other models' missing values cost it among its dropped."""
         if not (self.limiting and isinstance(fitted, Fit) and fitted.design):
             return fitted
         table = model_rows(self.table, model)[0]

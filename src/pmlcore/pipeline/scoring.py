@@ -14,9 +14,12 @@ from pmlcore.fitted import Fit
 from pmlcore.io.labels import Label
 from pmlcore.mixtures import Mixture
 from pmlcore.pipeline.kinds import Fitted
-from pmlcore.pipeline.notes import require_in_range
+from pmlcore.pipeline.unscored import require_in_range
 from pmlcore.posterior.training import has_classes, is_binary, is_time_to_event
 from pmlcore.prediction.quantities import TIMED
+
+TIME_NEEDS_SURV = "`--time` is for a response such as Surv(time, event). Leave it out."
+COSTS_NEED_TIME = "`--costs` are for the event by some time. Say when, as in `--time 365`."
 
 
 class Asked(NamedTuple):
@@ -36,7 +39,7 @@ class Asked(NamedTuple):
 
 
 def asked_of(fit: Fitted, asked: Asked, usual_time: Callable[[], float]) -> Asked:
-    """What a config asks of a model. One without a posterior gives an outcome no interval."""
+    """A config's request, as far as it suits one model: a mean if it is no regression."""
     of, time = asked.of if isinstance(fit, Fit) else "mean", asked.time
     if of not in ("mean", *TIMED):
         time = None
@@ -65,7 +68,7 @@ def _explanations(fit: Fit, rows: pd.DataFrame, groups: str) -> pd.DataFrame:
 
 
 def _side_by_side(fit: Fit, by_class: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
-    """From a row for each row and linear predictor."""
+    """Turn a line for each row and class into a line for each row, with columns for each class."""
     names = [f"{label}_{column}" for label in [*fit.family.scores][1:] for column in by_class]
     return pd.DataFrame(by_class.to_numpy().reshape(len(index), len(names)), index, names)
 
@@ -98,10 +101,10 @@ def _predictions(
 
 
 def require_served(fit: Fitted, asked: Asked) -> None:
-    """The library's own messages would speak of Python's arguments."""
+    """Refuse what the fit cannot give, in terms of the command's options and not of Python's."""
     of, _, costs, groups, time, explain = asked
     if costs is not None and time is None and isinstance(fit, Fit) and is_time_to_event(fit):
-        raise ModelError("`--costs` are for the event by some time. Say when, as in `--time 365`.")
+        raise ModelError(COSTS_NEED_TIME)
     _require_time(fit, of, time)
     if of != "mean" and not isinstance(fit, Fit):
         what = {"outcome": "an outcome", "link": "on the link scale"}.get(of, repr(of))
@@ -121,7 +124,7 @@ def require_served(fit: Fitted, asked: Asked) -> None:
 def _require_time(fit: Fitted, of: str, time: Any) -> None:
     if not (isinstance(fit, Fit) and fit.encoder.has_times):
         if time is not None:
-            raise ModelError("`--time` is for a response such as Surv(time, event). Leave it out.")
+            raise ModelError(TIME_NEEDS_SURV)
     elif time is None and (of in TIMED or (of == "mean" and fit.family.has_baseline)):
         raise ModelError("Say by when, as in `--time 365`, or ask for `--of median`.")
     elif time is not None and of not in ("mean", *TIMED):
@@ -139,7 +142,7 @@ def _by_time(
 
 
 def _naming_event(found: pd.DataFrame, measure: str, event: Label) -> pd.DataFrame:
-    """A file outlives the message that said which event its `estimate` is for."""
+    """Repeat `estimate` in a column that names the event, so that the file explains itself."""
     return found.assign(**{f"{measure}({event})": found["estimate"]})
 
 
@@ -150,7 +153,7 @@ def _shares(fit: Fitted, rows: pd.DataFrame, **options: Any) -> pd.DataFrame:
 def _actions(
     fit: Any, rows: pd.DataFrame, costs: pd.DataFrame, groups: str, time: Any
 ) -> pd.DataFrame:
-    """A row whose costs have no value gets none.
+    """Each row's best action and its expected loss, or neither if its costs have no value.
 
     A classifier without probabilities acts as if sure of its class, and expects no loss.
     """

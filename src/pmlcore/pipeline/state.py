@@ -1,5 +1,7 @@
 """What runs keep in the hidden folder of the results: locks, logs, receipts and failures.
 
+A note is any small JSON file there.
+
 Snakemake removes the outputs of a job that it starts, or that fails. So results are marked
 `update()`, which keeps them, and each job also writes a receipt, which is removed in their place.
 """
@@ -39,11 +41,12 @@ class Seal(NamedTuple):
         return cls(file, note, kept.get("repairs", 0) + is_broken)
 
     def apply(self) -> None:
+        """Note the checksum of the file that a job has just written."""
         write_note(self.note, {"checksum": fingerprint(self.file), "repairs": self.repairs})
 
 
 def hidden_folder(note: Path) -> Path:
-    """The one that a note lies in."""
+    """The hidden folder that holds a note, at any depth."""
     return next(folder for folder in note.parents if folder.name == HIDDEN)
 
 
@@ -108,11 +111,12 @@ def working(receipt: Path) -> Iterator[None]:
 
 
 def leave_receipt(receipt: Path, warnings: Iterable[str] = ()) -> None:
-    """With the time, since to Snakemake a small file with the same bytes is unchanged."""
-    write_note(receipt, {"time": time.time_ns(), "warnings": list(dict.fromkeys(warnings))})
+    """Mark a job as done. The time changes its bytes, by which Snakemake knows a small file."""
+    write_note(receipt, {"time": time.time_ns(), "warnings": list(warnings)})
 
 
 def leave_stamps(paths: Iterable[str], versions: dict[str, str]) -> None:
+    """Note the software's versions, in files that every job depends on."""
     for path in paths:
         write_note(Path(path), {"time": time.time_ns(), "versions": versions})
 
@@ -134,13 +138,6 @@ def failures(results: Path) -> list[str]:
         if note := read_note(path):
             subjects.setdefault(note["reason"], []).append(note["subject"])
     return [f"{' and '.join(who)} failed: {why}" for why, who in subjects.items()]
-
-
-def clear_scratch(folders: Iterable[Path]) -> None:
-    """Remove what a killed run half wrote."""
-    for folder in folders:
-        for scratch in folder.rglob(".partial-*"):
-            scratch.unlink()
 
 
 def _wait_for(lock: IO[str], results: Path) -> None:

@@ -18,16 +18,21 @@ from pmlcore.loading import load
 from pmlcore.pages.drafts import Draft
 from pmlcore.pipeline import state
 from pmlcore.pipeline.brief import Brief
-from pmlcore.pipeline.costs import Costs, cost_table
+from pmlcore.pipeline.costs import CostLines, cost_table
 from pmlcore.pipeline.evaluation import Evaluation
 from pmlcore.pipeline.folders import describe_columns
 from pmlcore.pipeline.folds import Folds, hold_out
 from pmlcore.pipeline.held_out import HeldOut
 from pmlcore.pipeline.index import analysis_card
 from pmlcore.pipeline.kinds import Options
-from pmlcore.pipeline.notes import warn_of_drift
-from pmlcore.pipeline.outputs import prediction_csv, prediction_table, summary_table, write_pieces
-from pmlcore.pipeline.rows import Rows
+from pmlcore.pipeline.outputs import (
+    prediction_csv,
+    prediction_table,
+    summary_table,
+    warn_of_drift,
+    write_pieces,
+)
+from pmlcore.pipeline.rows import TableRows
 from pmlcore.pipeline.scoring import Asked, asked_of
 from pmlcore.pipeline.sections import new_rows
 from pmlcore.pipeline.simulation import Simulation
@@ -35,7 +40,9 @@ from pmlcore.prediction.survival import usual_time
 from pmlcore.shift import Shift
 
 
-def data(rows: Rows, columns: list[str], labels: list[str], fault: str, described: Path) -> None:
+def data(
+    rows: TableRows, columns: list[str], labels: list[str], fault: str, described: Path
+) -> None:
     """Describe the used columns, or report what is wrong. No copy of the rows is kept."""
     if fault:
         raise DataError(fault)
@@ -53,14 +60,14 @@ def simulate(simulation: Options, seed: int, table: Path, truth: Path) -> None:
     write_csv(pd.DataFrame(simulation["truth"].items(), columns=["parameter", "truth"]), truth)
 
 
-def fit(rows: Rows, model: Options, threads: int, saved: Path, summary: Path) -> None:
+def fit(rows: TableRows, model: Options, threads: int, saved: Path, summary: Path) -> None:
     fitted = rows.fit(model, threads)
     with replacing(saved) as scratch:
         fitted.save(scratch)
         write_csv(summary_table(fitted), summary)
 
 
-def baseline(rows: Rows, model: Options, seal: state.Seal) -> None:
+def baseline(rows: TableRows, model: Options, seal: state.Seal) -> None:
     write_csv(summary_table(rows.fit(model)), seal.file)
 
 
@@ -69,8 +76,8 @@ def diagnostics(saved: Path, checks: Path) -> None:
     write_csv(pd.DataFrame(lines, columns=["check", "passed", "detail"]), checks)
 
 
-def figures(rows: Rows, model: Options, saved: Path, figure: Path) -> None:
-    """Draw every figure that the fit has, beside the one that all have."""
+def figures(rows: TableRows, model: Options, saved: Path, figure: Path) -> None:
+    """Draw all of a fit's figures. The rule names only `figure`, which every fit has."""
     from pmlcore.pages.plots import KINDS, available
     from pmlcore.report.canvas import write_png
 
@@ -83,12 +90,12 @@ def figures(rows: Rows, model: Options, saved: Path, figure: Path) -> None:
         figure.with_stem(kind).unlink(missing_ok=True)
 
 
-def memberships(rows: Rows, model: Options, saved: Path, memberships: Path) -> None:
+def memberships(rows: TableRows, model: Options, saved: Path, memberships: Path) -> None:
     write_csv(prediction_table(rows.fitted(model, saved), rows.table), memberships)
 
 
 def folds(
-    rows: Rows,
+    rows: TableRows,
     model: Options,
     folds: Options,
     time: float | None,
@@ -107,17 +114,17 @@ def folds(
 
 
 def test(
-    rows: Rows,
+    rows: TableRows,
     model: Options,
-    later: Rows,
+    later: TableRows,
     folds: Options | None,
-    costs: Costs | None,
+    costs: CostLines | None,
     time: float | None,
     risks: Path,
     tested: Path,
     saved: Path | None = None,
 ) -> None:
-    """Judge a model on later rows. With its training rows it has the folds' horizon."""
+    """Judge a model on later rows. Its training rows give it the same horizon as its folds."""
     fitted = rows.fitted(model, saved, rows.of(model))
     found = Evaluation.of(fitted, later.table, cost_table(costs), time, Folds(**folds or {}))
     seen = (
@@ -130,11 +137,11 @@ def test(
 
 
 def predict(
-    rows: Rows,
+    rows: TableRows,
     model: Options,
-    later: Rows,
+    later: TableRows,
     of: str,
-    costs: Costs | None,
+    costs: CostLines | None,
     time: float | None,
     predictions: Path,
     drift: Path,
@@ -149,9 +156,9 @@ def predict(
 
 
 def findings(
-    rows: Rows,
-    models: dict[str, tuple[Rows, Options]],
-    later: Rows | None,
+    rows: TableRows,
+    models: dict[str, tuple[TableRows, Options]],
+    later: TableRows | None,
     brief: Brief,
     saved: list[Path],
     held_out: list[Path],
@@ -159,6 +166,7 @@ def findings(
     draft: Path,
     card: Path,
 ) -> None:
+    """Draft all of the report but its part on the rows to predict, and its card in the index."""
     from pmlcore.pipeline.reporting import draft_analysis
 
     files, data, fits = _by_model(saved), {}, {}
@@ -173,6 +181,7 @@ def findings(
 
 
 def report(draft: Path, drifts: list[Path], page: Path) -> None:
+    """Write the draft as a page, with any drift in the rows to predict."""
     shift = new_rows.joined(Shift.from_plain(x) for path in drifts for x in state.read_note(path))
     slots = {new_rows.SLOT: new_rows.blocks(shift)}
     Draft.from_plain(state.read_note(draft)).write(page, new_rows.doubts(shift), slots)
@@ -182,8 +191,8 @@ def _by_model(files: list[Path], read: Callable[[Path], Any] = Path) -> dict[str
     return {path.parent.name: read(path) for path in files}
 
 
-def _horizon(rows: Rows, model: Options, saved: Path | None) -> float:
-    """The time that cross-validation chooses too, unless a stratum's follow-up ends before it."""
+def _horizon(rows: TableRows, model: Options, saved: Path | None) -> float:
+    """The default time at which to predict survival, which the training rows decide."""
     if rows.table.is_folder:
         raise DataError("`data` is a folder, so set the `time` at which to predict survival.")
     return usual_time(rows.fitted(model, saved, rows.of(model)))

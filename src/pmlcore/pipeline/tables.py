@@ -13,17 +13,17 @@ from pmlcore.design import Classes, Design, build_design
 from pmlcore.design.groups import read_with_ids
 from pmlcore.design.partitioned import first_pass
 from pmlcore.design.times import events_of
-from pmlcore.errors import ModelError
+from pmlcore.errors import ModelError, RowError
 from pmlcore.families import FAMILIES
 from pmlcore.fitting import chosen_family, match_family
 from pmlcore.formula.parsing import Formula, parse_formula
 from pmlcore.io import as_table, column_names, match_names
 from pmlcore.io.files import table_name
-from pmlcore.io.folders import parquet_files
+from pmlcore.io.folders import Folder, parquet_files
 from pmlcore.io.labels import Label
 from pmlcore.io.partitions import Partitions, as_partitions, is_partitioned
 from pmlcore.pipeline import folders
-from pmlcore.pipeline.kinds import Options, fit_kind, model_kind
+from pmlcore.pipeline.kinds import Fitted, Options, fit_kind, model_kind, parts_of
 
 READING_OPTIONS = ("sheet", "encoding", "decimal", "dayfirst", "last_year", "case", "na", "types")
 
@@ -44,7 +44,7 @@ class Table:
 
     @property
     def name(self) -> str:
-        """Its file's, as a report gives it."""
+        """The name of its file and any sheet, as a report gives it."""
         return table_name(self.path, self.options.get("sheet"))
 
     def partitions(self) -> Partitions:
@@ -65,6 +65,28 @@ class Table:
         """One column as labels, whatever it looks like."""
         name = match_names([column], self.header())[column]
         return Table(self.path, self.options | {"types": {name: "factor"}}).read([name])[name]
+
+    def header_for(self, fitted: Fitted) -> list[str]:
+        """The columns that `read_for` can give."""
+        return column_names(self._whole(), keeps_ragged=True, **self._options_for(fitted))
+
+    def read_for(
+        self, fitted: Fitted, columns: Iterable[str], faults: list[RowError]
+    ) -> pd.DataFrame:
+        """New rows for a model, with the types of its own, so that a level 007 stays 007.
+
+        A cell that cannot be read is left empty, and is added to the `faults`.
+        """
+        known = {name: x for part in parts_of(fitted) for name, x in part.encoder.types.items()}
+        names = list(dict.fromkeys(columns))
+        types = {name: known[name] for name in names if name in known}
+        return as_table(self._whole(), names, types, faults=faults, **self._options_for(fitted))
+
+    def _whole(self) -> Any:
+        return Folder.open(self.path).source() if self.is_folder else self.path
+
+    def _options_for(self, fitted: Fitted) -> dict[str, Any]:
+        return {"case": "keep", "na": "label", **fitted.encoder.reading, **self.options}
 
 
 def uniquely_labelled(rows: pd.DataFrame) -> pd.DataFrame:
@@ -145,6 +167,7 @@ def response_labels(table: Table, model: Options, limiting: Sequence[str]) -> Se
 
 
 def parse_model(model: Options, header: Sequence[str]) -> Formula:
+    """The formula of any kind of model. That of labels or a mixture only lists its columns."""
     missing = model.get("missing", "drop")
     match model_kind(model):
         case "mixture":

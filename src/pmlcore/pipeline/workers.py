@@ -20,7 +20,7 @@ class EndedError(Exception):
 
 
 class Workers:
-    """The one that finished last is taken first. If none is idle, a new Python starts."""
+    """A pool. A job goes to the worker that finished last, or to a new one if none is idle."""
 
     def __init__(self) -> None:
         self._pipes: list[Connection] = []
@@ -28,7 +28,7 @@ class Workers:
         atexit.register(self._close)
 
     def fork(self, count: int) -> None:
-        """Start some that have this process's libraries, if those survive a fork.
+        """Start workers that share this process's libraries, if those survive a fork.
 
         They do on Linux, except Dask, which would wait for ever on its pools' lost threads.
         Call this before any job starts, or the workers would hold that job's locks and pipes.

@@ -1,4 +1,4 @@
-"""One fold's predictions, and what they cost."""
+"""A model's predictions for held-out rows, and what they cost."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pmlcore.classifiers import MultiLabel
-from pmlcore.design import Classes
+from pmlcore.design import Classes, Response
 from pmlcore.errors import ExtrapolationWarning, ModelError, NewGroupWarning, RowError
 from pmlcore.formula.expressions import columns_of
 from pmlcore.io.faults import notes_of, skipping_faults
@@ -25,9 +25,14 @@ def judge(
 
     `fitted` was trained on `counts` observations of each of the design's rows.
     """
-    loss = loss.take(rows)
+    response, trials, observed = recipe.design.response, recipe.design.trials, recipe.held_out(rows)
+    y = None if response is None else response.iloc[rows]
     with _unwarned():
-        found = _predict_and_score(recipe, fitted, loss, rows, recipe.held_out(rows), counts.sum())
+        probabilities = None if response is None else probabilities_of(fitted, observed)
+        if probabilities is not None and trials is None:
+            probabilities = _with_every_class(probabilities, response, counts.sum())
+        trials = None if trials is None else trials[rows]
+        found = score(fitted, loss.take(rows), observed, y, trials, probabilities)
     return found | {"loss": pd.Series(np.asarray(found["loss"]), name="loss")}
 
 
@@ -42,6 +47,57 @@ def forecast(
             observed[name] = known[name].array
     with _unwarned():
         return lifetimes.forecast(fitted, observed, rows)
+
+
+def probabilities_of(fitted: Any, observed: Any) -> pd.DataFrame | None:
+    """A column for each class of one response, if the model gives probabilities."""
+    has_probabilities = getattr(fitted, "has_probabilities", hasattr(fitted, "predict_proba"))
+    if isinstance(fitted, MultiLabel) or not has_probabilities:
+        return None
+    return fitted.predict_proba(_predictors(observed)).reset_index(drop=True)
+
+
+def score(
+    fitted: Any,
+    loss: Loss,
+    observed: Any,
+    response: Response | None,
+    trials: np.ndarray | None,
+    probabilities: pd.DataFrame | None,
+) -> dict[str, Any]:
+    """The tables of `judge` for the `observed` rows, which are a table or the pair (X, y)."""
+    if isinstance(fitted, MultiLabel):
+        return _score_labels(fitted, loss, observed)
+    if response is None:
+        if loss.name != "log":
+            raise ModelError('A model without a response can be judged only by loss="log".')
+        logs = fitted.log_density(observed)
+        return {"predictions": logs, "loss": -logs}
+
+    new, y, event = _predictors(observed), response.array, getattr(fitted, "event", None)
+    found = {} if probabilities is None else {"probabilities": probabilities}
+    if loss.name == "log" and (probabilities is None or trials is not None):
+        logs = fitted.log_density(observed)
+        return found | {"predictions": fitted.predict(new)["estimate"], "loss": -logs}
+    if probabilities is None:
+        predictions = fitted.decide(new, loss)["action"].reset_index(drop=True)
+    elif loss.scores != "probability":
+        predictions = loss.decide(probabilities, event=event)["action"]
+    elif probabilities.shape[1] == 2:
+        event = probabilities.columns[-1] if event is None else event
+        predictions = probabilities[event]
+    else:
+        predictions = probabilities
+
+    if trials is None or probabilities is None:
+        values = loss.pointwise(pd.Series(y), predictions, event=event)
+    else:  # One action serves all of a row's trials.
+        failure, success = (
+            loss.pointwise(np.full(len(y), label), predictions, event=probabilities.columns[-1])
+            for label in probabilities.columns
+        )
+        values = trials * failure + np.asarray(y) * (success - failure)
+    return found | {"predictions": predictions, "loss": values}
 
 
 def scorable(
@@ -66,58 +122,30 @@ def _unwarned() -> Iterator[None]:
         yield
 
 
-def _predict_and_score(
-    recipe: Recipe, fitted: Any, loss: Loss, rows: np.ndarray, observed: Any, trained: float
-) -> dict[str, Any]:
-    response, trials = recipe.design.response, recipe.design.trials
-    if isinstance(fitted, MultiLabel) and loss.name in ("hamming", "zero_one"):
-        actions = fitted.decide(observed, loss)["action"]
-        events = {
-            label: Classes(tuple(fit.family.scores)).codes(observed[label])
-            for label, fit in fitted.fits.items()
-        }
-        return {
-            "predictions": actions,
-            "loss": loss.pointwise(observed[fitted.labels], actions),
-            "probabilities": fitted.predict_proba(observed),
-            "outcomes": pd.DataFrame(events),
-        }
-    if response is None:
-        if loss.name != "log":
-            raise ModelError('A model without a response can be judged only by loss="log".')
-        logs = fitted.log_density(observed)
-        return {"predictions": logs, "loss": -logs}
+def _predictors(observed: Any) -> Any:
+    return observed[0] if isinstance(observed, tuple) else observed
 
-    new, y = observed[0] if isinstance(observed, tuple) else observed, response.iloc[rows].array
-    event, found = getattr(fitted, "event", None), {}
-    if getattr(fitted, "has_probabilities", hasattr(fitted, "predict_proba")):
-        found["probabilities"] = fitted.predict_proba(new).reset_index(drop=True)
-        if trials is None:
-            found["probabilities"] = _with_every_class(found["probabilities"], response, trained)
-    probabilities = found.get("probabilities")
 
-    if loss.name == "log" and (probabilities is None or trials is not None):
-        logs = fitted.log_density(observed)
-        return found | {"predictions": fitted.predict(new)["estimate"], "loss": -logs}
-    if probabilities is None:
-        predictions = fitted.decide(new, loss)["action"].reset_index(drop=True)
-    elif loss.scores != "probability":
-        predictions = loss.decide(probabilities, event=event)["action"]
-    elif probabilities.shape[1] == 2:
-        event = probabilities.columns[-1] if event is None else event
-        predictions = probabilities[event]
+def _score_labels(fitted: MultiLabel, loss: Loss, observed: pd.DataFrame) -> dict[str, Any]:
+    """Each label has a column of `probabilities` and of `outcomes`, both for its event."""
+    if loss.name == "log":
+        predictions = fitted.log_density(observed)
+        values = -predictions
+    elif loss.name in ("hamming", "zero_one"):
+        predictions = fitted.decide(observed, loss)["action"]
+        values = loss.pointwise(observed[fitted.labels], predictions)
     else:
-        predictions = probabilities
-
-    if trials is None or probabilities is None:
-        values = loss.pointwise(pd.Series(y), predictions, event=event)
-    else:  # One action serves all of a row's trials.
-        failure, success = (
-            loss.pointwise(np.full(len(y), label), predictions, event=probabilities.columns[-1])
-            for label in probabilities.columns
-        )
-        values = trials[rows] * failure + np.asarray(y) * (success - failure)
-    return found | {"predictions": predictions, "loss": values}
+        raise ModelError('Several labels can be judged only by "hamming", "zero_one" or "log".')
+    events = {
+        label: Classes(tuple(fit.family.scores)).codes(observed[label])
+        for label, fit in fitted.fits.items()
+    }
+    return {
+        "predictions": predictions,
+        "loss": values,
+        "probabilities": fitted.predict_proba(observed),
+        "outcomes": pd.DataFrame(events),
+    }
 
 
 def _with_every_class(

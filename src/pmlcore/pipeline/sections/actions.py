@@ -51,7 +51,7 @@ def blind_way(decisions: Decisions) -> str:
 
 
 def blind_label(decisions: Decisions) -> str:
-    """The same in a table or a figure."""
+    """`blind_way` as a label in a table or a figure."""
     if np.ptp(decisions.blind):
         return "By the shares alone"
     return f"Always “{decisions.costs.columns[decisions.blind[0]]}”"
@@ -109,7 +109,7 @@ def what_it_did(decisions: Decisions, under: str = "") -> list[Block]:
 
 
 def rate(share: float) -> str:
-    """To a tenth of a percent, or to two digits of a rare one."""
+    """A share as a percentage, to one decimal, or to two digits if it is under 1%."""
     if np.isnan(share):
         return ""
     return f"{significant(100 * share, 2)}%" if 0 < share < 0.01 else f"{share:.1%}"
@@ -208,7 +208,7 @@ def _by_decile(decisions: Decisions) -> Table:
 
 
 def _amounts(decisions: Decisions, costs: np.ndarray) -> list[str]:
-    """To the digits of the mean cost over all cases."""
+    """Costs as text, rounded like the mean cost over all cases."""
     error = decisions.cost(decisions.actions)[1]
     return [
         "" if np.isnan(x) else rounded([x], 4 * error)[0] if error else with_error(x, error)

@@ -1,4 +1,4 @@
-"""Whether the models were tested between the days that they had seen, and never after them."""
+"""Warn when a model uses a date, but its held-out rows were predicted from later ones too."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ def doubts(
     rows: Mapping[str, pd.DataFrame],
     held: Mapping[str, HeldOut],
 ) -> list[Verdict]:
-    """For a date that a model uses, and that its folds or leave-one-out ignore."""
+    """A warning, if a model uses a date that its folds or leave-one-out ignore."""
     ranked = (name for each in rankings for name in each.ranked)
     blind = (name for name in ranked if not (name in held and held[name].time))
     used = {x: rows[name][x] for name in blind for x in models[name].encoder.predictors}

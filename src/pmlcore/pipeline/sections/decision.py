@@ -62,7 +62,7 @@ def advise(
 
 
 def section(advice: Advice | None, answers: bool = False, reason: str = "") -> Section:
-    """It `answers`, with the `reason` for its model, if the page opens with something else."""
+    """If the page opens with something else, this section `answers` and gives the `reason`."""
     if advice is None:
         obstacle = (
             "What the decisions cost cannot be cross-validated. That needs a file and not a "

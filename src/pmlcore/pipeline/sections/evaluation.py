@@ -39,7 +39,7 @@ def sections(found: Evaluation, shift: Shift | None) -> list[Section]:
 
 
 def _leading(found: Evaluation) -> Measure:
-    """For a time to an event, the log loss is the hardest to read, and so comes last."""
+    """The measure to answer with. For a time to an event, the log loss is the last choice."""
     held, losses = found.held, found.baselines or found.held.losses
     return measure(min(losses, key=lambda loss: held.is_censored and loss == "log"), held)
 
@@ -144,7 +144,7 @@ def _is_off(estimate: Estimate, ideal: float, matters: float) -> bool:
 
 
 def _means(own: Calibration) -> tuple[str, str]:
-    """The predicted and the observed one."""
+    """The predicted and the observed mean, as text."""
     expected, (excess, error) = own.expected, own.excess
     if own.share:
         return actions.rate(expected), with_error(100 * (expected + excess), 100 * error) + "%"

@@ -44,7 +44,7 @@ class Ranking:
 
 
 def rankings(models: Mapping[str, Fitted], held: Mapping[str, HeldOut]) -> list[Ranking]:
-    """Each model is in one. Folds decide if there are any, and else leave-one-out."""
+    """A ranking for each set of rivals: by the folds if there are any, or by leave-one-out."""
     if held:
         return [_cross_validated(standings, models) for standings in Standings.among(held)]
     by_response: dict[object, dict[str, Fitted]] = {}
@@ -274,7 +274,7 @@ def _verdict(best: str, model: Fitted, close: Sequence[str], detail: str) -> Ver
 def _figures(
     gaps: Mapping[str, Estimate], best: str, label: str, margin: float = CLEAR
 ) -> list[Block]:
-    """One gap needs no figure."""
+    """The models' gaps to the best as intervals, if there are at least two."""
     ends = {
         name: (gap, gap - margin * error, gap + margin * error)
         for name, (gap, error) in gaps.items()

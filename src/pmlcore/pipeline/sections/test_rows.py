@@ -15,7 +15,8 @@ from pmlcore.report import Block, Section, Table, Text, Verdict
 from pmlcore.report.digits import counted, with_error
 
 TITLE = "Test rows"
-# A smaller share of a loss is no slip. The log loss of a number has no zero, so its unit serves.
+# A test that is worse than the folds by less than this share of the loss raises no doubt. For the
+# log loss of a number, which has no natural zero, it is an absolute amount.
 SLIP = 0.1
 
 

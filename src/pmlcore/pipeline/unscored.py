@@ -8,13 +8,11 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from pmlcore.errors import FitWarning, RowError, listing
+from pmlcore.errors import FitWarning, RowError
 from pmlcore.formula.limits import MAX_MAGNITUDE
 from pmlcore.io.faults import notes_of, reasons, skipping_faults
 from pmlcore.io.files import name_rows, row_error
-from pmlcore.shift import Shift
 
-MOST_COLUMNS = 5
 R = TypeVar("R")
 
 
@@ -65,22 +63,6 @@ def warn_of_unscored(counts: Counter[str], has_costs: bool) -> None:
         warnings.warn(
             f"{unscored:,} of {counts.total():,} rows {fate}. The last column says why: "
             f"{reasons(counts)}.",
-            FitWarning,
-            stacklevel=2,
-        )
-
-
-def warn_of_drift(shift: Shift | None) -> None:
-    """One warning, with the first finding in each of the columns that differ most clearly."""
-    if shift:
-        clearest = shift.findings.sort_values("p_value", kind="stable")["column"].unique()
-        details = shift.findings.groupby("column")["detail"].first()[clearest]
-        sentences = [f"In {name}, {detail}." for name, detail in details[:MOST_COLUMNS].items()]
-        if len(others := clearest[MOST_COLUMNS:]):
-            sentences.append(f"They also differ in {listing(others)}.")
-        warnings.warn(
-            "The new rows look unlike the training rows, so these predictions may not hold. "
-            + " ".join(sentences),
             FitWarning,
             stacklevel=2,
         )

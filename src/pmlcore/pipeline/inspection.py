@@ -1,26 +1,21 @@
 """What must be known of an analysis's tables before any job starts.
 
 Snakemake decides what to rerun before it runs anything. Whether a change to one model changes
-the rows of the others is therefore settled here, and not by a job. Each survey is kept in a note,
-and made again only when its files or settings change.
+the rows of the others is therefore settled here, and not by a job. What is found is kept in a note,
+and a table is read again only when its files or settings change.
 """
 
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
-import pandas as pd
-import scipy
 
 from pmlcore.errors import PmlError
 from pmlcore.formula.parsing import Formula
 from pmlcore.io import match_names
 from pmlcore.pipeline import memory, state
-from pmlcore.pipeline.bundle import PACKAGE
+from pmlcore.pipeline.bundle import software
 from pmlcore.pipeline.config import Analysis
 from pmlcore.pipeline.pricing import require_costs
 from pmlcore.pipeline.simulation import Simulation
@@ -28,8 +23,8 @@ from pmlcore.pipeline.state import checksum
 from pmlcore.pipeline.tables import Table, label_columns, limiting_columns, parse_model
 
 
-class Survey(NamedTuple):
-    """Of the table that the models are fitted to.
+class Inspection(NamedTuple):
+    """What is known of the table that the models are fitted to.
 
     Attributes:
         size: in bytes.
@@ -48,34 +43,27 @@ class Survey(NamedTuple):
 
 
 class Outline(NamedTuple):
-    """Of a table of later rows. A folder's are not counted, as they are never all in memory."""
+    """The checksum and shape of a `predict` or `test` table. A folder's rows are not counted."""
 
     checksum: str = ""
     rows: int = 0
     columns: int = 0
 
 
-def survey(analysis: Analysis, note: Path) -> Survey:
+def inspect_data(analysis: Analysis, note: Path) -> Inspection:
     """Raises what is wrong with the table, with a model's columns or with the costs."""
     source = analysis.source
     files = source.files() if isinstance(source, Table) else []
     asked = source, analysis.seed(), analysis.models, analysis.folds, analysis.costs
-    return Survey(*_remembered(note, files, asked, lambda: _survey(analysis)))
+    return Inspection(*_remembered(note, files, asked, lambda: _inspect(analysis)))
 
 
 def outline(table: Table, note: Path) -> Outline:
     return Outline(*_remembered(note, table.files(), table, lambda: _outline(table)))
 
 
-@cache
-def software() -> dict[str, str]:
-    """A checksum of pmlcore's own files, and the versions of what does its arithmetic."""
-    files = (p for p in sorted(PACKAGE.rglob("*.*")) if p.suffix in (".py", ".so", ".html", ".css"))
-    libraries = {library.__name__: library.__version__ for library in (np, scipy, pd)}
-    return {"pmlcore": checksum(map(state.fingerprint, files)), **libraries}
-
-
 def _remembered(note: Path, files: list[Path], asked: object, look: Callable[[], Any]) -> Any:
+    """What `look` finds, from the note if the software, `files` and `asked` are as they were."""
     key = checksum([software(), asked, *((file, _status(file)) for file in files)])
     if (kept := state.read_note(note)).get("key") == key:
         return kept["found"]
@@ -85,7 +73,7 @@ def _remembered(note: Path, files: list[Path], asked: object, look: Callable[[],
     return found
 
 
-def _survey(analysis: Analysis) -> Survey:
+def _inspect(analysis: Analysis) -> Inspection:
     source = analysis.source
     header = source.header()
     formulas = {name: _formula(analysis, name, header) for name in analysis.models}
@@ -102,7 +90,9 @@ def _survey(analysis: Analysis) -> Survey:
         content, size = _content(source), sum(file.stat().st_size for file in source.files())
         limiting = limiting_columns(source, required, columns, labels)
         require_costs(analysis, source, limiting)
-    return Survey(content, size, columns, labels, limiting, memory.footprints(analysis, formulas))
+    return Inspection(
+        content, size, columns, labels, limiting, memory.footprints(analysis, formulas)
+    )
 
 
 def _formula(analysis: Analysis, model: str, header: list[str]) -> Formula:
@@ -121,7 +111,7 @@ def _outline(table: Table) -> Outline:
 
 
 def _content(table: Table) -> str:
-    """A file's place and date play no part. A subfolder's name, as region=east, is a column."""
+    """A checksum of its bytes, and of the names in a folder, since region=east is a column."""
     return checksum((str(p.relative_to(table.path)), state.fingerprint(p)) for p in table.files())
 
 
