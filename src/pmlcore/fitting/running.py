@@ -12,7 +12,7 @@ from pmlcore.errors import listing
 from pmlcore.fitted import Fit
 from pmlcore.imputation import fit_imputed
 from pmlcore.inference import infer
-from pmlcore.inference.methods import require_served
+from pmlcore.inference.methods import find_method, require_served
 from pmlcore.inference.resolution import try_bases
 from pmlcore.inference.separation import separation_cautions
 from pmlcore.inference.tall_smooths import Sketch, is_tall
@@ -103,8 +103,9 @@ def _with_fine_bases(
     if not (model.smooths and refine):
         return design, specification, model, []
     require_served(model, specification.method)
+    hyperprior = find_method(specification.method).uses_prior
     for left in reversed(range(MOST_REFINEMENTS + 1)):
-        model, finer, coarse = try_bases(model, design)
+        model, finer, coarse = try_bases(model, design, hyperprior)
         if not (finer and left):
             break
         design = design.with_bases(finer)

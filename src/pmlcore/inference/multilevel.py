@@ -7,6 +7,7 @@ import numpy as np
 
 from pmlcore.inference.calibration.multilevel import Residuals
 from pmlcore.inference.calibration.weighted import WeightedSweeps
+from pmlcore.inference.curve_modes import curve_modes
 from pmlcore.inference.draws import Draws
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
 from pmlcore.inference.gaussian.blocks import partition
@@ -80,10 +81,10 @@ def _ladder(
     rng: np.random.Generator,
     sweeps_only: bool,
 ) -> Iterator[Sampler]:
-    model = gaussian.model
-    if not (sweeps_only or _needs_sweeps(gaussian, rng)):
+    model, modes = gaussian.model, curve_modes(gaussian)
+    if not (sweeps_only or len(modes) > 1 or _needs_sweeps(gaussian, rng)):
         yield from weighted_samplers(gaussian, generators, rng)
-    yield (sampler := _sweeps(gaussian, generators, rng).warm_up(WARM_UP))
+    yield (sampler := _sweeps(gaussian, modes, generators, rng).warm_up(WARM_UP))
     require_bounded_curves(model, sampler.drawn.mean(model), 2 * WIDEST_UNMIXED)
     require_overlap(model, sampler.drawn.mean(model), WIDEST_UNMIXED)
     yield sampler.aiming(acceptance=0.95, effort=4e12).warm_up((50, 100, 200))
@@ -110,10 +111,14 @@ def _needs_sweeps(gaussian: ArrowGaussian, rng: np.random.Generator) -> bool:
 
 
 def _sweeps(
-    gaussian: ArrowGaussian, generators: list[np.random.Generator], rng: np.random.Generator
+    gaussian: ArrowGaussian,
+    modes: list[ArrowGaussian],
+    generators: list[np.random.Generator],
+    rng: np.random.Generator,
 ) -> Sweeps | Strata:
     family = gaussian.model.family
     if family.working:
         return WeightedSweeps(gaussian, family.working, generators, rng)
-    modes = find_modes(gaussian, rng) if family.heavy_tailed else [gaussian]
+    if family.heavy_tailed:
+        modes = max(find_modes(gaussian, rng), modes, key=len)
     return Strata(modes, generators) if len(modes) > 1 else Sweeps(modes[0], generators)

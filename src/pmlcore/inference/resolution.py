@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from pmlcore.design import Design
 from pmlcore.formula.transforms import SmoothBasis
 from pmlcore.formula.transforms.resolution import Resolution
+from pmlcore.inference.curve_modes import in_highest_mode
 from pmlcore.inference.gaussian.arrow import ArrowGaussian, compiled_priors
 from pmlcore.inference.scale_proposal import axis_quantiles
 from pmlcore.inference.scanned_smooths import first_approximation
@@ -30,13 +31,14 @@ class Trial(NamedTuple):
     coarse: list[str]
 
 
-def try_bases(model: Model, design: Design) -> Trial:
+def try_bases(model: Model, design: Design, hyperprior: bool) -> Trial:
     """Make a trial fit, and refine the bases that it finds too coarse.
 
-    Its random numbers are fixed, so that the bases do not depend on the seed.
+    Its random numbers are fixed, so that the bases do not depend on the seed. `hyperprior` says
+    whether the scales' priors count in the choice among their modes.
     """
-    rng = np.random.default_rng(0)
-    gaussian, finer, coarse = first_approximation(model, rng), {}, []
+    first, finer, coarse = first_approximation(model, np.random.default_rng(0)), {}, []
+    gaussian = in_highest_mode(first, hyperprior)
     state, rows = gaussian.centre.copy(), model.rows.source.blocks
     lengths = _settle_scales(gaussian, state)
     scores = rows.density().derivatives(state)[1][: rows.kernel.predictors] * rows.frequencies()

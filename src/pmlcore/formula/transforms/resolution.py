@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtrc
 
-BINS, MOST_BINS = 4, 3000  # at first for each function of a basis, and at most
-SURPRISE = 4.0  # in sds
+MOST_BINS = 4096
+OVERLAP = 0.7  # The first octave starts at this share of the basis's highest frequency.
+HIGHEST = 0.2  # The last starts below so many waves to a bin.
+FALSE_ALARM = 3e-3  # in each octave
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,20 +26,27 @@ class Resolution:
     lengths: np.ndarray
 
     def has_pattern(self, x: np.ndarray, functions: int) -> bool:
-        """Whether neighbouring bins of x share their residuals, at any of several widths.
+        """Whether the scores, in the order of x, have waves too short for so many functions.
 
-        The products of their scores' sums have a mean of zero if they do not, however skewed or
-        uneven the scores are. Rows with the same x are in one bin, so what they share is ignored.
+        Their power in each octave is set against a chi-square with the mean and the variance that
+        independent scores of the same sizes would give. Rows with the same x count as one.
         """
         order = np.argsort(x)
-        ordered, scores = x[order], self.scores.take(order, axis=1)
-        firsts = np.flatnonzero(np.append(True, ordered[1:] > ordered[:-1]))
-        count, values = BINS * functions, len(firsts)
-        while True:
-            bins = min(count, values)
-            sums = np.add.reduceat(scores, firsts[-(np.arange(bins) * -values // bins)], axis=1)
-            products = sums[:, 1:] * sums[:, :-1]
-            if (products.sum(axis=1) > SURPRISE * np.linalg.norm(products, axis=1)).any():
+        firsts = np.flatnonzero(np.append(True, np.diff(x[order]) > 0))
+        bins = min(len(firsts), MOST_BINS)
+        starts = firsts[np.arange(bins) * len(firsts) // bins]
+        sums = np.add.reduceat(self.scores.take(order, axis=1), starts, axis=1)
+        sums = sums[sums.any(axis=1)]
+        power, unevenness = np.abs(np.fft.rfft([sums, sums**2])) ** 2
+        waves, lowest = np.arange(bins // 2 + 1), OVERLAP * functions / 2
+        while lowest < HIGHEST * bins:
+            octave = (lowest <= waves) & (waves < 2 * lowest)
+            # How many pairs of the octave's waves are so far apart.
+            pairs = np.maximum(octave.sum() - waves, 0) * np.where(waves > 0, 2, 1)
+            means = octave.sum() * np.sqrt(unevenness[:, 0])
+            freedom = 2 * means**2 / (unevenness @ pairs)
+            chances = chdtrc(freedom, freedom * (power @ octave) / means)
+            if (chances * len(chances) < FALSE_ALARM).any():
                 return True
-            if (count := 2 * count) > min(values, MOST_BINS):
-                return False
+            lowest *= 2**0.5
+        return False

@@ -9,6 +9,7 @@ import numpy as np
 from pmlcore import progress
 from pmlcore._native.densities.conditional import Conditional
 from pmlcore._native.densities.density import Density
+from pmlcore._native.densities.groups import Nearest
 from pmlcore._native.samplers.scales import ScaleMoves
 from pmlcore._native.samplers.transport import Collapsed
 from pmlcore.errors import ModelError
@@ -32,7 +33,7 @@ Priors = dict[Term, Any]  # each term's compiled `TermPrior`
 
 def compiled_priors(model: Model, hyperprior: bool = True) -> Priors:
     priors = {term: term.prior.gaussian(term, model.index, hyperprior) for term in model.terms}
-    for term in model.groups if model.region else ():
+    for term in [*model.groups, *model.smooths] if model.region else ():
         priors[term].confine(model.region)
     return priors
 
@@ -163,6 +164,17 @@ class ArrowGaussian:
         conditional = self.conditional(block, state.copy(), priors)
         conditional.marginals(state[None, self.blocks[block].scales])
         return conditional
+
+
+def confined(
+    modes: Sequence[ArrowGaussian], positions: np.ndarray, centres: np.ndarray
+) -> list[ArrowGaussian]:
+    """Each mode with a model whose scales at `positions` must be nearest to its own centre."""
+    regions = (Nearest(positions, centres, k) for k in range(len(modes)))
+    return [
+        replace(mode, model=replace(mode.model, region=region))
+        for mode, region in zip(modes, regions, strict=True)
+    ]
 
 
 def approximate(

@@ -10,8 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pmlcore._native.densities.groups import Nearest
-from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
+from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate, confined
 from pmlcore.model import Model
 
 FAR = 5.0  # in sigmas
@@ -52,11 +51,7 @@ def find_modes(first: ArrowGaussian, rng: np.random.Generator) -> list[ArrowGaus
             modes.append(replace(mode, centre=state))
             centres = np.vstack([centres, state[positions]])
     apart = np.ptp(centres, axis=0) > gaps
-    regions = (Nearest(positions[apart], centres[:, apart].copy(), k) for k in range(len(modes)))
-    return [
-        replace(mode, model=replace(model, region=region))
-        for mode, region in zip(modes, regions, strict=True)
-    ]
+    return confined(modes, positions[apart], centres[:, apart].copy())
 
 
 def _as_effects(model: Model, state: np.ndarray) -> Iterator[np.ndarray]:

@@ -68,13 +68,10 @@ class Strata:
 
     def checks(self) -> list[Check]:
         shares = ", ".join(f"{share:.1%}" for share in self.shares)
-        detail = (
-            f"{shares}, as far groups are outliers or have large effects, with an error of "
-            f"{self.error:.1%} (should be at most {MAX_ERROR:.0%})"
-        )
+        detail = f"{shares}, with an error of {self.error:.1%} (should be at most {MAX_ERROR:.0%})"
         each = (check for part in self.parts for check in part.checks())
-        worst = min(each, key=lambda check: check.passed)
-        return [worst, Check("Shares of the modes", bool(self.error <= MAX_ERROR), detail)]
+        worst = sorted(each, key=lambda check: check.passed)[:1]
+        return [*worst, Check("Shares of the modes", bool(self.error <= MAX_ERROR), detail)]
 
 
 class _Chart:

@@ -24,25 +24,34 @@ from pmlcore.priors.scales import BetaPrime
 PROBES = 4  # rows at which a curve's convergence is checked
 # A length scale's prior is log-normal, with this share of the input's range for its median.
 LENGTH_SHARE, LENGTH_SD = 0.2, 1.0
+# The grids of scales: a spline's sds, and a process's length scales for one input and for two.
+GRID_SDS, GRID_LENGTHS = 12, (8, 4)
+GRID_AMPLITUDES = np.geomspace(0.02, 0.32, 5)  # in widths
 
 
 @dataclass(frozen=True, eq=False)
 class Diagonal(TermPrior):
     """The prior of one curve: coefficient j is N(0, v_j(scales)), independently of the others.
 
-    `spread` is the prior of each sd among the scales. `size` is the root mean square of the number
-    that multiplies the curve in s(x, by=z), and otherwise 1.
+    `spread` is the prior of each sd among the scales, under which an sd of `width` is a large one.
+    `size` is the root mean square of the number that multiplies the curve in s(x, by=z), or else 1.
     """
 
     curve: Curve
     spread: ScalePrior
+    width: float
     size: float
     description: str
 
     @classmethod
     @abstractmethod
     def of(cls, curve: Curve, width: float, size: float) -> Self:
-        """The default prior, under which an sd of `width` is a large one."""
+        """The default prior."""
+
+    @property
+    @abstractmethod
+    def grid(self) -> np.ndarray:
+        """Scales from a slow curve's to the basis's fastest, as (*the grid's axes, scale)."""
 
     @property
     def sd_prior(self) -> ScalePrior:
@@ -82,7 +91,7 @@ class Roughness(Diagonal):
         """The sd has a half-t's tail, and more mass near zero, so that a line stays a line."""
         assert isinstance(curve.basis, PenalizedSpline)
         spread = BetaPrime(0.25, 1.5, 2 * width)
-        return cls(curve, spread, size, f"smooths' sds: {spread}", curve.basis)
+        return cls(curve, spread, width, size, f"smooths' sds: {spread}", curve.basis)
 
     @cached_property
     def scales(self) -> tuple[Parameter, ...]:
@@ -92,6 +101,13 @@ class Roughness(Diagonal):
     @property
     def sd_count(self) -> int:
         return len(self.scales)
+
+    @property
+    def grid(self) -> np.ndarray:
+        """At its end, even the roughest column's coefficient is free to be large."""
+        roughest = self.basis.roughness.max(axis=1)
+        roots = np.sqrt(roughest[roughest > 0])
+        return np.log(self.width * np.geomspace(0.01, 0.1 * roots, GRID_SDS))
 
     def gaussian(self, term: Term, index: Index, hyperprior: bool = True) -> compiled.Diagonal:
         penalties = self.basis.roughness[self.basis.roughness.any(axis=1)]
@@ -111,7 +127,7 @@ class Spectrum(Diagonal):
         assert isinstance(curve.basis, FourierProcess)
         spread = HalfStudentT(3, width)
         lengths = f"length scales: log-normal about {LENGTH_SHARE:g} of the range"
-        return cls(curve, spread, size, f"amplitudes: {spread}; {lengths}", curve.basis)
+        return cls(curve, spread, width, size, f"amplitudes: {spread}; {lengths}", curve.basis)
 
     @cached_property
     def scales(self) -> tuple[Parameter, ...]:
@@ -120,6 +136,13 @@ class Spectrum(Diagonal):
     @property
     def sd_count(self) -> int:
         return 1
+
+    @property
+    def grid(self) -> np.ndarray:
+        shortest = 2 / np.abs(self.basis.frequencies).max(axis=1)
+        lengths = np.geomspace(shortest, self.basis.ranges / 2, GRID_LENGTHS[len(shortest) - 1])
+        axes = np.meshgrid(self.width * GRID_AMPLITUDES, *lengths.T, indexing="ij")
+        return np.log(np.stack(axes, axis=-1))
 
     def gaussian(self, term: Term, index: Index, hyperprior: bool = True) -> compiled.Diagonal:
         curves, density = len(term.coefficients), Density()

@@ -1,0 +1,118 @@
+"""The modes of a smooth's scales. The same rows may suit a slow curve in noise, and a fast one.
+
+Local steps seldom pass between the two, so they are sought on a grid.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pmlcore.inference.gaussian.arrow import ArrowGaussian, compiled_priors, confined
+from pmlcore.inference.scale_proposal import LogDensity
+from pmlcore.model.terms.smooth import SmoothTerm
+
+# In log density: how far a start or a mode may lie below the best, and the dip between two modes.
+WORTH_CLIMBING, NEGLIGIBLE, VALLEY = 30.0, 7.0, 2.0
+LONGEST_STEP, SHORTEST_STEP, LEAST_GAIN = 0.4, 0.03, 0.01
+PATH = np.linspace(0, 1, 12)[:, None]
+
+
+class Peak(NamedTuple):
+    """A state, and the marginal log density of its scales."""
+
+    height: float
+    state: np.ndarray
+
+
+def in_highest_mode(gaussian: ArrowGaussian, hyperprior: bool) -> ArrowGaussian:
+    """The approximation with each smooth's scales in their highest mode."""
+    marginal, state = _marginal(gaussian, hyperprior), gaussian.centre
+    for term in gaussian.model.smooths:
+        state = _peaks(gaussian, marginal, term, state)[0].state
+    return gaussian if state is gaussian.centre else _moved(gaussian, state)
+
+
+def curve_modes(gaussian: ArrowGaussian) -> list[ArrowGaussian]:
+    """The modes of the smooth that is most evenly torn, each confined to the scales nearest it."""
+    marginal = _marginal(gaussian)
+    found = {t: _peaks(gaussian, marginal, t, gaussian.centre) for t in gaussian.model.smooths}
+    leads = {term: own[0].height - own[1].height for term, own in found.items() if len(own) > 1}
+    if not leads:
+        return [gaussian]
+    term = min(leads, key=leads.__getitem__)
+    modes = [_moved(gaussian, peak.state) for peak in found[term]]
+    return confined(modes, term.scales, np.array([mode.centre[term.scales] for mode in modes]))
+
+
+def _peaks(
+    gaussian: ArrowGaussian, marginal: LogDensity, term: SmoothTerm, state: np.ndarray
+) -> list[Peak]:
+    """The term's modes, highest first. The state stands for a single one if it is near."""
+    grid, noise, free = term.prior.grid, gaussian.blocks[0].noise, term.scales
+    starts = np.tile(state, (grid.size // len(free), 1))
+    starts[:, free] = grid.reshape(len(starts), -1)
+    if noise is not None:
+        starts[:, noise] += _newton_steps(marginal, starts, noise)
+        free = np.append(free, noise)
+    (here,), heights = marginal(state[None]), marginal(starts)
+    is_top = _local_maxima(heights.reshape(grid.shape[:-1])).ravel()
+    tops = starts[is_top & (heights > max(here, heights.max()) - WORTH_CLIMBING)]
+    if len(tops) < 2 and here > heights.max() - VALLEY:
+        return [Peak(here, state)]
+    climbed = (_climb(marginal, start, free) for start in [state, *tops])
+    peaks: list[Peak] = []
+    for peak in sorted(climbed, key=lambda peak: -peak.height):
+        if all(_rivals(marginal, higher, peak) for higher in peaks):
+            peaks.append(peak)
+    return peaks
+
+
+def _marginal(gaussian: ArrowGaussian, hyperprior: bool = True) -> LogDensity:
+    """The log density of states' scales, with the coefficients integrated out."""
+    priors, scales = compiled_priors(gaussian.model, hyperprior), gaussian.blocks[0].scales
+    marginals = gaussian.conditional(priors=priors).marginals
+    return lambda states: np.fmax(marginals(states.take(scales, axis=1)), -1e100)
+
+
+def _newton_steps(marginal: LogDensity, states: np.ndarray, position: int) -> np.ndarray:
+    """For each state, the step of a log sd towards its best value given the rest."""
+    step = SHORTEST_STEP * (np.arange(states.shape[1]) == position)
+    behind, here, ahead = (marginal(states + sign * step) for sign in (-1, 0, 1))
+    bend = np.maximum(2 * here - behind - ahead, SHORTEST_STEP**2)
+    return np.clip(SHORTEST_STEP * (ahead - behind) / (2 * bend), -1, 1)
+
+
+def _local_maxima(heights: np.ndarray) -> np.ndarray:
+    padded = np.pad(heights, 1, constant_values=-np.inf)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3,) * heights.ndim)
+    return heights == windows.reshape(*heights.shape, -1).max(axis=-1)
+
+
+def _climb(marginal: LogDensity, state: np.ndarray, free: np.ndarray) -> Peak:
+    """Compass search, whose short steps cross no valley."""
+    moves = np.zeros((len(free), len(state)))
+    moves[np.arange(len(free)), free] = 1
+    moves, step = np.vstack([moves, -moves]), LONGEST_STEP
+    peak = Peak(marginal(state[None])[0], state)
+    while step > SHORTEST_STEP:
+        heights = marginal(tried := peak.state + step * moves)
+        if heights.max() > peak.height + LEAST_GAIN:
+            peak = Peak(heights.max(), tried[heights.argmax()])
+        else:
+            step /= 3
+    return peak
+
+
+def _rivals(marginal: LogDensity, higher: Peak, lower: Peak) -> bool:
+    """Whether the lower peak matters, and a valley parts it from the higher."""
+    if lower.height < higher.height - NEGLIGIBLE:
+        return False
+    path = higher.state + PATH * (lower.state - higher.state)
+    return bool(marginal(path).min() < lower.height - VALLEY)
+
+
+def _moved(gaussian: ArrowGaussian, state: np.ndarray) -> ArrowGaussian:
+    """The approximation at this state's scales, and the coefficients' means given those."""
+    scales, model = state[None, gaussian.blocks[0].scales], gaussian.model
+    states, _ = gaussian.states(scales, np.zeros((1, gaussian.size)))
+    return ArrowGaussian.around(model, gaussian.blocks, states)
