@@ -23,8 +23,9 @@ $(VENV)/.created:
 	touch $@
 
 # Built in the environment itself, so that the kernels meet the pinned NumPy and Cython.
+# h5py comes first, since where it has no wheel it needs an isolated build.
 $(VENV)/.installed: $(VENV)/.created pyproject.toml constraints.txt setup.py $(KERNELS)
-	$(INSTALL) setuptools cython numpy scipy
+	$(INSTALL) setuptools cython numpy scipy h5py
 	@echo "Installing the dependencies and compiling the kernels, which takes a few minutes."
 	$(INSTALL) --no-build-isolation --editable ".[dev]"
 	"$(BIN)/python" -m compileall -q src

@@ -39,7 +39,7 @@ def measure(quick: bool) -> Iterator[Row]:
     )
 
     rows = 5000 if quick else 500_000
-    (tenth, _), (sweep, memory) = isolated(cost, rows // 10), isolated(cost, rows)
+    (tenth, small), (sweep, memory) = isolated(cost, rows // 10), isolated(cost, rows)
     work = f"{rows:,} rows, {rows // 10:,} x {rows // 1000} levels"
     yield Row(f"{work}: a sweep", sweep, 10 * tenth, "ten times a tenth of each", "ms")
-    yield Row(f"{work}: peak memory, {DRAWS} draws", memory, 2000, "the limit", "MB", 1)
+    yield Row(f"{work}: peak memory, {DRAWS} draws", memory, small, "a tenth of each", "MB", 0.1)

@@ -29,7 +29,7 @@ def lead(row: Row) -> str:
         return f"{abs(1 / row.ratio - 1):.1%} {'lower' if row.ratio > 1 else 'higher'}"
     better, worse = ("faster", "slower") if row.unit in (RATE, *TIMES) else ("less", "more")
     times = digits(max(row.ratio, 1 / row.ratio), 2)
-    return "level" if times == "1" else f"{times}x {better if row.ratio > 1 else worse}"
+    return "the same" if times == "1" else f"{times}x {better if row.ratio > 1 else worse}"
 
 
 def cells(row: Row) -> dict[str, str]:

@@ -133,8 +133,8 @@ def measure(quick: bool) -> Iterator[Row]:
         yield Row(
             f"{many}: growth", large.seconds, 10 * scanned.seconds, f"ten times {few}", "s", 0.9
         )
-        yield Row(f"{many}: peak memory", large.megabytes, 1000, "the limit", "MB", 1)
-        yield Row(f"{many}: scans", large.scans, 12, "the limit", "scans", 1)
+        yield Row(f"{many}: peak memory", large.megabytes, scanned.megabytes, few, "MB", 0.5)
+        yield Row(f"{many}: scans", large.scans, scanned.scans, few, "scans", 0.5)
 
         (one, _), (two, wounded) = (isolated(on_workers, small, count, tiny) for count in (1, 2))
         assert wounded is not None

@@ -9,6 +9,7 @@ from pmlcore.priors.shrinkage import Horseshoe, Laplace, Ridge, StudentT
 from pmlcore.registry import Registry
 
 __all__ = [
+    "Default",
     "Flat",
     "HalfCauchy",
     "HalfNormal",
