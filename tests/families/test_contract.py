@@ -252,7 +252,8 @@ def test_the_derivatives_match_differences(name, size):
         rows = RowBlocks(Quantile(0.3).rounded(0.2), rows.count, rows.x, rows.y)
     steps = 1e-5 * np.eye(len(point))
     value, gradient, curvature = rows.expansion(point)
-    rounding = np.spacing(abs(value)) / 1e-5  # that of the differences themselves
+    # That of the differences themselves. Each value is a sum over rows, whose roundings add up.
+    rounding = np.sqrt(rows.count) * np.spacing(abs(value)) / 1e-5
     slope = (rows.values(point + steps) - rows.values(point - steps)) / 2e-5
     bend = (rows.gradients(point - steps) - rows.gradients(point + steps)) / 2e-5
     np.testing.assert_allclose(gradient, slope, rtol=1e-6, atol=1e-6 + rounding)

@@ -44,6 +44,9 @@ def try_bases(model: Model, design: Design, hyperprior: bool) -> Trial:
     scores = rows.density().derivatives(state)[1][: rows.kernel.predictors] * rows.frequencies()
     shares, columns = _shares(_evened(gaussian, state), state[None]), model.index.dense.stop
     informed = _informed_columns(model)
+    if model.survey and model.survey.clusters is not None:
+        # The likelihood takes what a cluster's rows share for detail, so only a pattern counts.
+        shares = {term: 0 * own for term, own in shares.items()}
     for name in dict.fromkeys(term.prior.curve.smooth.name for term in model.smooths):
         terms = [term for term in model.smooths if term.prior.curve.smooth.name == name]
         smooth = (curves := [term.prior.curve for term in terms])[0].smooth

@@ -8,7 +8,8 @@ from scipy.special import chdtrc
 MOST_BINS = 4096
 OVERLAP = 0.7  # The first octave starts at this share of the basis's highest frequency.
 HIGHEST = 0.2  # The last starts below so many waves to a bin.
-FALSE_ALARM = 3e-3  # in each octave
+# The chance of a false alarm in the first octave. Finer detail is rarer, so it is less in the next.
+FALSE_ALARM, DECAY = 5e-3, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Resolution:
         sums = np.add.reduceat(self.scores.take(order, axis=1), starts, axis=1)
         sums = sums[sums.any(axis=1)]
         power, unevenness = np.abs(np.fft.rfft([sums, sums**2])) ** 2
-        waves, lowest = np.arange(bins // 2 + 1), OVERLAP * functions / 2
+        waves, lowest, alarm = np.arange(bins // 2 + 1), OVERLAP * functions / 2, FALSE_ALARM
         while lowest < HIGHEST * bins:
             octave = (lowest <= waves) & (waves < 2 * lowest)
             # How many pairs of the octave's waves are so far apart.
@@ -46,7 +47,7 @@ class Resolution:
             means = octave.sum() * np.sqrt(unevenness[:, 0])
             freedom = 2 * means**2 / (unevenness @ pairs)
             chances = chdtrc(freedom, freedom * (power @ octave) / means)
-            if (chances * len(chances) < FALSE_ALARM).any():
+            if (chances * len(chances) < alarm).any():
                 return True
-            lowest *= 2**0.5
+            lowest, alarm = lowest * 2**0.5, alarm * DECAY
         return False

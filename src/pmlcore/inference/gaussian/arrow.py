@@ -33,7 +33,8 @@ Priors = dict[Term, Any]  # each term's compiled `TermPrior`
 
 def compiled_priors(model: Model, hyperprior: bool = True) -> Priors:
     priors = {term: term.prior.gaussian(term, model.index, hyperprior) for term in model.terms}
-    for term in [*model.groups, *model.smooths] if model.region else ():
+    scaled: list[Term] = [*model.groups, *model.smooths]
+    for term in scaled if model.region else ():
         priors[term].confine(model.region)
     return priors
 
