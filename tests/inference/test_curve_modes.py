@@ -7,7 +7,7 @@ from scipy import special, stats
 from support import SIGMAS
 
 import pmlcore as pml
-from pmlcore.formula.transforms.resolution import DECAY, FALSE_ALARM, Resolution
+from pmlcore.formula.transforms.resolution import Resolution
 from pmlcore.inference.groups.strata import MAX_ERROR
 from pmlcore.priors import Flat
 
@@ -89,4 +89,4 @@ def test_a_process_finds_weak_waves_that_its_first_basis_lacks(method):
 def test_independent_scores_seldom_seem_to_have_a_pattern(draw):
     rng, x, trials = np.random.default_rng(0), np.linspace(0, 1, 400), 1000
     found = (Resolution(x, draw(rng, x)[None], x).has_pattern(x, 20) for _ in range(trials))
-    assert sum(found) <= stats.binom.isf(1e-4, trials, FALSE_ALARM / (1 - DECAY))
+    assert sum(found) <= stats.binom.isf(1e-4, trials, 0.01)

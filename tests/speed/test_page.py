@@ -36,7 +36,7 @@ def test_every_group_has_its_table():
         (Row("", 4, 1, "", RATE), "4x faster"),
         (Row("", 5, 2, "", "MB"), "2.5x more"),
         (Row("", 0.49, 0.5, "", LOSS), "2.0% lower"),
-        (Row("", 1, 1.01, "", "s"), "level"),
+        (Row("", 1, 1.01, "", "s"), "the same"),
         (Row("", 1, 4, "", "s", agrees=False), "answers differ"),
     ],
 )

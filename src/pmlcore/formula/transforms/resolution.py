@@ -8,8 +8,9 @@ from scipy.special import chdtrc
 MOST_BINS = 4096
 OVERLAP = 0.7  # The first octave starts at this share of the basis's highest frequency.
 HIGHEST = 0.2  # The last starts below so many waves to a bin.
-# The chance of a false alarm in the first octave. Finer detail is rarer, so it is less in the next.
-FALSE_ALARM, DECAY = 5e-3, 0.4
+# The chance of a false alarm in an octave. Past so many waves it falls by a power of their number,
+# since finer detail is rarer.
+FALSE_ALARM, COMMON_WAVES, DECAY = 3e-3, 10, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Resolution:
         sums = np.add.reduceat(self.scores.take(order, axis=1), starts, axis=1)
         sums = sums[sums.any(axis=1)]
         power, unevenness = np.abs(np.fft.rfft([sums, sums**2])) ** 2
-        waves, lowest, alarm = np.arange(bins // 2 + 1), OVERLAP * functions / 2, FALSE_ALARM
+        waves, lowest = np.arange(bins // 2 + 1), OVERLAP * functions / 2
         while lowest < HIGHEST * bins:
             octave = (lowest <= waves) & (waves < 2 * lowest)
             # How many pairs of the octave's waves are so far apart.
@@ -47,7 +48,8 @@ class Resolution:
             means = octave.sum() * np.sqrt(unevenness[:, 0])
             freedom = 2 * means**2 / (unevenness @ pairs)
             chances = chdtrc(freedom, freedom * (power @ octave) / means)
+            alarm = FALSE_ALARM / max(lowest / COMMON_WAVES, 1) ** DECAY
             if (chances * len(chances) < alarm).any():
                 return True
-            lowest, alarm = lowest * 2**0.5, alarm * DECAY
+            lowest *= 2**0.5
         return False
