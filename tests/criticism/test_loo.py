@@ -102,7 +102,7 @@ def test_the_only_row_of_a_level_has_no_prediction_under_a_flat_prior(options):
 
 
 def test_many_influential_rows_of_a_linear_model_need_no_refits():
-    table = simulated("gaussian", 110).assign(g=[f"g{i}" for i in [0, *range(109)]])
+    table = simulated("gaussian", 130).assign(g=[f"g{i}" for i in [0, *range(129)]])
     sampled, exact = (
         pml.fit("y ~ g", table, prior=NormalInverseGamma(0, 100, 2, 2), method=method, seed=1).loo()
         for method in ("auto", "exact")

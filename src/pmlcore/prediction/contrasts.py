@@ -91,7 +91,7 @@ def _roundest(low: float, middle: float, high: float) -> float:
 
 def _roundest_date(low: float, middle: float, high: float) -> float:
     day = np.datetime64(int(np.floor(middle)), "D")
-    starts = (day.astype(f"M8[{unit}]") + later for unit in "YMD" for later in (0, 1))
+    starts = (day.astype(f"M8[{u}]") + k for u in "YMD" for k in np.array([0, 1], f"m8[{u}]"))
     days = (float(start.astype("M8[D]").astype(int)) for start in starts)
     return next((x for x in days if low <= x <= high), middle)
 
