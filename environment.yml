@@ -12,11 +12,11 @@ dependencies:
   - h5py>=3.12
   - jinja2>=3.1
   - jsonschema>=4.20
-  - matplotlib-base>=3.9
-  - numpy>=2.0
+  - matplotlib-base>=3.11
+  - numpy>=2.3
   - pandas>=3.0
   - psutil>=5.9
-  - pyarrow>=18
+  - pyarrow>=22
   - pyyaml>=6
   - rich>=13
   - scipy>=1.15
