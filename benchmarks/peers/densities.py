@@ -254,8 +254,10 @@ def horseshoe(terms: int) -> Posterior:
 
     def log_density(point: Array, data: Data) -> Array:
         y, local, (log_scale, log_sigma) = data["y"], point[terms:-2], point[-2:]
-        weak = 2.5 * y.std()
-        half_t = log_scale - 2 * jnp.log1p(jnp.exp(2 * log_scale) * (terms - 1) / weak**2 / 3)
+        weak, slopes = 2.5 * y.std(), terms - 1
+        # The global scale's prior expects five slopes to escape shrinkage, as pmlcore's does.
+        relative = log_scale - log_sigma - np.log(5 / (slopes - 5) / np.sqrt(len(y)))
+        half_t = relative - 2 * jnp.log1p(jnp.exp(2 * relative) / 3)
         half_cauchy = jnp.sum(local - jnp.log1p(jnp.exp(2 * local)))
         normals = normal(point[0], y.mean(), weak) + normal(point[1:terms], 0, 1)
         likelihood = gaussian(coefficients(point) @ data["X"], log_sigma, y)
