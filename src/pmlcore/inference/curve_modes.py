@@ -17,7 +17,7 @@ LONGEST_STEP, SHORTEST_STEP, LEAST_GAIN = 0.4, 0.03, 0.01
 PATH = np.linspace(0, 1, 12)[:, None]
 
 
-class Peak(NamedTuple):
+class ScaleMode(NamedTuple):
     """A state, and the marginal log density of its scales."""
 
     height: float
@@ -34,6 +34,8 @@ def in_highest_mode(gaussian: ArrowGaussian, hyperprior: bool) -> ArrowGaussian:
 
 def curve_modes(gaussian: ArrowGaussian) -> list[ArrowGaussian]:
     """The modes of the smooth that is most evenly torn, each confined to the scales nearest it."""
+    if not gaussian.model.smooths:
+        return [gaussian]
     marginal = _marginal(gaussian)
     found = {t: _peaks(gaussian, marginal, t, gaussian.centre) for t in gaussian.model.smooths}
     leads = {term: own[0].height - own[1].height for term, own in found.items() if len(own) > 1}
@@ -46,7 +48,7 @@ def curve_modes(gaussian: ArrowGaussian) -> list[ArrowGaussian]:
 
 def _peaks(
     gaussian: ArrowGaussian, marginal: LogDensity, term: SmoothTerm, state: np.ndarray
-) -> list[Peak]:
+) -> list[ScaleMode]:
     """The term's modes, highest first. The state stands for a single one if it is near."""
     grid, noise, free = term.prior.grid, gaussian.blocks[0].noise, term.scales
     starts = np.tile(state, (grid.size // len(free), 1))
@@ -58,9 +60,9 @@ def _peaks(
     is_top = _local_maxima(heights.reshape(grid.shape[:-1])).ravel()
     tops = starts[is_top & (heights > max(here, heights.max()) - WORTH_CLIMBING)]
     if len(tops) < 2 and here > heights.max() - VALLEY:
-        return [Peak(here, state)]
+        return [ScaleMode(here, state)]
     climbed = (_climb(marginal, start, free) for start in [state, *tops])
-    peaks: list[Peak] = []
+    peaks: list[ScaleMode] = []
     for peak in sorted(climbed, key=lambda peak: -peak.height):
         if all(_rivals(marginal, higher, peak) for higher in peaks):
             peaks.append(peak)
@@ -88,22 +90,22 @@ def _local_maxima(heights: np.ndarray) -> np.ndarray:
     return heights == windows.reshape(*heights.shape, -1).max(axis=-1)
 
 
-def _climb(marginal: LogDensity, state: np.ndarray, free: np.ndarray) -> Peak:
+def _climb(marginal: LogDensity, state: np.ndarray, free: np.ndarray) -> ScaleMode:
     """Compass search, whose short steps cross no valley."""
     moves = np.zeros((len(free), len(state)))
     moves[np.arange(len(free)), free] = 1
     moves, step = np.vstack([moves, -moves]), LONGEST_STEP
-    peak = Peak(marginal(state[None])[0], state)
+    peak = ScaleMode(marginal(state[None])[0], state)
     while step > SHORTEST_STEP:
         heights = marginal(tried := peak.state + step * moves)
         if heights.max() > peak.height + LEAST_GAIN:
-            peak = Peak(heights.max(), tried[heights.argmax()])
+            peak = ScaleMode(heights.max(), tried[heights.argmax()])
         else:
             step /= 3
     return peak
 
 
-def _rivals(marginal: LogDensity, higher: Peak, lower: Peak) -> bool:
+def _rivals(marginal: LogDensity, higher: ScaleMode, lower: ScaleMode) -> bool:
     """Whether the lower peak matters, and a valley parts it from the higher."""
     if lower.height < higher.height - NEGLIGIBLE:
         return False
