@@ -8,7 +8,7 @@ from support import SIGMAS
 
 import pmlcore as pml
 from pmlcore.formula.transforms.resolution import Resolution
-from pmlcore.inference.groups.strata import MAX_ERROR
+from pmlcore.inference.strata import MAX_ERROR
 from pmlcore.priors import Flat
 
 
@@ -76,6 +76,62 @@ def test_a_process_finds_weak_waves_that_its_first_basis_lacks(method):
     assert not fit.cautions
 
 
+def binary_waves(seed, rows, count):
+    rng = np.random.default_rng(seed)
+    eta = 1.5 * np.sin(2 * np.pi * count * (x := rng.uniform(size=rows)))
+    return {"x": x, "y": eta + rng.logistic(size=rows) > 0}, special.expit(eta)
+
+
+def laplace(table, sd):
+    """The restricted log likelihood of a binary spline, from its whole kernel matrix."""
+    x, y = table.values()
+    sizes, axes = np.linalg.eigh(spline_kernel(x))
+    columns = np.c_[np.vander(x, 2), sd * axes[:, -100:] * np.sqrt(sizes[-100:])]
+    theta, penalty = np.zeros(102), np.arange(102) > 1
+    for _ in range(10):
+        p = special.expit(columns @ theta)
+        curvature = columns.T * p * (1 - p) @ columns + np.diag(penalty)
+        theta += np.linalg.solve(curvature, (y - p) @ columns - penalty * theta)
+    fit = stats.bernoulli.logpmf(y, p).sum()
+    return fit - (theta[2:] @ theta[2:] + np.linalg.slogdet(curvature).logabsdet) / 2
+
+
+def test_reml_measures_each_mode_of_a_binary_curve_where_it_lies():
+    table, _ = binary_waves(4, 600, 12)
+    line, valley, curve = (laplace(table, sd) for sd in (1e-3, 3, 35))
+    assert curve > line > valley
+    assert pml.fit("y ~ s(x, k=72)", table, method="reml").edf["s(x, k=72)"] > 25
+
+
+@pytest.mark.parametrize("method", ["reml", pytest.param("auto", marks=pytest.mark.slow)])
+def test_a_fast_curve_is_not_taken_for_separation(method):
+    table, truth = binary_waves(1, 1000, 20)
+    found = pml.fit("y ~ s(x)", table, method=method, seed=1).predict(table)
+    assert (abs(found["estimate"] - truth) < SIGMAS * found["sd"]).all()
+    assert np.std(found["estimate"] - truth) < np.std(truth) / 2
+
+
+@pytest.mark.parametrize(
+    "surface",
+    [lambda x, z: np.sin(25 * x) * np.sin(25 * z), lambda x, z: np.sin(22 * (x + z))],
+    ids=["checkerboard", "ridges"],
+)
+def test_a_surface_finds_waves_that_cancel_along_each_input(surface):
+    rng = np.random.default_rng(1)
+    truth = surface(*(inputs := rng.uniform(size=(2, 2000))))
+    table = {"x": inputs[0], "z": inputs[1], "y": rng.normal(truth, 0.3)}
+    found = pml.fit("y ~ s(x, z)", table, method="reml", draws=100, seed=1).predict(table)
+    assert np.std(found["estimate"] - truth) < np.std(truth) / 2
+
+
+def test_a_mode_that_leaves_no_overdispersion_is_named():
+    month = np.arange(144)
+    means = np.exp(5 + month / 100 + 0.15 * np.sin(month * np.pi / 6))
+    table = {"month": month, "y": np.random.default_rng(0).binomial(2 * means.astype(int), 0.5)}
+    with pytest.raises(pml.ModelError, match='family="poisson"'):
+        pml.fit("y ~ s(month)", table, family="negative_binomial", method="reml")
+
+
 @pytest.mark.parametrize(
     "draw",
     [
@@ -86,7 +142,10 @@ def test_a_process_finds_weak_waves_that_its_first_basis_lacks(method):
     ],
     ids=["normal", "outliers", "rare events", "uneven"],
 )
-def test_independent_scores_seldom_seem_to_have_a_pattern(draw):
-    rng, x, trials = np.random.default_rng(0), np.linspace(0, 1, 400), 1000
-    found = (Resolution(x, draw(rng, x)[None], x).has_pattern(x, 20) for _ in range(trials))
+@pytest.mark.parametrize(("inputs", "functions", "trials"), [(1, 20, 1000), (2, 8, 300)])
+def test_independent_scores_seldom_seem_to_have_a_pattern(draw, inputs, functions, trials):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 400)
+    both = np.c_[x, rng.permutation(x)][:, :inputs]
+    fits = (Resolution(x, draw(rng, x)[None], x) for _ in range(trials))
+    found = (fit.has_pattern(both, 0, functions) for fit in fits)
     assert sum(found) <= stats.binom.isf(1e-4, trials, 0.01)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmlcore.inference.gaussian.arrow import ArrowGaussian, compiled_priors, confined
+from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate, compiled_priors, confined
 from pmlcore.inference.scale_proposal import LogDensity
 from pmlcore.model.terms.smooth import SmoothTerm
 
-# In log density: how far a start or a mode may lie below the best, and the dip between two modes.
-WORTH_CLIMBING, NEGLIGIBLE, VALLEY = 30.0, 7.0, 2.0
+# How far the log density may lie below the best: at a start, at its peak, and once measured there.
+WORTH_CLIMBING, WORTH_MEASURING, NEGLIGIBLE = 30.0, 15.0, 7.0
+VALLEY = 2.0  # the least dip between two modes
 LONGEST_STEP, SHORTEST_STEP, LEAST_GAIN = 0.4, 0.03, 0.01
 PATH = np.linspace(0, 1, 12)[:, None]
 
@@ -26,30 +27,44 @@ class ScaleMode(NamedTuple):
 
 def in_highest_mode(gaussian: ArrowGaussian, hyperprior: bool) -> ArrowGaussian:
     """The approximation with each smooth's scales in their highest mode."""
-    marginal, state = _marginal(gaussian, hyperprior), gaussian.centre
     for term in gaussian.model.smooths:
-        state = _peaks(gaussian, marginal, term, state)[0].state
-    return gaussian if state is gaussian.centre else _moved(gaussian, state)
+        (gaussian, *_), _ = _modes(gaussian, term, hyperprior)
+    return gaussian
 
 
 def curve_modes(gaussian: ArrowGaussian) -> list[ArrowGaussian]:
     """The modes of the smooth that is most evenly torn, each confined to the scales nearest it."""
-    if not gaussian.model.smooths:
-        return [gaussian]
-    marginal = _marginal(gaussian)
-    found = {t: _peaks(gaussian, marginal, t, gaussian.centre) for t in gaussian.model.smooths}
-    leads = {term: own[0].height - own[1].height for term, own in found.items() if len(own) > 1}
-    if not leads:
-        return [gaussian]
-    term = min(leads, key=leads.__getitem__)
-    modes = [_moved(gaussian, peak.state) for peak in found[term]]
-    return confined(modes, term.scales, np.array([mode.centre[term.scales] for mode in modes]))
+    found, least = [gaussian], NEGLIGIBLE
+    for term in gaussian.model.smooths:
+        modes, lead = _modes(gaussian, term)
+        if lead < least:
+            centres = np.array([mode.centre[term.scales] for mode in modes])
+            found, least = confined(modes, term.scales, centres), lead
+    return found
 
 
-def _peaks(
-    gaussian: ArrowGaussian, marginal: LogDensity, term: SmoothTerm, state: np.ndarray
-) -> list[ScaleMode]:
-    """The term's modes, highest first. The state stands for a single one if it is near."""
+def _modes(
+    gaussian: ArrowGaussian, term: SmoothTerm, hyperprior: bool = True
+) -> tuple[list[ArrowGaussian], float]:
+    """An approximation at each of the term's modes that matter, highest first, and its lead.
+
+    An approximation misjudges a far mode, so each is climbed and measured again under its own.
+    """
+    peaks = _peaks(gaussian, _marginal(gaussian, hyperprior), term)
+    if not peaks:
+        return [gaussian], np.inf
+    modes, heights = [_moved(gaussian, peak.state) for peak in peaks], np.zeros(len(peaks))
+    for k, mode in enumerate(modes if len(modes) > 1 else ()):
+        peak = _climb(_marginal(mode, hyperprior), mode.centre, term.scales)
+        heights[k] = peak.height - _marginal(mode)(mode.centre[None])[0] + mode.log_mass()
+    order = np.argsort(-heights)
+    gaps = np.append(heights.max() - heights[order], np.inf)
+    return [modes[k] for k in order[gaps[:-1] < NEGLIGIBLE]], gaps[1]
+
+
+def _peaks(gaussian: ArrowGaussian, marginal: LogDensity, term: SmoothTerm) -> list[ScaleMode]:
+    """The term's modes under the approximation, or none if it is near the only one."""
+    state = gaussian.centre
     grid, noise, free = term.prior.grid, gaussian.blocks[0].noise, term.scales
     starts = np.tile(state, (grid.size // len(free), 1))
     starts[:, free] = grid.reshape(len(starts), -1)
@@ -60,7 +75,7 @@ def _peaks(
     is_top = _local_maxima(heights.reshape(grid.shape[:-1])).ravel()
     tops = starts[is_top & (heights > max(here, heights.max()) - WORTH_CLIMBING)]
     if len(tops) < 2 and here > heights.max() - VALLEY:
-        return [ScaleMode(here, state)]
+        return []
     climbed = (_climb(marginal, start, free) for start in [state, *tops])
     peaks: list[ScaleMode] = []
     for peak in sorted(climbed, key=lambda peak: -peak.height):
@@ -106,8 +121,8 @@ def _climb(marginal: LogDensity, state: np.ndarray, free: np.ndarray) -> ScaleMo
 
 
 def _rivals(marginal: LogDensity, higher: ScaleMode, lower: ScaleMode) -> bool:
-    """Whether the lower peak matters, and a valley parts it from the higher."""
-    if lower.height < higher.height - NEGLIGIBLE:
+    """Whether the lower peak may matter, and a valley parts it from the higher."""
+    if lower.height < higher.height - WORTH_MEASURING:
         return False
     path = higher.state + PATH * (lower.state - higher.state)
     return bool(marginal(path).min() < lower.height - VALLEY)
@@ -116,5 +131,7 @@ def _rivals(marginal: LogDensity, higher: ScaleMode, lower: ScaleMode) -> bool:
 def _moved(gaussian: ArrowGaussian, state: np.ndarray) -> ArrowGaussian:
     """The approximation at this state's scales, and the coefficients' means given those."""
     scales, model = state[None, gaussian.blocks[0].scales], gaussian.model
+    if not (model.family.quadratic or model.rows.scanned):  # A whole Newton step may overshoot.
+        return approximate(model, np.random.default_rng(0), state, gaussian.blocks, redraws=0)
     states, _ = gaussian.states(scales, np.zeros((1, gaussian.size)))
     return ArrowGaussian.around(model, gaussian.blocks, states)

@@ -13,11 +13,11 @@ from pmlcore.inference.gaussian.arrow import ArrowGaussian, approximate
 from pmlcore.inference.gaussian.blocks import partition
 from pmlcore.inference.groups.identification import require_overlap
 from pmlcore.inference.groups.modes import find_modes, has_torn_levels
-from pmlcore.inference.groups.strata import Strata
 from pmlcore.inference.resolution import smooth_statistics
 from pmlcore.inference.result import Result, Settings
 from pmlcore.inference.sampling import Sampler, sample
 from pmlcore.inference.separation import WIDEST_UNMIXED, require_bounded_curves
+from pmlcore.inference.strata import Strata
 from pmlcore.inference.sweeps import WARM_UP, Sweeps
 from pmlcore.inference.tall_smooths import approximate_tall, is_tall
 from pmlcore.inference.weighted_terms import weighted_samplers

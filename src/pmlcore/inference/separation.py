@@ -8,24 +8,37 @@ from pmlcore.errors import ConvergenceError, ModelError
 from pmlcore.inference.mode import ROUGH, find_mode, rough_mode
 from pmlcore.inference.unbounded import Separated, Unbounded, raise_unbounded, raise_uninformed
 from pmlcore.model import Model
-from pmlcore.model.terms.smooth import curve_spread
+from pmlcore.model.terms.smooth import SmoothTerm
 
 # In a separating direction, the prior supplies more than this share of the precision at the mode.
 LEAST_SHARE = 0.005
 FAR, LEVEL = 40.0, 1e-6  # a shift of a linear predictor, and a slope there that counts as none
 # Sds, in the family's units, at which classes count as separated: outright, and if a run fails.
 WIDEST, WIDEST_UNMIXED = 100.0, 15.0
+SEPARATING = 30.0  # the least range of a curve that separates them, in those units
 
 
 def require_bounded_curves(model: Model, state: np.ndarray, widest: float) -> None:
-    """Refuse a smooth that separates the classes: its sd at `state` is over `widest` units."""
+    """Refuse a smooth that separates the classes: its sd at `state` is over `widest` units.
+
+    A small but fast curve has as large an sd, so the curve itself must be large too.
+    """
     for term in model.smooths if model.family.scores else ():
-        if curve_spread(term, state) > widest * model.unit(term):
+        sd, unit = np.exp(state[term.log_sds].max()) * term.prior.size, model.unit(term)
+        if sd > widest * unit and _span(model, term, state) > SEPARATING * unit:
             raise ModelError(
                 f"The data show separation: with {term.name} the model predicts the response "
                 "almost perfectly, so the rows set no upper limit on that curve's size. Check "
                 "whether the response is computed from the predictors. If not, use poly()."
             )
+
+
+def _span(model: Model, term: SmoothTerm, state: np.ndarray) -> float:
+    """The range of what the term adds to a linear predictor, over the rows."""
+    without = state.copy()
+    without[term.coefficients] = 0
+    curves = model.linear_predictors(state) - model.linear_predictors(without)
+    return float(np.ptp(curves, axis=1).max())
 
 
 def require_bounded_levels(model: Model) -> None:

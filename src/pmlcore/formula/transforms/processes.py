@@ -111,7 +111,7 @@ class FourierProcess(SmoothBasis):
         for j, own in enumerate(np.abs(self.frequencies)):
             functions = 2 * self.orders[j] * ranges[j] / periods[j]
             crowded[j] = shares[own > 0.8 * highest[j]].mean() > CROWDED
-            crowded[j] |= found.has_pattern(x[:, j], int(functions) + 1)
+            crowded[j] |= found.has_pattern(x, j, int(functions) + 1)
             crowded[j] &= highest[j] * np.median(np.diff(np.unique(x[:, j]))) < 2 * np.pi
             wanted[j] = max(wanted[j], own[shares > CROWDED].max(initial=0) / 0.8)
         wanted = np.where(crowded, np.maximum(wanted, 1.5 * highest), wanted)

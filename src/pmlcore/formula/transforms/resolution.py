@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.fft import dct
 from scipy.special import chdtrc
 
-MOST_BINS = 4096
+MOST_BINS, MOST_STRIPS = 4096, 24  # along the input that is tested, and along a surface's other
 OVERLAP = 0.7  # The first octave starts at this share of the basis's highest frequency.
 HIGHEST = 0.2  # The last starts below so many waves to a bin.
 # The chance of a false alarm in an octave. Past so many waves it falls by a power of their number,
@@ -27,17 +28,17 @@ class Resolution:
     scores: np.ndarray
     lengths: np.ndarray
 
-    def has_pattern(self, x: np.ndarray, functions: int) -> bool:
-        """Whether the scores, in the order of x, have waves too short for so many functions.
+    def has_pattern(self, x: np.ndarray, along: int, functions: int) -> bool:
+        """Whether the scores have waves `along` one column of x, too short for so many functions.
 
         Their power in each octave is set against a chi-square with the mean and the variance that
-        independent scores of the same sizes would give. Rows with the same x count as one.
+        independent scores of the same sizes would give. A checkerboard cancels along either input,
+        so a surface's scores are first multiplied by each wave in the other.
         """
-        order = np.argsort(x)
-        firsts = np.flatnonzero(np.append(True, np.diff(x[order]) > 0))
-        bins = min(len(firsts), MOST_BINS)
-        starts = firsts[np.arange(bins) * len(firsts) // bins]
-        sums = np.add.reduceat(self.scores.take(order, axis=1), starts, axis=1)
+        bins, cells = _bins(x[:, along], MOST_BINS)
+        strips, strip = _bins(x[:, 1 - along], MOST_STRIPS) if x.shape[1] > 1 else (1, 0)
+        sums = np.array([np.bincount(strip * bins + cells, s, strips * bins) for s in self.scores])
+        sums = dct(sums.reshape(-1, strips, bins), axis=1).reshape(-1, bins)
         sums = sums[sums.any(axis=1)]
         power, unevenness = np.abs(np.fft.rfft([sums, sums**2])) ** 2
         waves, lowest = np.arange(bins // 2 + 1), OVERLAP * functions / 2
@@ -53,3 +54,10 @@ class Resolution:
                 return True
             lowest *= 2**0.5
         return False
+
+
+def _bins(x: np.ndarray, most: int) -> tuple[int, np.ndarray]:
+    """How many bins share out the distinct values evenly, in order, and each row's bin."""
+    values, ranks = np.unique(x, return_inverse=True)
+    count = min(len(values), most)
+    return count, ranks * count // len(values)

@@ -144,7 +144,7 @@ class PenalizedSpline(SmoothBasis):
         most = MOST_KNOTS[len(counts) - 1]
         for j, count in enumerate(self._shape):
             along = np.moveaxis(shares, j, 0).reshape(count, -1).max(axis=1)
-            if found.has_pattern(x[:, j], count):
+            if found.has_pattern(x, j, count):
                 counts[j] = 2 * count
             elif along[-max(1, count // 4) :].mean() > CROWDED:
                 counts[j] = ceil(max(1.5 * count, 2.2 * along.sum()))

@@ -183,8 +183,9 @@ def approximate(
     rng: np.random.Generator,
     start: np.ndarray | None = None,
     blocks: Sequence[GibbsBlock] = (),
+    redraws: int = 3,
 ) -> ArrowGaussian:
-    """Alternate damped Newton steps with new scales, which are drawn under the approximation.
+    """Alternate damped Newton steps with so many `redraws` of the scales under the approximation.
 
     Where the Newton steps move a spread, they allow for the rows that the coefficients use up, as
     REML does. At the joint mode it could be zero.
@@ -193,7 +194,7 @@ def approximate(
     blocks, sigma = blocks or partition(model), model.index.sigma
     is_scale = np.isin(np.arange(model.index.size), np.concatenate([b.scales for b in blocks]))
     state = first_state(model) if start is None else start.copy()
-    rounds_left, gain = (1, 0.0) if model.near_mode and start is None else (3, np.inf)
+    rounds_left, gain = (1, 0.0) if model.near_mode and start is None else (redraws, np.inf)
     gaussian = ArrowGaussian.around(model, blocks, state[None])
     density = model.density(list(compiled_priors(model).values()))
     least = np.log(LEAST_NOISE * unexplained(model, state))

@@ -184,11 +184,6 @@ CURVE_PRIORS: dict[type[SmoothBasis], type[Diagonal]] = {
 }
 
 
-def curve_spread(term: SmoothTerm, state: np.ndarray) -> float:
-    """The term's largest sd, in the linear predictor's units."""
-    return float(np.exp(state[term.log_sds].max()) * term.prior.size)
-
-
 def smooth_terms(design: Design, columns: np.ndarray, units: Sequence[float]) -> list[SmoothTerm]:
     """A term for each curve. `columns` are the penalized columns, in the rows at hand."""
     terms, start = [], 0
