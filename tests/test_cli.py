@@ -39,6 +39,14 @@ def test_a_formula_may_spell_the_columns_in_another_case(command):
     assert printed(result).loc["X", "estimate"] == pytest.approx(math.log(9))
 
 
+def test_results_are_in_utf_8_whatever_the_locale(tmp_path):
+    table_t().rename(columns={"x": "größe"}).to_csv(path := tmp_path / "t.csv", index=False)
+    arguments = [sys.executable, "-m", "pmlcore", "fit", path, "y ~ .", *MLE]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    result = subprocess.run(arguments, env=environment, capture_output=True, check=True)
+    assert "größe" in result.stdout.decode()
+
+
 def test_a_typical_group_needs_no_column(command):
     (table := simulated("logit")).to_csv("g.csv", index=False)
     table[["x"]].to_csv("new.csv", index=False)

@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import os
 import sys
 import warnings
@@ -18,6 +19,8 @@ __all__ = ["main"]
 def main() -> None:
     """Run the command. A user's mistake gives one message and exit status 2."""
     warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a table's letters.
+        sys.stdout.reconfigure(encoding="utf-8")
     # The libraries' objects live to the end. Collecting among them takes a fifth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
