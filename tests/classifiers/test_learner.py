@@ -108,6 +108,7 @@ def boosted(rows, response):
 
 
 @pytest.mark.parametrize(("rows", "unit"), [(30, 1), (2000, 1e-8)])
+@pytest.mark.slow
 def test_boosting_learns_from_few_rows_and_in_small_units(rows, unit):
     table, found = boosted(rows, lambda x: unit * x)
     assert np.std(found["estimate"] - table["y"]) < 0.25 * table["y"].std()

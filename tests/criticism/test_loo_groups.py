@@ -68,6 +68,7 @@ def test_gaussian_rows_match_their_conditional_normals(table, terms, sds, slope)
     assert_close(fit, np.array(logs))
 
 
+@pytest.mark.slow
 def test_student_rows_match_quadrature_over_every_parameter(table):
     """One pair's responses lie 11 apart, so weights for its rows have no variance to speak of.
 

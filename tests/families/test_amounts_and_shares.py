@@ -66,6 +66,7 @@ def test_the_gamma_keeps_its_digits(shape, y, eta):
 @pytest.mark.parametrize(
     ("y", "eta"), [(0.3, 1), (0.5 + 1e-7, 0), (1e-200, -3), (1 - 1e-15, 30), (0.4, -800), (0.4, 50)]
 )
+@pytest.mark.slow
 def test_the_beta_keeps_its_digits(precision, y, eta):
     def exact(*point):
         a, b = shapes(*point)

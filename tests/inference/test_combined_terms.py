@@ -44,6 +44,7 @@ def assert_exact(fit, table, y, covariance, densities, **options):
 
 
 @pytest.mark.parametrize("method", ["auto", "gibbs"])
+@pytest.mark.slow
 def test_a_smooth_beside_groups(table, method):
     options = GIVEN | SIGMA | {"prior": priors.Normal(0, 1), "method": method}
     fit = pml.fit("bent ~ z + s(x, k=32) + (1 | g)", table, **options)

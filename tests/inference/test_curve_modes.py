@@ -116,6 +116,7 @@ def test_a_fast_curve_is_not_taken_for_separation(method):
     [lambda x, z: np.sin(25 * x) * np.sin(25 * z), lambda x, z: np.sin(22 * (x + z))],
     ids=["checkerboard", "ridges"],
 )
+@pytest.mark.slow
 def test_a_surface_finds_waves_that_cancel_along_each_input(surface):
     rng = np.random.default_rng(1)
     truth = surface(*(inputs := rng.uniform(size=(2, 2000))))

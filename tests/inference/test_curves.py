@@ -197,6 +197,7 @@ def test_an_optimum_that_passes_through_every_row_is_refused():
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_rows_without_curvature_do_not_lead_the_search_away_from_a_separating_curve(seed):
     x = np.random.default_rng(0).standard_normal(5000)
     with pytest.raises(pml.ModelError, match="separation"):

@@ -412,6 +412,7 @@ def test_what_cannot_be_done_says_so(options, message):
         pml.fit("number ~ x + (1 | g)", grouped(2, 10, 1.0), **options)
 
 
+@pytest.mark.slow
 def test_levels_whose_rows_all_agree_reach_their_priors_tail():
     rng, g = np.random.default_rng(0), np.repeat(np.arange(500), 20)
     y = rng.random(len(g)) < -np.expm1(-np.exp(1.8 * rng.standard_normal(500)[g]))

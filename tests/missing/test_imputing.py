@@ -73,6 +73,7 @@ def test_the_truth_is_found_where_dropping_misses_it(case):
     assert errors(fit, truth).max() < SIGMAS
 
 
+@pytest.mark.slow
 def test_weights_and_clusters_combine_with_it():
     rng, rows = np.random.default_rng(2), 6000
     y = rng.normal(x := rng.standard_normal(rows))
@@ -226,6 +227,7 @@ def test_an_imputed_row_stays_in_its_subgroup(gappy):
     assert found.to_numpy() == pytest.approx(slopes.to_numpy())
 
 
+@pytest.mark.slow
 def test_a_survival_report_divides_the_rows_of_one_table(gappy, tmp_path):
     formula = "Surv(exp(y), event) ~ x + f + is.na(z)"
     pml.fit(formula, gappy, missing="impute", method="mle", seed=1).report(tmp_path / "report.html")

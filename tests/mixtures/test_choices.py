@@ -20,6 +20,7 @@ def chosen(tables):
     return [pml.fit_mixture(X, range(1, 4), seed=1).components for X in tables]
 
 
+@pytest.mark.slow
 def test_two_small_clusters_are_two():
     noise = np.random.default_rng(0).normal(size=(10, 60, 5))
     assert chosen(noise + np.outer(np.arange(60) < 30, [5, 0, 0, 0, 0])).count(2) >= 9
@@ -46,6 +47,7 @@ def test_long_parallel_clusters_are_not_cut_across(rows, count, covariance):
         assert adjusted_rand_score(labels, found) > 0.95
 
 
+@pytest.mark.slow
 def test_long_parallel_clusters_are_counted():
     rng = np.random.default_rng(0)
     for X in rng.normal(size=(5, 400, 8)):

@@ -77,6 +77,7 @@ def test_p_values_are_uniform_under_proportional_hazards(terms):
     assert stats.kstest(p_values.ravel(), "uniform").pvalue > 1e-4
 
 
+@pytest.mark.slow
 def test_crossing_hazards_are_named_and_the_remedy_cures_them(words):
     rows = lifetimes(crossing=2.5)
     text = words(fit := pml.fit(FORMULA, rows, seed=1))

@@ -7,6 +7,7 @@ from multiprocessing import forkserver
 import dask
 import dask.dataframe as dd
 import numpy as np
+import pytest
 from distributed import Client, LocalCluster
 
 import pmlcore as pml
@@ -27,6 +28,7 @@ def two_workers(folder):
     )
 
 
+@pytest.mark.slow
 def test_cluster_with_a_worker_killed_in_mid_scan(table, tmp_path, monkeypatch):
     monkeypatch.undo()  # Workers would not see a patched sample size.
     pieces, log, driver = np.array_split(np.arange(len(table)), 5), tmp_path / "reads", os.getpid()

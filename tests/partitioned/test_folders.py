@@ -41,6 +41,7 @@ def configured(folder, data, more=""):
 
 
 @pytest.mark.filterwarnings("ignore:.*rows could not be scored")
+@pytest.mark.slow
 def test_pipeline(stored):
     costs = "    costs: {no: {lend: 3, refuse: 0}, yes: {lend: 0, refuse: 1}}\n"
     ours = carry_out(configured(stored, "parts", costs), stored / "ours")

@@ -61,6 +61,7 @@ def test_a_refused_fit_misses_its_target(case, monkeypatch):
     assert first.missed
 
 
+@pytest.mark.slow
 def test_lme4_is_given_the_same_table():
     if "lme4" not in peers.r_versions():
         pytest.skip("lme4 is not installed")
