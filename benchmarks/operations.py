@@ -1,4 +1,4 @@
-"""Every public operation after a fit, in every family, against the time of the fit itself.
+"""The public operations after a fit, in a range of families, against the time of the fit itself.
 
 `python -m benchmarks.operations` prints every timing, and its options narrow them down.
 """
